@@ -1,0 +1,23 @@
+"""The `gridbench` command. Commands import the engine only when they run, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from gridbench.engine.errors import InputError
+
+app = typer.Typer(
+    help="Backtest and score probabilistic forecasts of substation demand.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Ways of forecasting: models, and the stages that follow them."""

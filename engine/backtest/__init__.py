@@ -1,0 +1,1 @@
+"""Origins and refits, the as-of view, and the store."""

@@ -1,0 +1,68 @@
+"""Time inside the engine: int64 microseconds since 1970, UTC, and positions on a regular grid."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+import numpy as np
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Ints = TypeVar("Ints", int, np.ndarray)
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+def to_datetime(time: int) -> datetime:
+    return EPOCH + timedelta(microseconds=int(time))
+
+
+def show(time: int) -> str:
+    return f"{to_datetime(time):%Y-%m-%d %H:%M}Z"
+
+
+def month_number(times: np.ndarray) -> np.ndarray:
+    """Months since January 1970."""
+    return times.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
+
+
+def month_start(months: np.ndarray) -> np.ndarray:
+    return months.astype("datetime64[M]").astype("datetime64[us]").astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Period ends: position p is the period that ends at `phase + p * step`, with 0 <= phase < step."""
+
+    step: int
+    phase: int = 0
+
+    def time(self, position: Ints) -> Ints:
+        return self.phase + position * self.step
+
+    def after(self, time: Ints) -> Ints:
+        """The first position that ends after `time`."""
+        return (time - self.phase) // self.step + 1
+
+    def times(self, start: int, stop: int) -> np.ndarray:
+        return self.time(np.arange(start, stop, dtype=np.int64))
+
+    @property
+    def per_day(self) -> int:
+        return DAY // self.step
+
+
+def window(values: np.ndarray, values_start: int, start: int, stop: int) -> np.ndarray:
+    """A copy of positions [start, stop) of an array that begins at `values_start`; NaN outside it."""
+    out = np.full(max(stop - start, 0), np.nan, values.dtype)
+    low, high = max(start, values_start), min(stop, values_start + len(values))
+    if low < high:
+        out[low - start : high - start] = values[low - values_start : high - values_start]
+    return out

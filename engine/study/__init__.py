@@ -1,0 +1,1 @@
+"""Settings, readers and validation: from files or frames to one clean Study."""

@@ -1,0 +1,160 @@
+"""`gridbench.toml` as typed objects. Tables that other parts own are checked there, with `parse`."""
+
+import re
+from datetime import date, time
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from gridbench.engine.clock import DAY, HOUR, MINUTE, SECOND, WEEK
+from gridbench.engine.errors import InputError
+
+DEFAULT_LEVELS = (0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99)
+DEFAULT_HORIZON = 336 * HOUR
+
+_UNITS = {"y": 365 * DAY, "w": WEEK, "d": DAY, "h": HOUR, "min": MINUTE, "m": MINUTE, "s": SECOND}
+_PART = re.compile(rf"(\d+(?:\.\d+)?)\s*({'|'.join(_UNITS)})\s*")
+
+
+def parse_duration(text: object) -> int:
+    if not isinstance(text, str) or not text.strip() or _PART.sub("", text.lower()).strip():
+        raise ValueError(f'{text!r} is not a duration; write it like "3h30m", "168h" or "5d"')
+    duration = round(sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text.lower())))
+    if duration > 100 * _UNITS["y"]:
+        raise ValueError(f"{text!r} is over the limit of 100 years")
+    return duration
+
+
+def show_duration(duration: int) -> str:
+    parts = []
+    for unit in "dhms":
+        amount, duration = divmod(duration, _UNITS[unit])
+        if amount:
+            parts.append(f"{amount}{unit}")
+    return "".join(parts) or "0h"
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(show_duration)]  # µs
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+WeatherMode = Literal["forecast", "hindsight"]
+
+
+class Settings(BaseModel):
+    """Base of every table of settings: immutable, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise ValueError(f"unknown key {key!r}; {suggest(str(key), known)}")
+        return given
+
+
+def suggest(word: str, choices: list[str]) -> str:
+    """The remedy for a name that is not among `choices`."""
+    close = get_close_matches(word, choices, n=1)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(choices[:30])}{', ...' if len(choices) > 30 else ''}"
+
+
+Table = TypeVar("Table", bound=BaseModel)
+
+
+def parse(kind: type[Table], given: object, source: str, key: str = "") -> Table:
+    """Check the table found at `key` of the file `source`, naming each mistake by its key."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        mistakes = []
+        for mistake in error.errors():
+            place = key + "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in mistake["loc"])
+            problem = mistake["msg"].removeprefix("Value error, ")
+            mistakes.append(": ".join(filter(None, [source, place.lstrip("."), problem])))
+        raise InputError("\n".join(mistakes)) from None
+
+
+class Exclusion(Settings):
+    """Whole UTC days that no model trains on, such as a lockdown. They are still scored."""
+
+    start: date
+    end: date
+    series: Names | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.end < self.start:
+            raise ValueError("end is before start; swap them")
+        return self
+
+
+class StudySettings(Settings):
+    timezone: str = "UTC"
+    holidays: str | None = None
+    first_origin: date | None = None
+    last_origin: date | None = None
+    origin_time: Annotated[tuple[time, ...], BeforeValidator(_listed), Field(min_length=1)] = (time(9),)
+    horizon: Annotated[Duration, Field(gt=0)] | None = None  # unset: DEFAULT_HORIZON, and files whole
+    reading_delay: Duration = 3 * HOUR + 30 * MINUTE
+    weather_delay: Duration = 5 * DAY
+    run_delay: Duration = 9 * HOUR
+    weather: WeatherMode = "forecast"
+    levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = Field(None, min_length=1)
+    zeros: Literal["fault", "real"] = "fault"
+    exclude: tuple[Exclusion, ...] = ()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f'unknown time zone {name!r}; use a name like "Europe/London"') from None
+        return name
+
+    @field_validator("origin_time")
+    @classmethod
+    def _in_utc(cls, times: tuple[time, ...]) -> tuple[time, ...]:
+        if any(moment.utcoffset() for moment in times):
+            raise ValueError('origin times are in UTC; write them with no offset, like "09:00"')
+        return tuple(sorted({moment.replace(tzinfo=None) for moment in times}))
+
+    @field_validator("levels")
+    @classmethod
+    def _tidy_levels(cls, levels: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return levels and tuple(sorted({round(level, 6) for level in levels}))
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.first_origin and self.last_origin and self.last_origin < self.first_origin:
+            raise ValueError("last_origin is before first_origin; swap them")
+        return self
+
+
+class Config(Settings):
+    study: StudySettings = Field(default_factory=StudySettings)
+    data: dict[str, Any] = Field(default_factory=dict)
+    arms: dict[str, Any] = Field(default_factory=dict)
+    contrasts: tuple[Any, ...] = ()
+    slices: dict[str, Any] = Field(default_factory=dict)
+    groups: dict[str, Names] = Field(default_factory=dict)  # named sets of series

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real data, which lives beside the checkout because it may not be redistributed."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "studies").is_dir():
+        pytest.skip("no real data beside the checkout")
+    return folder
