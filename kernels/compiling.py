@@ -1,6 +1,7 @@
 """The one place that decides how kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,10 +11,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    try:
+    with suppress(RuntimeError):  # nowhere is writable, so each process compiles for itself
         compiled.enable_caching()
-    except RuntimeError:
-        pass  # nowhere is writable, so each process compiles for itself
     return cast(Function, compiled)
 
 
