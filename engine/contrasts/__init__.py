@@ -1,0 +1,1 @@
+"""Paired contrasts between arms, from totals: intervals, sensitivity to series, and verdicts."""
