@@ -1,0 +1,1 @@
+"""Offline pages: general parts (`page`, `tables`, `charts`) and the report that is built from them."""
