@@ -1,0 +1,50 @@
+"""What a scoring run hands to the terminal, the files and the page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.scoring.totals import Totals
+
+HINDSIGHT = "hindsight weather"
+SIMULATED = "simulated data"
+
+
+@dataclass(frozen=True)
+class Fan:
+    """Every arm's forecast from one origin, for up to a week, in the series' own unit."""
+
+    series_id: str
+    kind: Literal["typical", "worst"]  # the median or the highest score of `chosen_by`, among origins
+    chosen_by: str  # the arm that scores best on this series
+    origin: int  # µs
+    times: np.ndarray  # (period,) µs, evenly spaced
+    actual: np.ndarray  # (period,) NaN where there is no usable reading
+    quantiles: Mapping[str, np.ndarray]  # by arm: (level, period), NaN outside the row set
+    unit: str
+    limit: float  # NaN where there is none
+
+
+@dataclass(frozen=True)
+class Results:
+    """The tables are those of the CSV files, less the `labels` column that each file gains.
+
+    scores: arm, slice, series_id, rows, each metric (null where blank), skill, capacity, limit, unit.
+    levels: arm, slice, series_id, level, rows, pinball, under. Pools in every slice, series in `all`.
+    rows: arm, series_id, status (offered, kept, lost or note), reason, rows. `all` sums over every series.
+    """
+
+    name: str  # the study's
+    totals: Totals
+    scores: pl.DataFrame
+    levels: pl.DataFrame
+    rows: pl.DataFrame
+    reference: str  # the arm that `skill` is measured against
+    contrasts: pl.DataFrame = field(default_factory=pl.DataFrame)
+    fans: tuple[Fan, ...] = ()
+    labels: tuple[str, ...] = ()  # HINDSIGHT, SIMULATED: to be shown wherever the figures are
+    warnings: tuple[str, ...] = ()
+    run: Mapping[str, Any] = field(default_factory=dict)  # run.json: version, settings, hashes, timings
