@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "KalmanModel": "kalman",
     "kalman_filter": "kalman",
 }
 __all__ = list(_HOMES)

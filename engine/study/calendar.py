@@ -11,6 +11,7 @@ import polars as pl
 from gridbench.engine.clock import DAY, MINUTE, Grid, month_number
 from gridbench.engine.errors import InputError
 
+HOUR_BAND_STARTS = np.array([0, 6, 11, 16]) * 60  # minutes of the local day
 _DAY_ZERO = date(1970, 1, 1).toordinal()
 
 

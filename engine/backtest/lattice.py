@@ -1,0 +1,84 @@
+"""The (origin, lead) rows that a built-in arm forecasts at once, and what it issues for them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gridbench.engine.clock import HOUR, Grid
+
+LEAD_BAND_ENDS = np.array([24, 48, 96, 168, 240]) * HOUR  # the last band is open
+LEAD_BANDS = len(LEAD_BAND_ENDS) + 1
+
+
+@dataclass(frozen=True)
+class Lattice:
+    grid: Grid
+    origins: np.ndarray  # (origin,) µs, increasing
+    leads: int
+    reading_delay: int
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        """(origin,) the position of the first lead."""
+        return self.grid.after(self.origins)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """(origin,) readings before this position are usable."""
+        return self.grid.after(self.origins - self.reading_delay)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.origins), self.leads
+
+    @property
+    def start(self) -> int:
+        return int(self.first[0])
+
+    @property
+    def stop(self) -> int:
+        return int(self.first[-1]) + self.leads
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return self.first[:, None] + np.arange(self.leads)
+
+    @property
+    def lead_times(self) -> np.ndarray:
+        """(lead,) µs from an origin that lies on the grid."""
+        return np.arange(1, self.leads + 1) * self.grid.step
+
+    @property
+    def lead_bands(self) -> np.ndarray:
+        """(lead,)."""
+        return np.searchsorted(LEAD_BAND_ENDS, self.lead_times)
+
+    def spread(self, values: np.ndarray, past: int = 0) -> np.ndarray:
+        """From (..., position) over [start − past, stop) to (..., origin, past + lead)."""
+        windows = sliding_window_view(values, past + self.leads, axis=-1)
+        return np.ascontiguousarray(windows[..., self.first - self.start, :])
+
+
+@dataclass(frozen=True)
+class Issue:
+    """A forecast of a lattice: float32, in the series' own unit, NaN where there is none."""
+
+    centre: np.ndarray  # (origin, lead)
+    quantiles: np.ndarray | None = None  # (level, origin, lead)
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # (origin, lead) further outputs
+
+    def shifted(self, by: np.ndarray) -> "Issue":
+        by = by.astype(np.float32, copy=False)
+        return Issue(self.centre + by, None if self.quantiles is None else self.quantiles + by, self.extras)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        bands = {} if self.quantiles is None else {"quantiles": self.quantiles}
+        return {"centre": self.centre, **bands, **self.extras}
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Issue":
+        extras = dict(arrays)
+        return cls(extras.pop("centre"), extras.pop("quantiles", None), extras)

@@ -1,0 +1,97 @@
+"""When forecasts are made, and when the models behind them are refitted."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import PlainValidator
+
+from gridbench.engine.clock import DAY, SECOND, WEEK, month_number, month_start, show
+from gridbench.engine.errors import InputError
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.settings import StudySettings, parse_duration
+
+_FIRST_MONDAY = 4 * DAY
+_YOUNG_WEEKS = 8  # a new series is refitted weekly for this long, whatever the schedule
+_MOST_DAYS = 50 * 366
+
+
+def _parse_refit(given: object) -> object:
+    if given in ("once", "monthly"):
+        return given
+    try:
+        period = parse_duration("7d" if given == "weekly" else given)
+    except ValueError:
+        period = 0
+    if period < DAY or period % DAY:
+        raise ValueError(
+            f'{given!r} is no schedule; use "once", "monthly", "weekly" or whole days, like "14d"'
+        )
+    return period
+
+
+Refit = Annotated[Literal["once", "monthly"] | int, PlainValidator(_parse_refit)]
+
+
+def daily_origins(settings: StudySettings, since: int, until: int) -> np.ndarray:
+    """The study's times of day, on every day of [since, until]."""
+    times = [(t.hour * 3600 + t.minute * 60 + t.second) * SECOND for t in settings.origin_time]
+    origins = (np.arange(since // DAY, until // DAY + 1)[:, None] * DAY + times).ravel()
+    return origins[(origins >= since) & (origins <= until)]
+
+
+def reading_span(study: Study) -> tuple[int, int]:
+    """The ends of the study's first and last periods."""
+    spans = [(r.grid.time(r.start), r.grid.time(r.stop - 1)) for r in study.readings.values()]
+    return min(first for first, _ in spans), max(last for _, last in spans)
+
+
+def first_day(settings: StudySettings, span: tuple[int, int]) -> int:
+    """Midnight before the first origin. Unset, it leaves at most a year to score, and as long to learn."""
+    if settings.first_origin:
+        return day_number(settings.first_origin) * DAY
+    first, last = span
+    if settings.last_origin:
+        last = min(last, (day_number(settings.last_origin) + 1) * DAY)
+    return max(last - 365 * DAY, (first + last) // 2) // DAY * DAY
+
+
+def study_origins(study: Study) -> np.ndarray:
+    settings, span = study.settings, reading_span(study)
+    since = first_day(settings, span)
+    until = (day_number(settings.last_origin) + 1) * DAY - 1 if settings.last_origin else span[1] - 1
+    if until - since > _MOST_DAYS * DAY:
+        raise InputError(
+            "gridbench.toml: study.first_origin: the origins span over 50 years; check the dates"
+        )
+    origins = daily_origins(settings, since, until)
+    if not len(origins):
+        raise InputError(
+            f"gridbench.toml: study.first_origin: there is no origin before the readings end at {show(span[1])}; "
+            "choose an earlier date, or set last_origin"
+        )
+    return origins
+
+
+def latest_origin(study: Study) -> int:
+    """The first origin at which every reading in the study is usable."""
+    ready = reading_span(study)[1] + study.settings.reading_delay
+    return int(daily_origins(study.settings, ready, ready + DAY)[0])
+
+
+def refit_times(refit: Refit, origins: np.ndarray, first_day: int | None, born: int) -> np.ndarray:
+    """When the fit in force at each origin was made. `born` is when the series' history began to be usable.
+
+    Schedules follow the calendar, so a forecast does not depend on which other origins are run. Before a
+    single fit, the origins that stages practise on are refitted monthly.
+    """
+    if isinstance(refit, int):
+        times = origins - (origins - _FIRST_MONDAY) % refit
+    else:
+        times = month_start(month_number(origins))
+    weeks = (origins - born) // WEEK
+    times = np.maximum(times, born + weeks.clip(None, _YOUNG_WEEKS) * WEEK)
+    if refit == "once" and first_day is not None:
+        single = max(first_day, born + _YOUNG_WEEKS * WEEK)
+        times = np.where(origins >= single, single, times)
+    return times

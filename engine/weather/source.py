@@ -1,0 +1,167 @@
+"""One series' weather: as observed, as estimated when each reading arrived, and as forecast at each origin."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from gridbench.engine.backtest.lattice import Lattice
+from gridbench.engine.clock import window
+from gridbench.engine.study.model import Observations
+from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
+from gridbench.engine.weather.analogues import MEMBERS, Analogues
+from gridbench.engine.weather.calibration import CalibratedRuns
+from gridbench.engine.weather.upsampling import LONGEST_GAP, Sky, observed_on_grid, upsample
+
+PAST_DAYS = 7  # a forecast path starts this long before its origin, for trailing means
+
+
+class WeatherSource:
+    """Holds the future too: arms reach it only through the as-of view. Arrays span the sky, as float32."""
+
+    def __init__(
+        self,
+        observations: Observations | None,
+        runs: CalibratedRuns | None,
+        sky: Sky,
+        settings: StudySettings,
+    ) -> None:
+        self.sky, self._settings, self._observations = sky, settings, observations
+        self.hindsight = settings.weather == "hindsight" and observations is not None
+        self._runs = None if self.hindsight else runs
+        self.columns: tuple[str, ...] = tuple(
+            observations.columns if observations else runs.means if runs else ()
+        )
+        self.past = PAST_DAYS * sky.grid.per_day
+        self.observed: Callable[[str], np.ndarray] = cache(self._observed)
+        self.nowcast: Callable[[str], np.ndarray] = cache(self._nowcast)
+        self._analogues: Callable[[str], Analogues] = cache(self._build_analogues)
+
+    @property
+    def member_count(self) -> int:
+        return 1 if self.hindsight else self._runs.member_count if self._runs else MEMBERS
+
+    def settled(self, times: np.ndarray) -> np.ndarray:
+        """At each time, `observed` is known before this position. Upsampling looks one stamp ahead."""
+        if self.hindsight:
+            return np.full(len(times), self.sky.stop)
+        if self._observations is None:
+            return self.sky.grid.after(times - self._settings.reading_delay)
+        return self._last_observed(times, stamps_back=1) + 1
+
+    def _last_observed(self, times: np.ndarray, stamps_back: int = 0) -> np.ndarray:
+        assert self._observations is not None
+        stamps = self._observations.times
+        count = np.searchsorted(stamps, times - self._settings.weather_delay, "right") - stamps_back
+        return np.where(count > 0, self.sky.grid.after(stamps[(count - 1).clip(0)]), self.sky.start) - 1
+
+    def _observed(self, name: str) -> np.ndarray:
+        if self._observations is None:
+            return self.nowcast(name)
+        return observed_on_grid(self._observations, name, self.sky)
+
+    def _build_analogues(self, name: str) -> Analogues:
+        assert self._observations is not None
+        settings = self._settings
+        reach = (settings.horizon or DEFAULT_HORIZON) + settings.weather_delay
+        unsmoothed = observed_on_grid(self._observations, name, self.sky, smooth=False)
+        return Analogues(name, unsmoothed, self.sky, reach + max(LONGEST_GAP, self._observations.step))
+
+    def _latest_runs(self, times: np.ndarray) -> np.ndarray:
+        """−1 before the first is usable."""
+        assert self._runs is not None
+        return np.searchsorted(self._runs.run_times, times - self._settings.run_delay, "right") - 1
+
+    def _run_on_grid(self, name: str, run: int, values: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """From one run's (member, lead) to (member, position), NaN where it does not reach."""
+        assert self._runs is not None
+        out = np.full((len(values), stop - start), np.nan, np.float32)
+        stamps = self._runs.run_times[run] + self._runs.leads
+        steps, grid = self._runs.steps[run], self.sky.grid
+        # Two more steps on each side keep the values at the window's edges as they are in the whole run.
+        near = (stamps + 2 * steps >= grid.time(start)) & (stamps - 3 * steps <= grid.time(stop))
+        used = self._runs.present[run] & near
+        if used.any():
+            first, upsampled = upsample(name, stamps[used], steps[used], values[:, used], self.sky)
+            low, high = max(first, start), min(first + upsampled.shape[1], stop)
+            if low < high:
+                out[:, low - start : high - start] = upsampled[:, low - first : high - first]
+        return out
+
+    def _nowcast(self, name: str) -> np.ndarray:
+        """The best estimate of each period's weather at the moment when its reading became usable."""
+        if self.hindsight:
+            return self.observed(name)
+        sky, settings = self.sky, self._settings
+        positions = np.arange(sky.start, sky.stop)
+        arrivals = sky.grid.time(positions) + settings.reading_delay
+        out = np.full(len(positions), np.nan, np.float32)
+        prompt = self._observations is not None and settings.weather_delay <= settings.reading_delay
+        if self._runs is not None and name in self._runs.means and not prompt:
+            # A period takes the latest run that had begun before it, and was usable with its reading.
+            wait = max(settings.run_delay - settings.reading_delay, 1)
+            cuts = sky.grid.after(self._runs.run_times + wait - 1).clip(sky.start, sky.stop)
+            for run, (low, high) in enumerate(
+                zip(cuts.tolist(), [*cuts[1:].tolist(), sky.stop], strict=True)
+            ):
+                if low < high:
+                    mean = self._runs.means[name][run : run + 1]
+                    out[low - sky.start : high - sky.start] = self._run_on_grid(name, run, mean, low, high)[0]
+        if self._observations is not None:
+            missing = np.isnan(out)
+            last = self._last_observed(arrivals[missing])
+            out[missing] = self._analogues(name).mean(positions[missing], last)
+        return out
+
+    def paths(self, name: str, lattice: Lattice) -> np.ndarray:
+        """(origin, past + lead): the ensemble mean, led in by the best knowledge of the days before."""
+        start, stop = lattice.start - self.past, lattice.stop
+        observed = lattice.spread(window(self.observed(name), self.sky.start, start, stop), self.past)
+        if self.hindsight:
+            return observed
+        positions = lattice.first[:, None] + np.arange(-self.past, lattice.leads)
+        paths = lattice.spread(window(self.nowcast(name), self.sky.start, start, stop), self.past)
+        paths[positions >= lattice.known[:, None]] = np.nan
+        if self._runs is not None and name in self._runs.means:
+            for row, run in enumerate(self._latest_runs(lattice.origins).tolist()):
+                if run >= 0:
+                    low = int(positions[row, 0])
+                    mean = self._runs.means[name][run : run + 1]
+                    forecast = self._run_on_grid(name, run, mean, low, low + paths.shape[1])[0]
+                    np.copyto(paths[row], forecast, where=np.isfinite(forecast))
+            last = self._last_observed(lattice.origins) if self._observations else None
+        else:
+            last = self._last_observed(lattice.origins)
+            paths[positions > last[:, None]] = np.nan  # the origin may know more than the nowcast did
+        settled = positions < self.settled(lattice.origins)[:, None]
+        np.copyto(paths, observed, where=settled & np.isfinite(observed))
+        missing = np.isnan(paths)
+        if last is not None and missing.any():
+            np.copyto(paths, self._analogues(name).mean(positions, last[:, None]), where=missing)
+        return paths
+
+    def members(
+        self, name: str, lattice: Lattice, mean: np.ndarray, chosen: Sequence[int] | None
+    ) -> np.ndarray:
+        """(member, origin, lead), given the mean's (origin, lead). A member that is missing takes the mean."""
+        out = np.empty((self.member_count if chosen is None else len(chosen), *lattice.shape), np.float32)
+        picked = slice(None) if chosen is None else list(chosen)
+        from_runs = self._runs is not None and name in self._runs.means
+        runs = self._latest_runs(lattice.origins) if from_runs else np.full(len(lattice.origins), -1)
+        for row, (first, run) in enumerate(zip(lattice.first.tolist(), runs.tolist(), strict=True)):
+            stop = first + lattice.leads
+            if self._runs is not None and run >= 0 and self._reaches(run, first):
+                members = self._run_on_grid(name, run, self._runs.members(name, run)[picked], first, stop)
+            elif self._observations is not None and not self.hindsight:
+                last = int(self._last_observed(lattice.origins[row : row + 1])[0])
+                analogues = self._analogues(name).members(first, stop, last)
+                members = analogues[np.arange(self.member_count)[picked] % MEMBERS]
+            else:
+                members = mean[row]
+            out[:, row] = members
+        np.copyto(out, mean, where=np.isnan(out))
+        return out
+
+    def _reaches(self, run: int, position: int) -> bool:
+        assert self._runs is not None
+        return bool(self._runs.run_times[run] + self._runs.leads[-1] >= self.sky.grid.time(position))

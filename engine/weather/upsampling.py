@@ -1,0 +1,85 @@
+"""From weather's own stamps to the readings' periods."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gridbench.engine.clock import HOUR, Grid, window
+from gridbench.engine.study.model import Observations
+from gridbench.engine.weather.sun import Sun, sun_over
+from gridbench.kernels.weather import TILT, interpolate, spread_means
+
+LONGEST_GAP = 6 * HOUR  # temperature is not interpolated across more
+_SOLAR_CONSTANT = 1366.1
+_FLAT_SKY = 500.0  # stands for the clear sky where there are no coordinates
+
+
+@dataclass(frozen=True)
+class Sky:
+    """The sun's geometry over positions [start, stop) of one series."""
+
+    grid: Grid
+    start: int
+    stop: int
+    latitude: float | None
+    longitude: float | None
+
+    @cached_property
+    def sun(self) -> Sun | None:
+        if self.latitude is None or self.longitude is None:
+            return None
+        return sun_over(self.grid, self.start, self.stop, self.latitude, self.longitude)
+
+    @cached_property
+    def clear(self) -> np.ndarray:
+        clear = np.full(self.stop - self.start, _FLAT_SKY) if self.sun is None else self.sun.clear_sky
+        return clear.astype(np.float32)
+
+    @cached_property
+    def panel(self) -> np.ndarray:
+        """(2, position): the geometry that `solar_yield` takes, for panels that face the equator."""
+        assert self.sun is not None and self.latitude is not None
+        sun = self.sun
+        height = np.maximum(sun.up, 0.065)  # a lower sun makes both ratios blow up
+        facing = sun.up * np.cos(TILT) - np.copysign(np.sin(TILT), self.latitude) * sun.north
+        to_clearness = np.where(sun.up > 0, sun.distance**2 / (_SOLAR_CONSTANT * height), 0)
+        return np.array([to_clearness, facing.clip(0) / height], np.float32)
+
+
+def upsample(
+    name: str, stamps: np.ndarray, steps: np.ndarray, values: np.ndarray, sky: Sky, smooth: bool = True
+) -> tuple[int, np.ndarray]:
+    """values (member, stamp), each `steps` after the last, as a first position and (member, position)."""
+    grid = sky.grid
+    values = np.ascontiguousarray(values, np.float32)
+    if name != "irradiance":
+        start, stop = int(grid.after(stamps[0] - 1)), int(grid.after(stamps[-1]))
+        return start, interpolate(stamps, values, grid.times(start, stop), max(LONGEST_GAP, int(steps.max())))
+    # A period belongs to the step that holds its midpoint.
+    cuts = grid.after(np.array([stamps - steps, stamps]) + grid.step // 2)
+    start, stop = int(cuts[0, 0]), int(cuts[1, -1])
+    clear = window(sky.clear, sky.start, start, stop)
+    return start, spread_means(cuts - start, values, clear, smooth)
+
+
+def observed_on_grid(observations: Observations, name: str, sky: Sky, smooth: bool = True) -> np.ndarray:
+    """(position,) over the sky's span."""
+    grid, step = sky.grid, observations.step
+    inside = slice(
+        *np.searchsorted(observations.times, [grid.time(sky.start) + step, grid.time(sky.stop - 2)])
+    )
+    stamps, values = observations.times[inside], observations.columns[name][inside]
+    size = sky.stop - sky.start
+    if not len(stamps):
+        return np.full(size, np.nan, np.float32)
+    if name == "irradiance" and step < grid.step:
+        seen = np.isfinite(values)
+        periods = grid.after(stamps[seen] - 1) - sky.start
+        counts = np.bincount(periods, minlength=size)
+        return (np.bincount(periods, values[seen], size) / np.where(counts, counts, np.nan)).astype(
+            np.float32
+        )
+    steps = np.minimum(np.diff(stamps, prepend=stamps[0] - step), step)
+    start, upsampled = upsample(name, stamps, steps, values[None], sky, smooth)
+    return window(upsampled[0], start, sky.start, sky.stop)

@@ -1,0 +1,136 @@
+"""Weather on the readings' grid, and the physics that turns it into demand."""
+
+import numpy as np
+
+from gridbench.kernels.compiling import kernel
+
+TILT = np.radians(35.0)
+_SKY_SHARE = np.float32((1 + np.cos(TILT)) / 2)
+_GROUND_SHARE = np.float32(0.25 * (1 - np.cos(TILT)) / 2)
+_DIM = 20.0  # W/m² of clear sky, under which a step's clear-sky index says little of its neighbours
+
+
+@kernel
+def interpolate(stamps: np.ndarray, values: np.ndarray, times: np.ndarray, longest_gap: int) -> np.ndarray:
+    """values (member, stamp) linearly at increasing `times`; NaN outside the stamps and in longer gaps."""
+    left, right = np.zeros(len(times), np.uint32), np.zeros(len(times), np.uint32)
+    share = np.empty(len(times), np.float32)
+    k = 0
+    for i in range(len(times)):
+        while k < len(stamps) - 1 and stamps[k] < times[i]:
+            k += 1
+        left[i], right[i], share[i] = k, k, 0 if stamps[k] == times[i] else np.nan
+        if k > 0 and times[i] < stamps[k] and stamps[k] - stamps[k - 1] <= longest_gap:
+            left[i], share[i] = k - 1, (times[i] - stamps[k - 1]) / (stamps[k] - stamps[k - 1])
+    out = np.empty((len(values), len(times)), np.float32)
+    for member in range(len(values)):
+        given, row = values[member], out[member]
+        for i in range(len(times)):
+            row[i] = given[left[i]] + share[i] * (given[right[i]] - given[left[i]])
+    return out
+
+
+@kernel
+def spread_means(cuts: np.ndarray, means: np.ndarray, clear_sky: np.ndarray, smooth: bool) -> np.ndarray:
+    """Share each step's mean irradiance among its periods, following the clear sky and keeping the mean.
+
+    means is (member, step); step k covers periods cuts[0, k] to cuts[1, k]. With `smooth` the clear-sky
+    index is interpolated between the steps' midpoints. Returns (member, period), NaN where no step covers.
+    """
+    steps = means.shape[1]
+    out = np.empty((len(means), len(clear_sky)), np.float32)
+    out.fill(np.nan)
+    clear = np.zeros(steps)
+    for k in range(steps):
+        for i in range(cuts[0, k], cuts[1, k]):
+            clear[k] += clear_sky[i] / (cuts[1, k] - cuts[0, k])
+    for k in range(steps):
+        low, high = cuts[0, k], cuts[1, k]
+        bright = smooth and clear[k] > _DIM
+        before = k - 1 if bright and k > 0 and cuts[1, k - 1] == low and clear[k - 1] > _DIM else k
+        after = k + 1 if bright and k + 1 < steps and cuts[0, k + 1] == high and clear[k + 1] > _DIM else k
+        to_before, to_after = 2 / (high - cuts[0, before]), 2 / (cuts[1, after] - low)
+        for member in range(len(means)):
+            mean, row = means[member, k], out[member]
+            index, rise, fall = 1.0, 0.0, 0.0
+            if bright and mean > 0:
+                index = mean / clear[k]
+                if means[member, before] >= 0:
+                    fall = (index - means[member, before] / clear[before]) * to_before
+                if means[member, after] >= 0:
+                    rise = (means[member, after] / clear[after] - index) * to_after
+            total = 0.0
+            for i in range(low, high):
+                offset = i + 0.5 - (low + high) / 2
+                row[i] = (index + offset * (rise if offset > 0 else fall)) * (clear_sky[i] + 1e-3)
+                total += row[i]
+            scale = mean * (high - low) / total
+            for i in range(low, high):
+                row[i] *= scale
+    return out
+
+
+@kernel
+def solar_yield(
+    irradiance: np.ndarray, temperature: np.ndarray, to_clearness: np.ndarray, beam_gain: np.ndarray
+) -> np.ndarray:
+    """Output of tilted panels per unit of capacity, (member, row), by Erbs's split and an isotropic sky.
+
+    Per row, `to_clearness` is 1 / extraterrestrial horizontal irradiance (0 at night), and `beam_gain` the
+    beam on the panel per unit of horizontal beam.
+    """
+    f = np.float32  # keeps the arithmetic, and so the vectors, in single precision
+    out = np.empty_like(irradiance)
+    for member in range(len(irradiance)):
+        sky, air, row = irradiance[member], temperature[member], out[member]
+        for i in range(len(row)):
+            k = sky[i] * to_clearness[i]
+            diffuse = f(0.9511) + k * (f(-0.1604) + k * (f(4.388) + k * (f(-16.638) + k * f(12.336))))
+            diffuse = f(1) - f(0.09) * k if k <= f(0.22) else f(0.165) if k > f(0.8) else diffuse
+            on_panel = sky[i] * ((f(1) - diffuse) * beam_gain[i] + diffuse * _SKY_SHARE + _GROUND_SHARE)
+            share = f(1.15e-3) * on_panel
+            share = f(1) if share > f(1) else share
+            warmth = air[i] if air[i] == air[i] else f(12)
+            share *= f(1) - f(0.004) * (warmth + f(25) * share - f(25))
+            row[i] = share if to_clearness[i] > 0 else f(0)
+    return out
+
+
+@kernel
+def hinge_response(
+    paths: np.ndarray, widths: np.ndarray, knots: np.ndarray, slopes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Σ over hinges of weight × max(0, slope × (trailing mean over `width` steps − knot)).
+
+    paths is (member, origin, past + lead), with past ≥ every width − 1; weights is (hinge, origin, lead).
+    Means skip NaN, and are NaN when nothing is left. Returns (member, origin, lead).
+    """
+    members, origins, length = paths.shape
+    leads = weights.shape[2]
+    past = length - leads
+    out = np.zeros((members, origins, leads), np.float32)
+    sums, counts = np.zeros(length + 1), np.zeros(length + 1, np.float32)
+    mean = np.empty(leads, np.float32)
+    for origin in range(origins):
+        for member in range(members):
+            path, row = paths[member, origin], out[member, origin]
+            total, count = 0.0, 0
+            for i in range(length):
+                if path[i] == path[i]:
+                    total += path[i]
+                    count += 1
+                sums[i + 1], counts[i + 1] = total, count
+            sum_to, count_to = sums[past + 1 :], counts[past + 1 :]
+            for hinge in range(len(widths)):
+                if hinge == 0 or widths[hinge] != widths[hinge - 1]:
+                    sum_from, count_from = (
+                        sums[past + 1 - widths[hinge] :],
+                        counts[past + 1 - widths[hinge] :],
+                    )
+                    for i in range(leads):
+                        mean[i] = np.float32(sum_to[i] - sum_from[i]) / (count_to[i] - count_from[i])
+                weight, knot, slope = weights[hinge, origin], knots[hinge], slopes[hinge]
+                for i in range(leads):
+                    excess = slope * (mean[i] - knot)
+                    row[i] += weight[i] * (np.float32(0) if excess < 0 else excess)
+    return out
