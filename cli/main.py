@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from gridbench.cli.simulate import simulate
 from gridbench.engine.errors import InputError
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(simulate)
 
 
 def main() -> None:

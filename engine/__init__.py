@@ -5,6 +5,12 @@ from typing import Any
 
 _HOMES = {
     "InputError": "errors",
+    "FleetSettings": "simulation",
+    "simulate": "simulation",
+    "simulate_study": "simulation",
+    "Fault": "network.faults",
+    "FaultSettings": "network.faults",
+    "inject": "network.injection",
 }
 __all__ = list(_HOMES)
 

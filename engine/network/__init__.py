@@ -1,0 +1,1 @@
+"""Switching, the closure of supply points, and injected faults."""

@@ -1,0 +1,183 @@
+"""A simulated fleet as a study folder, written one district at a time."""
+
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.errors import InputError
+from gridbench.engine.network.events import STAMP, events_table
+from gridbench.engine.network.faults import faults_table
+from gridbench.engine.output import replacing, to_json, write_csv
+from gridbench.engine.simulation.fleet import Fleet, Simulation
+from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
+from gridbench.engine.simulation.weather import forecast, observe
+from gridbench.engine.study.model import WeatherRuns
+
+MARKER = "simulated.json"
+_FORMAT = 1
+_CONFIG = "gridbench.toml"
+_RUNS = "weather_forecasts.parquet"
+_REPEATING = {"series_id", "site_id", "run_time", "member", "temperature", "irradiance", "solar_capacity"}
+_NAMES = {"gridbench", "power", "series", "weather", "weather_forecasts", "events", "links", "truth"}
+
+
+def simulate(
+    folder: str | Path,
+    settings: FleetSettings | None = None,
+    *,
+    progress: Callable[[int, int], None] | None = None,
+    **changes: Any,
+) -> Path:
+    """Write a study and its truth. Keywords are fields of FleetSettings, such as `series`, `years`, `seed`.
+
+    An earlier simulation in `folder` is replaced; any other study there is refused. `progress` is told how
+    many series are done, and of how many.
+    """
+    folder, settings = Path(folder), fleet_settings(settings, changes)
+    _refuse_to_overwrite(folder)
+    fleet = Fleet(settings)
+    with replacing(folder) as staging:
+        (staging / "truth").mkdir()
+        _write_weather(fleet, staging)
+        _write_series(fleet, staging, progress)
+        config = _config(settings)
+        (staging / _CONFIG).write_text(config, encoding="utf-8")
+        marker = {"format": _FORMAT, "settings": settings.model_dump(mode="json"), "config": config}
+        (staging / MARKER).write_text(to_json(marker), encoding="utf-8")
+    if not settings.runs:
+        (folder / _RUNS).unlink(missing_ok=True)
+    return folder
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    marker, config = folder / MARKER, folder / _CONFIG
+    try:
+        if not marker.is_file():
+            for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+                if path.name.partition(".")[0] in _NAMES:
+                    raise InputError(f"{path}: this is not from a simulation; simulate into an empty folder")
+        elif config.is_file() and config.read_text("utf-8") != json.loads(marker.read_bytes())["config"]:
+            raise InputError(f"{config}: it was edited, and would be lost; move it, or choose another folder")
+    except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{folder}: cannot tell what it holds ({error}); choose another folder") from None
+
+
+def _config(settings: FleetSettings) -> str:
+    study = settings.study
+    return (
+        "# A simulated fleet: its settings are in simulated.json, and what really happened is in truth/.\n"
+        "[study]\n"
+        "simulated = true\n"
+        f'timezone = "{study.timezone}"\n'
+        f'holidays = "{study.holidays}"\n'
+        f"first_origin = {study.first_origin}\n"
+        f"last_origin = {study.last_origin}\n"
+    )
+
+
+@contextmanager
+def _appending(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Appends row groups to one Parquet file, on a thread, while the caller makes the next."""
+    from pyarrow.parquet import ParquetWriter
+
+    writers: list[ParquetWriter] = []
+    pending: list[Future[None]] = []
+
+    def write(frame: pl.DataFrame) -> None:
+        table = frame.to_arrow()
+        if not writers:
+            stamps = [name for name in frame.columns if name == "time"]
+            repeating = [name for name in frame.columns if name in _REPEATING]
+            encoding = dict.fromkeys(stamps, "DELTA_BINARY_PACKED")
+            options = {"use_dictionary": repeating, "column_encoding": encoding, "store_schema": False}
+            writers.append(ParquetWriter(path, table.schema, write_statistics=frame.columns[:2], **options))
+        writers[0].write_table(table)
+
+    def append(frame: pl.DataFrame) -> None:
+        if len(pending) > 1:
+            pending.pop(0).result()
+        pending.append(thread.submit(write, frame))
+
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            yield append
+            for future in pending:
+                future.result()
+    finally:
+        for writer in writers:
+            writer.close()
+
+
+def _frame(key: str, name: str, columns: dict[str, np.ndarray]) -> pl.DataFrame:
+    frame = pl.DataFrame(columns, nan_to_null=True).cast({pl.Int64: STAMP})
+    return frame.select(pl.lit(name, pl.Enum([name])).alias(key), pl.all())
+
+
+def _write_weather(fleet: Fleet, folder: Path) -> None:
+    with _appending(folder / "weather.parquet") as observed, _appending(folder / _RUNS) as archive:
+        for name, site in fleet.sites.items():
+            seen = observe(site, fleet.settings)
+            observed(_frame("site_id", name, {"time": seen.times, **seen.columns}))
+            if fleet.settings.runs:
+                for columns in _in_rows(forecast(site, fleet.settings)):
+                    archive(_frame("site_id", name, columns))
+
+
+def _in_rows(runs: WeatherRuns, batch: int = 100) -> Iterator[dict[str, np.ndarray]]:
+    _, leads, members = runs.columns["temperature"].shape
+    for first in range(0, len(runs.run_times), batch):
+        run_times = runs.run_times[first : first + batch]
+        yield {
+            "run_time": run_times.repeat(leads * members),
+            "time": (run_times[:, None] + runs.leads).repeat(members),
+            "member": np.tile(np.arange(members, dtype=np.int32), len(run_times) * leads),
+            **{name: values[first : first + batch].ravel() for name, values in runs.columns.items()},
+        }
+
+
+def _write_series(fleet: Fleet, folder: Path, progress: Callable[[int, int], None] | None) -> None:
+    times = fleet.settings.grid.times(*fleet.settings.span)
+    tables: dict[str, list[pl.DataFrame]] = {}
+    done = 0
+    with _appending(folder / "power.parquet") as power, _appending(folder / "truth/flows.parquet") as flows:
+        for district in fleet.districts:
+            part = fleet.simulate(district)
+            for name, readings in part.study.readings.items():
+                power(_frame("series_id", name, {"time": times, "power": readings.power}).drop_nulls())
+                normal_power = part.clean.readings[name].power.astype(np.float32)
+                flows(
+                    _frame(
+                        "series_id",
+                        name,
+                        {"time": times, "normal_power": normal_power, **vars(part.truth[name])},
+                    )
+                )
+            for name, table in _small_tables(part).items():
+                tables.setdefault(name, []).append(table)
+            done += len(district.meters)
+            if progress:
+                progress(done, fleet.settings.series)
+    for name, parts in tables.items():
+        write_csv(pl.concat(parts, how="vertical_relaxed"), folder / name)
+
+
+def _small_tables(part: Simulation) -> dict[str, pl.DataFrame]:
+    meters = pl.DataFrame([asdict(meter) for meter in part.study.meters.values()])
+    text = pl.String
+    return {
+        "series.csv": meters.rename({"id": "series_id"}).drop("capacity", "limit"),
+        "links.csv": pl.DataFrame(part.study.links, {"series_id": text, "neighbour_id": text}, orient="row"),
+        "events.csv": events_table(part.study.events),
+        "truth/events.csv": events_table(part.events),
+        "truth/faults.csv": faults_table(part.faults),
+        "truth/generators.csv": pl.DataFrame(
+            list(part.carriers.items()), {"series_id": text, "carried_by": text}, orient="row"
+        ),
+    }

@@ -1,0 +1,84 @@
+"""What kind of fleet to simulate."""
+
+from datetime import date, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from gridbench.engine.clock import DAY, MINUTE, Grid
+from gridbench.engine.network.faults import FaultSettings
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.settings import Duration, Settings, StudySettings, parse
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Multiple = Annotated[float, Field(ge=0, le=5)]
+TIMEZONE = "Europe/London"
+HOLIDAYS = "GB-ENG"
+
+
+def _usual_faults() -> FaultSettings:
+    return FaultSettings(transfers=1.5, gaps=2, stuck_runs=0.5, scale_errors=0.1)
+
+
+class FleetSettings(Settings):
+    series: int = Field(16, ge=1, le=20_000)  # in all: Primaries, parents and generators
+    years: float = Field(3, ge=0.1, le=20)
+    seed: int = Field(0, ge=0)
+    step: Literal[15, 30, 60] = 30  # minutes
+    end: date = Field(date(2026, 7, 15), ge=date(1995, 1, 1), le=date(2099, 1, 1))
+
+    sites: int | None = Field(None, ge=1, le=500)  # unset: one to 12 series, and 16 at most
+    runs: bool = True
+    members: int = Field(51, ge=1, le=101)
+    run_years: float = Field(2, gt=0)  # how far back the archive of runs goes
+    run_bias: Multiple = 1
+    run_dispersion: Multiple = 0.85  # 1 is a calibrated ensemble
+    wind_speed: bool = False  # wind always acts; this puts it in the weather tables
+
+    parents: bool = True
+    generators: bool = True
+    embedded_share: Fraction = 0  # of generators: listed under a BSP, but behind a Primary's meter
+    mva_share: Fraction = 0.2  # of Primaries
+    unmetered_share: Fraction = 0.08  # load at a parent that no child meters
+    losses: Fraction = 0.02
+
+    heating: Multiple = 1
+    cooling: Multiple = 1
+    solar: Multiple = 1
+    drift: Multiple = 1
+    noise: Multiple = 1
+    noise_persistence: Duration = 2 * DAY  # "0h" makes all the noise white
+    meter_noise: Fraction = 0.003
+
+    faults: FaultSettings = Field(default_factory=_usual_faults)
+    logged_share: Fraction = 1  # of transfers
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.step * MINUTE)
+
+    @property
+    def days(self) -> int:
+        return round(self.years * 365.25)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The positions [start, stop) of the readings: whole UTC days."""
+        stop = self.grid.after(day_number(self.end) * DAY)
+        return stop - self.days * self.grid.per_day, stop
+
+    @property
+    def study(self) -> StudySettings:
+        """Origins are the last year whose forecasts can all be scored, after about half the span at least."""
+        earliest = self.end - timedelta(round(self.days * 0.55))
+        last = max(self.end - timedelta(15), earliest)
+        first = max(last - timedelta(364), earliest)
+        return StudySettings(timezone=TIMEZONE, holidays=HOLIDAYS, first_origin=first, last_origin=last)
+
+
+def fleet_settings(settings: FleetSettings | None, changes: dict[str, Any]) -> FleetSettings:
+    """`settings` with `changes` on top. `faults=False` is short for no faults."""
+    if changes.get("faults") is False:
+        changes = {**changes, "faults": {}}
+    checked = parse(FleetSettings, changes, "simulate")
+    return (settings or FleetSettings()).model_copy(update={name: getattr(checked, name) for name in changes})
