@@ -1,62 +1,37 @@
-"""Blocks: the spans of time, shared by all series, that a contrast's interval treats as its observations."""
+"""Which blocks a contrast uses: the scheme that it names, or one that suits the span."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
 
-import numpy as np
+from gridbench.engine.clock import DAY
+from gridbench.engine.scoring.blocks import ORIGIN_MONTH, TIME_MONTH, BlockScheme, Span
 
-from gridbench.engine.clock import DAY, month_number
-
-WANTED_BLOCKS = 6  # the automatic scheme shortens blocks to get this many, if the horizon lets it
+WANTED_BLOCKS = 6  # "auto" shortens blocks to get this many, if the horizon lets it
 SHORTEST_DAYS = 2
-_LONGEST_MONTH = 31 * DAY
+_MONTHS = {"auto": ORIGIN_MONTH, "origin_month": ORIGIN_MONTH, "valid_month": TIME_MONTH}
 _DAYS = re.compile(r"([1-9]\d{0,3})d")
-_MONTHS: dict[str, Literal["origin", "time"]] = {"origin_month": "origin", "valid_month": "time"}
-
-
-@dataclass(frozen=True)
-class BlockScheme:
-    by: Literal["origin", "time"]
-    days: int | None = None  # None for calendar months, in UTC
-    anchor: int = 0  # µs: where block 0 begins, when blocks are counted in days
-
-    def numbers(self, origins: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Each row's block. Neighbours in time have consecutive numbers; only the array named by `by` is read."""
-        moments = origins if self.by == "origin" else times - 1  # a time marks its period's end
-        return month_number(moments) if self.days is None else (moments - self.anchor) // (self.days * DAY)
-
-    def label(self, number: int) -> str:
-        if self.days is None:
-            return str(np.datetime64(int(number), "M"))
-        return str(np.datetime64(self.anchor // DAY + int(number) * self.days, "D"))
-
-    def __str__(self) -> str:
-        span = "months" if self.days is None else f"{self.days}-day blocks"
-        return f"{span} of {'origin' if self.by == 'origin' else 'valid time'}"
+_MONTH_DAYS = 30
 
 
 def known_scheme(name: str) -> str:
-    if name != "auto" and name not in _MONTHS and not _DAYS.fullmatch(name):
+    if name not in _MONTHS and not _DAYS.fullmatch(name):
         raise ValueError(
             f'unknown blocks {name!r}; use "auto", "origin_month", "valid_month" or days, like "28d"'
         )
     return name
 
 
-def choose_blocks(name: str, first_origin: int, last_origin: int, horizon: int) -> BlockScheme:
-    """The scheme called `name`, for origins over that span and leads up to `horizon` (all µs)."""
-    if name in _MONTHS:
-        return BlockScheme(_MONTHS[name])
-    days = _automatic_days(first_origin, last_origin, horizon) if name == "auto" else int(name[:-1])
-    return BlockScheme("origin", days, first_origin // DAY * DAY if days else 0)
+def named_scheme(name: str) -> BlockScheme:
+    """What to total by, before the span is known."""
+    return _MONTHS.get(name) or BlockScheme("origin", int(name[:-1]))
 
 
-def _automatic_days(first_origin: int, last_origin: int, horizon: int) -> int | None:
-    """Months where the span holds enough of them; otherwise days, never under twice the horizon."""
-    shortest = max(-(-2 * horizon // DAY), SHORTEST_DAYS)
-    if shortest * DAY > _LONGEST_MONTH:
-        return shortest
-    span_days = last_origin // DAY - first_origin // DAY + 1
+def suited_scheme(name: str, span: Span) -> tuple[BlockScheme, int]:
+    """The scheme, and how many of its neighbouring blocks to join. "auto" keeps blocks at twice the horizon."""
+    if name != "auto":
+        return named_scheme(name), 1
+    shortest = max(-(-2 * span.horizon // DAY), SHORTEST_DAYS)
+    if not span.is_short:
+        return ORIGIN_MONTH, -(-shortest // _MONTH_DAYS)
+    span_days = span.last_origin // DAY - span.first_origin // DAY + 1
     days = max(span_days // WANTED_BLOCKS, shortest)
-    return None if days >= 28 else days
+    return (ORIGIN_MONTH if days == _MONTH_DAYS else BlockScheme("origin", days)), 1

@@ -1,13 +1,17 @@
 """A `[[contrasts]]` table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from gridbench.engine.contrasts.blocks import known_scheme
+from gridbench.engine.contrasts.blocks import known_scheme, named_scheme
 from gridbench.engine.errors import InputError
-from gridbench.engine.study.settings import Names, Settings, parse
+from gridbench.engine.scoring.blocks import ORIGIN_MONTH
+from gridbench.engine.scoring.metrics import Levels, contrast_metric
+from gridbench.engine.scoring.request import ScoreRequest
+from gridbench.engine.study.settings import Names, Settings, parse, suggest
 
 Method = Literal["robust", "percentile", "t"]
 DEFAULT_REFERENCE = "manual_heuristic"
@@ -63,4 +67,34 @@ def default_contrasts(arms: Sequence[str]) -> tuple[ContrastSettings, ...]:
         ContrastSettings(arm=arm, reference=reference, planned=False)
         for arm in sorted(arms)
         if arm != reference
+    )
+
+
+def contrast_mistakes(
+    contrast: ContrastSettings, place: str, levels: Levels, series: Collection[str]
+) -> list[str]:
+    """What a contrast names that is not there, each after `place`. `series` holds ids and names of groups."""
+    mistakes = [
+        f"{place}.without: no series or group is called {name!r}; {suggest(name, list(series))}"
+        for name in contrast.without
+        if name not in series
+    ]
+    try:
+        if not contrast_metric(contrast.metric, levels, f"{place}.metric").terms:
+            mistakes.append(
+                f"{place}.metric: {contrast.metric} needs the level 0.5; add it to [study] levels"
+            )
+    except InputError as error:
+        mistakes.append(str(error))
+    return mistakes
+
+
+def with_contrasts(request: ScoreRequest, contrasts: Sequence[ContrastSettings]) -> ScoreRequest:
+    """The request, grown to keep the slices, blocks and metrics that the contrasts need."""
+    schemes = (ORIGIN_MONTH, *request.block_schemes, *(named_scheme(c.blocks) for c in contrasts))
+    return replace(
+        request,
+        slices=tuple(dict.fromkeys((*request.slices, *(c.slice for c in contrasts if c.slice != "all")))),
+        block_schemes=tuple(dict.fromkeys(schemes)),
+        block_metrics=tuple(dict.fromkeys((*request.block_metrics, *(c.metric for c in contrasts)))),
     )

@@ -1,0 +1,39 @@
+"""Student's t quantiles for whole degrees of freedom. scipy has them, but takes 0.3 s to import."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+
+def t_limits(confidence: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """t such that P(|T| <= t) is `confidence`, element by element; NaN with no degree of freedom."""
+    limits = np.full(freedom.shape, np.nan)
+    for level in np.unique(confidence):
+        chosen = (confidence == level) & (freedom >= 1)
+        table = np.full(int(freedom.max()) + 1 if chosen.any() else 0, np.nan)
+        for degrees in np.flatnonzero(np.bincount(freedom[chosen])):
+            table[degrees] = t_limit(float(level), int(degrees))
+        limits[chosen] = table[freedom[chosen]]
+    return limits
+
+
+@cache
+def t_limit(confidence: float, freedom: int) -> float:
+    low, high = 0.0, math.pi / 2
+    for _ in range(56):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _central_mass(angle, freedom) < confidence else (low, angle)
+    return math.sqrt(freedom) * math.tan(low)
+
+
+def _central_mass(angle: float, freedom: int) -> float:
+    """P(|T| <= √freedom · tan(angle)), which is a finite series in the angle's cosine."""
+    odd = freedom % 2
+    cosine = math.cos(angle)
+    term, total = cosine if odd else 1.0, 0.0
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= cosine * cosine * (power + 1) / (power + 2)
+    series = math.sin(angle) * total
+    return (angle + series) * 2 / math.pi if odd else series

@@ -1,0 +1,185 @@
+"""The contrasts table: each contrast in every slice, for each pool and each series."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.contrasts.intervals import estimate, why_no_interval
+from gridbench.engine.contrasts.paired import Paired, Pairing, end_to_end
+from gridbench.engine.contrasts.settings import ContrastSettings
+from gridbench.engine.contrasts.verdicts import VERDICTS, verdict_numbers
+from gridbench.engine.scoring.totals import ALL, Totals
+
+ERROR_RATE = 0.05  # shared among the planned contrasts
+BY_ACTUAL = "no verdict: the slice is chosen by the actual, which rewards biased forecasts"
+SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(["arm", "reference", "metric", "method", "slice", "series_id"], pl.String),
+        **dict.fromkeys(["rows", "blocks"], pl.Int64),
+        **dict.fromkeys(["difference", "low", "high", "confidence"], pl.Float64),
+        **dict.fromkeys(["verdict", "role", "contrast"], pl.String),
+        **dict.fromkeys(["percent", "percent_low", "percent_high"], pl.Float64),
+        **dict.fromkeys(["series_won", "series_count"], pl.Int64),
+        "relative": pl.Boolean,
+        **dict.fromkeys(["min_gain", "margin"], pl.Float64),
+        **dict.fromkeys(["block_scheme", "note"], pl.String),
+    }
+)
+LEAVE_OUT_SCHEMA = pl.Schema(
+    {"without": pl.String, **{k: v for k, v in SCHEMA.items() if "series_" not in k}}
+)
+
+Periods = Totals | Sequence[Totals]  # several, in time order, are pooled into one estimate
+
+
+def planned_confidence(contrasts: Sequence[ContrastSettings]) -> float:
+    """Bonferroni's level for each of the planned contrasts."""
+    return 1 - ERROR_RATE / max(sum(contrast.planned for contrast in contrasts), 1)
+
+
+def contrast_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl.DataFrame:
+    """A contrast's own slice and headline pool come first; that row alone can have the role `planned`.
+
+    The first contrast of a pair of arms also describes every slice that no other contrast of theirs names.
+    """
+    pairings, confidence = _pairings(totals), planned_confidence(contrasts)
+    named: dict[tuple[str, ...], set[str]] = {}
+    for contrast in contrasts:
+        named.setdefault(_family(contrast), set()).add(contrast.slice)
+    tables = [pl.DataFrame(schema=SCHEMA)]
+    for contrast in contrasts:
+        paired = end_to_end([pairing.pair(contrast) for pairing in pairings])
+        taken = named.pop(_family(contrast), None)
+        others = [piece.name for piece in paired.slices if taken and piece.name not in taken]
+        tables.append(_by_slice_and_series(paired, contrast, [contrast.slice, *others], confidence))
+    return pl.concat(tables)
+
+
+def leave_out_table(
+    totals: Periods, contrasts: Sequence[ContrastSettings], groups: Mapping[str, Sequence[str]] | None = None
+) -> pl.DataFrame:
+    """Each contrast, at its own confidence, without its named set and then without each series in turn."""
+    pairings, confidence = _pairings(totals), planned_confidence(contrasts)
+    tables = [pl.DataFrame(schema=LEAVE_OUT_SCHEMA)]
+    for contrast in contrasts:
+        paired = end_to_end([pairing.pair(contrast) for pairing in pairings])
+        parts = _in_slices(paired, [contrast.slice])[:, :, 0]
+        present = paired.pools[ALL] & parts[2].any(axis=1)
+        parts, names = parts[:, present], np.array(paired.series, object)[present].tolist()
+        rest, labels = (_each_left_out(parts), names) if len(names) > 1 else (parts[:, :0], [])
+        if contrast.without:
+            dropped = {name for entry in contrast.without for name in (groups or {}).get(entry, [entry])}
+            kept = parts[:, np.array([name not in dropped for name in names], bool)].sum(
+                axis=1, keepdims=True
+            )
+            rest, labels = np.concatenate([kept, rest], axis=1), [" + ".join(contrast.without), *labels]
+        level = confidence if contrast.planned else 1 - ERROR_RATE
+        table = _judged(rest, contrast, np.full(len(labels), level)).with_columns(
+            without=pl.Series(labels, dtype=pl.String),
+            slice=pl.lit(contrast.slice),
+            role=pl.when(pl.int_range(pl.len()) < int(bool(contrast.without)))
+            .then(pl.lit("set"))
+            .otherwise(pl.lit("series")),
+        )
+        tables.append(_finished(table, paired, contrast).select(LEAVE_OUT_SCHEMA.names()))
+    return pl.concat(tables)
+
+
+def _pairings(totals: Periods) -> list[Pairing]:
+    return [Pairing(period) for period in ([totals] if isinstance(totals, Totals) else totals)]
+
+
+def _family(contrast: ContrastSettings) -> tuple[str, ...]:
+    return contrast.arm, contrast.reference, contrast.metric, contrast.method
+
+
+def _in_slices(paired: Paired, names: Sequence[str]) -> np.ndarray:
+    """(part, series, slice, block). A slice that the totals lack has no rows."""
+    numbers = [paired.slice_number(name) for name in names]
+    parts = paired.parts.take([number or 0 for number in numbers], axis=2)
+    parts[:, :, [number is None for number in numbers]] = 0
+    return parts
+
+
+def _each_left_out(parts: np.ndarray) -> np.ndarray:
+    """Sums of all series but one. Nothing is subtracted, so a block that only that series had is exactly 0."""
+    rest = np.zeros_like(parts)
+    rest[:, 1:] += np.cumsum(parts[:, :-1], axis=1)
+    rest[:, :-1] += np.cumsum(parts[:, :0:-1], axis=1)[:, ::-1]
+    return rest
+
+
+def _by_slice_and_series(
+    paired: Paired, contrast: ContrastSettings, slices: Sequence[str], confidence: float
+) -> pl.DataFrame:
+    own = _in_slices(paired, slices)
+    pooled = np.stack([own[:, members].sum(axis=1) for members in paired.pools.values()], axis=1)
+    parts = np.concatenate([pooled, own], axis=1)
+    shown = parts[2].any(axis=-1)
+    shown[0, 0] = True  # the contrast that was asked for is there even with no rows
+    piece, owner = np.nonzero(shown.T)
+    headline = np.arange(len(piece)) == 0
+    levels = np.where(headline & contrast.planned, confidence, 1 - ERROR_RATE)
+
+    tallies = np.full((2, *shown.shape), np.nan)
+    won = own[0].sum(axis=-1) < 0
+    for number, members in enumerate(paired.pools.values()):
+        tallies[:, number] = won[members].sum(axis=0), shown[len(paired.pools) :][members].sum(axis=0)
+    won_of = [pl.Series(tally[owner, piece], nan_to_null=True).cast(pl.Int64) for tally in tallies]
+
+    table = _judged(parts[:, owner, piece], contrast, levels).with_columns(
+        slice=pl.Series(slices).gather(piece),
+        series_id=pl.Series([*paired.pools, *paired.series]).gather(owner),
+        role=pl.Series(["descriptive", "planned"]).gather((headline & contrast.planned).astype(np.int64)),
+        series_won=won_of[0],
+        series_count=won_of[1],
+    )
+    return _finished(table, paired, contrast).select(SCHEMA.names())
+
+
+def _judged(parts: np.ndarray, contrast: ContrastSettings, confidence: np.ndarray) -> pl.DataFrame:
+    """Estimates and verdicts from (part, case, block). A relative contrast is judged in per cent."""
+    difference, reference, rows = parts
+    how = (confidence, contrast.method, contrast.replicates, contrast.seed)
+    judged = found = estimate(difference, rows, *how)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        percent = 100 * difference.sum(axis=1) / reference.sum(axis=1)
+    percent_limits = np.full((2, len(rows)), np.nan)
+    if contrast.relative:
+        judged = estimate(100 * difference, reference, *how)
+        percent_limits[:] = judged.low, judged.high
+    verdicts = verdict_numbers(judged.value, judged.low, judged.high, contrast.min_gain, contrast.margin)
+    notes = pl.Series([None, *(why_no_interval(n, contrast.method) for n in range(rows.shape[1] + 1))])
+    return pl.DataFrame(
+        {
+            "rows": rows.sum(axis=1).astype(np.int64),
+            "blocks": found.blocks.astype(np.int64),
+            "difference": found.value,
+            "low": found.low,
+            "high": found.high,
+            "confidence": confidence,
+            "verdict": pl.Series(VERDICTS).gather(verdicts),
+            "percent": np.where(np.isfinite(percent), percent, np.nan),
+            "percent_low": percent_limits[0],
+            "percent_high": percent_limits[1],
+            "note": notes.gather(np.where(np.isnan(judged.low), found.blocks + 1, 0)),
+        },
+        nan_to_null=True,
+    )
+
+
+def _finished(table: pl.DataFrame, paired: Paired, contrast: ContrastSettings) -> pl.DataFrame:
+    constants = {
+        **contrast.model_dump(
+            include={"arm", "reference", "metric", "method", "relative", "min_gain", "margin"}
+        ),
+        "contrast": contrast.label,
+        "block_scheme": paired.blocks,
+    }
+    by_actual = pl.col("slice").is_in([piece.name for piece in paired.slices if piece.by_actual])
+    return table.with_columns(
+        *(pl.lit(value, SCHEMA[name]).alias(name) for name, value in constants.items()),
+        verdict=pl.when(~by_actual).then("verdict"),
+        note=pl.when(by_actual).then(pl.lit(BY_ACTUAL)).otherwise("note"),
+    )
