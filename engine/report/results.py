@@ -1,0 +1,94 @@
+"""`report.html`: the page that a scoring run writes."""
+
+from gridbench.engine.contrasts.verdicts import overall_verdict
+from gridbench.engine.report import page, scores
+from gridbench.engine.report.comparisons import VERDICT_TONES, contrast_sentence, contrasts_section, headlines
+from gridbench.engine.report.fans import fans_section
+from gridbench.engine.report.page import Page, Section, Text
+from gridbench.engine.report.provenance import provenance_section, rows_section
+from gridbench.engine.report.standings import Standings
+from gridbench.engine.report.wording import counted, figure, show_day, show_length
+from gridbench.engine.scoring.results import HINDSIGHT, SIMULATED, Results
+
+_LABELS = {HINDSIGHT: page.HINDSIGHT, SIMULATED: page.SIMULATED}
+_MOST_WARNINGS = 50
+
+
+def render_report(results: Results) -> str:
+    return report_page(results).html()
+
+
+def report_page(results: Results) -> Page:
+    standings, totals, span = Standings(results), results.totals, results.totals.span
+    finding, detail, verdict = _finding(standings)
+    warnings = [Text(warning, "warn") for warning in results.warnings[:_MOST_WARNINGS]]
+    if warnings:
+        detail += f" This run has {counted(len(results.warnings), 'warning')}, listed below."
+    return Page(
+        results.name,
+        finding,
+        [
+            scores.leaderboard_section(standings),
+            contrasts_section(results.contrasts),
+            Section("Warnings", warnings),
+            scores.slices_section(standings),
+            scores.series_section(standings),
+            scores.calibration_section(standings),
+            scores.exceedance_section(standings),
+            fans_section(results),
+            rows_section(results.rows),
+            provenance_section(results.run),
+        ],
+        kind="Forecast scores",
+        detail=detail.strip(),
+        verdict=(verdict, VERDICT_TONES[verdict]) if verdict else None,
+        labels=[_LABELS.get(label, label) for label in results.labels],
+        figures=[
+            (f"{len(totals.arms):,}", "arm" if len(totals.arms) == 1 else "arms"),
+            (f"{len(totals.series):,}", "series"),
+            (f"{totals.rows[:, 0].sum():,}", "rows scored"),
+            (f"{show_day(span.first_origin)} to {show_day(span.last_origin)}", "origins"),
+            (show_length(span.horizon), "longest lead"),
+        ],
+    )
+
+
+def _finding(standings: Standings) -> tuple[str, str, str | None]:
+    """The sentence, what follows it, and a verdict. Planned contrasts lead; without them, the best arm."""
+    arms, best = standings.totals.arms, standings.order[0]
+    score = figure(standings.overall("score")[best])
+    if len(arms) == 1:
+        return (
+            f"{arms[best]} scores {score} points.",
+            "No other arm was scored, so there is no contrast.",
+            None,
+        )
+    leader = f"{arms[best]} has the lowest score of the {len(arms)} arms, {score} points."
+    rows = headlines(standings.results.contrasts).to_dicts()
+    planned = [row for row in rows if row["role"] == "planned" and row["verdict"]]
+    if planned:
+        verdicts = [row["verdict"] for row in planned]
+        tally = f"{verdicts.count('supported')} of the {len(planned)} planned contrasts "
+        tally += "is supported." if verdicts.count("supported") == 1 else "are supported."
+        finding = " ".join([tally] * (len(planned) > 1) + [contrast_sentence(planned[0])])
+        return finding, leader, overall_verdict(verdicts)
+    about_best = [
+        row for row in rows if arms[best] in (row["arm"], row["reference"]) and row["metric"] == "score"
+    ]
+    if not about_best:
+        return leader, "", None
+    rank = {arms[arm]: place for place, arm in enumerate(standings.order)}
+    row = min(about_best, key=lambda row: rank[row["arm"]] + rank[row["reference"]])
+    return contrast_sentence(row if row["arm"] == arms[best] else _from_the_reference(row)), leader, None
+
+
+def _from_the_reference(row: dict) -> dict:
+    """The same contrast with its arms exchanged, so that the sentence starts with the better one."""
+    if row["relative"] or row["margin"] is not None or row["percent"] is None:
+        return row
+    sides = {"difference": "difference", "low": "high", "high": "low"}
+    turned = {name: None if row[other] is None else -row[other] for name, other in sides.items()}
+    percent = -100 * row["percent"] / (100 + row["percent"]) if row["percent"] > -100 else None
+    return (
+        row | turned | {"arm": row["reference"], "reference": row["arm"], "percent": percent, "verdict": None}
+    )

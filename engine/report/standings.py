@@ -1,0 +1,63 @@
+"""The arms in order of score, and the figures about them that several sections share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gridbench.engine.report.charts import Line, Values
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.scoring.totals import ALL, Totals
+
+MOST_SHOWN = 7  # arms at once: one turn of the palette
+
+
+@dataclass(frozen=True)
+class Standings:
+    results: Results
+
+    @property
+    def totals(self) -> Totals:
+        return self.results.totals
+
+    @cached_property
+    def whole(self) -> Totals:
+        """Only the slice `all`, which makes each metric cheap on a large fleet."""
+        return replace(self.totals, sums=self.totals.sums[:, :, :1], slices=self.totals.slices[:1])
+
+    def overall(self, metric: str, pool: str = ALL) -> np.ndarray:
+        """(arm,)"""
+        return self.whole.pooled(metric, self.whole.pools[pool])[:, 0]
+
+    @cached_property
+    def order(self) -> list[int]:
+        """Arms, best first."""
+        return np.argsort(self.overall("score"), kind="stable").tolist()
+
+    @cached_property
+    def reference(self) -> int:
+        return self.totals.arms.index(self.results.reference)
+
+    @cached_property
+    def shown(self) -> list[int]:
+        """The leading arms and the reference, best first."""
+        leaders = [arm for arm in self.order if arm != self.reference][: MOST_SHOWN - 1]
+        return [arm for arm in self.order if arm in leaders or arm == self.reference]
+
+    @cached_property
+    def pool_rows(self) -> np.ndarray:
+        """(slice,) rows in the headline pool."""
+        return self.totals.rows[self.totals.pools[ALL]].sum(axis=0)
+
+    def slices(self, family: str) -> list[int]:
+        return [
+            n for n, piece in enumerate(self.totals.slices) if piece.family == family and self.pool_rows[n]
+        ]
+
+    def lines(self, x: Values, values: np.ndarray) -> list[Line]:
+        """A line for each arm of `values` (arm, x), in the colour that it has in every chart."""
+        arms = [*self.shown, *(arm for arm in self.order if arm not in self.shown)]
+        return [
+            Line(self.totals.arms[arm], x, values[arm], colour=n, dots=len(x) < 30, hidden=n >= MOST_SHOWN)
+            for n, arm in enumerate(arms)
+        ]
