@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "block_bootstrap": "bootstrap",
+    "fair_crps": "crps",
+    "member_quantiles": "sorting",
+    "pass_through": "passthrough",
     "KalmanModel": "kalman",
     "kalman_filter": "kalman",
 }

@@ -1,0 +1,35 @@
+"""Checks that public kernels make before compiled code, which checks nothing, sees their arrays."""
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+
+def real_type(*arrays: ArrayLike) -> type:
+    """float32 when every array is, otherwise float64."""
+    return np.float32 if all(np.asarray(array).dtype == np.float32 for array in arrays) else np.float64
+
+
+def checked(name: str, values: ArrayLike, dtype: DTypeLike, **axes: int | None) -> np.ndarray:
+    """A contiguous array with the named axes, whose lengths are given or None for any.
+
+    It is read-only, because numba would otherwise compile once for writable input and again for the rest.
+    """
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.ndim != len(axes) or any(
+        length not in (None, found) for length, found in zip(axes.values(), array.shape, strict=True)
+    ):
+        wanted = ", ".join(axis if length is None else f"{axis}={length}" for axis, length in axes.items())
+        raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")
+    array = np.ascontiguousarray(array, dtype).view()
+    array.flags.writeable = False
+    return array
+
+
+def checked_shares(name: str, values: ArrayLike, length: int | None = None) -> np.ndarray:
+    """(level,) float64, each from 0 to 1."""
+    shares = checked(name, values, np.float64, level=length)
+    if not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(f"{name} must lie between 0 and 1, not {shares.tolist()}")
+    return shares
