@@ -1,16 +1,17 @@
 """The (origin, lead) rows that a built-in arm forecasts at once, and what it issues for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gridbench.engine.clock import HOUR, Grid
+from gridbench.engine.clock import DAY, HOUR, Grid, month_number
 
 LEAD_BAND_ENDS = np.array([24, 48, 96, 168, 240]) * HOUR  # the last band is open
 LEAD_BANDS = len(LEAD_BAND_ENDS) + 1
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly over [0, 1)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,15 @@ class Lattice:
     def lead_bands(self) -> np.ndarray:
         """(lead,)."""
         return np.searchsorted(LEAD_BAND_ENDS, self.lead_times)
+
+    def by_month(self) -> list["Lattice"]:
+        cuts = np.flatnonzero(np.diff(month_number(self.origins))) + 1
+        return [replace(self, origins=origins) for origins in np.split(self.origins, cuts)]
+
+    def sampled_leads(self, count: int) -> np.ndarray:
+        """(origin, count): denser at short leads, where errors change fastest, and different each day."""
+        phase = (self.origins / DAY * _GOLDEN % 1)[:, None]
+        return (((np.arange(count) + phase) / count) ** 1.5 * self.leads).astype(np.int64)
 
     def spread(self, values: np.ndarray, past: int = 0) -> np.ndarray:
         """From (..., position) over [start − past, stop) to (..., origin, past + lead)."""

@@ -1,0 +1,77 @@
+"""What every built-in model and stage is: settings, a fit, and a forecast from that fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gridbench.engine.study.settings import Settings
+
+if TYPE_CHECKING:
+    from gridbench.engine.backtest.lattice import Issue, Lattice
+    from gridbench.engine.backtest.origins import Refit
+    from gridbench.engine.backtest.view import View
+
+Fit = Mapping[str, np.ndarray]
+
+
+class TooShort(Exception):
+    """There is too little history. The origins concerned get no forecast, and the run goes on."""
+
+
+class Arm(Settings):
+    """A fit is a pure function of the view at its time, and a forecast of that fit and what its origin knew.
+
+    So arms hold no state: origins can be run in any order, equal arms share their work, and anything can be
+    stored or dropped.
+    """
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for arms that forecast alike."""
+        return repr(self)
+
+    @property
+    def schedule(self) -> Refit:
+        return "monthly"
+
+    @property
+    def gives_quantiles(self) -> bool:
+        return False
+
+    def fit(self, view: View) -> Fit:
+        return {}
+
+    def predict(self, view: View, lattice: Lattice) -> Issue:
+        """Origins that share one fit, `view.fit(self)`. The view stands at the last of them, so each earlier
+        origin may use readings only up to its own `lattice.known`."""
+        raise NotImplementedError
+
+    def explain(self, view: View, start: int) -> np.ndarray:
+        """What the arm expected of each reading in [start, view.known), before seeing it."""
+        return view.day_ahead(self, start)
+
+    def respond(self, view: View, lattice: Lattice, vary: tuple[str, ...]) -> np.ndarray | None:
+        """(member, origin, lead): how each member's values of the weather columns `vary` move the forecast.
+        None when they do not."""
+        return None
+
+
+class Stage(Arm):
+    """An arm that refines another. By default it learns nothing, and follows its source's refits."""
+
+    source: Arm
+
+    @property
+    def schedule(self) -> Refit:
+        return self.source.schedule
+
+    @property
+    def gives_quantiles(self) -> bool:
+        return self.source.gives_quantiles
+
+    def respond(self, view: View, lattice: Lattice, vary: tuple[str, ...]) -> np.ndarray | None:
+        return view.responses(self.source, lattice.origins, vary)

@@ -1,0 +1,177 @@
+"""The convex model: calendar, heating, cooling and solar terms, by least squares with sign limits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.arms.base import Arm, Fit, TooShort
+from gridbench.engine.arms.convex_design import Design, DesignSettings
+from gridbench.engine.arms.least_squares import solve_bounded
+from gridbench.engine.backtest.lattice import Issue, Lattice
+from gridbench.engine.backtest.origins import Refit
+from gridbench.engine.backtest.view import View
+from gridbench.engine.clock import DAY, MINUTE, month_number, month_start
+from gridbench.engine.study.settings import Duration
+
+_FEWEST_DAYS = 4
+_RIDGE = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
+import os
+
+X = lambda k, d: float(os.environ.get(k, d))
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    """Minimise θᵀ·gram·θ − 2θᵀ·moments. θ is the design's columns, then the steps of those that drift."""
+
+    gram: np.ndarray
+    moments: np.ndarray
+    non_negative: np.ndarray
+    days: float  # of usable readings
+
+
+class Convex(Arm, DesignSettings):
+    refit: Refit = "monthly"
+    window: Annotated[Duration, Field(gt=0)] = 730 * DAY
+    half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY
+    ridge: float = Field(1.0, gt=0)
+    drift: float = Field(0.01, ge=0)
+    solar_growth: float = Field(0.1, ge=0)
+
+    @property
+    def schedule(self) -> Refit:
+        return self.refit
+
+    @cached_property
+    def _design_settings(self) -> DesignSettings:
+        return DesignSettings(heating=self.heating, cooling=self.cooling)
+
+    def design(self, view: View) -> Design:
+        return Design.of(view, self._design_settings)
+
+    def months(self, view: View) -> list[tuple[int, int, View]]:
+        """The window by calendar month: start, stop, and the earliest view that knows all about it."""
+        first, last = month_number(
+            np.array([max(view.time - self.window, view.grid.time(view.start)), view.time])
+        )
+        edges = month_start(np.arange(first, last + 2))
+        cuts = view.grid.after(edges).clip(
+            max(view.start, view.grid.after(view.time - self.window - DAY)), view.known
+        )
+        wait = max(view.settings.reading_delay, view.settings.weather_delay) + DAY
+        return [
+            (int(start), int(stop), view.at(end + wait))
+            for start, stop, end in zip(cuts[:-1], cuts[1:], edges[1:], strict=True)
+            if start < stop
+        ]
+
+    def _month_gram(self, start: int, stop: int, view: View) -> np.ndarray:
+        def compute() -> np.ndarray:
+            design = self.design(view)
+            weights = np.full(stop - start, view.grid.step / (30 * MINUTE))
+            return design.gram(
+                *design.training_rows(view, start, stop), view.training_power(start, stop), weights
+            )
+
+        return view.remember(("gram", self._design_settings, start, stop, view.time), compute)
+
+    def normal_equations(self, view: View, grams: list[np.ndarray] | None = None) -> NormalEquations:
+        """From each month's Gram matrix, which is computed once for all the fits that hold that month."""
+        design, months = self.design(view), self.months(view)
+        grams = grams or [self._month_gram(*month) for month in months]
+        days = sum(gram[0, 0] for gram in grams) / 48
+        if days < _FEWEST_DAYS:
+            raise TooShort
+        ages = np.array([view.known - (start + stop) / 2 for start, stop, _ in months]) * view.grid.step
+        recency = 0.5 ** ((ages - ages[-1]) / (self.half_life or np.inf))
+        total = np.zeros_like(grams[0])
+        for weight, gram in zip(recency, grams, strict=True):
+            total += weight * gram
+        size = design.size
+        # A drifting column has one step for each month but the last. The step applies to that month and those
+        # before it, so that θ itself describes the present.
+        drifting = [(design.column("level"), self.drift), (design.column("solar"), self.solar_growth)]
+        drifting = [(column, pace) for column, pace in drifting if column is not None and pace > 0]
+        steps = len(grams) - 1
+        columns = np.repeat([column for column, _ in drifting], steps).astype(int)
+        month = np.tile(np.arange(steps), len(drifting))
+        lines = np.cumsum(
+            [w * gram[[column for column, _ in drifting]] for w, gram in zip(recency, grams, strict=True)],
+            axis=0,
+        )
+        which = np.repeat(np.arange(len(drifting)), steps)
+        cross = lines[month, which]
+        among = lines[np.minimum.outer(month, month), which[:, None], columns]
+        gram = np.block([[total[:size, :size], cross[:, :size].T], [cross[:, :size], among]])
+        ridge = np.array(
+            [_RIDGE.get(term.block, self.ridge * X("R" + term.block, 1)) for term in design.terms]
+        ).repeat(np.diff(design.offsets))
+        # Less than a year cannot tell the seasons from a trend, and would extrapolate wildly.
+        ridge[design.blocks == "annual"] *= X("RA", 10) * (1 + X("RS", 300) * max(0, 1 - days / 365))
+        gram[np.diag_indices_from(gram)] += np.concatenate(
+            (ridge, np.repeat([1 / pace for _, pace in drifting], steps))
+        )
+        moments = np.concatenate((total[:size, size], cross[:, size]))
+        return NormalEquations(
+            gram, moments, np.concatenate((design.non_negative, np.zeros(len(month), bool))), days
+        )
+
+    def fit(self, view: View) -> Fit:
+        equations = self.normal_equations(view)
+        used = np.flatnonzero((equations.moments != 0) | (np.count_nonzero(equations.gram, axis=0) > 1))
+        theta = np.zeros(len(equations.moments))
+        theta[used] = solve_bounded(
+            equations.gram[np.ix_(used, used)], equations.moments[used], equations.non_negative[used]
+        )
+        return self.fit_of(view, theta[: self.design(view).size])
+
+    def fit_of(self, view: View, theta: np.ndarray) -> Fit:
+        """Add the weather terms' recent mean by time of day, which stands in where weather is missing."""
+        design, periods = self.design(view), view.grid.per_day
+        stop = max(min(view.known, view.settled), view.start + periods) // periods * periods
+        start = stop - 14 * periods
+        _, weights = design.weights(view, theta, start, stop)
+        recent = design.response(weights[:, None], design.history(view.observed, start, stop)).reshape(
+            -1, periods
+        )
+        usual = np.nansum(recent, axis=0) / np.isfinite(recent).sum(axis=0).clip(1)
+        return {"theta": theta, "usual": usual.astype(np.float32)}
+
+    def _filled(self, view: View, response: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        missing = np.isnan(response)
+        if missing.any():
+            response[missing] = view.fit(self)["usual"][positions[missing] % view.grid.per_day]
+        return response
+
+    def predict(self, view: View, lattice: Lattice) -> Issue:
+        design = self.design(view)
+        fixed, weights = design.weights(view, view.fit(self)["theta"], lattice.start, lattice.stop)
+        paths = {name: view.paths(name, lattice)[None] for name in design.drivers}
+        response = design.response(lattice.spread(weights), paths)[0]
+        return Issue(lattice.spread(fixed) + self._filled(view, response, lattice.positions))
+
+    def explain(self, view: View, start: int) -> np.ndarray:
+        design = self.design(view)
+        fixed, weights = design.weights(view, view.fit(self)["theta"], start, view.known)
+        response = design.response(weights[:, None], design.history(view.nowcast, start, view.known))[0, 0]
+        return fixed + self._filled(view, response, np.arange(start, view.known))
+
+    def respond(self, view: View, lattice: Lattice, vary: tuple[str, ...]) -> np.ndarray | None:
+        design = self.design(view)
+        members = view.members(lattice, [name for name in vary if name in design.drivers])
+        if not members:
+            return None
+        means = {name: view.paths(name, lattice)[None] for name in members}
+        if "temperature" in members:
+            past = means["temperature"][..., : -lattice.leads].repeat(view.member_count, axis=0)
+            members["temperature"] = np.concatenate((past, members["temperature"]), axis=2)
+        weights = lattice.spread(
+            design.weights(view, view.fit(self)["theta"], lattice.start, lattice.stop)[1]
+        )
+        responses = design.response(weights, members)
+        responses -= design.response(weights, means)
+        responses[np.isnan(responses)] = 0
+        return responses

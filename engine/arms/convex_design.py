@@ -1,0 +1,204 @@
+"""The convex model's columns. A row has one non-zero for each term: about 30 among some 450."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gridbench.engine.arms.days import CHRISTMAS_REACH, OCCASIONS, describe_days
+from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.clock import HOUR, MINUTE
+from gridbench.engine.study.calendar import HOUR_BAND_STARTS
+from gridbench.engine.study.settings import Settings
+from gridbench.kernels.regression import sparse_gram
+from gridbench.kernels.weather import hinge_response
+
+_HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
+_LIGHTING_ELEVATIONS = (-6, 0, 6, 12)
+_CHUNK_DAYS = 64
+
+
+@dataclass(frozen=True)
+class Hinge:
+    """Tens of kelvin by which the trailing mean temperature is past a knot."""
+
+    hours: float
+    knot: float
+    direction: int  # −1 heats, +1 cools
+
+
+@dataclass(frozen=True)
+class Term:
+    block: str
+    size: int  # columns
+    driver: Hinge | str | None = None  # the weather that multiplies it
+    non_negative: bool = False
+
+
+class DesignSettings(Settings):
+    heating: tuple[tuple[float, float], ...] = (
+        (1, 15.5),
+        (6, 15.5),
+        (24, 15.5),
+        (72, 15.5),
+        (168, 15.5),
+        (6, 7),
+    )
+    cooling: tuple[tuple[float, float], ...] = ((1, 18), (6, 18), (24, 18), (3, 25))
+
+
+class Design:
+    """One series' columns, at any positions. Terms that need what the series lacks are left out."""
+
+    def __init__(self, view: View, settings: DesignSettings) -> None:
+        self._view, self._settings = view, settings
+        self._chunks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.terms = [term for term, _, _ in self._terms(view.start, view.start + 1)]
+        self.offsets = np.cumsum([0] + [term.size for term in self.terms])
+        self.size = int(self.offsets[-1])
+        self._driven = [at for at, term in enumerate(self.terms) if term.driver is not None]
+
+    @classmethod
+    def of(cls, view: View, settings: DesignSettings) -> "Design":
+        return view.remember(("design", settings), lambda: cls(view, settings))
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """(column,) each column's block."""
+        return np.repeat([term.block for term in self.terms], np.diff(self.offsets))
+
+    @cached_property
+    def non_negative(self) -> np.ndarray:
+        return np.repeat([term.non_negative for term in self.terms], np.diff(self.offsets))
+
+    def column(self, block: str) -> int | None:
+        found = np.flatnonzero(self.blocks == block)
+        return int(found[0]) if len(found) else None
+
+    def _terms(self, start: int, stop: int) -> Iterator[tuple[Term, np.ndarray | int, np.ndarray | float]]:
+        """Each term with its column and its value, before weather, at each position."""
+        view = self._view
+        calendar, periods = view.calendar(start, stop), view.grid.per_day
+        days = describe_days(calendar.day, view.settings.holidays)
+        period = calendar.minute // (view.grid.step // MINUTE)
+        band = np.searchsorted(HOUR_BAND_STARTS, calendar.minute, "right") - 1
+        half_band = np.searchsorted(_HALF_BAND_STARTS, calendar.minute, "right") - 1
+        # Each kind of day adds to a commoner one, so a kind not yet seen falls back on that.
+        rest = (calendar.weekday >= 5) | days.holiday
+        yield Term("level", 1), 0, 1
+        yield Term("profile", periods), period, 1
+        yield Term("weekend", periods), period, rest
+        yield (
+            Term("weekday", 6 * 8),
+            calendar.weekday % 6 * 8 + half_band,
+            (calendar.weekday < 6) & ~days.holiday,
+        )
+        yield Term("holiday", 8), half_band, days.holiday
+        yield Term("holiday", (OCCASIONS - 1) * 4), (days.occasion - 1).clip(0) * 4 + band, days.occasion > 0
+        near = (1 - np.abs(days.to_christmas) / (CHRISTMAS_REACH + 1)).clip(0)
+        yield Term("christmas", 4), band, near
+        yield Term("christmas", 4), band, near * days.to_christmas / (CHRISTMAS_REACH + 1)
+        for harmonic in (1, 2):
+            for wave in (np.sin, np.cos):
+                yield Term("annual", 8), half_band, wave(calendar.day * (2 * np.pi * harmonic / 365.25))
+        if view.has_sun:
+            for elevation in _LIGHTING_ELEVATIONS:
+                darkness = ((elevation - view.sun("elevation", start, stop)) / 6).clip(0, 1)
+                yield Term("lighting", 2), calendar.minute >= 12 * 60, darkness
+        if "temperature" in view.weather_columns:
+            for block, direction in (("heating", -1), ("cooling", 1)):
+                for hours, knot in getattr(self._settings, block):
+                    yield Term(block, 8, Hinge(hours, knot, direction), non_negative=True), half_band, 1
+        if SOLAR in view.weather_columns:
+            sign = 1 if view.meter.kind == "generator" else -1
+            yield Term("solar", 1, SOLAR, non_negative=view.meter.kind is not None), 0, sign
+            # Real panels face many ways, and dull days switch lights on.
+            yield Term("daylight", 8, "irradiance"), half_band, 1e-3
+            yield Term("daylight", 1, SOLAR), 0, view.sun("east", start, stop)
+            yield Term("daylight", 1, SOLAR), 0, view.sun("up", start, stop) - 0.5
+
+    def rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and values before weather, each (term, position)."""
+        length = _CHUNK_DAYS * view.grid.per_day
+        parts = []
+        for chunk in range(start // length, (stop - 1) // length + 1):
+            low = chunk * length
+            if chunk not in self._chunks:
+                columns = np.empty((len(self.terms), length), np.int16)
+                values = np.empty((len(self.terms), length), np.float32)
+                for at, (_, column, value) in enumerate(self._terms(low, low + length)):
+                    columns[at], values[at] = self.offsets[at] + column, value
+                self._chunks[chunk] = columns, values
+            parts.append([part[:, max(start - low, 0) : stop - low] for part in self._chunks[chunk]])
+        columns, values = (np.concatenate(pieces, axis=1) for pieces in zip(*parts, strict=True))
+        return columns, values
+
+    def _hinges(self, hinges: list[Hinge], paths: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        step = self._view.grid.step
+        return hinge_response(
+            np.array(paths),
+            np.array([max(round(hinge.hours * HOUR / step), 1) for hinge in hinges]),
+            np.array([hinge.knot for hinge in hinges], np.float32),
+            np.array([hinge.direction / 10 for hinge in hinges], np.float32),
+            weights,
+        )
+
+    def history(
+        self, weather: Callable[[str, int, int], np.ndarray], start: int, stop: int
+    ) -> dict[str, np.ndarray]:
+        """A span of past weather as one path, in the form that `response` takes."""
+        past = 7 * self._view.grid.per_day
+        return {name: weather(name, start - past, stop)[None, None] for name in self.drivers}
+
+    @cached_property
+    def drivers(self) -> list[str]:
+        names = [term.driver for term in self.terms if term.driver is not None]
+        return list(dict.fromkeys(name if isinstance(name, str) else "temperature" for name in names))
+
+    def training_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and values with observed weather, each (term, position)."""
+        columns, values = self.rows(view, start, stop)
+        paths, ones = self.history(view.observed, start, stop), np.ones((1, 1, stop - start), np.float32)
+        for at in self._driven:
+            driver = self.terms[at].driver
+            if isinstance(driver, Hinge):
+                values[at] *= self._hinges([driver], paths["temperature"], ones)[0, 0]
+            else:
+                values[at] *= paths[str(driver)][0, 0, start - stop :]
+        if "temperature" in paths:  # a trailing mean can outlive the observations
+            values[0, np.isnan(paths["temperature"][0, 0, start - stop :])] = np.nan
+        return columns, values
+
+    def gram(
+        self, columns: np.ndarray, values: np.ndarray, target: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """[X y]ᵀW[X y], (column + 1, column + 1), over the rows that are complete."""
+        last = np.full((1, len(target)), self.size, np.int16)
+        return sparse_gram(np.vstack((columns, last)), np.vstack((values, target)), weights, self.size + 1)
+
+    def weights(self, view: View, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """What owes nothing to weather, (position,), and each weather term's multiplier, (term, position)."""
+        columns, values = self.rows(view, start, stop)
+        values *= theta.astype(np.float32)[columns]
+        fixed = len(self.terms) - len(self._driven)
+        return values[:fixed].sum(axis=0), values[fixed:]
+
+    def response(self, weights: np.ndarray, paths: Mapping[str, np.ndarray]) -> np.ndarray:
+        """(member, origin, lead): the sum of the terms that `paths` drive.
+
+        weights is (term, origin, lead); each path is (member, origin, any past + lead).
+        """
+        drivers, leads = [self.terms[at].driver for at in self._driven], weights.shape[2]
+        hinges = {at: driver for at, driver in enumerate(drivers) if isinstance(driver, Hinge)}
+        if hinges and "temperature" in paths:
+            total = self._hinges(list(hinges.values()), paths["temperature"], weights[list(hinges)])
+        else:
+            members = max((len(path) for path in paths.values()), default=1)
+            total = np.zeros((members, *weights.shape[1:]), np.float32)
+        for name in (SOLAR, "irradiance"):
+            if name in paths:
+                total += (
+                    weights[[driver == name for driver in drivers]].sum(axis=0) * paths[name][..., -leads:]
+                )
+        return total

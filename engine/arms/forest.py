@@ -1,0 +1,115 @@
+"""LightGBM grows the trees. They are kept as plain arrays, so forecasting from a fit never loads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridbench.kernels.trees import forest_sum
+
+MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
+
+
+@dataclass(frozen=True)
+class Growth:
+    rounds: int
+    rate: float
+    depth: int
+    leaves: int
+    fewest_rows: int
+    row_share: float
+    column_share: float
+    bins: int
+    seed: int
+
+
+def grow(
+    inputs: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray | None,
+    growth: Growth,
+    objectives: list[dict[str, object]],
+    categories: bool = False,
+) -> list[str]:
+    """One model, as text, for each objective. inputs is (input, row); with `categories` the last is one."""
+    import lightgbm
+
+    shared = {
+        "learning_rate": growth.rate,
+        "max_depth": growth.depth,
+        "num_leaves": growth.leaves,
+        "min_data_in_leaf": growth.fewest_rows,
+        "bagging_fraction": growth.row_share,
+        "bagging_freq": int(growth.row_share < 1),
+        "feature_fraction": growth.column_share,
+        "max_bin": growth.bins,
+        "bin_construct_sample_cnt": 4000 if growth.bins < 255 and not categories else 200_000,
+        "seed": growth.seed,
+        "use_missing": False,
+        "feature_pre_filter": False,
+        "enable_bundle": False,
+        "is_enable_sparse": False,
+        # One thread a fit keeps it the same whatever --jobs is; tasks fill the cores.
+        "num_threads": 1,
+        "deterministic": True,
+        "force_row_wise": True,
+        "verbosity": -1,
+        "metric": "None",
+    }
+    table = np.nan_to_num(inputs, nan=MISSING).T
+    data = lightgbm.Dataset(
+        table,
+        target,
+        weight=weights,
+        params=shared,
+        categorical_feature=[len(inputs) - 1] if categories else [],
+    )
+    return [
+        lightgbm.train(shared | objective, data, growth.rounds, keep_training_booster=True).model_to_string()
+        for objective in objectives
+    ]
+
+
+def as_heaps(model: str, depth: int, category: int = -1) -> dict[str, np.ndarray]:
+    """A model's trees in the form that `forest_sum` takes, with splits on the category already decided."""
+    trees = [
+        dict(line.split("=", 1) for line in block.split("\n\n")[0].splitlines()[1:])
+        for block in model.split("\nTree=")[1:]
+    ]
+
+    def joined(field: str, kind: type) -> np.ndarray:
+        return np.array(" ".join(tree.get(field, "") for tree in trees).split(), kind)
+
+    leaf_counts = joined("num_leaves", np.int64)
+    first_leaf = (np.cumsum(leaf_counts) - leaf_counts)[:, None]
+    first_split = first_leaf - np.arange(len(trees))[:, None]
+    exact = np.append(joined("threshold", np.float64), 0)
+    features = np.append(joined("split_feature", np.int64), 0)
+    children = np.array([np.append(joined(side, np.int64), 0) for side in ("left_child", "right_child")])
+    for split in np.flatnonzero(joined("decision_type", np.int64) & 1):
+        tree = trees[np.searchsorted(first_split[:, 0], split, "right") - 1]
+        low, high = map(int, tree["cat_boundaries"].split()[int(exact[split]) :][:2])
+        bits = sum(int(word) << 32 * at for at, word in enumerate(tree["cat_threshold"].split()[low:high]))
+        features[split], exact[split] = 0, np.inf if category >= 0 and bits >> category & 1 else -np.inf
+    # Inputs are float32, so the largest float32 at or under a threshold splits them the same way.
+    limits = exact.astype(np.float32)
+    limits = np.where(limits > exact, np.nextafter(limits, np.float32(-np.inf)), limits)
+
+    heap_features = np.zeros((len(trees), 2**depth), np.uint8)
+    heap_limits = np.zeros((len(trees), 2**depth), np.float32)
+    nodes = np.where(leaf_counts > 1, 0, -1)[:, None]  # LightGBM writes leaf k as ~k
+    for level in range(depth):
+        splits = np.where(nodes >= 0, first_split + nodes, -1)
+        heap_features[:, 2**level : 2 ** (level + 1)] = features[splits]
+        heap_limits[:, 2**level : 2 ** (level + 1)] = limits[splits]
+        nodes = np.stack(np.where(nodes >= 0, children[:, splits], nodes), axis=2).reshape(len(trees), -1)
+    leaves = joined("leaf_value", np.float64)[first_leaf + ~nodes].astype(np.float32)
+    return {"features": heap_features, "thresholds": heap_limits, "leaves": leaves}
+
+
+def predict(heaps: Mapping[str, np.ndarray], inputs: np.ndarray, prefix: str = "") -> np.ndarray:
+    """inputs is (input, ...), with MISSING for NaN."""
+    arrays = (
+        np.require(heaps[prefix + name], requirements="CW") for name in ("features", "thresholds", "leaves")
+    )
+    return forest_sum(inputs.reshape(len(inputs), -1), *arrays).reshape(inputs.shape[1:])

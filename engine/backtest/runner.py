@@ -1,0 +1,229 @@
+"""Runs arms over origins, a series at a time, handing each only what was known."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
+from threading import RLock
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gridbench.engine.arms.base import Arm, Fit, TooShort
+from gridbench.engine.backtest.lattice import Issue, Lattice
+from gridbench.engine.backtest.memory import Arrays, OriginCache, SharedCache
+from gridbench.engine.backtest.origins import first_day, reading_span, refit_times
+from gridbench.engine.backtest.view import View
+from gridbench.engine.clock import DAY, MINUTE
+from gridbench.engine.errors import InputError
+from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.study.calendar import Calendar, calendar
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.settings import DEFAULT_HORIZON, show_duration
+from gridbench.engine.weather.analogues import YEARS
+from gridbench.engine.weather.calibration import CalibratedRuns
+from gridbench.engine.weather.source import WeatherSource
+from gridbench.engine.weather.upsampling import Sky
+
+Value = TypeVar("Value")
+STEPS = (15 * MINUTE, 30 * MINUTE, 60 * MINUTE)
+TOO_SHORT = "too little history"
+_STALEST = 366 * DAY  # no forecast is made this long after a series' last reading
+_ORIGINS_AT_ONCE = 32
+_CACHE_BYTES = 256 << 20
+_PEER_CACHE_BYTES, _PEERS_KEPT = 16 << 20, 32
+_SPAN_DAYS = 64  # spans end at multiples of this, so that series share their calendar and sun
+
+
+class Backtest:
+    """What the tasks of one run share. Safe to use from several threads."""
+
+    def __init__(self, study: Study, levels: Sequence[float], store: None = None) -> None:
+        self.study, self.levels = study, np.array(levels, np.float64)
+        self._sites = SharedCache(limit=4)
+        self._fleet_results = SharedCache(limit=1024)
+        self._peers = SharedCache(limit=_PEERS_KEPT)
+        self._fleet_lock = RLock()
+
+    def series(self, series_id: str) -> "SeriesRun":
+        return SeriesRun(self, series_id)
+
+    def across_fleet(
+        self, key: Hashable, time: int, compute: Callable[[Callable[[str], View]], Value]
+    ) -> Value:
+        """Compute once for all tasks, from a function that gives any series' view at `time`."""
+
+        def peer(series_id: str) -> View:
+            return self._peers.get(series_id, lambda: SeriesRun(self, series_id, _PEER_CACHE_BYTES)).view(
+                time
+            )
+
+        with self._fleet_lock:  # a run is not safe to share between threads
+            return self._fleet_results.get((key, time), lambda: compute(peer))
+
+    @cached_property
+    def first_day(self) -> int:
+        return first_day(self.study.settings, reading_span(self.study))
+
+    def weather_runs(self, site: str | None) -> CalibratedRuns | None:
+        study = self.study
+        if site is None or site not in study.weather_runs:
+            return None
+        return self._sites.get(
+            site, lambda: CalibratedRuns(study.weather_runs[site], study.weather.get(site), study.settings)
+        )
+
+
+class SeriesRun:
+    """One task's work on one series. Arms that share a stage compute it once here."""
+
+    def __init__(self, backtest: Backtest, series_id: str, cache_bytes: int = _CACHE_BYTES) -> None:
+        self.backtest, self.settings, self.levels = backtest, backtest.study.settings, backtest.levels
+        self.series = backtest.study.series(series_id)
+        readings = self.series.readings
+        self.grid = readings.grid
+        if self.grid.step not in STEPS:
+            raise InputError(
+                f"power: series {series_id!r} has a reading every {show_duration(self.grid.step)}, but built-in "
+                "arms need a step of 15, 30 or 60 minutes; set step under [study], or score only files of forecasts"
+            )
+        self.horizon = self.settings.horizon or DEFAULT_HORIZON
+        self.leads = -(-self.horizon // self.grid.step)
+        self.power = self.series.usable.astype(np.float32)
+        self.events = [event for event in backtest.study.events if event.series_id == series_id]
+        self.born = self.grid.time(readings.start - 1) + self.settings.reading_delay
+        self.cache = OriginCache(cache_bytes)
+        self._memory: dict[Hashable, Any] = {}
+        self._reach = self.grid.time(readings.stop) + 2 * DAY
+
+    def view(self, time: int) -> View:
+        if time > self._reach:
+            self._reach = time + _SPAN_DAYS * DAY
+            for stale in ("weather", "calendar"):
+                self.__dict__.pop(stale, None)
+        return View(self, int(time))
+
+    @cached_property
+    def weather(self) -> WeatherSource:
+        meter, grid = self.series.meter, self.grid
+        observations = self.backtest.study.weather.get(meter.site_id) if meter.site_id else None
+        hindsight = self.settings.weather == "hindsight" and observations is not None
+        since = grid.time(self.series.readings.start)
+        if observations is not None and not hindsight:
+            since = min(since, max(int(observations.times[0]), since - YEARS * 366 * DAY))
+        block = _SPAN_DAYS * grid.per_day
+        start, stop = (
+            grid.after(since) // block - 1,
+            grid.after(self._reach + self.horizon + DAY) // block + 1,
+        )
+        sky = Sky(grid, start * block, stop * block, meter.latitude, meter.longitude)
+        runs = None if hindsight else self.backtest.weather_runs(meter.site_id)
+        return WeatherSource(observations, runs, sky, self.settings)
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return calendar(self.grid, self.weather.sky.start, self.weather.sky.stop, self.settings.timezone)
+
+    def lattice(self, origins: np.ndarray) -> Lattice:
+        return Lattice(self.grid, origins, self.leads, self.settings.reading_delay)
+
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        if key not in self._memory:
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    def fit_times(self, arm: Arm, origins: np.ndarray) -> np.ndarray:
+        single = self.backtest.first_day if arm.schedule == "once" else None
+        return refit_times(arm.schedule, origins, single, self.born)
+
+    def fit(self, arm: Arm, time: int) -> Fit:
+        def compute() -> Fit | None:
+            try:
+                return arm.fit(self.view(time))
+            except TooShort:
+                return None
+
+        fit = self.remember(("fit", arm.key, time), compute)
+        if fit is None:
+            raise TooShort
+        return fit
+
+    def _batches(self, arm: Arm, origins: np.ndarray) -> Iterator[tuple[View, Lattice]]:
+        for group in np.split(origins, np.flatnonzero(np.diff(self.fit_times(arm, origins))) + 1):
+            for start in range(0, len(group), _ORIGINS_AT_ONCE):
+                part = group[start : start + _ORIGINS_AT_ONCE]
+                yield self.view(part[-1]), self.lattice(part)
+
+    def issued(self, arm: Arm, origins: np.ndarray) -> Issue:
+        def compute(missing: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
+            for view, lattice in self._batches(arm, missing):
+                try:
+                    issue = arm.predict(view, lattice)
+                except TooShort:
+                    blank = np.full(lattice.shape, np.nan, np.float32)
+                    issue = Issue(
+                        blank, np.tile(blank, (len(self.levels), 1, 1)) if arm.gives_quantiles else None
+                    )
+                yield lattice.origins, issue.arrays()
+
+        return Issue.of(self.cache.get(arm.key, origins, compute))
+
+    def responses(self, arm: Arm, origins: np.ndarray, vary: tuple[str, ...]) -> np.ndarray | None:
+        """Not cached: they are 51 times the size of a forecast."""
+        parts: list[np.ndarray | None] = []
+        batches = list(self._batches(arm, origins))
+        for view, lattice in batches:
+            try:
+                parts.append(arm.respond(view, lattice, vary))
+            except TooShort:
+                parts.append(None)
+        if len(parts) == 1 or all(part is None for part in parts):
+            return parts[0]
+        filled = [
+            np.zeros((view.member_count, *lattice.shape), np.float32) if part is None else part
+            for part, (view, lattice) in zip(parts, batches, strict=True)
+        ]
+        return np.concatenate(filled, axis=1)
+
+    def _servable(self, origins: np.ndarray) -> np.ndarray:
+        return (origins >= self.born) & (origins <= self.grid.time(self.series.readings.stop) + _STALEST)
+
+    def forecast(self, arm: Arm, origins: np.ndarray) -> Forecast:
+        """`origins` increase. Those with too little history have no rows, and are counted in `left_out`."""
+        origins = np.asarray(origins, np.int64)
+        first = self.grid.after(origins)
+        length = self.grid.after(origins + self.horizon) - first
+        kept = self._servable(origins) & (length > 0)
+        arrays = {"quantiles": np.empty((len(self.levels), 0), np.float32)}
+        if kept.any():
+            arrays = self.issued(arm, origins[kept]).arrays()
+            made = np.isfinite(arrays.pop("centre")).any(axis=1)
+            rows = made[:, None] & (np.arange(self.leads) < length[kept, None])
+            whole = rows.all()
+            arrays = {
+                name: array.reshape(*array.shape[:-2], -1)
+                if whole
+                else np.ascontiguousarray(array[..., rows])
+                for name, array in arrays.items()
+            }
+            kept[kept] = made
+        lost = int(length[~kept].sum())
+        return Forecast(
+            Rows(origins[kept], first[kept], length[kept]),
+            arrays.pop("quantiles"),
+            left_out={TOO_SHORT: lost} if lost else {},
+            extras=arrays,
+        )
+
+    def expected(self, name: str, rows: Rows) -> np.ndarray | None:
+        """(row,) the ensemble mean of a weather column, or None where the series lacks it."""
+        if name not in self.weather.columns:
+            return None
+        out = np.full(len(rows), np.nan, np.float32)
+        origins = np.unique(rows.origin)
+        origins = origins[self._servable(origins)]
+        if len(origins):
+            expected = self.view(origins[-1]).expected(name, self.lattice(origins))
+            row = np.repeat(np.searchsorted(origins, rows.origin), rows.length)
+            lead = rows.positions() - np.repeat(self.grid.after(rows.origin), rows.length)
+            covered = np.repeat(self._servable(rows.origin), rows.length) & (lead < self.leads)
+            out[covered] = expected[row[covered], lead[covered]]
+        return out

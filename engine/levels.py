@@ -1,0 +1,24 @@
+"""Arithmetic on quantile levels that models and scores share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def cell_widths(levels: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Each level's share of [0, 1], cut midway between levels."""
+    given = np.asarray(levels, np.float64)
+    return np.diff(np.concatenate(([0], (given[1:] + given[:-1]) / 2, [1])))
+
+
+def normal_quantiles(levels: np.ndarray) -> np.ndarray:
+    from statistics import NormalDist
+
+    return np.array([NormalDist().inv_cdf(level) for level in levels])
+
+
+def median_of(quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """From (level, ...), between the nearest levels if 0.5 is not one."""
+    place = float(np.interp(0.5, levels, np.arange(len(levels))))
+    low, high = quantiles[int(place)], quantiles[int(np.ceil(place))]
+    return low + np.float32(place % 1) * (high - low)
