@@ -4,6 +4,9 @@ import sys
 
 import typer
 
+from gridbench.cli.check import check
+from gridbench.cli.forecast import forecast
+from gridbench.cli.score import score
 from gridbench.cli.simulate import simulate
 from gridbench.engine.errors import InputError
 
@@ -14,6 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(score)
+app.command()(forecast)
+app.command()(check)
 app.command()(simulate)
 
 

@@ -5,6 +5,10 @@ from typing import Any
 
 _HOMES = {
     "InputError": "errors",
+    "score": "jobs.score",
+    "forecast": "jobs.forecast",
+    "export_forecasts": "jobs.forecast",
+    "check": "checking.job",
     "FleetSettings": "simulation",
     "simulate": "simulation",
     "simulate_study": "simulation",

@@ -7,7 +7,7 @@ import polars as pl
 
 from gridbench.engine.report.page import Block, Picker, Section, Text
 from gridbench.engine.report.tables import Column, Table, Tone
-from gridbench.engine.report.wording import figure, metric_unit, show_level
+from gridbench.engine.report.wording import figure, metric_unit, sentence, show_level
 from gridbench.engine.scoring.totals import ALL
 
 VERDICT_TONES: Mapping[str, Tone] = {
@@ -27,6 +27,15 @@ _IDENTITY = (
     "min_gain",
     "margin",
 )
+_ROLES = {
+    "planned": ("Planned contrasts", "They share an error rate of 5%."),
+    "control": ("Controls", "Each says beforehand what should happen."),
+    "descriptive": (
+        "Descriptive contrasts",
+        "They were not planned, so no allowance is made for how many there are.",
+    ),
+}
+_MOST_LEFT_OUT = 50  # for each contrast
 _MOST_SERIES_ROWS = 10_000  # over all contrasts; past it, each keeps its extremes
 
 
@@ -87,32 +96,54 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
     ]
 
 
-def contrasts_section(contrasts: pl.DataFrame) -> Section:
-    main = headlines(contrasts)
+def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
+    """`main` holds each contrast's own row. The section's last block is the breakdown."""
     if main.is_empty():
         return Section("Contrasts", [])
-    blocks: list[Block] = []
-    for (role,), rows in sorted(main.partition_by("role", as_dict=True).items(), reverse=True):
-        levels = " or ".join(show_level(level) for level in rows["confidence"].unique().sort())
-        how = f"{levels} intervals ({_listed(rows['method'])}) over {_listed(rows['block_scheme'])}."
-        if role == "planned":
-            how += " The planned contrasts share an error rate of 5%."
-        else:
-            how += " These were not planned, so no allowance is made for how many there are."
-        won = pl.format("{} of {}", "series_won", "series_count")
-        columns = [Column("contrast", "Contrast"), *estimate_columns(rows), Column("won", "Series won")]
-        if rows["contrast"].is_duplicated().any():
-            columns.insert(1, Column("method", "Method"))
-        rows = rows.with_columns(won=won)
-        if role != "planned":
-            rows = rows.sort("difference", nulls_last=True, maintain_order=True)
-        blocks.append(
-            Table(rows, columns, title=f"{role.capitalize()} contrasts", note=how, picks="contrast")
+    role, name = pl.col("role"), pl.col("contrast")
+    if "control" in main.columns:  # an experiment's
+        role = pl.when(pl.col("control").is_null()).then(role).otherwise(pl.lit("control"))
+        name = pl.concat_str(
+            name, pl.format(" ({})", pl.col("control").str.replace("_", " ")), ignore_nulls=True
         )
-    blocks += [Text(_capital(note), "warn") for note in main["note"].drop_nulls().unique(maintain_order=True)]
+        name = pl.when("post_hoc").then(name + " (post hoc)").otherwise(name)
+    groups = main.with_columns(role=role, name=name, won=pl.format("{} of {}", "series_won", "series_count"))
+    blocks: list[Block] = []
+    for kind, (title, meaning) in _ROLES.items():
+        rows = groups.filter(role=kind)
+        if rows.is_empty():
+            continue
+        levels = " or ".join(show_level(level) for level in rows["confidence"].unique().sort())
+        how = (
+            f"{levels} intervals ({_listed(rows['method'])}) over {_listed(rows['block_scheme'])}. {meaning}"
+        )
+        columns = [Column("name", "Contrast"), *estimate_columns(rows), Column("won", "Series won")]
+        if rows["name"].is_duplicated().any():
+            columns.insert(1, Column("method", "Method"))
+        if kind == "descriptive":
+            rows = rows.sort("difference", nulls_last=True, maintain_order=True)
+        blocks.append(Table(rows, columns, title=title, note=how, picks="name"))
+    notes = main["note"].drop_nulls().unique(maintain_order=True)
+    blocks += [Text(sentence(note[:1].upper() + note[1:]), "warn") for note in notes]
     blocks.append(Picker("Break down", _breakdowns(contrasts, main)))
     intro = "Each arm's score minus its reference's, on the same rows. Below zero is better."
     return Section("Contrasts", blocks, intro)
+
+
+def leave_out_blocks(leave_out: pl.DataFrame) -> list[Block]:
+    """Named sets, and then the series whose absence is worst for each contrast."""
+    if leave_out.is_empty():
+        return []
+    rows = leave_out.sort(
+        pl.col("role") == "set", "difference", descending=True, nulls_last=True, maintain_order=True
+    )
+    rows = rows.with_columns(place=pl.int_range(pl.len()).over("contrast")).filter(
+        pl.col("place") < _MOST_LEFT_OUT
+    )
+    columns = [Column("contrast", "Contrast"), Column("without", "Without"), *estimate_columns(rows)]
+    note = "Each contrast's least favourable case comes first; leave_out.csv has them all."
+    rows = rows.sort("place", maintain_order=True)
+    return [Table(rows, columns, title="Leaving series out", note=note, filters=["contrast"], page_size=8)]
 
 
 def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[Block]]:
@@ -155,7 +186,3 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
 
 def _listed(words: pl.Series) -> str:
     return ", ".join(words.drop_nulls().unique(maintain_order=True))
-
-
-def _capital(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].rstrip('.')}."

@@ -19,6 +19,7 @@ class Text:
     tone: Tone | None = None  # with one, the paragraph is set in a box
     _: KW_ONLY
     code: bool = False
+    title: str = ""  # with one, the text is folded behind it
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from gridbench.engine.report.tables import Column, Table
 from gridbench.engine.scoring.totals import ALL
 
 _MOST_LOSSES = 5_000  # rows of the table by series
+# Shown elsewhere on the page, or different from one run to the next.
+_LEFT_OUT = {"format", "labels", "simulated", "warnings", "finished", "timings", "jobs", "computed", "reused"}
 _MOST_ITEMS = 40  # of a list or table in the run's record
 
 
@@ -55,16 +57,19 @@ def rows_section(rows: pl.DataFrame) -> Section:
 
 
 def provenance_section(run: Mapping[str, object]) -> Section:
-    plain = {
-        name: value for name, value in run.items() if not isinstance(value, Mapping) and name != "warnings"
+    kept = {
+        name.replace("_", " ").capitalize(): value for name, value in run.items() if name not in _LEFT_OUT
     }
+    plain = {name: value for name, value in kept.items() if not isinstance(value, Mapping)}
     blocks: list[Block] = [Facts(dict(_flattened(plain)))] if plain else []
     blocks += [
-        Facts(dict(_flattened(value)), title=name.replace("_", " ").capitalize(), folded=True)
-        for name, value in run.items()
+        Facts(dict(_flattened(value)), title=name, folded=name == "Settings")
+        for name, value in kept.items()
         if isinstance(value, Mapping) and value
     ]
-    return Section("Provenance", blocks, "From run.json. The same inputs and settings give the same figures.")
+    return Section(
+        "Provenance", blocks, "The same inputs and settings give the same page. Timings are in run.json."
+    )
 
 
 def _flattened(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -1,8 +1,17 @@
 """`report.html`: the page that a scoring run writes."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from gridbench.engine.contrasts.verdicts import overall_verdict
 from gridbench.engine.report import page, scores
-from gridbench.engine.report.comparisons import VERDICT_TONES, contrast_sentence, contrasts_section, headlines
+from gridbench.engine.report.comparisons import (
+    VERDICT_TONES,
+    contrast_sentence,
+    contrasts_section,
+    headlines,
+    leave_out_blocks,
+)
 from gridbench.engine.report.fans import fans_section
 from gridbench.engine.report.page import Page, Section, Text
 from gridbench.engine.report.provenance import provenance_section, rows_section
@@ -29,7 +38,7 @@ def report_page(results: Results) -> Page:
         finding,
         [
             scores.leaderboard_section(standings),
-            contrasts_section(results.contrasts),
+            _contrasts(results),
             Section("Warnings", warnings),
             scores.slices_section(standings),
             scores.series_section(standings),
@@ -42,7 +51,7 @@ def report_page(results: Results) -> Page:
         kind="Forecast scores",
         detail=detail.strip(),
         verdict=(verdict, VERDICT_TONES[verdict]) if verdict else None,
-        labels=[_LABELS.get(label, label) for label in results.labels],
+        labels=label_sentences(results.labels),
         figures=[
             (f"{len(totals.arms):,}", "arm" if len(totals.arms) == 1 else "arms"),
             (f"{len(totals.series):,}", "series"),
@@ -51,6 +60,17 @@ def report_page(results: Results) -> Page:
             (show_length(span.horizon), "longest lead"),
         ],
     )
+
+
+def label_sentences(labels: Sequence[str]) -> list[str]:
+    return [_LABELS.get(label, label) for label in labels]
+
+
+def _contrasts(results: Results) -> Section:
+    section = contrasts_section(results.contrasts, headlines(results.contrasts))
+    if not section.blocks or "planned" not in results.contrasts["role"]:
+        return section
+    return replace(section, blocks=[*section.blocks, *leave_out_blocks(results.leave_out)])
 
 
 def _finding(standings: Standings) -> tuple[str, str, str | None]:

@@ -178,7 +178,7 @@ def exceedance_section(standings: Standings) -> Section:
         standings, "lead", "Brier score by lead", Axis("Brier score"), totals.pooled("brier")
     )
     intro = (
-        f"Readings passed the limit in {observed:.2%} of rows. The limit is the series' own, or else the 95th "
-        "percentile of its readings before the first origin."
+        f"Readings passed the limit in {observed:.2%} of rows. The limit is the series' own, or else the "
+        "95th percentile of its readings before the first origin."
     )
     return Section(title, blocks, intro)

@@ -15,6 +15,12 @@ def figure(value: float, like: float | None = None) -> str:
     return f"{value:,.{decimals}f}".replace("-", "−")
 
 
+def sentence(text: str) -> str:
+    """With a full stop. The first letter is left alone, since it may begin an arm's name."""
+    text = " ".join(text.split())
+    return text if not text or text[-1] in ".?!" else f"{text}."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 or noun == 'series' else 's'}"
 

@@ -22,7 +22,11 @@ function pick(name) {
 const BLOCKS = {
   Table: drawTable,
   Chart: drawChart,
-  Text: (parent, { text, tone, code }) => add(parent, "p", code ? "code" : tone ? `box ${tone}` : "", text),
+  Text(parent, { text, tone, code, title }) {
+    const root = title ? add(parent, "details") : parent;
+    if (title) add(root, "summary", "", title);
+    add(root, "p", code ? "code" : tone ? `box ${tone}` : "", text);
+  },
   Facts(parent, { facts, title, folded }) {
     const root = add(parent, folded ? "details" : "div");
     add(root, folded ? "summary" : "h3", "", title);

@@ -128,7 +128,7 @@ function drawWhiskers(cell, { values, limits, scale }, row) {
 
 function drawStrip(cell, shades) {
   const width = 180 / shades.length;
-  const shade = d3.scale.linear().domain([0, 1, 8, 9]).range(["#eceff3", "#f6d9a8", "#e69f00", "#5ea3d0"]);
+  const shade = d3.scale.linear().domain([0, 1, 8, 9]).range(["#eceff3", "#b03a00", "#f3c761", "#5ea3d0"]);
   miniature(cell, 180, 12).attr("shape-rendering", "crispEdges").selectAll("rect").data([...shades]).enter()
     .append("rect").attr({ x: (_, index) => index * width, width, height: 12, fill: (digit) => shade(+digit) });
 }

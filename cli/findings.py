@@ -1,0 +1,53 @@
+"""A data check on standard output: a line for each series, then the findings by kind."""
+
+import textwrap
+
+import polars as pl
+
+from gridbench.cli.progress import printable
+from gridbench.engine.checking.job import WHERE, Checked
+
+_MOST_SERIES = 20
+_MOST_EXAMPLES = 4  # of each kind of finding
+_WIDTH = 100
+
+
+def print_findings(checked: Checked) -> None:
+    print(printable(checked.name), *(f"[{label.upper()}]" for label in checked.labels))
+    _wrap(checked.headline)
+    _print_series(checked.series)
+    kinds = checked.findings.with_columns(where=WHERE).partition_by("severity", "finding", as_dict=True)
+    for (severity, kind), found in kinds.items():
+        print(f"\n{severity.upper() if severity == 'problem' else severity}: {kind} ({len(found):,})")
+        shown = found.sort(pl.col("size").abs(), descending=True, nulls_last=True, maintain_order=True)
+        for (advice,), alike in shown.head(_MOST_EXAMPLES).partition_by("advice", as_dict=True).items():
+            for where, detail in alike.select("where", "detail").iter_rows():
+                _wrap(f"{where}: {detail}", "  ")
+            _wrap(f"-> {advice}", "  ")
+            if setting := alike["setting"][0]:
+                first, *others = setting.split("\n\n")
+                for line in first.split("\n"):
+                    print(f"       {printable(line)}")
+                if others or len(alike) > 1:
+                    print("       # check_findings.csv and the page have the rest")
+        if len(found) > _MOST_EXAMPLES:
+            print(f"  ... and {len(found) - _MOST_EXAMPLES:,} more")
+
+
+def _wrap(text: str, indent: str = "") -> None:
+    print(textwrap.fill(printable(text), _WIDTH, initial_indent=indent, subsequent_indent=f"{indent}   "))
+
+
+def _print_series(series: pl.DataFrame) -> None:
+    shown = series.sort("problems", descending=True, maintain_order=True).head(_MOST_SERIES).to_dicts()
+    names = [printable(row["series_id"]) for row in shown]
+    width = max(map(len, ["series", *names]))
+    print(f"\n{'series':{width}}  first       last        usable from  usable   days  problems  notes")
+    for name, row in zip(names, shown, strict=True):
+        usable_from = f"{row['usable_from']:%Y-%m-%d}" if row["usable_from"] else "-"
+        print(
+            f"{name:{width}}  {row['start']:%Y-%m-%d}  {row['end']:%Y-%m-%d}  {usable_from:11}  "
+            f"{row['usable_share']:6.1%}  {row['usable_days']:5,.0f}  {row['problems']:8}  {row['notes']:5}"
+        )
+    if len(series) > _MOST_SERIES:
+        print(f"... and {len(series) - _MOST_SERIES:,} more")

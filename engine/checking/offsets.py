@@ -1,0 +1,88 @@
+"""Stamps against the sun.
+
+Output starts and stops with diffuse light, so the moment midway between them is solar noon whichever way
+the panels face. The peak or the centre of mass would blame the clock for an array that faces south-west.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from gridbench.engine.checking.findings import Finding, Remedy
+from gridbench.engine.checking.robust import median, quantile, runs, spread, windows
+from gridbench.engine.checking.subject import Subject
+from gridbench.engine.clock import DAY, MINUTE
+from gridbench.engine.report.wording import show_day
+
+_FIRST_LIGHT = 0.015  # of the peak
+_FEWEST_DAYS = 21
+_LEAST_OFFSET = 12  # minutes; hills and panel tilt explain less
+
+
+def daily_offsets(subject: Subject, power: np.ndarray) -> np.ndarray:
+    """(day,) minutes by which the stamps are late; NaN on days too dull or broken to tell."""
+    offsets = np.full(len(power), np.nan)
+    if subject.solar_noons is None:
+        return offsets
+    # Start each day at its darkest hour, so that an error of many hours is measured too.
+    profile = np.nan_to_num(quantile(power.T, 0.5))
+    centre = np.angle(np.sum(profile * np.exp(2j * np.pi * subject.hours / 24))) / (2 * np.pi) % 1
+    turn = round((centre - 0.5) * subject.per_day)
+    power = subject.by_day(np.roll(power.ravel(), -turn))
+    level = _FIRST_LIGHT * subject.peak
+    clear = np.isfinite(power).all(axis=1) & (power.max(axis=1) > 0.25 * subject.peak)
+    clear &= (power[:, 0] < level) & (power[:, -1] < level)
+    dawn, dusk = _first_light(power[clear], level), _first_light(power[clear, ::-1], level)
+    middle = ((dawn + subject.per_day - dusk) / 2 + turn) * 24 / subject.per_day
+    offsets[clear] = 60 * (middle - subject.solar_noons[clear])
+    return offsets
+
+
+def _first_light(power: np.ndarray, level: float) -> np.ndarray:
+    """(day,) when output passes `level`, in periods from the day's start."""
+    days, lit = np.arange(len(power)), np.argmax(power >= level, axis=1)
+    before, after = power[days, lit - 1], power[days, lit]
+    return lit - 0.5 + (level - before) / (after - before)
+
+
+def _segments(offsets: np.ndarray, unit: float) -> list[tuple[int, int]]:
+    """Cut wherever the running median moves by most of `unit` and stays there."""
+    if len(offsets) < 2 * _FEWEST_DAYS:
+        return [(0, len(offsets))]
+    after = quantile(windows(offsets, 0, _FEWEST_DAYS - 1), 0.5)
+    steps = after[_FEWEST_DAYS : 1 - _FEWEST_DAYS] - after[: 1 - 2 * _FEWEST_DAYS]
+    cuts = set()
+    for sign in (1, -1):
+        for first, stop in runs(sign * steps > 0.6 * unit):
+            around = sign * offsets[first : stop + 2 * _FEWEST_DAYS - 1]
+            halfway = (median(around[:_FEWEST_DAYS]) + median(around[-_FEWEST_DAYS:])) / 2
+            cuts.add(first + 1 + int(np.argmin(np.cumsum(np.clip(around - halfway, -unit / 2, unit / 2)))))
+    edges = sorted({0, *cuts, len(offsets)})
+    return list(pairwise(edges))
+
+
+def offset_findings(
+    subject: Subject, offsets: np.ndarray, what: str, remedy: Callable[[int, np.ndarray | None], Remedy]
+) -> Iterator[Finding]:
+    """`remedy` is given the lateness in µs, and the spells that have it or None for the whole record."""
+    days = np.flatnonzero(np.isfinite(offsets))
+    unit = min(30, max(15, subject.grid.step // MINUTE))  # clocks go wrong by whole steps
+    lateness = np.zeros(len(offsets), int)
+    for first, stop in _segments(offsets[days], unit):
+        part = offsets[days[first:stop]]
+        bar = max(_LEAST_OFFSET, 0.55 * unit, 5 * spread(part) / np.sqrt(max(len(part), 1)))
+        if len(part) >= _FEWEST_DAYS // 2 and abs(median(part)) > bar:
+            span = slice(days[first] if first else 0, days[stop] if stop < len(days) else None)
+            lateness[span] = unit * round(median(part) / unit)
+    for minutes in np.unique(lateness[lateness != 0]):
+        spells = subject.day_spells(runs(lateness == minutes))
+        whole, measured = (lateness == minutes).all(), median(offsets[lateness == minutes])
+        when = ", ".join(f"{show_day(start)} to {show_day(end - DAY // 2)}" for start, end in spells[:3])
+        when = "throughout" if whole else f"from {when}{', ...' * (len(spells) > 3)}"
+        detail = (
+            f"{what} are {abs(minutes)} minutes {'late' if minutes > 0 else 'early'} against the sun "
+            f"{when} (measured: {measured:+.0f})."
+        )
+        fix = remedy(int(minutes) * MINUTE, None if whole else spells)
+        yield Finding("clock offset", "problem", detail, fix, spells, measured)

@@ -1,0 +1,145 @@
+"""`check.html`: the findings, each series' usable history, and plots of the series that most need a look."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.checking.inspection import inspect
+from gridbench.engine.checking.job import WHERE, Checked, Summary
+from gridbench.engine.checking.plots import series_plots
+from gridbench.engine.checking.subject import Subject
+from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, Text
+from gridbench.engine.report.tables import Column, Table
+from gridbench.engine.report.wording import show_day
+
+MOST_PLOTTED = 40
+_MOST_LISTED = 10_000  # findings, problems first
+_STRIP = 60  # cells
+
+
+def check_page(checked: Checked) -> Page:
+    series, findings, study = checked.series, checked.findings, checked.study
+    first, last = (
+        end(summary.row[name] for summary in checked.summaries)
+        for end, name in ((min, "start"), (max, "end"))
+    )
+    usable = np.average(series["usable_share"], weights=(series["end"] - series["start"]).to_physical())
+    return Page(
+        checked.name,
+        checked.headline,
+        [
+            _findings(findings),
+            Section("Warnings", [Text(warning, "warn") for warning in study.warnings[:50]]),
+            _history(checked, first, last),
+            _plots(checked),
+        ],
+        kind="Data check",
+        detail=(
+            "A problem bends fits or scores until it is dealt with. A note is already handled, or "
+            "only worth knowing."
+        ),
+        labels=[SIMULATED] * study.settings.simulated,
+        figures=[
+            (f"{len(series):,}", "series"),
+            (f"{series['readings'].sum():,}", "readings"),
+            (f"{usable:.2%}", "of periods usable"),
+            (f"{show_day(first)} to {show_day(last - 1)}", "span"),
+        ],
+    )
+
+
+def _findings(findings: pl.DataFrame) -> Section:
+    listed = findings.head(_MOST_LISTED).with_columns(where=WHERE)
+    columns = [
+        Column("where", "Where"),
+        Column("severity", "Severity", tones={"problem": "bad", "note": "plain"}),
+        Column("finding", "Finding"),
+        Column("detail", "What was found"),
+        Column("advice", "What to do"),
+    ]
+    note = (
+        "Choose a series for its plots and the lines to add to gridbench.toml. "
+        "check_findings.csv has every finding and setting."
+    )
+    table = Table(
+        listed,
+        columns,
+        note=note,
+        filters=["severity", "finding"],
+        picks="where",
+        page_size=12,
+        empty="Nothing was found.",
+    )
+    shared = (
+        findings.filter(pl.col("series_id").is_null())["setting"].drop_nulls().unique(maintain_order=True)
+    )
+    settings = Text(
+        "\n\n".join(shared), code=True, title="Lines for gridbench.toml: the study and its weather"
+    )
+    return Section("Findings", [table, settings] if len(shared) else [table])
+
+
+def _strip(summary: Summary, first: int, last: int) -> str:
+    """0 outside the series' record, then 1 to 8 as more of it is usable, and 9 where 99% is."""
+    cells = np.clip((summary.noons - first) / (last - first) * _STRIP, 0, _STRIP - 1).astype(int)
+    filled, cell = np.unique(cells, return_inverse=True)
+    shares = np.bincount(cell, summary.sound_by_day) / np.bincount(cell)
+    digits = np.zeros(_STRIP, int)
+    inside = np.arange(filled[0], filled[-1] + 1)
+    digits[inside] = np.where(shares >= 0.99, 9, 1 + 8 * shares)[np.searchsorted(filled, inside)]
+    return "".join(map(str, digits))
+
+
+def _history(checked: Checked, first: int, last: int) -> Section:
+    frame = checked.series.with_columns(
+        pl.col("usable_from").dt.date(), strip=pl.Series([_strip(s, first, last) for s in checked.summaries])
+    ).sort("problems", descending=True, maintain_order=True)
+    columns = [
+        Column("series_id", "Series"),
+        Column("kind", "Kind"),
+        Column("strip", "Record", unit=f"{show_day(first)} to {show_day(last - 1)}", strip=True),
+        Column("usable_from", "Usable from"),
+        Column("usable_share", "Usable", percent=True),
+        Column("usable_days", "In all", unit="days", digits=0),
+        Column("training_days", "Before first origin", unit="days", digits=0),
+        Column("offset_minutes", "Stamps late", unit="minutes", digits=0, signed=True),
+        Column("problems", "Problems"),
+    ]
+    columns = [column for column in columns if frame[column.name].is_not_null().any()]
+    note = (
+        "The record is blue where 99% of readings are usable, amber and then red as fewer "
+        "are, and grey where there are none."
+    )
+    intro = "Readings that are present, have no fault found here, and come after any unreliable start."
+    return Section("Usable history", [Table(frame, columns, note=note, picks="series_id")], intro)
+
+
+def _plots(checked: Checked) -> Section:
+    options: dict[str, list[Block]] = {}
+    for summary in _most_in_need(checked.summaries):
+        subject = Subject.of(checked.study, summary.row["series_id"])
+        blocks: list[Block] = [*series_plots(subject, inspect(subject))]
+        settings = [
+            f"# {finding.kind}\n{finding.remedy.setting}"
+            for finding in summary.findings
+            if finding.remedy.setting
+        ]
+        if settings:
+            blocks.append(Text("\n\n".join(settings), code=True, title="Lines for gridbench.toml"))
+        options[subject.meter.id] = blocks
+    intro = ""
+    if len(options) < len(checked.summaries):
+        intro = f"The {len(options)} series that most need a look. To plot others, name them with --series."
+    return Section("Plots", [Picker("Series", options)], intro)
+
+
+def _most_in_need(summaries: list[Summary]) -> list[Summary]:
+    """Rare problems weigh most, so that every kind that was found has a plot."""
+    kinds = [{f.kind for f in summary.findings if f.severity == "problem"} for summary in summaries]
+    counts = Counter(kind for found in kinds for kind in found)
+    need = [
+        (sum(1 / counts[kind] for kind in sorted(found)), len(s.findings))
+        for found, s in zip(kinds, summaries, strict=True)
+    ]
+    return [summaries[n] for n in sorted(range(len(need)), key=need.__getitem__, reverse=True)[:MOST_PLOTTED]]

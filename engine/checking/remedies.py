@@ -1,0 +1,132 @@
+"""What to do about each finding, with the lines for `gridbench.toml`."""
+
+import json
+
+import numpy as np
+
+from gridbench.engine.checking.findings import Remedy
+from gridbench.engine.clock import DAY, MINUTE, to_datetime
+from gridbench.engine.report.wording import show_day
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.model import Meter
+from gridbench.engine.study.settings import StudySettings
+
+MOST_SPELLS = 20  # written out as settings, the longest first
+
+GAPS = Remedy("Nothing to set: missing readings are left out of fits and scores.")
+ZEROS_HANDLED = Remedy('Already left out, by [study] zeros = "fault". Set "real" if they are real.')
+ZEROS_REAL = Remedy("If they are real, keep zeros at every substation.", '[study]\nzeros = "real"')
+NEGATIVE_MVA = Remedy(
+    "Already left out. If the meter reads signed power, set its unit to MW in the series table."
+)
+EXCLUDED = Remedy("Already kept out of training, by [study] exclude.")
+EMPTY = Remedy("Check the export, and the columns and unit under [data.power].")
+COOLING = Remedy("Nothing to set: the built-in models have a cooling term.")
+BOUNCE = Remedy("Set its unit to MVA in the series table, so that the models fit the size of the flow.")
+BOUNCE_HANDLED = Remedy(
+    "Its unit is already MVA in the series table, so the models fit the size of the flow."
+)
+SOLAR_HANDLED = Remedy("Nothing to set: the built-in models fit unmetered solar from the site's irradiance.")
+NEEDS_IRRADIANCE = Remedy("Add irradiance to its site's weather, so that the models can fit unmetered solar.")
+COORDINATES = Remedy("Add latitude and longitude to the series table.")
+WEATHER_GAPS = Remedy("Add the missing weather to the files under [data.weather], if you have it.")
+NO_WEATHER = Remedy("Give each a site_id in the series table that the weather table has too.")
+STOPPED = Remedy("Add its newer readings under [data.power]. Until then it has no rows after that day.")
+
+
+def _table(name: str, series_id: str | None, *lines: str) -> str:
+    # A JSON string is a TOML string too, once its one unescaped control character is escaped.
+    quoted = json.dumps(series_id, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return "\n".join([f"[[{name}]]", *([] if series_id is None else [f"series = {quoted}"]), *lines])
+
+
+def _corrections(series_id: str, spells: np.ndarray | None, action: str) -> str:
+    if spells is None:
+        return _table("data.power.corrections", series_id, action)
+    longest = np.sort(np.argsort(spells[:, 0] - spells[:, 1], kind="stable")[:MOST_SPELLS])
+    stamps = [[f"{to_datetime(time):%Y-%m-%dT%H:%M:%SZ}" for time in spell] for spell in spells[longest]]
+    return "\n\n".join(
+        _table("data.power.corrections", series_id, f"start = {start}", f"end = {end}", action)
+        for start, end in stamps
+    )
+
+
+def _exclusion(series_id: str | None, start: int, end: int) -> str:
+    return _table("study.exclude", series_id, f"start = {show_day(start)}", f"end = {show_day(end - 1)}")
+
+
+def is_excluded(settings: StudySettings, series_id: str | None, start: int, end: int) -> bool:
+    """Whether `[study] exclude` already covers the spell, give or take a day at each end."""
+    days = np.arange(start // DAY, (end - 1) // DAY + 1)
+    days = days[1:-1] if len(days) > 2 else days
+    for exclusion in settings.exclude:
+        if exclusion.series is None or series_id in exclusion.series:
+            days = days[(days < day_number(exclusion.start)) | (days > day_number(exclusion.end))]
+    return not len(days)
+
+
+def drop(series_id: str, spells: np.ndarray) -> Remedy:
+    some = f" These are the {MOST_SPELLS} longest of {len(spells):,}." * (len(spells) > MOST_SPELLS)
+    return Remedy(
+        f"If the meter is at fault, drop these readings.{some}",
+        _corrections(series_id, spells, "drop = true"),
+    )
+
+
+def zeros(meter: Meter) -> Remedy:
+    if meter.kind is None:
+        return Remedy("Give it a kind (primary, bsp or gsp) in the series table: zeros are then left out.")
+    return Remedy("Treat zeros at substations as metering faults.", '[study]\nzeros = "fault"')
+
+
+def switching(series_id: str, start: int, end: int) -> Remedy:
+    advice = "Likely switching: log it in the events table (gridbench switching drafts one), or keep it out of training."
+    return Remedy(advice, _exclusion(series_id, start, end))
+
+
+def new_level(series_id: str, first: int, shift: int) -> Remedy:
+    advice = "If the network or the meter changed for good, train only on what follows, once there is enough of it."
+    return Remedy(advice, _exclusion(series_id, first, shift))
+
+
+def start_later(series_id: str, start: int, end: int) -> Remedy:
+    return Remedy("Keep those days out of training.", _exclusion(series_id, start, end))
+
+
+def lockdown(start: int, end: int) -> Remedy:
+    return Remedy(
+        "Unless you are forecasting that spring, keep it out of training.", _exclusion(None, start, end)
+    )
+
+
+def more_history(enough: np.ndarray) -> Remedy:
+    """`enough` holds the time by which there are enough readings, or is empty."""
+    advice = "The built-in models will fit it poorly, or leave it out."
+    if not len(enough):
+        return Remedy(f"{advice} Add older readings, or use an arm that pools series.")
+    return Remedy(f"{advice} Start later.", f"[study]\nfirst_origin = {show_day(enough[0] + DAY)}")
+
+
+def reverse(series_id: str, spells: np.ndarray | None) -> Remedy:
+    advice = "Reverse its sign: gridbench counts demand, and a generator's output, as positive."
+    return Remedy(advice, _corrections(series_id, spells, "scale = -1"))
+
+
+def _likely_cause(table: str, step: int, late: int, whole: bool) -> str:
+    if whole and late == -step:
+        return f' If all of its stamps mark the start of a period, set stamps = "start" under [data.{table}] instead.'
+    if whole and late == step:
+        return f" If [data.{table}] says that stamps mark the start of a period, they may mark its end."
+    if late % (60 * MINUTE) == 0:
+        return f" If its stamps are local time read as UTC, or the reverse, set timezone under [data.{table}] instead."
+    return ""
+
+
+def move_stamps(series_id: str, step: int, late: int, spells: np.ndarray | None) -> Remedy:
+    setting = _corrections(series_id, spells, f'shift = "{-late // MINUTE}m"')
+    return Remedy(f"Move its stamps.{_likely_cause('power', step, late, spells is None)}", setting)
+
+
+def move_weather(step: int, late: int, spells: np.ndarray | None) -> Remedy:
+    advice = "Irradiance is the mean of the step that ends at its stamp: check stamps and timezone under [data.weather]."
+    return Remedy(advice, '[data.weather]\nstamps = "start"' * (spells is None and late == -step))

@@ -1,0 +1,58 @@
+"""Checks of each site's observed weather."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from gridbench.engine.checking import remedies
+from gridbench.engine.checking.findings import Finding, Remedy, show_spells
+from gridbench.engine.checking.offsets import daily_offsets, offset_findings
+from gridbench.engine.checking.robust import runs
+from gridbench.engine.checking.subject import Subject
+from gridbench.engine.clock import DAY, Grid
+from gridbench.engine.report.wording import counted, show_day, show_length
+from gridbench.engine.study.model import Meter, Observations, Readings, Series
+from gridbench.engine.study.settings import StudySettings
+
+
+def site_findings(
+    weather: Observations, meters: list[Meter], first: int, last: int, settings: StudySettings
+) -> Iterator[Finding]:
+    """`meters` are the series at the site, whose readings cover (first, last]."""
+    if not len(weather.times):
+        return
+    located = next((m for m in meters if m.latitude is not None and m.longitude is not None), None)
+    place = Meter("", "generator", "MW", located and located.latitude, located and located.longitude)
+    for name in weather.columns:
+        subject = Subject(Series(place, _on_grid(weather, name)), settings)
+        missing = subject.recorded & np.isnan(subject.raw)
+        if missing.any():
+            spells = subject.spells(runs(missing))
+            detail = f"{counted(int(missing.sum()), 'value')} of {name} missing {show_spells(spells)}."
+            yield Finding("weather gaps", "note", detail, remedies.WEATHER_GAPS, spells, int(missing.sum()))
+        if name == "irradiance" and subject.has_days:
+            offsets = daily_offsets(subject, subject.by_day(subject.raw))
+            remedy = partial(remedies.move_weather, weather.step)
+            yield from offset_findings(subject, offsets, "Irradiance stamps", remedy)
+
+    for side, start, end in (("first", first, weather.times[0]), ("last", weather.times[-1], last)):
+        start, end = max(start, first), min(end, last)
+        if end - start > max(DAY, settings.weather_delay * (side == "last")):
+            detail = (
+                f"No weather for the {side} {show_length(end - start)} of readings, from {show_day(start)}."
+            )
+            yield Finding("weather gaps", "note", detail, remedies.WEATHER_GAPS, np.array([[start, end]]))
+    if "irradiance" not in weather.columns:
+        remedy = Remedy("Add irradiance to the weather, or name its column under [data.weather].")
+        yield Finding(
+            "no irradiance", "note", "Without irradiance the models cannot follow solar output.", remedy
+        )
+
+
+def _on_grid(weather: Observations, name: str) -> Readings:
+    grid = Grid(weather.step, int(weather.times[0]) % weather.step)
+    positions = grid.after(weather.times - 1)
+    values = np.full(positions[-1] - positions[0] + 1, np.nan)
+    values[positions - positions[0]] = weather.columns[name]
+    return Readings(grid, int(positions[0]), values)

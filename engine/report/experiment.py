@@ -1,0 +1,179 @@
+"""`report.html` for an experiment: its verdict and audit, around the sections of its scored period."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from gridbench.engine.experiments.outcome import Finding, Outcome
+from gridbench.engine.report.comparisons import (
+    VERDICT_TONES,
+    contrast_sentence,
+    contrasts_section,
+    estimate_columns,
+    leave_out_blocks,
+)
+from gridbench.engine.report.page import Block, Facts, Page, Picker, Section, Text
+from gridbench.engine.report.results import label_sentences, report_page
+from gridbench.engine.report.tables import Column, Table, Tone
+from gridbench.engine.report.wording import counted, sentence
+
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(["passed", "quiet", "held"], "good"),
+    **dict.fromkeys(["failed", "fired", "missed"], "bad"),
+    **dict.fromkeys(["not run", "does not apply", "no figure"], "plain"),
+}
+_STATUS = Column("status", "Status", tones=_TONES)
+_MOST_ROWS = 5_000  # of a gate's or an analysis' table
+
+
+def experiment_page(outcome: Outcome) -> Page:
+    scored = report_page(outcome.results) if outcome.results else Page("", "", [])
+    sections = [section for section in scored.sections if section.title != "Contrasts"]
+    verdict = outcome.verdict + ", post hoc" * outcome.standing.verdict_post_hoc
+    finding = _finding(outcome)
+    alarms = [trigger.name for trigger in outcome.triggers if trigger.fired]
+    detail = [sentence(outcome.reason)] if sentence(outcome.reason) != finding else []
+    if alarms:
+        detail.append(f"{counted(len(alarms), 'audit trigger')} fired: {'; '.join(alarms)}.")
+    return replace(
+        scored,
+        title=outcome.plan.title,
+        kind=f"Experiment · {outcome.study}",
+        finding=finding,
+        detail=" ".join(detail),
+        verdict=(verdict, VERDICT_TONES.get(outcome.verdict, "plain")),
+        labels=label_sentences(outcome.labels),
+        sections=[
+            _question(outcome),
+            *sections[:1],
+            _contrasts(outcome),
+            *(_analysis(finding) for finding in outcome.findings),
+            _tuning(outcome),
+            *sections[1:-1],
+            _gates(outcome),
+            _audit(outcome),
+            _provenance(outcome, sections[-1:]),
+        ],
+    )
+
+
+def _finding(outcome: Outcome) -> str:
+    """The first planned contrast, in the period that decides. A figure that is void is not a finding."""
+    if outcome.verdict == "invalid":
+        return sentence(outcome.reason)
+    rows = [row for row in outcome.headlines.to_dicts() if row["role"] == "planned"]
+    deciding = [row for row in rows if row["period"] == outcome.plan.settings.decide_on] or rows
+    if deciding:
+        return contrast_sentence(deciding[0])
+    return sentence(outcome.findings[0].summary if outcome.findings else outcome.reason)
+
+
+def _question(outcome: Outcome) -> Section:
+    settings = outcome.plan.settings
+    facts = {
+        "Hypothesis": " ".join(settings.hypothesis.split()),
+        "Take-home": " ".join((settings.take_home or "").split()),
+        **{f"{period.name.capitalize()} period": period.span for period in outcome.periods},
+        "Theme": settings.theme,
+        "Production status": settings.status,
+        "Caveats": "\n".join(" ".join(caveat.split()) for caveat in settings.caveats),
+    }
+    blocks: list[Block] = [Facts({name: text for name, text in facts.items() if text})]
+    blocks += [Text(sentence(f"This data lacks {lack}"), "warn") for lack in outcome.lacks]
+    if outcome.standing.changes:
+        changes = ", ".join(outcome.standing.changes)
+        blocks.append(Text(f"Changed since the plan was registered, and so post hoc: {changes}.", "warn"))
+    return Section("Question", blocks)
+
+
+def _contrasts(outcome: Outcome) -> Section:
+    if not outcome.periods or outcome.headlines.is_empty():
+        return Section("Contrasts", [])
+    main = outcome.headlines
+    periods = {period.name: period for period in outcome.periods}
+    deciding = periods.get(outcome.plan.settings.decide_on, outcome.periods[0])
+    section = contrasts_section(deciding.contrasts, main.filter(period=deciding.name))
+    if not section.blocks:
+        return section
+    across: list[Block] = []
+    if main["period"].n_unique() > 1:
+        order = {name: number for number, name in enumerate(main["contrast"].unique(maintain_order=True))}
+        rows = main.sort(pl.col("contrast").replace_strict(order), maintain_order=True)
+        columns = [Column("contrast", "Contrast"), Column("period", "Period"), *estimate_columns(rows)]
+        across.append(Table(rows, columns, title="In each period", filters=["period"]))
+    blocks = [*section.blocks[:-1], *across, *leave_out_blocks(outcome.leave_out), section.blocks[-1]]
+    intro = section.intro + f" The {deciding.name} period decides." * (len(periods) > 1)
+    return Section(section.title, blocks, intro)
+
+
+def _plain_table(frame: pl.DataFrame, title: str, note: str = "") -> Table:
+    """A part's own table, whose columns this page does not know."""
+    tones = {**VERDICT_TONES, **_TONES}
+    columns = [
+        Column(
+            name, name.replace("_", " ").capitalize(), tones=tones if name in ("verdict", "status") else {}
+        )
+        for name in frame.columns
+    ]
+    note += f" The first {_MOST_ROWS:,} of {len(frame):,} rows." * (len(frame) > _MOST_ROWS)
+    return Table(frame.head(_MOST_ROWS), columns, title=title, note=note, page_size=12)
+
+
+def _analysis(finding: Finding) -> Section:
+    blocks: list[Block] = [Text(sentence(finding.summary))]
+    if finding.verdict:
+        blocks.append(Text(f"Verdict: {finding.verdict}.", VERDICT_TONES.get(finding.verdict, "plain")))
+    blocks += [_plain_table(frame, title) for title, frame in finding.tables.items()]
+    return Section(finding.name, blocks)
+
+
+def _tuning(outcome: Outcome) -> Section:
+    blocks: list[Block] = []
+    for rule in outcome.tuning:
+        blocks.append(Text(sentence(rule.detail), None if rule.within_limit else "warn"))
+        blocks.append(_plain_table(rule.table, f"{rule.name}, for {', '.join(rule.arms)}"))
+    return Section("Tuning", blocks, "Each setting was chosen on the tuning period alone.")
+
+
+def _gates(outcome: Outcome) -> Section:
+    if not outcome.gates:
+        return Section("Gates", [Text("This plan has no gates.")])
+    rows = [(gate.name, gate.status, gate.required, sentence(gate.detail)) for gate in outcome.gates]
+    frame = pl.DataFrame(rows, ["Gate", "status", "Required", "What it found"], orient="row")
+    blocks: list[Block] = [Table(frame, ["Gate", _STATUS, "Required", "What it found"])]
+    figures = {gate.name: [_plain_table(gate.table, "")] for gate in outcome.gates if len(gate.table)}
+    if figures:
+        blocks.append(Picker("Figures of", figures))
+    return Section(
+        "Gates", blocks, "Checks of the method. The verdict stands only if the required ones pass."
+    )
+
+
+def _audit(outcome: Outcome) -> Section:
+    blocks: list[Block] = []
+    if outcome.triggers:
+        rows = [(t.number, t.name, t.status, sentence(t.detail)) for t in outcome.triggers]
+        frame = pl.DataFrame(rows, ["#", "Trigger", "status", "What it found"], orient="row")
+        blocks.append(Table(frame, ["#", "Trigger", _STATUS, "What it found"]))
+    if outcome.predictions:
+        status = {True: "held", False: "missed", None: "no figure"}
+        schema = {"Claim": pl.String, "Expected": pl.String, "Found": pl.Float64, "status": pl.String}
+        claims = [(p.claim, p.expected, p.found, status[p.held]) for p in outcome.predictions]
+        frame = pl.DataFrame(claims, schema, orient="row")
+        blocks.append(Table(frame, ["Claim", "Expected", "Found", _STATUS], title="Predictions"))
+    return Section("Audit triggers", blocks, "A trigger that fires is a reason to look again, not a verdict.")
+
+
+def _provenance(outcome: Outcome, of_the_run: list[Section]) -> Section:
+    standing = outcome.standing
+    facts = {
+        "Plan": outcome.name,
+        "Hash as run": standing.hash,
+        "Hash as registered": standing.registered_hash or "not registered",
+        "Registered at": standing.registered_at or "",
+        "Builds on": ", ".join(outcome.plan.settings.depends_on),
+    }
+    plan = Facts({name: text for name, text in facts.items() if text})
+    if not of_the_run:
+        return Section("Provenance", [plan])
+    return replace(of_the_run[0], blocks=[plan, *of_the_run[0].blocks])
