@@ -52,10 +52,7 @@ def _false_zeros(subject: Subject) -> np.ndarray:
         return covered(spans[lengths(spans) >= 1.25 * subject.per_day], len(raw))
     if subject.meter.kind == "generator" or not len(spans):
         return np.zeros(len(raw), bool)
-    if (
-        np.mean(np.abs(raw[np.isfinite(raw) & (raw != 0)]) < 0.05 * subject.peak, where=subject.peak > 0)
-        > 0.005
-    ):
+    if np.mean((np.abs(raw) < 0.1 * subject.peak) & (raw != 0)) > 0.005:
         spans = spans[lengths(spans) * subject.grid.step > _STUCK_AFTER]  # it is often near zero anyway
         if subject.meter.kind is None:
             spans = spans[:0]  # it may be a wind farm in a calm

@@ -80,12 +80,12 @@ def zeros(meter: Meter) -> Remedy:
 
 
 def switching(series_id: str, start: int, end: int) -> Remedy:
-    advice = "Likely switching: log it in the events table (gridbench switching drafts one), or keep it out of training."
+    advice = "Likely switching: log it in the events table (see gridbench switching), or exclude it."
     return Remedy(advice, _exclusion(series_id, start, end))
 
 
 def new_level(series_id: str, first: int, shift: int) -> Remedy:
-    advice = "If the network or the meter changed for good, train only on what follows, once there is enough of it."
+    advice = "If the change is for good, train only on what follows, once there is enough of it."
     return Remedy(advice, _exclusion(series_id, first, shift))
 
 
@@ -112,21 +112,21 @@ def reverse(series_id: str, spells: np.ndarray | None) -> Remedy:
     return Remedy(advice, _corrections(series_id, spells, "scale = -1"))
 
 
-def _likely_cause(table: str, step: int, late: int, whole: bool) -> str:
+def _likely_cause(step: int, late: int, whole: bool) -> str:
     if whole and late == -step:
-        return f' If all of its stamps mark the start of a period, set stamps = "start" under [data.{table}] instead.'
+        return ' If the file marks the start of each period, set stamps = "start" under [data.power].'
     if whole and late == step:
-        return f" If [data.{table}] says that stamps mark the start of a period, they may mark its end."
+        return " If [data.power] says that stamps mark the start of a period, they may mark its end."
     if late % (60 * MINUTE) == 0:
-        return f" If its stamps are local time read as UTC, or the reverse, set timezone under [data.{table}] instead."
+        return " If the file is in another time zone, set timezone under [data.power]."
     return ""
 
 
 def move_stamps(series_id: str, step: int, late: int, spells: np.ndarray | None) -> Remedy:
     setting = _corrections(series_id, spells, f'shift = "{-late // MINUTE}m"')
-    return Remedy(f"Move its stamps.{_likely_cause('power', step, late, spells is None)}", setting)
+    return Remedy(f"Move its stamps.{_likely_cause(step, late, spells is None)}", setting)
 
 
 def move_weather(step: int, late: int, spells: np.ndarray | None) -> Remedy:
-    advice = "Irradiance is the mean of the step that ends at its stamp: check stamps and timezone under [data.weather]."
+    advice = "A stamp should end the step that it describes: check stamps and timezone under [data.weather]."
     return Remedy(advice, '[data.weather]\nstamps = "start"' * (spells is None and late == -step))

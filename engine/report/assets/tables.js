@@ -57,7 +57,7 @@ function addTableControls(controls, table, data, count, view, change) {
   for (const name of table.filters) {
     const { values } = data.get(name);
     const choices = [...new Set(values)].filter((value) => value != null);
-    if (choices.length < 2) continue;
+    if (new Set(values).size < 2) continue;
     const label = table.columns.find((column) => column.name === name)?.label ?? name;
     addSelect(controls, label, ["any", ...choices], (index) => {
       view.filters.set(name, (row) => !index || values[row] === choices[index - 1]);
