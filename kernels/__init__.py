@@ -10,6 +10,7 @@ _HOMES = {
     "pass_through": "passthrough",
     "KalmanModel": "kalman",
     "kalman_filter": "kalman",
+    "pinball_totals": "pinball",
 }
 __all__ = list(_HOMES)
 

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from gridbench.engine.errors import InputError
+from gridbench.engine.levels import cell_widths
 from gridbench.engine.study.settings import suggest
 
 Levels = tuple[float, ...]
@@ -40,11 +41,6 @@ def sum_names(levels: Levels) -> tuple[str, ...]:
         *(f"{name}_{band}" for band in bands_of(levels) for name in BAND_SUMS),
         *ENSEMBLE_SUMS,
     )
-
-
-def cell_widths(levels: Levels) -> np.ndarray:
-    """The width of each level's cell when [0, 1] is cut midway between levels."""
-    return np.diff([0, *np.convolve(levels, [0.5, 0.5])[1:-1], 1])
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ class Results:
 
     scores: arm, slice, series_id, rows, each metric (null where blank), skill, capacity, limit, unit.
     levels: arm, slice, series_id, level, rows, pinball, under. Pools in every slice, series in `all`.
-    rows: arm, series_id, status (offered, kept, lost or note), reason, rows. `all` sums over every series.
+    rows: arm, series_id, status (offered, kept, lost, missing, note or failed), reason, rows.
+        Offered = kept + lost; `all` sums over every series.
     """
 
     name: str  # the study's
@@ -44,6 +45,7 @@ class Results:
     rows: pl.DataFrame
     reference: str  # the arm that `skill` is measured against
     contrasts: pl.DataFrame = field(default_factory=pl.DataFrame)
+    leave_out: pl.DataFrame = field(default_factory=pl.DataFrame)  # each contrast without each series
     fans: tuple[Fan, ...] = ()
     labels: tuple[str, ...] = ()  # HINDSIGHT, SIMULATED: to be shown wherever the figures are
     warnings: tuple[str, ...] = ()

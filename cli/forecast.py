@@ -1,0 +1,47 @@
+"""`gridbench forecast`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridbench.cli.options import ArmsOption, JobsOption, OutOption, StudyArgument, WeatherOption, out_folder
+from gridbench.cli.progress import printable, progress_bar, warn
+from gridbench.engine.jobs.executor import claim_threads
+
+
+def forecast(
+    study: StudyArgument = Path(),
+    arms: ArmsOption = "all",
+    origin: Annotated[
+        str | None,
+        typer.Option(
+            metavar="latest|DAY|TIME",
+            help="Forecast from here alone, such as 2025-07-01 or 2025-07-01T09:00Z. "
+            "`latest` is the first origin at which every reading is usable.",
+            show_default="every origin of the backtest",
+        ),
+    ] = None,
+    out: OutOption = None,
+    jobs: JobsOption = None,
+    weather: WeatherOption = None,
+) -> None:
+    """Write each arm's forecasts to OUT/forecasts/ARM.parquet."""
+    claim_threads(jobs)
+    from gridbench.engine.jobs.forecast import export_forecasts
+
+    with progress_bar("forecasting") as progress:
+        exported = export_forecasts(
+            study,
+            arms,
+            out=out_folder(study, out),
+            origin=origin,
+            weather_mode=weather and weather.value,
+            jobs=jobs,
+            progress=progress,
+        )
+    warn(exported.warnings)
+    labels = f" ({'; '.join(exported.labels)})" if exported.labels else ""
+    for arm, path in exported.paths.items():
+        origins = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d %H:%M}Z" for moment in exported.origins[arm]))
+        print(printable(f"{path}: {exported.rows[arm]:,} rows from {origins}{labels}"))

@@ -1,0 +1,48 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Weather(StrEnum):
+    forecast = "forecast"
+    hindsight = "hindsight"
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+StudyArgument = Annotated[
+    Path, typer.Argument(metavar="STUDY", help="The study's folder.", show_default="here")
+]
+ArmsOption = Annotated[
+    str,
+    typer.Option(
+        metavar="all|A,B",
+        help="Arms by name: files in forecasts/, tables under [arms], or built in. "
+        "`all` is the study's own arms, or the standard ones if it has none.",
+    ),
+]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to write.", show_default="STUDY/results")
+]
+JobsOption = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Threads to use.", show_default="every core")
+]
+WeatherOption = Annotated[
+    Weather | None,
+    typer.Option(
+        help="forecast: only weather known at each origin. hindsight: the observed weather.",
+        show_default="the study's",
+    ),
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="What to print.")]
+
+
+def out_folder(study: Path, out: Path | None) -> Path:
+    return study / "results" if out is None else out

@@ -1,0 +1,172 @@
+"""The arms of a run, and their forecasts of one series at a time."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridbench.engine.clock import DAY
+from gridbench.engine.errors import InputError
+from gridbench.engine.jobs.executor import one_blas_thread
+from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.scoring.metrics import Levels
+from gridbench.engine.scoring.offers import choose_levels, no_forecast
+from gridbench.engine.scoring.request import RowLimits
+from gridbench.engine.scoring.rowset import origins_within
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.model import ForecastFile, Series, Study
+from gridbench.engine.study.settings import StudySettings, suggest
+
+if TYPE_CHECKING:
+    from gridbench.engine.arms.base import Arm
+    from gridbench.engine.backtest.runner import Backtest, SeriesRun
+
+EVERY_ARM = "all"
+_FOREVER = 2**62
+
+# Names, as a list or with commas; or a mapping from names to models. A list may hold such mappings too.
+Arms = str | Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Lineup:
+    study: Study
+    files: Mapping[str, ForecastFile]
+    models: Mapping[str, "Arm"]  # built in, and users' own
+    levels: Levels
+
+    @classmethod
+    def of(cls, study: Study, arms: Arms) -> "Lineup":
+        names, objects = _wanted(study, arms)
+        for name in names:
+            if name in study.forecasts and name in study.config.arms:
+                raise InputError(
+                    f"gridbench.toml: arms.{name}: {study.forecasts[name].source} has this name; rename one"
+                )
+        files = {name: study.forecasts[name] for name in names if name in study.forecasts}
+        models = _models(study, [name for name in names if name not in files], objects)
+        return cls(study, files, models, choose_levels(study.settings, list(files.values())))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted((*self.files, *self.models)))
+
+    @property
+    def follows_files(self) -> bool:
+        """Whether models take their origins from the files, because the study sets none."""
+        settings = self.study.settings
+        chosen = settings.first_origin or settings.last_origin or "origin_time" in settings.model_fields_set
+        return bool(self.files) and not chosen
+
+    @cached_property
+    def backtest(self) -> "Backtest":
+        from gridbench.engine.backtest.runner import Backtest
+
+        return Backtest(self.study, self.levels)
+
+    def model_origins(self) -> np.ndarray | None:
+        """None where each series takes those of its files."""
+        if self.follows_files or not self.models:
+            return None
+        from gridbench.engine.backtest.origins import study_origins
+
+        return study_origins(self.study)
+
+    def running(self) -> AbstractContextManager[None]:
+        """Hold this while tasks run."""
+        if self.models:
+            _ = self.backtest  # made once, before threads race to make it
+        limited = os.environ.get("OPENBLAS_NUM_THREADS") == "1"
+        return one_blas_thread() if self.models and not limited else nullcontext()
+
+
+def _wanted(study: Study, arms: Arms) -> tuple[list[str], dict[str, Any]]:
+    names: list[str] = []
+    objects: dict[str, Any] = {}
+    known = {*study.forecasts, *study.config.arms}
+    for entry in [arms] if isinstance(arms, str | Mapping) else arms:
+        if isinstance(entry, Mapping):
+            objects.update(entry)
+        elif isinstance(entry, str):
+            names += [entry] if entry in known else filter(None, map(str.strip, entry.split(",")))
+        else:
+            raise InputError('arms: give each model a name, as in arms=["gam", {"mine": model}]')
+    if EVERY_ARM in names:
+        if not known:
+            from gridbench.engine.arms.catalogue import STANDARD_ARMS
+
+            known = set(STANDARD_ARMS)
+        names = [*known, *(name for name in names if name != EVERY_ARM)]
+    if not names and not objects:
+        raise InputError("no arm is named; give --arms all, or names such as --arms manual_heuristic,gam")
+    return sorted(set(names) - set(objects)), objects
+
+
+def _models(study: Study, names: list[str], objects: Mapping[str, Any]) -> dict[str, "Arm"]:
+    if not names and not objects:
+        return {}
+    from gridbench.engine.arms.catalogue import BUILT_IN_ARMS, as_arm, resolve_arms
+
+    known = [*study.forecasts, *study.config.arms, *BUILT_IN_ARMS]
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"no arm is called {name!r}: it is not in forecasts/, under [arms] in gridbench.toml, "
+                f"or built in; {suggest(name, known)}"
+            )
+    return {
+        **resolve_arms(study.config, names, study.folder),
+        **{name: as_arm(model, study.config, study.folder) for name, model in objects.items()},
+    }
+
+
+def study_limits(settings: StudySettings, limits: RowLimits) -> RowLimits:
+    """The limits, narrowed to the origins and horizon that the study sets."""
+    if settings.horizon:
+        over, up_to = limits.leads or (0, _FOREVER)
+        limits = replace(limits, leads=(over, max(min(up_to, settings.horizon), over)))
+    if settings.first_origin or settings.last_origin:
+        first = day_number(settings.first_origin) * DAY if settings.first_origin else -_FOREVER
+        stop = (day_number(settings.last_origin) + 1) * DAY if settings.last_origin else _FOREVER
+        spans = ((-_FOREVER, _FOREVER),) if limits.origins is None else limits.origins
+        limits = replace(limits, origins=tuple((max(low, first), min(high, stop)) for low, high in spans))
+    return limits
+
+
+class SeriesForecasts:
+    """One series' forecasts from every arm. A model that fails has none, and is named in `failures`."""
+
+    def __init__(self, lineup: Lineup, series: Series, origins: np.ndarray | None, limits: RowLimits) -> None:
+        self._lineup, self._series_id = lineup, series.meter.id
+        self.failures: dict[str, str] = {}
+        nothing = no_forecast(lineup.levels)
+        found = {
+            name: file.read(series, lineup.levels) if series.meter.id in file.series_rows else nothing
+            for name, file in lineup.files.items()
+        }
+        if origins is None:
+            origins = np.unique(np.concatenate([given.rows.origin for given in (nothing, *found.values())]))
+        origins = origins[origins_within(origins, limits)]
+        for name, model in lineup.models.items():
+            try:
+                found[name] = self._run.forecast(model, origins) if len(origins) else nothing
+            except (InputError, MemoryError, OSError):
+                raise
+            except Exception as error:
+                found[name], self.failures[name] = nothing, f"{type(error).__name__}: {error}"
+        self.by_arm: dict[str, Forecast] = {name: found[name] for name in lineup.names}
+
+    @cached_property
+    def _run(self) -> "SeriesRun":
+        return self._lineup.backtest.series(self._series_id)
+
+    def expected(self, column: str, rows: Rows) -> np.ndarray | None:
+        """The ensemble mean of a weather column, as known at each row's origin."""
+        study = self._lineup.study
+        if not study.weather and not study.weather_runs:
+            return None
+        return self._run.expected(column, rows)

@@ -1,0 +1,119 @@
+"""The task that scores one series, and the checks that come before any of them runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridbench.engine.clock import DAY
+from gridbench.engine.errors import InputError
+from gridbench.engine.jobs.lineup import Lineup, SeriesForecasts, study_limits
+from gridbench.engine.scoring import ledger
+from gridbench.engine.scoring.cells import MONDAY
+from gridbench.engine.scoring.facts import Periods
+from gridbench.engine.scoring.metrics import contrast_metric
+from gridbench.engine.scoring.offers import Offer
+from gridbench.engine.scoring.reduce import Scoring, SeriesTotals, score_series
+from gridbench.engine.scoring.request import ScoreRequest
+from gridbench.engine.scoring.slices import FAMILIES
+from gridbench.engine.scoring.slicing import Slicing
+from gridbench.engine.scoring.totals import ALL, GENERATORS
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.model import Readings, Study
+from gridbench.engine.study.settings import suggest
+
+
+@dataclass(frozen=True)
+class ScoreTask:
+    lineup: Lineup
+    scoring: Scoring
+    origins: np.ndarray | None  # the models'; None where they follow the files
+    actuals: Mapping[str, Readings]
+
+    def __call__(self, series_id: str) -> tuple[ledger.Counts, SeriesTotals | None]:
+        study, scoring = self.lineup.study, self.scoring
+        series = study.series(series_id)
+        forecasts = SeriesForecasts(self.lineup, series, self.origins, scoring.limits)
+        offers = [Offer.of(forecast, scoring.levels) for forecast in forecasts.by_arm.values()]
+        if series_id in self.actuals:  # in the same points as the readings would be
+            meter = replace(series.meter, capacity=series.capacity())
+            series = replace(series, meter=meter, readings=self.actuals[series_id])
+        events = tuple(event for event in study.events if event.series_id == series_id)
+        counts, totals = score_series(
+            scoring, Periods(series, study.settings, events, forecasts.expected), offers
+        )
+        failed = {
+            ledger.Entry("failed", error): np.array(
+                [forecasts.failures.get(arm) == error for arm in scoring.arms], int
+            )
+            for error in forecasts.failures.values()
+        }
+        return {**counts, **failed}, totals
+
+
+def plan_tasks(
+    lineup: Lineup, request: ScoreRequest
+) -> tuple[ScoreTask, list[str], dict[str, ledger.Counts]]:
+    """The task, the series to run it on, and the ledger of series that only the files know."""
+    study, settings = lineup.study, lineup.study.settings
+    for name in request.block_metrics:
+        contrast_metric(name, lineup.levels)
+    for series_id, readings in request.actuals.items():
+        if series_id not in study.meters or readings.grid != study.readings[series_id].grid:
+            raise InputError(f"actuals: series {series_id!r} must be in the study, with the same periods")
+    # Cold nights and sunny middays cost little once a model has prepared the weather.
+    usual = FAMILIES["weather"] if lineup.models and (study.weather or study.weather_runs) else ()
+    slicing = Slicing.of(study.config, request, usual)
+    ids = chosen_series(lineup, request.limits.series)
+    if taken := next((name for name in (ALL, GENERATORS) if name in ids), None):
+        raise InputError(f"power: the series id {taken!r} names a pool of series in the results; rename it")
+
+    limits, origins = study_limits(settings, request.limits), lineup.model_origins()
+    first_origin = day_number(settings.first_origin) * DAY if settings.first_origin else None
+    starts = [first_origin, None if origins is None else int(origins[0])]
+    starts += [min((first for first, _ in request.limits.origins or ()), default=None)]
+    scoring = Scoring(
+        arms=lineup.names,
+        leading=tuple(name in lineup.files or not lineup.follows_files for name in lineup.names),
+        levels=lineup.levels,
+        limits=limits,
+        slicing=slicing,
+        block_schemes=request.block_schemes,
+        block_metrics=request.block_metrics,
+        anchor=max((start for start in starts if start is not None), default=MONDAY) // DAY * DAY,
+        first_origin=first_origin,
+        fan_series=frozenset(ids[:: -(-len(ids) // request.fans) or 1] if request.fans else ()),
+    )
+    unknown = {} if request.limits.series else unknown_series(lineup)
+    return ScoreTask(lineup, scoring, origins, request.actuals), ids, unknown
+
+
+def chosen_series(lineup: Lineup, names: tuple[str, ...] | None = None) -> list[str]:
+    """The series that some arm may forecast, among those that `names` lists by id or by group."""
+    study = lineup.study
+    for group, members in study.config.groups.items():
+        _check_series(study, members, f"gridbench.toml: groups.{group}")
+    ids = set(study.meters)
+    if names is not None:
+        ids = {member for name in names for member in study.config.groups.get(name, (name,))}
+        _check_series(study, tuple(sorted(ids)), "the row set's series")
+    if lineup.follows_files or not lineup.models:
+        ids &= {series_id for file in lineup.files.values() for series_id in file.series_rows}
+    return sorted(ids)
+
+
+def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:
+    for series_id in ids:
+        if series_id not in study.meters:
+            raise InputError(
+                f"{place}: no series is called {series_id!r}; {suggest(series_id, list(study.meters))}"
+            )
+
+
+def unknown_series(lineup: Lineup) -> dict[str, ledger.Counts]:
+    offered = [lineup.files[name].series_rows if name in lineup.files else {} for name in lineup.names]
+    counts: dict[str, ledger.Counts] = {}
+    for series_id in {series_id for rows in offered for series_id in rows} - set(lineup.study.meters):
+        rows = np.array([by_series.get(series_id, 0) for by_series in offered])
+        counts[series_id] = {ledger.OFFERED: rows, ledger.KEPT: 0 * rows, ledger.UNKNOWN_SERIES: rows}
+    return counts

@@ -1,0 +1,61 @@
+"""Cells: groups of rows so fine that every block, lead band and month is made of whole ones.
+
+No cell spans two weeks of origins, and cells add up in order of origin. So a week's sums depend only on that
+week's rows, and totals come out the same to the last bit whichever weeks were worked out together.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.rows import Rows
+from gridbench.engine.scoring.blocks import BlockScheme
+from gridbench.engine.scoring.facts import Periods
+from gridbench.engine.scoring.segments import Segments
+from gridbench.engine.scoring.slices import LEAD_HOURS
+
+_WEEKS = BlockScheme("origin", 7)
+MONDAY = 4 * DAY
+
+
+@dataclass(frozen=True)
+class Cells:
+    segments: Segments
+    cell: np.ndarray  # (run,)
+    samples: Rows  # one row of each cell, in the cells' order
+    blocks: Mapping[BlockScheme, np.ndarray]  # (cell,) block numbers
+
+
+def cut_into_cells(
+    segments: Segments, periods: Periods, schemes: Iterable[BlockScheme], anchor: int
+) -> Cells:
+    readings = periods.series.readings
+    grid, schemes = readings.grid, tuple(schemes)
+    period_starts = periods.times - grid.step
+    by_time = np.array(
+        [periods.month_number, *(s.block(period_starts, anchor) for s in schemes if s.by == "time")]
+    )
+    leads = np.array(LEAD_HOURS) * HOUR
+    segments = segments.cut_at_leads(grid, leads).cut_at_changes(by_time, readings.start)
+
+    origin, first = segments.rows.origin, segments.rows.first
+    by_origin = [
+        _WEEKS.block(origin, MONDAY),
+        *(s.block(origin, anchor) for s in schemes if s.by == "origin"),
+    ]
+    band = np.searchsorted(leads, grid.time(first) - origin)
+    spell = _count_changes(by_time)[first - readings.start]
+    key = (_count_changes(np.array(by_origin)) * (len(leads) + 1) + band) * len(period_starts) + spell
+    _, heads, cell = np.unique(key, return_index=True, return_inverse=True)
+    samples = Rows(origin[heads], first[heads], np.ones(len(heads), np.int64))
+    instants = {"origin": samples.origin, "time": period_starts[samples.first - readings.start]}
+    return Cells(
+        segments, cell, samples, {scheme: scheme.block(instants[scheme.by], anchor) for scheme in schemes}
+    )
+
+
+def _count_changes(labels: np.ndarray) -> np.ndarray:
+    """From (kind, item) to (item,): a number that rises whenever any kind of label changes."""
+    return np.concatenate(([0], np.cumsum((labels[:, 1:] != labels[:, :-1]).any(axis=0))))

@@ -1,0 +1,68 @@
+"""From each series' totals to the fleet's."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xxhash
+
+from gridbench.engine.scoring.blocks import BlockScheme, Span
+from gridbench.engine.scoring.reduce import Scoring, SeriesTotals
+from gridbench.engine.scoring.totals import BlockSums, Slice, Totals
+from gridbench.engine.study.model import Meter
+
+
+def gather(scoring: Scoring, found: Mapping[str, SeriesTotals], meters: Mapping[str, Meter]) -> Totals:
+    ids = sorted(found)
+    parts = [found[series_id] for series_id in ids]
+    slices = _slices(scoring, parts)
+    numbers = {piece: number for number, piece in enumerate(slices)}
+    places = [np.array([numbers.get(piece, -1) for piece in part.slices]) for part in parts]
+    sums = np.zeros((len(scoring.arms), len(ids), len(slices), parts[0].sums.shape[-1]))
+    for index, (part, place) in enumerate(zip(parts, places, strict=True)):
+        sums[:, index, place[place >= 0]] = part.sums[place >= 0].swapaxes(0, 1)
+    span = Span(
+        min(part.span.first_origin for part in parts),
+        max(part.span.last_origin for part in parts),
+        max(part.span.horizon for part in parts),
+    )
+    schemes = parts[0].blocks if span.is_short else scoring.block_schemes
+    return Totals(
+        arms=scoring.arms,
+        series=tuple(ids),
+        slices=slices,
+        levels=scoring.levels,
+        capacity=np.array([part.capacity for part in parts]),
+        limit=np.array([part.limit for part in parts]),
+        generator=np.array([meters[series_id].kind == "generator" for series_id in ids]),
+        sums=sums,
+        blocks={scheme: _block_sums(scoring, scheme, parts, places, len(slices)) for scheme in schemes},
+        span=span,
+        row_set=xxhash.xxh3_128_hexdigest(b"".join(part.row_hash for part in parts)),
+    )
+
+
+def _slices(scoring: Scoring, parts: list[SeriesTotals]) -> tuple[Slice, ...]:
+    """`all`, the lead bands and months that have rows, then the rest in the order asked for."""
+    filled = {
+        piece for part in parts for piece, rows in zip(part.slices, part.sums[:, 0, 0], strict=True) if rows
+    }
+    named = [scoring.slicing.rule(name).slice for name in scoring.slicing.names]
+    months = sorted((piece for piece in filled if piece.family == "month"), key=lambda piece: piece.name)
+    leads = [piece for piece in named if piece.family == "lead" and piece in filled]
+    return named[0], *leads, *months, *(piece for piece in named[1:] if piece.family != "lead")
+
+
+def _block_sums(
+    scoring: Scoring, scheme: BlockScheme, parts: list[SeriesTotals], places: list[np.ndarray], slices: int
+) -> BlockSums:
+    numbers = np.unique(np.concatenate([part.blocks[scheme][0] for part in parts]))
+    arms, metrics = len(scoring.arms), scoring.block_metrics
+    values = np.zeros((1 + len(metrics) * arms, len(parts), slices, len(numbers)))
+    for index, (part, place) in enumerate(zip(parts, places, strict=True)):
+        own_numbers, own = part.blocks[scheme]
+        block = np.searchsorted(numbers, own_numbers)
+        values[:, index, place[place >= 0, None], block] = np.moveaxis(own[place >= 0], -1, 0)
+    by_metric = values[1:].reshape(len(metrics), arms, *values.shape[1:])
+    return BlockSums(
+        scheme.start(numbers, scoring.anchor), dict(zip(metrics, by_metric, strict=True)), values[0]
+    )

@@ -1,0 +1,112 @@
+"""Runs of rows that can be cut ever finer while still pointing into each arm's arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gridbench.engine.clock import Grid
+from gridbench.engine.rows import Rows
+
+NO_ROWS = Rows(*np.zeros((3, 0), np.int64))
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Runs of consecutive positions, each part of one piece of the row set."""
+
+    rows: Rows
+    piece: np.ndarray  # (run,) whatever the run was first cut from
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Segments":
+        return cls(rows, np.arange(len(rows.origin)))
+
+    @cached_property
+    def stop(self) -> np.ndarray:
+        return self.rows.first + self.rows.length
+
+    def take(self, chosen: np.ndarray) -> "Segments":
+        rows = self.rows
+        return Segments(
+            Rows(rows.origin[chosen], rows.first[chosen], rows.length[chosen]), self.piece[chosen]
+        )
+
+    def cut_at_leads(self, grid: Grid, leads: np.ndarray) -> "Segments":
+        """No run will hold both a lead up to one of `leads` (µs, increasing) and a lead beyond it."""
+        return self._cut(grid, leads, self.rows.origin)
+
+    def cut_at_changes(self, labels: np.ndarray, start: int) -> "Segments":
+        """Each run will have one label. labels: (position,) from `start`, or (kind, position)."""
+        labels = np.atleast_2d(labels)
+        last_alike = start + np.flatnonzero((labels[:, 1:] != labels[:, :-1]).any(axis=0))
+        return self._cut(Grid(1), last_alike, np.zeros_like(self.rows.origin))
+
+    def _cut(self, grid: Grid, edges: np.ndarray, base: np.ndarray) -> "Segments":
+        low = np.searchsorted(edges, grid.time(self.rows.first) - base)
+        parts = np.searchsorted(edges, grid.time(self.stop - 1) - base) - low + 1
+        if (parts == 1).all():
+            return self
+        run = np.repeat(np.arange(len(parts)), parts)
+        place = np.arange(len(run)) - np.repeat(np.cumsum(parts) - parts, parts)
+        after_edge = grid.after(edges[low[run] + place - 1] + base[run])
+        first = np.where(place == 0, self.rows.first[run], after_edge)
+        length = np.where(place == parts[run] - 1, self.stop[run], np.roll(first, -1)) - first
+        return Segments(Rows(self.rows.origin[run], first, length), self.piece[run]).take(length > 0)
+
+    def where(self, mask: np.ndarray) -> "Segments":
+        """The rows that mask (row,) picks."""
+        offsets = self.rows.offsets
+        begins = np.ones(len(mask) + 1, bool)
+        np.not_equal(mask[1:], mask[:-1], out=begins[1:-1])
+        begins[offsets] = True
+        cuts = np.flatnonzero(begins)
+        picked = mask[cuts[:-1]]
+        starts, length = cuts[:-1][picked], np.diff(cuts)[picked]
+        run = np.searchsorted(offsets, starts, "right") - 1
+        first = self.rows.first[run] + starts - offsets[run]
+        return Segments(Rows(self.rows.origin[run], first, length), self.piece[run])
+
+    def joined(self) -> Rows:
+        """The same rows in the fewest runs, a form that depends on nothing but the rows."""
+        rows = self.rows
+        if not len(rows.origin):
+            return rows
+        apart = (rows.origin[1:] != rows.origin[:-1]) | (rows.first[1:] != self.stop[:-1])
+        heads = np.flatnonzero(np.concatenate(([True], apart)))
+        return Rows(rows.origin[heads], rows.first[heads], np.add.reduceat(rows.length, heads))
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Several sets of rows laid over each other, in pieces that each set holds wholly or not at all."""
+
+    pieces: Segments
+    holds: np.ndarray  # (set, piece) bool
+    shift: np.ndarray  # (set, piece) a row's index in the set, less its position
+
+
+def overlay(sets: list[Rows]) -> Overlay:
+    origins = np.unique(np.concatenate([rows.origin for rows in sets]))
+    if not len(origins):
+        return Overlay(
+            Segments.of(NO_ROWS), np.zeros((len(sets), 0), bool), np.zeros((len(sets), 0), np.int64)
+        )
+    # (origin, position) becomes one sortable number, so runs become intervals on a line.
+    lowest = min(rows.first.min() for rows in sets if len(rows))
+    width = max((rows.first + rows.length).max() for rows in sets if len(rows)) - lowest + 1
+    starts = [np.searchsorted(origins, rows.origin) * width + rows.first - lowest for rows in sets]
+    stops = [start + rows.length for start, rows in zip(starts, sets, strict=True)]
+    cuts = np.sort(np.concatenate(starts + stops), kind="stable")  # a merge, as the parts are sorted
+    cuts = cuts[np.diff(cuts, prepend=-1) > 0]
+    heads = cuts[:-1]
+    holds, shift = np.zeros((len(sets), len(heads)), bool), np.zeros((len(sets), len(heads)), np.int64)
+    for index, rows in enumerate(sets):
+        if len(rows):
+            run = np.searchsorted(starts[index], heads, "right") - 1
+            holds[index] = (run >= 0) & (heads < stops[index][run])
+            shift[index] = (rows.offsets[:-1] - rows.first)[run]
+    used = np.flatnonzero(holds.any(axis=0))
+    rank, place = np.divmod(heads[used], width)
+    pieces = Rows(origins[rank], place + lowest, np.diff(cuts)[used])
+    return Overlay(Segments.of(pieces), holds[:, used], shift[:, used])

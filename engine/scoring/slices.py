@@ -1,0 +1,98 @@
+"""The built-in slices. To add one, add it to `RULES`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from gridbench.engine.clock import HOUR
+from gridbench.engine.scoring.facts import Facts, Periods
+from gridbench.engine.scoring.totals import ALL, Slice
+
+LEAD_HOURS = (24, 48, 96, 168, 240, 336)
+COLD = 2.0  # °C
+SUNNY = 400.0  # W/m²
+_SEASONS = {"winter": (12, 1, 2), "spring": (3, 4, 5), "summer": (6, 7, 8), "autumn": (9, 10, 11)}
+_COORDINATES = "latitude and longitude in the series table"
+
+Select = Callable[[Facts], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Rule:
+    slice: Slice
+    select: Select  # (row,) bool
+    coarse: bool = False  # it takes or leaves a lead band of a month whole, so costs no pass over the rows
+    needs: str | None = None  # what a study must hold for it to have rows
+
+
+def _of_periods(test: Callable[[Periods], np.ndarray]) -> Select:
+    return lambda facts: test(facts.periods)[facts.index]
+
+
+def _lead_band(over: int, up_to: int | None) -> Rule:
+    name = f"lead_{over}_{up_to}h" if up_to else f"lead_over_{over}h"
+    longest = up_to * HOUR if up_to else np.iinfo(np.int64).max
+    return Rule(Slice(name, "lead"), lambda f: (f.lead > over * HOUR) & (f.lead <= longest), coarse=True)
+
+
+def _in_months(name: str, family: str, months: tuple[int, ...]) -> Rule:
+    return Rule(Slice(name, family), _of_periods(lambda periods: periods.months(*months)), coarse=True)
+
+
+def _light(name: str, low: float, high: float) -> Rule:
+    select = _of_periods(lambda periods: (periods.sun_elevation >= low) & (periods.sun_elevation < high))
+    return Rule(Slice(name, "light"), select, needs=_COORDINATES)
+
+
+def _christmas(periods: Periods) -> np.ndarray:
+    """18 December to 4 January."""
+    return periods.months(12) & (periods.day_of_month >= 18) | periods.months(1) & (periods.day_of_month <= 4)
+
+
+def month_rule(number: int) -> Rule:
+    """One month of valid time, numbered from January 1970."""
+    name = f"month_{np.datetime64(number, 'M')}"
+    return Rule(Slice(name, "month"), lambda f: f.periods.month_number[f.index] == number, coarse=True)
+
+
+RULES = {
+    rule.slice.name: rule
+    for rule in (
+        Rule(Slice(ALL, ALL), lambda f: f.everywhere(True), coarse=True),
+        *(_lead_band(over, up_to) for over, up_to in pairwise((0, *LEAD_HOURS))),
+        _lead_band(LEAD_HOURS[-1], None),
+        *(_in_months(name, "season", months) for name, months in _SEASONS.items()),
+        _in_months("odd_months", "alternate_months", (1, 3, 5, 7, 9, 11)),
+        _in_months("even_months", "alternate_months", (2, 4, 6, 8, 10, 12)),
+        _light("daylight", 5, np.inf),
+        _light("twilight", 0, 5),
+        _light("night", -np.inf, 0),
+        Rule(
+            Slice("cold_nights", "weather"),
+            lambda f: f.periods.hours(17, 8)[f.index] & (f.temperature < COLD),
+            needs=f"weather, and a night forecast under {COLD:g} °C",
+        ),
+        Rule(
+            Slice("sunny_middays", "weather"),
+            lambda f: f.periods.hours(10, 15)[f.index] & (f.irradiance >= SUNNY),
+            needs=f"weather, and a midday forecast of {SUNNY:g} W/m² or more",
+        ),
+        Rule(
+            Slice("winter_evenings", "calendar"),
+            _of_periods(lambda p: p.months(11, 12, 1, 2) & p.hours(17, 23)),
+        ),
+        Rule(Slice("christmas", "calendar"), _of_periods(_christmas)),
+        Rule(
+            Slice("holidays", "calendar"), _of_periods(lambda p: p.holiday), needs="study.holidays to be set"
+        ),
+        Rule(Slice("in_switching", "switching"), _of_periods(lambda p: p.in_event), needs="an events table"),
+        Rule(Slice("outside_switching", "switching"), _of_periods(lambda p: ~p.in_event)),
+        Rule(Slice("lag_in_event", "switching"), lambda f: f.lag_in_event, needs="an events table"),
+    )
+}
+FAMILIES = {
+    family: tuple(name for name, rule in RULES.items() if rule.slice.family == family)
+    for family in (*dict.fromkeys(rule.slice.family for rule in RULES.values()), "month")
+}

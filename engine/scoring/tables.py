@@ -1,0 +1,81 @@
+"""The tables of scores, built a column at a time from the totals."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.scoring.totals import Totals
+from gridbench.engine.study.model import Meter
+
+
+def scores_table(totals: Totals, reference: str, meters: Mapping[str, Meter]) -> pl.DataFrame:
+    """A line for each arm, slice and pool or series that has rows."""
+    lines = _Lines(totals, series_slices=len(totals.slices))
+    columns = {name: lines.of(name) for name, metric in totals.metrics.items() if not metric.per_level}
+    base = columns["score"][totals.arms.index(reference)]
+    columns["skill"] = 1 - np.divide(
+        columns["score"], base, out=np.full_like(columns["score"], np.nan), where=base > 0
+    )
+    units = [meters[series_id].unit for series_id in totals.series]
+    pool_units = ["/".join(sorted(set(np.array(units)[members]))) for members in totals.pools.values()]
+    blank = np.full(len(totals.pools), np.nan)
+    owners = pl.DataFrame(
+        {
+            "capacity": np.concatenate([blank, totals.capacity]),
+            "limit": np.concatenate([blank, totals.limit]),
+            "unit": pool_units + units,
+        },
+        nan_to_null=True,
+    )
+    values = pl.DataFrame({name: column.ravel() for name, column in columns.items()}, nan_to_null=True)
+    table = lines.keys().hstack(values).hstack(owners[np.tile(lines.owner, len(totals.arms))])
+    return table.with_columns(pl.col("crossings").cast(pl.Int64))
+
+
+def levels_table(totals: Totals) -> pl.DataFrame:
+    """Each level's loss and calibration: for pools in every slice, and for each series over all its rows."""
+    lines, levels = _Lines(totals, series_slices=1), totals.levels
+    keys = lines.keys()
+    return (
+        keys[np.arange(len(keys)).repeat(len(levels))]
+        .with_columns(
+            level=np.tile(levels, len(keys)),
+            **{
+                name: np.stack([lines.of(f"{name}_{level:g}") for level in levels], axis=-1).ravel()
+                for name in ("pinball", "under")
+            },
+        )
+        .select("arm", "slice", "series_id", "level", "rows", "pinball", "under")
+    )
+
+
+class _Lines:
+    """Each arm's lines in a table. An owner is a pool or a series; series appear in the first few slices."""
+
+    def __init__(self, totals: Totals, series_slices: int) -> None:
+        self._totals = totals
+        self._rows = self._with_pools(totals.rows[None])[0]
+        shown = self._rows > 0
+        shown[len(totals.pools) :, series_slices:] = False
+        self.slice, self.owner = np.nonzero(shown.T)
+
+    def keys(self) -> pl.DataFrame:
+        totals, arms = self._totals, len(self._totals.arms)
+        return pl.DataFrame(
+            {
+                "arm": pl.Series(totals.arms).gather(np.arange(arms).repeat(len(self.owner))),
+                "slice": pl.Series(totals.slice_names).gather(np.tile(self.slice, arms)),
+                "series_id": pl.Series([*totals.pools, *totals.series]).gather(np.tile(self.owner, arms)),
+                "rows": np.tile(self._rows[self.owner, self.slice], arms),
+            }
+        )
+
+    def of(self, metric: str) -> np.ndarray:
+        """(arm, line)."""
+        parts = (self._with_pools(part)[:, self.owner, self.slice] for part in self._totals.parts(metric))
+        return self._totals.metrics[metric].value(*parts)
+
+    def _with_pools(self, values: np.ndarray) -> np.ndarray:
+        pools = [values[:, members].sum(axis=1, keepdims=True) for members in self._totals.pools.values()]
+        return np.concatenate([*pools, values], axis=1)

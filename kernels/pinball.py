@@ -1,0 +1,242 @@
+"""Pinball losses, and every other sum that scoring needs from quantiles, in float64."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridbench.kernels.arguments import checked, checked_shares, real_type
+from gridbench.kernels.compiling import inlined, kernel, summing_kernel
+from gridbench.kernels.threads import in_parallel
+
+UNUSABLE, CROSSED = 1, 2  # the bits of a row's flags
+_TILE = 2048  # rows whose actuals stay in the first-level cache while each level passes over them
+_PIECE = 8 * _TILE  # rows summed apart from the rest, so that threads cannot change the order of additions
+
+
+class PinballTotals(NamedTuple):
+    losses: np.ndarray  # (level,) or (group, level) float64
+    rows: np.ndarray  # () or (group,) int64: the rows that were summed
+
+
+def pinball_totals(
+    quantiles: ArrayLike,
+    actual: ArrayLike,
+    levels: ArrayLike,
+    offsets: ArrayLike | None = None,
+    threads: int | None = None,
+) -> PinballTotals:
+    """Each level's Σ max(τe, (τ − 1)e), where e = actual − quantile.
+
+    quantiles: (level, row). actual: (row,). levels: (level,). With offsets (group + 1,), group g is rows
+    offsets[g] to offsets[g + 1]. A row with any value that is not finite is left out at every level.
+    """
+    levels = checked_shares("levels", levels)
+    actual = checked("actual", actual, real_type(actual), row=None)
+    quantiles = checked("quantiles", quantiles, real_type(quantiles), level=len(levels), row=len(actual))
+    if not len(levels):
+        raise ValueError("levels is empty; give at least one")
+    edges = np.array([0, len(actual)] if offsets is None else offsets)
+    if edges.ndim != 1 or not len(edges) or edges.dtype.kind not in "iu":
+        raise ValueError("offsets must be a list of row numbers")
+    edges = edges.astype(np.int64)
+    if (np.diff(edges, prepend=0, append=len(actual)) < 0).any():
+        raise ValueError(f"offsets must rise from at least 0 to at most {len(actual)}")
+
+    cuts = np.union1d(edges, np.arange(edges[0], edges[-1], _PIECE))
+    pieces = np.zeros((len(cuts) - 1, len(levels) + 1))
+
+    def work(start: int, stop: int) -> None:
+        _piece_totals(quantiles, actual, levels, cuts[start : stop + 1], pieces[start:stop])
+
+    in_parallel(work, len(pieces), 4, threads)
+    totals = np.zeros((len(edges) - 1, len(levels) + 1))
+    add_rows(pieces, np.arange(len(pieces)), np.searchsorted(edges, cuts[:-1], "right") - 1, totals)
+    if offsets is None:
+        totals = totals[0]
+    return PinballTotals(totals[..., :-1], totals[..., -1].astype(np.int64))
+
+
+@inlined
+def _is_finite(value: float) -> bool:
+    """numba's own test is x − x, which the compiler folds to 0 where it may reorder sums."""
+    return abs(value) < np.inf
+
+
+@inlined
+def _loss(error: float, level: float) -> float:
+    return error * (level - 1 if error <= 0 else level)
+
+
+@summing_kernel
+def _piece_totals(
+    quantiles: np.ndarray, actual: np.ndarray, levels: np.ndarray, cuts: np.ndarray, out: np.ndarray
+) -> None:
+    losses = np.empty(len(levels))
+    tile = np.empty(_TILE)
+    for piece in range(len(cuts) - 1):
+        for first in range(cuts[piece], cuts[piece + 1], _TILE):
+            # Unsigned indices spare the check for negative ones, which would stop the loops vectorising.
+            start, size = np.uint64(first), np.uint64(min(_TILE, cuts[piece + 1] - first))
+            for i in range(size):
+                tile[i] = actual[start + i]
+            usable = True
+            for k in range(len(levels)):
+                level, total = levels[k], 0.0
+                for i in range(size):
+                    total += _loss(tile[i] - quantiles[k, start + i], level)
+                losses[k] = total
+                usable &= _is_finite(total)
+            if usable:
+                for k in range(len(levels)):
+                    out[piece, k] += losses[k]
+                out[piece, -1] += size
+                continue
+            for i in range(size):
+                usable = _is_finite(tile[i])
+                for k in range(len(levels)):
+                    usable &= _is_finite(quantiles[k, start + i])
+                if usable:
+                    for k in range(len(levels)):
+                        out[piece, k] += _loss(tile[i] - quantiles[k, start + i], levels[k])
+                    out[piece, -1] += 1
+
+
+@kernel
+def flag_rows(quantiles: np.ndarray, flags: np.ndarray) -> int:
+    """Fill flags (row,) uint8 from quantiles (level, row), and return the number of unusable rows."""
+    tile = np.empty(_TILE, np.int32)
+    unusable = 0
+    for first in range(0, len(flags), _TILE):
+        start, size = np.uint64(first), np.uint64(min(_TILE, len(flags) - first))
+        for i in range(size):
+            tile[i] = 0
+        for k in range(len(quantiles)):
+            below = max(k - 1, 0)
+            for i in range(size):
+                value = quantiles[k, start + i]
+                tile[i] |= UNUSABLE * (not np.isfinite(value)) | CROSSED * (
+                    value < quantiles[below, start + i]
+                )
+        for i in range(size):
+            flags[start + i] = tile[i]
+            unusable += tile[i] & UNUSABLE
+    return unusable
+
+
+@summing_kernel
+def add_quantile_sums(
+    quantiles: np.ndarray,  # (level, row), finite in every segment
+    flags: np.ndarray,  # (row,)
+    actuals: np.ndarray,  # (position,) float64
+    segments: np.ndarray,  # (segment, 4) int64: first row, first position, length, cell
+    levels: np.ndarray,  # (level,)
+    bands: np.ndarray,  # (band, 2) int64: the indices of each band's levels
+    limit: float,  # NaN for none
+    flat_bands_count: bool,  # whether a band of no width counts towards coverage
+    out: np.ndarray,  # (cell, sum)
+) -> None:
+    """Add each segment of rows to its cell. The sums of a cell are, in order:
+
+    rows, crossed rows, the median's error and squared error; rows with a limit, threshold-weighted loss,
+    Brier score, exceedances, forecast chance of one; then for each level its loss and the actuals at or
+    under it; then for each band the rows covered, the rows counted and its width.
+    """
+    count = len(levels)
+    for segment in range(len(segments)):
+        row, position = np.uint64(segments[segment, 0]), np.uint64(segments[segment, 1])
+        size, cell = np.uint64(segments[segment, 2]), segments[segment, 3]
+        for k in range(count):
+            level, loss, under = levels[k], 0.0, 0.0
+            for i in range(size):
+                error = actuals[position + i] - quantiles[k, row + i]
+                loss += _loss(error, level)
+                under += 1.0 if error <= 0 else 0.0
+            out[cell, 9 + 2 * k] += loss
+            out[cell, 10 + 2 * k] += under
+            if level == 0.5:
+                errors, squares = 0.0, 0.0
+                for i in range(size):
+                    error = actuals[position + i] - quantiles[k, row + i]
+                    errors += error
+                    squares += error * error
+                out[cell, 2] += errors
+                out[cell, 3] += squares
+
+        for band in range(len(bands)):
+            lower, upper = bands[band, 0], bands[band, 1]
+            covered, counted, width = 0.0, 0.0, 0.0
+            for i in range(size):
+                low, high = np.float64(quantiles[lower, row + i]), np.float64(quantiles[upper, row + i])
+                actual, counts = actuals[position + i], (high != low) | flat_bands_count
+                covered += 1.0 if counts & (low <= actual) & (actual <= high) else 0.0
+                counted += 1.0 if counts else 0.0
+                width += high - low
+            out[cell, 9 + 2 * count + 3 * band] += covered
+            out[cell, 10 + 2 * count + 3 * band] += counted
+            out[cell, 11 + 2 * count + 3 * band] += width
+
+        out[cell, 0] += size
+        out[cell, 4] += size if limit == limit else 0
+        for i in range(size):
+            actual = actuals[position + i]
+            # Most rows lie wholly under the limit, where every remaining sum is 0.
+            if (flags[row + i] != 0) | (actual > limit) | (quantiles[count - 1, row + i] > limit):
+                out[cell, 1] += flags[row + i] == CROSSED
+                if limit == limit:
+                    loss, chance = _against_limit(quantiles, row + i, actual, levels, limit)
+                    exceeded = 1.0 if actual > limit else 0.0
+                    out[cell, 5] += loss
+                    out[cell, 6] += (chance - exceeded) ** 2
+                    out[cell, 7] += exceeded
+                    out[cell, 8] += chance
+
+
+@inlined
+def _against_limit(
+    quantiles: np.ndarray, row: np.uint64, actual: float, levels: np.ndarray, limit: float
+) -> tuple[float, float]:
+    """One row's threshold-weighted loss, and its chance of passing the limit, linear between quantiles."""
+    loss, rank, below, above = 0.0, 0, -np.inf, np.inf
+    actual = actual if actual > limit else limit
+    for k in range(len(levels)):
+        value = np.float64(quantiles[k, row])
+        over = value > limit
+        loss += _loss(actual - (value if over else limit), levels[k])
+        rank += not over
+        below = value if (not over) & (value > below) else below
+        above = value if over & (value < above) else above
+    chance = 1.0 if rank == 0 else 0.0
+    if 0 < rank < len(levels):
+        chance = 1 - levels[rank - 1] - (levels[rank] - levels[rank - 1]) * (limit - below) / (above - below)
+    return loss, chance
+
+
+@kernel
+def add_rows(values: np.ndarray, sources: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
+    """out[targets[i]] += values[sources[i]], strictly in order. Both arrays are 2-D float64."""
+    for i in range(len(sources)):
+        source, target = sources[i], targets[i]
+        for column in range(values.shape[1]):
+            out[target, column] += values[source, column]
+
+
+@kernel
+def member_moments(members: np.ndarray, mean: np.ndarray, variance: np.ndarray, count: np.ndarray) -> None:
+    """Fill three (row,) arrays from the finite values of members (member, row). One member has variance 0."""
+    for first in range(0, len(mean), _TILE):
+        start, size = np.uint64(first), np.uint64(min(_TILE, len(mean) - first))
+        for i in range(start, start + size):
+            mean[i] = variance[i] = count[i] = 0.0
+        for member in range(len(members)):
+            for i in range(start, start + size):
+                finite = np.isfinite(members[member, i])
+                mean[i] += members[member, i] if finite else 0.0
+                count[i] += 1.0 if finite else 0.0
+        for i in range(start, start + size):
+            mean[i] /= count[i]
+        for member in range(len(members)):
+            for i in range(start, start + size):
+                variance[i] += (members[member, i] - mean[i]) ** 2 if np.isfinite(members[member, i]) else 0.0
+        for i in range(start, start + size):
+            variance[i] /= max(count[i] - 1, 1.0)
