@@ -1,6 +1,7 @@
 """A data check on standard output: a line for each series, then the findings by kind."""
 
 import textwrap
+from datetime import timedelta
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from gridbench.engine.checking.job import WHERE, Checked
 _MOST_SERIES = 20
 _MOST_EXAMPLES = 4  # of each kind of finding
 _WIDTH = 100
+_INSTANT = timedelta(microseconds=1)  # a period that ends at midnight belongs to the day before
 
 
 def print_findings(checked: Checked) -> None:
@@ -29,7 +31,7 @@ def print_findings(checked: Checked) -> None:
                 for line in first.split("\n"):
                     print(f"       {printable(line)}")
                 if others or len(alike) > 1:
-                    print("       # check_findings.csv and the page have the rest")
+                    print("       # more in check_findings.csv")
         if len(found) > _MOST_EXAMPLES:
             print(f"  ... and {len(found) - _MOST_EXAMPLES:,} more")
 
@@ -46,7 +48,7 @@ def _print_series(series: pl.DataFrame) -> None:
     for name, row in zip(names, shown, strict=True):
         usable_from = f"{row['usable_from']:%Y-%m-%d}" if row["usable_from"] else "-"
         print(
-            f"{name:{width}}  {row['start']:%Y-%m-%d}  {row['end']:%Y-%m-%d}  {usable_from:11}  "
+            f"{name:{width}}  {row['start']:%Y-%m-%d}  {row['end'] - _INSTANT:%Y-%m-%d}  {usable_from:11}  "
             f"{row['usable_share']:6.1%}  {row['usable_days']:5,.0f}  {row['problems']:8}  {row['notes']:5}"
         )
     if len(series) > _MOST_SERIES:

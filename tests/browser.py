@@ -51,7 +51,7 @@ def drawn_charts(page):
     charts = page.evaluate(
         """() => [...document.querySelectorAll("svg.chart")].map((svg) => ({
           title: svg.ariaLabel,
-          drawn: [...svg.querySelectorAll(".mark path, .mark circle, .mark rect")]
+          drawn: [...svg.querySelectorAll(".mark path, .mark rect")]
             .some((shape) => shape.getBBox().width > 0),
           sound: !/NaN|undefined|Infinity/.test(svg.innerHTML),
           axes: [...svg.querySelectorAll(".title")].filter((title) => title.textContent).length,

@@ -1,6 +1,7 @@
 """`check.html`: the findings, each series' usable history, and plots of the series that most need a look."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,8 @@ from gridbench.engine.report.tables import Column, Table
 from gridbench.engine.report.wording import show_day
 
 MOST_PLOTTED = 40
-_MOST_LISTED = 10_000  # findings, problems first
+_MOST_LISTED = 5_000  # findings, problems first
+_MOST_TABLES = 3  # of one finding's setting
 _STRIP = 60  # cells
 
 
@@ -50,34 +52,24 @@ def check_page(checked: Checked) -> Page:
 
 
 def _findings(findings: pl.DataFrame) -> Section:
-    listed = findings.head(_MOST_LISTED).with_columns(where=WHERE)
+    tables = pl.col("setting").str.split("\n\n")
+    cut = pl.when(tables.list.len() > _MOST_TABLES).then(pl.lit("\n\n# more in check_findings.csv"))
+    setting = tables.list.head(_MOST_TABLES).list.join("\n\n") + cut.otherwise(pl.lit(""))
+    listed = findings.head(_MOST_LISTED).with_columns(where=WHERE, setting=setting)
     columns = [
         Column("where", "Where"),
         Column("severity", "Severity", tones={"problem": "bad", "note": "plain"}),
         Column("finding", "Finding"),
         Column("detail", "What was found"),
         Column("advice", "What to do"),
+        Column("setting", "Setting", folded=True),
     ]
-    note = (
-        "Choose a series for its plots and the lines to add to gridbench.toml. "
-        "check_findings.csv has every finding and setting."
-    )
-    table = Table(
-        listed,
-        columns,
-        note=note,
-        filters=["severity", "finding"],
-        picks="where",
-        page_size=12,
-        empty="Nothing was found.",
-    )
-    shared = (
-        findings.filter(pl.col("series_id").is_null())["setting"].drop_nulls().unique(maintain_order=True)
-    )
-    settings = Text(
-        "\n\n".join(shared), code=True, title="Lines for gridbench.toml: the study and its weather"
-    )
-    return Section("Findings", [table, settings] if len(shared) else [table])
+    note = "Settings are lines for gridbench.toml. Choose a series to see its plots."
+    if len(findings) > _MOST_LISTED:
+        note += f" These are the first {_MOST_LISTED:,}; check_findings.csv has all {len(findings):,}."
+    filters = ["severity", "finding"]
+    table = Table(listed, columns, note=note, filters=filters, picks="where", page_size=12)
+    return Section("Findings", [table])
 
 
 def _strip(summary: Summary, first: int, last: int) -> str:
@@ -116,18 +108,10 @@ def _history(checked: Checked, first: int, last: int) -> Section:
 
 
 def _plots(checked: Checked) -> Section:
-    options: dict[str, list[Block]] = {}
+    options: dict[str, Sequence[Block]] = {}
     for summary in _most_in_need(checked.summaries):
         subject = Subject.of(checked.study, summary.row["series_id"])
-        blocks: list[Block] = [*series_plots(subject, inspect(subject))]
-        settings = [
-            f"# {finding.kind}\n{finding.remedy.setting}"
-            for finding in summary.findings
-            if finding.remedy.setting
-        ]
-        if settings:
-            blocks.append(Text("\n\n".join(settings), code=True, title="Lines for gridbench.toml"))
-        options[subject.meter.id] = blocks
+        options[subject.meter.id] = series_plots(subject, inspect(subject))
     intro = ""
     if len(options) < len(checked.summaries):
         intro = f"The {len(options)} series that most need a look. To plot others, name them with --series."

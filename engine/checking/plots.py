@@ -112,5 +112,5 @@ def _profile(subject: Subject) -> Chart:
         marks.append(
             Line("Sunniest tenth", hours, quantile(days[sun >= quantile(sun, 0.9)].T, 0.5), colour=1)
         )
-    x = Axis("Hour of day (standard time at the site)")
+    x = Axis("Hour of day (standard time at the site)", ticks=range(0, 25, 6))
     return Chart("Shape of the day", x, _power(subject), marks, half=True, height=240)

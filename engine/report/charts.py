@@ -22,6 +22,7 @@ class Axis:
     time: bool = False
     categories: Sequence[str] | None = None  # the names of the values 0, 1, 2, ...
     include: Sequence[float] = ()  # values to keep in view, such as 0
+    ticks: Sequence[float] | None = None  # default: round numbers
 
 
 @dataclass(frozen=True)

@@ -58,12 +58,15 @@ def contrast_sentence(row: Mapping[str, Any]) -> str:
         return f"{arm} and {reference} score the same{where}."
     low, high = (row["percent_low"], row["percent_high"]) if row["relative"] else (row["low"], row["high"])
     size = f"{figure(abs(difference))} {metric_unit(row['metric'])}".strip()
-    share = "" if row["percent"] is None else f"{abs(row['percent']):.1f}%; "
     side = "better" if difference < 0 else "worse"
+    share = (
+        ""
+        if row["percent"] is None
+        else f"{abs(row['percent']):.{1 if abs(row['percent']) >= 0.1 else 2}f}% "
+    )
+    claim = f"{arm} scores {share}{side} than {reference}{where}, by {size}"
     if low is None or high is None:
-        return (
-            f"{arm} scores {size} {side} than {reference}{where} ({share}no interval), which may be chance."
-        )
+        return f"{claim}; with no interval, that may be chance."
     # The limits are turned to read the same way as the size: positive is `side`.
     ends = sorted(end if difference > 0 else -end for end in (low, high))
     like, unit = (10, "%") if row["relative"] else (max(abs(difference), (high - low) / 2), "")
@@ -78,7 +81,7 @@ def contrast_sentence(row: Mapping[str, Any]) -> str:
         caveat = ", which may be chance"
     elif row["verdict"] == "small gain":
         caveat = f", short of the {row['min_gain']:g}{unit} that would be worthwhile"
-    return f"{arm} scores {size} {side} than {reference}{where} ({share}{interval}){caveat}."
+    return f"{claim} ({interval}){caveat}."
 
 
 def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
@@ -90,7 +93,7 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
         Column("difference", "Difference", unit=unit, signed=True, digits=digits),
         Column("low", "Low", signed=True, digits=digits),
         Column("high", "High", signed=True, digits=digits),
-        Column("difference", "← better · worse →", interval=("low", "high")),
+        Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high")),
         Column("percent", "Change", unit="%", signed=True, digits=1),
         Column("verdict", "Verdict", tones=VERDICT_TONES),
     ]
@@ -154,7 +157,7 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
     options: dict[str, list[Block]] = {}
     for row in main.sort(pl.col("role") != "planned", "difference", nulls_last=True).iter_rows(named=True):
         part = parts[tuple(row[name] for name in _IDENTITY)]
-        slices = part.filter(pl.col("series_id") == ALL)
+        slices = part.filter(pl.col("series_id") == ALL).sort(pl.col("low").is_null(), maintain_order=True)
         series = part.filter(~pooled & (pl.col("slice") == row["slice"])).sort("difference", "series_id")
         note = "95% intervals, for description: among many, some exclude zero by chance."
         cut = ""

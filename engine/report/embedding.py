@@ -9,6 +9,8 @@ from dataclasses import is_dataclass
 import numpy as np
 import polars as pl
 
+_FEW_CELLS = 100  # in longer columns, repeated words are sent once
+
 
 def embed(blocks: object) -> str:
     text = json.dumps(_plain(blocks), separators=(",", ":"), allow_nan=False)
@@ -46,7 +48,7 @@ def _packed(values: np.ndarray) -> dict[str, object]:
         if (np.diff(values) == step).all():
             return {"steps": [int(values[0]), int(step), len(values)]}
     # Times and counts need more than float32's seven figures.
-    wide = values.dtype.kind in "iu" or bool((np.abs(values[np.isfinite(values)]) > 1e6).any())
+    wide = values.dtype.kind in "iu" or bool((np.abs(values) > 1e6).any())
     return {"f8" if wide else "f4": b64encode(values.astype("<f8" if wide else "<f4").tobytes()).decode()}
 
 
@@ -60,8 +62,8 @@ def _cells(column: pl.Series) -> dict[str, object]:
     elif column.dtype == pl.Boolean:
         column = column.replace_strict({True: "yes", False: "no"}, return_dtype=pl.String)
     column = column.cast(pl.String)
-    words = column.drop_nulls().unique(maintain_order=True)
-    if 2 * len(words) > len(column):
+    words = column.drop_nulls().unique(maintain_order=True) if len(column) > _FEW_CELLS else column
+    if 2 * len(words) >= len(column):
         return {"kind": "text", "values": column.to_list()}
     return {
         "kind": "text",

@@ -43,11 +43,11 @@ def _chart(fan: Fan, levels: Levels, reference: str) -> Chart:
     name = "median" if levels[middle] == 0.5 else f"q{levels[middle]:g}"
     if reference != fan.chosen_by and reference in fan.quantiles:
         marks.append(
-            Line(f"{reference}, {name}", times, fan.quantiles[reference][middle], colour=4, dashed=True)
+            Line(f"{reference}, {name}", times, fan.quantiles[reference][middle], colour=1, dashed=True)
         )
     marks.append(Line(f"{fan.chosen_by}, {name}", times, quantiles[middle], colour=0))
     marks.append(Line("Actual", times, fan.actual, colour="ink"))
     if np.isfinite(fan.limit):
-        marks.append(Rule("Limit", y=fan.limit, colour="alert"))
+        marks.append(Rule("Limit", y=fan.limit, colour="grey"))
     title = f"{fan.kind.capitalize()} week: {fan.series_id}, forecast at {show(fan.origin)}"
     return Chart(title, Axis("End of period (UTC)", time=True), Axis(f"Power ({fan.unit})"), marks)

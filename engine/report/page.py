@@ -19,7 +19,6 @@ class Text:
     tone: Tone | None = None  # with one, the paragraph is set in a box
     _: KW_ONLY
     code: bool = False
-    title: str = ""  # with one, the text is folded behind it
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Page:
     kind: str = ""  # above the title: "Data check"
     detail: str = ""  # under the finding
     verdict: tuple[str, Tone] | None = None
-    labels: Sequence[str] = ()  # cautions that hold for the whole page, such as SIMULATED
+    labels: Sequence[str] = ()  # such as SIMULATED; the words before the colon mark every section
     figures: Sequence[tuple[str, str]] = ()  # a few headline (value, caption) pairs
 
     def html(self) -> str:

@@ -22,6 +22,7 @@ class Column:
     interval: tuple[str, str] | None = None  # the columns of its limits: drawn as a dot and whiskers
     tones: Mapping[str, Tone] = field(default_factory=dict)  # shows these words as badges
     code: bool = False
+    folded: bool = False  # lines of code, behind a toggle
     strip: bool = False  # text of digits 0 to 9, drawn as a strip of shades from empty to full
     lowest: bool = False  # bold where it is the lowest of the row's columns that are so marked
 

@@ -40,9 +40,9 @@ function drawLegend(legend, marks, redraw) {
   for (const mark of named.filter((mark) => mark.listed)) {
     const button = Object.assign(add(legend, "button"), { ariaPressed: !mark.hidden });
     const key = miniature(button, 20, 10);
-    if (mark.type === "Points") key.append("circle").attr({ cx: 10, cy: 5, r: 3.5, fill: colourOf(mark.colour) });
-    else if (mark.type === "Line" || mark.type === "Rule") key.append("path").attr({ d: "M0 5H20", ...stroke(mark) });
-    else key.append("rect").attr({ width: 20, height: 10, ...fill(mark) });
+    if (mark.type === "Line" || mark.type === "Rule") key.append("path").attr({ d: "M0 5H20", ...stroke(mark) });
+    else if (mark.type !== "Points") key.append("rect").attr({ width: 20, height: 10, ...fill(mark) });
+    if (mark.type === "Points" || mark.dots) key.append("path").attr({ d: shapeOf(mark, 36), transform: "translate(10,5)", fill: colourOf(mark.colour) });
     add(button, "span", "", mark.name);
     button.onclick = () => { mark.hidden = !mark.hidden; redraw(); };
   }
@@ -76,10 +76,15 @@ function layOut(axis, domain, range, room) {
   const length = Math.abs(range[1] - range[0]);
   const count = Math.max(2, Math.floor(length / room));
   if (axis.categories) {
-    const every = Math.ceil((axis.categories.length * (7 * d3.max(axis.categories, (name) => name.length) + 8)) / length);
+    const every = Math.ceil((axis.categories.length * (7 * d3.max(axis.categories, (name) => name.length) + 12)) / length);
     return { scale, ticks: d3.range(0, axis.categories.length, every), show: (index) => axis.categories[index] };
   }
-  if (!axis.time) return { scale: scale.nice(count), ticks: scale.ticks(count), show: showTick };
+  if (axis.ticks) return { scale: scale.domain(d3.extent([...domain, ...axis.ticks])), ticks: axis.ticks, show: showTick };
+  if (!axis.time) {
+    const ticks = scale.nice(count).ticks(count);
+    const digits = d3.max(ticks, (tick) => showTick(tick).split(".")[1]?.length ?? 0);
+    return { scale, ticks, show: (tick) => showNumber(+tick.toFixed(digits), digits) };
+  }
   const dates = d3.time.scale.utc().domain(domain.map((time) => time / MICROSECONDS)).ticks(count);
   const daily = dates.length > 1 && dates[1] - dates[0] < 27 * 864e5;
   const show = (date) => (daily && !(date % 864e5) ? d3.time.format.utc("%-d %b")(date) : showTimeTick(date));
@@ -116,9 +121,14 @@ function plot(svg, chart, width, tip) {
 
 const present = (mark) => d3.range(mark.x.length).filter((i) => known(mark.x[i]) && known(mark.y[i]));
 
-function drawDots(group, mark, x, y, indices, r) {
-  return group.selectAll("circle").data(indices).enter().append("circle")
-    .attr({ cx: (i) => x(mark.x[i]), cy: (i) => y(mark.y[i]), r, fill: colourOf(mark.colour) });
+// Each colour has a shape of its own, for readers and printers without colour.
+const SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "circle"];
+const shapeOf = (mark, area) => d3.svg.symbol().type(SHAPES[mark.colour % SHAPES.length] ?? "circle").size(area)();
+
+function drawDots(group, mark, x, y, indices, area) {
+  return group.selectAll(".dot").data(indices).enter().append("path").attr({
+    class: "dot", d: shapeOf(mark, area), transform: (i) => `translate(${x(mark.x[i])},${y(mark.y[i])})`, fill: colourOf(mark.colour),
+  });
 }
 
 const MARKS = {
@@ -126,7 +136,7 @@ const MARKS = {
     const line = d3.svg.line().defined((i) => known(mark.x[i]) && known(mark.y[i])).x((i) => x(mark.x[i])).y((i) => y(mark.y[i]));
     group.append("path").attr({ d: line(d3.range(mark.x.length)), ...stroke(mark) });
     const alone = (i) => !known(mark.y[i - 1]) && !known(mark.y[i + 1]);
-    drawDots(group, mark, x, y, present(mark).filter((i) => mark.dots || alone(i)), mark.dots ? 2.8 : 1.5);
+    drawDots(group, mark, x, y, present(mark).filter((i) => mark.dots || alone(i)), mark.dots ? 30 : 8);
   },
   Band(group, mark, x, y) {
     const area = d3.svg.area().defined((i) => known(mark.low[i]) && known(mark.high[i]))
@@ -135,7 +145,7 @@ const MARKS = {
   },
   Points(group, mark, x, y) {
     const many = mark.x.length > 200;
-    drawDots(group, mark, x, y, present(mark), many ? 1.8 : 3.5).attr("fill-opacity", many ? 0.45 : 0.85);
+    drawDots(group, mark, x, y, present(mark), many ? 11 : 42).attr("fill-opacity", many ? 0.45 : 0.85);
   },
   Bars(group, mark, x, y) {
     const width = Math.max(1, 0.86 * (x(barStep(mark)) - x(0)));

@@ -22,10 +22,8 @@ function pick(name) {
 const BLOCKS = {
   Table: drawTable,
   Chart: drawChart,
-  Text(parent, { text, tone, code, title }) {
-    const root = title ? add(parent, "details") : parent;
-    if (title) add(root, "summary", "", title);
-    add(root, "p", code ? "code" : tone ? `box ${tone}` : "", text);
+  Text(parent, { text, tone, code }) {
+    add(parent, "p", code ? "code" : tone ? `box ${tone}` : "", text);
   },
   Facts(parent, { facts, title, folded }) {
     const root = add(parent, folded ? "details" : "div");
@@ -55,4 +53,7 @@ function drawBlocks(parent, blocks) {
 }
 
 document.querySelectorAll("section > .blocks").forEach((parent, index) => drawBlocks(parent, sections[index]));
-addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((details) => { details.open = true; }));
+addEventListener("beforeprint", () => {
+  for (const table of document.querySelectorAll(".table")) table.onprint?.();
+  for (const details of document.querySelectorAll(".blocks > details")) details.open = true;
+});

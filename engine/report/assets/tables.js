@@ -2,6 +2,8 @@
 
 const WHISKER_WIDTH = 190;
 const BAR_WIDTH = 80;
+const SPARE_ROWS = 5; // are not worth a second page
+const PRINTED_ROWS = 50;
 const textOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 function drawTable(parent, table) {
@@ -14,6 +16,7 @@ function drawTable(parent, table) {
   if (!all.length) return add(root, "p", "note", table.empty);
   for (const column of columns) column.digits ??= column.percent ? 1 : column.kind === "real" ? decimalsFor(column.values) : 0;
 
+  if (all.length <= table.page_size + SPARE_ROWS) table.page_size = all.length;
   const view = { page: 0, size: table.page_size, query: "", filters: new Map(), sort: null, direction: 1 };
   const change = (update) => { Object.assign(view, { page: 0 }, update); refresh(); };
   addTableControls(add(root, "div", "controls"), table, data, all.length, view, change);
@@ -22,7 +25,7 @@ function drawTable(parent, table) {
   const pager = add(root, "div", "controls");
   add(root, "p", "note", table.note);
   for (const column of columns) {
-    column.header = add(head, "th", column.kind === "text" || column.interval ? "" : "number");
+    column.header = add(head, "th", column.kind === "text" || column.interval ? "" : column.bar ? "number barred" : "number");
     const button = add(column.header, "button");
     add(button, "span", "", column.label ?? column.name);
     if (column.unit || column.percent) add(button, "small", "", column.unit || "%");
@@ -47,6 +50,7 @@ function drawTable(parent, table) {
     if (all.length > table.page_size || !rows.length) drawPager(pager, rows.length, view, change);
   }
   refresh();
+  root.onprint = () => view.page || view.size >= PRINTED_ROWS || change({ size: PRINTED_ROWS });
 }
 
 function addTableControls(controls, table, data, count, view, change) {
@@ -67,7 +71,7 @@ function addTableControls(controls, table, data, count, view, change) {
 }
 
 function chosenRows(all, columns, { query, filters, sort, direction }) {
-  const searched = columns.filter((column) => column.kind === "text" && !column.strip);
+  const searched = columns.filter((column) => column.kind === "text" && !column.strip && !column.folded);
   const tests = [...filters.values(), (row) => !query || searched.some(({ values }) => values[row]?.toLowerCase().includes(query))];
   const rows = all.filter((row) => tests.every((test) => test(row)));
   if (!sort) return rows;
@@ -97,6 +101,11 @@ function drawCell(cell, column, row, lowest, picks) {
       .attr({ width: known(value) ? column.scale(Math.abs(value)) : 0, height: 10, rx: 1, fill: "#8fbfdf" });
   } else if (column.tones.has(value)) {
     add(cell, "span", `badge ${column.tones.get(value)}`, value);
+  } else if (column.folded) {
+    if (value == null) return;
+    const details = add(cell, "details");
+    add(details, "summary", "", "Show");
+    add(details, "p", "code", value);
   } else {
     cell.classList.toggle("long", value?.length > 32);
     cell.classList.toggle("code", !!column.code);

@@ -57,14 +57,14 @@ def test_every_mark_draws(open_page):
     page = open_page(html(*charts))
     assert len(drawn_charts(page)) == 5
     assert page.locator(".mark path").first.get_attribute("d").count("M") == 10
-    assert page.locator("svg.chart").nth(2).locator("circle").count() == 90
+    assert page.locator("svg.chart").nth(2).locator(".dot").count() == 90
 
 
 def test_charts_of_nothing_or_one_value_do_not_break(open_page):
     marks = [Line("", [], []), Line("", TIMES, WAVE * np.nan), Line("", TIMES[:1], [0.0])]
     page = open_page(html(*map(chart, marks), Table(pl.DataFrame({"a": []}), empty="Nothing.")))
     assert "NaN" not in page.locator("main").inner_html()
-    assert page.locator(".mark circle").count() == 1
+    assert page.locator(".dot").count() == 1
     assert page.get_by_text("Nothing.").is_visible()
 
 
