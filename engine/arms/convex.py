@@ -12,7 +12,7 @@ from gridbench.engine.arms.convex_design import Design, DesignSettings
 from gridbench.engine.arms.least_squares import solve_bounded
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import Refit
-from gridbench.engine.backtest.view import View
+from gridbench.engine.backtest.view import History, View
 from gridbench.engine.clock import DAY, MINUTE, month_number, month_start
 from gridbench.engine.study.settings import Duration
 
@@ -31,6 +31,13 @@ class NormalEquations:
     moments: np.ndarray
     non_negative: np.ndarray
     days: float  # of usable readings
+
+
+def _filled(fit: Fit, response: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    missing = np.isnan(response)
+    if missing.any():
+        response[missing] = fit["usual"][positions[missing] % len(fit["usual"])]
+    return response
 
 
 class Convex(Arm, DesignSettings):
@@ -140,24 +147,22 @@ class Convex(Arm, DesignSettings):
         usual = np.nansum(recent, axis=0) / np.isfinite(recent).sum(axis=0).clip(1)
         return {"theta": theta, "usual": usual.astype(np.float32)}
 
-    def _filled(self, view: View, response: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        missing = np.isnan(response)
-        if missing.any():
-            response[missing] = view.fit(self)["usual"][positions[missing] % view.grid.per_day]
-        return response
-
     def predict(self, view: View, lattice: Lattice) -> Issue:
         design = self.design(view)
         fixed, weights = design.weights(view, view.fit(self)["theta"], lattice.start, lattice.stop)
         paths = {name: view.paths(name, lattice)[None] for name in design.drivers}
         response = design.response(lattice.spread(weights), paths)[0]
-        return Issue(lattice.spread(fixed) + self._filled(view, response, lattice.positions))
+        return Issue(lattice.spread(fixed) + _filled(view.fit(self), response, lattice.positions))
+
+    def expected(self, view: View, fit: Fit, weather: History, start: int, stop: int) -> np.ndarray:
+        """A fit's mean over past positions, on `view.observed` or `view.nowcast` weather."""
+        design = self.design(view)
+        fixed, weights = design.weights(view, fit["theta"], start, stop)
+        response = design.response(weights[:, None], design.history(weather, start, stop))[0, 0]
+        return fixed + _filled(fit, response, np.arange(start, stop))
 
     def explain(self, view: View, start: int) -> np.ndarray:
-        design = self.design(view)
-        fixed, weights = design.weights(view, view.fit(self)["theta"], start, view.known)
-        response = design.response(weights[:, None], design.history(view.nowcast, start, view.known))[0, 0]
-        return fixed + self._filled(view, response, np.arange(start, view.known))
+        return self.expected(view, view.fit(self), view.nowcast, start, view.known)
 
     def respond(self, view: View, lattice: Lattice, vary: tuple[str, ...]) -> np.ndarray | None:
         design = self.design(view)

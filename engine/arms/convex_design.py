@@ -1,13 +1,13 @@
 """The convex model's columns. A row has one non-zero for each term: about 30 among some 450."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from gridbench.engine.arms.days import CHRISTMAS_REACH, OCCASIONS, describe_days
-from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.backtest.view import SOLAR, History, View
 from gridbench.engine.clock import HOUR, MINUTE
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS
 from gridbench.engine.study.settings import Settings
@@ -145,7 +145,7 @@ class Design:
         )
 
     def history(
-        self, weather: Callable[[str, int, int], np.ndarray], start: int, stop: int
+        self, weather: History, start: int, stop: int
     ) -> dict[str, np.ndarray]:
         """A span of past weather as one path, in the form that `response` takes."""
         past = 7 * self._view.grid.per_day

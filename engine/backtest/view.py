@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gridbench.engine.backtest.runner import SeriesRun
 
 Value = TypeVar("Value")
+History = Callable[[str, int, int], np.ndarray]  # a weather column over a span
 SOLAR = "solar"  # a derived weather column: output per unit of solar capacity
 
 
