@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from gridbench.cli import experiment
 from gridbench.cli.check import check
 from gridbench.cli.forecast import forecast
 from gridbench.cli.score import score
@@ -21,6 +22,7 @@ app.command()(score)
 app.command()(forecast)
 app.command()(check)
 app.command()(simulate)
+app.add_typer(experiment.app, name="experiment")
 
 
 def main() -> None:

@@ -14,6 +14,11 @@ _HOMES = {
     "simulate_study": "simulation",
     "Fault": "network.faults",
     "FaultSettings": "network.faults",
+    "run_experiment": "experiments.run",
+    "register_experiment": "experiments.run",
+    "experiment_index": "experiments.index",
+    "load_plan": "experiments.reading",
+    "shipped_plans": "experiments.reading",
     "inject": "network.injection",
 }
 __all__ = list(_HOMES)

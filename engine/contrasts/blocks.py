@@ -26,7 +26,7 @@ def named_scheme(name: str) -> BlockScheme:
 
 
 def suited_scheme(name: str, span: Span) -> tuple[BlockScheme, int]:
-    """The scheme, and how many of its neighbouring blocks to join. "auto" keeps blocks at twice the horizon."""
+    """The scheme, and how many neighbours to join so that an "auto" block is twice the horizon or more."""
     if name != "auto":
         return named_scheme(name), 1
     shortest = max(-(-2 * span.horizon // DAY), SHORTEST_DAYS)

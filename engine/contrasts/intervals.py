@@ -13,10 +13,11 @@ from gridbench.engine.contrasts.settings import Method
 from gridbench.engine.contrasts.student import t_limits
 
 FEWEST_BLOCKS: dict[Method, int] = {"robust": 4, "percentile": 2, "t": 2}
-# Chosen on the tuning scenarios of bench/coverage.py. Even symmetric losses show some skew in a sample, so
-# the reach starts a little under Student's.
-BASE_STRETCH = 0.92
-SKEW_STRETCH = 2.0  # per unit of the mean's skewness, and per standard normal deviate of the confidence
+# Both were chosen on the tuning scenarios of bench/coverage.py.
+SKEW_STRETCH = (
+    0.96  # a few blocks show less skew than their source has, so it counts for more when B is small
+)
+CHANCE_SKEW = 0.28  # takes back what the chance skew of symmetric losses would add
 _NEARLY_NORMAL = 100  # degrees of freedom
 _CHUNK_VALUES = 1 << 15  # keeps the robust interval's temporaries in cache
 
@@ -84,10 +85,11 @@ def _over_block_means(sums: np.ndarray, weights: np.ndarray, confidence: np.ndar
 
 
 def _robust(sums: np.ndarray, weights: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """t limits on a cosine-series variance, stretched on the side of the long tail. Arrays are (block, contrast).
+    """t limits on a cosine-series variance, stretched on the side of the long tail.
 
-    Only the min(B/2 − 1, B^⅔) slowest waves through the blocks measure the variance, because those, like the mean itself,
-    feel the correlation between neighbours. B is the effective number of blocks, 1 / Σ share².
+    Only the min(B/2 − 1, B^⅔) slowest waves through the blocks measure the variance, because those, like the
+    mean itself, feel the correlation between neighbours. B is the effective number of blocks, 1 / Σ share².
+    Arrays are (block, contrast).
     """
     total = weights.sum(axis=0)
     share = weights / total
@@ -113,7 +115,8 @@ def _robust(sums: np.ndarray, weights: np.ndarray, confidence: np.ndarray) -> np
     skew_of_mean = np.nan_to_num(_dot(squares, residual) / squares.sum(axis=0) ** 1.5, posinf=0, neginf=0)
     reach = t_limits(confidence, waves) * error
     deviates = t_limits(confidence, np.full(len(total), _NEARLY_NORMAL))
-    stretch = BASE_STRETCH + SKEW_STRETCH * deviates * np.maximum([-skew_of_mean, skew_of_mean], 0)
+    lean = SKEW_STRETCH * deviates**3 * skew_of_mean / blocks**0.25
+    stretch = 1 - CHANCE_SKEW / np.sqrt(blocks) + np.maximum([-lean, lean], 0)
     return np.stack([centre - reach * stretch[0], centre + reach * stretch[1]])
 
 

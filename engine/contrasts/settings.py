@@ -18,7 +18,7 @@ DEFAULT_REFERENCE = "manual_heuristic"
 
 
 class ContrastSettings(Settings):
-    """`arm` minus `reference`. `min_gain` and `margin` are in the metric's unit, or per cent if `relative`."""
+    """`arm` minus `reference`. `min_gain` and `margin` are in the metric's unit, or in % if `relative`."""
 
     arm: str
     reference: str
@@ -32,6 +32,7 @@ class ContrastSettings(Settings):
     margin: float | None = Field(None, gt=0)  # makes it a test of non-inferiority
     planned: bool = True
     without: Names = ()  # series, or groups of them, to leave out in a second reading
+    without_best: int = Field(0, ge=0)  # the same for this many of the series that gain most
     replicates: int = Field(20_000, ge=100, le=1_000_000)
     seed: int = Field(0, ge=0, lt=2**63)
 

@@ -56,6 +56,16 @@ def contrast_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl
     return pl.concat(tables)
 
 
+def headline_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl.DataFrame:
+    """One row for each contrast, in their order: its own slice, in the headline pool."""
+    pairings, confidence = _pairings(totals), planned_confidence(contrasts)
+    tables = [pl.DataFrame(schema=SCHEMA)]
+    for contrast in contrasts:
+        paired = end_to_end([pairing.pair(contrast) for pairing in pairings])
+        tables.append(_by_slice_and_series(paired, contrast, [contrast.slice], confidence).head(1))
+    return pl.concat(tables)
+
+
 def leave_out_table(
     totals: Periods, contrasts: Sequence[ContrastSettings], groups: Mapping[str, Sequence[str]] | None = None
 ) -> pl.DataFrame:
@@ -67,20 +77,15 @@ def leave_out_table(
         parts = _in_slices(paired, [contrast.slice])[:, :, 0]
         present = paired.pools[ALL] & parts[2].any(axis=1)
         parts, names = parts[:, present], np.array(paired.series, object)[present].tolist()
-        rest, labels = (_each_left_out(parts), names) if len(names) > 1 else (parts[:, :0], [])
-        if contrast.without:
-            dropped = {name for entry in contrast.without for name in (groups or {}).get(entry, [entry])}
-            kept = parts[:, np.array([name not in dropped for name in names], bool)].sum(
-                axis=1, keepdims=True
-            )
-            rest, labels = np.concatenate([kept, rest], axis=1), [" + ".join(contrast.without), *labels]
+        sets = _named_sets(contrast, names, parts, groups or {})
+        labels = [*sets, *(names if len(names) > 1 else ())]
+        kept = [parts[:, ~np.isin(names, dropped)].sum(axis=1, keepdims=True) for dropped in sets.values()]
+        rest = np.concatenate([*kept, _each_left_out(parts)], axis=1)[:, : len(labels)]
         level = confidence if contrast.planned else 1 - ERROR_RATE
         table = _judged(rest, contrast, np.full(len(labels), level)).with_columns(
             without=pl.Series(labels, dtype=pl.String),
             slice=pl.lit(contrast.slice),
-            role=pl.when(pl.int_range(pl.len()) < int(bool(contrast.without)))
-            .then(pl.lit("set"))
-            .otherwise(pl.lit("series")),
+            role=pl.Series(["set"] * len(sets) + ["series"] * (len(labels) - len(sets)), dtype=pl.String),
         )
         tables.append(_finished(table, paired, contrast).select(LEAVE_OUT_SCHEMA.names()))
     return pl.concat(tables)
@@ -102,8 +107,21 @@ def _in_slices(paired: Paired, names: Sequence[str]) -> np.ndarray:
     return parts
 
 
+def _named_sets(
+    contrast: ContrastSettings, names: Sequence[str], parts: np.ndarray, groups: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
+    """By label, the sets of series to leave out together."""
+    sets = {}
+    if contrast.without:
+        sets[" + ".join(contrast.without)] = [n for entry in contrast.without for n in groups.get(entry, [entry])]
+    if 0 < contrast.without_best < len(names):
+        best = [names[n] for n in np.argsort(parts[0].sum(axis=1), kind="stable")[: contrast.without_best]]
+        sets[f"the {len(best)} that gain most ({', '.join(best[:5])}{', ...' * (len(best) > 5)})"] = best
+    return sets
+
+
 def _each_left_out(parts: np.ndarray) -> np.ndarray:
-    """Sums of all series but one. Nothing is subtracted, so a block that only that series had is exactly 0."""
+    """Sums of all series but one. Nothing is subtracted, so a block that only it had is exactly 0."""
     rest = np.zeros_like(parts)
     rest[:, 1:] += np.cumsum(parts[:, :-1], axis=1)
     rest[:, :-1] += np.cumsum(parts[:, :0:-1], axis=1)[:, ::-1]

@@ -1,0 +1,58 @@
+"""An experiment's outcome, and the index of experiments, on standard output."""
+
+from collections.abc import Iterable
+
+import polars as pl
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from gridbench.cli.leaderboard import print_results
+from gridbench.cli.progress import printable
+from gridbench.engine.experiments.outcome import Outcome
+from gridbench.engine.report.comparisons import contrast_sentence
+
+
+def print_outcome(outcome: Outcome) -> None:
+    """The verdict comes last, where the eye is when the command ends."""
+    if outcome.results:
+        print_results(outcome.results)
+    console, standing = Console(highlight=False), outcome.standing
+    for (period,), rows in (
+        outcome.headlines.filter(role="planned").partition_by("period", as_dict=True).items()
+    ):
+        span = next(found.span for found in outcome.periods if found.name == period)
+        lines = (
+            f"{row['contrast']}: {row['verdict'] or 'no verdict'}{', post hoc' * row['post_hoc']}. {contrast_sentence(row)}"
+            for row in rows.iter_rows(named=True)
+        )
+        _section(console, f"Planned contrasts, {period} ({span})", lines)
+    _section(console, "Tuning", (rule.detail for rule in outcome.tuning))
+    _section(console, "Analyses", (f"{finding.name}: {finding.summary}" for finding in outcome.findings))
+    _section(console, "Gates", (f"{gate.name} {gate.status}. {gate.detail}" for gate in outcome.gates))
+    fired = [f"{t.number}. {t.name}: {t.detail}" for t in outcome.triggers if t.fired]
+    _section(console, "Audit triggers", fired or ["None fired."])
+    _section(console, "Changed since registration, so post hoc", standing.changes)
+    labels = "".join(f" [{label.upper()}]" for label in outcome.labels)
+    verdict = outcome.verdict + ", post hoc" * standing.verdict_post_hoc
+    _section(console, f"Verdict on {outcome.name}: {verdict}{labels}", [outcome.reason])
+
+
+def print_index(table: pl.DataFrame) -> None:
+    console = Console(highlight=False)
+    for (theme,), rows in table.partition_by("theme", as_dict=True).items():
+        console.rule(Text(printable(str(theme)), "bold"), align="left", characters="-")
+        for row in rows.iter_rows(named=True):
+            facts = (row[key] for key in ("date", "study", "labels", "status", "relevance"))
+            lines = [", ".join(filter(None, facts)), f"Hypothesis: {row['hypothesis']}"]
+            lines += [f"Take-home: {row['take_home']}"] * bool(row["take_home"])
+            _section(console, f"{row['experiment']}: {row['verdict']}", lines)
+        console.print()
+
+
+def _section(console: Console, title: str, lines: Iterable[str]) -> None:
+    for number, line in enumerate(lines):
+        if number == 0:
+            console.print()
+            console.print(Text(printable(title), "bold"))
+        console.print(Padding(Text(printable(line)), (0, 0, 0, 2), expand=False))

@@ -1,0 +1,1 @@
+"""From a plan to a verdict: periods, tuning, gates, registration and the audit."""

@@ -1,0 +1,63 @@
+"""How far the ensemble's members move a forecast, beside the width of its band: why members help, or do not."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.experiments.parts import Analysis
+from gridbench.engine.experiments.probing import Responses
+from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.study.settings import Names
+
+
+class MemberSpread(Analysis):
+    arm: str
+    vary: Names = Field(("temperature",), min_length=1)
+    slice: str = "cold_nights"
+    origins: int = Field(60, ge=1)  # spread evenly over the scored period
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arm": (self.arm,)}
+
+    def named_slices(self) -> Mapping[str, tuple[str, ...]]:
+        return {"slice": (self.slice,)}
+
+    def value_names(self) -> tuple[str, ...]:
+        return "spread", "shift"
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        if self.arm in trial.study.forecasts:
+            return ["arm: a file of forecasts cannot be run again; name a model"]
+        return [] if self.arm in trial.plan.scored_arms else ["arm: it is not scored; add it to `baselines`"]
+
+    def run(self, trial: Trial, results: Results | None) -> Finding:
+        assert results is not None
+        rows, every, rule = [], trial.origins(), trial.slicing().rule(self.slice)
+        origins = np.unique(every[np.linspace(0, len(every) - 1, self.origins).astype(int)])
+        for series_id in trial.series:
+            run = Backtest(trial.seen_by(self.arm, series_id), trial.levels).series(series_id)
+            probe = Responses.of(run, trial.arm(self.arm), origins, self.vary)
+            if probe and (chosen := rule.select(probe.facts)).any():
+                points = probe.points[:, chosen]
+                spread, shift = points.std(axis=0).mean(dtype=float), points.mean(dtype=float)
+                rows.append(
+                    {"series_id": series_id, "rows": int(chosen.sum()), "spread": spread, "shift": shift}
+                )
+        varied = " and ".join(self.vary)
+        if not rows:
+            return Finding(self.label, f"No row of {self.slice} has members that vary {varied}.")
+        table = pl.DataFrame(rows)
+        values = {name: float(np.average(table[name], weights=table["rows"])) for name in self.value_names()}
+        width = None
+        if "width_90" in results.totals.metrics:
+            width = pooled_figure(results.totals, self.arm, "width_90", self.slice)
+        summary = (
+            f"On {self.slice}, the members' {varied} moves {self.arm} with a standard deviation of "
+            f"{values['spread']:.2f} points, and shifts it by {values['shift']:+.2f} on average."
+        ) + (f" Its 90% band has a half-width of {width / 2:.2f} points." if width else "")
+        return Finding(self.label, summary, {"By series, in points": table}, values)

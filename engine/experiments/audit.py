@@ -1,0 +1,177 @@
+"""The seven audit triggers: signs that a result needs a second look before anyone acts on it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from gridbench.engine.contrasts.settings import ContrastSettings
+from gridbench.engine.contrasts.table import headline_table
+from gridbench.engine.experiments.outcome import Outcome, Trigger
+from gridbench.engine.experiments.periods import POOLED, SCORED
+from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.reading import same_plan
+from gridbench.engine.experiments.records import PastResult, Width
+from gridbench.engine.scoring.totals import Totals
+
+Row = Mapping[str, Any]
+Checks = Iterator[str | None]  # for each thing looked at: what is wrong, or None
+_MOST_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    outcome: Outcome
+    totals: Sequence[Totals]  # of the period, or the pooled periods, that decide
+    past: Sequence[PastResult]
+    dependencies: Mapping[str, Sequence[str]]  # by plan: the plans that it depends on
+
+    def rows(self, **values: Any) -> list[Row]:
+        """The deciding period's contrasts that have those values, and rows."""
+        outcome = self.outcome
+        chosen = outcome.headlines.filter(
+            pl.col("rows") > 0, period=outcome.plan.settings.decide_on, **values
+        )
+        return chosen.to_dicts()
+
+    def measure(self, contrast: ContrastSettings, **changes: Any) -> Row:
+        """A variant of a contrast, at 95%."""
+        variant = contrast.model_copy(update={"planned": False, "relative": False, **changes})
+        return headline_table(self.totals, [variant]).row(0, named=True)
+
+
+def audit(evidence: Evidence) -> tuple[Trigger, ...]:
+    triggers = []
+    for number, (name, checks, idle) in enumerate(_TRIGGERS, 1):
+        found = list(checks(evidence))
+        wrong = [problem for problem in found if problem]
+        more = f"; and {len(wrong) - _MOST_SHOWN} more" if len(wrong) > _MOST_SHOWN else ""
+        detail = (
+            "; ".join(wrong[:_MOST_SHOWN]) + more if wrong else f"{len(found)} checked" if found else idle
+        )
+        triggers.append(Trigger(number, name, bool(wrong) if found else None, f"{detail}."))
+    return tuple(triggers)
+
+
+def widths(plan: Plan, totals: Totals) -> tuple[Width, ...]:
+    """At 95% whatever was planned, so that the number of contrasts in a plan does not count as a difference."""
+    table = headline_table(totals, [c.model_copy(update={"planned": False}) for c in plan.contrasts])
+    return tuple(
+        Width(
+            contrast=row["contrast"],
+            question=(totals.row_set, row["metric"], row["slice"], *sorted([row["arm"], row["reference"]])),
+            width=row["high"] - row["low"],
+        )
+        for row in table.drop_nulls("low").iter_rows(named=True)
+    )
+
+
+def _side(row: Row) -> int:
+    """−1 or 1 when the interval lies wholly under or over zero; otherwise 0."""
+    return 0 if row["low"] is None else (row["low"] > 0) - (row["high"] < 0)
+
+
+def _failed_controls(evidence: Evidence) -> Checks:
+    for gate in evidence.outcome.gates:
+        if gate.passed is not None:
+            yield None if gate.passed else f"the gate {gate.name} failed"
+    for row in evidence.rows(control="placebo"):
+        yield f"the placebo {row['contrast']} gains ({row['difference']:+.3g})" if _side(row) < 0 else None
+    for row in evidence.rows(control="gain"):
+        shown = _side(row) < 0 and -row["percent" if row["relative"] else "difference"] >= row["min_gain"]
+        yield None if shown else f"the control {row['contrast']} does not show its gain"
+
+
+def _failed_predictions(evidence: Evidence) -> Checks:
+    for prediction in evidence.outcome.predictions:
+        if prediction.held is not None:
+            problem = f"{prediction.claim}: found {prediction.found:.3g}, predicted {prediction.expected}"
+            yield None if prediction.held else problem
+
+
+def _opposite_signs(evidence: Evidence) -> Checks:
+    """Two differences that are both zero within noise are not opposite."""
+    for contrast in evidence.outcome.plan.contrasts if evidence.totals else ():
+        if not (contrast.planned and contrast.metric.startswith("score")):
+            continue
+        score, error = evidence.measure(contrast), evidence.measure(contrast, metric="mae")
+        if score["difference"] is not None and error["difference"] is not None:
+            beyond_noise = score["low"] is None or _side(score) or _side(error)
+            opposite = score["difference"] * error["difference"] < 0 and beyond_noise
+            both = f"{score['difference']:+.3g} in score but {error['difference']:+.3g} in MAE"
+            yield f"{contrast.label} is {both}" if opposite else None
+
+
+def _one_series_matters(evidence: Evidence) -> Checks:
+    for whole in evidence.rows(role="planned"):
+        rest = evidence.outcome.leave_out.filter(contrast=whole["contrast"], role="series")
+        if rest.is_empty():
+            continue
+        flipped = pl.col("difference") * whole["difference"] < 0
+        changed = rest.filter(flipped | pl.col("verdict").ne_missing(whole["verdict"]))
+        shown = [
+            f"without {row['without']} it is {row['difference']:+.3g}, {row['verdict']}"
+            for row in changed.head(2).iter_rows(named=True)
+        ] + [f"and {len(changed) - 2} more series change it"] * (len(changed) > 2)
+        whole_words = f"{whole['contrast']} is {whole['difference']:+.3g}, {whole['verdict']}"
+        yield f"{whole_words}, but {', '.join(shown)}" if shown else None
+
+
+def _impossible_gains(evidence: Evidence) -> Checks:
+    plan = evidence.outcome.plan
+    like = next((c for c in plan.contrasts if c.planned), ContrastSettings(arm="", reference=""))
+    for outer, inners in plan.settings.contains.items() if evidence.totals else ():
+        for inner in inners:
+            row = evidence.measure(like, arm=inner, reference=outer)
+            if row["low"] is not None:
+                gain = f"{inner} beats {outer}, which contains it, by {-row['difference']:.3g}"
+                yield gain if _side(row) < 0 else None
+    for row in evidence.rows(control="no_effect"):
+        if row["low"] is not None:
+            half = (row["high"] - row["low"]) / 2
+            moved = f"{row['contrast']} should do nothing, but moves by {row['difference']:+.3g} (half-width {half:.3g})"
+            yield moved if abs(row["difference"]) > half else None
+
+
+def _odd_widths(evidence: Evidence) -> Checks:
+    outcome = evidence.outcome
+    others = [
+        (past.name, width) for past in evidence.past if past.name != outcome.name for width in past.widths
+    ]
+    for own in widths(outcome.plan, outcome.results.totals) if outcome.results and others else ():
+        for name, other in others:
+            if other.question == own.question:
+                odd = own.width > 2 * other.width or own.width < other.width / 2
+                yield (
+                    f"{own.contrast} is {own.width:.3g} wide here, and {other.width:.3g} in {name}"
+                    if odd
+                    else None
+                )
+
+
+def _unreplicated(evidence: Evidence) -> Checks:
+    outcome = evidence.outcome
+    replicates = outcome.headlines.filter(~pl.col("period").is_in([SCORED, POOLED]), pl.col("rows") > 0)
+    for name, needed in evidence.dependencies.items():
+        if name != outcome.name and any(same_plan(reference, outcome.name) for reference in needed):
+            yield f"{name} depends on this result, which has no replicate" if replicates.is_empty() else None
+
+
+_TRIGGERS = (
+    ("A control, gate or placebo fails", _failed_controls, "The plan has none"),
+    ("The result is outside its prediction", _failed_predictions, "No prediction could be checked"),
+    ("Score and MAE differ in sign", _opposite_signs, "No planned contrast has both"),
+    ("One series changes a sign or verdict", _one_series_matters, "No planned contrast has two series"),
+    (
+        "An arm or control does what it cannot",
+        _impossible_gains,
+        "No nested arm or no-effect control has an interval",
+    ),
+    (
+        "An interval's width is unlike another's",
+        _odd_widths,
+        "No other experiment has such a contrast on these rows",
+    ),
+    ("Depended on, but not replicated", _unreplicated, "No other plan depends on this one"),
+)

@@ -1,0 +1,192 @@
+"""Sets a plan on a study, and finds every mistake and everything that the data lacks before any computing."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gridbench.engine.arms.base import Arm
+from gridbench.engine.arms.catalogue import BUILT_IN_ARMS
+from gridbench.engine.clock import DAY
+from gridbench.engine.contrasts.settings import contrast_mistakes
+from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.gates.leakage import Leakage
+from gridbench.engine.experiments.mistakes import Mistakes
+from gridbench.engine.experiments.periods import SCORED, TUNING, place_periods
+from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.trial import Trial, users_models
+from gridbench.engine.scoring.metrics import contrast_metric, metrics_for
+from gridbench.engine.scoring.offers import choose_levels
+from gridbench.engine.scoring.request import RowLimits, ScoreRequest
+from gridbench.engine.scoring.slices import FAMILIES
+from gridbench.engine.scoring.slicing import Slicing
+from gridbench.engine.study.model import Readings, Study
+from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings, parse, show_duration
+
+
+def set_trial(plan: Plan, study: Study, models: Mapping[str, Any]) -> tuple[Trial, tuple[str, ...]]:
+    """The trial, and what the plan would like that the data lacks. `models` are arms from Python."""
+    settings, mistakes = plan.settings, Mistakes(plan.source)
+    tables = {**study.config.arms, **_beside_plan(settings.arms, plan.folder)}
+    tables |= {
+        name: given if isinstance(given, Arm | dict) else {"model": given} for name, given in models.items()
+    }
+    study = _configured(plan, study, {*settings.arms, *models})
+    actuals: Mapping[str, Readings] = {}
+    for number, transform in enumerate(plan.transforms, 1):
+        if not transform.arms:
+            actuals = actuals or (study.readings if transform.score_against == "original" else {})
+            with mistakes.caught(f"transforms[{number}]"):
+                study = transform.apply(study)
+
+    calendar = place_periods(settings.periods, study)
+    mistakes.extend(calendar.mistakes)
+    series = _row_series(plan, study, mistakes)
+    files = [study.forecasts[name] for name in plan.scored_arms if name in study.forecasts]
+    trial = Trial(plan, study, actuals, tables, calendar, series, choose_levels(study.settings, files))
+    sound_arms = _check_arms(trial, mistakes)
+    _check_slices(trial, mistakes)
+    _check_figures(trial, mistakes)
+    if sound_arms:
+        _check_tuning(trial, mistakes)
+        for key, part in plan.parts.items():
+            mistakes.extend(f"{key}.{mistake}" for mistake in part.mistakes(trial))
+    mistakes.stop()
+
+    first = calendar.periods[SCORED].first * DAY
+    lacks = settings.needs.lacking(study, series, first)
+    if plan.tuning and TUNING not in calendar.periods:
+        lacks += calendar.lacks
+    if lacks:
+        name = study.folder or "this data"
+        raise InputError(
+            "\n".join([f"{plan.source}: needs: {name} lacks", *(f"  - {lack}" for lack in lacks)])
+            + "\nAdd what is missing, or leave out --study to run the plan on a simulated fleet"
+        )
+    return _guarded(trial), (*settings.wants.lacking(study, series, first), *calendar.lacks)
+
+
+def _configured(plan: Plan, study: Study, own_arms: set[str]) -> Study:
+    """The plan's settings, arms, slices and groups win over the study's; the study's contrasts play no part."""
+    config, given = study.config, plan.settings.study
+    checked = parse(StudySettings, given, plan.source, "study")
+    changes = {
+        "study": config.study.model_copy(update={key: getattr(checked, key) for key in given}),
+        "arms": {name: table for name, table in config.arms.items() if name not in own_arms},
+        "slices": {name: text for name, text in config.slices.items() if name not in plan.settings.slices},
+        "groups": config.groups | plan.settings.groups,
+        "contrasts": (),
+    }
+    files = {name: file for name, file in study.forecasts.items() if name not in own_arms}
+    return replace(study, config=config.model_copy(update=changes), forecasts=files)
+
+
+def _beside_plan(value: Any, folder: Path | None) -> Any:
+    """A file of models that a plan names is looked for beside the plan, and then in the study."""
+    if isinstance(value, dict):
+        return {key: _beside_plan(inner, folder) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_beside_plan(inner, folder) for inner in value]
+    if (
+        folder
+        and isinstance(value, str)
+        and ".py:" in value
+        and (folder / value.rpartition(":")[0]).is_file()
+    ):
+        return str(folder.resolve() / value)
+    return value
+
+
+def _row_series(plan: Plan, study: Study, mistakes: Mistakes) -> tuple[str, ...]:
+    rows, groups = plan.settings.rows, study.config.groups
+    for name, members in plan.settings.groups.items():
+        mistakes.known(f"groups.{name}", "series", members, study.meters)
+    mistakes.known("rows.series", "series or group", rows.series or (), [*study.meters, *groups])
+    named = {member for name in rows.series or study.meters for member in groups.get(name, (name,))}
+    horizon = study.settings.horizon or DEFAULT_HORIZON
+    if rows.leads and rows.leads[0] >= horizon and not study.forecasts:
+        mistakes.add(
+            "rows.leads", f"they all lie beyond the horizon of {show_duration(horizon)}; shorten them"
+        )
+    return tuple(
+        name
+        for name, meter in study.meters.items()
+        if name in named and (rows.kinds is None or meter.kind is None or meter.kind in rows.kinds)
+    )
+
+
+def _check_arms(trial: Trial, mistakes: Mistakes) -> bool:
+    files, before = trial.study.forecasts, len(mistakes.found)
+    known = [*trial.tables, *files, *BUILT_IN_ARMS]
+    for key, names in trial.plan.named_arms().items():
+        mistakes.known(key, "arm", names, known)
+        for name in names:
+            if name in known and name not in files:
+                with mistakes.caught():
+                    trial.arm(name)
+            elif name in files and trial.transforms_of(name):
+                mistakes.add(
+                    key, f"{name!r} is a file of forecasts, which no transform can reach; name a model"
+                )
+    return len(mistakes.found) == before
+
+
+def _check_slices(trial: Trial, mistakes: Mistakes) -> None:
+    settings, config = trial.plan.settings, trial.study.config
+    # Each of the plan's conditions is tried with the others blanked, so that one mistake does not hide the next.
+    blank, before = dict.fromkeys(settings.slices, "hour >= 0"), len(mistakes.found)
+    for name, text in settings.slices.items():
+        with mistakes.caught(""):
+            Slicing.of(config, ScoreRequest(sql_slices=blank | {name: text}))
+    if len(mistakes.found) == before:
+        with mistakes.caught(""):
+            Slicing.of(config, ScoreRequest(sql_slices=settings.slices))
+    try:
+        Slicing.of(config, ScoreRequest(sql_slices=blank))
+    except InputError:
+        return  # already reported, and it would be again for every name
+    with mistakes.caught("rows.slice"):
+        Slicing.of(config, ScoreRequest(sql_slices=blank, limits=RowLimits(slice=settings.rows.slice)))
+    for key, names in trial.plan.named_slices().items():
+        for name in names:
+            if key != "cuts" and name in FAMILIES and name != "all":
+                mistakes.add(key, f"{name!r} is a family of slices; name one of them")
+            with mistakes.caught(key):
+                Slicing.of(config, ScoreRequest(slices=(name,), sql_slices=blank))
+
+
+def _check_figures(trial: Trial, mistakes: Mistakes) -> None:
+    plan, study = trial.plan, trial.study
+    for number, contrast in enumerate(plan.contrasts, 1):
+        series = [*study.meters, *study.config.groups]
+        mistakes.extend(contrast_mistakes(contrast, f"contrasts[{number}]", trial.levels, series))
+    for number, prediction in enumerate(plan.predictions, 1):
+        mistakes.known(
+            f"predictions[{number}].metric", "metric", [prediction.metric], metrics_for(trial.levels)
+        )
+    for key, measure in plan.measures().items():
+        with mistakes.caught(""):
+            contrast_metric(measure.metric, trial.levels, f"{key}.metric")
+
+
+def _check_tuning(trial: Trial, mistakes: Mistakes) -> None:
+    for number, rule in enumerate(trial.plan.tuning, 1):
+        for arm in rule.arms:
+            for value in rule.values:
+                if problem := trial.refusal(arm, rule.setting, value):
+                    mistakes.add(
+                        f"tuning[{number}].values", f"{rule.setting} = {value!r} is refused: {problem}"
+                    )
+                    break
+
+
+def _guarded(trial: Trial) -> Trial:
+    """Users' own models face the leakage gate whether or not the plan asks."""
+    plan = trial.plan
+    gates = [gate for gate in plan.gates if isinstance(gate, Leakage)]
+    covered = {name for gate in gates for name in gate.arms or plan.scored_arms}
+    models = (name for name in plan.scored_arms if name not in {*covered, *trial.study.forecasts})
+    if not (arms := tuple(name for name in models if any(users_models(trial.arm(name))))):
+        return trial
+    added = Leakage(kind="leakage", name="leakage of own models", arms=arms)
+    return replace(trial, plan=replace(plan, gates=(added, *plan.gates)))

@@ -1,0 +1,66 @@
+"""The experiment's verdict: the planned contrasts', unless a gate or a tuning rule overrules them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from gridbench.engine.contrasts.verdicts import overall_verdict
+from gridbench.engine.experiments.outcome import Finding, GateResult, TuningResult
+from gridbench.engine.experiments.plan import Plan
+
+Ruling = tuple[str, str]  # a verdict, and why
+
+
+def gates_ruling(plan: Plan, gates: Sequence[GateResult]) -> Ruling | None:
+    vital = {gate.label for gate in plan.gates if gate.invalidates}
+    for gate in gates:
+        if gate.passed is False and gate.name in vital:
+            return "invalid", f"The gate {gate.name} failed: {gate.detail}"
+    for gate in gates:
+        if gate.required and not gate.passed:
+            what = "could not be run" if gate.passed is None else "failed"
+            return "inconclusive", f"The required gate {gate.name} {what}: {gate.detail}"
+    return None
+
+
+def overruled(contrasts: pl.DataFrame, ruling: Ruling | None) -> pl.DataFrame:
+    """The figures stay, but none of them may be read as a finding."""
+    if ruling is None:
+        return contrasts
+    return contrasts.with_columns(verdict=pl.when(pl.col("verdict").is_not_null()).then(pl.lit(ruling[0])))
+
+
+def decide(
+    plan: Plan,
+    headlines: pl.DataFrame,
+    gates: Sequence[GateResult],
+    findings: Sequence[Finding],
+    tuning: Sequence[TuningResult],
+) -> Ruling:
+    if ruling := gates_ruling(plan, gates):
+        return ruling
+    for rule in tuning:
+        if not rule.within_limit:
+            return "not supported", f"The tuning rule {rule.name} found no acceptable value. {rule.detail}"
+    planned = headlines.filter(period=plan.settings.decide_on, role="planned")
+    verdicts = [*planned["verdict"].fill_null("inconclusive"), *(f.verdict for f in findings if f.verdict)]
+    if any(contrast.planned for contrast in plan.contrasts) and planned.is_empty():
+        return "inconclusive", "The periods that were to be pooled could not all be run."
+    if verdicts:
+        verdict = overall_verdict(verdicts)
+        counts = ", ".join(f"{count} {word}" for word, count in Counter(verdicts).most_common())
+        reason = f"Planned {'tests' if len(verdicts) > len(planned) else 'contrasts'}: {counts}."
+        reason += "".join(
+            f" {row['contrast']}: {row['note']}." for row in planned.drop_nulls("note").head(2).to_dicts()
+        )
+    elif gates:
+        verdict = overall_verdict(
+            [{True: "supported", False: "not supported", None: "inconclusive"}[g.passed] for g in gates]
+        )
+        reason = f"{sum(gate.passed is True for gate in gates)} of {len(gates)} gates passed."
+    else:
+        verdict, reason = "inconclusive", "Its analyses describe, and give no verdict."
+    if plan.settings.pilot and verdict == "supported":
+        return "partly supported", f"{reason} A pilot can be no more than partly supported."
+    return verdict, reason

@@ -1,0 +1,90 @@
+"""Hand an arm members whose effect is known, and check the plumbing from members to responses."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from gridbench.engine.backtest.origins import study_origins
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.experiments.outcome import GateResult
+from gridbench.engine.experiments.parts import Gate
+from gridbench.engine.experiments.probing import Responses, plain_fleet
+from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.study.model import Study
+
+OFFSETS = np.array(
+    [0, -4, -3, -2, -1, 1, 2, 3, 4], np.float32
+)  # K; they average 0, and member 0 is unperturbed
+COLD = 8.0  # °C
+_SUN_PER_KELVIN = 0.05  # each member's irradiance is scaled too
+_ROUNDING = 1e-3  # points
+
+
+class FakeEnsemble(Gate):
+    """It runs on a simulated winter, so that there are cold nights whatever the study holds."""
+
+    arm: str
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arm": (self.arm,)}
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        return ["arm: a file of forecasts cannot be run again; name a model"] * (
+            self.arm in trial.study.forecasts
+        )
+
+    def check(self, trial: Trial, results: Results | None) -> GateResult:
+        study = _with_fake_members(
+            plain_fleet(0, date(2026, 3, 1), runs=True, members=1, run_years=0.25, solar=2)
+        )
+        run = Backtest(study, trial.levels).series(next(iter(study.meters)))
+        origins, arm = study_origins(study)[-42::7], trial.arm(self.arm)
+        warmth, light = (Responses.of(run, arm, origins, (name,)) for name in ("temperature", "irradiance"))
+        if warmth is None or light is None:
+            return self.result(False, f"{self.arm} does not respond to the members' weather at all.")
+        facts = warmth.facts
+        night = facts.periods.sun_elevation[facts.index] < -6
+        rows = judge_responses(warmth.points, light.points, night, facts.temperature < COLD)
+        failed = [row["check"] for row in rows if not row["passed"]]
+        detail = f"fails: {'; '.join(failed)}" if failed else f"passes all {len(rows)} checks"
+        return self.result(
+            not failed, f"With members offset by −4 to +4 K on a simulated winter, {self.arm} {detail}.", rows
+        )
+
+
+def judge_responses(
+    warmth: np.ndarray, light: np.ndarray, night: np.ndarray, cold: np.ndarray
+) -> list[dict[str, Any]]:
+    """Responses are (member, row) in points, for members in the order of OFFSETS. A check with no rows fails."""
+    by_warmth = warmth[np.argsort(OFFSETS)][:, night & cold]
+    breaches = {
+        "warmer members never raise demand on cold nights": np.diff(by_warmth, axis=0).max(axis=0)
+        > _ROUNDING,
+        "the coldest member lies above the warmest": by_warmth[0] <= by_warmth[-1],
+        "the unperturbed member's response is 0": np.maximum(np.abs(warmth[0]), np.abs(light[0])) > _ROUNDING,
+        "solar responses are 0 at night": np.abs(light[:, night]).max(axis=0) > _ROUNDING,
+    }
+    # A fit may find no heating in some hours of the night, so the extremes need only differ in most.
+    allowed = {"the coldest member lies above the warmest": 0.5}
+    return [
+        {
+            "check": check,
+            "rows": len(breached),
+            "breaches": int(breached.sum()),
+            "passed": bool(len(breached) and breached.mean() <= allowed.get(check, 0)),
+        }
+        for check, breached in breaches.items()
+    ]
+
+
+def _with_fake_members(study: Study) -> Study:
+    ((site, runs),) = study.weather_runs.items()
+    columns = {
+        "temperature": runs.columns["temperature"][:, :, :1] + OFFSETS,
+        "irradiance": runs.columns["irradiance"][:, :, :1] * (1 + _SUN_PER_KELVIN * OFFSETS),
+    }
+    return replace(study, weather_runs={site: replace(runs, columns=columns)})

@@ -1,0 +1,89 @@
+"""Plant heating or hidden solar in a simulated fleet, and see whether an arm's forecasts recover it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.backtest.origins import study_origins
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.experiments.outcome import GateResult
+from gridbench.engine.experiments.parts import Gate
+from gridbench.engine.experiments.probing import plain_fleet
+from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.jobs.executor import run_tasks
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.study.settings import Names
+
+_ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the last weeks show the effect
+
+
+class KnownAnswer(Gate):
+    """Two fleets differ only in what was planted, so an arm's forecasts of them should differ by just that.
+
+    Both sides are taken about their mean at each time of day: a profile alone can supply that much.
+    """
+
+    arms: Names = Field(min_length=1)
+    planted: Literal["heating", "solar"] = "heating"
+    tolerance: float = Field(0.5, gt=0)  # RMS error, as a share of the planted effect's RMS
+    seeds: int = Field(3, ge=1, le=100)
+    passing: float = Field(0.6, gt=0, le=1)  # the share of seeds that each arm must pass
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arms": self.arms}
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        files = [name for name in self.arms if name in trial.study.forecasts]
+        return [
+            f"arms: {name!r} is a file of forecasts, which cannot be run again; leave it out"
+            for name in files
+        ]
+
+    def check(self, trial: Trial, results: Results | None) -> GateResult:
+        tries = run_tasks(lambda seed: self._try(trial, seed), range(self.seeds), trial.jobs, None)
+        rows = [row for rows in tries for row in rows]
+        wins = {name: sum(row["passed"] for row in rows if row["arm"] == name) for name in self.arms}
+        detail = ", ".join(f"{name} on {count} of {self.seeds} seeds" for name, count in wins.items())
+        return self.result(
+            min(wins.values()) >= self.passing * self.seeds - 1e-9,
+            f"Planted {self.planted} was recovered to within {self.tolerance:.0%} (simulated data, hindsight "
+            f"weather) by {detail}.",
+            rows,
+        )
+
+    def _try(self, trial: Trial, seed: int) -> list[dict[str, Any]]:
+        fleets = [plain_fleet(seed, _ENDS[self.planted], **{self.planted: size}) for size in (2, 0)]
+        series_id = next(iter(fleets[0].meters))
+        origins = study_origins(fleets[0])[-56::7]
+        runs = []
+        for fleet in fleets:
+            settings = fleet.settings.model_copy(update={"weather": "hindsight"})
+            study = replace(fleet, config=fleet.config.model_copy(update={"study": settings}))
+            runs.append(Backtest(study, trial.levels).series(series_id))
+        places = runs[0].lattice(origins).positions - runs[0].series.readings.start
+        planted = _about_profile((runs[0].power - runs[1].power)[places], runs[0].grid.per_day)
+        rows = []
+        for name in self.arms:
+            with_it, without = (run.issued(trial.arm(name), origins).centre for run in runs)
+            recovered = _about_profile(with_it - without, runs[0].grid.per_day)
+            error = float(np.sqrt(np.mean((recovered - planted) ** 2) / np.mean(planted**2)))
+            slope = float(np.mean(recovered * planted) / np.mean(planted**2))
+            rows.append(
+                {
+                    "arm": name,
+                    "seed": seed,
+                    "recovered": slope,
+                    "error": error,
+                    "passed": error <= self.tolerance,
+                }
+            )
+        return rows
+
+
+def _about_profile(values: np.ndarray, per_day: int) -> np.ndarray:
+    days = values.reshape(-1, per_day).astype(np.float64)
+    return days - days.mean(axis=0)

@@ -1,0 +1,184 @@
+"""Overwrite all that an origin did not know: the forecast must not change. Overwrite what it knew: it must."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.arms.base import Arm
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.clock import DAY, month_number, show
+from gridbench.engine.experiments.gates.decoy import follows_real_readings
+from gridbench.engine.experiments.gates.overwriting import (
+    INPUTS,
+    Input,
+    with_future_removed,
+    with_future_scrambled,
+    with_past_scrambled,
+)
+from gridbench.engine.experiments.outcome import GateResult
+from gridbench.engine.experiments.parts import Gate
+from gridbench.engine.experiments.trial import Trial, users_models
+from gridbench.engine.jobs.executor import run_tasks
+from gridbench.engine.scoring.metrics import Levels
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.settings import Names
+
+_LATER = np.arange(3) * DAY  # origins are run in batches, and one must not learn from those run with it
+
+
+@dataclass(frozen=True)
+class Leak:
+    arm: str
+    series_id: str
+    passed: bool | None  # None when the arm made no forecast to check
+    detail: str
+
+
+class Leakage(Gate):
+    arms: Names = ()  # unset: every scored arm that is not a file
+    series: int = Field(1, ge=1)  # how many to try, spread over the row set's
+    origins: int = Field(2, ge=1, le=100)
+    hindsight: tuple[Literal["events"], ...] = ()  # inputs that these arms are declared to see whole
+    invalidates: ClassVar[bool] = True
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arms": self.arms}
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        files = [name for name in self.arms if name in trial.study.forecasts]
+        found = [
+            f"arms: {name!r} is a file of forecasts, which cannot be run again; leave it out"
+            for name in files
+        ]
+        return (
+            found if self._arms(trial) else ["arms: there is no model to check; name one, or drop this gate"]
+        )
+
+    def check(self, trial: Trial, results: Results | None) -> GateResult:
+        scored = [name for name in trial.series if results is None or name in results.totals.series]
+        tried = [scored[n] for n in np.unique(np.linspace(0, len(scored) - 1, self.series).astype(int))]
+        sharing: dict[tuple[int, ...], list[str]] = {}
+        for name in self._arms(trial):
+            sharing.setdefault(trial.transforms_of(name), []).append(name)
+        leaks = [
+            leak
+            for series_id in tried
+            for names in sharing.values()
+            for leak in find_leaks(
+                trial.seen_by(names[0], series_id),
+                trial.levels,
+                {name: trial.arm(name) for name in names},
+                series_id,
+                telling_origins(_while_read(trial.origins(), trial.study, series_id), self.origins),
+                self.hindsight,
+                trial.jobs,
+            )
+        ]
+        rows = [asdict(leak) for leak in leaks]
+        for outcome in (False, None):
+            if worst := [leak for leak in leaks if leak.passed is outcome]:
+                detail = "; ".join(f"{leak.arm} at {leak.series_id}: {leak.detail}" for leak in worst[:3])
+                return self.result(outcome, f"{detail}.", rows)
+        exempt = [*self.hindsight, *["observed weather"] * (trial.study.settings.weather == "hindsight")]
+        files = [name for name in trial.plan.scored_arms if name in trial.study.forecasts]
+        detail = f"{', '.join(self._arms(trial))}: no sign of the future at {', '.join(tried)}."
+        detail += f" Declared hindsight, so exempt: {', '.join(exempt)}." if exempt else ""
+        return self.result(
+            True, detail + (f" Files cannot be checked: {', '.join(files)}." if files else ""), rows
+        )
+
+    def _arms(self, trial: Trial) -> Sequence[str]:
+        return self.arms or [name for name in trial.plan.scored_arms if name not in trial.study.forecasts]
+
+
+def telling_origins(origins: np.ndarray, count: int) -> list[int]:
+    """First, one on which monthly models refit, where a fit has most to gain; then some in between."""
+    refits = np.flatnonzero(np.diff(month_number(origins))) + 1
+    first = int(refits[0]) if len(refits) else 0
+    return list(dict.fromkeys(int(origins[(first + 10 * n) % len(origins)]) for n in range(count)))
+
+
+def find_leaks(
+    study: Study,
+    levels: Levels,
+    arms: Mapping[str, Arm],
+    series_id: str,
+    origins: Sequence[int],
+    hindsight: Sequence[Input] = (),
+    jobs: int | None = 1,
+) -> list[Leak]:
+    """One verdict for each arm. The study's first origin must be set, or a shorter table would move it."""
+    exempt = {*hindsight, *["weather"] * (study.settings.weather == "hindsight")}
+    inputs = [name for name in INPUTS if name not in exempt]
+    # The two ways of overwriting take turns, because either shows a dependence on the future's values.
+    ways = [with_future_scrambled, with_future_removed]
+    trials = [(origins[n % len(origins)], ways[n % 2]) for n in range(max(len(origins), 2))]
+    forecast = partial(_forecasts, levels, arms, series_id)
+    studies = [(study, origins), (with_past_scrambled(study, origins[0]), origins[:1])]
+    studies += [(way(study, origin, inputs), [origin]) for origin, way in trials]
+    plain, other_past, *other_futures = run_tasks(lambda task: forecast(*task), studies, jobs, None)
+
+    def judge(name: str) -> tuple[bool | None, str]:
+        if not any(np.isfinite(plain[name, origin]).any() for origin in origins):
+            return None, "it made no forecast at the origins tried"
+        for (origin, way), found in zip(trials, other_futures, strict=True):
+            if _same(found[name, origin], plain[name, origin]):
+                continue
+            alone = partial(_forecasts, levels, {name: arms[name]}, series_id, origins=[origin])
+            if not _same(alone(study)[name, origin], plain[name, origin]):
+                return (
+                    False,
+                    "it forecasts differently from the same data, so leaks cannot be ruled out; seed it",
+                )
+            used = [
+                i
+                for i in inputs
+                if not _same(alone(way(study, origin, [i]))[name, origin], plain[name, origin])
+            ]
+            return (
+                False,
+                f"its forecast from {show(origin)} changes with {' and '.join(used) or 'data'} not yet known",
+            )
+        if any(users_models(arms[name])) and (
+            evidence := follows_real_readings(study, levels, arms[name], series_id, origins[0])
+        ):
+            return False, evidence
+        before = plain[name, origins[0]]
+        if np.isfinite(before).any() and _same(other_past[name, origins[0]], before):
+            return False, "its forecast stays the same when everything known is overwritten"
+        return True, "it depends on what was known, and on nothing else that was tried"
+
+    return [Leak(name, series_id, *judge(name)) for name in arms]
+
+
+def _forecasts(
+    levels: Levels, arms: Mapping[str, Arm], series_id: str, study: Study, origins: Sequence[int]
+) -> dict[tuple[str, int], np.ndarray]:
+    run, found = Backtest(study, levels).series(series_id), {}
+    for name, arm in arms.items():
+        for origin in origins:
+            made = run.forecast(arm, origin + _LATER)
+            assert made.quantiles is not None
+            found[name, origin] = made.quantiles[:, made.rows.origins() == origin]
+    return found
+
+
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    """To a few units in the last place of a float32, since vector code may round by the array's length."""
+    if one.shape != other.shape:
+        return False
+    size = np.abs(other[np.isfinite(other)]).max(initial=0)
+    return bool(np.allclose(one, other, rtol=0, atol=1e-6 * size, equal_nan=True))
+
+
+def _while_read(origins: np.ndarray, study: Study, series_id: str) -> np.ndarray:
+    """Origins with a month of readings behind them and some still to come, if there are any."""
+    readings = study.readings[series_id]
+    first, last = readings.grid.time(readings.start), readings.grid.time(readings.stop)
+    inside = origins[(origins > first + 30 * DAY) & (origins < last - DAY)]
+    return inside if len(inside) else origins

@@ -1,0 +1,66 @@
+"""The same arm with another seed: a finding no larger than that difference is luck."""
+
+from collections.abc import Mapping
+
+from pydantic import Field
+
+from gridbench.engine.experiments.outcome import GateResult
+from gridbench.engine.experiments.parts import Gate
+from gridbench.engine.experiments.periods import SCORED
+from gridbench.engine.experiments.plan import PlanContrast
+from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.scoring.results import Results
+
+
+class NoiseFloor(Gate):
+    """It guards the planned contrasts that the arm is in. What matters for each is its own difference, or its
+    margin or smallest worthwhile gain if that is larger; reseeding may move the score by `share` of it."""
+
+    arm: str
+    seed: int = Field(1, ge=0)
+    share: float = Field(0.5, gt=0)
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arm": (self.arm,)}
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        if not self._guarded(trial):
+            return ["arm: it is in no planned contrast, so there is nothing to guard; name one that is"]
+        if problem := trial.refusal(self.arm, "seed", self.seed):
+            return [f"arm: it cannot take another seed ({problem})"]
+        varied, name = trial.with_variant(self.arm, "seed", self.seed)
+        return ["seed: the arm already has it; choose another"] * (
+            varied.arm(name).key == trial.arm(self.arm).key
+        )
+
+    def check(self, trial: Trial, results: Results | None) -> GateResult:
+        assert results is not None
+        varied, name = trial.with_variant(self.arm, "seed", self.seed)
+        twins, rows = varied.score(SCORED, [self.arm, name]).totals, []
+        for contrast in self._guarded(trial):
+            where = contrast.metric, contrast.slice
+            first, second = (pooled_figure(twins, arm, *where) for arm in (self.arm, name))
+            score, reference = (
+                pooled_figure(results.totals, arm, *where) for arm in (contrast.arm, contrast.reference)
+            )
+            if first is None or second is None or score is None or reference is None:
+                continue
+            stated = (contrast.margin or contrast.min_gain) * (reference / 100 if contrast.relative else 1)
+            noise, matters = abs(second - first), max(abs(score - reference), stated)
+            rows.append(
+                {
+                    "contrast": contrast.label,
+                    "noise": noise,
+                    "matters": matters,
+                    "passed": noise <= self.share * matters,
+                }
+            )
+        if not rows:
+            return self.result(None, "The contrasts that it guards have no rows.")
+        drowned = [str(row["contrast"]) for row in rows if not row["passed"]]
+        detail = f"Seed {self.seed} moves {self.arm} by up to {max(row['noise'] for row in rows):.3g}"
+        detail += f", over {self.share:.0%} of what matters in {', '.join(drowned)}." if drowned else "."
+        return self.result(not drowned, detail, rows)
+
+    def _guarded(self, trial: Trial) -> list[PlanContrast]:
+        return [c for c in trial.plan.contrasts if c.planned and self.arm in (c.arm, c.reference)]

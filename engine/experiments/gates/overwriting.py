@@ -1,0 +1,95 @@
+"""Copies of a study in which what an origin knew, or did not, is overwritten. The original is never touched."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.experiments.overlay import Overlay
+from gridbench.engine.study.model import Event, Observations, Readings, Study, WeatherRuns
+
+Input = Literal["power", "weather", "weather_forecasts", "events"]
+INPUTS: tuple[Input, ...] = ("power", "weather", "weather_forecasts", "events")
+_Change = Callable[[np.ndarray, int], np.ndarray]  # values, and how many along axis 0 are known
+
+
+def with_future_scrambled(study: Study, origin: int, inputs: Collection[Input]) -> Study:
+    """Everything unknown at the origin takes other values, gaps included."""
+    changed = _changed(study, origin, inputs, lambda values, known: _scrambled(values, slice(known, None)))
+    if "events" not in inputs:
+        return changed
+    begun = [
+        replace(e, end=e.end + 3 * DAY) if e.end > origin else e for e in study.events if e.start <= origin
+    ]
+    invented = [Event(name, origin + HOUR, origin + 2 * DAY, 1.0) for name in study.meters if study.events]
+    return replace(changed, events=(*begun, *invented))
+
+
+def with_future_removed(study: Study, origin: int, inputs: Collection[Input]) -> Study:
+    """The tables end where they would have ended at the origin, so even their lengths say nothing."""
+    changed = _changed(study, origin, inputs, _cut)
+    if "events" not in inputs:
+        return changed
+    begun = (replace(e, end=min(e.end, origin + 1)) for e in study.events if e.start <= origin)
+    return replace(changed, events=tuple(begun))
+
+
+def with_past_scrambled(study: Study, origin: int) -> Study:
+    return _changed(study, origin, INPUTS, lambda values, known: _scrambled(values, slice(known)))
+
+
+def decoy(study: Study) -> Study:
+    """The same stamps with flat readings and weather, in which nothing of the real ones can be found."""
+
+    def flat(values: np.ndarray, known: int) -> np.ndarray:
+        size = np.abs(values[np.isfinite(values)])
+        level = (size.mean() if size.size else 0) or 1
+        return (level * np.random.default_rng(0).normal(1, 1e-4, values.shape)).astype(values.dtype)
+
+    return replace(_changed(study, 0, INPUTS, flat), events=())
+
+
+def _changed(study: Study, origin: int, inputs: Collection[Input], change: _Change) -> Study:
+    settings = study.settings
+
+    def readings(name: str, given: Readings) -> Readings:
+        known = max(given.grid.after(origin - settings.reading_delay) - given.start, 0)
+        return replace(given, power=change(given.power, known))
+
+    def columns(given: Observations | WeatherRuns, times: np.ndarray, delay: int) -> tuple[dict, np.ndarray]:
+        known = int(np.searchsorted(times, origin - delay, "right"))
+        changed = {name: change(values, known) for name, values in given.columns.items()}
+        return changed, times[: min(map(len, changed.values()), default=None)]
+
+    def observations(site: str, given: Observations) -> Observations:
+        changed, times = columns(given, given.times, settings.weather_delay)
+        return replace(given, columns=changed, times=times)
+
+    def runs(site: str, given: WeatherRuns) -> WeatherRuns:
+        changed, times = columns(given, given.run_times, settings.run_delay)
+        return replace(given, columns=changed, run_times=times)
+
+    return replace(
+        study,
+        readings=Overlay(study.readings, readings) if "power" in inputs else study.readings,
+        weather=Overlay(study.weather, observations) if "weather" in inputs else study.weather,
+        weather_runs=Overlay(study.weather_runs, runs)
+        if "weather_forecasts" in inputs
+        else study.weather_runs,
+        input_hashes={},  # they no longer describe it, and nothing stored under them may stand in for it
+    )
+
+
+def _scrambled(values: np.ndarray, part: slice) -> np.ndarray:
+    out = values.copy()
+    typical = np.abs(np.nan_to_num(values[part], posinf=0, neginf=0))
+    noise = np.random.default_rng(0).random(typical.shape, np.float32)
+    out[part] = (typical + (typical.mean() if typical.any() else 1)) * (0.6 + noise)
+    return out
+
+
+def _cut(values: np.ndarray, known: int) -> np.ndarray:
+    """A table is never empty, so one that has not yet begun keeps one blank entry."""
+    return values[:known] if known else np.full_like(values[:1], np.nan)

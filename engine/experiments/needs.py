@@ -1,0 +1,63 @@
+"""What a plan asks of a study, and what a study lacks."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from gridbench.engine.clock import DAY
+from gridbench.engine.study.model import Kind, Study
+from gridbench.engine.study.settings import Duration, Names, Settings
+
+
+class Needs(Settings):
+    series: int = Field(1, ge=1)  # in the row set
+    history: Duration = 0  # before the first scored origin, for at least one of them
+    weather: Names = ()  # columns, observed or in runs
+    members: int = Field(0, ge=0)  # in an archive of weather runs
+    coordinates: bool = False
+    kinds: tuple[Kind, ...] = ()
+    mva: bool = False
+    parents: bool = False
+    events: bool = False
+    links: bool = False
+
+    def lacking(self, study: Study, series: Sequence[str], first_origin: int) -> list[str]:
+        """Each shortfall, in words that follow "this data lacks"."""
+        meters, every = [study.meters[name] for name in series], study.meters.values()
+        sites = sorted({meter.site_id for meter in meters if meter.site_id is not None})
+        lacks = []
+        if len(meters) < self.series:
+            lacks.append(f"{self.series} series to score (it has {len(meters)})")
+        if self.history and series:
+            starts = (study.readings[name].grid.time(study.readings[name].start) for name in series)
+            if (longest := max(first_origin - min(starts), 0)) < self.history:
+                lacks.append(
+                    f"{self.history // DAY} days of readings before the first origin (it has {longest // DAY})"
+                )
+        for column in self.weather:
+            tables = (
+                table[site]
+                for table in (study.weather, study.weather_runs)
+                for site in sites
+                if site in table
+            )
+            if not any(column in table.columns for table in tables):
+                lacks.append(f"{column}, in `weather` or `weather_forecasts`, at the series' sites")
+        if self.members:
+            runs = (study.weather_runs[site] for site in sites if site in study.weather_runs)
+            if not any(column.shape[2] >= self.members for run in runs for column in run.columns.values()):
+                size = f" with {self.members} members" if self.members > 1 else ""
+                lacks.append(f"an archive of weather runs{size}, in `weather_forecasts`")
+        present = [
+            (
+                self.coordinates,
+                any(m.latitude is not None for m in meters),
+                "latitude and longitude in `series`",
+            ),
+            (self.mva, any(meter.unit == "MVA" for meter in every), "a series whose unit is MVA"),
+            (self.parents, any(m.parent_id in study.meters for m in every), "a metered parent (`parent_id`)"),
+            (self.events, bool(study.events), "a log of switching, in `events`"),
+            (self.links, bool(study.links), "links between series, in `links`"),
+            *((True, any(m.kind == kind for m in every), f"a series of kind {kind}") for kind in self.kinds),
+        ]
+        return lacks + [words for needed, there, words in present if needed and not there]

@@ -1,0 +1,23 @@
+"""A study's table seen through a change, made only when an entry is read."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+Entry = TypeVar("Entry")
+
+
+class Overlay(Mapping[str, Entry], Generic[Entry]):
+    def __init__(self, table: Mapping[str, Entry], change: Callable[[str, Entry], Entry]) -> None:
+        self._table, self._change = table, change
+
+    def __getitem__(self, name: str) -> Entry:
+        return self._change(name, self._table[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._table
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table)
+
+    def __len__(self) -> int:
+        return len(self._table)

@@ -1,0 +1,99 @@
+"""The three kinds of part that a plan can use. A new one is a module and a line in its package's KINDS."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import polars as pl
+
+from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.outcome import Finding, GateResult
+from gridbench.engine.study.settings import Names, Settings, parse, suggest
+
+if TYPE_CHECKING:
+    from gridbench.engine.experiments.trial import Trial
+    from gridbench.engine.scoring.results import Results
+    from gridbench.engine.study.model import Study
+
+
+class Part(Settings):
+    """Its fields are the keys of its table in the plan."""
+
+    kind: str
+    name: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or self.kind
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        """By key, the arms that it names. They are checked before anything is computed."""
+        return {}
+
+    def named_slices(self) -> Mapping[str, tuple[str, ...]]:
+        """By key, the slices that it reads from the results. They are checked, and scored."""
+        return {}
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        """Anything else that is wrong with it, each as "key: problem; remedy". It must compute nothing."""
+        return []
+
+
+class Gate(Part):
+    """A check of the method. If a required one does not pass, the verdict is inconclusive."""
+
+    required: bool = True
+    invalidates: ClassVar[bool] = False  # its failure makes the verdict invalid, required or not
+
+    def check(self, trial: Trial, results: Results | None) -> GateResult:
+        """`results` are the scored period's, where the plan has arms to score."""
+        raise NotImplementedError
+
+    def result(
+        self, passed: bool | None, detail: str, rows: list[dict[str, Any]] | None = None
+    ) -> GateResult:
+        table = pl.DataFrame(rows, infer_schema_length=None)
+        return GateResult(self.label, self.kind, self.required, passed, detail, table)
+
+
+class Analysis(Part):
+    """A question that is not a contrast of scores."""
+
+    def value_names(self) -> tuple[str, ...]:
+        """The figures that it gives, for predictions to name."""
+        return ()
+
+    def run(self, trial: Trial, results: Results | None) -> Finding:
+        raise NotImplementedError
+
+
+class Transform(Part):
+    """A change to the study. With `arms`, only they see it; the rest, and scoring, see the study as it was."""
+
+    arms: Names = ()
+    score_against: Literal["changed", "original"] = "changed"  # the readings, when every arm sees the change
+    in_turn: ClassVar[bool] = False  # it overrides `for_series`
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arms": self.arms}
+
+    def apply(self, study: Study) -> Study:
+        """Called before the plan is checked, so it should be cheap: change tables as they are read."""
+        return study
+
+    def for_series(self, study: Study, series_id: str) -> Study:
+        """The study as an arm sees it while forecasting one series, such as with that series' history cut."""
+        return study
+
+
+def read_part(package: str, table: object, source: str, key: str) -> Part:
+    """The part that a table's `kind` names in `package`, whose KINDS maps kinds to "module.Class"."""
+    kinds: Mapping[str, str] = import_module(f"{__package__}.{package}").KINDS
+    kind = table.get("kind") if isinstance(table, dict) else None
+    if not isinstance(kind, str) or kind not in kinds:
+        problem = "missing" if kind is None else f"unknown kind {kind!r}"
+        raise InputError(f"{source}: {key}.kind: {problem}; {suggest(str(kind), list(kinds))}")
+    module, name = kinds[kind].rsplit(".", 1)
+    return parse(getattr(import_module(f"{__package__}.{package}.{module}"), name), table, source, key)

@@ -1,0 +1,140 @@
+"""Periods: the origins on which a plan tunes, decides and replicates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from itertools import combinations
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from gridbench.engine.backtest.origins import reading_span, study_origins
+from gridbench.engine.clock import DAY, WEEK, month_number, to_datetime
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.settings import DEFAULT_HORIZON, Duration, Settings
+
+SCORED, TUNING, POOLED = "scored", "tuning", "pooled"
+LEAST_HISTORY = 13 * WEEK  # before the first origin of a period that is placed by `earlier`
+SHORTEST_DAYS = 14  # of such a period, once cut to fit the readings
+
+
+class PeriodSettings(Settings):
+    """Dates, or a place relative to the scored period, so that one plan fits any study."""
+
+    first: date | None = None
+    last: date | None = None
+    earlier: Duration = 0  # the scored period, moved back by this
+    length: Annotated[Duration, Field(ge=DAY)] | None = None  # only its last days
+    months: Literal["odd", "even"] | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.earlier and (self.first or self.last):
+            raise ValueError("give dates or `earlier`, not both")
+        if self.first and self.last and self.last < self.first:
+            raise ValueError("last is before first; swap them")
+        return self
+
+
+@dataclass(frozen=True)
+class Period:
+    name: str
+    first: int  # days since 1970, UTC
+    last: int
+    months: Literal["odd", "even"] | None = None
+
+    @property
+    def days(self) -> np.ndarray:
+        days = np.arange(self.first, self.last + 1)
+        return days if self.months is None else days[month_number(days * DAY) % 2 == (self.months == "even")]
+
+    @property
+    def spans(self) -> tuple[tuple[int, int], ...]:
+        """[first, stop) in µs, for each run of days."""
+        runs = np.split(self.days, np.flatnonzero(np.diff(self.days) > 1) + 1)
+        return tuple((int(run[0]) * DAY, int(run[-1] + 1) * DAY) for run in runs if len(run))
+
+    def of(self, study: Study) -> Study:
+        """The study with this period's first and last origins, so that a single fit is made before it."""
+        dates = {"first_origin": _date(self.first), "last_origin": _date(self.last)}
+        settings = study.settings.model_copy(update=dates)
+        return replace(study, config=study.config.model_copy(update={"study": settings}))
+
+    def __str__(self) -> str:
+        return f"{_date(self.first)} to {_date(self.last)}" + (
+            f", {self.months} months" if self.months else ""
+        )
+
+
+@dataclass(frozen=True)
+class Calendar:
+    periods: Mapping[str, Period]  # the scored one first
+    lacks: tuple[str, ...]  # the periods that were cut or dropped to fit the readings
+    mistakes: tuple[str, ...]  # each as "key: problem; remedy"
+
+    @property
+    def replicates(self) -> list[Period]:
+        return [period for name, period in self.periods.items() if name not in (SCORED, TUNING)]
+
+
+def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> Calendar:
+    born, ended = reading_span(study)
+    asked = given.get(SCORED, PeriodSettings())
+    whole = _own_span(study) if not (asked.first and asked.last) else Period(SCORED, 0, 0)
+    scored = _placed(SCORED, asked, whole)
+    periods, lacks, mistakes = {SCORED: scored}, [], []
+    for name, settings in given.items():
+        if name == SCORED:
+            continue
+        period = _placed(name, settings, scored)
+        if settings.earlier:
+            period = replace(period, last=min(period.last, scored.first - 1))
+            if period.first < (earliest := (born + LEAST_HISTORY) // DAY + 1):
+                wanted, period = period, replace(period, first=earliest)
+                usable = len(period.days) >= SHORTEST_DAYS
+                lacks.append(
+                    f"readings before {to_datetime(born):%Y-%m-%d}, so the {name} period ({wanted}) "
+                    + (f"starts on {_date(earliest)}" if usable else "cannot be run")
+                )
+                if not usable:
+                    continue
+        periods[name] = period
+    if TUNING in periods:
+        # A setting is known only once the last reading that chose it is.
+        wait = (study.settings.horizon or DEFAULT_HORIZON) + study.settings.reading_delay
+        tuning = periods[TUNING]
+        if tuning.last >= scored.first:
+            mistakes.append(
+                f"periods.tuning: it must end before the scored period ({scored}); move it earlier"
+            )
+        else:
+            periods[TUNING] = replace(tuning, last=min(tuning.last, scored.first - 1 + -wait // DAY))
+    for name, period in periods.items():
+        if not np.any((period.days * DAY < ended) & ((period.days + 1) * DAY > born)):
+            span = " to ".join(f"{to_datetime(end):%Y-%m-%d}" for end in (born, ended))
+            mistakes.append(f"periods.{name}: {period} has no origin among the readings ({span}); move it")
+    for one, other in combinations(periods.values(), 2):
+        if np.intersect1d(one.days, other.days).size and {one.name, other.name} != {SCORED, TUNING}:
+            mistakes.append(f"periods.{other.name}: it shares origins with {one.name} ({one}); part them")
+    return Calendar(periods, tuple(lacks), tuple(mistakes))
+
+
+def _own_span(study: Study) -> Period:
+    origins = study_origins(study)
+    return Period(SCORED, int(origins[0] // DAY), int(origins[-1] // DAY))
+
+
+def _placed(name: str, settings: PeriodSettings, base: Period) -> Period:
+    back = settings.earlier // DAY
+    first = day_number(settings.first) if settings.first else base.first - back
+    last = day_number(settings.last) if settings.last else base.last - back
+    if settings.length:
+        days = settings.length // DAY
+        first, last = (first, first + days - 1) if settings.first else (max(first, last - days + 1), last)
+    return Period(name, first, last, settings.months)
+
+
+def _date(day: int) -> date:
+    return date(1970, 1, 1) + timedelta(day)

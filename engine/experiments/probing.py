@@ -1,0 +1,44 @@
+"""Looking inside an arm: a plain fleet to try it on, and its responses to the ensemble's members."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Self
+
+import numpy as np
+
+from gridbench.engine.arms.base import Arm
+from gridbench.engine.backtest.runner import SeriesRun
+from gridbench.engine.rows import Rows
+from gridbench.engine.scoring.facts import Facts, Periods
+from gridbench.engine.simulation import simulate_study
+from gridbench.engine.study.model import Study
+
+_PLAIN = {"series": 1, "years": 1.5, "runs": False, "faults": False, "mva_share": 0}
+
+
+def plain_fleet(seed: int, end: date, **changes: Any) -> Study:
+    """One simulated Primary with a sound MW meter."""
+    return simulate_study(**_PLAIN | {"seed": seed, "end": end} | changes).study
+
+
+@dataclass(frozen=True)
+class Responses:
+    facts: Facts  # of the rows, for slices to choose among them
+    points: np.ndarray  # (member, row)
+
+    @classmethod
+    def of(cls, run: SeriesRun, arm: Arm, origins: np.ndarray, vary: tuple[str, ...]) -> Self | None:
+        """For the origins whose rows all lie within the readings. None if the arm does not respond."""
+        readings = run.series.readings
+        first = run.grid.after(origins)
+        inside = (origins >= run.born) & (first + run.leads <= readings.stop)
+        found = (
+            run.responses(arm, origins[inside], vary)
+            if inside.any() and run.weather.member_count > 1
+            else None
+        )
+        if found is None:
+            return None
+        rows = Rows(origins[inside], first[inside], np.full(inside.sum(), run.leads))
+        facts = Facts(Periods(run.series, run.settings, tuple(run.events), run.expected), rows)
+        return cls(facts, np.nan_to_num(found.reshape(len(found), -1)) * (100 / run.series.capacity()))

@@ -1,0 +1,144 @@
+"""From a file, a shipped plan's name or a dictionary to a Plan, with every mistake named by its key."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any
+
+from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.mistakes import Mistakes
+from gridbench.engine.experiments.parts import read_part
+from gridbench.engine.experiments.periods import POOLED, SCORED, TUNING
+from gridbench.engine.experiments.plan import Plan, PlanContrast, PlanSettings, Prediction, TuningRule
+from gridbench.engine.simulation.settings import FleetSettings
+from gridbench.engine.study.settings import StudySettings, parse, suggest
+
+PlanLike = str | Path | Mapping[str, Any] | Plan
+_Reader = Callable[[object, str, str], Any]
+_LISTS: Mapping[str, _Reader] = {
+    "contrasts": partial(parse, PlanContrast),
+    "predictions": partial(parse, Prediction),
+    "tuning": partial(parse, TuningRule),
+    **{package: partial(read_part, package) for package in ("gates", "transforms", "analyses")},
+}
+
+
+def shipped_files() -> dict[str, Traversable]:
+    found = (file for file in (files(__package__) / "plans").iterdir() if file.name.endswith(".toml"))
+    return {file.name.removesuffix(".toml"): file for file in sorted(found, key=lambda file: file.name)}
+
+
+def shipped_plans() -> list[Plan]:
+    return [_from_file(name, file, file.name) for name, file in shipped_files().items()]
+
+
+def same_plan(reference: str, name: str) -> bool:
+    """A plan can be called by its name, or by the number that starts it."""
+    number = name.partition("-")[0]
+    return reference == name or (reference.isdecimal() and reference.lstrip("0") == number.lstrip("0"))
+
+
+def load_plan(plan: PlanLike) -> Plan:
+    """A dictionary is laid out as the TOML would be, and takes its name from a `name` key."""
+    if isinstance(plan, Plan):
+        return plan
+    if isinstance(plan, Mapping):
+        name = str(plan.get("name", "plan"))
+        return _from_tables(name, name, {key: value for key, value in plan.items() if key != "name"})
+    if (path := Path(plan)).is_file():
+        return replace(_from_file(path.stem, path, str(path)), folder=path.parent)
+    file = shipped_file(str(plan))
+    return _from_file(file.name.removesuffix(".toml"), file, file.name)
+
+
+def shipped_file(reference: str) -> Traversable:
+    shipped = shipped_files()
+    for name, file in shipped.items():
+        if same_plan(reference, name):
+            return file
+    remedy = suggest(reference, list(shipped))
+    raise InputError(f"{reference}: no such file, and no shipped plan has that name; {remedy}")
+
+
+def _from_file(name: str, file: Traversable, source: str) -> Plan:
+    try:
+        tables = tomllib.loads(file.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise InputError(f"{source}: {error}; a plan is a TOML file in UTF-8") from None
+    return _from_tables(name, source, tables)
+
+
+def _from_tables(name: str, source: str, tables: Mapping[str, Any]) -> Plan:
+    mistakes = Mistakes(source)
+    keys = list(PlanSettings.model_fields)
+    for key in sorted(set(tables) - set(keys)):
+        mistakes.add(key, f"unknown key; {suggest(key, keys)}")
+    with mistakes.caught():
+        settings = parse(PlanSettings, {key: tables[key] for key in keys if key in tables}, source)
+    for key, kind in (("study", StudySettings), ("fleet", FleetSettings)):
+        with mistakes.caught():
+            parse(kind, tables.get(key, {}), source, key)
+    lists: dict[str, Any] = dict.fromkeys(_LISTS, ())
+    for key, read in _LISTS.items():
+        for number, table in enumerate(listed(tables, key), 1):
+            with mistakes.caught():
+                lists[key] += (read(table, source, f"{key}[{number}]"),)
+    mistakes.stop()
+    plan = Plan(name, source, tables, settings, **lists)
+    _check_references(plan, mistakes)
+    mistakes.stop()
+    return plan
+
+
+def listed(tables: Mapping[str, Any], key: str) -> list[Any]:
+    """The tables of one `[[key]]`; contrasts come with `[every_contrast]` filled in."""
+    found, common = tables.get(key), tables.get("every_contrast") if key == "contrasts" else None
+    if not isinstance(found, list | tuple):
+        return []
+    return [{**common, **t} if isinstance(t, dict) and isinstance(common, dict) else t for t in found]
+
+
+def _check_references(plan: Plan, mistakes: Mistakes) -> None:
+    """What can be checked with no study."""
+    settings = plan.settings
+    if not (any(contrast.planned for contrast in plan.contrasts) or plan.gates or plan.analyses):
+        mistakes.add(
+            "contrasts", "nothing could decide this plan; add a planned contrast, a gate or an analysis"
+        )
+    for key in ("contrasts", "tuning", "gates", "analyses"):
+        mistakes.distinct(key, [entry.label for entry in getattr(plan, key)])
+    for number, contrast in enumerate(plan.contrasts, 1):
+        if contrast.arm == contrast.reference:
+            mistakes.add(f"contrasts[{number}].reference", "it is the arm itself; name another")
+
+    periods = [SCORED, *(name for name in settings.periods if name not in (SCORED, TUNING))]
+    if POOLED in settings.periods:
+        mistakes.add(f"periods.{POOLED}", "that name is the pooled estimate's; list periods under `pool`")
+    mistakes.known("pool", "scored or replicate period", settings.pool, periods)
+    if len(set(settings.pool)) == 1 or (settings.decide_on == POOLED and not settings.pool):
+        mistakes.add("pool", 'a pooled estimate needs two periods, like ["scored", "replicate"]')
+    if plan.tuning and TUNING not in settings.periods:
+        mistakes.add("periods.tuning", 'tuning rules need a period of their own, like earlier = "1y"')
+    for number, rule in enumerate(plan.tuning, 1):
+        mistakes.known(f"tuning[{number}].arms", "arm of this plan", rule.arms, settings.arms)
+        mistakes.known(f"tuning[{number}].minimise.arm", "tuned arm", [rule.minimise.arm], rule.arms)
+        mistakes.known(f"tuning[{number}].harm.arm", "tuned arm", [rule.harm and rule.harm.arm], rule.arms)
+
+    numeric = [r.label for r in plan.tuning if all(isinstance(value, int | float) for value in r.values)]
+    analyses = {analysis.label: analysis for analysis in plan.analyses}
+    for number, prediction in enumerate(plan.predictions, 1):
+        key = f"predictions[{number}]"
+        mistakes.known(
+            f"{key}.contrast", "contrast", [prediction.contrast], [c.label for c in plan.contrasts]
+        )
+        mistakes.known(f"{key}.tuning", "tuning rule over numbers", [prediction.tuning], numeric)
+        mistakes.known(f"{key}.analysis", "analysis", [prediction.analysis], analyses)
+        pooled = [POOLED] if settings.pool and prediction.contrast else []
+        mistakes.known(f"{key}.period", "period", [prediction.period], periods + pooled)
+        if prediction.analysis in analyses:
+            values = analyses[prediction.analysis].value_names()
+            mistakes.known(f"{key}.value", "figure", [prediction.value or ""], values)

@@ -1,0 +1,146 @@
+"""Registered plans and past results. They are kept apart from the store, and nothing prunes them.
+
+FOLDER/PLAN/registration.json, and for each study that it ran on, FOLDER/PLAN/results/STUDY.json and .html.
+"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.outcome import Standing
+from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.registration import Content, content_of, hash_of, standing_of
+from gridbench.engine.output import file_name, write_files
+
+RECORDS = "experiments"  # the folder's name under --out
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+    format: Literal[1] = 1
+
+
+class Summary(BaseModel):
+    """What the index shows of a plan. It follows the plan's latest text."""
+
+    model_config = ConfigDict(defer_build=True)
+    hypothesis: str
+    theme: str
+    also_relevant: tuple[str, ...]
+    status: str
+    take_home: str | None
+    depends_on: tuple[str, ...]
+
+
+class Registration(_Stored):
+    name: str
+    hash: str
+    at: str
+    content: dict[str, Any]
+    summary: Summary
+    borrowed: dict[
+        str, dict[str, Any]
+    ] = {}  # by study: what the plan took from its settings on the first run
+
+
+class Width(BaseModel):
+    """A contrast's 95% interval, for other experiments on the same rows to compare theirs with."""
+
+    model_config = ConfigDict(defer_build=True)
+    contrast: str
+    question: tuple[str, ...]  # the row set's hash, the metric, the slice, and the two arms in order of name
+    width: float
+
+
+class PastResult(_Stored):
+    name: str
+    study: str
+    at: str
+    verdict: str
+    post_hoc: bool
+    finding: str
+    labels: tuple[str, ...]
+    widths: tuple[Width, ...]
+
+
+Stored = TypeVar("Stored", bound=_Stored)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Records:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def registration(self, name: str) -> Registration | None:
+        path = self._home(name) / "registration.json"
+        return _read(Registration, path) if path.exists() else None
+
+    def registrations(self) -> list[Registration]:
+        return [_read(Registration, path) for path in sorted(self.folder.glob("*/registration.json"))]
+
+    def results(self) -> list[PastResult]:
+        return [_read(PastResult, path) for path in sorted(self.folder.glob("*/results/*.json"))]
+
+    def page(self, result: PastResult) -> Path:
+        return self._home(result.name) / "results" / f"{file_name(result.study)}.html"
+
+    def register(self, plan: Plan) -> Registration:
+        """A plan can be registered afresh until it has a result. After that only its summary can change."""
+        content, kept = content_of(plan), self.registration(plan.name)
+        if kept and kept.hash == hash_of(content):
+            return self._save(kept, plan)
+        if kept and self._has_run(plan.name):
+            changes = ", ".join(standing_of(plan, kept.content, kept.at, {}, {}).changes)
+            raise InputError(
+                f"{plan.source}: {changes}: changed since the plan was registered and run ({kept.at[:10]}); "
+                "run it, and the changes are marked post hoc, or save it under a new name as a new experiment"
+            )
+        fresh = Registration(
+            name=plan.name, hash=hash_of(content), at=now(), content=content, summary=_summary(plan)
+        )
+        return self._save(fresh, plan)
+
+    def before_run(self, plan: Plan, study: str, borrowed: Content) -> Standing:
+        """A plan that nobody registered is registered now, while its results are still unknown."""
+        kept = self.registration(plan.name) or self.register(plan)
+        if not self._has_run(plan.name) or study not in kept.borrowed:
+            kept = kept.model_copy(update={"borrowed": {**kept.borrowed, study: borrowed}})
+        self._save(kept, plan)
+        return standing_of(plan, kept.content, kept.at, borrowed, kept.borrowed[study])
+
+    def keep(self, result: PastResult, page: str) -> None:
+        path = self.page(result)
+        write_files(path.parent, {path.name: page, f"{path.stem}.json": result.model_dump()})
+
+    def _home(self, name: str) -> Path:
+        return self.folder / file_name(name)
+
+    def _has_run(self, name: str) -> bool:
+        return any(self._home(name).glob("results/*.json"))
+
+    def _save(self, registration: Registration, plan: Plan) -> Registration:
+        registration = registration.model_copy(update={"summary": _summary(plan)})
+        write_files(self._home(plan.name), {"registration.json": registration.model_dump()})
+        return registration
+
+
+def _summary(plan: Plan) -> Summary:
+    return Summary(**plan.settings.model_dump(include=set(Summary.model_fields)))
+
+
+def _read(kind: type[Stored], path: Path) -> Stored:
+    try:
+        stored = kind.model_validate_json(path.read_bytes())
+    except (ValidationError, OSError):
+        raise InputError(
+            f"{path}: this record is damaged, or from a newer gridbench; restore it, or move it away"
+        ) from None
+    if isinstance(stored, Registration) and stored.hash != hash_of(stored.content):
+        raise InputError(f"{path}: its content no longer matches its hash; restore it, or move it away")
+    return stored

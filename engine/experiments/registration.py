@@ -1,0 +1,98 @@
+"""A plan's hash, and which of its results are post hoc once it differs from what was registered."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from gridbench.engine.experiments.outcome import Standing
+from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.reading import listed
+
+Content = dict[str, Any]  # by key, such as "hypothesis", "arms.weekly" or "contrasts.C1"
+
+# Written or revised after the run, by design.
+_EDITORIAL = {"title", "theme", "also_relevant", "status", "take_home", "caveats", "depends_on"}
+_BY_NAME = ("arms", "slices", "groups", "periods")
+_MOVES_EVERY_FIGURE = ("rows", "study", "fleet", "transforms", "tuning", "periods.scored", "periods.tuning")
+_MOVES_THE_VERDICT = ("hypothesis", "gates", "analyses", "pilot", "pool", "decide_on")
+
+
+def content_of(plan: Plan) -> Content:
+    """What registration fixes. Layout, comments and the order of keys are no part of it."""
+    content: Content = {}
+    for key, value in plan.tables.items():
+        if key in _BY_NAME:
+            content |= {f"{key}.{name}": table for name, table in value.items()}
+        elif key not in _EDITORIAL | {"contrasts", "every_contrast"}:
+            content[key] = value
+    for contrast, table in zip(plan.contrasts, listed(plan.tables, "contrasts"), strict=True):
+        content[f"contrasts.{contrast.label}"] = {**table, "planned": contrast.planned}
+    return plain(content)
+
+
+def plain(content: Mapping[str, Any]) -> Content:
+    return to_jsonable_python(
+        content, inf_nan_mode="strings", fallback=lambda value: type(value).__qualname__
+    )
+
+
+def hash_of(content: Content) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def reachable(content: Content, start: Any) -> set[str]:
+    """The keys of the arms, slices and groups that `start` names, and of those that they name in turn."""
+    reached: set[str] = set()
+    waiting = list(_words(start))
+    while waiting:
+        word = waiting.pop()
+        for key in {f"{table}.{word}" for table in ("arms", "models", "slices", "groups")} - reached:
+            reached.add(key)
+            waiting.extend(_words(content.get(key)))
+    return reached
+
+
+def standing_of(
+    plan: Plan, registered: Content, at: str, borrowed: Content, first_borrowed: Content
+) -> Standing:
+    """`borrowed` is what the plan takes from the study's own settings, now and when it first ran on it."""
+    content = content_of(plan)
+    now, then = borrowed | content, first_borrowed | registered
+    changes = sorted(key for key in now.keys() | then.keys() if now.get(key) != then.get(key))
+    everything = any(_under(key, _MOVES_EVERY_FIGURE) for key in changes)
+    everything |= bool(reachable(now, now.get("rows")).intersection(changes))
+    # Dropping a planned contrast would loosen the others' confidence, and could hide one that failed.
+    dropped = any(_is_planned(key, then) and not _is_planned(key, now) for key in changes)
+    touched = [
+        contrast
+        for contrast in plan.contrasts
+        if everything
+        or (dropped and contrast.planned)
+        or {key := f"contrasts.{contrast.label}", *reachable(now, now[key])}.intersection(changes)
+    ]
+    deciding = _MOVES_THE_VERDICT + (("periods",) if plan.settings.decide_on == "pooled" else ())
+    verdict = everything or dropped or any(contrast.planned for contrast in touched)
+    verdict |= any(_under(key, deciding) for key in changes)
+    labels = tuple(contrast.label for contrast in touched)
+    return Standing(hash_of(content), hash_of(registered), at, tuple(changes), labels, verdict)
+
+
+def _under(key: str, tables: tuple[str, ...]) -> bool:
+    return any(key == table or key.startswith(f"{table}.") for table in tables)
+
+
+def _is_planned(key: str, content: Content) -> bool:
+    return key.startswith("contrasts.") and key in content and content[key]["planned"]
+
+
+def _words(value: Any) -> Iterator[str]:
+    """Every string in a table, and every word of those strings, since SQL names slices too."""
+    if isinstance(value, str):
+        yield value
+        yield from "".join(letter if letter.isalnum() or letter == "_" else " " for letter in value).split()
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _words(inner)

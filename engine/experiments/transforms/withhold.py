@@ -1,0 +1,30 @@
+"""Take inputs away, to measure what they are worth."""
+
+from dataclasses import replace
+from typing import Literal, TypeVar
+
+from gridbench.engine.experiments.overlay import Overlay
+from gridbench.engine.experiments.parts import Transform
+from gridbench.engine.study.model import Observations, Study, WeatherRuns
+from gridbench.engine.study.settings import Names
+
+Weather = TypeVar("Weather", Observations, WeatherRuns)
+
+
+class Withhold(Transform):
+    tables: tuple[Literal["weather", "weather_forecasts", "events", "links"], ...] = ()
+    columns: Names = ()  # of both weather tables
+
+    def apply(self, study: Study) -> Study:
+        return replace(
+            study,
+            weather={} if "weather" in self.tables else Overlay(study.weather, self._fewer_columns),
+            weather_runs={}
+            if "weather_forecasts" in self.tables
+            else Overlay(study.weather_runs, self._fewer_columns),
+            events=() if "events" in self.tables else study.events,
+            links=() if "links" in self.tables else study.links,
+        )
+
+    def _fewer_columns(self, site: str, weather: Weather) -> Weather:
+        return replace(weather, columns={k: v for k, v in weather.columns.items() if k not in self.columns})

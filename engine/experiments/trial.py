@@ -1,0 +1,170 @@
+"""A plan set on a study: its arms, series and periods, ready to be scored. Every part is handed one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gridbench.engine.arms.base import Arm
+from gridbench.engine.arms.catalogue import resolve_arms
+from gridbench.engine.arms.custom import Custom
+from gridbench.engine.backtest.origins import study_origins
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.contrasts.settings import ContrastSettings, with_contrasts
+from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.periods import SCORED, Calendar
+from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.jobs.executor import Progress
+from gridbench.engine.jobs.score import score_study
+from gridbench.engine.rows import Forecast
+from gridbench.engine.scoring.metrics import Levels
+from gridbench.engine.scoring.request import RowLimits, ScoreRequest
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.scoring.rowset import origins_within
+from gridbench.engine.scoring.slicing import Slicing
+from gridbench.engine.scoring.totals import Totals
+from gridbench.engine.study.model import Readings, Series, Study
+
+Steps = Callable[[str], AbstractContextManager[Progress | None]]  # opens a progress bar for a named step
+
+
+def no_steps(label: str) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+@dataclass(frozen=True)
+class Trial:
+    plan: Plan
+    study: Study  # with the plan's settings, and the transforms that every arm sees
+    actuals: Mapping[str, Readings]  # to score against, where they are not the study's readings
+    tables: Mapping[str, Any]  # the study's [arms], the plan's, and models from Python
+    calendar: Calendar
+    series: tuple[str, ...]  # of the row set
+    levels: Levels
+    jobs: int | None = None
+    steps: Steps = no_steps
+    stands_for: Mapping[str, str] = field(default_factory=dict)  # each variant's own arm
+
+    def arm(self, name: str) -> Arm:
+        """A model by name. Files of forecasts are in `study.forecasts`."""
+        if name not in self._arms:
+            own = self.stands_for.get(name, name)
+            source = "gridbench.toml" if own in self.study.config.arms else self.plan.source
+            config = self.study.config.model_copy(update={"arms": self.tables})
+            self._arms.update(resolve_arms(config, [name], self.study.folder, source))
+        return self._arms[name]
+
+    @cached_property
+    def _arms(self) -> dict[str, Arm]:
+        return {name: table for name, table in self.tables.items() if isinstance(table, Arm)}
+
+    def with_setting(self, arm: str, setting: str, value: object) -> "Trial":
+        """Arms that are built on this one follow it."""
+        return replace(self, tables={**self.tables, arm: _set(self.tables[arm], setting.split("."), value)})
+
+    def with_variant(self, arm: str, setting: str, value: object) -> tuple["Trial", str]:
+        """One more arm, like `arm` but for one setting, and its name."""
+        name, table = f"{arm} ({setting} = {value})", self.tables.get(arm)
+        table = {"model": arm} | (table if isinstance(table, dict) else {})
+        tables = {**self.tables, name: _set(table, setting.split("."), value)}
+        return replace(self, tables=tables, stands_for={**self.stands_for, name: arm}), name
+
+    def refusal(self, arm: str, setting: str, value: object) -> str | None:
+        """Why an arm cannot take a setting, if it cannot."""
+        varied, name = self.with_variant(arm, setting, value)
+        try:
+            varied.arm(name)
+        except InputError as error:
+            return str(error).partition(": ")[2].replace(name, arm)
+        return None
+
+    def transforms_of(self, arm: str) -> tuple[int, ...]:
+        """Which of the plan's transforms this arm sees and the study does not already hold."""
+        own = self.stands_for.get(arm, arm)
+        return tuple(
+            number
+            for number, transform in enumerate(self.plan.transforms)
+            if own in transform.arms or (transform.in_turn and not transform.arms)
+        )
+
+    def seen_by(self, arm: str, series_id: str | None, period: str = SCORED) -> Study:
+        """The study as an arm sees it while it forecasts one series (None: before any is chosen)."""
+        study = self.calendar.periods[period].of(self.study)
+        for transform in (self.plan.transforms[number] for number in self.transforms_of(arm)):
+            study = transform.apply(study) if transform.arms else study
+            study = study if series_id is None else transform.for_series(study, series_id)
+        return study
+
+    def origins(self, period: str = SCORED) -> np.ndarray:
+        placed = self.calendar.periods[period]
+        origins = study_origins(placed.of(self.study))
+        return origins[origins_within(origins, RowLimits(origins=placed.spans))]
+
+    def request(self, period: str = SCORED) -> ScoreRequest:
+        plan, rows = self.plan, self.plan.settings.rows
+        slices = (name for names in plan.named_slices().values() for name in names)
+        request = ScoreRequest(
+            slices=tuple(dict.fromkeys(slices)),
+            sql_slices=plan.settings.slices,
+            limits=RowLimits(rows.leads, self.calendar.periods[period].spans, self.series, rows.slice),
+            actuals=self.actuals,
+        )
+        return with_contrasts(request, plan.contrasts)
+
+    def slicing(self) -> Slicing:
+        return Slicing.of(self.study.config, self.request())
+
+    def score(self, period: str, arms: Sequence[str], contrasts: Sequence[ContrastSettings] = ()) -> Results:
+        """Score any arms on the plan's rows in one period."""
+        study = self.calendar.periods[period].of(self.study)
+        apart = {name: _SeenApart(self, name, period) for name in arms if self.transforms_of(name)}
+        files = {**{name: study.forecasts[name] for name in arms if name in study.forecasts}, **apart}
+        models = {name: self.arm(name) for name in arms if name not in files}
+        study = replace(study, forecasts=files, config=study.config.model_copy(update={"arms": {}}))
+        with self.steps(f"{period} period") as progress:
+            return score_study(study, [*files, models], self.request(period), contrasts, self.jobs, progress)
+
+
+class _SeenApart:
+    """An arm that sees its own version of the study. Scoring reads it as it would a file of forecasts."""
+
+    def __init__(self, trial: Trial, name: str, period: str) -> None:
+        self._trial, self._name, self._period = trial, name, period
+        transforms = [trial.plan.transforms[number] for number in trial.transforms_of(name)]
+        self.source = f"{trial.arm(name)!r} after {transforms!r}"
+        self.levels: tuple[float, ...] | None = trial.levels
+        self.series_rows: Mapping[str, int] = dict.fromkeys(trial.series, 0)
+        in_turn = any(transform.in_turn for transform in transforms)
+        self._shared = None if in_turn else Backtest(trial.seen_by(name, None, period), trial.levels)
+
+    def read(self, series: Series, levels: Sequence[float]) -> Forecast:
+        trial, series_id = self._trial, series.meter.id
+        backtest = self._shared or Backtest(trial.seen_by(self._name, series_id, self._period), levels)
+        return backtest.series(series_id).forecast(trial.arm(self._name), trial.origins(self._period))
+
+
+def pooled_figure(totals: Totals, arm: str, metric: str, piece: str) -> float | None:
+    """Over the headline pool; None where the slice has no rows."""
+    if piece not in totals.slice_names:
+        return None
+    found = float(totals.pooled(metric)[totals.arms.index(arm), totals.slice_names.index(piece)])
+    return found if np.isfinite(found) else None
+
+
+def users_models(value: object) -> Iterator[Custom]:
+    """Users' own models, wherever they lie inside an arm."""
+    if isinstance(value, Custom):
+        yield value
+    elif isinstance(value, Arm | tuple | list):
+        for inner in vars(value).values() if isinstance(value, Arm) else value:
+            yield from users_models(inner)
+
+
+def _set(table: Any, path: Sequence[str], value: object) -> Any:
+    if not path:
+        return value
+    table = table if isinstance(table, dict) else {}
+    return {**table, path[0]: _set(table.get(path[0]), path[1:], value)}

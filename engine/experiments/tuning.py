@@ -1,0 +1,80 @@
+"""Tuning rules: choose a setting on the tuning period alone, optionally under a limit on harm."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.outcome import TuningResult
+from gridbench.engine.experiments.periods import TUNING
+from gridbench.engine.experiments.plan import Measure, TuningRule
+from gridbench.engine.experiments.trial import Trial, pooled_figure
+
+
+def tune(trial: Trial) -> tuple[Trial, tuple[TuningResult, ...]]:
+    """The trial with every rule's choice in force. Each rule sees the choices of those before it."""
+    results = []
+    for number, rule in enumerate(trial.plan.tuning, 1):
+        result = choose(rule, *_measure(trial, rule, f"tuning[{number}]"))
+        for arm in rule.arms:
+            trial = trial.with_setting(arm, rule.setting, result.chosen)
+        results.append(result)
+    return trial, tuple(results)
+
+
+def choose(rule: TuningRule, scores: Sequence[float], harms: Sequence[float] | None) -> TuningResult:
+    """Ties go to the value listed first."""
+    allowed = np.ones(len(scores), bool)
+    if rule.harm and harms:
+        allowed = np.array(harms) <= rule.harm.limit
+    best = int(np.argmin(np.where(allowed, scores, np.inf) if allowed.any() else np.array(harms)))
+    goal = rule.minimise
+    detail = f"{rule.setting} = {rule.values[best]} gives {goal.arm} its lowest {goal.metric} on {goal.slice}"
+    if rule.harm and allowed.any():
+        detail += (
+            f", among the {allowed.sum()} of {len(allowed)} values that harm by at most {rule.harm.limit:g}"
+        )
+    elif rule.harm:
+        detail = (
+            f"Every value harms by over {rule.harm.limit:g}; {rule.setting} = {rule.values[best]} harms least"
+        )
+    table = pl.DataFrame(
+        {
+            "value": [str(value) for value in rule.values],
+            "score": scores,
+            "harm": pl.Series(harms or [None] * len(scores), dtype=pl.Float64),
+            "allowed": allowed,
+            "chosen": np.arange(len(scores)) == best,
+        }
+    )
+    return TuningResult(
+        rule.label, rule.setting, rule.arms, rule.values[best], bool(allowed.any()), f"{detail}.", table
+    )
+
+
+def _measure(trial: Trial, rule: TuningRule, key: str) -> tuple[list[float], list[float] | None]:
+    """Every candidate is scored in one run, so they share their rows and whatever stages they can."""
+    harm = rule.harm
+    candidates: dict[str, list[str]] = {measure.arm: [] for measure in (rule.minimise, harm) if measure}
+    for arm, names in candidates.items():
+        for value in rule.values:
+            trial, name = trial.with_variant(arm, rule.setting, value)
+            names.append(name)
+    arms = [name for names in candidates.values() for name in names]
+    totals = trial.score(TUNING, arms + ([harm.reference] if harm and harm.reference else [])).totals
+
+    def figure(arm: str, measure: Measure) -> float:
+        found = pooled_figure(totals, arm, measure.metric, measure.slice)
+        if found is None:
+            raise InputError(
+                f"{trial.plan.source}: {key}: this data lacks rows of {measure.slice} in the tuning period "
+                f"({trial.calendar.periods[TUNING]}); move the period, or choose another slice"
+            )
+        return found
+
+    scores = [figure(name, rule.minimise) for name in candidates[rule.minimise.arm]]
+    if harm is None:
+        return scores, None
+    base = figure(harm.reference or candidates[harm.arm][0], harm)
+    return scores, [figure(name, harm) - base for name in candidates[harm.arm]]
