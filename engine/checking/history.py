@@ -52,9 +52,10 @@ def reliable_start(subject: Subject, faults: Faults, levels: Levels | None) -> t
 def usable_days(subject: Subject, sound: np.ndarray) -> tuple[float, float | None]:
     """Days' worth of the `sound` (position,) readings: in all, and before the study's first origin."""
     first_origin = subject.settings.first_origin
-    times = subject.times[sound]
-    before = first_origin and np.searchsorted(times, day_number(first_origin) * DAY, "right")
-    return len(times) * subject.grid.step / DAY, None if before is None else before * subject.grid.step / DAY
+    times, days_each = subject.times[sound], subject.grid.step / DAY
+    if first_origin is None:
+        return len(times) * days_each, None
+    return len(times) * days_each, int(np.sum(times <= day_number(first_origin) * DAY)) * days_each
 
 
 def history_findings(subject: Subject, first_day: int, flaw: str, sound: np.ndarray) -> Iterator[Finding]:

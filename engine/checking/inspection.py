@@ -14,6 +14,7 @@ from gridbench.engine.checking.levels import Levels, find_levels, level_findings
 from gridbench.engine.checking.offsets import daily_offsets, offset_findings
 from gridbench.engine.checking.robust import covered
 from gridbench.engine.checking.subject import Subject
+from gridbench.engine.checking.summer_time import summer_time_findings
 
 _MUCH_SOLAR = 0.4  # of the peak: beyond it, passing clouds hide everything else by day
 
@@ -39,7 +40,7 @@ def inspect(subject: Subject) -> Inspection:
     levels = offsets = None
     if subject.is_demand:
         generation = list(generation_findings(subject, power))
-        findings += generation
+        findings += [*generation, *summer_time_findings(subject, power)]
         sunlit = any((finding.size or subject.peak) > _MUCH_SOLAR * subject.peak for finding in generation)
         levels = find_levels(subject, power, sunlit)
         shifted = np.repeat(levels.shifted, subject.per_day)

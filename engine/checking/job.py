@@ -33,12 +33,12 @@ WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("
 _TABLES = ("series", "findings", "spells")
 _STAMP = pl.Datetime("us", "UTC")
 _OWNER = {"series_id": pl.String, "site_id": pl.String, "finding": pl.String}
-_FINDINGS = {
+_FINDINGS: dict[str, Any] = {
     **_OWNER,
     **{"severity": pl.String, "start": _STAMP, "end": _STAMP, "spells": pl.Int64, "size": pl.Float64},
     **dict.fromkeys(["detail", "advice", "setting"], pl.String),
 }
-_SERIES = {
+_SERIES: dict[str, Any] = {
     **dict.fromkeys(["series_id", "kind", "unit"], pl.String),
     **dict.fromkeys(["start", "end", "usable_from"], _STAMP),
     "readings": pl.Int64,
@@ -149,6 +149,7 @@ def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
 def _gather(study: Study, summaries: list[Summary]) -> Checked:
     latest = max((summary.row["end"] for summary in summaries), default=0)
     summaries = [_noting_a_stop(summary, latest) for summary in summaries]
+    found: list[tuple[str | None, str | None, Finding]]
     found = [(s.row["series_id"], None, finding) for s in summaries for finding in s.findings]
     found += [(None, site, finding) for site, finding in _shared_findings(study, summaries)]
     found.sort(key=lambda entry: entry[2].severity != "problem")

@@ -122,7 +122,7 @@ def _shifts(level: np.ndarray, weather: np.ndarray, usual: float) -> list[Shift]
         )
         for index in sorted(np.flatnonzero(np.abs(sizes) > bar), key=lambda index: -abs(sizes[index])):
             size = float(sizes[index])
-            day = _sharpest(level, index + span, span, size)
+            day = _sharpest(level, int(index) + span, span, size)
             if not any(abs(day - other) <= span and size * step.size > 0 for other, step in steps.items()):
                 steps.setdefault(day, Shift(day, None, size, float(medians[index])))
     shifts, ended = [], -1

@@ -30,7 +30,9 @@ SOLAR_HANDLED = Remedy("Nothing to set: the built-in models fit unmetered solar 
 NEEDS_IRRADIANCE = Remedy("Add irradiance to its site's weather, so that the models can fit unmetered solar.")
 COORDINATES = Remedy("Add latitude and longitude to the series table.")
 WEATHER_GAPS = Remedy("Add the missing weather to the files under [data.weather], if you have it.")
+NO_IRRADIANCE = Remedy("Add irradiance to the weather, or name its column under [data.weather].")
 NO_WEATHER = Remedy("Give each a site_id in the series table that the weather table has too.")
+TWICE_CONVERTED = Remedy("Its stamps were probably UTC already.", '[data.power]\ntimezone = "UTC"')
 STOPPED = Remedy("Add its newer readings under [data.power]. Until then it has no rows after that day.")
 
 
@@ -125,6 +127,11 @@ def _likely_cause(step: int, late: int, whole: bool) -> str:
 def move_stamps(series_id: str, step: int, late: int, spells: np.ndarray | None) -> Remedy:
     setting = _corrections(series_id, spells, f'shift = "{-late // MINUTE}m"')
     return Remedy(f"Move its stamps.{_likely_cause(step, late, spells is None)}", setting)
+
+
+def local_stamps(timezone: str) -> Remedy:
+    advice = "Its stamps are probably local time read as UTC, unless its load runs on timers."
+    return Remedy(advice, f'[data.power]\ntimezone = "{timezone}"')
 
 
 def move_weather(step: int, late: int, spells: np.ndarray | None) -> Remedy:

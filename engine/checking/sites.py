@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gridbench.engine.checking import remedies
-from gridbench.engine.checking.findings import Finding, Remedy, show_spells
+from gridbench.engine.checking.findings import Finding, show_spells
 from gridbench.engine.checking.offsets import daily_offsets, offset_findings
 from gridbench.engine.checking.robust import runs
 from gridbench.engine.checking.subject import Subject
@@ -22,8 +22,8 @@ def site_findings(
     """`meters` are the series at the site, whose readings cover (first, last]."""
     if not len(weather.times):
         return
-    located = next((m for m in meters if m.latitude is not None and m.longitude is not None), None)
-    place = Meter("", "generator", "MW", located and located.latitude, located and located.longitude)
+    located = next((meter for meter in meters if meter.latitude is not None), meters[0])
+    place = Meter("", "generator", latitude=located.latitude, longitude=located.longitude)
     for name in weather.columns:
         subject = Subject(Series(place, _on_grid(weather, name)), settings)
         missing = subject.recorded & np.isnan(subject.raw)
@@ -44,10 +44,8 @@ def site_findings(
             )
             yield Finding("weather gaps", "note", detail, remedies.WEATHER_GAPS, np.array([[start, end]]))
     if "irradiance" not in weather.columns:
-        remedy = Remedy("Add irradiance to the weather, or name its column under [data.weather].")
-        yield Finding(
-            "no irradiance", "note", "Without irradiance the models cannot follow solar output.", remedy
-        )
+        detail = "Without irradiance the models cannot follow solar output."
+        yield Finding("no irradiance", "note", detail, remedies.NO_IRRADIANCE)
 
 
 def _on_grid(weather: Observations, name: str) -> Readings:

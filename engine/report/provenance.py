@@ -25,8 +25,8 @@ def rows_section(rows: pl.DataFrame) -> Section:
     blocks: list[Block] = [Table(arms, [*counts, Column("share", "Share lost", percent=True, digits=2)])]
 
     # Most losses are the same for every arm, and are listed once.
-    named = pl.when(pl.len() == len(arms)).then(pl.lit("every arm")).when(pl.len() > 3)
-    named = named.then(pl.format("{} arms", pl.len())).otherwise(pl.col("arm").str.join(", "))
+    many = pl.when(pl.len() == len(arms)).then(pl.lit("every arm")).when(pl.len() > 3)
+    named = many.then(pl.format("{} arms", pl.len())).otherwise(pl.col("arm").str.join(", "))
     losses = (
         rows.filter(pl.col("reason").is_not_null())
         .group_by("series_id", "status", "reason", "rows", maintain_order=True)

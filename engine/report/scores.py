@@ -130,7 +130,7 @@ def series_section(standings: Standings) -> Section:
 def calibration_section(standings: Standings) -> Section:
     levels = 100 * np.array(standings.totals.levels)
     under = np.column_stack([standings.overall(f"under_{level:g}") for level in standings.totals.levels])
-    marks = [Rule("", y=0), *standings.lines(levels, 100 * under - levels)]
+    marks: list[Mark] = [Rule("", y=0), *standings.lines(levels, 100 * under - levels)]
     x, y = Axis("Quantile level (%)", include=[0, 100]), Axis("Observed − level (% of rows)", include=[-5, 5])
     note = "Above zero the quantile is too high. Falling from left to right, the bands are too narrow."
     blocks: list[Block] = [Chart("Actuals at or under each quantile", x, y, marks, note=note, half=True)]

@@ -185,6 +185,14 @@ def test_local_stamps_read_as_utc(farm):
     assert len(offset.spells) == 2 and "timezone" in offset.remedy.advice
 
 
+@pytest.mark.parametrize(("steps", "zone"), [(2, "Europe/London"), (-2, "UTC")])
+def test_demand_that_does_not_follow_the_clock_changes(demand, steps, zone):
+    power, times = power_of(demand), demand.times[demand.recorded]
+    summer = local_time(times, "Europe/London") > times
+    [finding] = found(changed(demand, np.where(summer, np.roll(power, steps), power)))
+    assert finding.kind == "summer time" and f'timezone = "{zone}"' in finding.remedy.setting
+
+
 @pytest.mark.parametrize(("latitude", "longitude"), [(52, -1), (-35, 149), (34, -118)])
 def test_panels_that_face_west_are_not_a_clock_offset(latitude, longitude):
     grid = Grid(30 * MINUTE)
