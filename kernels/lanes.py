@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+EVERY_LANE = 2**LANES - 1
+_primitive: Callable[[Any], Callable[..., Any]] = intrinsic  # callers leave out the first parameter
 
 
 class Lanes(types.Type):
@@ -54,7 +56,7 @@ def _lanes_address(context: Any, builder: Any, kind: Any, array: Any, index: Any
     return builder.bitcast(_address(context, builder, kind, array, index), vector.as_pointer())
 
 
-@intrinsic
+@_primitive
 def load(_: Any, array: Any, index: Any) -> Any:
     """The sixteen numbers from flat position `index` of a contiguous array."""
 
@@ -64,7 +66,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return Lanes(array.dtype)(array, types.intp), emit
 
 
-@intrinsic
+@_primitive
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """The reverse of `load`; `value` is converted to the array's type."""
 
@@ -75,7 +77,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.intp, value), emit
 
 
-@intrinsic
+@_primitive
 def gather(_: Any, array: Any, places: Any) -> Any:
     """From a (place, lane) array, each lane's number at its own place."""
 
@@ -91,7 +93,7 @@ def gather(_: Any, array: Any, places: Any) -> Any:
     return Lanes(array.dtype)(array, places), emit
 
 
-@intrinsic
+@_primitive
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching flat position `index`, which may lie past the end."""
 
@@ -104,7 +106,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
-@intrinsic
+@_primitive
 def lanes_of(_: Any, value: Any, dtype: Any) -> Any:
     """A number in every lane, or lanes converted. `dtype` is like `np.float64` or `array.dtype`."""
 
@@ -114,7 +116,7 @@ def lanes_of(_: Any, value: Any, dtype: Any) -> Any:
     return Lanes(dtype.dtype)(value, dtype), emit
 
 
-@intrinsic
+@_primitive
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     kind = chosen if isinstance(chosen, Lanes) else otherwise
 
@@ -125,9 +127,9 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return kind(mask, chosen, otherwise), emit
 
 
-@intrinsic
+@_primitive
 def bits(_: Any, mask: Any) -> Any:
-    """A mask as an integer: 0 when no lane is set, `EVERY_LANE` when all are."""
+    """A mask as an integer, lane 0 lowest: 0 when no lane is set, `EVERY_LANE` when all are."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), cgutils.intp_t)
@@ -135,7 +137,9 @@ def bits(_: Any, mask: Any) -> Any:
     return types.intp(mask), emit
 
 
-EVERY_LANE = 2**LANES - 1
+@_primitive
+def bit_count(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 def _define(operation: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:

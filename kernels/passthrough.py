@@ -6,15 +6,15 @@ kernel guesses a cut, moves it until the weight beneath is nearly right, then wa
 in order. The walk is exact from any cut, so guesses affect only the time taken.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import ArrayLike
 
 from gridbench.kernels.arguments import checked, checked_shares, real_type
 from gridbench.kernels.compiling import inlined, kernel
 from gridbench.kernels.lanes import (
-    EVERY_LANE,
     LANES,
     bits,
     gather,
@@ -31,7 +31,35 @@ from gridbench.kernels.threads import in_parallel
 TOLERANCE = 1e-9  # a cumulative weight this close to a level has reached it, whatever the rounding
 _BLOCK = 8  # members counted between looks at whether any lane needs more
 _MOST_CUTS = 6
-_NEAR = 4.0  # atoms of average weight; walking over this many costs less than another cut
+_NEAR = 8.0  # atoms of average weight; walking over this many costs less than another cut
+
+
+class _Tiles(NamedTuple):
+    """One thread's working memory, each (place, lane)."""
+
+    fenced: np.ndarray  # −∞, the members, then +∞, so that no search needs to test for an end
+    members: np.ndarray  # the same, from the first member
+    band: np.ndarray
+    places: np.ndarray  # int32: each list's atoms under the cut; in a walk, where its next one is
+    heads: np.ndarray  # each list's next atom, negated when walking down
+    whole: np.ndarray  # int32, one place
+    gaps: np.ndarray  # float64, one place: weight still to walk over
+    signs: np.ndarray  # one place
+
+    @classmethod
+    def of(cls, members: int, offsets: int, dtype: type) -> "_Tiles":
+        fenced = new_tile(1 + members + _BLOCK, dtype)
+        fenced[0] = -np.inf
+        return cls(
+            fenced=fenced,
+            members=fenced[1:],
+            band=new_tile(offsets, dtype),
+            places=new_tile(offsets, np.float32).view(np.int32),
+            heads=new_tile(offsets, dtype),
+            whole=np.empty((1, LANES), np.int32),
+            gaps=np.empty((1, LANES)),
+            signs=np.empty((1, LANES), dtype),
+        )
 
 
 def pass_through(
@@ -57,14 +85,12 @@ def pass_through(
         raise ValueError(f"weights must sum to 1, not {shares.sum()}")
     wanted = np.where(wanted > TOLERANCE, wanted - TOLERANCE, -TOLERANCE)
     homes = np.searchsorted(np.cumsum(shares)[:-1], wanted)  # each level's offset, were there one member
-    quantiles = np.empty((len(wanted), rows), dtype)
+    quantiles: np.ndarray = np.empty((len(wanted), rows), dtype)
     network = sorting_network(count)
 
     def work(start: int, stop: int) -> None:
-        tiles = tuple(new_tile(places, dtype) for places in (count + _BLOCK, len(band), len(band), 2))
-        tallies = tuple(np.zeros((places, LANES), np.int32) for places in (1, len(band), 2))
-        scratch = (*tiles, *tallies, np.empty(LANES))
-        _pass_through(members, band, shares, wanted, homes, network, scratch, quantiles, start, stop)
+        tiles = _Tiles.of(count, len(band), dtype)
+        _pass_through(members, band, shares, wanted, homes, network, tiles, quantiles, start, stop)
 
     in_parallel(work, rows, ROWS_PER_THREAD, threads)
     return quantiles
@@ -78,17 +104,16 @@ def _pass_through(
     levels: np.ndarray,
     homes: np.ndarray,
     network: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
+    tiles: _Tiles,
     quantiles: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    members, band, heads, answers, present, places, choices, excess = scratch
-    size = len(responses)
+    members, band, size = tiles.members, tiles.band, len(responses)
     for first in range(start, stop, LANES):
-        fill_tile(offsets, first, band, present)
-        fill_tile(responses, first, members, present)
-        count = load(present, 0)
+        fill_tile(offsets, first, band, tiles.whole)
+        fill_tile(responses, first, members, tiles.whole)
+        count = load(tiles.whole, 0)
         least, most, centre, spread = _describe_members(members, size, count)
         lowest, highest, middle, width, rising = _describe_band(band, weights)
         usable = (least + lowest > -np.inf) & (most + highest < np.inf) & (count > 0)
@@ -100,34 +125,20 @@ def _pass_through(
             home = load(band, homes[level] * LANES)
             answer = least + home
             if bits(searching):
-                own = _member_at(members, levels[level], size, most)
-                guess = _first_guess(home - middle, width, own - centre, spread) + centre + middle
+                own = smaller(load(members, int(levels[level] * size) * LANES), most)
+                guess = centre + middle + _sum_quantile(home - middle, width, own - centre, spread)
+                # No comparison with NaN holds, so such a lane never keeps a search going.
+                bounds = where(searching, least + home, np.nan), most + home
                 target = lanes_of(count, np.float64) * levels[level]
-                bounds = least + home, most + home
-                _find_cut(
-                    members,
-                    band,
-                    weights,
-                    count,
-                    searching,
-                    target,
-                    guess,
-                    bounds,
-                    centre,
-                    spread,
-                    places,
-                    excess,
-                )
-                store(choices, 0, searching)
-                _walk(members, band, weights, places, excess, heads, choices, answers)
-                answer = where(searching, load(answers, 0), answer)
+                excess = _find_cut(tiles, weights, count, target, guess, bounds, centre, spread)
+                answer = _walk(tiles, weights, excess, searching, answer)
             answer = where(usable, answer, np.nan)
             if first + LANES <= stop:
                 store(quantiles, level * quantiles.shape[1] + first, answer)
             else:
-                store(answers, 0, answer)
+                store(tiles.signs, 0, answer)
                 for lane in range(stop - first):
-                    quantiles[level, first + lane] = answers[0, lane]
+                    quantiles[level, first + lane] = tiles.signs[0, lane]
 
 
 @inlined
@@ -166,112 +177,112 @@ def _describe_band(band: np.ndarray, weights: np.ndarray) -> Any:
 
 
 @inlined
-def _member_at(members: np.ndarray, level: float, size: int, most: Any) -> Any:
-    return smaller(load(members, min(int(level * size), size - 1) * LANES), most)
-
-
-@inlined
-def _first_guess(offset: Any, width: Any, member: Any, spread: Any) -> Any:
+def _sum_quantile(offset: Any, width: Any, member: Any, spread: Any) -> Any:
     """The quantile of a sum of two centred Gaussians, from the quantile and scale of each."""
-    both = (
-        larger(width, spread) + smaller(width, spread) * smaller(width, spread) / larger(width, spread) * 0.43
-    )
-    return (offset * width + member * spread) / both
+    wider, narrower = larger(width, spread), smaller(width, spread)
+    return (offset * width + member * spread) / (wider + narrower * narrower / wider * 0.43)  # ≈ hypot
 
 
 @kernel
 def _find_cut(
-    members, band, weights, count, searching, target, cut, bounds, centre, spread, places, excess
-) -> None:
-    """Leave in `places` each list's count of atoms under a cut, and in `excess` their weight less the target."""
+    tiles: _Tiles,
+    weights: np.ndarray,
+    count: Any,
+    target: Any,
+    cut: Any,
+    bounds: Any,
+    centre: Any,
+    spread: Any,
+) -> Any:
+    """Count each list's atoms under a cut near the answer, and return their weight less the target."""
+    members, band = tiles.members, tiles.band
+    size = len(members) - _BLOCK
     low, high = bounds
-    low_miss = high_miss = lanes_of(np.nan, members.dtype)
-    near = _NEAR / len(band)
-    reach = spread * 3  # half the base of a triangle with the members' spread
+    low_miss = high_miss = lanes_of(np.nan, band.dtype)
+    cut = larger(smaller(cut, high), low)
+    slope = _density(band, weights, cut - centre, spread) * count
+    excess = target
     for _ in range(_MOST_CUTS):
-        cut = smaller(larger(cut, low), high)
-        surplus = target * -1
-        density = lanes_of(0, members.dtype)
         for which in range(len(band)):
-            offset = load(band, which * LANES)
-            under = _count_under(members, offset, cut, count, searching)
-            store(places, which * LANES, where(searching, under, 0))
-            surplus = surplus + lanes_of(under, np.float64) * weights[which]
-            apart = cut - offset - centre
-            density = density + larger(reach - larger(apart, apart * -1), 0) * weights[which]
-        store(excess, 0, surplus)
-        miss = lanes_of(surplus, members.dtype)
-        far = searching & (larger(miss, miss * -1) > near)
-        if not bits(far):
+            store(tiles.places, which * LANES, _count_under(members, size, load(band, which * LANES), cut))
+        excess = target * -1
+        for which in range(len(band)):
+            excess = excess + lanes_of(load(tiles.places, which * LANES), np.float64) * weights[which]
+        miss = lanes_of(excess, band.dtype)
+        if not bits((larger(miss, miss * -1) > _NEAR / len(band)) & (cut == cut)):
             break
         low, low_miss = where(miss < 0, cut, low), where(miss < 0, miss, low_miss)
         high, high_miss = where(miss < 0, high, cut), where(miss < 0, high_miss, miss)
-        # Interpolate once the answer has been passed on both sides; until then follow the density.
+        # Interpolate once the answer has been passed on both sides; until then follow the slope.
         between = low + (high - low) * low_miss / (low_miss - high_miss)
-        onward = cut - miss * reach * reach / (density * count)
+        onward = cut - miss / slope
         onward = where((onward > low) & (onward < high), onward, (low + high) * 0.5)
-        cut = where(between == between, between, onward)
+        cut = larger(smaller(where(between == between, between, onward), high), low)
+    return excess
 
 
 @inlined
-def _count_under(members: np.ndarray, offset: Any, cut: Any, count: Any, searching: Any) -> Any:
+def _density(band: np.ndarray, weights: np.ndarray, at: Any, spread: Any) -> Any:
+    """Of the atoms, were the members spread as a triangle about 0."""
+    density, reach = lanes_of(0, band.dtype), spread * 3
+    for which in range(len(band)):
+        apart = at - load(band, which * LANES)
+        density = density + larger(reach - larger(apart, apart * -1), 0) * weights[which]
+    return density / reach / reach
+
+
+@inlined
+def _count_under(members: np.ndarray, size: int, offset: Any, cut: Any) -> Any:
     """Atoms of one list at or under the cut. Blocks on which every lane agrees are skipped."""
-    wanted = bits(searching)
-    size = len(members) - _BLOCK
     under = lanes_of(0, np.int32)
-    if bits(load(members, 0) + offset <= cut) & wanted:
-        if bits(load(members, (size - 1) * LANES) + offset <= cut) & wanted == wanted:
-            under = count
-        else:
+    if bits(load(members, 0) + offset <= cut):
+        under = under + size
+        if bits(load(members, (size - 1) * LANES) + offset > cut):
             place = 0
-            while bits(load(members, (place + _BLOCK - 1) * LANES) + offset <= cut) & wanted == wanted:
+            while not bits(load(members, (place + _BLOCK - 1) * LANES) + offset > cut):
                 place += _BLOCK
-            under = under + place
+            under = lanes_of(place, np.int32)
             more = 1
             while more:
                 for step in range(_BLOCK):
                     reached = load(members, (place + step) * LANES) + offset <= cut
                     under = under + reached
                 place += _BLOCK
-                more = bits(reached) & wanted
+                more = bits(reached)
     return under
 
 
 @kernel
-def _walk(members, band, weights, places, excess, heads, choices, answers) -> None:
-    """Take atoms in order from the cut, upwards or downwards, until the weight crosses the target."""
-    down = load(excess, 0) >= 0
-    sign = where(down, lanes_of(-1, members.dtype), 1)
+def _walk(tiles: _Tiles, weights: np.ndarray, excess: Any, walking: Any, answer: Any) -> Any:
+    """Take atoms in order from the cut, upwards or downwards, until their weight has made up `excess`."""
+    band, places, heads = tiles.band, tiles.places, tiles.heads
+    down = excess >= 0
+    sign = where(down, lanes_of(-1, band.dtype), 1)
+    store(tiles.signs, 0, sign)
+    store(tiles.gaps, 0, where(down, excess, excess * -1))
     for which in range(len(band)):
-        place = load(places, which * LANES) - down
+        place = load(places, which * LANES) + 1 - down
         store(places, which * LANES, place)
-        atom = gather(members, larger(place, 0)) + load(band, which * LANES)
-        store(heads, which * LANES, where(place < 0, np.inf, atom * sign))
-    walking = 0
-    for lane in range(LANES):
-        was = choices[0, lane]
-        choices[0, walking] = lane
-        walking += was
-    while walking:
+        store(heads, which * LANES, (gather(tiles.fenced, place) + load(band, which * LANES)) * sign)
+    while bits(walking):
         nearest, choice = load(heads, 0), lanes_of(0, np.int32)
         for which in range(1, len(band)):
             head = load(heads, which * LANES)
             choice = where(head < nearest, which, choice)
             nearest = smaller(head, nearest)
-        store(choices, LANES, choice)
-        store(answers, LANES, nearest)
-        walkers, walking = walking, 0
-        for walker in range(walkers):
-            lane = np.uint32(choices[0, walker])
-            if answers[1, lane] == np.inf:
-                continue
-            chosen = np.uint32(choices[1, lane])
-            step = -1 if excess[lane] >= 0 else 1
-            answers[0, lane] = answers[1, lane] * step
-            excess[lane] += weights[chosen] * step
-            following = places[chosen, lane] + step
-            places[chosen, lane] = following
-            value = (members[following, lane] + band[chosen, lane]) * step
-            heads[chosen, lane] = value if following >= 0 else np.inf
-            choices[0, walking] = lane
-            walking += (excess[lane] >= 0) == (step < 0)
+        walking = walking & (nearest < np.inf)
+        answer = where(walking, nearest * sign, answer)
+        store(tiles.whole, 0, choice)
+        pending = bits(walking)
+        while pending:
+            # Unsigned indices spare the check for negative ones.
+            lane = np.uint64(trailing_zeros(pending))
+            pending &= pending - 1
+            chosen = np.uint32(tiles.whole[0, lane])
+            at, step = chosen * np.uint64(LANES) + lane, tiles.signs[0, lane]
+            tiles.gaps[0, lane] -= weights[chosen]
+            following = np.uint32(places.flat[at] + np.int32(step))
+            places.flat[at] = following
+            heads.flat[at] = (tiles.fenced.flat[following * np.uint64(LANES) + lane] + band.flat[at]) * step
+        walking = walking & (load(tiles.gaps, 0) > 0)
+    return answer

@@ -47,3 +47,12 @@ def test_identical_arms_give_zero_and_no_blocks_give_nan():
 def test_refuses_arguments_that_do_not_fit(counts, replicates, message):
     with pytest.raises(ValueError, match=message):
         block_bootstrap([[1, 2]], counts, [0.5], replicates)
+
+
+def test_rare_misses_of_the_bracket_still_give_the_exact_quantile():
+    """About one bracket in 400 misses, and there are 3,000 here."""
+    random = np.random.default_rng(0)
+    sums, counts = random.normal(size=(100, 9)), random.integers(0, 3, (100, 9))
+    probabilities = np.linspace(0, 1, 30)
+    expected = slow_block_bootstrap(sums, counts, probabilities, 20000, 0)
+    np.testing.assert_allclose(block_bootstrap(sums, counts, probabilities), expected, rtol=0, atol=1e-13)
