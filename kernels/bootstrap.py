@@ -3,12 +3,11 @@
 from functools import lru_cache
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import ArrayLike
 
 from gridbench.kernels.arguments import checked, checked_shares
 from gridbench.kernels.compiling import inlined, kernel, summing_kernel
-from gridbench.kernels.lanes import LANES, bit_count, bits, lanes_of, load, store, where
+from gridbench.kernels.lanes import LANES, bit_count, bits, lanes_of, load, lowest_bit, store, where
 from gridbench.kernels.threads import in_parallel
 
 _BATCH = 8  # contrasts that share one pass over the draws, while their replicates stay in cache
@@ -131,7 +130,7 @@ def _collect(values: np.ndarray, low: float, high: float, out: np.ndarray) -> tu
         under += bit_count(lower)
         inside = within & ~lower
         while inside:
-            out[found] = values[np.uint64(first + trailing_zeros(inside))]
+            out[found] = values[np.uint64(first + lowest_bit(inside))]
             found += np.uint64(1)
             inside &= inside - 1
     return under, int(np.int64(found))

@@ -138,6 +138,12 @@ def bits(_: Any, mask: Any) -> Any:
 
 
 @_primitive
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set; `word` must not be 0."""
+    return word(word), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@_primitive
 def bit_count(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 

@@ -9,7 +9,6 @@ in order. The walk is exact from any cut, so guesses affect only the time taken.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import ArrayLike
 
 from gridbench.kernels.arguments import checked, checked_shares, real_type
@@ -21,6 +20,7 @@ from gridbench.kernels.lanes import (
     lanes_of,
     larger,
     load,
+    lowest_bit,
     smaller,
     store,
     where,
@@ -276,7 +276,7 @@ def _walk(tiles: _Tiles, weights: np.ndarray, excess: Any, walking: Any, answer:
         pending = bits(walking)
         while pending:
             # Unsigned indices spare the check for negative ones.
-            lane = np.uint64(trailing_zeros(pending))
+            lane = np.uint64(lowest_bit(pending))
             pending &= pending - 1
             chosen = np.uint32(tiles.whole[0, lane])
             at, step = chosen * np.uint64(LANES) + lane, tiles.signs[0, lane]
