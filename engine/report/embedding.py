@@ -61,6 +61,8 @@ def _cells(column: pl.Series) -> dict[str, object]:
         column = column.dt.to_string("%Y-%m-%d %H:%M")
     elif column.dtype == pl.Boolean:
         column = column.replace_strict({True: "yes", False: "no"}, return_dtype=pl.String)
+    elif column.dtype == pl.List:
+        column = column.cast(pl.List(pl.String)).list.join(", ")
     column = column.cast(pl.String)
     words = column.drop_nulls().unique(maintain_order=True) if len(column) > _FEW_CELLS else column
     if 2 * len(words) >= len(column):

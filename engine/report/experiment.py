@@ -31,8 +31,8 @@ def experiment_page(outcome: Outcome) -> Page:
     sections = [section for section in scored.sections if section.title != "Contrasts"]
     verdict = outcome.verdict + ", post hoc" * outcome.standing.verdict_post_hoc
     finding = _finding(outcome)
-    alarms = [trigger.name for trigger in outcome.triggers if trigger.fired]
-    detail = [sentence(outcome.reason)] if sentence(outcome.reason) != finding else []
+    alarms = [trigger.name[0].lower() + trigger.name[1:] for trigger in outcome.triggers if trigger.fired]
+    detail = [sentence(outcome.reason)] if sentence(outcome.reason) not in finding else []
     if alarms:
         detail.append(f"{counted(len(alarms), 'audit trigger')} fired: {'; '.join(alarms)}.")
     return replace(
@@ -58,11 +58,13 @@ def experiment_page(outcome: Outcome) -> Page:
 
 
 def _finding(outcome: Outcome) -> str:
-    """The first planned contrast, in the period that decides. A figure that is void is not a finding."""
-    if outcome.verdict == "invalid":
+    """The first planned contrast, in the period that decides. A failed gate comes before any figure."""
+    if outcome.verdict == "invalid" or any(gate.required and not gate.passed for gate in outcome.gates):
         return sentence(outcome.reason)
     rows = [row for row in outcome.headlines.to_dicts() if row["role"] == "planned"]
     deciding = [row for row in rows if row["period"] == outcome.plan.settings.decide_on] or rows
+    if len(deciding) > 1:
+        return f"{sentence(outcome.reason)} In the first contrast, {contrast_sentence(deciding[0])}"
     if deciding:
         return contrast_sentence(deciding[0])
     return sentence(outcome.findings[0].summary if outcome.findings else outcome.reason)
@@ -76,7 +78,7 @@ def _question(outcome: Outcome) -> Section:
         **{f"{period.name.capitalize()} period": period.span for period in outcome.periods},
         "Theme": settings.theme,
         "Production status": settings.status,
-        "Caveats": "\n".join(" ".join(caveat.split()) for caveat in settings.caveats),
+        "Caveats": "\n".join(f"• {sentence(caveat)}" for caveat in settings.caveats),
     }
     blocks: list[Block] = [Facts({name: text for name, text in facts.items() if text})]
     blocks += [Text(sentence(f"This data lacks {lack}"), "warn") for lack in outcome.lacks]

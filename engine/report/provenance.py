@@ -63,12 +63,12 @@ def provenance_section(run: Mapping[str, object]) -> Section:
     plain = {name: value for name, value in kept.items() if not isinstance(value, Mapping)}
     blocks: list[Block] = [Facts(dict(_flattened(plain)))] if plain else []
     blocks += [
-        Facts(dict(_flattened(value)), title=name, folded=name == "Settings")
+        Facts(dict(_flattened(value)), title=name, folded=name in ("Settings", "Arms"))
         for name, value in kept.items()
         if isinstance(value, Mapping) and value
     ]
     return Section(
-        "Provenance", blocks, "The same inputs and settings give the same page. Timings are in run.json."
+        "Provenance", blocks, "The same inputs and settings give the same figures. Timings are in run.json."
     )
 
 

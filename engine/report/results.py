@@ -90,7 +90,7 @@ def _finding(standings: Standings) -> tuple[str, str, str | None]:
         verdicts = [row["verdict"] for row in planned]
         tally = f"{verdicts.count('supported')} of the {len(planned)} planned contrasts "
         tally += "is supported." if verdicts.count("supported") == 1 else "are supported."
-        finding = " ".join([tally] * (len(planned) > 1) + [contrast_sentence(planned[0])])
+        finding = f"{tally} In the first, " * (len(planned) > 1) + contrast_sentence(planned[0])
         return finding, leader, overall_verdict(verdicts)
     about_best = [
         row for row in rows if arms[best] in (row["arm"], row["reference"]) and row["metric"] == "score"

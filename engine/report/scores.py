@@ -37,7 +37,7 @@ def _arm_table(standings: Standings, columns: tuple[Column, ...], pool: str, tit
 
 def leaderboard_section(standings: Standings) -> Section:
     pools = standings.totals.pools
-    note = f"Skill is the fall in score from {standings.results.reference}'s. MAE and bias are the median's."
+    note = f"Skill is the gain over {standings.results.reference}. MAE and bias are those of the median."
     titles = ["Substations", "Generators"] if len(pools) > 1 else [""]
     notes = [note, "Pooled apart. Coverage counts only rows where the band has width."]
     tables = [

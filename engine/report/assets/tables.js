@@ -118,9 +118,11 @@ const miniature = (parent, width, height) => d3.select(parent).append("svg").att
 
 function scaleWhiskers(column, limits, rows) {
   const ends = [column.values, ...limits].flatMap((values) => rows.map((row) => values[row])).filter(known);
-  const [low, high] = d3.extent([0, ...ends]);
+  // One very wide interval must not flatten the rest: it runs off the scale, and ends in an arrow.
+  const reach = Math.max(3 * d3.quantile(ends.map(Math.abs).sort(d3.ascending), 0.85), d3.max(rows, (row) => Math.abs(column.values[row])));
+  const [low, high] = d3.extent([0, ...ends.filter((end) => !(Math.abs(end) > reach))]);
   column.limits = limits;
-  column.scale = d3.scale.linear().domain(low < high ? [low, high] : [-1, 1]).range([10, WHISKER_WIDTH - 10]).nice(4);
+  column.scale = d3.scale.linear().domain(low < high ? [low, high] : [-1, 1]).range([10, WHISKER_WIDTH - 10]).nice(4).clamp(true);
   column.header.querySelector("div")?.remove();
   miniature(add(column.header, "div"), WHISKER_WIDTH, 14).selectAll("text").data(column.scale.ticks(3)).enter()
     .append("text").attr({ x: column.scale, y: 12, "text-anchor": "middle" }).text(showTick);
@@ -131,7 +133,8 @@ function drawWhiskers(cell, { values, limits, scale }, row) {
   const colour = colourOf(high < 0 ? 0 : low > 0 ? "alert" : "grey");
   const svg = miniature(cell, WHISKER_WIDTH, 16).attr("class", "whiskers");
   svg.append("line").attr({ x1: scale(0), x2: scale(0), y1: -9, y2: 25, class: "base" });
-  if (known(low) && known(high)) svg.append("path").attr({ d: `M${scale(low)} 4v8m0-4H${scale(high)}m0-4v8`, stroke: colour, "stroke-width": 1.6, fill: "none" });
+  const cap = (end, inward) => (end < scale.domain()[0] || end > scale.domain()[1] ? `M${scale(end) + inward} 4l${-inward} 4l${inward} 4` : `M${scale(end)} 4v8`);
+  if (known(low) && known(high)) svg.append("path").attr({ d: `M${scale(low)} 8H${scale(high)}${cap(low, 5)}${cap(high, -5)}`, stroke: colour, "stroke-width": 1.6, fill: "none" });
   if (known(values[row])) svg.append("circle").attr({ cx: scale(values[row]), cy: 8, r: 3.5, fill: colour });
 }
 

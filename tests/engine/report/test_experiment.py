@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from gridbench.engine.experiments.outcome import Finding, GateResult, TuningResult
+from gridbench.engine.experiments.run import run_experiment
+from gridbench.engine.report.experiment import experiment_page
+from tests.browser import cells, drawn_charts, fits_window, section
+from tests.scored_studies import random_study
+
+PLAN = {
+    "title": "Is <a> better?",
+    "hypothesis": "a beats b.",
+    "caveats": ["The readings are made up."],
+    "periods": {"scored": {"length": "330d"}, "replicate": {"earlier": "330d"}},
+    "pool": ["scored", "replicate"],
+    "contrasts": [
+        {"name": "main", "arm": "a", "reference": "b", "without": ["s1"]},
+        {"name": "sham", "arm": "c", "reference": "b", "control": "placebo"},
+    ],
+    "predictions": [{"claim": "A huge gain", "contrast": "main", "high": -50}],
+}
+
+
+@pytest.fixture(scope="module")
+def outcome():
+    return run_experiment(PLAN, random_study(days=720, every=5, leads=24, arms=("a", "b", "c")))
+
+
+def test_the_page_gives_the_verdict_the_periods_and_the_audit(open_page, outcome):
+    page = open_page(experiment_page(outcome).html(), width=400)
+    assert page.locator("h1").text_content() == PLAN["title"]
+    assert page.locator(".finding").text_content().startswith("supported a scores ")
+    assert "1 audit trigger fired" in page.locator(".detail").text_content()
+    assert PLAN["caveats"][0] in section(page, "Question").text_content()
+    assert cells(page.locator(".table", has_text="Controls"))[0][0] == "sham (placebo)"
+    periods = cells(page.locator(".table", has_text="In each period"))
+    assert [row[1] for row in periods[:3]] == ["scored", "replicate", "pooled"]
+    audit = cells(section(page, "Audit triggers"))
+    assert [row[2] for row in audit[:7]] == [trigger.status for trigger in outcome.triggers]
+    assert audit[-1][::3] == ["A huge gain", "missed"]
+    assert outcome.standing.hash in section(page, "Provenance").text_content()
+    assert len(drawn_charts(page)) >= 6 and fits_window(page)
+
+
+def test_a_failed_gate_comes_before_any_figure(open_page, outcome):
+    gate = GateResult(
+        "leakage", "leakage", True, False, "a saw the future", pl.DataFrame({"moved_by": [2.5]})
+    )
+    failed = replace(outcome, gates=(gate,), verdict="invalid", reason="The leakage gate failed")
+    page = open_page(experiment_page(failed).html())
+    assert page.locator(".finding").text_content() == "invalid The leakage gate failed."
+    assert cells(section(page, "Gates")) == [["leakage", "failed", "yes", "a saw the future."], ["2.500"]]
+
+
+def test_a_changed_plan_is_marked_post_hoc(open_page, outcome):
+    standing = replace(outcome.standing, changes=("arms.a",), post_hoc=("main",), verdict_post_hoc=True)
+    headlines = outcome.headlines.with_columns(post_hoc=pl.col("contrast") == "main")
+    page = open_page(experiment_page(replace(outcome, standing=standing, headlines=headlines)).html())
+    assert page.locator(".finding .badge").text_content() == "supported, post hoc"
+    assert cells(section(page, "Contrasts"))[0][0] == "main (post hoc)"
+
+
+def test_a_plan_of_analyses_alone(open_page, outcome):
+    table = pl.DataFrame({"value": ["1"], "within": [[1, 2]], "allowed": [True]})
+    bare = replace(
+        outcome,
+        periods=(),
+        headlines=outcome.headlines.clear(),
+        findings=(Finding("Closure", "The parent closes", {"Multipliers": table}),),
+        tuning=(TuningResult("weight", "weight", ("a",), 1, False, "Every weight does harm", table),),
+    )
+    page = open_page(experiment_page(bare).html())
+    assert page.locator(".finding").text_content().endswith("The parent closes.")
+    assert cells(section(page, "Closure")) == cells(section(page, "Tuning")) == [["1", "1, 2", "yes"]]
