@@ -59,11 +59,8 @@ def generation_findings(subject: Subject, power: np.ndarray) -> Iterator[Finding
     middays = power[:, np.abs(subject.hours - 12) < 5]
     exporting = int(np.sum((np.fmin.reduce(middays, axis=1) < -0.02 * peak) & (nights > 0)))
     bouncing = 0 if exporting else _bouncing_days(middays[nights > 2 * _NEAR_ZERO * peak] / peak)
-    dull, bright = (_solar_slope(subject, power, bright) for bright in (False, True))
     solar_remedy = remedies.NEEDS_IRRADIANCE if subject.irradiance is None else remedies.SOLAR_HANDLED
-    if bouncing >= _FEWEST_DAYS or (
-        not exporting and dull < -_LEAST_SOLAR * peak and bright > _LEAST_SOLAR * peak
-    ):
+    if bouncing >= _FEWEST_DAYS or (not exporting and _turns_in_bright_sun(subject, power)):
         evidence = f"on {counted(bouncing, 'day')}" if bouncing >= _FEWEST_DAYS else "in bright sun"
         detail = (
             f"Readings fall towards 0 as the sun rises and climb again {evidence}: export is read as demand."
@@ -85,6 +82,12 @@ def generation_findings(subject: Subject, power: np.ndarray) -> Iterator[Finding
         evidence = f"{evidence} It exports by day on {counted(exporting, 'day')}.".strip()
     if evidence:
         yield Finding("hidden generation", "note", evidence, solar_remedy, size=-slope if slope < 0 else None)
+
+
+def _turns_in_bright_sun(subject: Subject, power: np.ndarray) -> bool:
+    """Reactive power keeps some meters well off zero, but they still fall in weak sun and rise in strong."""
+    least = _LEAST_SOLAR * subject.peak
+    return _solar_slope(subject, power, True) > least and _solar_slope(subject, power, False) < -least
 
 
 def _follows_the_sun(subject: Subject, power: np.ndarray) -> bool:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gridbench.engine.clock import window
+
 
 def quantile(values: np.ndarray, level: float) -> np.ndarray:
     """Along the last axis. One sort: NumPy's nanquantile loops over rows in Python."""
@@ -15,7 +17,10 @@ def quantile(values: np.ndarray, level: float) -> np.ndarray:
 
 
 def median(values: np.ndarray) -> float:
-    return float(quantile(values.ravel(), 0.5))
+    ordered = np.sort(values[np.isfinite(values)])
+    return (
+        float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else np.nan
+    )
 
 
 def spread(values: np.ndarray) -> float:
@@ -25,7 +30,7 @@ def spread(values: np.ndarray) -> float:
 
 def windows(values: np.ndarray, before: int, after: int) -> np.ndarray:
     """(position, before + 1 + after): each value with its neighbours."""
-    return sliding_window_view(np.pad(values, (before, after), constant_values=np.nan), before + 1 + after)
+    return sliding_window_view(window(values, 0, -before, len(values) + after), before + 1 + after)
 
 
 def row_means(values: np.ndarray, present: float = 0.75) -> np.ndarray:
@@ -63,6 +68,6 @@ def regress(features: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.nd
         inverse = np.linalg.pinv(x.T @ x, hermitian=True)
         coefficients = inverse @ (x.T @ y)
         errors = y - x @ coefficients
-        usual = np.abs(errors) <= 2 * np.quantile(np.abs(errors), 0.9)
+        usual = np.abs(errors) <= 2 * np.sort(np.abs(errors))[len(errors) * 9 // 10]
         x, y = x[usual], y[usual]
     return coefficients, np.sqrt(np.abs(np.diag(inverse)) * np.mean(errors[usual] ** 2))

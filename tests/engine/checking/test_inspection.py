@@ -161,6 +161,8 @@ def test_hidden_generation_is_sized_and_its_bounce_found():
     folded = changed(net, np.abs(power_of(net)))
     assert [finding.kind for finding in found(folded)] == ["MVA bounce"]
     assert found(changed(folded, unit="MVA")) == []
+    reactive = np.hypot(power_of(plain) - 2 * plain.peak * sun, 0.3 * plain.peak)
+    assert "MVA bounce" in kinds(changed(plain, reactive, unit="MVA"))
 
 
 @pytest.mark.parametrize("steps", [-2, -1, 1, 2, 20])

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridbench.engine.checking.robust import covered, quantile, regress, runs
+from gridbench.engine.checking.robust import covered, median, quantile, regress, runs
 
 
 @given(st.lists(st.floats(-1e6, 1e6) | st.just(np.nan), max_size=30), st.floats(0, 1))
@@ -10,6 +10,7 @@ def test_quantile_is_numpys_of_what_is_present(values, level):
     present = [value for value in values if value == value]
     expected = np.quantile(present, level) if present else np.nan
     np.testing.assert_allclose(quantile(np.array(values, float), level), expected, atol=1e-6)
+    np.testing.assert_allclose(median(np.array(values)), np.median(present or [np.nan]), atol=1e-6)
 
 
 @given(st.lists(st.booleans(), max_size=30))
