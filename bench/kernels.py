@@ -9,14 +9,16 @@ from threadpoolctl import threadpool_limits
 
 from bench.harness import Bench, Contender, close_to
 from gridbench import kernels
+from gridbench.engine.levels import cell_widths, normal_quantiles
+from gridbench.engine.study.settings import DEFAULT_LEVELS
 from gridbench.kernels.compiling import kernel
 from gridbench.kernels.kalman import KalmanModel
 from gridbench.kernels.passthrough import TOLERANCE
 from gridbench.kernels.threads import in_parallel
 
-LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99])
-WEIGHTS = np.diff([0, *(LEVELS[1:] + LEVELS[:-1]) / 2, 1])
-BAND = np.log(LEVELS / (1 - LEVELS)) * np.sqrt(3) / np.pi  # logistic quantiles, of variance 1
+LEVELS = np.array(DEFAULT_LEVELS)
+WEIGHTS = cell_widths(LEVELS)
+BAND = normal_quantiles(LEVELS)
 MEMBERS = 51
 YEAR = 365 * 672  # rows in a year of daily 14-day forecasts of one half-hourly series
 

@@ -3,11 +3,9 @@
 import numpy as np
 from hypothesis import strategies as st
 
-LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99])
+from gridbench.engine.study.settings import DEFAULT_LEVELS
 
-
-def cell_widths(levels):
-    return np.diff(np.concatenate(([0], (levels[1:] + levels[:-1]) / 2, [1])))
+LEVELS = np.array(DEFAULT_LEVELS)
 
 
 def finite(values):
