@@ -36,7 +36,7 @@ def forecast(
             arms,
             out=out_folder(study, out),
             origin=origin,
-            weather_mode=weather and weather.value,
+            weather_mode=weather,
             jobs=jobs,
             progress=progress,
         )

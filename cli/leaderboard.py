@@ -1,7 +1,7 @@
 """Results on standard output: tables that fit 80 columns, or JSON."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import floor, log10
 from typing import Any
 
@@ -57,7 +57,8 @@ def print_results(results: Results) -> None:
     _show(console, "", _standings(ranked, results.reference, decimals))
     arms = [line["arm"] for line in ranked]
     _show(console, "Score by lead", _by_lead(results, arms, decimals))
-    _show(console, "Score by slice (coverage of the 90% band)", _by_slice(results, arms, decimals))
+    for number, table in enumerate(_by_slice(results, arms, decimals, console.width)):
+        _show(console, "" if number else "Score by slice (coverage of the 90% band)", table)
     if GENERATORS in totals.pools:
         generators = _ranked(results, GENERATORS)
         title = f"Generators: {int(totals.generator.sum()):,} series, {generators[0]['rows']:,} rows"
@@ -110,15 +111,14 @@ def _by_lead(results: Results, arms: Sequence[str], decimals: int) -> Table | No
     return table
 
 
-def _by_slice(results: Results, arms: Sequence[str], decimals: int) -> Table | None:
-    """Three slices abreast, with as many tiers as they need."""
+def _by_slice(results: Results, arms: Sequence[str], decimals: int, width: int) -> Iterator[Table]:
+    """As many slices abreast as fit, in as many tables as that takes."""
     others = [piece.name for piece in results.totals.slices if piece.family not in (ALL, "lead", "month")]
     slices = list(_pooled(results, others).items())
-    if not slices:
-        return None
-    tiers = Table.grid(padding=(1, 0))
-    for first in range(0, len(slices), 3):
-        tier = dict(slices[first : first + 3])
+    widest = max([decimals + 10, *(len(name) for name, _ in slices)]) + 2
+    abreast = max((width - max(map(len, arms))) // widest, 1)
+    for first in range(0, len(slices), abreast):
+        tier = dict(slices[first : first + abreast])
         table = _table("arm", list(tier))
         for arm in arms:
             lines = [by_arm[arm] for by_arm in tier.values()]
@@ -126,8 +126,7 @@ def _by_slice(results: Results, arms: Sequence[str], decimals: int) -> Table | N
                 f"{line['score']:.{decimals}f} ({_figure(line['coverage_90'], '.0%')})" for line in lines
             ]
             table.add_row(printable(arm), *cells)
-        tiers.add_row(table)
-    return tiers
+        yield table
 
 
 def _print_contrasts(console: Console, results: Results, arms: Sequence[str], decimals: int) -> None:

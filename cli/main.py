@@ -6,9 +6,11 @@ import typer
 
 from gridbench.cli import experiment
 from gridbench.cli.check import check
+from gridbench.cli.closure import closure
 from gridbench.cli.forecast import forecast
 from gridbench.cli.score import score
 from gridbench.cli.simulate import simulate
+from gridbench.cli.switching import switching
 from gridbench.engine.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +24,8 @@ app.command()(score)
 app.command()(forecast)
 app.command()(check)
 app.command()(simulate)
+app.command()(switching)
+app.command()(closure)
 app.add_typer(experiment.app, name="experiment")
 
 
@@ -31,3 +35,6 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:  # such as a full disk
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

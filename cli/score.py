@@ -58,7 +58,7 @@ def score(
             arms,
             out=out,
             slices=slices,
-            weather_mode=weather and weather.value,
+            weather_mode=weather,
             jobs=jobs,
             progress=progress,
         )

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -18,6 +20,7 @@ from gridbench.engine.errors import InputError
 STAMP_FORMAT = "%Y-%m-%dT%H:%M:%S%.f%:z"
 _STAGING = ".writing-"
 _ABANDONED_AFTER = 24 * 3600  # seconds
+_MOST_HELD = 64  # open files
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
@@ -52,17 +55,35 @@ def replacing(folder: Path) -> Iterator[Path]:
             prepare_folder(target.parent)
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
-        for path in sorted(moves, key=lambda path: (path.name == "run.json", path)):  # the record goes last
-            path.replace(moves[path])
+        with _ready_to_swap(folder, moves.values()):
+            for path in sorted(moves, key=lambda path: (path.name == "run.json", path)):  # the record is last
+                path.replace(moves[path])
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def _ready_to_swap(folder: Path, targets: Iterable[Path]) -> Iterator[None]:
+    """Keeps two runs' files from mixing. Holding the old ones open puts off the slow part, freeing them."""
+    with ExitStack() as held:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # some network drives have no locks
+                descriptor = os.open(folder, os.O_RDONLY)
+                held.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            for target in islice(filter(Path.is_file, targets), _MOST_HELD):
+                with suppress(OSError):
+                    held.enter_context(target.open("rb"))
+        yield
 
 
 def prepare_folder(folder: Path) -> None:
     """Make sure that results can be written, before any time is spent on them."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except (PermissionError, FileExistsError, NotADirectoryError, FileNotFoundError) as error:
+    except OSError as error:
         raise InputError(f"{folder}: cannot make this folder ({error.strerror}); choose --out") from None
     if not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"{folder}: cannot write in this folder; choose another with --out")

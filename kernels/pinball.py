@@ -176,40 +176,65 @@ def add_quantile_sums(
             out[cell, 10 + 2 * count + 3 * band] += counted
             out[cell, 11 + 2 * count + 3 * band] += width
 
-        out[cell, 0] += size
-        out[cell, 4] += size if limit == limit else 0
+        crossed = 0
         for i in range(size):
-            actual = actuals[position + i]
-            # Most rows lie wholly under the limit, where every remaining sum is 0.
-            if (flags[row + i] != 0) | (actual > limit) | (quantiles[count - 1, row + i] > limit):
-                out[cell, 1] += flags[row + i] == CROSSED
-                if limit == limit:
-                    loss, chance = _against_limit(quantiles, row + i, actual, levels, limit)
-                    exceeded = 1.0 if actual > limit else 0.0
-                    out[cell, 5] += loss
-                    out[cell, 6] += (chance - exceeded) ** 2
-                    out[cell, 7] += exceeded
-                    out[cell, 8] += chance
+            crossed += flags[row + i] == CROSSED
+        out[cell, 0] += size
+        out[cell, 1] += crossed
+        if limit == limit:
+            loss, brier, exceeded, chance = _limit_sums(
+                quantiles, flags, actuals, row, position, size, levels, limit
+            )
+            out[cell, 4] += size
+            out[cell, 5] += loss
+            out[cell, 6] += brier
+            out[cell, 7] += exceeded
+            out[cell, 8] += chance
 
 
 @inlined
-def _against_limit(
-    quantiles: np.ndarray, row: np.uint64, actual: float, levels: np.ndarray, limit: float
-) -> tuple[float, float]:
-    """One row's threshold-weighted loss, and its chance of passing the limit, linear between quantiles."""
-    loss, rank, below, above = 0.0, 0, -np.inf, np.inf
-    actual = actual if actual > limit else limit
-    for k in range(len(levels)):
-        value = np.float64(quantiles[k, row])
-        over = value > limit
-        loss += _loss(actual - (value if over else limit), levels[k])
-        rank += not over
-        below = value if (not over) & (value > below) else below
-        above = value if over & (value < above) else above
-    chance = 1.0 if rank == 0 else 0.0
-    if 0 < rank < len(levels):
-        chance = 1 - levels[rank - 1] - (levels[rank] - levels[rank - 1]) * (limit - below) / (above - below)
-    return loss, chance
+def _limit_sums(
+    quantiles: np.ndarray,
+    flags: np.ndarray,
+    actuals: np.ndarray,
+    row: np.uint64,
+    position: np.uint64,
+    size: np.uint64,
+    levels: np.ndarray,
+    limit: float,
+) -> tuple[float, float, float, float]:
+    """The chance of passing the limit is linear between the nearest quantiles on either side of it."""
+    count, level_sum = len(levels), 0.0
+    for k in range(count):
+        level_sum += levels[k]
+    loss = brier = exceedances = chances = 0.0
+    for i in range(size):
+        actual, in_order = actuals[position + i], flags[row + i] == 0
+        if in_order & (actual <= limit) & (quantiles[np.uint64(count - 1), row + i] <= limit):
+            continue  # most rows lie wholly under the limit, and add nothing
+        excess = actual - limit if actual > limit else 0.0
+        rank, below, above, level_rest = count, -np.inf, np.inf, level_sum
+        for k in range(count - 1, -1, -1):
+            value = np.float64(quantiles[np.uint64(k), row + i])
+            if value > limit:
+                level = levels[np.uint64(k)]
+                loss += _loss(excess - (value - limit), level)
+                rank, level_rest = rank - 1, level_rest - level
+                above = value if value < above else above
+            else:
+                below = value if value > below else below
+                if in_order:
+                    break
+        loss += excess * level_rest  # the quantiles under the limit all count as the limit
+        chance = 1.0 if rank == 0 else 0.0
+        if 0 < rank < count:
+            low, high = levels[np.uint64(rank - 1)], levels[np.uint64(rank)]
+            chance = 1 - low - (high - low) * (limit - below) / (above - below)
+        exceeded = 1.0 if actual > limit else 0.0
+        brier += (chance - exceeded) ** 2
+        exceedances += exceeded
+        chances += chance
+    return loss, brier, exceedances, chances
 
 
 @kernel

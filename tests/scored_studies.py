@@ -81,7 +81,7 @@ def random_study(
 
 
 def joined_rows(study):
-    """The row set by joins: arm, series_id, origin, time, lead, start (local), actual, capacity, quantiles."""
+    """By joins: arm, series_id, origin, time, lead, start (local), actual, capacity, quantiles."""
     frames = []
     for arm, file in study.forecasts.items():
         for series_id, forecast in file.by_series.items():

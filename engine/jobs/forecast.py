@@ -28,7 +28,6 @@ from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rowset import within
 from gridbench.engine.scoring.segments import Segments
 from gridbench.engine.study.model import Series, Study
-from gridbench.engine.study.settings import WeatherMode
 
 FORMAT = 1
 LATEST = "latest"
@@ -42,7 +41,7 @@ def forecast(
     arms: Arms = "all",
     *,
     origin: Origin = None,
-    weather_mode: WeatherMode | None = None,
+    weather_mode: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
@@ -78,7 +77,7 @@ def export_forecasts(
     *,
     out: str | PathLike[str],
     origin: Origin = None,
-    weather_mode: WeatherMode | None = None,
+    weather_mode: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,

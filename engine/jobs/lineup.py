@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from traceback import extract_tb
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,6 +69,10 @@ class Lineup:
         from gridbench.engine.backtest.runner import Backtest
 
         return Backtest(self.study, self.levels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process makes a backtest of its own."""
+        return {name: value for name, value in vars(self).items() if name != "backtest"}
 
     def model_origins(self) -> np.ndarray | None:
         """None where each series takes those of its files."""
@@ -154,10 +160,12 @@ class SeriesForecasts:
         for name, model in lineup.models.items():
             try:
                 found[name] = self._run.forecast(model, origins) if len(origins) else nothing
-            except (InputError, MemoryError, OSError):
+            except (InputError, MemoryError):
                 raise
             except Exception as error:
-                found[name], self.failures[name] = nothing, f"{type(error).__name__}: {error}"
+                frame = extract_tb(error.__traceback__)[-1]
+                place = f"{Path(frame.filename).name}, line {frame.lineno}"
+                found[name], self.failures[name] = nothing, f"{type(error).__name__}: {error} ({place})"
         self.by_arm: dict[str, Forecast] = {name: found[name] for name in lineup.names}
 
     @cached_property

@@ -9,10 +9,10 @@ from typing import Any
 from gridbench.engine.errors import InputError
 from gridbench.engine.scoring.results import HINDSIGHT, SIMULATED
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import StudySettings, WeatherMode, parse
+from gridbench.engine.study.settings import StudySettings, parse
 
 
-def open_study(source: Any, weather: WeatherMode | None, tables: Mapping[str, Any]) -> Study:
+def open_study(source: Any, weather: str | None, tables: Mapping[str, Any]) -> Study:
     """source: a folder, a Study, or a frame of readings, with `tables` as `study_from_frames` takes them."""
     from gridbench.engine.study.load import load_study, study_from_frames
 

@@ -34,7 +34,7 @@ from gridbench.engine.scoring.slices import FAMILIES, RULES
 from gridbench.engine.scoring.tables import levels_table, scores_table
 from gridbench.engine.scoring.totals import ALL, Totals
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import WeatherMode, suggest
+from gridbench.engine.study.settings import suggest
 
 _SETTINGS = "gridbench.toml"
 
@@ -45,7 +45,7 @@ def score(
     *,
     out: str | PathLike[str] | None = None,
     slices: str | Sequence[str] = (),
-    weather_mode: WeatherMode | None = None,
+    weather_mode: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
@@ -56,6 +56,7 @@ def score(
         keywords (`forecasts={"mine": frame}`, `series=`, `weather=`, `settings=`).
     arms: names, as for `--arms`; `{"name": model}` brings a model of your own.
     out: a folder to write the result files in. By default nothing is written.
+    weather_mode: "forecast" or "hindsight", in place of the study's setting.
     slices: slices or families of them to add, or "all" for every built-in one.
     """
     started = time.perf_counter()

@@ -72,7 +72,7 @@ class Condition:
 
     def _evaluate(self, columns: list[pl.Series], rows: int) -> np.ndarray:
         try:
-            # As a query, unlike as an expression, it knows the columns' types and so can read dates in quotes.
+            # A query, unlike an expression, knows the columns' types, and so can read dates in quotes.
             picked = pl.DataFrame(columns or {"row": [0]}).sql(f"SELECT {self._text}\nFROM self").to_series()
         except pl.exceptions.PolarsError as error:
             raise self._mistake(error) from None
