@@ -38,9 +38,8 @@ class ScoreTask:
         if series_id in self.actuals:  # in the same points as the readings would be
             meter = replace(series.meter, capacity=series.capacity())
             series = replace(series, meter=meter, readings=self.actuals[series_id])
-        events = tuple(event for event in study.events if event.series_id == series_id)
         counts, totals = score_series(
-            scoring, Periods(series, study.settings, events, forecasts.expected), offers
+            scoring, Periods(series, study.settings, study.events, forecasts.expected), offers
         )
         failed = {
             ledger.Entry("failed", error): np.array(

@@ -22,7 +22,7 @@ class Periods:
 
     series: Series
     settings: StudySettings
-    events: tuple[Event, ...]  # this series' own
+    events: tuple[Event, ...]  # of every series
     expected: ExpectedWeather
 
     @cached_property
@@ -69,8 +69,9 @@ class Periods:
     def in_event(self) -> np.ndarray:
         inside = np.zeros(len(self.times), bool)
         for event in self.events:
-            first, stop = np.searchsorted(self.times, [event.start, event.end], "right")
-            inside[first:stop] = True
+            if event.series_id == self.series.meter.id:
+                first, stop = np.searchsorted(self.times, [event.start, event.end], "right")
+                inside[first:stop] = True
         return inside
 
     def hours(self, since: int, until: int) -> np.ndarray:
@@ -111,7 +112,7 @@ class Facts:
     def lag_in_event(self) -> np.ndarray:
         """Whether the newest usable reading, or the latest at the row's time of day or week, is in one."""
         periods, readings = self.periods, self.periods.series.readings
-        if not periods.events:
+        if not periods.in_event.any():
             return self.everywhere(False)
         known = readings.grid.after(self.rows.origin - periods.settings.reading_delay) - 1 - readings.start
         newest = np.repeat(known, self.rows.length)
