@@ -1,8 +1,8 @@
 """Are the verdicts right? Coverage, false support and power of each interval, by simulation.
 
-`python -m bench.coverage [--tiny]`. Nothing here is timed. Each scenario draws daily loss differences whose true
-mean is 0, averages them over each origin's horizon (so that neighbouring blocks share days), and totals by block.
-The default interval was chosen on the tuning scenarios alone; the stress scenarios show where it gives way.
+`python -m bench.coverage [--tiny]`. Nothing here is timed. Each scenario draws daily loss differences whose
+true mean is 0, averages them over each origin's horizon (so that neighbouring blocks share days), and totals
+by block. The default was chosen on the tuning scenarios; the stress scenarios show where it gives way.
 """
 
 import argparse
@@ -22,6 +22,7 @@ Daily = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]  # (trial, 
 METHODS: tuple[Method, ...] = ("robust", "t", "percentile")
 BLOCKS = (6, 12, 52)
 FEW_BLOCKS = (2, 3, 4, 5)
+_BOOTSTRAPPED = 6000  # trials, since each takes thousands of replicates
 
 
 def persistent(memory: float) -> Daily:
@@ -157,7 +158,8 @@ def coverage(
     sums: np.ndarray, counts: np.ndarray, method: Method = "robust", confidence: float = 0.95
 ) -> float:
     """The share of the intervals given that hold the truth; NaN when none is given."""
-    found = estimate(sums, counts, confidence, method, replicates=2000)
+    trials = slice(_BOOTSTRAPPED if method == "percentile" else None)
+    found = estimate(sums[trials], counts[trials], confidence, method, replicates=2000)
     given = np.isfinite(found.low)
     return float(np.mean((found.low[given] <= 0) & (found.high[given] >= 0))) if given.any() else np.nan
 
@@ -181,7 +183,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true", help="a few trials, only to check that it runs")
     tiny = parser.parse_args().tiny
-    trials = 120 if tiny else 12_000
+    trials = 120 if tiny else 48_000
     kinds = {"tuning": TUNING, "confirming": CONFIRMING, "stress": STRESS}
     totals = {
         (s, b): s.totals(b, trials, 0) for kind in kinds.values() for s in kind for b in FEW_BLOCKS + BLOCKS

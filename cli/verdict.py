@@ -23,7 +23,8 @@ def print_outcome(outcome: Outcome) -> None:
     ):
         span = next(found.span for found in outcome.periods if found.name == period)
         lines = (
-            f"{row['contrast']}: {row['verdict'] or 'no verdict'}{', post hoc' * row['post_hoc']}. {contrast_sentence(row)}"
+            f"{row['contrast']}: {row['verdict'] or 'no verdict'}{', post hoc' * row['post_hoc']}. "
+            + contrast_sentence(row)
             for row in rows.iter_rows(named=True)
         )
         _section(console, f"Planned contrasts, {period} ({span})", lines)

@@ -13,11 +13,12 @@ from gridbench.engine.contrasts.settings import Method
 from gridbench.engine.contrasts.student import t_limits
 
 FEWEST_BLOCKS: dict[Method, int] = {"robust": 4, "percentile": 2, "t": 2}
-# Both were chosen on the tuning scenarios of bench/coverage.py.
+# These were chosen on the tuning scenarios of bench/coverage.py.
 SKEW_STRETCH = (
     0.96  # a few blocks show less skew than their source has, so it counts for more when B is small
 )
 CHANCE_SKEW = 0.28  # takes back what the chance skew of symmetric losses would add
+MOST_STRETCH = 1.5  # a block far enough out to pass this has already widened the variance
 _NEARLY_NORMAL = 100  # degrees of freedom
 _CHUNK_VALUES = 1 << 15  # keeps the robust interval's temporaries in cache
 
@@ -116,7 +117,7 @@ def _robust(sums: np.ndarray, weights: np.ndarray, confidence: np.ndarray) -> np
     reach = t_limits(confidence, waves) * error
     deviates = t_limits(confidence, np.full(len(total), _NEARLY_NORMAL))
     lean = SKEW_STRETCH * deviates**3 * skew_of_mean / blocks**0.25
-    stretch = 1 - CHANCE_SKEW / np.sqrt(blocks) + np.maximum([-lean, lean], 0)
+    stretch = 1 - CHANCE_SKEW / np.sqrt(blocks) + np.clip([-lean, lean], 0, MOST_STRETCH)
     return np.stack([centre - reach * stretch[0], centre + reach * stretch[1]])
 
 

@@ -13,19 +13,18 @@ from gridbench.engine.scoring.totals import ALL, Totals
 
 ERROR_RATE = 0.05  # shared among the planned contrasts
 BY_ACTUAL = "no verdict: the slice is chosen by the actual, which rewards biased forecasts"
-SCHEMA = pl.Schema(
-    {
-        **dict.fromkeys(["arm", "reference", "metric", "method", "slice", "series_id"], pl.String),
-        **dict.fromkeys(["rows", "blocks"], pl.Int64),
-        **dict.fromkeys(["difference", "low", "high", "confidence"], pl.Float64),
-        **dict.fromkeys(["verdict", "role", "contrast"], pl.String),
-        **dict.fromkeys(["percent", "percent_low", "percent_high"], pl.Float64),
-        **dict.fromkeys(["series_won", "series_count"], pl.Int64),
-        "relative": pl.Boolean,
-        **dict.fromkeys(["min_gain", "margin"], pl.Float64),
-        **dict.fromkeys(["block_scheme", "note"], pl.String),
-    }
+_COLUMNS: Sequence[tuple[str, type[pl.DataType]]] = (
+    ("arm reference metric method slice series_id", pl.String),
+    ("rows blocks", pl.Int64),
+    ("difference low high confidence", pl.Float64),
+    ("verdict role contrast", pl.String),
+    ("percent percent_low percent_high", pl.Float64),
+    ("series_won series_count", pl.Int64),
+    ("relative", pl.Boolean),
+    ("min_gain margin", pl.Float64),
+    ("block_scheme note", pl.String),
 )
+SCHEMA = pl.Schema({name: kind for names, kind in _COLUMNS for name in names.split()})
 LEAVE_OUT_SCHEMA = pl.Schema(
     {"without": pl.String, **{k: v for k, v in SCHEMA.items() if "series_" not in k}}
 )
@@ -113,7 +112,9 @@ def _named_sets(
     """By label, the sets of series to leave out together."""
     sets = {}
     if contrast.without:
-        sets[" + ".join(contrast.without)] = [n for entry in contrast.without for n in groups.get(entry, [entry])]
+        sets[" + ".join(contrast.without)] = [
+            n for entry in contrast.without for n in groups.get(entry, [entry])
+        ]
     if 0 < contrast.without_best < len(names):
         best = [names[n] for n in np.argsort(parts[0].sum(axis=1), kind="stable")[: contrast.without_best]]
         sets[f"the {len(best)} that gain most ({', '.join(best[:5])}{', ...' * (len(best) > 5)})"] = best

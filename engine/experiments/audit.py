@@ -27,7 +27,7 @@ class Evidence:
     past: Sequence[PastResult]
     dependencies: Mapping[str, Sequence[str]]  # by plan: the plans that it depends on
 
-    def rows(self, **values: Any) -> list[Row]:
+    def rows(self, **values: Any) -> Sequence[Row]:
         """The deciding period's contrasts that have those values, and rows."""
         outcome = self.outcome
         chosen = outcome.headlines.filter(
@@ -55,7 +55,7 @@ def audit(evidence: Evidence) -> tuple[Trigger, ...]:
 
 
 def widths(plan: Plan, totals: Totals) -> tuple[Width, ...]:
-    """At 95% whatever was planned, so that the number of contrasts in a plan does not count as a difference."""
+    """At 95% whatever was planned, so that the number of contrasts in a plan makes no difference."""
     table = headline_table(totals, [c.model_copy(update={"planned": False}) for c in plan.contrasts])
     return tuple(
         Width(
@@ -130,8 +130,10 @@ def _impossible_gains(evidence: Evidence) -> Checks:
     for row in evidence.rows(control="no_effect"):
         if row["low"] is not None:
             half = (row["high"] - row["low"]) / 2
-            moved = f"{row['contrast']} should do nothing, but moves by {row['difference']:+.3g} (half-width {half:.3g})"
-            yield moved if abs(row["difference"]) > half else None
+            moved = f"moves by {row['difference']:+.3g} (half-width {half:.3g})"
+            yield (
+                f"{row['contrast']} should do nothing, but {moved}" if abs(row["difference"]) > half else None
+            )
 
 
 def _odd_widths(evidence: Evidence) -> Checks:

@@ -67,7 +67,7 @@ def set_trial(plan: Plan, study: Study, models: Mapping[str, Any]) -> tuple[Tria
 
 
 def _configured(plan: Plan, study: Study, own_arms: set[str]) -> Study:
-    """The plan's settings, arms, slices and groups win over the study's; the study's contrasts play no part."""
+    """The plan's settings, arms, slices and groups win over the study's, whose contrasts play no part."""
     config, given = study.config, plan.settings.study
     checked = parse(StudySettings, given, plan.source, "study")
     changes = {
@@ -124,6 +124,8 @@ def _check_arms(trial: Trial, mistakes: Mistakes) -> bool:
             if name in known and name not in files:
                 with mistakes.caught():
                     trial.arm(name)
+                    for series_id in trial.series[:1]:
+                        trial.arm_for(name, series_id)
             elif name in files and trial.transforms_of(name):
                 mistakes.add(
                     key, f"{name!r} is a file of forecasts, which no transform can reach; name a model"
@@ -133,7 +135,7 @@ def _check_arms(trial: Trial, mistakes: Mistakes) -> bool:
 
 def _check_slices(trial: Trial, mistakes: Mistakes) -> None:
     settings, config = trial.plan.settings, trial.study.config
-    # Each of the plan's conditions is tried with the others blanked, so that one mistake does not hide the next.
+    # Each of the plan's conditions is tried with the others blanked, so that no mistake hides another.
     blank, before = dict.fromkeys(settings.slices, "hour >= 0"), len(mistakes.found)
     for name, text in settings.slices.items():
         with mistakes.caught(""):

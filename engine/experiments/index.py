@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from gridbench.engine.errors import InputError
-from gridbench.engine.experiments.records import RECORDS, Records
+from gridbench.engine.experiments.records import RECORDS, PastResult, Records
 from gridbench.engine.output import write_files
 from gridbench.engine.report.comparisons import VERDICT_TONES
 from gridbench.engine.report.page import Page, Section
@@ -58,7 +58,7 @@ def index_page(table: pl.DataFrame) -> Page:
 
 
 def _found(folders: Iterable[Path]) -> list[Records]:
-    found = {}
+    found: dict[Path, Records] = {}
     for folder in folders:
         places = (
             folder,
@@ -79,18 +79,19 @@ def _rows(records: Records) -> Iterable[tuple[str | None, ...]]:
     results = records.results()
     for registration in records.registrations():
         summary = registration.summary
-        for result in [result for result in results if result.name == registration.name] or [None]:
+        own: list[PastResult | None] = [result for result in results if result.name == registration.name]
+        for result in own or [None]:
             for theme in dict.fromkeys((summary.theme, *summary.also_relevant)):
                 yield (
                     theme,
                     registration.name,
                     result.at if result else registration.at,
-                    result and result.study,
+                    result.study if result else None,
                     " ".join(summary.hypothesis.split()),
                     result.verdict + ", post hoc" * result.post_hoc if result else NOT_RUN,
                     summary.status,
                     " ".join((summary.take_home or (result.finding if result else "")).split()) or None,
                     "primary" if theme == summary.theme else "also relevant",
-                    result and ("; ".join(result.labels) or None),
-                    result and str(records.page(result)),
+                    "; ".join(result.labels) if result and result.labels else None,
+                    str(records.page(result)) if result else None,
                 )

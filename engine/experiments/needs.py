@@ -32,7 +32,7 @@ class Needs(Settings):
             starts = (study.readings[name].grid.time(study.readings[name].start) for name in series)
             if (longest := max(first_origin - min(starts), 0)) < self.history:
                 lacks.append(
-                    f"{self.history // DAY} days of readings before the first origin (it has {longest // DAY})"
+                    f"{self.history // DAY} days of readings before scoring starts (it has {longest // DAY})"
                 )
         for column in self.weather:
             tables = (

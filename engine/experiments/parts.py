@@ -70,7 +70,7 @@ class Analysis(Part):
 
 
 class Transform(Part):
-    """A change to the study. With `arms`, only they see it; the rest, and scoring, see the study as it was."""
+    """A change to the study. With `arms`, only they see it; the rest and scoring see the study as it was."""
 
     arms: Names = ()
     score_against: Literal["changed", "original"] = "changed"  # the readings, when every arm sees the change
@@ -84,8 +84,12 @@ class Transform(Part):
         return study
 
     def for_series(self, study: Study, series_id: str) -> Study:
-        """The study as an arm sees it while forecasting one series, such as with that series' history cut."""
+        """The study as an arm sees it while forecasting one series: with its history cut, for example."""
         return study
+
+    def settings_for(self, series_id: str) -> Mapping[str, object]:
+        """Settings that its arms take while they forecast one series."""
+        return {}
 
 
 def read_part(package: str, table: object, source: str, key: str) -> Part:

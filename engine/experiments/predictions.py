@@ -32,7 +32,8 @@ def _look_up(prediction: Prediction, outcome: Outcome) -> tuple[str, float | Non
         results = next(
             (period.results for period in outcome.periods if period.name == prediction.period), None
         )
-        found = results and pooled_figure(results.totals, prediction.arm, prediction.metric, prediction.slice)
+        where = prediction.arm, prediction.metric, prediction.slice
+        found = pooled_figure(results.totals, *where) if results else None
         return f"{prediction.metric} of {prediction.arm} on {prediction.slice}", found, ""
     contrast = next(c for c in outcome.plan.contrasts if c.label == prediction.contrast)
     rows = outcome.headlines.filter(

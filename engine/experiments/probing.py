@@ -13,12 +13,12 @@ from gridbench.engine.scoring.facts import Facts, Periods
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.model import Study
 
-_PLAIN = {"series": 1, "years": 1.5, "runs": False, "faults": False, "mva_share": 0}
+_PLAIN: dict[str, Any] = {"series": 1, "years": 1.5, "runs": False, "faults": False, "mva_share": 0}
 
 
 def plain_fleet(seed: int, end: date, **changes: Any) -> Study:
     """One simulated Primary with a sound MW meter."""
-    return simulate_study(**_PLAIN | {"seed": seed, "end": end} | changes).study
+    return simulate_study(None, **_PLAIN | {"seed": seed, "end": end} | changes).study
 
 
 @dataclass(frozen=True)

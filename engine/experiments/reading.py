@@ -79,9 +79,13 @@ def _from_tables(name: str, source: str, tables: Mapping[str, Any]) -> Plan:
         mistakes.add(key, f"unknown key; {suggest(key, keys)}")
     with mistakes.caught():
         settings = parse(PlanSettings, {key: tables[key] for key in keys if key in tables}, source)
-    for key, kind in (("study", StudySettings), ("fleet", FleetSettings)):
-        with mistakes.caught():
-            parse(kind, tables.get(key, {}), source, key)
+    with mistakes.caught():
+        parse(StudySettings, tables.get("study", {}), source, "study")
+    fleet = tables.get("fleet", {})
+    if isinstance(fleet, dict) and fleet.get("faults") is False:
+        fleet = fleet | {"faults": {}}
+    with mistakes.caught():
+        parse(FleetSettings, fleet, source, "fleet")
     lists: dict[str, Any] = dict.fromkeys(_LISTS, ())
     for key, read in _LISTS.items():
         for number, table in enumerate(listed(tables, key), 1):
@@ -126,7 +130,9 @@ def _check_references(plan: Plan, mistakes: Mistakes) -> None:
     for number, rule in enumerate(plan.tuning, 1):
         mistakes.known(f"tuning[{number}].arms", "arm of this plan", rule.arms, settings.arms)
         mistakes.known(f"tuning[{number}].minimise.arm", "tuned arm", [rule.minimise.arm], rule.arms)
-        mistakes.known(f"tuning[{number}].harm.arm", "tuned arm", [rule.harm and rule.harm.arm], rule.arms)
+        mistakes.known(
+            f"tuning[{number}].harm.arm", "tuned arm", [rule.harm.arm] if rule.harm else [], rule.arms
+        )
 
     numeric = [r.label for r in plan.tuning if all(isinstance(value, int | float) for value in r.values)]
     analyses = {analysis.label: analysis for analysis in plan.analyses}

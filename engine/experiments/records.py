@@ -41,6 +41,7 @@ class Registration(_Stored):
     at: str
     content: dict[str, Any]
     summary: Summary
+    by_a_run: bool = False  # nobody registered it beforehand
     borrowed: dict[
         str, dict[str, Any]
     ] = {}  # by study: what the plan took from its settings on the first run
@@ -94,7 +95,7 @@ class Records:
         """A plan can be registered afresh until it has a result. After that only its summary can change."""
         content, kept = content_of(plan), self.registration(plan.name)
         if kept and kept.hash == hash_of(content):
-            return self._save(kept, plan)
+            return self._save(kept.model_copy(update={"by_a_run": False}), plan)
         if kept and self._has_run(plan.name):
             changes = ", ".join(standing_of(plan, kept.content, kept.at, {}, {}).changes)
             raise InputError(
@@ -108,7 +109,11 @@ class Records:
 
     def before_run(self, plan: Plan, study: str, borrowed: Content) -> Standing:
         """A plan that nobody registered is registered now, while its results are still unknown."""
-        kept = self.registration(plan.name) or self.register(plan)
+        kept = self.registration(plan.name)
+        if kept is None or (
+            kept.by_a_run and not self._has_run(plan.name)
+        ):  # that run failed; nothing was seen
+            kept = self.register(plan).model_copy(update={"by_a_run": True})
         if not self._has_run(plan.name) or study not in kept.borrowed:
             kept = kept.model_copy(update={"borrowed": {**kept.borrowed, study: borrowed}})
         self._save(kept, plan)

@@ -1,10 +1,10 @@
 """Running a plan: check, register, tune, score each period, pass the gates, decide, audit, and record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from gridbench.engine.experiments.audit import Evidence, audit, widths
 from gridbench.engine.experiments.checking import set_trial
 from gridbench.engine.experiments.deciding import Ruling, decide, gates_ruling, overruled
 from gridbench.engine.experiments.outcome import Outcome, PeriodResult, Standing
+from gridbench.engine.experiments.parts import Part
 from gridbench.engine.experiments.periods import POOLED, SCORED
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.predictions import check_predictions
@@ -25,7 +26,7 @@ from gridbench.engine.experiments.tuning import tune
 from gridbench.engine.jobs.executor import job_count, one_blas_thread
 from gridbench.engine.jobs.opening import labels_of, open_study
 from gridbench.engine.jobs.score import result_files
-from gridbench.engine.output import prepare_folder, write_files
+from gridbench.engine.output import file_name, prepare_folder, write_files
 from gridbench.engine.report.experiment import experiment_page
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import Totals
@@ -33,6 +34,7 @@ from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.model import Study
 
 Folder = str | PathLike[str]
+AnyPart = TypeVar("AnyPart", bound=Part)
 
 
 def run_experiment(
@@ -54,7 +56,8 @@ def run_experiment(
     records: where plans are registered and results kept; by default `experiments` under `out`.
     """
     plan, jobs = load_plan(plan), job_count(jobs)
-    opened = simulate_study(**plan.settings.fleet).study if study is None else open_study(study, None, {})
+    given = simulate_study(**plan.settings.fleet).study if study is None else study
+    opened = given if isinstance(given, Study) else open_study(given, None, {})
     name = opened.folder.resolve().name if opened.folder else "simulated fleet" if study is None else "study"
     trial, lacks = set_trial(plan, opened, arms or {})
     trial = replace(trial, jobs=jobs, steps=steps)
@@ -88,13 +91,8 @@ def _compute(trial: Trial, name: str, standing: Standing, lacks: list[str]) -> t
     trial, tuning = tune(trial)
     plan, calendar = trial.plan, trial.calendar
     scored = _score_periods(trial, name, lacks)
-    gates, findings = [], []
-    for parts, found, method in ((plan.gates, gates, "check"), (plan.analyses, findings, "run")):
-        for part in parts:
-            with trial.steps(part.label) as progress:
-                found.append(getattr(part, method)(trial, scored.get(SCORED)))
-                if progress:
-                    progress(1, 1)
+    gates = [gate.check(trial, scored.get(SCORED)) for gate in _announced(plan.gates, trial.steps)]
+    findings = [part.run(trial, scored.get(SCORED)) for part in _announced(plan.analyses, trial.steps)]
 
     ruling = gates_ruling(plan, gates)
     totals = {period: [results.totals] for period, results in scored.items()}
@@ -131,6 +129,14 @@ def _compute(trial: Trial, name: str, standing: Standing, lacks: list[str]) -> t
     return outcome, deciding
 
 
+def _announced(parts: Sequence[AnyPart], steps: Steps) -> Iterator[AnyPart]:
+    for part in parts:
+        with steps(part.label) as progress:
+            yield part
+            if progress:
+                progress(1, 1)
+
+
 def _score_periods(trial: Trial, name: str, lacks: list[str]) -> dict[str, Results]:
     plan, scored = trial.plan, {}
     for period in (trial.calendar.periods[SCORED], *trial.calendar.replicates) if plan.scored_arms else ():
@@ -162,7 +168,7 @@ def _marked(contrasts: pl.DataFrame, ruling: Ruling | None, standing: Standing) 
 
 
 def _borrowed(trial: Trial) -> Content:
-    """What the plan uses but does not itself say: the study's settings and arms, and the code of users' models."""
+    """What the plan uses but does not say: the study's settings and arms, and users' models' code."""
     config, plan = trial.study.config, trial.plan
     tables = {key: getattr(config, key) for key in ("arms", "slices", "groups")}
     offered = plain(
@@ -198,6 +204,10 @@ def _write(outcome: Outcome, out: Folder | None, records: Records) -> None:
     if out is not None:
         labels = pl.lit("; ".join(outcome.labels) or None, pl.String)
         files = result_files(results, report=False) if results else {}
+        for period in outcome.periods[1:]:
+            own = result_files(period.results, report=False) if period.results else {}
+            own["contrasts.csv"] = period.contrasts.with_columns(labels=labels)
+            files |= {f"periods/{file_name(period.name)}/{name}": content for name, content in own.items()}
         files["periods.csv"] = outcome.headlines.with_columns(labels=labels)
         write_files(Path(out), files | {"experiment.json": summary_of(outcome), "report.html": html})
     records.keep(past, html)

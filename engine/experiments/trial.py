@@ -70,7 +70,9 @@ class Trial:
         name, table = f"{arm} ({setting} = {value})", self.tables.get(arm)
         table = {"model": arm} | (table if isinstance(table, dict) else {})
         tables = {**self.tables, name: _set(table, setting.split("."), value)}
-        return replace(self, tables=tables, stands_for={**self.stands_for, name: arm}), name
+        return replace(
+            self, tables=tables, stands_for={**self.stands_for, name: self.stands_for.get(arm, arm)}
+        ), name
 
     def refusal(self, arm: str, setting: str, value: object) -> str | None:
         """Why an arm cannot take a setting, if it cannot."""
@@ -97,6 +99,14 @@ class Trial:
             study = transform.apply(study) if transform.arms else study
             study = study if series_id is None else transform.for_series(study, series_id)
         return study
+
+    def arm_for(self, name: str, series_id: str) -> Arm:
+        """The arm as it forecasts one series, with any settings that transforms give it for that series."""
+        trial = self
+        for number in self.transforms_of(name):
+            for setting, value in self.plan.transforms[number].settings_for(series_id).items():
+                trial, name = trial.with_variant(name, setting, value)
+        return trial.arm(name)
 
     def origins(self, period: str = SCORED) -> np.ndarray:
         placed = self.calendar.periods[period]
@@ -143,7 +153,8 @@ class _SeenApart:
     def read(self, series: Series, levels: Sequence[float]) -> Forecast:
         trial, series_id = self._trial, series.meter.id
         backtest = self._shared or Backtest(trial.seen_by(self._name, series_id, self._period), levels)
-        return backtest.series(series_id).forecast(trial.arm(self._name), trial.origins(self._period))
+        arm = trial.arm_for(self._name, series_id)
+        return backtest.series(series_id).forecast(arm, trial.origins(self._period))
 
 
 def pooled_figure(totals: Totals, arm: str, metric: str, piece: str) -> float | None:

@@ -1,4 +1,4 @@
-"""How far the ensemble's members move a forecast, beside the width of its band: why members help, or do not."""
+"""How far members move a forecast, beside the width of its band: why they help, or do not."""
 
 from collections.abc import Mapping
 
@@ -41,7 +41,7 @@ class MemberSpread(Analysis):
         origins = np.unique(every[np.linspace(0, len(every) - 1, self.origins).astype(int)])
         for series_id in trial.series:
             run = Backtest(trial.seen_by(self.arm, series_id), trial.levels).series(series_id)
-            probe = Responses.of(run, trial.arm(self.arm), origins, self.vary)
+            probe = Responses.of(run, trial.arm_for(self.arm, series_id), origins, self.vary)
             if probe and (chosen := rule.select(probe.facts)).any():
                 points = probe.points[:, chosen]
                 spread, shift = points.std(axis=0).mean(dtype=float), points.mean(dtype=float)

@@ -1,7 +1,7 @@
 """Catches a model that gets the readings from somewhere other than what it is handed.
 
-Overwriting a copy of the study cannot reach a closure, a file or a database. So the model is handed a flat decoy
-instead. Whatever an honest model then forecasts, it cannot follow the real readings' week-to-week changes.
+Overwriting a copy of the study cannot reach a closure, a file or a database. So the model is handed a flat
+decoy. Whatever an honest model then forecasts, it cannot follow the real readings' week-to-week changes.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from gridbench.engine.study.model import Study
 
 WEEKS = 26
 _FEWEST_PAIRS = {"detail": 200, "level": 16}
-# Rank correlations. A model trained elsewhere reaches a little through holidays and the sun; chance gives little.
+# Rank correlations. A model trained elsewhere reaches a little, through holidays and the sun.
 _LIMITS = {"detail": 0.3, "level": 0.9}
 
 
@@ -45,8 +45,8 @@ def follows_real_readings(study: Study, levels: Levels, arm: Arm, series_id: str
         found = _rank_correlation(pairs.reshape(2, -1), _FEWEST_PAIRS[name])
         if found > _LIMITS[name]:
             return (
-                f"handed flat readings, it still follows the real ones' {name} (rank correlation {found:.2f}), "
-                "so it reads them from somewhere else"
+                f"handed flat readings, it still follows the real ones' {name} "
+                f"(rank correlation {found:.2f}), so it reads them from somewhere else"
             )
     return None
 

@@ -59,7 +59,7 @@ class FakeEnsemble(Gate):
 def judge_responses(
     warmth: np.ndarray, light: np.ndarray, night: np.ndarray, cold: np.ndarray
 ) -> list[dict[str, Any]]:
-    """Responses are (member, row) in points, for members in the order of OFFSETS. A check with no rows fails."""
+    """Responses are (member, row) in points, in the order of OFFSETS. A check with no rows fails."""
     by_warmth = warmth[np.argsort(OFFSETS)][:, night & cold]
     breaches = {
         "warmer members never raise demand on cold nights": np.diff(by_warmth, axis=0).max(axis=0)

@@ -1,4 +1,4 @@
-"""Overwrite all that an origin did not know: the forecast must not change. Overwrite what it knew: it must."""
+"""Overwrite what an origin did not know: the forecast must not change. Overwrite what it knew: it must."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -72,7 +72,7 @@ class Leakage(Gate):
             for leak in find_leaks(
                 trial.seen_by(names[0], series_id),
                 trial.levels,
-                {name: trial.arm(name) for name in names},
+                {name: trial.arm_for(name, series_id) for name in names},
                 series_id,
                 telling_origins(_while_read(trial.origins(), trial.study, series_id), self.origins),
                 self.hindsight,

@@ -1,6 +1,7 @@
 """The same arm with another seed: a finding no larger than that difference is luck."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import Field
 
@@ -36,7 +37,8 @@ class NoiseFloor(Gate):
     def check(self, trial: Trial, results: Results | None) -> GateResult:
         assert results is not None
         varied, name = trial.with_variant(self.arm, "seed", self.seed)
-        twins, rows = varied.score(SCORED, [self.arm, name]).totals, []
+        twins = varied.score(SCORED, [self.arm, name]).totals
+        rows: list[dict[str, Any]] = []
         for contrast in self._guarded(trial):
             where = contrast.metric, contrast.slice
             first, second = (pooled_figure(twins, arm, *where) for arm in (self.arm, name))

@@ -1,4 +1,4 @@
-"""Copies of a study in which what an origin knew, or did not, is overwritten. The original is never touched."""
+"""Copies of a study in which what an origin knew, or did not, is overwritten. The original is untouched."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
