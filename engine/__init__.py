@@ -5,6 +5,8 @@ from typing import Any
 
 _HOMES = {
     "InputError": "errors",
+    "load_study": "study.load",
+    "study_from_frames": "study.load",
     "score": "jobs.score",
     "forecast": "jobs.forecast",
     "export_forecasts": "jobs.forecast",
@@ -20,6 +22,10 @@ _HOMES = {
     "load_plan": "experiments.reading",
     "shipped_plans": "experiments.reading",
     "inject": "network.injection",
+    "switching": "network.switching.job",
+    "SwitchingSettings": "network.switching.labels",
+    "closure": "network.closure.job",
+    "ClosureSettings": "network.closure.family",
 }
 __all__ = list(_HOMES)
 

@@ -134,6 +134,7 @@ class Study:
     folder: Path | None = None
     input_hashes: Mapping[str, str] = field(default_factory=dict)  # by table
     warnings: tuple[str, ...] = ()
+    simulated: bool = False  # outputs must say so
 
     @property
     def settings(self) -> StudySettings:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -49,6 +50,15 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f'unknown time zone {name!r}; use a name like "Europe/London"') from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(show_duration)]  # µs
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 WeatherMode = Literal["forecast", "hindsight"]
@@ -109,12 +119,13 @@ class Exclusion(Settings):
 
 
 class StudySettings(Settings):
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     holidays: str | None = None
     first_origin: date | None = None
     last_origin: date | None = None
     origin_time: Annotated[tuple[time, ...], BeforeValidator(_listed), Field(min_length=1)] = (time(9),)
     horizon: Annotated[Duration, Field(gt=0)] | None = None  # unset: DEFAULT_HORIZON, and files whole
+    step: Annotated[Duration, Field(gt=0)] | None = None  # finer readings are averaged to it
     reading_delay: Duration = 3 * HOUR + 30 * MINUTE
     weather_delay: Duration = 5 * DAY
     run_delay: Duration = 9 * HOUR
@@ -122,15 +133,6 @@ class StudySettings(Settings):
     levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = Field(None, min_length=1)
     zeros: Literal["fault", "real"] = "fault"
     exclude: tuple[Exclusion, ...] = ()
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f'unknown time zone {name!r}; use a name like "Europe/London"') from None
-        return name
 
     @field_validator("origin_time")
     @classmethod

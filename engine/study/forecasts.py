@@ -1,0 +1,239 @@
+"""Forecasts that the user brought, read one series at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from gridbench.engine.clock import HOUR, Grid
+from gridbench.engine.errors import InputError
+from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.study import limits
+from gridbench.engine.study.description import SETTINGS_FILE
+from gridbench.engine.study.keys import place, ranks, run_starts
+from gridbench.engine.study.model import Series
+from gridbench.engine.study.partitions import Piece, joined
+from gridbench.engine.study.parts import Loaded, Part, keys_of
+from gridbench.engine.study.settings import show_duration
+from gridbench.engine.study.spacing import show_grid, show_stamp, show_stamps
+from gridbench.engine.study.tables import level_column
+
+NOT_AHEAD = "time not after origin"
+REPEATED = "repeated row"
+
+
+@dataclass(frozen=True)
+class BroughtForecasts:
+    """A `ForecastFile`. Its parts agree on their levels."""
+
+    parts: tuple[Part, ...]
+
+    @property
+    def source(self) -> str:
+        return self.parts[0].source
+
+    @cached_property
+    def levels(self) -> tuple[float, ...] | None:
+        return part_levels(self.parts[0]) or None
+
+    @cached_property
+    def series_rows(self) -> Mapping[str, int]:
+        return Loaded(keys_of(self.parts), partial(_rows_offered, self.parts), limits.SERIES)
+
+    def step(self) -> int | None:
+        """The spacing of the first series' times."""
+        part = self.parts[0]
+        times = ranks(joined(part.grouped.pieces(next(iter(part.grouped.rows))), "time"))[0]
+        return int(np.gcd.reduce(np.diff(times))) or None
+
+    def read(self, series: Series, levels: Sequence[float]) -> Forecast:
+        series_id, grid = series.meter.id, series.readings.grid
+        levels = [round(level, 6) for level in levels] if self.levels else []
+        if absent := sorted(set(levels) - set(self.levels or ())):
+            raise InputError(
+                f"{self.source}: has no level {absent[0]}; set levels under [study] in {SETTINGS_FILE}"
+            )
+        pieces = [piece for part in self.parts for piece in _pieces(part, series_id, grid, levels)]
+        if not pieces:
+            none = np.empty(0, np.int64)
+            empty = np.empty((len(levels) or 1, 0), np.float32)
+            return Forecast(Rows(none, none, none), *((empty, None) if levels else (None, empty)))
+        keys = _Keys(self.parts[0], series_id, grid, joined(pieces, "origin"), joined(pieces, "time"))
+        if "value" in pieces[0]:
+            rows, values, repeats = keys.from_long(pieces, levels)
+        else:
+            rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
+        rows, values, behind = _ahead(rows, values, grid)
+        left_out = {reason: count for reason, count in ((NOT_AHEAD, behind), (REPEATED, repeats)) if count}
+        return Forecast(rows, values if levels else None, None if levels else values, left_out)
+
+
+def _rows_offered(parts: Sequence[Part], series_id: str) -> int:
+    return sum(part.rows(series_id) for part in parts)
+
+
+def part_levels(part: Part) -> tuple[float, ...]:
+    flipped = part.description.settings.sign_of("*") < 0
+    return tuple(sorted(round(1 - level, 6) if flipped else level for level in part.levels))
+
+
+def _pieces(part: Part, series_id: str, grid: Grid, levels: list[float]) -> list[Piece]:
+    """In gridbench's conventions. A file that already follows them is not copied."""
+    if series_id not in part.grouped.rows:
+        return []
+    settings = part.description.settings
+    sign, unit = settings.sign_of("*"), settings.conversion("power")
+    scale = sign * (1 if unit is None else unit.scale * (HOUR / grid.step if unit.per_hour else 1))
+    shift = settings.shift_of(series_id) + grid.step * (settings.stamps == "start")
+    saved = {level_column(level): level_column(level if sign > 0 else 1 - level) for level in levels}
+    pieces: list[Piece] = []
+    for given in part.grouped.pieces(series_id, [*saved.values(), "value"]):
+        measures = {"value": "value"} if "value" in given else saved
+        piece = {name: given[name] for name in ("origin", "time", "member", "level") if name in given}
+        piece |= {name: given[own] if scale == 1 else given[own] * scale for name, own in measures.items()}
+        if shift:
+            piece["time"] = piece["time"] + shift
+            piece["origin"] = piece["origin"] + shift * part.origin_is_a_period
+        if sign < 0 and "level" in piece:
+            piece["level"] = 1 - piece["level"]
+        if len(piece["time"]):
+            pieces.append(piece)
+    return pieces
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """The origin and time of each row of the file, for one series."""
+
+    part: Part
+    series_id: str
+    grid: Grid
+    origin: np.ndarray
+    time: np.ndarray
+
+    def from_wide(self, pieces: list[Piece], names: list[str]) -> tuple[Rows, np.ndarray, int]:
+        """The rows, their values (level, row), and how many repeats were dropped."""
+        dtype = np.result_type(np.float32, *{piece[name].dtype for piece in pieces for name in names})
+        if (rows := self._in_order()) is not None:
+            values = np.empty((len(names), len(self.time)), dtype)
+            for name, out in zip(names, values, strict=True):
+                np.concatenate([piece[name] for piece in pieces], out=out)
+            return rows, values, 0
+        rows, places = self._sorted()
+        values = np.empty((len(names), len(rows)), dtype)
+        order = np.empty(len(rows), np.int64)
+        order[places] = np.arange(len(places))
+        for name, out in zip(names, values, strict=True):
+            given = joined(pieces, name).astype(dtype, copy=False)
+            if len(rows) == len(places):
+                given.take(order, out=out, mode="clip")
+            else:
+                place(out, places, given, partial(self._name, name))
+        return rows, values, len(places) - len(rows)
+
+    def from_long(self, pieces: list[Piece], levels: list[float]) -> tuple[Rows, np.ndarray, int]:
+        """One row of the file holds one level or one member."""
+        starts = run_starts(self.origin, self.time)
+        rows, places = _Keys(
+            self.part, self.series_id, self.grid, self.origin[starts], self.time[starts]
+        )._sorted()
+        places = np.repeat(places, np.diff(starts, append=len(self.time)))
+        name, given = f"{self.part.source}: series {self.series_id!r}", joined(pieces, "value")
+        kinds, kind = ranks(
+            np.rint(joined(pieces, "level") * 1e6).astype(np.int64) if levels else joined(pieces, "member")
+        )
+        limits.check_limit(name, len(kinds), limits.MEMBERS, "members", "number them from 0 at each origin")
+        remedy = "number the members from 0 at each origin, or keep fewer"
+        limits.check_limit(name, len(kinds) * len(rows), limits.CELLS, "rows × members or levels", remedy)
+        values = np.full((len(kinds) + bool(levels), len(rows)), np.nan, given.dtype)
+
+        def describe(row: int) -> str:
+            return self._name(
+                f"level {kinds[kind[row]] / 1e6}" if levels else f"member {kinds[kind[row]]}", row
+            )
+
+        place(values.reshape(-1), kind * len(rows) + places, given, describe)
+        if levels:  # the spare last row stands for a level that this series lacks
+            index = {int(millionths): number for number, millionths in enumerate(kinds)}
+            values = values[[index.get(round(level * 1e6), -1) for level in levels]]
+        return rows, values, 0
+
+    def _name(self, what: str, row: int) -> str:
+        return (
+            f"{self.part.source}: {what} of series {self.series_id!r}, origin {show_stamp(self.origin[row])}, "
+            f"time {show_stamp(self.time[row])}"
+        )
+
+    def _in_order(self) -> Rows | None:
+        """One pass finds the runs; order and the grid are then checked run by run."""
+        breaks = self.origin[1:] != self.origin[:-1]
+        if np.count_nonzero(self.origin[1:1024] < self.origin[:-1][:1023]):
+            return None
+        breaks |= np.diff(self.time) != self.grid.step
+        starts = np.concatenate(([0], np.flatnonzero(breaks) + 1))
+        origin, first = self.origin[starts], self._positions(self.time[starts])
+        length = np.diff(starts, append=len(self.time))
+        later, same = origin[1:] > origin[:-1], origin[1:] == origin[:-1]
+        ordered = (later | (same & (first[1:] >= (first + length)[:-1]))).all()
+        return Rows(origin, first, length) if ordered else None
+
+    def _sorted(self) -> tuple[Rows, np.ndarray]:
+        """The distinct rows, and each given row's place among them."""
+        origins, which = ranks(self.origin)
+        after = self.grid.after(origins)
+        lead = self._positions(self.time) - after[which]
+        low = int(lead.min())
+        width = int(lead.max()) - low + 2  # a spare cell, so that no run crosses origins
+        cells, places = ranks(which * width + (lead - low))
+        starts = run_starts(cells - np.arange(len(cells)))
+        which, lead = np.divmod(cells[starts], width)
+        return Rows(origins[which], after[which] + lead + low, np.diff(starts, append=len(cells))), places
+
+    def _positions(self, times: np.ndarray) -> np.ndarray:
+        positions = (times - self.grid.phase) // self.grid.step
+        if (stray := self.grid.time(positions) != times).any():
+            stamps = np.unique(self.time[self.time >= times[stray].min()])
+            raise InputError(
+                f"{self.part.source}: series {self.series_id!r} is forecast for {show_stamps(stamps)}, but its "
+                f"readings come {show_grid(self.grid, int(stamps[0]))}; if the stamps are offset, "
+                f"{self.part.description.remedy('shift')}; if the forecasts are finer than "
+                f"{show_duration(self.grid.step)}, average them, or set step under [study]"
+            )
+        return positions
+
+
+def _ahead(rows: Rows, values: np.ndarray, grid: Grid) -> tuple[Rows, np.ndarray, int]:
+    """Without the rows whose time is not after their origin, and how many those were."""
+    behind = np.clip(grid.after(rows.origin) - rows.first, 0, rows.length)
+    if not behind.any():
+        return rows, values, 0
+    kept = behind < rows.length
+    ahead = np.arange(len(rows)) >= np.repeat(rows.offsets[:-1] + behind, rows.length)
+    trimmed = Rows(rows.origin[kept], (rows.first + behind)[kept], (rows.length - behind)[kept])
+    return trimmed, values.compress(ahead, axis=1), int(behind.sum())
+
+
+def name_arms(brought: Mapping[str, Sequence[Part]]) -> dict[str, BroughtForecasts]:
+    """A table that names its arms gives them those names, after its own where two tables would clash."""
+    tables: dict[str, set[str]] = {}
+    for table, parts in brought.items():
+        for part in parts:
+            tables.setdefault(part.arm or table, set()).add(table)
+    arms: dict[str, list[Part]] = {}
+    for table, parts in brought.items():
+        for part in parts:
+            clash = part.arm is not None and len(tables[part.arm]) > 1
+            arms.setdefault(f"{table}-{part.arm}" if clash else part.arm or table, []).append(part)
+    for first, *others in arms.values():
+        if set(first.description.settings.sign) - {"*"}:
+            raise InputError(
+                f"{SETTINGS_FILE}: {first.description.heading} sign: write 1 or -1 for the whole arm"
+            )
+        for other in others:
+            if part_levels(other) != part_levels(first) or other.is_long != first.is_long:
+                raise InputError(
+                    f"{first.source} and {other.source} belong to one arm, but their levels or columns differ; "
+                    "make them agree, or give each an arm of its own"
+                )
+    return {name: BroughtForecasts(tuple(parts)) for name, parts in sorted(arms.items())}

@@ -1,0 +1,38 @@
+"""Hashes of a table's content, for the record of a run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+import xxhash
+
+from gridbench.engine.study.sheets import Sheet, reading
+
+
+def hash_table(tables: Mapping[str, Sequence[Sheet]], name: str) -> str:
+    digest = xxhash.xxh3_128()
+    for sheet in tables[name]:
+        digest.update(sheet.name.encode(errors="replace") + b"\0")
+        with reading(sheet.name):
+            if sheet.path is None:
+                _add_frame(digest, sheet)
+            else:  # a Delta table's log names every file that it has
+                log = sorted(path for path in sheet.path.glob("_delta_log/*") if path.is_file())
+                for path in log or [sheet.path]:
+                    _add_file(digest, path)
+    return digest.hexdigest()
+
+
+def _add_file(digest: xxhash.xxh3_128, path: Path) -> None:
+    buffer = memoryview(bytearray(1 << 20))
+    with path.open("rb", buffering=0) as file:
+        while size := file.readinto(buffer):
+            digest.update(buffer[:size])
+
+
+def _add_frame(digest: xxhash.xxh3_128, sheet: Sheet) -> None:
+    """polars' row hashes may change with its version."""
+    digest.update(repr(dict(sheet.schema)).encode())
+    for batch in sheet.batches(list(sheet.schema), ()):
+        rows = batch.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows(seed=0)
+        digest.update(rows.to_numpy().tobytes())

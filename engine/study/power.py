@@ -1,0 +1,215 @@
+"""Readings: each series on its own lattice, then averaged to the study's step."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gridbench.engine.clock import HOUR, MINUTE, Grid
+from gridbench.engine.errors import InputError
+from gridbench.engine.study import limits
+from gridbench.engine.study.cleaning import UNIT_NAMES
+from gridbench.engine.study.description import SETTINGS_FILE
+from gridbench.engine.study.keys import place, ranks
+from gridbench.engine.study.model import Readings
+from gridbench.engine.study.partitions import joined
+from gridbench.engine.study.parts import Loaded, Part, keys_of
+from gridbench.engine.study.settings import show_duration, suggest
+from gridbench.engine.study.spacing import show_grid, show_stamp, usual_phase, usual_step
+from gridbench.engine.study.units import UNITS, Conversion
+
+DEFAULT_STEP = 30 * MINUTE
+FINEST_MODELLED = 15 * MINUTE
+FEW = 48  # readings that may be a few of a finer series, and so do not settle its step
+KEPT = 128 << 20  # bytes of readings that stay in memory
+_SET_STEP = f"under [study] in {SETTINGS_FILE}"
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """One part's readings of one series, as stamped: increasing, finite and in the file's unit."""
+
+    part: Part
+    id: str
+    times: np.ndarray
+    values: np.ndarray
+    step: int | None
+    unit: Conversion | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.part.source}: series {self.id!r}"
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is remembered of a `Recorded` until the study's step is known."""
+
+    name: str
+    id: str
+    count: int
+    step: int | None
+    unit: Conversion | None
+
+
+def _recorded(part: Part, series_id: str) -> Recorded:
+    pieces, settings = part.grouped.pieces(series_id), part.description.settings
+    times, values = joined(pieces, "time"), joined(pieces, "power").astype(np.float64)
+    unit = settings.conversion("power")
+    if unit is None and any("unit" in piece for piece in pieces):
+        codes, places = ranks(joined(pieces, "unit", UNIT_NAMES.index("MW")))
+        units = [UNITS[UNIT_NAMES[code]] for code in codes]
+        if len({replace(each, scale=1.0) for each in units}) > 1:
+            mixed, remedy = " and ".join(UNIT_NAMES[code] for code in codes), 'where = { unit = "MW" }'
+            raise InputError(
+                f"{part.source}: series {series_id!r} mixes {mixed}; {part.description.remedy(remedy)}"
+            )
+        values, unit = (
+            _scaled(values, np.array([each.scale for each in units])[places]),
+            replace(units[0], scale=1.0),
+        )
+    if not (finite := np.isfinite(values)).all():
+        times, values = times[finite], values[finite]
+    if not (times[1:] > times[:-1]).all():
+        given, (times, places) = values, ranks(times)
+        values = np.empty(len(times))
+        place(
+            values,
+            places,
+            given,
+            lambda row: f"{part.source}: series {series_id!r} at {show_stamp(times[places[row]])}",
+        )
+    return Recorded(part, series_id, times + settings.shift_of(series_id), values, usual_step(times), unit)
+
+
+def _scaled(values: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
+    """Dividing makes 2190 kW exactly the 2.19 that a file in MW would hold."""
+    return np.where(np.less(scale, 1), values / np.round(1 / np.minimum(scale, 1)), values * scale)
+
+
+def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
+    settings, times, values = recorded.part.description.settings, recorded.times, recorded.values
+    own = recorded.step or step
+    if own > step and own % step == 0 and len(times) < FEW:
+        own = step
+    if own > step:
+        raise InputError(
+            f"{recorded.name} has a reading every {show_duration(own)}, which is coarser than the study's step of "
+            f'{show_duration(step)}; set step = "{show_duration(own)}" {_SET_STEP}'
+        )
+    if (unit := recorded.unit) is not None:
+        values = _scaled(values, unit.scale) * (HOUR / own if unit.per_hour else 1)
+    if settings.sign_of(recorded.id) < 0:
+        values = 0.0 - values
+    if settings.stamps == "start":
+        times = times + own
+    if times[-1] - times[0] > limits.SPAN:
+        raise InputError(
+            f"{recorded.name} runs from {show_stamp(times[0])} to {show_stamp(times[-1])}, which is over the "
+            "limit of 50 years; remove the stray rows"
+        )
+    periods = int(times[-1] - times[0]) // step
+    limits.check_limit(recorded.name, periods, limits.PERIODS, "periods", f"set a longer step {_SET_STEP}")
+    grid = Grid(own, usual_phase(times, own))
+    positions = (times - grid.phase + own // 2) // own
+    stray = np.abs(times - grid.time(positions)) > min(own // 30, MINUTE)
+    if own < step:
+        ends = np.where(stray, times, grid.time(positions))
+        return _averaged(ends, values, own, Grid(step), zeros_are_faults)
+    if stray.any():
+        time = int(times[stray.argmax()])
+        raise InputError(
+            f"{recorded.name} has a reading at {show_stamp(time)}, but the others come {show_grid(grid, time)}; "
+            f"correct it, or set a longer step {_SET_STEP} to average them"
+        )
+    power = np.full(positions[-1] - positions[0] + 1, np.nan)
+    place(power, positions - positions[0], values, lambda row: f"{recorded.name} at {show_stamp(times[row])}")
+    return Readings(grid, int(positions[0]), power)
+
+
+def _averaged(ends: np.ndarray, values: np.ndarray, own: int, grid: Grid, zeros_are_faults: bool) -> Readings:
+    """A period needs half of its readings. False zeros are left out, or the mean would hide them."""
+    positions = grid.after(ends - 1)
+    bins = positions - positions[0]
+    present = np.bincount(bins)
+    counts = np.bincount(bins, values != 0) if zeros_are_faults else present
+    power = np.bincount(bins, values) / np.maximum(counts, 1)
+    power[(2 * counts * own < grid.step) & ((counts > 0) | (2 * present * own < grid.step))] = np.nan
+    return Readings(grid, int(positions[0]), power)
+
+
+def _readings(parts: Sequence[Part], step: int, faulty_zeros: frozenset[str], series_id: str) -> Readings:
+    recorded = [_recorded(part, series_id) for part in parts if series_id in part.grouped.rows]
+    found = [_on_grid(each, step, series_id in faulty_zeros) for each in recorded if len(each.times)]
+    if len(found) == 1:
+        return found[0]
+    name = " and ".join(each.part.source for each in recorded) + f": series {series_id!r}"
+    grid, start = found[0].grid, min(each.start for each in found)
+    for other in found:
+        if other.grid != grid:
+            grids = " and ".join(show_grid(each, grid.time(start)) for each in (grid, other.grid))
+            raise InputError(
+                f"{name} has readings {grids}; set shift for one of the files in {SETTINGS_FILE}"
+            )
+    periods = max(each.stop for each in found) - start
+    limits.check_limit(name, periods, limits.PERIODS, "periods", f"set a longer step {_SET_STEP}")
+    power = np.full(periods, np.nan)
+    positions = np.concatenate([np.arange(each.start, each.stop) for each in found])
+    values = np.concatenate([each.power for each in found])
+    place(power, positions - start, values, lambda row: f"{name} at {show_stamp(grid.time(positions[row]))}")
+    return Readings(grid, start, power)
+
+
+def outline_power(parts: Sequence[Part]) -> list[Outline]:
+    """One pass over every series, which also refuses repeated keys. Series with no finite reading are left out."""
+    outlines = []
+    for part in parts:
+        for series_id in part.grouped.rows:
+            each = _recorded(part, series_id)
+            if len(each.times):
+                outlines.append(Outline(each.name, series_id, len(each.times), each.step, each.unit))
+    known = keys_of(parts)
+    for part in parts:
+        settings = part.description.settings
+        for series_id in sorted({*settings.sign, *settings.shift} - {"*", *known}):
+            raise InputError(
+                f"{SETTINGS_FILE}: {part.description.heading} names the unknown series {series_id!r}; "
+                + suggest(series_id, known)
+            )
+    return outlines
+
+
+def choose_step(outlines: Sequence[Outline], forecast_step: Callable[[], int | None]) -> int:
+    """The readings' own step; where they differ the longest; where they are finer than the models take,
+    that of the forecasts brought, or else half an hour."""
+    settled = {each.step: each for each in outlines if each.step and each.count >= FEW}
+    if not settled:
+        steps = [each.step for each in outlines if each.step]
+        brought = forecast_step()
+        own = int(np.gcd.reduce(steps)) if steps else brought or DEFAULT_STEP
+        if own >= FINEST_MODELLED:
+            return brought if brought and own % brought == 0 else own
+    else:
+        own = max(settled)
+        if len(settled) > 1 and own > HOUR:
+            fine, coarse = settled[min(settled)], settled[own]
+            raise InputError(
+                f"{coarse.name} has a reading every {show_duration(own)}, but {fine.id!r} has one every "
+                f'{show_duration(min(settled))}; remove it, or set step = "{show_duration(own)}" {_SET_STEP}'
+            )
+        if own >= FINEST_MODELLED:
+            return own
+    brought = forecast_step()
+    return brought if brought and brought % own == 0 and brought <= HOUR else DEFAULT_STEP
+
+
+def load_readings(
+    parts: Sequence[Part], outlines: Sequence[Outline], step: int, faulty_zeros: frozenset[str]
+) -> Mapping[str, Readings]:
+    ids, size = sorted({each.id for each in outlines}), 8 * sum(each.count for each in outlines)
+    small = size <= KEPT
+    readings = Loaded(ids, partial(_readings, parts, step, faulty_zeros), min(len(ids), 256) if small else 8)
+    for series_id in ids if small else ids[:1]:
+        readings[series_id]  # so that mistakes show before any work starts
+    return readings

@@ -1,0 +1,47 @@
+"""The step and phase of a run of stamps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridbench.engine.clock import MINUTE, Grid, to_datetime
+from gridbench.engine.study.settings import show_duration
+
+_COMMON = 0.05  # a gap this frequent is part of the pattern
+
+
+def usual_step(times: np.ndarray) -> int | None:
+    """Of increasing stamps: the longest step that fits every common gap. None for a single stamp."""
+    gaps = np.diff(times)
+    if not len(gaps):
+        return None
+    if np.count_nonzero(gaps == (middle := int(gaps[len(gaps) // 2]))) > (1 - _COMMON) * len(gaps):
+        if middle % MINUTE == 0:
+            return middle
+    if np.median(gaps) >= 4 * MINUTE:  # loggers stamp a few seconds early or late
+        gaps = np.maximum((gaps + MINUTE // 2) // MINUTE, 1) * MINUTE
+    sizes, counts = np.unique(gaps, return_counts=True)
+    common = sizes[counts >= min(_COMMON * len(gaps), counts.max())]
+    return int(np.gcd.reduce(common))
+
+
+def usual_phase(times: np.ndarray, step: int) -> int:
+    sample = times[:: max(len(times) // 1009, 1)]
+    if step >= 4 * MINUTE:
+        sample = (sample + MINUTE // 2) // MINUTE * MINUTE
+    phases, counts = np.unique(sample % step, return_counts=True)
+    return int(phases[counts.argmax()])
+
+
+def show_stamp(time: int) -> str:
+    moment = to_datetime(time)
+    return f"{moment:%Y-%m-%d %H:%M}{f':{moment:%S}' if time % MINUTE else ''}Z"
+
+
+def show_stamps(times: Sequence[int] | np.ndarray) -> str:
+    return ", ".join(show_stamp(int(time)) for time in times[:3]) + (", ..." if len(times) > 3 else "")
+
+
+def show_grid(grid: Grid, near: int) -> str:
+    first = grid.after(near) - 1
+    return f"every {show_duration(grid.step)} ({show_stamps(grid.times(first, first + 4))})"

@@ -1,0 +1,44 @@
+"""Units that files come in, and how each becomes MW (or MVA), °C or W/m²."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Conversion:
+    quantity: str
+    scale: float = 1.0
+    offset: float = 0.0
+    per_hour: bool = False  # an amount gathered over the period, still to be divided by its hours
+    running: bool = False  # gathered since the weather run began
+    apparent: bool = False
+
+
+_PREFIXES = {"": 1e-6, "k": 1e-3, "M": 1.0, "G": 1e3}
+UNITS = {
+    **{f"{prefix}W": Conversion("power", scale) for prefix, scale in _PREFIXES.items()},
+    **{f"{prefix}VA": Conversion("power", scale, apparent=True) for prefix, scale in _PREFIXES.items()},
+    **{f"{prefix}Wh": Conversion("power", scale, per_hour=True) for prefix, scale in _PREFIXES.items()},
+    "C": Conversion("temperature"),
+    "K": Conversion("temperature", offset=-273.15),
+    "F": Conversion("temperature", 5 / 9, -32 * 5 / 9),
+    "W/m2": Conversion("irradiance"),
+    "kW/m2": Conversion("irradiance", 1e3),
+    "Wh/m2": Conversion("irradiance", per_hour=True),
+    "J/m2": Conversion("irradiance", 1 / 3600, per_hour=True),
+    "kJ/m2": Conversion("irradiance", 1e3 / 3600, per_hour=True),
+    "MJ/m2": Conversion("irradiance", 1e6 / 3600, per_hour=True),
+    "J/m2 since run": Conversion("irradiance", 1 / 3600, per_hour=True, running=True),
+}
+
+
+def _spelling(text: str) -> str:
+    return re.sub(r"[\s°^_]|deg", "", text.lower().replace("²", "2"))
+
+
+_BY_SPELLING = {_spelling(name): name for name in UNITS} | {"celsius": "C", "kelvin": "K", "fahrenheit": "F"}
+
+
+def unit_named(text: str) -> str | None:
+    """The key of UNITS that `text` spells, if any."""
+    return _BY_SPELLING.get(_spelling(text))
