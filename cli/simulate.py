@@ -1,9 +1,11 @@
 """`gridbench simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from gridbench.cli.progress import printable, progress_bar
 
 
 def simulate(
@@ -22,8 +24,15 @@ def simulate(
     """Write a simulated study, with its truth beside it."""
     from gridbench.engine import simulation
 
-    chosen = {"series": series, "years": years, "seed": seed, "step": step, "members": members}
+    chosen: dict[str, Any] = {
+        "series": series,
+        "years": years,
+        "seed": seed,
+        "step": step,
+        "members": members,
+    }
     chosen |= {"sites": sites, "runs": runs} | ({} if faults else {"faults": False})
-    simulation.simulate(folder, None, progress=None, **chosen)
-    print(f"Simulated {series:,} series over {years:g} year{'s' * (years != 1)} in {folder}")
-    print(f"Their truth is in {folder / 'truth'}")
+    with progress_bar("simulating") as progress:
+        simulation.simulate(folder, None, progress=progress, **chosen)
+    print(printable(f"Simulated {series:,} series over {years:g} year{'s' * (years != 1)} in {folder}"))
+    print(printable(f"Their truth is in {folder / 'truth'}"))

@@ -18,7 +18,7 @@ def require_series(study: Study, series_ids: Iterable[str], source: str) -> None
 def ancestors(meters: Mapping[str, Meter], series_id: str) -> list[str]:
     """The metered parent, its parent, and so on."""
     chain = [series_id]
-    while (parent := meters[chain[-1]].parent_id) in meters:
+    while (parent := meters[chain[-1]].parent_id) is not None and parent in meters:
         if parent in chain:
             cycle = " -> ".join([*chain[chain.index(parent) :], parent])
             raise InputError(f"series: parent_id forms a cycle, {cycle}; clear the topmost one's parent_id")

@@ -74,7 +74,6 @@ def _config(settings: FleetSettings) -> str:
     return (
         "# A simulated fleet: its settings are in simulated.json, and what really happened is in truth/.\n"
         "[study]\n"
-        "simulated = true\n"
         f'timezone = "{study.timezone}"\n'
         f'holidays = "{study.holidays}"\n'
         f"first_origin = {study.first_origin}\n"

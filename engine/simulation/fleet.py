@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from gridbench.engine.network.faults import Fault, draw_faults, random_stream
 from gridbench.engine.network.injection import inject
@@ -56,6 +57,7 @@ def simulate_study(settings: FleetSettings | None = None, **changes: Any) -> Sim
             meters=dict(sorted(item for study in studies for item in study.meters.items())),
             readings=dict(sorted(item for study in studies for item in study.readings.items())),
             weather=weather,
+            input_hashes={"simulation": xxhash.xxh3_128_hexdigest(settings.model_dump_json().encode())},
             weather_runs=runs,
             events=tuple(event for study in studies for event in study.events),
             links=tuple(link for study in studies for link in study.links),
@@ -100,6 +102,7 @@ class Fleet:
             {name: replace(meter, unit="MW") for name, meter in meters.items()},
             {name: Readings(settings.grid, start, truth[name].flow.astype(float)) for name in meters},
             links=district.links,
+            simulated=True,
         )
         faults = self._faults(signed)
         # Switching moves real power, so it comes before the meters; their own faults come after.

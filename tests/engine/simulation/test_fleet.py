@@ -33,7 +33,7 @@ def test_the_default_fleet_has_every_ingredient(fleet):
     assert {meter.unit for meter in meters} == {"MW", "MVA"}
     assert {fault.kind for fault in fleet.faults} == {"transfer", "gap", "stuck", "scale"}
     assert fleet.study.events == fleet.events
-    assert fleet.study.settings.simulated
+    assert fleet.study.simulated
 
 
 @pytest.mark.parametrize("step", [15, 30, 60])

@@ -1,0 +1,71 @@
+"""`gridbench closure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
+from gridbench.cli.progress import progress_bar, say, warn
+from gridbench.engine.jobs.executor import claim_threads
+
+_AUDIT = {
+    "parent_id": ("parent", ""),
+    "verdict": ("verdict", ""),
+    "multiplier_mw": ("MW", ".2f"),
+    "multiplier_mva": ("MVA", ".2f"),
+    "multiplier_generators": ("generators", ".2f"),
+    "residual": ("residual", ".2f"),
+    "later_residual": ("held out", ".2f"),
+    "later_offset": ("offset", "+.2f"),
+}
+_GENERATORS = {
+    "generator_id": ("generator", ""),
+    "series_id": ("meter", ""),
+    "verdict": ("verdict", ""),
+    **{name: (name, "+.2f") for name in ("slope", "low", "high", "placebo")},
+}
+_ALARMS = {
+    "parent_id": ("parent", ""),
+    **{name: (name, "%Y-%m-%d") for name in ("start", "raised", "end")},
+    "shift": ("points", "+.2f"),
+    "suspect_id": ("likeliest meter", ""),
+    "scale_error": ("error", "+.0%"),
+}
+
+
+def closure(
+    study: StudyArgument = Path(),
+    out: OutOption = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The least evidence for an alarm.", show_default="7")
+    ] = None,
+    jobs: JobsOption = None,
+    output_format: FormatOption = Format.table,
+) -> None:
+    """Audit each supply point against its children, and watch for meters that go wrong."""
+    claim_threads(jobs)
+    from gridbench.cli.frames import print_frame, print_heading
+    from gridbench.engine.network.closure.job import closure as run
+    from gridbench.engine.output import to_json
+
+    out = out_folder(study, out)
+    settings = {} if threshold is None else {"threshold": threshold}
+    with progress_bar("auditing", "supply points") as progress:
+        result = run(study, settings, out=out, jobs=jobs, progress=progress)
+    skipped = result.audit.filter(verdict="not audited").select("parent_id", "note")
+    warn([*result.study.warnings, *(f"{name} was not audited: {why}" for name, why in skipped.iter_rows())])
+    if output_format is Format.json:
+        print(to_json(result.record), end="")
+    else:
+        print_heading(result.name, result.labels, result.headline)
+        worst = result.audit.sort("residual", descending=True, nulls_last=True, maintain_order=True)
+        print_frame("Multipliers, and residuals in points", worst, _AUDIT)
+        carriers = result.generators.filter(result.generators["verdict"] != "does not carry")
+        print_frame("Meters that may carry a generator (a slope of -1)", carriers, _GENERATORS)
+        print_frame(
+            "Alarms, latest first",
+            result.alarms.sort("raised", descending=True, maintain_order=True),
+            _ALARMS,
+        )
+    say(f"wrote {out / 'closure.html'}, with the tables beside it")

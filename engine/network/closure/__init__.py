@@ -1,0 +1,1 @@
+"""Does a supply point read what its children add up to?"""

@@ -1,0 +1,54 @@
+"""What a series should have read, by a model that has no lags and so cannot follow a fault."""
+
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from gridbench.engine.arms.base import TooShort
+from gridbench.engine.arms.convex import Convex
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.backtest.view import View
+from gridbench.engine.checking.robust import covered, lengths, runs
+from gridbench.engine.clock import HOUR, Grid
+from gridbench.engine.jobs.opening import open_study
+from gridbench.engine.study.model import Study
+
+MODEL = Convex(half_life=None)
+_STUCK_AFTER = 4 * HOUR
+
+
+def backtest_of(study: Study, hindsight: bool) -> Backtest:
+    """Without the log of events, which is kept for judging what is found."""
+    study = replace(study, events=())
+    return Backtest(open_study(study, "hindsight" if hindsight else None, {}), [0.5])
+
+
+def final_view(backtest: Backtest, series_id: str) -> View:
+    """The series once its last reading has arrived."""
+    run = backtest.series(series_id)
+    return run.view(run.grid.time(run.series.readings.stop - 1) + run.settings.reading_delay)
+
+
+def expected_in_hindsight(view: View) -> np.ndarray:
+    """Over [view.start, view.known). Each fit holds two years; they overlap, and fade into one another."""
+    start, stop = view.start, view.known
+    reach = min(MODEL.window // view.grid.step, stop - start)
+    total, weight = np.zeros(stop - start), np.zeros(stop - start)
+    fits = 1 + ceil(2 * (stop - start - reach) / reach)
+    for end in np.linspace(start + reach, stop, fits).round().astype(int).tolist():
+        then = view.at(view.time - (stop - end) * view.grid.step)
+        try:
+            expected = MODEL.expected(then, MODEL.fit(then), then.observed, end - reach, end)
+        except TooShort:
+            continue
+        fade = np.minimum(np.arange(reach), np.arange(reach)[::-1]) + 1.0
+        total[end - reach - start : end - start] += fade * expected
+        weight[end - reach - start : end - start] += fade
+    return total / np.where(weight > 0, weight, np.nan)
+
+
+def without_stuck_runs(power: np.ndarray, grid: Grid) -> np.ndarray:
+    """A stuck meter ends with a jump, which would pass for switching."""
+    repeats = runs(np.append(False, power[1:] == power[:-1]))
+    return np.where(covered(repeats[lengths(repeats) * grid.step >= _STUCK_AFTER], len(power)), np.nan, power)

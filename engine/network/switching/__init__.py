@@ -1,0 +1,1 @@
+"""Finding load that was moved between substations, from the readings alone."""

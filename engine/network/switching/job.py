@@ -1,0 +1,175 @@
+"""`gridbench switching`: run the detector, judge it against whatever truth there is, and write the events."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from gridbench.engine.backtest.origins import latest_origin
+from gridbench.engine.clock import DAY, from_datetime, show
+from gridbench.engine.errors import InputError
+from gridbench.engine.jobs.executor import Progress
+from gridbench.engine.jobs.opening import labels_of, open_study
+from gridbench.engine.network.events import STAMP
+from gridbench.engine.network.faults import FaultSettings
+from gridbench.engine.network.injection import inject
+from gridbench.engine.network.switching.detector import find_spells, spells_known_at
+from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of
+from gridbench.engine.network.switching.matching import Comparison, compare_events
+from gridbench.engine.network.switching.residuals import FEWEST_DAYS
+from gridbench.engine.network.topology import switchable
+from gridbench.engine.output import prepare_folder, write_files
+from gridbench.engine.report.wording import counted
+from gridbench.engine.scoring.ledger import name_series
+from gridbench.engine.scoring.results import HINDSIGHT
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.settings import parse
+
+FORMAT_VERSION = 1
+HINDSIGHT_LABELS = "hindsight labels"
+LOG, INJECTED = "the log", "injected transfers"
+
+
+@dataclass(frozen=True)
+class Switching:
+    study: Study = field(repr=False)
+    settings: SwitchingSettings
+    spells: list[Spell]
+    known_at: int | None  # None in hindsight
+    comparisons: dict[str, Comparison]  # with LOG and INJECTED, where there are such
+    warnings: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.study.folder.resolve().name if self.study.folder else "study"
+
+    @property
+    def labels(self) -> list[str]:
+        if self.known_at is not None:
+            return [f"as known at {show(self.known_at)}", *labels_of(self.study)]
+        return [HINDSIGHT_LABELS, *(label for label in labels_of(self.study) if label != HINDSIGHT)]
+
+    @property
+    def headline(self) -> str:
+        searched = counted(len(switchable(self.study.meters)), "series")
+        if not self.spells:
+            return f"No switching found in {searched}."
+        linked = sum(len(spell.sides) == 2 for spell in self.spells)
+        between = f", {linked:,} of them between linked neighbours" if linked else ""
+        return f"{counted(len(self.spells), 'spell')} of likely switching in {searched}{between}."
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        """Laid out as a study's `events`, with a row for each side of a spell, and some more columns."""
+        log = self.comparisons.get(LOG)
+        logged = dict(zip(events_of(self.spells), log.confirmed, strict=True)) if log else {}
+        rows = [
+            {
+                **vars(event),
+                "neighbour_id": spell.taker if event.series_id == spell.giver else spell.giver,
+                "evidence": spell.evidence,
+                "ongoing": spell.ongoing,
+                "in_log": logged.get(event),
+                "labels": "; ".join(self.labels),
+            }
+            for spell in self.spells
+            for event in spell.events
+        ]
+        schema: dict[str, Any] = {
+            "series_id": pl.String,
+            "start": STAMP,
+            "end": STAMP,
+            "moved_power": pl.Float64,
+        }
+        schema |= {"neighbour_id": pl.String, "evidence": pl.Float64}
+        schema |= {"ongoing": pl.Boolean, "in_log": pl.Boolean, "labels": pl.String}
+        return pl.DataFrame(rows, schema).sort("series_id", "start")
+
+    @property
+    def accuracy(self) -> pl.DataFrame:
+        """A row for each comparison."""
+        return pl.DataFrame([{"against": name, **each.figures} for name, each in self.comparisons.items()])
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT_VERSION,
+            "study": self.name,
+            "labels": self.labels,
+            "summary": self.headline,
+            "settings": self.settings.model_dump(mode="json"),
+            "accuracy": self.accuracy.to_dicts(),
+            "warnings": self.warnings,
+            "events": self.events.drop("labels").to_dicts(),
+        }
+
+
+def switching(
+    study: Any = ".",
+    settings: SwitchingSettings | dict[str, Any] | None = None,
+    *,
+    live: bool = False,
+    at: datetime | None = None,
+    trial: FaultSettings | dict[str, Any] | None = None,
+    out: str | PathLike[str] | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    **tables: Any,
+) -> Switching:
+    """Find spells of switching in all of a study's readings. `.events` is a polars frame.
+
+    study: a study's folder, a Study, or a frame of readings, with its other tables as keywords.
+    live: use only what was known `at` a time (UTC unless it has an offset), by default the latest origin.
+    trial: also inject these faults into a copy, and report how many of the transfers are found.
+    out: a folder to write events.csv, switching.json and switching.html in. By default nothing is written.
+    """
+    settings = parse(SwitchingSettings, settings or {}, "switching")
+    faults = None if trial is None else parse(FaultSettings, trial, "switching", "trial")
+    opened = open_study(study, None, tables)
+    warnings = (*opened.warnings, *_unsearched(opened))
+    if out is not None:
+        if opened.folder and Path(out).resolve() == opened.folder.resolve():
+            raise InputError(f"{out}: events.csv there is the study's own log; choose another --out")
+        prepare_folder(Path(out))
+    known_at = latest_origin(opened) if live else None
+    known_at = known_at if at is None else from_datetime(at if at.tzinfo else at.replace(tzinfo=UTC))
+    until = None if known_at is None else known_at - opened.settings.reading_delay
+
+    def detect(within: Study) -> list[Spell]:
+        if known_at is None:
+            return find_spells(within, settings, jobs, progress)
+        return spells_known_at(within, [known_at], settings, None, jobs, progress)[known_at]
+
+    spells, comparisons = detect(opened), {}
+    if opened.events:
+        comparisons[LOG] = compare_events(opened, events_of(spells), opened.events, until)
+    if faults is not None:
+        injection = inject(opened, faults)
+        detected = events_of(detect(injection.study))
+        comparisons[INJECTED] = compare_events(
+            injection.study, detected, injection.events, until, opened.events
+        )
+    found = Switching(opened, settings, spells, known_at, comparisons, warnings)
+    if out is not None:
+        from gridbench.engine.network.switching.page import switching_page
+
+        page = switching_page(found, jobs).html()
+        write_files(
+            Path(out), {"events.csv": found.events, "switching.json": found.record, "switching.html": page}
+        )
+    return found
+
+
+def _unsearched(study: Study) -> list[str]:
+    searched = switchable(study.meters)
+    if not searched:
+        raise InputError(
+            "series: kind: switching is sought at Primaries, and there are none; set kind to primary"
+        )
+    readings = ((name, study.readings[name]) for name in searched)
+    short = [name for name, read in readings if len(read.power) * read.grid.step < FEWEST_DAYS * DAY]
+    return [f"under {FEWEST_DAYS} days of readings, so not searched: {name_series(short)}"] if short else []

@@ -1,0 +1,93 @@
+"""Readings less what was expected of them, in hindsight or as known at given times."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridbench.engine.arms.base import TooShort
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.checking.robust import row_means
+from gridbench.engine.clock import Grid, window
+from gridbench.engine.network.expected import MODEL, expected_in_hindsight, final_view, without_stuck_runs
+from gridbench.engine.network.running import centred_median, window_mean
+
+FEWEST_DAYS = 14  # of residuals, to learn their noise from
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Arrays are (position,) float32 in the series' own unit, over whole days."""
+
+    grid: Grid
+    start: int
+    values: np.ndarray  # NaN where there is no sound reading
+    expected: np.ndarray
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.values)
+
+    @property
+    def smoothed(self) -> np.ndarray:
+        """The expected load's mean over the surrounding week."""
+        return window_mean(self.expected, -3 * self.grid.per_day, 4 * self.grid.per_day - 1).astype(
+            np.float32
+        )
+
+    def over(self, other: "Residuals") -> "Residuals":
+        """On another series' positions."""
+        values, expected = (
+            window(part, self.start, other.start, other.stop) for part in (self.values, self.expected)
+        )
+        return Residuals(self.grid, other.start, values, expected)
+
+
+def in_hindsight(backtest: Backtest, series_id: str, drift_days: int) -> Residuals | None:
+    """None with too few readings."""
+    view = final_view(backtest, series_id)
+    return _detrended(
+        view.grid, view.start, view.power(view.start, view.known), expected_in_hindsight(view), drift_days
+    )
+
+
+def as_known(
+    backtest: Backtest, series_id: str, times: np.ndarray, drift_days: int
+) -> list[Residuals | None]:
+    """For each of `times`, which increase: the weeks before it, by the fit in force then."""
+    run = backtest.series(series_id)
+    grid, delay = run.grid, run.settings.reading_delay
+    reach = 3 * drift_days * grid.per_day
+    known = grid.after(times - delay)
+    live = np.flatnonzero((known > run.series.readings.start) & (known - reach < run.series.readings.stop))
+    found: list[Residuals | None] = [None] * len(times)
+    for group in np.split(live, np.flatnonzero(np.diff(run.fit_times(MODEL, times[live]))) + 1):
+        if not len(group):
+            continue
+        # A reading's expected value uses only the weather known when it arrived, so one pass serves a fit.
+        view = run.view(times[group[-1]])
+        first = max(int(known[group[0]]) - reach, view.start)
+        try:
+            expected = MODEL.explain(view, first)
+        except TooShort:
+            continue
+        for at in group.tolist():
+            start, stop = max(int(known[at]) - reach, view.start), int(known[at])
+            power = view.at(times[at]).power(start, stop)
+            found[at] = _detrended(grid, start, power, expected[start - first : stop - first], drift_days)
+    return found
+
+
+def _detrended(
+    grid: Grid, start: int, power: np.ndarray, expected: np.ndarray, drift_days: int
+) -> Residuals | None:
+    """Moves slow drift from the residuals to the expected load: a median over ± `drift_days`."""
+    per_day = grid.per_day
+    first, stop = start // per_day * per_day, -(-(start + len(power)) // per_day) * per_day
+    values = window(without_stuck_runs(power, grid) - expected, start, first, stop)
+    daily = row_means(values.reshape(-1, per_day), present=0.5)
+    days = np.flatnonzero(np.isfinite(daily))
+    if len(days) < FEWEST_DAYS:
+        return None
+    drift = np.interp(np.arange(len(values)) / per_day, days + 0.5, centred_median(daily, drift_days)[days])
+    expected = window(expected, start, first, stop) + drift
+    return Residuals(grid, first, (values - drift).astype(np.float32), expected.astype(np.float32))

@@ -1,0 +1,112 @@
+"""Evidence that a known shape was added to autocorrelated noise for a spell.
+
+The noise is described by a filter: each period is predicted from sums over windows of lags, and what is left,
+the innovation, is independent with a known spread. The same filter turns an added spell into its signature:
+a jump at each edge and a little of the level between. Shared arguments:
+
+    sums: (position + 1,) the running sum of the shape, from 0, with 0 added where the reading is missing
+    windows: (tap, 2) the nearest and the farthest lag of each window
+    weights: (phase, tap) each window's coefficient, at position % phases
+    innovations, precision: (position,) in standard deviations, and 1 / the deviation; both 0 where missing
+"""
+
+import numpy as np
+
+from gridbench.kernels.compiling import inlined, kernel
+
+TAILS = 4.0  # degrees of freedom of the innovations' Student distribution
+SPLIT_PRICE = 1.5  # log likelihood
+
+
+@inlined
+def _log_density(innovation: float) -> float:
+    return -(TAILS + 1) / 2 * np.log(TAILS + innovation * innovation)
+
+
+@inlined
+def _signature(
+    sums: np.ndarray, windows: np.ndarray, weights: np.ndarray, start: int, stop: int, at: int
+) -> float:
+    """The innovation at `at` that the shape alone would cause, if present over [start, stop)."""
+    value = sums[at + 1] - sums[at] if at < stop else 0.0
+    phase = at % len(weights)
+    for tap in range(len(windows)):
+        high, low = min(at - windows[tap, 0] + 1, stop), max(at - windows[tap, 1], start)
+        if high > low:
+            value -= weights[phase, tap] * (sums[high] - sums[low])
+    return value
+
+
+@kernel
+def edge_scores(
+    sums: np.ndarray,
+    windows: np.ndarray,
+    weights: np.ndarray,
+    innovations: np.ndarray,
+    precision: np.ndarray,
+    reach: int,
+) -> np.ndarray:
+    """(position,) the z-score of a step that begins there, judged on the `reach` periods from it."""
+    size = len(innovations)
+    scores = np.zeros(size)
+    for start in range(size):
+        match, energy = 0.0, 1e-30
+        if precision[start] > 0:
+            for at in range(start, min(start + reach, size)):
+                mark = _signature(sums, windows, weights, start, size, at) * precision[at]
+                match += mark * innovations[at]
+                energy += mark * mark
+        scores[start] = match / np.sqrt(energy)
+    return scores
+
+
+@kernel
+def weigh_spells(
+    sums: np.ndarray,
+    windows: np.ndarray,
+    weights: np.ndarray,
+    innovations: np.ndarray,
+    precision: np.ndarray,
+    spells: np.ndarray,
+    edge: int,
+    after: int,
+) -> np.ndarray:
+    """spells: (spell, 2) positions [start, stop). Returns (spell, 5): the best multiple of the shape, then
+    its log likelihood ratio over the first `edge` periods, the rest of the spell, the `edge` periods that
+    follow it, and the rest of the `after` periods that follow it."""
+    size = len(innovations)
+    out = np.zeros((len(spells), 5))
+    marks = np.empty(size)
+    for spell in range(len(spells)):
+        start, stop = spells[spell, 0], spells[spell, 1]
+        last = min(stop + after, size)
+        for at in range(start, last):
+            marks[at] = _signature(sums, windows, weights, start, stop, at) * precision[at]
+        multiple = 0.0
+        for attempt in range(3):  # least squares, then reweighted for the heavy tails
+            match, energy = 0.0, 1e-30
+            for at in range(start, last):
+                left = innovations[at] - multiple * marks[at]
+                trust = marks[at] / (TAILS + left * left) if attempt else marks[at]
+                match += trust * innovations[at]
+                energy += trust * marks[at]
+            multiple = match / energy
+        out[spell, 0] = multiple
+        for at in range(start, last):
+            left = innovations[at] - multiple * marks[at]
+            part = (1 if at < start + edge else 2) if at < stop else (3 if at < stop + edge else 4)
+            out[spell, part] += _log_density(left) - _log_density(innovations[at])
+        # A switch in mid-period splits its jump. Each edge may move by half a period, at a price.
+        for part, corner, inwards in ((1, start, 0.5), (3, stop, -0.5)):
+            best = 0.0
+            for period, change in ((corner - 1, inwards), (corner, -inwards)):
+                if period < 0 or corner == last:
+                    continue
+                gain = -SPLIT_PRICE
+                for at in range(period, min(corner + edge, last)):
+                    left = innovations[at] - multiple * (marks[at] if at >= start else 0.0)
+                    blip = _signature(sums, windows, weights, period, period + 1, at) * precision[at]
+                    gain += _log_density(left - multiple * change * blip) - _log_density(left)
+                best = max(best, gain)
+            out[spell, part] += best
+    return out

@@ -1,0 +1,97 @@
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+from gridbench.engine.clock import DAY, from_datetime
+from gridbench.engine.errors import InputError
+from gridbench.engine.network.closure.job import closure
+from gridbench.engine.network.faults import Fault
+from gridbench.engine.network.injection import inject
+from tests.browser import drawn_charts
+from tests.fleets import fleet, with_power
+
+STUDY = fleet(series=6, runs=False).study
+START = from_datetime(datetime(2026, 1, 10, tzinfo=UTC))
+
+
+def with_error(series_id, size, days=30):
+    return inject(STUDY, [Fault("scale", series_id, START, START + days * DAY, size)]).study
+
+
+def test_an_exact_system_has_multipliers_of_one():
+    exact = fleet(series=6, runs=False, unmetered_share=0, losses=0, mva_share=0).study
+    (row,) = closure(exact).audit.to_dicts()
+    assert (row["multiplier_mw"], row["multiplier_generators"]) == pytest.approx((1, 1), abs=0.01)
+    assert row["verdict"] == "closes" and row["multiplier_mva"] is None and row["later_residual"] < 0.3
+
+
+def test_a_parent_that_reads_something_else_does_not_close_and_multipliers_stay_bounded():
+    power = STUDY.readings["bsp_01"].power
+    (row,) = closure(
+        with_power(STUDY, "bsp_01", 3 * np.random.default_rng(0).permutation(power))
+    ).audit.to_dicts()
+    assert row["verdict"] == "does not close"
+    (row,) = closure(with_power(STUDY, "bsp_01", 3 * power)).audit.to_dicts()
+    assert row["multiplier_mw"] == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("embedded", [0, 1])
+def test_each_generators_carrier_is_named(embedded):
+    simulation = fleet(series=16, years=1.5, runs=False, embedded_share=embedded)
+    tests = closure(simulation.study).generators
+    carriers = tests.filter(verdict="carries")
+    assert dict(carriers.select("generator_id", "series_id").iter_rows()) == simulation.carriers
+    assert len(carriers) == 2 and tests["placebo"].abs().max() < 0.25
+
+
+@pytest.mark.parametrize(
+    ("series_id", "size"), [("primary_02", -0.25), ("primary_03", 0.25), ("bsp_01", 0.25)]
+)
+def test_a_scale_error_is_dated_sized_and_traced(series_id, size):
+    (alarm,) = closure(with_error(series_id, size)).alarms.to_dicts()
+    days = [(from_datetime(alarm[name]) - START) / DAY for name in ("start", "raised", "end")]
+    assert days[0] == 0 and days[1] <= 5 and days[2] == 30
+    assert alarm["suspect_id"] == series_id and alarm["scale_error"] == pytest.approx(size, abs=0.07)
+
+
+def test_switching_and_stuck_meters_raise_no_alarm():
+    transfer = Fault("transfer", "primary_01", START, START + 9 * DAY, 0.3, "primary_03")
+    stuck = Fault("stuck", "primary_04", START + 40 * DAY, START + 50 * DAY)
+    assert closure(inject(STUDY, [transfer, stuck]).study).alarms.is_empty()
+
+
+def test_an_alarm_needs_no_later_reading():
+    study = with_error("primary_03", 0.25)
+    raised = closure(study).alarms["raised"][0]
+    cut = {
+        n: replace(r, power=r.power[: r.grid.after(from_datetime(raised)) - r.start])
+        for n, r in study.readings.items()
+    }
+    assert closure(replace(study, readings=cut)).alarms.select("raised", "ongoing").rows() == [(raised, True)]
+
+
+def test_a_lasting_shift_becomes_the_new_normal():
+    alarms = closure(with_error("primary_03", 0.25, days=400)).alarms
+    assert alarms["ongoing"].to_list() == [False]
+
+
+def test_a_family_with_too_few_shared_readings_is_named(tmp_path):
+    result = closure(with_power(STUDY, "primary_04", [1, 2, 3]), out=tmp_path)
+    assert result.audit["verdict"].to_list() == ["not audited"]
+    assert "primary_04 has the fewest" in pl.read_csv(tmp_path / "closure_audit.csv")["note"][0]
+
+
+def test_a_cycle_or_no_parent_is_a_clear_error():
+    looped = {**STUDY.meters, "bsp_01": replace(STUDY.meters["bsp_01"], parent_id="primary_01")}
+    with pytest.raises(InputError, match="cycle, bsp_01 -> primary_01 -> bsp_01"):
+        closure(replace(STUDY, meters=looped))
+    with pytest.raises(InputError, match="parent_id"):
+        closure(fleet(series=3, mva_share=0).study)
+
+
+def test_the_page_draws(tmp_path, open_page):
+    closure(with_error("primary_03", 0.25), out=tmp_path)
+    assert len(drawn_charts(open_page((tmp_path / "closure.html").read_text("utf-8")))) == 3
