@@ -18,6 +18,7 @@ from gridbench.engine.scoring.totals import Totals
 Row = Mapping[str, Any]
 Checks = Iterator[str | None]  # for each thing looked at: what is wrong, or None
 _MOST_SHOWN = 4
+_ROUNDING = 1e-4  # per cent of a score: what float32 forecasts can differ by and still be the same
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,10 @@ def _one_series_matters(evidence: Evidence) -> Checks:
         flipped = pl.col("difference") * whole["difference"] < 0
         changed = rest.filter(flipped | pl.col("verdict").ne_missing(whole["verdict"]))
         shown = [
-            f"without {row['without']} it is {row['difference']:+.3g}, {row['verdict']}"
+            f"without {row['without']} it is {row['difference']:+.3g} ({row['verdict']})"
             for row in changed.head(2).iter_rows(named=True)
-        ] + [f"and {len(changed) - 2} more series change it"] * (len(changed) > 2)
-        whole_words = f"{whole['contrast']} is {whole['difference']:+.3g}, {whole['verdict']}"
+        ] + [f"and so on for {len(changed) - 2} more"] * (len(changed) > 2)
+        whole_words = f"{whole['contrast']} is {whole['difference']:+.3g} ({whole['verdict']})"
         yield f"{whole_words}, but {', '.join(shown)}" if shown else None
 
 
@@ -129,10 +130,11 @@ def _impossible_gains(evidence: Evidence) -> Checks:
                 yield gain if _side(row) < 0 else None
     for row in evidence.rows(control="no_effect"):
         if row["low"] is not None:
+            # A lopsided interval can exclude zero with its estimate inside the half-width.
             half = (row["high"] - row["low"]) / 2
-            moved = f"moves by {row['difference']:+.3g} (half-width {half:.3g})"
-            yield (
-                f"{row['contrast']} should do nothing, but {moved}" if abs(row["difference"]) > half else None
+            moved = (abs(row["difference"]) > half or _side(row)) and abs(row["percent"] or 0) > _ROUNDING
+            size = f"moves by {row['difference']:+.3g} (half-width {half:.3g})"
+            yield f"{row['contrast']} should do nothing, but {size}" if moved else None
             )
 
 

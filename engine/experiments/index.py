@@ -37,14 +37,18 @@ def experiment_index(*folders: str | PathLike[str], out: str | PathLike[str] | N
 
 def index_page(table: pl.DataFrame) -> Page:
     tones = {**VERDICT_TONES, **{f"{verdict}, post hoc": tone for verdict, tone in VERDICT_TONES.items()}}
-    shown = table.with_columns(
-        data=pl.concat_str("study", pl.format("({})", "labels"), separator=" ", ignore_nulls=True),
-        experiment=pl.when(pl.col("relevance") == "primary")
-        .then("experiment")
-        .otherwise(pl.col("experiment") + " (also relevant)"),
+    about = pl.concat_str(
+        "date",
+        "study",
+        "labels",
+        pl.when(pl.col("relevance") != "primary").then("relevance"),
+        separator=", ",
+        ignore_nulls=True,
     )
+    shown = table.with_columns(experiment=pl.format("{} ({})", "experiment", about))
     columns = [
-        *(Column(name, name.capitalize()) for name in ("experiment", "date", "data", "hypothesis")),
+        Column("experiment", "Experiment"),
+        Column("hypothesis", "Hypothesis"),
         Column("verdict", "Verdict", tones={**tones, NOT_RUN: "plain"}),
         Column("status", "Production status"),
         Column("take_home", "Take-home message"),

@@ -83,7 +83,7 @@ def test_every_trigger_looks_and_stays_quiet_on_a_clean_result():
         (
             4,
             {"scores": losses(new=np.array([-3, 0.1, 0.1, 0.1])[:, None, None])},
-            "without s0 it is +0.1, refuted",
+            "without s0 it is +0.1 (refuted)",
         ),
         (5, {"scores": losses(new=0.3)}, "old beats new, which contains it"),
         (5, {"scores": losses(idle=0.3)}, "should do nothing"),
