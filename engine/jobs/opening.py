@@ -32,7 +32,7 @@ def open_study(source: Any, weather: str | None, tables: Mapping[str, Any]) -> S
 
 def labels_of(study: Study) -> tuple[str, ...]:
     applies = {
-        SIMULATED: getattr(study.settings, "simulated", False),
+        SIMULATED: study.simulated,
         HINDSIGHT: study.settings.weather == "hindsight",
     }
     return tuple(label for label, shown in applies.items() if shown)

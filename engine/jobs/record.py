@@ -23,7 +23,7 @@ def run_record(
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "labels": list(results.labels),
         "weather": study.settings.weather,
-        "simulated": getattr(study.settings, "simulated", False),
+        "simulated": study.simulated,
         "settings": study.config.model_dump(mode="json", fallback=repr),
         "arms": {
             name: {"file": lineup.files[name].source}

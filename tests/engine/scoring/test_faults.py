@@ -73,8 +73,8 @@ def test_a_band_includes_its_ends():
 
 
 def test_float32_losses_add_exactly():
-    forecast = quantiles({0.5: [2**24] + [1] * 1000}).cast({"q0.5": pl.Float32})
-    assert scored(power(*[0] * 1001), forecast)["mae_own"] == 16_778_216 / 1001
+    forecast = quantiles({0.5: [2**24 + 4] + [5] * 1000}).cast({"q0.5": pl.Float32})
+    assert scored(power(*[4] * 1001), forecast)["mae_own"] == 16_778_216 / 1001
 
 
 def test_an_arm_gains_nothing_by_lacking_a_hard_row():
