@@ -119,6 +119,10 @@ def fault_findings(subject: Subject, faults: Faults) -> Iterator[Finding]:
     def found(mask: np.ndarray) -> tuple[int, np.ndarray]:
         return int(mask.sum()), subject.spells(runs(mask))
 
+    def faulty(kind: str, detail: str, spells: np.ndarray, count: int) -> Finding:
+        severity, remedy = remedies.bad_readings(subject.settings, series_id, spells)
+        return Finding(kind, severity, detail, remedy, spells, count)
+
     if faults.missing.any():
         count, spells = found(faults.missing)
         detail = f"{counted(count, 'reading')} missing {show_spells(spells)}."
@@ -130,8 +134,10 @@ def fault_findings(subject: Subject, faults: Faults) -> Iterator[Finding]:
         detail = f"{counted(count, 'reading')} of exactly 0 {show_spells(spells)}."
         if dropped.any():
             yield Finding("false zeros", "note", detail, remedies.ZEROS_HANDLED, spells, count)
+        elif subject.is_solar:
+            yield faulty("false zeros", f"{detail} They count as real.", spells, count)
         else:
-            remedy = remedies.drop(series_id, spells) if subject.is_solar else remedies.zeros(subject.meter)
+            remedy = remedies.zeros(subject.meter)
             yield Finding("false zeros", "problem", f"{detail} They count as real.", remedy, spells, count)
     if (dropped & ~faults.false_zeros).sum() > 0.002 * len(dropped):
         count, spells = found(dropped & ~faults.false_zeros)
@@ -149,7 +155,7 @@ def fault_findings(subject: Subject, faults: Faults) -> Iterator[Finding]:
     if faults.stuck.any():
         count, spells = found(faults.stuck)
         detail = f"The meter repeats one value {show_spells(spells)}."
-        yield Finding("stuck runs", "problem", detail, remedies.drop(series_id, spells), spells, count)
+        yield faulty("stuck runs", detail, spells, count)
 
     for noun, mask, extreme in (("spike", faults.spikes, np.argmax), ("dropout", faults.dropouts, np.argmin)):
         if mask.any():
@@ -159,4 +165,4 @@ def fault_findings(subject: Subject, faults: Faults) -> Iterator[Finding]:
                 f"{counted(len(spells), noun)}, reaching {figure(subject.raw[worst])} {unit} on "
                 f"{show_day(subject.times[worst] - 1)}; the median reading is {figure(median(subject.raw))}."
             )
-            yield Finding(f"{noun}s", "problem", detail, remedies.drop(series_id, spells), spells, count)
+            yield faulty(f"{noun}s", detail, spells, count)

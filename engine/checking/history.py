@@ -87,7 +87,7 @@ def lockdown_finding(settings: StudySettings, first: int, last: int) -> Finding 
     start, end = day_number(_LOCKDOWN[0]) * DAY, (day_number(_LOCKDOWN[1]) + 1) * DAY
     british = (settings.holidays or "").upper()[:2] in ("GB", "UK") or settings.timezone == "Europe/London"
     overlaps = first < end and last > start
-    if not british or not overlaps or settings.simulated or remedies.is_excluded(settings, None, start, end):
+    if not british or not overlaps or remedies.is_excluded(settings, None, start, end):
         return None
     detail = (
         f"The readings cover the lockdown of {_LOCKDOWN[0]} to {_LOCKDOWN[1]}, when demand changed shape."

@@ -75,7 +75,7 @@ class Checked:
 
     @property
     def labels(self) -> list[str]:
-        return [SIMULATED] * self.study.settings.simulated
+        return [SIMULATED] * self.study.simulated
 
     @property
     def headline(self) -> str:
@@ -230,7 +230,7 @@ def _shared_findings(study: Study, summaries: list[Summary]) -> Iterator[tuple[s
     if unplaced and any(m.kind for m in meters):
         detail = f"The sun's position is unknown for {name_series(unplaced)}: stamps are not checked."
         yield None, Finding("no coordinates", "note", detail, remedies.COORDINATES, size=len(unplaced))
-    if meters and (lockdown := lockdown_finding(study.settings, *span(meters))):
+    if not study.simulated and (lockdown := lockdown_finding(study.settings, *span(meters))):
         yield None, lockdown
 
 

@@ -10,7 +10,7 @@ from gridbench.engine.checking.inspection import inspect
 from gridbench.engine.checking.job import WHERE, Checked, Summary
 from gridbench.engine.checking.plots import series_plots
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, Text
+from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
 from gridbench.engine.report.tables import Column, Table
 from gridbench.engine.report.wording import show_day
 
@@ -32,7 +32,7 @@ def check_page(checked: Checked) -> Page:
         checked.headline,
         [
             _findings(findings),
-            Section("Warnings", [Text(warning, "warn") for warning in study.warnings[:50]]),
+            warnings_section(study.warnings),
             _history(checked, first, last),
             _plots(checked),
         ],
@@ -41,7 +41,7 @@ def check_page(checked: Checked) -> Page:
             "A problem bends fits or scores until it is dealt with. A note is already handled, or "
             "only worth knowing."
         ),
-        labels=[SIMULATED] * study.settings.simulated,
+        labels=[SIMULATED] * study.simulated,
         figures=[
             (f"{len(series):,}", "series"),
             (f"{series['readings'].sum():,}", "readings"),

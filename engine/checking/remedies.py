@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from gridbench.engine.checking.findings import Remedy
-from gridbench.engine.clock import DAY, MINUTE, to_datetime
+from gridbench.engine.checking.findings import Remedy, Severity
+from gridbench.engine.clock import DAY, MINUTE
 from gridbench.engine.report.wording import show_day
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Meter
@@ -36,25 +36,19 @@ TWICE_CONVERTED = Remedy("Its stamps were probably UTC already.", '[data.power]\
 STOPPED = Remedy("Add its newer readings under [data.power]. Until then it has no rows after that day.")
 
 
-def _table(name: str, series_id: str | None, *lines: str) -> str:
+def _quoted(series_id: str) -> str:
     # A JSON string is a TOML string too, once its one unescaped control character is escaped.
-    quoted = json.dumps(series_id, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return "\n".join([f"[[{name}]]", *([] if series_id is None else [f"series = {quoted}"]), *lines])
-
-
-def _corrections(series_id: str, spells: np.ndarray | None, action: str) -> str:
-    if spells is None:
-        return _table("data.power.corrections", series_id, action)
-    longest = np.sort(np.argsort(spells[:, 0] - spells[:, 1], kind="stable")[:MOST_SPELLS])
-    stamps = [[f"{to_datetime(time):%Y-%m-%dT%H:%M:%SZ}" for time in spell] for spell in spells[longest]]
-    return "\n\n".join(
-        _table("data.power.corrections", series_id, f"start = {start}", f"end = {end}", action)
-        for start, end in stamps
-    )
+    return json.dumps(series_id, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _exclusion(series_id: str | None, start: int, end: int) -> str:
-    return _table("study.exclude", series_id, f"start = {show_day(start)}", f"end = {show_day(end - 1)}")
+    series = "" if series_id is None else f"series = {_quoted(series_id)}\n"
+    return f"[[study.exclude]]\n{series}start = {show_day(start)}\nend = {show_day(end - 1)}"
+
+
+def _exclusions(series_id: str, spells: np.ndarray) -> str:
+    longest = np.sort(np.argsort(spells[:, 0] - spells[:, 1], kind="stable")[:MOST_SPELLS])
+    return "\n\n".join(dict.fromkeys(_exclusion(series_id, *spell) for spell in spells[longest]))
 
 
 def is_excluded(settings: StudySettings, series_id: str | None, start: int, end: int) -> bool:
@@ -67,12 +61,17 @@ def is_excluded(settings: StudySettings, series_id: str | None, start: int, end:
     return not len(days)
 
 
-def drop(series_id: str, spells: np.ndarray) -> Remedy:
-    some = f" These are the {MOST_SPELLS} longest of {len(spells):,}." * (len(spells) > MOST_SPELLS)
-    return Remedy(
-        f"If the meter is at fault, drop these readings.{some}",
-        _corrections(series_id, spells, "drop = true"),
+def bad_readings(settings: StudySettings, series_id: str, spells: np.ndarray) -> tuple[Severity, Remedy]:
+    left = (
+        spells[[not is_excluded(settings, series_id, *spell) for spell in spells]]
+        if settings.exclude
+        else spells
     )
+    if not len(left):
+        return "note", EXCLUDED
+    some = f" These are the {MOST_SPELLS} longest of {len(left):,}." * (len(left) > MOST_SPELLS)
+    advice = "Keep those days out of training. They are still scored, unless you delete the readings."
+    return "problem", Remedy(advice + some, _exclusions(series_id, left))
 
 
 def zeros(meter: Meter) -> Remedy:
@@ -110,8 +109,15 @@ def more_history(enough: np.ndarray) -> Remedy:
 
 
 def reverse(series_id: str, spells: np.ndarray | None) -> Remedy:
-    advice = "Reverse its sign: gridbench counts demand, and a generator's output, as positive."
-    return Remedy(advice, _corrections(series_id, spells, "scale = -1"))
+    if spells is not None:
+        return _partly("sign = -1", series_id, spells)
+    advice = "Demand, and a generator's output, must be positive. Set its sign, or remove one that is set."
+    return Remedy(advice, f"[data.power.sign]\n{_quoted(series_id)} = -1")
+
+
+def _partly(setting: str, series_id: str, spells: np.ndarray, cause: str = "") -> Remedy:
+    advice = f"Exclude those days, or put them in their own file and [[data.power]] table with {setting}."
+    return Remedy(advice + cause, _exclusions(series_id, spells))
 
 
 def _likely_cause(step: int, late: int, whole: bool) -> str:
@@ -125,8 +131,11 @@ def _likely_cause(step: int, late: int, whole: bool) -> str:
 
 
 def move_stamps(series_id: str, step: int, late: int, spells: np.ndarray | None) -> Remedy:
-    setting = _corrections(series_id, spells, f'shift = "{-late // MINUTE}m"')
-    return Remedy(f"Move its stamps.{_likely_cause(step, late, spells is None)}", setting)
+    shift, cause = f'"{-late // MINUTE}m"', _likely_cause(step, late, spells is None)
+    if spells is not None:
+        return _partly(f"shift = {shift}", series_id, spells, cause)
+    advice = f"Shift its stamps, on top of any shift that is set.{cause}"
+    return Remedy(advice, f"[data.power.shift]\n{_quoted(series_id)} = {shift}")
 
 
 def local_stamps(timezone: str) -> Remedy:

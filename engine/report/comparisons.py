@@ -87,8 +87,8 @@ def contrast_sentence(row: Mapping[str, Any]) -> str:
 def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
     units = {metric_unit(metric) for metric in rows["metric"].unique()}
     unit = units.pop() if len(units) == 1 else "each metric's unit"
-    size = rows["difference"].abs().median()
-    digits = len(figure(size).partition(".")[2]) if isinstance(size, float) and size else 3
+    size = rows["difference"].abs().quantile(0.25)
+    digits = min(max(len(figure(size).partition(".")[2]), 2), 5) if isinstance(size, float) and size else 3
     return [
         Column("difference", "Difference", unit=unit, signed=True, digits=digits),
         Column("low", "Low", signed=True, digits=digits),

@@ -5,12 +5,15 @@ from dataclasses import KW_ONLY, dataclass
 from importlib.resources import files
 from typing import TypeAlias
 
+import polars as pl
+
 from gridbench.engine.report.charts import Chart
 from gridbench.engine.report.embedding import embed
 from gridbench.engine.report.tables import Table, Tone
 
 SIMULATED = "Simulated data: these figures describe the simulator, not a real network."
 HINDSIGHT = "Hindsight weather: arms were given the observed weather, so scores are better than in live use."
+_MOST_BOXES = 6
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,12 @@ class Page:
             d3=(files("xstatic.pkg.d3") / "data" / "d3.js").read_text("utf-8"),
             script="\n".join(map(_asset, scripts)),
         )
+
+
+def warnings_section(warnings: Sequence[str]) -> Section:
+    if len(warnings) <= _MOST_BOXES:
+        return Section("Warnings", [Text(warning, "warn") for warning in warnings])
+    return Section("Warnings", [Table(pl.DataFrame({"Warning": warnings}), page_size=8)])
 
 
 def _asset(name: str) -> str:

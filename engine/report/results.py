@@ -13,14 +13,13 @@ from gridbench.engine.report.comparisons import (
     leave_out_blocks,
 )
 from gridbench.engine.report.fans import fans_section
-from gridbench.engine.report.page import Page, Section, Text
+from gridbench.engine.report.page import Page, Section, warnings_section
 from gridbench.engine.report.provenance import provenance_section, rows_section
 from gridbench.engine.report.standings import Standings
 from gridbench.engine.report.wording import counted, figure, show_day, show_length
 from gridbench.engine.scoring.results import HINDSIGHT, SIMULATED, Results
 
 _LABELS = {HINDSIGHT: page.HINDSIGHT, SIMULATED: page.SIMULATED}
-_MOST_WARNINGS = 50
 
 
 def render_report(results: Results) -> str:
@@ -30,8 +29,7 @@ def render_report(results: Results) -> str:
 def report_page(results: Results) -> Page:
     standings, totals, span = Standings(results), results.totals, results.totals.span
     finding, detail, verdict = _finding(standings)
-    warnings = [Text(warning, "warn") for warning in results.warnings[:_MOST_WARNINGS]]
-    if warnings:
+    if results.warnings:
         detail += f" This run has {counted(len(results.warnings), 'warning')}, listed below."
     return Page(
         results.name,
@@ -39,7 +37,7 @@ def report_page(results: Results) -> Page:
         [
             scores.leaderboard_section(standings),
             _contrasts(results),
-            Section("Warnings", warnings),
+            warnings_section(results.warnings),
             scores.slices_section(standings),
             scores.series_section(standings),
             scores.calibration_section(standings),
