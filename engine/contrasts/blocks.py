@@ -26,12 +26,13 @@ def named_scheme(name: str) -> BlockScheme:
 
 
 def suited_scheme(name: str, span: Span) -> tuple[BlockScheme, int]:
-    """The scheme, and how many neighbours to join so that an "auto" block is twice the horizon or more."""
+    """The scheme, and how many neighbours to join so that an "auto" block outlasts the horizon."""
     if name != "auto":
         return named_scheme(name), 1
     shortest = max(-(-2 * span.horizon // DAY), SHORTEST_DAYS)
     if not span.is_short:
-        return ORIGIN_MONTH, -(-shortest // _MONTH_DAYS)
+        # The default interval holds with blocks as long as the horizon, and joining them costs much power.
+        return ORIGIN_MONTH, max(-(-span.horizon // (_MONTH_DAYS * DAY)), 1)
     span_days = span.last_origin // DAY - span.first_origin // DAY + 1
     days = max(span_days // WANTED_BLOCKS, shortest)
     return (ORIGIN_MONTH if days == _MONTH_DAYS else BlockScheme("origin", days)), 1

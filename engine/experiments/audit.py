@@ -135,7 +135,6 @@ def _impossible_gains(evidence: Evidence) -> Checks:
             moved = (abs(row["difference"]) > half or _side(row)) and abs(row["percent"] or 0) > _ROUNDING
             size = f"moves by {row['difference']:+.3g} (half-width {half:.3g})"
             yield f"{row['contrast']} should do nothing, but {size}" if moved else None
-            )
 
 
 def _odd_widths(evidence: Evidence) -> Checks:

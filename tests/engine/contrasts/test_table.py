@@ -139,15 +139,22 @@ def test_pooled_periods_equal_one_long_span_even_when_a_series_joins_late():
 
 @pytest.mark.parametrize(
     ("span", "horizon", "days", "joined"),
-    [(365, 14, None, 1), (365, 20, None, 2), (90, 14, 28, 1), (90, 2, 15, 1), (10, 1, 2, 1)],
+    [
+        (365, 14, None, 1),
+        (365, 17, None, 1),
+        (365, 45, None, 2),
+        (90, 14, 28, 1),
+        (90, 2, 15, 1),
+        (10, 1, 2, 1),
+    ],
 )
-def test_automatic_blocks_are_at_least_twice_the_horizon(span, horizon, days, joined):
+def test_automatic_blocks_suit_the_span_and_the_horizon(span, horizon, days, joined):
     scheme, run = suited_scheme("auto", Span(0, (span - 1) * DAY, horizon * DAY))
     assert (scheme.days, run) == (days, joined)
 
 
 def test_months_are_joined_for_a_long_horizon():
-    assert first(totals_of({"new": NEW, "old": OLD}, horizon=20 * DAY))["blocks"] == 6
+    assert first(totals_of({"new": NEW, "old": OLD}, horizon=45 * DAY))["blocks"] == 6
 
 
 def test_mistakes_are_named_by_key():
