@@ -2,17 +2,40 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SHARED_SOURCE = ("compiling.py", "lanes.py", "sorting.py")
+
+
+class _Cache(FunctionCache):
+    """numba's cache, with two changes. They rest on its internals, hence the upper limit on its version."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba watches only a kernel's own file, and would run stale code after a change to these.
+        shared = sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_SOURCE))
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, shared.digest())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba first imports its whole compiler and scipy.linalg: half a second that only compiling needs.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
 
 def _compile(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
     with suppress(RuntimeError):  # nowhere is writable, so each process compiles for itself
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

@@ -18,7 +18,7 @@ _MOST_LEVELS = 5  # weights are learned on a few levels, spread over the set
 
 
 class Blend(Arm):
-    """An arm with no forecast of a row is left out of that row. If any arm lacks quantiles, centres are blended."""
+    """An arm with no forecast of a row is left out of it. If any lacks quantiles, centres are blended."""
 
     of: tuple[Arm, ...] = Field(min_length=1)
     window: Annotated[Duration, Field(gt=0)] = 120 * DAY
@@ -51,13 +51,12 @@ class Blend(Arm):
             past = track_record(view, self.key, self.window, self.window, forecasts)
         except TooShort:
             return {"weights": equal}
-        whole = np.isfinite(past.values).all(axis=0)
-        errors = (past.actual - past.values)[:, whole].reshape(len(self.of), -1).astype(np.float64)
+        errors = (past.actual - past.values).reshape(len(self.of), -1).astype(np.float64)
         if not errors.any():
             return {"weights": equal}
         errors /= np.abs(errors).mean()
-        level_of, bands = np.repeat(levels, whole.sum()), np.tile(past.lead_bands[whole], len(levels))
-        recency = np.tile(past.recency[whole], len(levels))
+        level_of, bands = np.repeat(levels, len(past.actual)), np.tile(past.lead_bands, len(levels))
+        recency = np.tile(past.recency, len(levels))
         # Each lead band learns most from its own rows, and some from its neighbours'.
         shares = (recency * 0.4 ** np.abs(bands - band) for band in range(LEAD_BANDS))
         return {

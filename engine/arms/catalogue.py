@@ -44,6 +44,8 @@ _STAGES = {
 }
 
 _CENTRE_ONLY = {"bands": False, "limits": False}
+_FILTERED = {"model": "gam_kalman", **_CENTRE_ONLY}
+_SMALL_TREES = {"depth": 4, "leaves": 16, "rounds": 80, "fewest_rows": 100}
 _BUILT_IN: dict[str, Recipe] = {
     "manual_heuristic": {"model": "manual_heuristic"},
     "climatology": {"model": "climatology"},
@@ -72,9 +74,9 @@ _BUILT_IN: dict[str, Recipe] = {
     "blend": {
         "model": "blend",
         "of": [
-            {"model": "gam_kalman", **_CENTRE_ONLY},
+            _FILTERED,
             {"model": "boosted", **_CENTRE_ONLY},
-            {"model": "boosted", "base": {"model": "gam_kalman", **_CENTRE_ONLY}, **_CENTRE_ONLY},
+            {"model": "boosted", "base": _FILTERED, **_SMALL_TREES, **_CENTRE_ONLY},
         ],
         "limits": True,
     },
@@ -188,5 +190,5 @@ def resolve_arms(
 
 
 def as_arm(given: object, config: Config | None = None, folder: Path | None = None) -> Arm:
-    """From Python: a name, a user's model, or a dictionary like an `[arms]` table, whose `model` may be either."""
+    """From Python: a name, a user's model, or a dictionary like an `[arms]` table that holds either."""
     return _Resolver(config.arms if config else {}, folder, "arms").arm(given, "arm")

@@ -18,9 +18,6 @@ from gridbench.engine.study.settings import Duration
 
 _FEWEST_DAYS = 4
 _RIDGE = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
-import os
-
-X = lambda k, d: float(os.environ.get(k, d))
 
 
 @dataclass(frozen=True)
@@ -42,11 +39,11 @@ def _filled(fit: Fit, response: np.ndarray, positions: np.ndarray) -> np.ndarray
 
 class Convex(Arm, DesignSettings):
     refit: Refit = "monthly"
-    window: Annotated[Duration, Field(gt=0)] = 730 * DAY
+    window: Annotated[Duration, Field(gt=0)] = 1095 * DAY
     half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY
-    ridge: float = Field(1.0, gt=0)
+    ridge: float = Field(2.0, gt=0)
     drift: float = Field(0.01, ge=0)
-    solar_growth: float = Field(0.1, ge=0)
+    solar_growth: float = Field(0.01, ge=0)
 
     @property
     def schedule(self) -> Refit:
@@ -100,8 +97,8 @@ class Convex(Arm, DesignSettings):
         size = design.size
         # A drifting column has one step for each month but the last. The step applies to that month and those
         # before it, so that θ itself describes the present.
-        drifting = [(design.column("level"), self.drift), (design.column("solar"), self.solar_growth)]
-        drifting = [(column, pace) for column, pace in drifting if column is not None and pace > 0]
+        paces = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
+        drifting = [(column, pace) for column, pace in paces.items() if column is not None and pace > 0]
         steps = len(grams) - 1
         columns = np.repeat([column for column, _ in drifting], steps).astype(int)
         month = np.tile(np.arange(steps), len(drifting))
@@ -113,11 +110,11 @@ class Convex(Arm, DesignSettings):
         cross = lines[month, which]
         among = lines[np.minimum.outer(month, month), which[:, None], columns]
         gram = np.block([[total[:size, :size], cross[:, :size].T], [cross[:, :size], among]])
-        ridge = np.array(
-            [_RIDGE.get(term.block, self.ridge * X("R" + term.block, 1)) for term in design.terms]
-        ).repeat(np.diff(design.offsets))
+        ridge = np.array([_RIDGE.get(term.block, self.ridge) for term in design.terms]).repeat(
+            np.diff(design.offsets)
+        )
         # Less than a year cannot tell the seasons from a trend, and would extrapolate wildly.
-        ridge[design.blocks == "annual"] *= X("RA", 10) * (1 + X("RS", 300) * max(0, 1 - days / 365))
+        ridge[design.blocks == "annual"] *= 5 * (1 + 300 * max(0, 1 - days / 365))
         gram[np.diag_indices_from(gram)] += np.concatenate(
             (ridge, np.repeat([1 / pace for _, pace in drifting], steps))
         )

@@ -1,10 +1,12 @@
-"""The convex model's columns. A row has one non-zero for each term: about 30 among some 450."""
+"""The convex model's columns. A row has one non-zero for each term: about 35 among some 400."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from gridbench.engine.arms.days import CHRISTMAS_REACH, OCCASIONS, describe_days
 from gridbench.engine.backtest.view import SOLAR, History, View
@@ -36,16 +38,16 @@ class Term:
     non_negative: bool = False
 
 
+Hinges = tuple[
+    tuple[Annotated[float, Field(gt=0, le=168)], float], ...
+]  # (hours of trailing mean, knot in °C)
+_HEATING = ((1, 15.5), (3, 15.5), (3, 10), (3, 3), (12, 15.5), (24, 8), (48, 15.5), (168, 15.5))
+_COOLING = ((1, 16), (1, 24), (3, 20), (6, 27), (12, 18), (48, 18))
+
+
 class DesignSettings(Settings):
-    heating: tuple[tuple[float, float], ...] = (
-        (1, 15.5),
-        (6, 15.5),
-        (24, 15.5),
-        (72, 15.5),
-        (168, 15.5),
-        (6, 7),
-    )
-    cooling: tuple[tuple[float, float], ...] = ((1, 18), (6, 18), (24, 18), (3, 25))
+    heating: Hinges = _HEATING
+    cooling: Hinges = _COOLING
 
 
 class Design:
@@ -144,9 +146,7 @@ class Design:
             weights,
         )
 
-    def history(
-        self, weather: History, start: int, stop: int
-    ) -> dict[str, np.ndarray]:
+    def history(self, weather: History, start: int, stop: int) -> dict[str, np.ndarray]:
         """A span of past weather as one path, in the form that `response` takes."""
         past = 7 * self._view.grid.per_day
         return {name: weather(name, start - past, stop)[None, None] for name in self.drivers}

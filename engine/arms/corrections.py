@@ -22,17 +22,6 @@ def run_in_start(stage: Stage, view: View) -> int:
     return max(view.start, view.grid.after(view.fit_time(stage) - _RUN_IN))
 
 
-def periods_of_day(view: View, start: int, stop: int) -> np.ndarray:
-    return view.calendar(start, stop).minute // (view.grid.step // MINUTE)
-
-
-def by_period(view: View, lattice: Lattice, table: np.ndarray) -> np.ndarray:
-    """From (origin, local period of day) to (origin, lead)."""
-    return np.take_along_axis(
-        table, lattice.spread(periods_of_day(view, lattice.start, lattice.stop)), axis=1
-    )
-
-
 def _hour_bands(view: View, start: int, stop: int) -> np.ndarray:
     return np.searchsorted(HOUR_BAND_STARTS, view.calendar(start, stop).minute, "right") - 1
 
@@ -43,9 +32,8 @@ class Filter(Stage):
     level_variance: float = Field(0.37, ge=0)  # a day
     transient_sd: float = Field(0.61, ge=0)
     persistence: float = Field(0.98, ge=0, lt=1)
-    noise_sd: float = Field(1.0, gt=0)
-    clip: float | None = Field(2.0, gt=0)
-    fade: Duration | None = None
+    noise_sd: float = Field(2.5, gt=0)
+    clip: float | None = Field(2.5, gt=0)
 
     def _model(self, view: View) -> KalmanModel:
         point = view.at(view.fit_time(self)).capacity / 100
@@ -80,8 +68,7 @@ class Filter(Stage):
         steps = lattice.positions - start - last
         decay = self._model(view).persistence ** np.arange(steps.max() + 1)
         return view.issued(self.source, lattice.origins).shifted(
-            levels[last, bands] * np.exp(-steps * view.grid.step / (self.fade or np.inf))
-            + decay[steps] * transients[last, bands]
+            levels[last, bands] + decay[steps] * transients[last, bands]
         )
 
     def explain(self, view: View, start: int) -> np.ndarray:
@@ -97,19 +84,18 @@ class Filter(Stage):
 class ErrorProfile(Stage):
     """Adds a share of the recent errors' daily shape."""
 
-    half_life: Annotated[Duration, Field(gt=0)] = 7 * DAY
+    half_life: Annotated[Duration, Field(gt=0)] = 10 * DAY
     share: float = Field(0.85, ge=0, le=1)
-    clip: float = 100
 
     def predict(self, view: View, lattice: Lattice) -> Issue:
         start, day = run_in_start(self, view), view.grid.per_day
         errors = view.power(start, view.known) - self.source.explain(view, start)
         keep = 0.5 ** (DAY / self.half_life)
-        table = slot_averages(
-            errors, periods_of_day(view, start, view.known), day, keep, 1.0, lattice.known - start
-        )
+        table = slot_averages(errors, view.periods(start, view.known), day, keep, 1.0, lattice.known - start)
         table -= table.mean(axis=1, keepdims=True)
-        return view.issued(self.source, lattice.origins).shifted(self.share * by_period(view, lattice, table))
+        return view.issued(self.source, lattice.origins).shifted(
+            self.share * lattice.pick(table, view.periods(lattice.start, lattice.stop))
+        )
 
 
 class MeanCorrection(Stage):
@@ -120,7 +106,7 @@ class MeanCorrection(Stage):
     def predict(self, view: View, lattice: Lattice) -> Issue:
         length = max(self.window // view.grid.step, 1)
         start = int(lattice.known[0]) - length
-        errors = view.power(start, view.known) - view.day_ahead(self.source, start)
+        errors = view.errors(self.source, start)
         recent = errors[lattice.known[:, None] - start - length + np.arange(length)]
         mean = np.nansum(recent, axis=1, dtype=np.float64) / np.isfinite(recent).sum(axis=1).clip(1)
         return view.issued(self.source, lattice.origins).shifted(mean[:, None])

@@ -126,8 +126,9 @@ class Custom(Arm):
             answers.append(np.array(getattr(fitted, method)(_history(view.at(origin)), request), np.float32))
             if answers[-1].shape != shape:
                 raise InputError(
-                    f"{self.name}.{method} returned shape {answers[-1].shape}, not {shape}; predict gives one value "
-                    "for each of request.times, and predict_quantiles a row of them for each of request.levels"
+                    f"{self.name}.{method} returned shape {answers[-1].shape}, not {shape}; "
+                    "predict gives one value for each of request.times, "
+                    "and predict_quantiles a row of them for each of request.levels"
                 )
         if not self.gives_quantiles:
             return Issue(np.array(answers))
@@ -159,5 +160,6 @@ def load_model(reference: str, options: Mapping[str, object], folder: Path | Non
         return getattr(module, name)(**options)
     except Exception as error:
         raise InputError(
-            f"{where}: cannot load {reference!r}: {type(error).__name__}: {error}; check the file, the class and its options"
+            f"{where}: cannot load {reference!r}: {type(error).__name__}: {error}; "
+            "check the file, the class and its options"
         ) from error

@@ -1,26 +1,32 @@
 """LightGBM grows the trees. They are kept as plain arrays, so forecasting from a fit never loads it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field
 
+from gridbench.engine.study.settings import Settings
 from gridbench.kernels.trees import forest_sum
 
-MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
+_MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
 
 
-@dataclass(frozen=True)
-class Growth:
-    rounds: int
-    rate: float
-    depth: int
-    leaves: int
-    fewest_rows: int
-    row_share: float
-    column_share: float
-    bins: int
-    seed: int
+class Growth(Settings):
+    rounds: int = Field(100, ge=1, le=5000)
+    rate: float = Field(0.1, gt=0, le=1)
+    depth: int = Field(6, ge=1, le=10)
+    leaves: int = Field(24, ge=2, le=1024)
+    fewest_rows: int = Field(40, ge=1)
+    row_share: float = Field(1.0, gt=0, le=1)
+    column_share: float = Field(0.5, gt=0, le=1)
+    bins: int = Field(63, ge=2, le=255)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+
+def without_gaps(inputs: np.ndarray) -> np.ndarray:
+    """Marks NaN as missing, in place."""
+    inputs[np.isnan(inputs)] = _MISSING
+    return inputs
 
 
 def grow(
@@ -56,7 +62,7 @@ def grow(
         "verbosity": -1,
         "metric": "None",
     }
-    table = np.nan_to_num(inputs, nan=MISSING).T
+    table = without_gaps(inputs).T
     data = lightgbm.Dataset(
         table,
         target,
@@ -102,14 +108,15 @@ def as_heaps(model: str, depth: int, category: int = -1) -> dict[str, np.ndarray
         splits = np.where(nodes >= 0, first_split + nodes, -1)
         heap_features[:, 2**level : 2 ** (level + 1)] = features[splits]
         heap_limits[:, 2**level : 2 ** (level + 1)] = limits[splits]
-        nodes = np.stack(np.where(nodes >= 0, children[:, splits], nodes), axis=2).reshape(len(trees), -1)
+        nodes = np.where(nodes >= 0, children[:, splits], nodes).transpose(1, 2, 0).reshape(len(trees), -1)
     leaves = joined("leaf_value", np.float64)[first_leaf + ~nodes].astype(np.float32)
     return {"features": heap_features, "thresholds": heap_limits, "leaves": leaves}
 
 
 def predict(heaps: Mapping[str, np.ndarray], inputs: np.ndarray, prefix: str = "") -> np.ndarray:
-    """inputs is (input, ...), with MISSING for NaN."""
+    """inputs is (input, ...), from `without_gaps`."""
     arrays = (
-        np.require(heaps[prefix + name], requirements="CW") for name in ("features", "thresholds", "leaves")
+        np.require(heaps[prefix + name], requirements=["C", "W"])
+        for name in ("features", "thresholds", "leaves")
     )
     return forest_sum(inputs.reshape(len(inputs), -1), *arrays).reshape(inputs.shape[1:])

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gridbench.engine.arms.base import Fit, Stage
-from gridbench.engine.arms.corrections import periods_of_day
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
@@ -17,7 +16,7 @@ def _slots(view: View, start: int, stop: int) -> np.ndarray:
     """1 in the dark and 0 otherwise; with no coordinates, the period of the day."""
     if view.has_sun:
         return (view.sun("elevation", start, stop) < _DARK).astype(np.int64)
-    return periods_of_day(view, start, stop)
+    return view.periods(start, stop)
 
 
 class Limits(Stage):

@@ -19,12 +19,13 @@ class TrackRecord:
     leads: np.ndarray
     lead_bands: np.ndarray
     recency: np.ndarray
+    days: float  # that its origins cover
 
 
 def track_record(
     view: View, key: Hashable, window: int, half_life: int, values: Callable[[Lattice], np.ndarray]
 ) -> TrackRecord:
-    """`values` gives (value, origin, lead) as known at each origin. It is asked once for each, under `key`."""
+    """`values` gives (value, origin, lead) as known at each origin. It is cached under `key`."""
     origins = view.practice(view.time - window)
     if not len(origins):
         raise TooShort
@@ -37,6 +38,9 @@ def track_record(
     lattice = view.lattice(origins)
     leads = lattice.sampled_leads(count)
     actual = view.training_power(lattice.start, lattice.stop)[lattice.first[:, None] - lattice.start + leads]
-    seen = np.isfinite(actual)
+    seen = np.isfinite(actual + sample.sum(axis=0))
     recency = np.repeat(0.5 ** ((view.time - origins) / half_life), seen.sum(axis=1))
-    return TrackRecord(sample[:, seen], actual[seen], leads[seen], lattice.lead_bands[leads[seen]], recency)
+    days = seen.any(axis=1).sum() / len(view.settings.origin_time)
+    return TrackRecord(
+        sample[:, seen], actual[seen], leads[seen], lattice.lead_bands[leads[seen]], recency, days
+    )

@@ -66,6 +66,10 @@ class Lattice:
         phase = (self.origins / DAY * _GOLDEN % 1)[:, None]
         return (((np.arange(count) + phase) / count) ** 1.5 * self.leads).astype(np.int64)
 
+    def pick(self, table: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """From (origin, column) to (origin, lead), given the column of each position in [start, stop)."""
+        return table.take(self.spread(columns) + np.arange(0, table.size, table.shape[1])[:, None])
+
     def spread(self, values: np.ndarray, past: int = 0) -> np.ndarray:
         """From (..., position) over [start − past, stop) to (..., origin, past + lead)."""
         windows = sliding_window_view(values, past + self.leads, axis=-1)

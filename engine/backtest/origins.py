@@ -67,7 +67,7 @@ def study_origins(study: Study) -> np.ndarray:
     origins = daily_origins(settings, since, until)
     if not len(origins):
         raise InputError(
-            f"gridbench.toml: study.first_origin: there is no origin before the readings end at {show(span[1])}; "
+            f"gridbench.toml: study.first_origin: the readings end before it, at {show(span[1])}; "
             "choose an earlier date, or set last_origin"
         )
     return origins

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gridbench.engine.arms.base import Arm, Fit, TooShort
+from gridbench.engine.backtest.fleet import Fleet
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.memory import Arrays, OriginCache, SharedCache
 from gridbench.engine.backtest.origins import first_day, reading_span, refit_times
@@ -29,7 +29,7 @@ TOO_SHORT = "too little history"
 _STALEST = 366 * DAY  # no forecast is made this long after a series' last reading
 _ORIGINS_AT_ONCE = 32
 _CACHE_BYTES = 256 << 20
-_PEER_CACHE_BYTES, _PEERS_KEPT = 16 << 20, 32
+_PEER_CACHE_BYTES = 16 << 20
 _SPAN_DAYS = 64  # spans end at multiples of this, so that series share their calendar and sun
 
 
@@ -39,25 +39,10 @@ class Backtest:
     def __init__(self, study: Study, levels: Sequence[float], store: None = None) -> None:
         self.study, self.levels = study, np.array(levels, np.float64)
         self._sites = SharedCache(limit=4)
-        self._fleet_results = SharedCache(limit=1024)
-        self._peers = SharedCache(limit=_PEERS_KEPT)
-        self._fleet_lock = RLock()
+        self.fleet = Fleet(lambda series_id: SeriesRun(self, series_id, _PEER_CACHE_BYTES))
 
     def series(self, series_id: str) -> "SeriesRun":
         return SeriesRun(self, series_id)
-
-    def across_fleet(
-        self, key: Hashable, time: int, compute: Callable[[Callable[[str], View]], Value]
-    ) -> Value:
-        """Compute once for all tasks, from a function that gives any series' view at `time`."""
-
-        def peer(series_id: str) -> View:
-            return self._peers.get(series_id, lambda: SeriesRun(self, series_id, _PEER_CACHE_BYTES)).view(
-                time
-            )
-
-        with self._fleet_lock:  # a run is not safe to share between threads
-            return self._fleet_results.get((key, time), lambda: compute(peer))
 
     @cached_property
     def first_day(self) -> int:
@@ -82,8 +67,9 @@ class SeriesRun:
         self.grid = readings.grid
         if self.grid.step not in STEPS:
             raise InputError(
-                f"power: series {series_id!r} has a reading every {show_duration(self.grid.step)}, but built-in "
-                "arms need a step of 15, 30 or 60 minutes; set step under [study], or score only files of forecasts"
+                f"power: series {series_id!r} has a reading every {show_duration(self.grid.step)}, "
+                "but built-in arms need a step of 15, 30 or 60 minutes; "
+                "set step under [study], or score only files of forecasts"
             )
         self.horizon = self.settings.horizon or DEFAULT_HORIZON
         self.leads = -(-self.horizon // self.grid.step)
@@ -196,7 +182,7 @@ class SeriesRun:
         if kept.any():
             arrays = self.issued(arm, origins[kept]).arrays()
             made = np.isfinite(arrays.pop("centre")).any(axis=1)
-            rows = made[:, None] & (np.arange(self.leads) < length[kept, None])
+            rows = np.reshape(made, (-1, 1)) & (np.arange(self.leads) < length[kept, None])
             whole = rows.all()
             arrays = {
                 name: array.reshape(*array.shape[:-2], -1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import daily_origins
-from gridbench.engine.clock import DAY, month_number, month_start, window
+from gridbench.engine.clock import DAY, MINUTE, month_number, month_start, window
 from gridbench.engine.study.calendar import Calendar, day_number
 from gridbench.engine.study.model import Event, Meter
 from gridbench.kernels.weather import solar_yield
@@ -25,7 +25,7 @@ SOLAR = "solar"  # a derived weather column: output per unit of solar capacity
 
 
 class View:
-    """Spans are positions [start, stop) on the series' grid. Arrays are float32, NaN where nothing is known."""
+    """Spans are positions [start, stop) on the series' grid. Arrays are float32, NaN where unknown."""
 
     def __init__(self, run: SeriesRun, time: int) -> None:
         self._run, self.time = run, time
@@ -47,8 +47,8 @@ class View:
         return self._run.backtest.study.config.groups
 
     def across_fleet(self, key: Hashable, compute: Callable[[Callable[[str], View]], Value]) -> Value:
-        """Compute once for the whole run. `compute` gets a function that gives any series' view at this time."""
-        return self._run.backtest.across_fleet(key, self.time, compute)
+        """Compute once for the whole run. `compute` is given a way to any series' view at this time."""
+        return self._run.backtest.fleet.compute(key, self.time, compute)
 
     def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Compute once for this series. The key must hold the time of whatever view `compute` reads."""
@@ -96,6 +96,10 @@ class View:
 
     def calendar(self, start: int, stop: int) -> Calendar:
         return Calendar(*(self._part(values, start, stop) for values in vars(self._run.calendar).values()))
+
+    def periods(self, start: int, stop: int) -> np.ndarray:
+        """The period of the local day, from 0."""
+        return self.calendar(start, stop).minute // (self.grid.step // MINUTE)
 
     @property
     def has_sun(self) -> bool:
@@ -235,6 +239,10 @@ class View:
     def actuals(self, lattice: Lattice) -> np.ndarray:
         """(origin, lead): the readings that have since arrived, and may be learned from."""
         return lattice.spread(self.training_power(lattice.start, lattice.stop))
+
+    def errors(self, arm: Arm, start: int) -> np.ndarray:
+        """Over [start, known): each reading less its day-ahead forecast."""
+        return self.power(start, self.known) - self.day_ahead(arm, start)
 
     def day_ahead(self, arm: Arm, start: int) -> np.ndarray:
         """Over [start, known): the centre from the last practice origin before each period."""

@@ -42,7 +42,7 @@ class Analogues:
         table = np.full((days + 1, per_day), np.nan, np.float32)
         table.ravel()[: len(self._values)] = self._values
         sources = (np.arange(days)[:, None] - _candidate_shifts(self._least)).clip(-1)
-        whole = np.isfinite(table).all(axis=1)[sources]
+        whole = np.take(np.isfinite(table).all(axis=1), sources)
         best = np.argsort(~whole, axis=1, kind="stable")[:, :MEMBERS]
         # Too few days are used more than once.
         repeated = np.arange(MEMBERS) % whole.sum(axis=1, keepdims=True).clip(1)

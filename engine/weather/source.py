@@ -1,4 +1,4 @@
-"""One series' weather: as observed, as estimated when each reading arrived, and as forecast at each origin."""
+"""One series' weather: as observed, as estimated when each reading came, and as forecast at each origin."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -143,7 +143,7 @@ class WeatherSource:
     def members(
         self, name: str, lattice: Lattice, mean: np.ndarray, chosen: Sequence[int] | None
     ) -> np.ndarray:
-        """(member, origin, lead), given the mean's (origin, lead). A member that is missing takes the mean."""
+        """(member, origin, lead), given the mean's (origin, lead). A missing member takes the mean."""
         out = np.empty((self.member_count if chosen is None else len(chosen), *lattice.shape), np.float32)
         picked = slice(None) if chosen is None else list(chosen)
         from_runs = self._runs is not None and name in self._runs.means
