@@ -24,13 +24,14 @@ from gridbench.engine.experiments.registration import Content, content_of, hash_
 from gridbench.engine.experiments.trial import Steps, Trial, no_steps, users_models
 from gridbench.engine.experiments.tuning import tune
 from gridbench.engine.jobs.executor import job_count, one_blas_thread
-from gridbench.engine.jobs.opening import labels_of, open_study
+from gridbench.engine.jobs.opening import labels_of
 from gridbench.engine.jobs.score import result_files
 from gridbench.engine.output import file_name, prepare_folder, write_files
 from gridbench.engine.report.experiment import experiment_page
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.simulation import simulate_study
+from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Study
 
 Folder = str | PathLike[str]
@@ -57,7 +58,7 @@ def run_experiment(
     """
     plan, jobs = load_plan(plan), job_count(jobs)
     given = simulate_study(**plan.settings.fleet).study if study is None else study
-    opened = given if isinstance(given, Study) else open_study(given, None, {})
+    opened = given if isinstance(given, Study) else load_study(given, scratch=out)
     name = opened.folder.resolve().name if opened.folder else "simulated fleet" if study is None else "study"
     trial, lacks = set_trial(plan, opened, arms or {})
     trial = replace(trial, jobs=jobs, steps=steps)

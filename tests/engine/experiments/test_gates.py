@@ -13,6 +13,7 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY, window
 from gridbench.engine.experiments.gates.fake_ensemble import OFFSETS, judge_responses
 from gridbench.engine.experiments.gates.leakage import find_leaks, telling_origins
+from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Event
 from gridbench.engine.study.settings import parse_duration
 from tests.small_plans import fleet, plan
@@ -85,6 +86,16 @@ def test_an_honest_model_passes_even_if_it_was_trained_elsewhere():
             return weekly[hours % 168] + 0.1 * super().centre(history, request)
 
     assert leak(Honest()).passed and leak(Pretrained()).passed
+
+
+@pytest.mark.parametrize("name", ["stentaway", "feeders"])
+def test_on_real_readings_an_honest_model_passes_and_a_cheat_does_not(shared, name):
+    study = settled(load_study(shared / "studies" / name))
+    series_id = next(name for name, meter in study.meters.items() if meter.kind != "generator")
+    readings = study.readings[series_id]
+    arms = {"honest": as_arm(Honest()), "cheat": as_arm(mixed_with(lambda: readings, 0.1))}
+    found = find_leaks(study, LEVELS, arms, series_id, telling_origins(study_origins(study), 2))
+    assert [leak.passed for leak in found] == [True, False]
 
 
 @pytest.mark.parametrize(("share", "smooth"), [(1, False), (0.05, False), (0.3, True)])

@@ -10,13 +10,21 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from gridbench.engine import InputError, experiment_index, load_plan, register_experiment, run_experiment
+from gridbench.engine import (
+    InputError,
+    experiment_index,
+    export_forecasts,
+    load_plan,
+    register_experiment,
+    run_experiment,
+    simulate,
+)
 from gridbench.engine.experiments.outcome import Finding
 from gridbench.engine.experiments.overlay import Overlay
 from gridbench.engine.experiments.parts import Analysis, Transform
 from gridbench.engine.experiments.registration import content_of, standing_of
 from gridbench.engine.experiments.tuning import choose
-from tests.small_plans import fleet, plan
+from tests.small_plans import FLEET, fleet, plan
 
 C1 = plan()["contrasts"][0]
 ARMS = plan()["arms"]
@@ -73,6 +81,15 @@ def test_a_replicate_is_pooled_by_rows_and_jobs_change_nothing():
     scored, replicate, pooled = one.to_dicts()
     assert pooled["rows"] == scored["rows"] + replicate["rows"] == 2 * 240 * 24
     assert pooled["difference"] == pytest.approx((scored["difference"] + replicate["difference"]) / 2)
+
+
+def test_a_file_of_forecasts_is_an_arm_that_the_leakage_gate_does_not_vouch_for(tmp_path):
+    folder = simulate(tmp_path, **FLEET | {"series": 1, "years": 0.7})
+    export_forecasts(folder, "manual_heuristic", out=folder)
+    (folder / "forecasts" / "manual_heuristic.parquet").rename(folder / "forecasts" / "plain.parquet")
+    outcome = run_experiment(plan(arms={"wide": ARMS["wide"]}, gates=[{"kind": "leakage"}]), folder)
+    assert outcome.headlines["difference"][0] < 0
+    assert "Files cannot be checked: plain" in outcome.gates[0].detail
 
 
 def test_the_row_set_can_be_narrowed():
