@@ -114,7 +114,7 @@ def _pooled(predictions: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return predictions[0]
     weights = np.tile(cell_widths(levels), len(predictions)) / len(predictions)
     out = np.empty(predictions.shape[1:], np.float32)
-    for origin in range(out.shape[1]):
+    for origin in range(predictions.shape[2]):
         atoms = predictions[:, :, origin].reshape(len(weights), -1).T
         order = np.argsort(atoms, axis=1)
         reached = np.cumsum(weights[order], axis=1)
