@@ -24,7 +24,9 @@ def fleet(bench: Bench, folder: Path, series: int, days: int | None = None) -> P
         table = settings.study.model_dump(include={"timezone", "holidays", "first_origin", "last_origin"})
         if days:
             table["first_origin"] = max(table["first_origin"], table["last_origin"] - timedelta(days - 1))
-        arms = {"arms.boosted_weekly": {"model": "boosted", "refit": "weekly"}}
+        arms: dict[str, dict[str, object]] = {"arms.boosted_weekly": {"model": "boosted", "refit": "weekly"}}
+        if bench.tiny:
+            arms["arms.boosted_published"] = {"model": "boosted_published", "rounds": 2, "window": "14d"}
         write_settings(study, {"study": table | {"simulated": True}, **arms})
     return study
 
