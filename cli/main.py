@@ -8,6 +8,7 @@ from gridbench.cli import experiment
 from gridbench.cli.check import check
 from gridbench.cli.closure import closure
 from gridbench.cli.forecast import forecast
+from gridbench.cli.init import init
 from gridbench.cli.score import score
 from gridbench.cli.simulate import simulate
 from gridbench.cli.switching import switching
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(score)
 app.command()(forecast)
+app.command()(init)
 app.command()(check)
 app.command()(simulate)
 app.command()(switching)

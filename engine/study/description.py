@@ -11,6 +11,7 @@ from gridbench.engine.study.settings import Names, Settings, Zone, parse, parse_
 from gridbench.engine.study.units import UNITS, Conversion, unit_named
 
 SETTINGS_FILE = "gridbench.toml"
+BLANK = "FILL IN"  # what `gridbench init` leaves for the user
 TABLE_NAMES = ("power", "series", "weather", "weather_forecasts", "events", "links", "forecasts")
 _DATE_WORDS = ("day first", "month first", "unix", "unix_ms", "excel")
 
@@ -144,4 +145,7 @@ def _parsed(shared: dict[str, Any], given: object, key: str) -> list[DataSetting
     if not all(isinstance(part, dict) for part in parts):
         remedy = suggest(key.rpartition(".")[2], list(DataSettings.model_fields))
         raise InputError(f"{SETTINGS_FILE}: data.{key}: is neither a setting nor a table; {remedy}")
+    for part in parts:
+        if blank := [name for name, value in part.items() if BLANK in str(value)]:
+            raise InputError(f"{SETTINGS_FILE}: data.{key}: replace {BLANK!r} in {', '.join(blank)}")
     return [parse(DataSettings, shared | part, SETTINGS_FILE, f"data.{key}") for part in parts]

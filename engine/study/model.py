@@ -140,5 +140,9 @@ class Study:
     def settings(self) -> StudySettings:
         return self.config.study
 
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name if self.folder else "study"
+
     def series(self, series_id: str) -> Series:
         return Series(self.meters[series_id], self.readings[series_id], self.settings.zeros == "fault")

@@ -1,0 +1,27 @@
+"""`gridbench init`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridbench.engine.errors import InputError
+
+
+def init(study: Annotated[Path, typer.Argument(help="The folder of exports.")] = Path()) -> None:
+    """Draft gridbench.toml from the files in a folder."""
+    from gridbench.engine.study.description import SETTINGS_FILE
+    from gridbench.engine.study.drafting import draft_settings
+
+    path = study / SETTINGS_FILE
+    if path.exists():
+        raise InputError(f"{path}: exists already; edit it, or move it away to draft another")
+    draft = draft_settings(study.absolute())
+    path.write_text(draft.text, "utf-8")
+    for note in draft.notes:
+        print(f"warning: {note}", file=sys.stderr)
+    print(f"Wrote {path}.")
+    if draft.questions:
+        print("The files cannot tell these, so fill them in:", *draft.questions, sep="\n  ")
+    print("Set the time zone and holidays under [study], then run `gridbench check`.")
