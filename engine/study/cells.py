@@ -140,7 +140,7 @@ class Cells:
             return wall - self.plan.offset
         ticks = stamps.in_utc(wall, zone, "latest" if second_pass else "earliest")
         remedy = self.plan.description.remedy('timezone = "UTC"')
-        problem = f"never happened in {zone}, as the clocks went forward; if the stamps ignore summer time, {remedy}"
+        problem = f"never happened in {zone}; if the stamps ignore summer time, {remedy}"
         self.refuse(frame, name, ticks.is_null(), problem)
         return ticks
 

@@ -21,7 +21,7 @@ def _unit_names(given: object) -> object:
     for name in names:
         if unit_named(str(name)) is None:
             raise ValueError(f"unknown unit {name!r}; choose from {', '.join(UNITS)}")
-    return [unit_named(name) for name in names]
+    return [unit_named(str(name)) for name in names]
 
 
 def _by_series(given: object) -> object:
@@ -141,7 +141,7 @@ def _split(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _parsed(shared: dict[str, Any], given: object, key: str) -> list[DataSettings]:
-    parts = given if isinstance(given, list) and given else [given]
+    parts: list[Any] = given if isinstance(given, list) and given else [given]
     if not all(isinstance(part, dict) for part in parts):
         remedy = suggest(key.rpartition(".")[2], list(DataSettings.model_fields))
         raise InputError(f"{SETTINGS_FILE}: data.{key}: is neither a setting nor a table; {remedy}")

@@ -75,7 +75,7 @@ def _meter(place: str, cells: dict[str, Any]) -> Meter:
 
 
 def read_meters(plans: Sequence[Plan], power: Sequence[Plan]) -> tuple[dict[str, Meter], set[str]]:
-    """The series table, over what the files of readings say of themselves; and the ids whose unit it states."""
+    """The series table, over what the readings' files say; and the ids whose unit it states."""
     meters: dict[str, Meter] = {}
     places: dict[str, str] = {}
     stated = set()
@@ -166,7 +166,8 @@ def read_events(plans: Sequence[Plan], meters: Collection[str], warnings: list[s
     for place, cells in rows:
         if cells["end"] < cells["start"]:
             raise InputError(
-                f"{place}: the event ends ({show(cells['end'])}) before it starts ({show(cells['start'])}); swap them"
+                f"{place}: the event ends ({show(cells['end'])}) before it starts "
+                f"({show(cells['start'])}); swap them"
             )
         if math.isinf(cells.get("moved_power", 0)):
             raise InputError(f"{place}: moved_power is infinite; write a number, or leave it empty")

@@ -161,7 +161,8 @@ class _Keys:
 
     def _name(self, what: str, row: int) -> str:
         return (
-            f"{self.part.source}: {what} of series {self.series_id!r}, origin {show_stamp(self.origin[row])}, "
+            f"{self.part.source}: {what} of series {self.series_id!r}, origin "
+            f"{show_stamp(self.origin[row])}, "
             f"time {show_stamp(self.time[row])}"
         )
 
@@ -195,7 +196,8 @@ class _Keys:
         if (stray := self.grid.time(positions) != times).any():
             stamps = np.unique(self.time[self.time >= times[stray].min()])
             raise InputError(
-                f"{self.part.source}: series {self.series_id!r} is forecast for {show_stamps(stamps)}, but its "
+                f"{self.part.source}: series {self.series_id!r} is forecast for "
+                f"{show_stamps(stamps)}, but its "
                 f"readings come {show_grid(self.grid, int(stamps[0]))}; if the stamps are offset, "
                 f"{self.part.description.remedy('shift')}; if the forecasts are finer than "
                 f"{show_duration(self.grid.step)}, average them, or set step under [study]"
@@ -233,7 +235,8 @@ def name_arms(brought: Mapping[str, Sequence[Part]]) -> dict[str, BroughtForecas
         for other in others:
             if part_levels(other) != part_levels(first) or other.is_long != first.is_long:
                 raise InputError(
-                    f"{first.source} and {other.source} belong to one arm, but their levels or columns differ; "
+                    f"{first.source} and {other.source} belong to one arm, but their levels or "
+                    "columns differ; "
                     "make them agree, or give each an arm of its own"
                 )
     return {name: BroughtForecasts(tuple(parts)) for name, parts in sorted(arms.items())}

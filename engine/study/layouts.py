@@ -174,7 +174,7 @@ def _settlement(plan: Plan) -> list[Plan] | None:
 
 
 def _day_rows(plan: Plan) -> list[Plan] | None:
-    """One row a day. Columns are numbered from 1, or named for the time at which each period starts or ends."""
+    """One row a day. Columns are numbered from 1, or named for each period's start or end."""
     numbered = {
         h: n[1] for h in plan.free if (n := re.fullmatch(r"(?:h|hh|he|hour|p|sp|period)?0*(\d+)", tidy(h)))
     }

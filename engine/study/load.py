@@ -70,7 +70,8 @@ def load_study(
         if not sheets[name] and (name == "power" or described.describes(name) or name.startswith(_ARM)):
             remedy = descriptions[0].remedy('path = "FILE"')
             raise InputError(
-                f"{folder}: has no {name}.csv, {name}.parquet or {name}/ folder of tables; add one, or {remedy}"
+                f"{folder}: has no {name}.csv, {name}.parquet or {name}/ folder of tables; add "
+                f"one, or {remedy}"
                 + ("" if (folder / SETTINGS_FILE).exists() else " (`gridbench init` drafts it)")
             )
     study = _assemble(config, sheets, scratch)
@@ -147,7 +148,8 @@ def _assemble(config: Config, sheets: Sheets, scratch: Folder | None) -> Study:
     step = config.study.step or choose_step(outlines, partial(_forecast_step, forecasts))
     if config.study.step is None and (finer := {each.id for each in outlines if (each.step or step) < step}):
         warnings.append(
-            f"series {fleet.some(finer)}: averaged to a step of {show_duration(step)}; [study] step chooses another"
+            f"series {fleet.some(finer)}: averaged to a step of {show_duration(step)}; [study] "
+            "step chooses another"
         )
     faulty_zeros = [key for key, meter in meters.items() if meter.kind in SUBSTATION_KINDS]
     _check_forecast_ids(forecasts, meters)

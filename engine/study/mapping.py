@@ -121,14 +121,16 @@ def _follow_headers(plan: Plan) -> None:
         unit, settings = split_unit(header)[1], plan.description.settings
         if unit == "UTC" and name in plan.table.stamps:
             plan.imply(timezone="UTC")
-        elif unit in UNITS and plan.is_number(name) and settings.conversion(UNITS[unit].quantity) is None:
-            if UNITS[unit].quantity == (name if plan.description.table in WEATHER else "power"):
+        elif unit in UNITS and plan.is_number(name):
+            quantity = name if plan.description.table in WEATHER else "power"
+            if UNITS[unit].quantity == quantity and settings.conversion(quantity) is None:
                 plan.impose(unit=(*settings.unit, unit))
     if plan_levels(plan):
         for name in ("level", "value", "member"):
             plan.columns.pop(name, None)
     elif plan.description.table == "forecasts" and "value" in plan.columns:
-        if not plan.has("member") and not plan.has("level"):  # a point forecast stands for the median
+        is_point = not plan.has("member") and not plan.has("level")
+        if is_point:  # it stands for the median
             plan.columns["q0.5"] = plan.columns.pop("value")
             plan.numbers.add("q0.5")
 

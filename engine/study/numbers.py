@@ -36,7 +36,7 @@ def proven_mark(text: pl.Series) -> str | None:
 def doubtful(text: pl.Series, points_may_group: bool) -> pl.Series:
     """Where no mark is proven, the cells that could be read in two ways.
 
-    A point is a decimal mark unless the file's dialect and whole numbers such as 987 beside 1.012 say otherwise.
+    A point is a decimal mark unless the dialect, and 987 beside 1.012, say otherwise.
     """
     suspect = points_may_group and text.str.contains(r"^[-+]?\d{3}$").any()
     return text.str.contains(rf"^[-+]?{_grouped(',.' if suspect else ',')}$").fill_null(False)

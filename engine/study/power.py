@@ -95,7 +95,8 @@ def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
         own = step
     if own > step:
         raise InputError(
-            f"{recorded.name} has a reading every {show_duration(own)}, which is coarser than the study's step of "
+            f"{recorded.name} has a reading every {show_duration(own)}, which is coarser than "
+            "the study's step of "
             f'{show_duration(step)}; set step = "{show_duration(own)}" {_SET_STEP}'
         )
     if (unit := recorded.unit) is not None:
@@ -115,12 +116,18 @@ def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
     positions = (times - grid.phase + own // 2) // own
     stray = np.abs(times - grid.time(positions)) > min(own // 30, MINUTE)
     if own < step:
+        if step % own and not stray.any():
+            raise InputError(
+                f"{recorded.name} has a reading every {show_duration(own)}, which does not divide the step "
+                f"of {show_duration(step)}; set step {_SET_STEP} to a multiple of it"
+            )
         ends = np.where(stray, times, grid.time(positions))
         return _averaged(ends, values, own, Grid(step), zeros_are_faults)
     if stray.any():
         time = int(times[stray.argmax()])
         raise InputError(
-            f"{recorded.name} has a reading at {show_stamp(time)}, but the others come {show_grid(grid, time)}; "
+            f"{recorded.name} has a reading at {show_stamp(time)}, but the others come "
+            f"{show_grid(grid, time)}; "
             f"correct it, or set a longer step {_SET_STEP} to average them"
         )
     power = np.full(positions[-1] - positions[0] + 1, np.nan)
@@ -162,7 +169,7 @@ def _readings(parts: Sequence[Part], step: int, faulty_zeros: frozenset[str], se
 
 
 def outline_power(parts: Sequence[Part]) -> list[Outline]:
-    """One pass over every series, which also refuses repeated keys. Series with no finite reading are left out."""
+    """One pass, which also refuses repeated keys. Series with no finite reading are left out."""
     outlines = []
     for part in parts:
         for series_id in part.grouped.rows:

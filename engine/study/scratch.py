@@ -43,7 +43,8 @@ class Scratch:
         except OSError as error:
             where = self._parent or tempfile.gettempdir()
             raise InputError(
-                f"{where}: cannot hold scratch files ({error.strerror}); free some space, or choose another folder"
+                f"{where}: cannot hold scratch files ({error.strerror}); free some space, or "
+                "choose another folder"
             ) from None
         return path, offset
 

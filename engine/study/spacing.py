@@ -15,9 +15,9 @@ def usual_step(times: np.ndarray) -> int | None:
     gaps = np.diff(times)
     if not len(gaps):
         return None
-    if np.count_nonzero(gaps == (middle := int(gaps[len(gaps) // 2]))) > (1 - _COMMON) * len(gaps):
-        if middle % MINUTE == 0:
-            return middle
+    middle = int(gaps[len(gaps) // 2])
+    if middle % MINUTE == 0 and np.count_nonzero(gaps == middle) > (1 - _COMMON) * len(gaps):
+        return middle
     if np.median(gaps) >= 4 * MINUTE:  # loggers stamp a few seconds early or late
         gaps = np.maximum((gaps + MINUTE // 2) // MINUTE, 1) * MINUTE
     sizes, counts = np.unique(gaps, return_counts=True)

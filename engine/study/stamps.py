@@ -18,7 +18,8 @@ _MONTHS = {name[:size]: str(n) for n, name in enumerate(_NAMES, 1) for size in (
 _PART = r"(?:\d{1,4}|[a-z]{3,9})"
 _STAMP = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
-    rf"(?:(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/., ])\s*(?P<b>{_PART})(?:st|nd|rd|th)?[-/., ]\s*(?P<c>\d{{1,4}})"
+    rf"(?:(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/., ])\s*"
+    rf"(?P<b>{_PART})(?:st|nd|rd|th)?[-/., ]\s*(?P<c>\d{{1,4}})"
     r"|(?P<packed>\d{8}))"
     r"(?:(?:t|_|,?\s+(?:at\s+)?)?(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r"\s*(?P<half>[ap])?(?:\.?m\.?)?)?"
@@ -143,7 +144,7 @@ def in_utc(wall: pl.Series, zone: str, ambiguous: Literal["earliest", "latest"])
 
 
 def is_second_pass(column: str, others: list[str], newest_first: bool) -> pl.Expr:
-    """Over the rows that lie in a repeated hour, in file order: whether each came after the clocks went back."""
+    """Over a repeated hour's rows, in file order: whether each came after the clocks went back."""
     stamp, night = pl.col(column), [*others, pl.col(column) // DAY]
     count, turn = pl.len().over([*others, column]), pl.int_range(pl.len()).over([*others, column])
     turned = (

@@ -44,7 +44,8 @@ def _check_plausible(part: Part, site: str, name: str, values: np.ndarray, times
     if (wrong := (values < low) | (values > high)).any():
         at = np.unravel_index(wrong.argmax(), values.shape)
         raise InputError(
-            f"{start} of {values[at]:g} at {show_stamp(np.broadcast_to(times, values.shape)[at])} is implausible "
+            f"{start} of {values[at]:g} at "
+            f"{show_stamp(np.broadcast_to(times, values.shape)[at])} is implausible "
             f"in {unit}; {remedy}, or missing = [{values[at]:g}] if it stands for no value"
         )
     sample = values.ravel()[:: max(values.size // 10007, 1)]
@@ -90,7 +91,8 @@ def _runs(parts: Sequence[Part], site: str) -> WeatherRuns:
             for key in ("unit", "stamps", "shift")
         ):
             raise InputError(
-                f"{part.source} and {other.source} both hold runs for site {site!r}, with different unit, stamps "
+                f"{part.source} and {other.source} both hold runs for site {site!r}, with "
+                "different unit, stamps "
                 "or shift; convert one of them"
             )
     pieces = [piece for each in parts for piece in each.grouped.pieces(site)]

@@ -48,7 +48,8 @@ def assert_usual(study):
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeffMeter export\r\n\r\n Series ID ;TIME;Power\r\n007;13.01.2024 00:30;1,5\r\n;;\r\n007;13.01.2024 01:00;1.200\r\n",
+        "\ufeffMeter export\r\n\r\n Series ID ;TIME;Power\r\n"
+        "007;13.01.2024 00:30;1,5\r\n;;\r\n007;13.01.2024 01:00;1.200\r\n",
         'power,time,series_id\n"1,200",1/13/24 1:00 AM,007\n1.5,13 Jan 2024 00:30,007\nn/a,,007\n',
         POWER + POWER,
         "time\t007\n2024-01-13 01:30+01:00\t1.5\n2024-01-13 01:00\t1 200\n",
