@@ -17,7 +17,7 @@ from gridbench.engine import clock
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import Progress, run_tasks
 from gridbench.engine.jobs.lineup import Arms, Lineup, SeriesForecasts, study_limits
-from gridbench.engine.jobs.opening import labels_of, open_study
+from gridbench.engine.jobs.opening import METADATA_KEY, labels_of, open_study
 from gridbench.engine.jobs.streaming import ParquetStream
 from gridbench.engine.jobs.tasks import chosen_series, unknown_series
 from gridbench.engine.output import file_name, replacing
@@ -83,8 +83,9 @@ def export_forecasts(
     **tables: Any,
 ) -> Exported:
     """Write `out/forecasts/ARM.parquet` for each arm, a series at a time. The arguments are `forecast`'s."""
-    opened = open_study(study, weather_mode, tables)
-    export, labels = Export.of(opened, arms, origin), labels_of(opened)
+    opened = open_study(study, weather_mode, tables, out)
+    export = Export.of(opened, arms, origin)
+    labels = labels_of(opened, export.lineup.files)
     paths = {name: Path(out) / "forecasts" / f"{file_name(name)}.parquet" for name in export.lineup.names}
     if export.lineup.files and opened.folder and opened.folder.resolve() == Path(out).resolve():
         source = next(iter(export.lineup.files.values())).source
@@ -94,7 +95,7 @@ def export_forecasts(
     spans: dict[str, tuple[datetime, datetime]] = {}
     with replacing(Path(out) / "forecasts") as staging, ExitStack() as open_files:
         streams = {
-            name: open_files.enter_context(ParquetStream(staging / path.name, {"gridbench": about}))
+            name: open_files.enter_context(ParquetStream(staging / path.name, {METADATA_KEY: about}))
             for name, path in paths.items()
         }
         for name, frame in export.frames(jobs, progress):

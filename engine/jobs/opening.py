@@ -1,27 +1,39 @@
 """From what a caller holds, a folder or frames, to a study."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.scoring.results import HINDSIGHT, SIMULATED
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings, parse
 
+METADATA_KEY = "gridbench"  # of an exported Parquet file
 
-def open_study(source: Any, weather: str | None, tables: Mapping[str, Any]) -> Study:
-    """source: a folder, a Study, or a frame of readings, with `tables` as `study_from_frames` takes them."""
+
+def open_study(
+    source: Any, weather: str | None, tables: Mapping[str, Any], out: str | PathLike[str] | None = None
+) -> Study:
+    """source: a folder, a Study, or a frame of readings, with `tables` as `study_from_frames` takes them.
+
+    Large tables that must be regrouped spill under `out`, since a run writes nowhere else.
+    """
     from gridbench.engine.study.load import load_study, study_from_frames
 
+    scratch = None if out is None else Path(out)
     if not isinstance(source, str | PathLike | Study):
-        study = study_from_frames(source, **tables)
+        study = study_from_frames(source, **{"scratch": scratch, **tables})
     elif tables:
         raise InputError(f"{', '.join(tables)}: these go with a frame of readings, not with a study's folder")
     else:
-        study = source if isinstance(source, Study) else load_study(Path(source))
+        study = source if isinstance(source, Study) else load_study(Path(source), scratch=scratch)
     if weather is None:
         return study
     settings = study.settings.model_copy(
@@ -30,9 +42,19 @@ def open_study(source: Any, weather: str | None, tables: Mapping[str, Any]) -> S
     return replace(study, config=study.config.model_copy(update={"study": settings}))
 
 
-def labels_of(study: Study) -> tuple[str, ...]:
-    applies = {
-        SIMULATED: study.simulated,
-        HINDSIGHT: study.settings.weather == "hindsight",
-    }
-    return tuple(label for label, shown in applies.items() if shown)
+def labels_of(study: Study, files: Iterable[str] = ()) -> tuple[str, ...]:
+    """The study's labels, and those that the arms named in `files` were exported with."""
+    applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
+    carried = [label for arm in files for label in _exported_labels(study, arm)]
+    return tuple(label for label, shown in applies.items() if shown or label in carried)
+
+
+def _exported_labels(study: Study, arm: str) -> list[str]:
+    path = study.folder / "forecasts" / f"{arm}.parquet" if study.folder else None
+    if path is None or not path.is_file():
+        return []
+    with path.open("rb") as file:
+        about = pl.read_parquet_metadata(file).get(METADATA_KEY)
+    with suppress(ValueError, TypeError, KeyError):  # not one of gridbench's exports
+        return list(json.loads(about or "")["labels"])
+    return []

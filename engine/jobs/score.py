@@ -60,7 +60,7 @@ def score(
     slices: slices or families of them to add, or "all" for every built-in one.
     """
     started = time.perf_counter()
-    opened = open_study(study, weather_mode, tables)
+    opened = open_study(study, weather_mode, tables, out)
     names = [name.strip() for name in slices.split(",")] if isinstance(slices, str) else slices
     request = ScoreRequest(slices=tuple(FAMILIES if ALL in names else filter(None, names)))
     if out is not None:
@@ -109,7 +109,7 @@ def score_study(
     references = [contrast.reference for contrast in contrasts]
     reference = next(arm for arm in (*references, DEFAULT_REFERENCE, *totals.arms) if arm in totals.arms)
     results = Results(
-        name=study.folder.resolve().name if study.folder else "study",
+        name=study.name,
         totals=totals,
         scores=scores_table(totals, reference, study.meters),
         levels=levels_table(totals),
@@ -118,7 +118,7 @@ def score_study(
         contrasts=contrast_table(totals, contrasts),
         leave_out=leave_out_table(totals, contrasts, study.config.groups),
         fans=fans,
-        labels=labels_of(study),
+        labels=labels_of(study, lineup.files),
         warnings=(*warnings, *ledger.warnings(), *_empty_slices(totals, request)),
     )
     marks["tables_and_contrasts"] = time.perf_counter()

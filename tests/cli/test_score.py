@@ -109,6 +109,12 @@ def test_an_exported_model_scores_as_the_model_does(run, folder, tmp_path):
     assert (status, "would replace it" in logged) == (2, True)
 
 
+def test_a_hindsight_export_is_still_labelled_when_scored(run, folder, tmp_path):
+    run("forecast", folder, "--arms", "a", "--weather", "hindsight", "--out", tmp_path)
+    shutil.copy(folder / "power.parquet", tmp_path)
+    assert "HINDSIGHT" in run("score", tmp_path)[1]
+
+
 def test_the_demo_is_labelled_simulated(run, tmp_path):
     status, printed, _ = run("score", "--demo", "--arms", "manual_heuristic", "--out", tmp_path)
     assert (status, "SIMULATED DATA" in printed) == (0, True)
