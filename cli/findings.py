@@ -26,14 +26,21 @@ def print_findings(checked: Checked) -> None:
             for where, detail in alike.select("where", "detail").iter_rows():
                 _wrap(f"{where}: {detail}", "  ")
             _wrap(f"-> {advice}", "  ")
-            if setting := alike["setting"][0]:
-                first, *others = setting.split("\n\n")
-                for line in first.split("\n"):
-                    print(f"       {printable(line)}")
-                if others or len(alike) > 1:
-                    print("       # more in check_findings.csv")
+            _print_settings(alike["setting"].drop_nulls().to_list())
         if len(found) > _MOST_EXAMPLES:
             print(f"  ... and {len(found) - _MOST_EXAMPLES:,} more")
+
+
+def _print_settings(settings: list[str]) -> None:
+    """The keys of one table together, or the first of a list of tables."""
+    lines = list(dict.fromkeys(line for setting in settings for line in setting.split("\n")))
+    if settings and settings[0].startswith("[["):
+        first, *others = "\n\n".join(settings).split("\n\n")
+        lines = first.split("\n") + ["# more in check_findings.csv"] * bool(others)
+    elif len({line.rpartition(" = ")[0] for line in lines}) < len(lines):  # rival values for one key
+        lines = max(settings).split("\n")
+    for line in lines:
+        print(f"       {printable(line)}")
 
 
 def _wrap(text: str, indent: str = "") -> None:

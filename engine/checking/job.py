@@ -25,6 +25,7 @@ from gridbench.engine.output import prepare_folder, write_files
 from gridbench.engine.report.wording import counted, show_day, show_length
 from gridbench.engine.scoring.ledger import name_series
 from gridbench.engine.scoring.results import SIMULATED
+from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Meter, Study
 from gridbench.engine.study.settings import suggest
 
@@ -115,6 +116,8 @@ def check(
     only: series, or groups of them, as for `--series`. By default all are checked.
     out: a folder to write the tables and the page in. By default nothing is written.
     """
+    if isinstance(study, str | PathLike) and not tables:
+        study = load_study(Path(study), scratch=None if out is None else Path(out), forecasts=False)
     opened = open_study(study, None, tables)
     chosen = list(opened.meters) if only is None else _chosen(opened, only)
     if out is not None:

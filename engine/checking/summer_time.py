@@ -21,7 +21,11 @@ def summer_time_findings(subject: Subject, power: np.ndarray) -> Iterator[Findin
     if HOUR % subject.grid.step:
         return
     changes = np.diff(local_time(subject.noons, subject.settings.timezone) - subject.noons)
-    days = [day for day in np.flatnonzero(np.abs(changes) == HOUR) + 1 if _DAYS <= day <= len(power) - _DAYS]
+    days = [
+        day
+        for day in (np.flatnonzero(np.abs(changes) == HOUR) + 1).tolist()
+        if _DAYS <= day <= len(power) - _DAYS
+    ]
     misfits = np.array([_misfits(subject, power, day, changes[day - 1] // subject.grid.step) for day in days])
     misfits = misfits.reshape(-1, len(_MOVES))
     misfits = misfits[np.isfinite(misfits).all(axis=1)]
