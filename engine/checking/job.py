@@ -71,10 +71,6 @@ class Checked:
     summaries: list[Summary] = field(repr=False)
 
     @property
-    def name(self) -> str:
-        return self.study.folder.resolve().name if self.study.folder else "study"
-
-    @property
     def labels(self) -> list[str]:
         return [SIMULATED] * self.study.simulated
 
@@ -92,7 +88,7 @@ class Checked:
     def record(self) -> dict[str, Any]:
         return {
             "format": FORMAT_VERSION,
-            "study": self.name,
+            "study": self.study.name,
             "labels": self.labels,
             "summary": self.headline,
             "warnings": self.study.warnings,

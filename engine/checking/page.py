@@ -28,7 +28,7 @@ def check_page(checked: Checked) -> Page:
     )
     usable = np.average(series["usable_share"], weights=(series["end"] - series["start"]).to_physical())
     return Page(
-        checked.name,
+        study.name,
         checked.headline,
         [
             _findings(findings),
