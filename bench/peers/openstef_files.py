@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from openstef_beam.metrics import mean_pinball_loss
+from openstef_beam.metrics.metrics_probabilistic import mean_pinball_loss
 from openstef_core.datasets import TimeSeriesDataset
 from openstef_core.types import Quantile
 
