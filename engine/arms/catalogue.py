@@ -109,7 +109,8 @@ class _Resolver:
                     raise self._mistake(
                         f"arms.{given}", f'write a table, like [arms.{given}] with model = "gam"'
                     )
-                return self.recipe({"model": given} | table, f"arms.{given}", (*trail, given))
+                own = {"model": given} if given in _BUILT_IN else {}
+                return self.recipe(own | table, f"arms.{given}", (*trail, given))
             if given in _BUILT_IN:
                 return _BUILT_IN[given], trail
             if ":" in given:

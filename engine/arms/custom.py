@@ -17,13 +17,15 @@ import numpy as np
 from pydantic import Field
 from xxhash import xxh3_128_hexdigest
 
-from gridbench.engine.arms.base import Arm, Fit
+from gridbench.engine.arms.base import Arm, Fit, TooShort
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.clock import DAY
 from gridbench.engine.errors import InputError
 from gridbench.engine.levels import median_of
 from gridbench.engine.study.model import Meter
+from gridbench.engine.study.settings import Duration
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Custom(Arm):
     name: str
     digest: str  # of its source and its state, so that an edited model is a new arm
     refit: Refit = "monthly"
+    least_history: Duration = 14 * DAY  # warming up would otherwise hand it a series' first hours
 
     @staticmethod
     def identify(instance: object, where: str) -> dict[str, object]:
@@ -103,6 +106,10 @@ class Custom(Arm):
         return hasattr(self.instance, "predict_quantiles")
 
     def fit(self, view: View) -> Fit:
+        if np.isfinite(view.power(view.start, view.known)).sum() * view.grid.step < max(
+            self.least_history, 1
+        ):
+            raise TooShort
         fitted, holder = copy.deepcopy(self.instance), np.empty((), object)
         if hasattr(fitted, "fit"):
             fitted.fit(_history(view))

@@ -1,0 +1,92 @@
+"""The kernels behind the models, each beside a slow twin."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gridbench.kernels.averages import slot_averages
+from gridbench.kernels.regression import sparse_gram
+from gridbench.kernels.weather import hinge_response, interpolate, spread_means
+
+generators = st.integers(0, 9999).map(np.random.default_rng)
+
+
+def holed(rng, shape, dtype=np.float32):
+    return np.where(rng.random(shape) < 0.15, np.nan, rng.normal(10, 8, shape)).astype(dtype)
+
+
+@given(generators)
+def test_sparse_gram_equals_the_dense_one(rng):
+    columns = (rng.integers(0, 4, (3, 40)) + np.arange(0, 12, 4)[:, None]).astype(np.int16)
+    values, weights = holed(rng, columns.shape) * (rng.random(columns.shape) < 0.8), rng.random(40).round(1)
+    dense = np.zeros((40, 12))
+    dense[np.arange(40), columns] = values
+    whole = np.isfinite(dense).all(axis=1)
+    expected = dense[whole].T @ (dense[whole] * weights[whole, None])
+    np.testing.assert_allclose(sparse_gram(columns, values, weights, 12), expected, atol=1e-9)
+
+
+@given(generators, st.sampled_from([0.0, 0.5, 1.0]), st.sampled_from([0.0, 2.0]))
+def test_slot_averages_see_only_what_came_before_each_stop(rng, keep, prior):
+    values, slots, stops = holed(rng, 30), rng.integers(0, 3, 30), np.sort(rng.integers(-2, 35, 5))
+    found = slot_averages(values, slots, 3, keep, prior, stops)
+    for row, stop in enumerate(stops.clip(0)):
+        for slot in range(3):
+            seen = values[:stop][(slots[:stop] == slot) & np.isfinite(values[:stop])][::-1]
+            weights = keep ** np.arange(len(seen))
+            expected = seen @ weights / (weights.sum() + prior) if len(seen) or prior else np.nan
+            assert found[row, slot] == pytest.approx(expected, rel=1e-5, abs=1e-5, nan_ok=True)
+
+
+@given(generators)
+def test_interpolate_is_linear_but_leaves_long_gaps_and_the_ends(rng):
+    stamps, times = np.cumsum(rng.integers(1, 8, 9)), np.arange(-2, 70)
+    values = rng.normal(size=(2, 9)).astype(np.float32)
+    expected = np.array([np.interp(times, stamps, row, np.nan, np.nan) for row in values])
+    for low, high in pairwise(stamps):
+        if high - low > 5:
+            expected[:, (times > low) & (times < high)] = np.nan
+    np.testing.assert_allclose(interpolate(stamps, values, times, 5), expected, atol=1e-5)
+
+
+@given(generators, st.booleans())
+def test_spread_means_follows_the_interpolated_clear_sky_index(rng, smooth):
+    edges = np.concatenate(([0], np.cumsum(rng.integers(1, 7, 6))))
+    clear, means = (
+        rng.uniform(50, 900, edges[-1]).astype(np.float32),
+        rng.uniform(1, 600, (2, 6)).astype(np.float32),
+    )
+    found = spread_means(np.array([edges[:-1], edges[1:]]), means, clear, smooth)
+    for row, given_means in zip(found, means, strict=True):
+        index = given_means / [part.mean() for part in np.split(clear, edges[1:-1])]
+        shape = clear * (
+            np.interp(np.arange(edges[-1]) + 0.5, (edges[1:] + edges[:-1]) / 2, index) if smooth else 1
+        )
+        expected = [
+            part * mean / part.mean()
+            for part, mean in zip(np.split(shape, edges[1:-1]), given_means, strict=True)
+        ]
+        np.testing.assert_allclose(row, np.concatenate(expected), rtol=1e-3)
+
+
+def test_spread_means_keeps_light_that_falls_at_night_and_leaves_gaps():
+    means = np.array([[3, np.nan, 0]], np.float32)
+    found = spread_means(np.array([[0, 2, 5], [2, 4, 7]]), means, np.zeros(7, np.float32), True)
+    np.testing.assert_allclose(found[0], [3, 3, np.nan, np.nan, np.nan, 0, 0], rtol=1e-6)
+
+
+@given(generators)
+def test_hinge_response_sums_hinges_of_trailing_means(rng):
+    paths, weights = holed(rng, (2, 3, 14)), rng.normal(size=(3, 3, 9)).astype(np.float32)
+    widths, knots, slopes = np.array([1, 6, 6]), np.float32([15, 8, 12]), np.float32([-0.1, -0.1, 0.1])
+    found = hinge_response(paths, widths, knots, slopes, weights)
+    for member, origin, lead in np.ndindex(found.shape):
+        expected = 0
+        for width, knot, slope, weight in zip(widths, knots, slopes, weights[:, origin, lead], strict=True):
+            recent = paths[member, origin, 6 + lead - width : 6 + lead]
+            mean = np.nanmean(recent) if np.isfinite(recent).any() else np.nan
+            expected += weight * np.maximum(0, slope * (mean - knot))
+        assert found[member, origin, lead] == pytest.approx(expected, abs=1e-4, nan_ok=True)
