@@ -26,7 +26,7 @@ _COLUMNS: Sequence[tuple[str, type[pl.DataType]]] = (
 )
 SCHEMA = pl.Schema({name: kind for names, kind in _COLUMNS for name in names.split()})
 LEAVE_OUT_SCHEMA = pl.Schema(
-    {"without": pl.String, **{k: v for k, v in SCHEMA.items() if "series_" not in k}}
+    [("without", pl.String()), *((name, kind) for name, kind in SCHEMA.items() if "series_" not in name)]
 )
 
 Periods = Totals | Sequence[Totals]  # several, in time order, are pooled into one estimate

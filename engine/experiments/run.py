@@ -109,6 +109,8 @@ def _compute(trial: Trial, name: str, standing: Standing, lacks: list[str]) -> t
         periods.append(PeriodResult(POOLED, " and ".join(pool), contrasts, None))
 
     headlines = _marked(_headlines(plan, totals), ruling, standing)
+    empty = headlines.filter(period=SCORED, role="planned", rows=0)["slice"].unique(maintain_order=True)
+    lacks += [f"rows of {piece} in the scored period, which planned contrasts rest on" for piece in empty]
     deciding = totals.get(plan.settings.decide_on, [])
     outcome = Outcome(
         plan.name,

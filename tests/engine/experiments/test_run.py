@@ -92,6 +92,11 @@ def test_a_file_of_forecasts_is_an_arm_that_the_leakage_gate_does_not_vouch_for(
     assert "Files cannot be checked: plain" in outcome.gates[0].detail
 
 
+def test_a_planned_slice_with_no_rows_is_something_the_data_lacks():
+    outcome = run_experiment(plan(contrasts=[C1 | {"slice": "christmas"}]), fleet())
+    assert outcome.verdict == "inconclusive" and "rows of christmas" in outcome.lacks[0]
+
+
 def test_the_row_set_can_be_narrowed():
     rows = {"series": "one", "leads": ["0h", "12h"], "slice": "lead_hours > 6"}
     outcome = run_experiment(plan(rows=rows, groups={"one": "primary_02"}), fleet())
