@@ -99,8 +99,7 @@ class Partitions:
         pieces: list[Piece] = []
         spans = self._spans[self._numbers[key]].tolist()
         for dtype, alike in groupby(spans, lambda span: self._chunks[span[0]].dtype):
-            records = self._read(list(alike), dtype)
-            pieces.append({name: records[name] for name in dtype.names or ()})
+            pieces.append(_columns(self._read(list(alike), dtype)))
         return pieces
 
     def _read(self, spans: list[list[int]], dtype: np.dtype) -> np.ndarray:
@@ -129,6 +128,15 @@ def _records(frame: pl.DataFrame) -> np.ndarray:
         for name, values in columns.items():
             block[name] = values[start : start + _BLOCK]
     return records
+
+
+def _columns(records: np.ndarray) -> Piece:
+    columns = {name: np.empty(len(records), records.dtype[name]) for name in records.dtype.names or ()}
+    for start in range(0, len(records), _BLOCK):
+        block = records[start : start + _BLOCK]
+        for name, values in columns.items():
+            values[start : start + _BLOCK] = block[name]
+    return columns
 
 
 def _reordered(records: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -238,3 +238,24 @@ def test_published_samples(tmp_path, shared):
     table = f'path="{shared}/samples/scoringutils"\nwhere.target_type="Cases"\n'
     hub = load(tmp_path, f"[data.power]\n{table}[data.forecasts]\n{table}")
     assert (hub.readings["DE"].grid.step, len(hub.forecasts)) == (168 * HOUR, 3)
+
+
+def test_settlement_periods_run_through_the_long_day(tmp_path):
+    text = "id,date,period,power\n" + "".join(f"a,2024-10-27,{n},{n}\n" for n in range(3, 51))
+    readings = load(tmp_path, power=text).readings["a"]
+    assert show(readings.grid.time(readings.start)) == "2024-10-27 00:30Z"
+    assert list(readings.power) == list(range(3, 51))
+
+
+def test_irradiance_gathered_since_the_run_began(tmp_path):
+    rows = [f"2024-01-13T00:00Z,2024-01-13T0{h}:00Z,1,{j}\n" for h, j in ((3, 1080000), (6, 3240000))]
+    text = "run_time,time,temperature,irradiance\n" + "".join(rows)
+    study = load(tmp_path, 'data.weather_forecasts.unit="J/m2 since run"', weather_forecasts=text)
+    assert list(study.weather_runs["weather_forecasts"].columns["irradiance"].ravel()) == [100, 200]
+
+
+def test_averaging_does_not_hide_false_zeros(tmp_path):
+    values = [2, 0, 2, 4, 4, 0] + [0] * 6 + [1, 1]
+    rows = [f"a,{T0 + timedelta(minutes=5 * n)},{value}\n" for n, value in enumerate(values, 1)]
+    study = load(tmp_path, power=HEAD + "".join(rows), series="series_id,kind\na,primary")
+    np.testing.assert_array_equal(study.readings["a"].power, [3, 0, np.nan])
