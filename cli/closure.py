@@ -58,7 +58,7 @@ def closure(
     if output_format is Format.json:
         print(to_json(result.record), end="")
     else:
-        print_heading(result.name, result.labels, result.headline)
+        print_heading(result.study.name, result.labels, result.headline)
         worst = result.audit.sort("residual", descending=True, nulls_last=True, maintain_order=True)
         print_frame("Multipliers, and residuals in points", worst, _AUDIT)
         carriers = result.generators.filter(result.generators["verdict"] != "does not carry")

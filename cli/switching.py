@@ -76,7 +76,7 @@ def switching(
     if output_format is Format.json:
         print(to_json(found.record), end="")
     else:
-        print_heading(found.name, found.labels, found.headline)
+        print_heading(found.study.name, found.labels, found.headline)
         events = found.events.sort("evidence", descending=True, maintain_order=True)
         print_frame("Still going on", events.filter("ongoing"), _EVENTS)
         print_frame("Events, strongest first", events.filter(ongoing=False), _EVENTS)

@@ -69,10 +69,6 @@ class Closure:
     days: dict[str, Days] = field(repr=False)
 
     @property
-    def name(self) -> str:
-        return self.study.folder.resolve().name if self.study.folder else "study"
-
-    @property
     def labels(self) -> list[str]:
         return [SIMULATED] * self.study.simulated
 
@@ -88,7 +84,12 @@ class Closure:
 
     @property
     def record(self) -> dict[str, Any]:
-        head = {"format": FORMAT_VERSION, "study": self.name, "labels": self.labels, "summary": self.headline}
+        head = {
+            "format": FORMAT_VERSION,
+            "study": self.study.name,
+            "labels": self.labels,
+            "summary": self.headline,
+        }
         tables = {name: getattr(self, name).to_dicts() for name in _TABLES}
         return {
             **head,

@@ -161,7 +161,10 @@ def monitor(family: Family, settings: ClosureSettings) -> Watch:
         shifts, evidence, excess = balance.weigh(judge[None], spell, np.array([len(spell)]), usual)
         suspect = int(evidence.argmax())
         start, raised, end = (starts[[spell[0], today, spell[-1]]] + np.array([0, DAY, DAY])).tolist()
-        ongoing, scale_error = back is None and at == len(balance.days), 1 / (1 - excess[0, suspect]) - 1
+        # A child also stands for some unmetered load, so its error is magnified in the balance.
+        gain = max(1 - judge[suspect], 1) if suspect < len(family.children) else 1
+        scale_error = 1 / (1 - excess[0, suspect] / gain) - 1
+        ongoing = back is None and at == len(balance.days)
         alarms.append(
             Alarm(start, raised, end, ongoing, float(shifts[0]), meters[suspect], float(scale_error))
         )

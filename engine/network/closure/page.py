@@ -22,7 +22,7 @@ def closure_page(closure: Closure) -> Page:
     }
     intro = f"The {len(plots)} with the largest residuals." if len(plots) < len(worst) else ""
     return Page(
-        closure.name,
+        closure.study.name,
         closure.headline,
         [
             Section("Warnings", [Text(warning, "warn") for warning in closure.study.warnings[:50]]),

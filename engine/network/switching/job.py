@@ -44,10 +44,6 @@ class Switching:
     warnings: tuple[str, ...]
 
     @property
-    def name(self) -> str:
-        return self.study.folder.resolve().name if self.study.folder else "study"
-
-    @property
     def labels(self) -> list[str]:
         if self.known_at is not None:
             return [f"as known at {show(self.known_at)}", *labels_of(self.study)]
@@ -98,7 +94,7 @@ class Switching:
     def record(self) -> dict[str, Any]:
         return {
             "format": FORMAT_VERSION,
-            "study": self.name,
+            "study": self.study.name,
             "labels": self.labels,
             "summary": self.headline,
             "settings": self.settings.model_dump(mode="json"),

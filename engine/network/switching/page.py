@@ -40,7 +40,7 @@ def switching_page(found: Switching, jobs: int | None = None) -> Page:
         if comparison.found:
             figures.append((f"{comparison.recall:.0%}", f"of {name} found"))
     return Page(
-        found.name,
+        found.study.name,
         found.headline,
         [
             Section("Warnings", [Text(warning, "warn") for warning in found.warnings[:50]]),

@@ -65,7 +65,8 @@ def as_known(
             continue
         # A reading's expected value uses only the weather known when it arrived, so one pass serves a fit.
         view = run.view(times[group[-1]])
-        first = max(int(known[group[0]]) - reach, view.start)
+        # Its start follows the fit alone, so that rounding does not depend on the other times.
+        first = max(grid.after(view.fit_time(MODEL) - delay) - reach, view.start)
         try:
             expected = MODEL.explain(view, first)
         except TooShort:
