@@ -309,13 +309,14 @@ _HUB = {
 }
 WEATHER = ("weather", "weather_forecasts")
 LAYOUTS = (
-    Layout("NGED JSON", ("power",), "endTime", {"time": "endTime"}, adapt=_nged_json),
+    Layout("NGED JSON", ("power",), "endTime", {"time": "endTime"}, {"stamps": "end"}, _nged_json),
     Layout(
         "NGED live",
         ("power",),
         "ValueDate",
         {"time": "ValueDate", "power": "MW MW_Inst MVA Derived_MVA MVA_Inst"},
-        adapt=_nged_live,
+        {"stamps": "end"},
+        _nged_live,
     ),
     Layout("Open Climate Fix", (*TIMED, "series"), "time_series_id h3_index", _OCF, {"stamps": "end"}),
     Layout(
