@@ -49,7 +49,7 @@ def _fit_scale(
 
 class Bands(Stage):
     window: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    half_life: Annotated[Duration, Field(gt=0)] = 180 * DAY
+    half_life: Annotated[Duration, Field(gt=0)] = 90 * DAY
     refit: Refit = "monthly"
 
     @property
@@ -108,7 +108,7 @@ class Bands(Stage):
         leads, draws = self._draw_quantiles(view, errors / scale, shares, past.lead_bands, past.leads)
         # The future holds surprises that the record does not, the more so in the tails and after few days.
         depth = np.abs(normal_quantiles(view.levels)).clip(None, 2.5) / 1.645
-        draws *= (1 + 0.02 * depth**4 + min(4 / past.days, 0.6) * depth)[:, None]
+        draws *= (1 + 0.012 * depth**5 + min(3 / past.days, 0.6) * depth)[:, None]
         return {
             "weights": weights.reshape(2, 2, -1),
             "floor": np.array(floor),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -33,6 +33,20 @@ class Arm(Settings):
     def key(self) -> str:
         """Equal for arms that forecast alike."""
         return repr(self)
+
+    def __copy__(self) -> Self:
+        """`model_copy` changes settings afterwards, so what was worked out from them must not come along."""
+        copied = super().__copy__()
+        for name in vars(self).keys() - type(self).model_fields.keys():
+            del vars(copied)[name]
+        return copied
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        """The settings that differ from their defaults, as users write them."""
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            if field.repr and value != field.get_default(call_default_factory=True):
+                yield name, self.model_dump(include={name}).get(name, value) if type(value) is int else value
 
     @property
     def schedule(self) -> Refit:

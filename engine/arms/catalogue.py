@@ -21,8 +21,10 @@ _MODELS = {
     "manual_heuristic": "baselines.ManualHeuristic",
     "climatology": "baselines.Climatology",
     "gam": "convex.Convex",
+    "gam_pooled": "pooled.Pooled",
     "boosted": "boosted.Boosted",
     "blend": "blend.Blend",
+    "neural": "neural.Neural",
 }
 
 
@@ -38,20 +40,30 @@ _STAGES = {
     "profile": _StageKind("corrections.ErrorProfile", "share"),
     "correction": _StageKind("corrections.MeanCorrection", "window"),
     "bands": _StageKind("bands.Bands", "window"),
+    "newcomer": _StageKind("newcomer.Newcomer", "until"),
     "members": _StageKind("members.Members", "vary", needs_quantiles=True),
     "spread": _StageKind("bands.Spread", "factor", needs_quantiles=True),
+    "fold": _StageKind("fold.Fold"),
     "limits": _StageKind("limits.Limits"),
 }
 
 _CENTRE_ONLY = {"bands": False, "limits": False}
 _FILTERED = {"model": "gam_kalman", **_CENTRE_ONLY}
-_SMALL_TREES = {"depth": 4, "leaves": 16, "rounds": 80, "fewest_rows": 100}
+BLEND_PARTS: dict[str, Recipe] = {
+    "gam_kalman": _FILTERED,
+    "boosted": {"model": "boosted", **_CENTRE_ONLY},
+    # The base's errors are partly the weather forecast's, so these trees learn from forecast weather.
+    "booster on errors": {"model": "boosted", "base": _FILTERED, "train_on": "runs", **_CENTRE_ONLY}
+    | {"depth": 5, "leaves": 32, "rounds": 120, "fewest_rows": 100, "rows": 20_000},
+}
 _BUILT_IN: dict[str, Recipe] = {
     "manual_heuristic": {"model": "manual_heuristic"},
     "climatology": {"model": "climatology"},
     "gam": {"model": "gam", "limits": True},
     "gam_kalman": {"model": "gam", "filter": True, "profile": True, "limits": True},
     "gam_members": {"model": "gam", "filter": True, "profile": True, "members": True, "limits": True},
+    "gam_pooled": {"model": "gam_pooled", "filter": True, "profile": True, "limits": True},
+    "neural": {"model": "neural", "limits": True},
     "boosted": {"model": "boosted", "limits": True},
     "boosted_published": {
         "model": "boosted",
@@ -73,11 +85,7 @@ _BUILT_IN: dict[str, Recipe] = {
     },
     "blend": {
         "model": "blend",
-        "of": [
-            _FILTERED,
-            {"model": "boosted", **_CENTRE_ONLY},
-            {"model": "boosted", "base": _FILTERED, **_SMALL_TREES, **_CENTRE_ONLY},
-        ],
+        "of": list(BLEND_PARTS.values()),
         "limits": True,
     },
 }
@@ -127,6 +135,8 @@ class _Resolver:
             raise self._mistake(key, f"model is missing; choose from {', '.join(_BUILT_IN)}")
         start, trail = self.recipe(given["model"], f"{key}.model", trail)
         merged = start | {name: value for name, value in given.items() if name != "model"}
+        if "of" in given and "newcomer" not in given:  # a blend of the user's arms holds those alone
+            merged.pop("newcomer", None)
         for stage in _STAGES:
             if isinstance(start.get(stage), dict) and isinstance(given.get(stage), dict):
                 merged[stage] = start[stage] | given[stage]

@@ -3,13 +3,13 @@
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import PlainValidator
+from pydantic import PlainSerializer, PlainValidator
 
 from gridbench.engine.clock import DAY, SECOND, WEEK, month_number, month_start, show
 from gridbench.engine.errors import InputError
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import StudySettings, parse_duration
+from gridbench.engine.study.settings import StudySettings, parse_duration, show_duration
 
 _FIRST_MONDAY = 4 * DAY
 _YOUNG_WEEKS = 8  # a new series is refitted weekly for this long, whatever the schedule
@@ -30,7 +30,13 @@ def _parse_refit(given: object) -> object:
     return period
 
 
-Refit = Annotated[Literal["once", "monthly"] | int, PlainValidator(_parse_refit)]
+def _show_refit(refit: str | int) -> str:
+    return refit if isinstance(refit, str) else show_duration(refit)
+
+
+Refit = Annotated[
+    Literal["once", "monthly"] | int, PlainValidator(_parse_refit), PlainSerializer(_show_refit)
+]
 
 
 def daily_origins(settings: StudySettings, since: int, until: int) -> np.ndarray:

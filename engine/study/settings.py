@@ -43,6 +43,8 @@ def show_duration(duration: int) -> str:
         amount, duration = divmod(duration, _UNITS[unit])
         if amount:
             parts.append(f"{amount}{unit}")
+    if duration:
+        parts.append(f"{duration / SECOND:f}s")
     return "".join(parts) or "0h"
 
 

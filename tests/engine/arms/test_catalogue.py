@@ -52,3 +52,8 @@ def test_a_table_named_after_a_built_in_arm_adjusts_it():
 def test_mistakes_are_named_by_key(text, message):
     with pytest.raises(InputError, match=message):
         resolved(f"[arms.a]\n{text}")
+
+
+def test_a_changed_copy_has_its_own_key():
+    arm = as_arm("manual_heuristic")
+    assert arm.key != arm.model_copy(update={"weeks": (1,)}).key

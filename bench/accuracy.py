@@ -1,0 +1,73 @@
+"""Scores and coverage of the standard arms on real studies, and what each part of `blend` is worth.
+
+Nothing here is timed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from bench.harness import option_parser
+from gridbench.engine.arms.catalogue import BLEND_PARTS, STANDARD_ARMS
+from gridbench.engine.contrasts.settings import parse_contrasts
+from gridbench.engine.jobs.opening import open_study
+from gridbench.engine.jobs.score import score_study
+from gridbench.engine.scoring.request import ScoreRequest
+from gridbench.engine.simulation import simulate_study
+from gridbench.engine.study.model import Study
+
+# Defaults were chosen on these. The other series confirm them.
+CHOSEN_ON = {"stentaway", "staplegrove", "zone_1", "zone_4", "zone_10", "zone_11"}
+
+
+def standard_arms(study: Study, jobs: int) -> None:
+    scores = score_study(study, STANDARD_ARMS, jobs=jobs).scores
+    whole = scores.filter(slice="all")
+    print(whole.pivot("arm", index="series_id", values="score"))
+    print(whole.pivot("arm", index="series_id", values="coverage_90"))
+    pooled = scores.filter(pl.col("series_id") == "all", ~pl.col("slice").str.starts_with("month"))
+    print(pooled.filter(arm="blend").select("slice", "rows", "score", "skill", "coverage_90", "coverage_98"))
+
+
+def parts_of_blend(study: Study, jobs: int) -> None:
+    """Each contrast is the whole against the whole without one part, so a part that helps is negative."""
+    without = {
+        f"no {name}": {"model": "blend", "of": [part for other, part in BLEND_PARTS.items() if other != name]}
+        for name in BLEND_PARTS
+    }
+    without["equal weights"] = {"model": "blend", "learn": False}
+    confirming = {name: meter for name, meter in study.meters.items() if name not in CHOSEN_ON}
+    if any(meter.kind != "generator" for meter in confirming.values()):
+        contrasts = parse_contrasts([{"arm": "blend", "reference": name} for name in without], "the bench")
+        results = score_study(
+            replace(study, meters=confirming), ["blend", without], ScoreRequest(), contrasts, jobs
+        )
+        table = results.contrasts.filter(slice="all", series_id="all")
+        print(table.select("reference", "percent", "difference", "low", "high", "confidence", "series_won"))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = option_parser(__doc__)
+    parser.add_argument("studies", nargs="*", type=Path)
+    options = parser.parse_args(arguments)
+    if options.tiny:
+        studies = [simulate_study(series=1, years=0.15, step=60, runs=False).study]
+    else:
+        studies = [
+            open_study(path, mode, {}) for path in options.studies for mode in ("hindsight", "forecast")
+        ]
+    with pl.Config(
+        float_precision=3, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, tbl_formatting="NOTHING"
+    ):
+        for study in studies:
+            for work in (standard_arms, parts_of_blend):
+                title = f"{study.name}, {study.settings.weather} weather: {work.__name__.replace('_', ' ')}"
+                if options.only in title:
+                    print(title, flush=True)
+                    work(study, options.threads)
+
+
+if __name__ == "__main__":
+    main()
