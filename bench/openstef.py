@@ -61,9 +61,10 @@ def write_study(study: Study, series_id: str, origins: np.ndarray, folder: Path)
         "horizon": show_duration(HORIZON),
         "reading_delay": show_duration(settings.reading_delay),
         "zeros": settings.zeros,
-        "simulated": settings.simulated,
         "weather": "hindsight",
     }
+    if study.simulated:
+        (folder / "simulated.json").write_text("{}")
     write_settings(folder, {"study": table, "arms.boosted_weekly": {"model": "boosted", "refit": "weekly"}})
 
 
@@ -121,7 +122,7 @@ def compare(bench: Bench, whole: Study, series_id: str, scratch: Path) -> None:
     if not bench.tiny:
         ours.run()  # compiles; OpenSTEF has nothing to compile, and is too slow to run twice
     contenders = [ours, *(peer(options.python, set_up, study, folder, scratch) for set_up in set_ups)]
-    label = "simulated, hindsight weather" if study.settings.simulated else "hindsight weather"
+    label = "simulated, hindsight weather" if study.simulated else "hindsight weather"
     notes = bench.compare(f"{series_id} ({label})", contenders, repeats=1, warm_up=False).notes
 
     theirs = [f"openstef_{set_up}" for set_up in set_ups]

@@ -9,7 +9,13 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 MODELS = ["engine.arms", "engine.backtest", "engine.weather.source"]
-ABOVE_MODELS = ["engine.scoring", "engine.contrasts", "engine.report", "engine.jobs", "engine.experiments"]
+ABOVE_MODELS = [
+    "engine.scoring",
+    "engine.contrasts.table",
+    "engine.report",
+    "engine.jobs",
+    "engine.experiments",
+]
 FORBIDDEN = {
     "kernels": ["cli", "engine", "polars", "pyarrow"],
     "engine": ["cli", "typer", "pandas", "pvlib"],
