@@ -27,7 +27,7 @@ def fleet(bench: Bench, folder: Path, series: int, days: int | None = None) -> P
         arms: dict[str, dict[str, object]] = {"arms.boosted_weekly": {"model": "boosted", "refit": "weekly"}}
         if bench.tiny:
             arms["arms.boosted_published"] = {"model": "boosted_published", "rounds": 2, "window": "14d"}
-        write_settings(study, {"study": table | {"simulated": True}, **arms})
+        write_settings(study, {"study": table, **arms})
     return study
 
 
@@ -49,16 +49,26 @@ def demo(bench: Bench, name: str, folder: Path) -> None:
 
 
 def boosted(bench: Bench, name: str, folder: Path) -> None:
-    """Both are scored alone. Stages warm up before the first origin, so few days flatter the recipe."""
-    study = fleet(bench, folder, bench.threads, bench.options.days)  # a series for each thread
-    ours, recipe = (
-        command(arm, ["score", study, "--arms", arm], folder / arm, bench.threads)
-        for arm in ("boosted_weekly", "boosted_published")
+    """The recipe needs most of an hour for a year, so it is timed on `--days` and scaled up. Its last fits
+    are its largest, which flatters gridbench by up to a fifth. Both are scored on those days."""
+    days, series = bench.options.days, bench.threads  # a series for each thread
+    ours, few, recipe = (
+        command(
+            arm, ["score", fleet(bench, folder, series, span), "--arms", arm], folder / out, bench.threads
+        )
+        for arm, span, out in (
+            ("boosted_weekly", None, "year"),
+            ("boosted_weekly", days, "boosted_weekly"),
+            ("boosted_published", days, "boosted_published"),
+        )
     )
-    if not bench.tiny:
-        ours.run()  # compiles; the recipe is too slow to run twice
-    notes = bench.compare(name, [ours, replace(recipe, target=50)], repeats=1, warm_up=False).notes
-    fast, slow = (headline_scores(folder / each.name)[each.name] for each in (ours, recipe))
+    few.run()  # also compiles; the recipe is too slow to run twice
+    # However the days fall in their weeks, the recipe makes at most this many of a year's 53 fits.
+    share = min((days + 5) // 7 + 1, 53) / 53
+    notes = bench.compare(
+        name, [ours, replace(recipe, target=50, share=share)], repeats=1, warm_up=False
+    ).notes
+    fast, slow = (headline_scores(folder / each.name)[each.name] for each in (few, recipe))
     assert fast["rows"] == slow["rows"], "the two arms were scored on different rows"
     notes.update({ours.name: describe(fast), recipe.name: describe(slow)})
     notes["Score against the recipe's (target: at most +1%)"] = f"{fast['score'] / slow['score'] - 1:+.2%}"
@@ -66,7 +76,7 @@ def boosted(bench: Bench, name: str, folder: Path) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = option_parser(__doc__)
-    parser.add_argument("--days", type=positive, help="of origins for the published recipe; default a year")
+    parser.add_argument("--days", type=positive, default=15, help="of origins for the published recipe")
     bench = Bench(parser.parse_args(arguments))
     every: dict[str, Work] = {
         "gam_members, 16 simulated series": scoring("gam_members", "about 10 s"),
