@@ -82,6 +82,22 @@ class Convex(Arm, DesignSettings):
 
         return view.remember(("gram", self._design_settings, start, stop, view.time), compute)
 
+    def month_grams(self, view: View) -> list[np.ndarray]:
+        return [self._month_gram(*month) for month in self.months(view)]
+
+    def ridges(self, design: Design, days: float) -> np.ndarray:
+        ridge = np.array([_RIDGE.get(term.block, self.ridge) for term in design.terms], float).repeat(
+            np.diff(design.offsets)
+        )
+        # Less than a year cannot tell the seasons from a trend, and would extrapolate wildly.
+        ridge[design.blocks == "annual"] *= 5 * (1 + 300 * max(0, 1 - days / 365))
+        return ridge
+
+    def drifting(self, design: Design) -> list[tuple[int, float]]:
+        """The columns that may step each month, and their paces."""
+        paces = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
+        return [(column, pace) for column, pace in paces.items() if column is not None and pace > 0]
+
     def normal_equations(self, view: View, grams: list[np.ndarray] | None = None) -> NormalEquations:
         """From each month's Gram matrix, which is computed once for all the fits that hold that month."""
         design, months = self.design(view), self.months(view)
@@ -97,8 +113,7 @@ class Convex(Arm, DesignSettings):
         size = design.size
         # A drifting column has one step for each month but the last. The step applies to that month and those
         # before it, so that θ itself describes the present.
-        paces = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
-        drifting = [(column, pace) for column, pace in paces.items() if column is not None and pace > 0]
+        drifting = self.drifting(design)
         steps = len(grams) - 1
         columns = np.repeat([column for column, _ in drifting], steps).astype(int)
         month = np.tile(np.arange(steps), len(drifting))
@@ -110,13 +125,8 @@ class Convex(Arm, DesignSettings):
         cross = lines[month, which]
         among = lines[np.minimum.outer(month, month), which[:, None], columns]
         gram = np.block([[total[:size, :size], cross[:, :size].T], [cross[:, :size], among]])
-        ridge = np.array([_RIDGE.get(term.block, self.ridge) for term in design.terms]).repeat(
-            np.diff(design.offsets)
-        )
-        # Less than a year cannot tell the seasons from a trend, and would extrapolate wildly.
-        ridge[design.blocks == "annual"] *= 5 * (1 + 300 * max(0, 1 - days / 365))
         gram[np.diag_indices_from(gram)] += np.concatenate(
-            (ridge, np.repeat([1 / pace for _, pace in drifting], steps))
+            (self.ridges(design, days), np.repeat([1 / pace for _, pace in drifting], steps))
         )
         moments = np.concatenate((total[:size, size], cross[:, size]))
         return NormalEquations(
@@ -124,13 +134,17 @@ class Convex(Arm, DesignSettings):
         )
 
     def fit(self, view: View) -> Fit:
-        equations = self.normal_equations(view)
+        return self.fit_of(view, self.solve(view))
+
+    def solve(self, view: View, grams: list[np.ndarray] | None = None) -> np.ndarray:
+        """The design's parameters. `grams` stands in for the months' own, to resample them."""
+        equations = self.normal_equations(view, grams)
         used = np.flatnonzero((equations.moments != 0) | (np.count_nonzero(equations.gram, axis=0) > 1))
         theta = np.zeros(len(equations.moments))
         theta[used] = solve_bounded(
             equations.gram[np.ix_(used, used)], equations.moments[used], equations.non_negative[used]
         )
-        return self.fit_of(view, theta[: self.design(view).size])
+        return theta[: self.design(view).size]
 
     def fit_of(self, view: View, theta: np.ndarray) -> Fit:
         """Add the weather terms' recent mean by time of day, which stands in where weather is missing."""

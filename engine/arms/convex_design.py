@@ -53,6 +53,8 @@ class DesignSettings(Settings):
 class Design:
     """One series' columns, at any positions. Terms that need what the series lacks are left out."""
 
+    half_band_shares = np.diff([*_HALF_BAND_STARTS, 24 * 60]) / (24 * 60)  # of the day
+
     def __init__(self, view: View, settings: DesignSettings) -> None:
         self._view, self._settings = view, settings
         self._chunks: dict[int, tuple[np.ndarray, np.ndarray]] = {}

@@ -18,10 +18,10 @@ def solve_bounded(gram: np.ndarray, moments: np.ndarray, non_negative: np.ndarra
     return theta
 
 
-def solve_non_negative(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
+def solve_non_negative(gram: np.ndarray, moments: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:
     """Block principal pivoting (Júdice and Pires). scipy's solver takes longer to import than this to run."""
     size = len(moments)
-    positive, theta = np.ones(size, bool), np.zeros(size)
+    positive, theta = np.ones(size, bool) if guess is None else guess.copy(), np.zeros(size)
     fewest, chances = size + 1, 3
     tolerance = 1e-11 * np.abs(moments).max(initial=0)
     for _ in range(20 * size):

@@ -23,11 +23,14 @@ def pool_of(view: View, pool: Pool) -> list[str]:
     if pool == "size":
 
         def size_bands(views: Callable[[str], View]) -> dict[str, int]:
-            ranked = sorted(fleet, key=lambda series_id: views(series_id).capacity)
+            # A series that had yet to report is left out, since a live run would not know of it.
+            sizes = {v.meter.id: v.capacity for v in map(views, fleet) if v.known > v.start}
+            ranked = sorted(sizes, key=sizes.__getitem__)
             return {series_id: rank * _SIZE_BANDS // len(ranked) for rank, series_id in enumerate(ranked)}
 
         bands = view.across_fleet("size bands", size_bands)
-        return [series_id for series_id in fleet if bands[series_id] == bands[own.id]]
+        band = bands.get(own.id, _SIZE_BANDS // 2)
+        return [series_id for series_id in fleet if series_id == own.id or bands.get(series_id) == band]
     return list(fleet)
 
 

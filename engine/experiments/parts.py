@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import numpy as np
 import polars as pl
 
 from gridbench.engine.errors import InputError
@@ -84,8 +85,12 @@ class Transform(Part):
         return study
 
     def for_series(self, study: Study, series_id: str) -> Study:
-        """The study as an arm sees it while forecasting one series: with its history cut, for example."""
+        """The study as an arm sees it while forecasting one series."""
         return study
+
+    def spells(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
+        """The origins in order, in spells, each with a study that differs in that series' readings alone."""
+        return [(study, origins)]
 
     def settings_for(self, series_id: str) -> Mapping[str, object]:
         """Settings that its arms take while they forecast one series."""

@@ -1,6 +1,6 @@
 """A plan set on a study: its arms, series and periods, ready to be scored. Every part is handed one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,13 +10,13 @@ import numpy as np
 
 from gridbench.engine.arms.base import Arm
 from gridbench.engine.arms.catalogue import resolve_arms
-from gridbench.engine.arms.custom import Custom
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.contrasts.settings import ContrastSettings, with_contrasts
 from gridbench.engine.errors import InputError
 from gridbench.engine.experiments.periods import SCORED, Calendar
 from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.spells import joined, spell_runs
 from gridbench.engine.jobs.executor import Progress
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.rows import Forecast
@@ -26,6 +26,7 @@ from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.rowset import origins_within
 from gridbench.engine.scoring.slicing import Slicing
 from gridbench.engine.scoring.totals import Totals
+from gridbench.engine.store.folder import Store
 from gridbench.engine.study.model import Readings, Series, Study
 
 Steps = Callable[[str], AbstractContextManager[Progress | None]]  # opens a progress bar for a named step
@@ -46,6 +47,8 @@ class Trial:
     levels: Levels
     jobs: int | None = None
     steps: Steps = no_steps
+    store: Store | None = None
+    scheduler: str | None = None
     stands_for: Mapping[str, str] = field(default_factory=dict)  # each variant's own arm
 
     def arm(self, name: str) -> Arm:
@@ -135,7 +138,11 @@ class Trial:
         models = {name: self.arm(name) for name in arms if name not in files}
         study = replace(study, forecasts=files, config=study.config.model_copy(update={"arms": {}}))
         with self.steps(f"{period} period") as progress:
-            return score_study(study, [*files, models], self.request(period), contrasts, self.jobs, progress)
+            # An arm seen apart holds this trial and a backtest, which cannot be sent to a cluster.
+            options: dict[str, Any] = {"store": self.store, "scheduler": None if apart else self.scheduler}
+            return score_study(
+                study, [*files, models], self.request(period), contrasts, self.jobs, progress, **options
+            )
 
 
 class _SeenApart:
@@ -144,6 +151,7 @@ class _SeenApart:
     def __init__(self, trial: Trial, name: str, period: str) -> None:
         self._trial, self._name, self._period = trial, name, period
         transforms = [trial.plan.transforms[number] for number in trial.transforms_of(name)]
+        self.model = trial.arm(name)  # for the labels of one that sees the future
         self.source = f"{trial.arm(name)!r} after {transforms!r}"
         self.levels: tuple[float, ...] | None = trial.levels
         self.series_rows: Mapping[str, int] = dict.fromkeys(trial.series, 0)
@@ -154,7 +162,14 @@ class _SeenApart:
         trial, series_id = self._trial, series.meter.id
         backtest = self._shared or Backtest(trial.seen_by(self._name, series_id, self._period), levels)
         arm = trial.arm_for(self._name, series_id)
-        return backtest.series(series_id).forecast(arm, trial.origins(self._period))
+        study, origins = backtest.study, trial.origins(self._period)
+        spells = [(study, origins)]
+        for number in trial.transforms_of(self._name):
+            transform = trial.plan.transforms[number]
+            spells = [part for seen, some in spells for part in transform.spells(seen, series_id, some)]
+        if len(spells) == 1 and spells[0][0] is study:
+            return backtest.series(series_id).forecast(arm, origins)
+        return joined([run.forecast(arm, some) for run, some in spell_runs(backtest, series_id, spells)])
 
 
 def pooled_figure(totals: Totals, arm: str, metric: str, piece: str) -> float | None:
@@ -163,15 +178,6 @@ def pooled_figure(totals: Totals, arm: str, metric: str, piece: str) -> float | 
         return None
     found = float(totals.pooled(metric)[totals.arms.index(arm), totals.slice_names.index(piece)])
     return found if np.isfinite(found) else None
-
-
-def users_models(value: object) -> Iterator[Custom]:
-    """Users' own models, wherever they lie inside an arm."""
-    if isinstance(value, Custom):
-        yield value
-    elif isinstance(value, Arm | tuple | list):
-        for inner in vars(value).values() if isinstance(value, Arm) else value:
-            yield from users_models(inner)
 
 
 def _set(table: Any, path: Sequence[str], value: object) -> Any:

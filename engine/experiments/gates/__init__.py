@@ -5,4 +5,5 @@ KINDS = {
     "known_answer": "known_answer.KnownAnswer",
     "leakage": "leakage.Leakage",
     "noise_floor": "noise_floor.NoiseFloor",
+    "pooled_recovery": "pooled_recovery.PooledRecovery",
 }

@@ -1,0 +1,116 @@
+"""The pooled solve beside cvxpy and at scale, and a year of the neural arm, on simulated fleets.
+
+Accuracy on a real study is measured by bench.pooling_accuracy.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from bench.harness import GRIDBENCH, Bench, Contender, close_to, run_process
+from gridbench.engine.arms.elimination import Member
+from gridbench.engine.arms.pooled import Pooled
+from gridbench.engine.arms.pooled_columns import Columns, Layout
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.simulation import simulate, simulate_study
+
+_PRIMARIES = {"parents": False, "generators": False, "mva_share": 0, "runs": False}
+_TINY = Pooled(heating=((3, 15.5),), cooling=())
+
+
+def equations(model: Pooled, series: int, tiny: bool) -> list[tuple[str, Columns]]:
+    study = simulate_study(
+        series=series, years=0.3 if tiny else 2, step=60 if tiny else 30, **_PRIMARIES
+    ).study
+    backtest, readings = Backtest(study, [0.5]), next(iter(study.readings.values()))
+    time = readings.grid.time(readings.stop)
+    return [(name, Columns.of(model, backtest.series(name).view(time), time)) for name in study.meters]
+
+
+def beside_cvxpy(bench: Bench) -> None:
+    from tests.joint_fits import joint_fit
+
+    model = _TINY if bench.tiny else Pooled()
+    pool, layout = equations(model, 2 if bench.tiny else 16, bench.tiny), Layout()
+    for _, columns in pool:
+        layout.admit(columns, model.penalties)
+
+    def members() -> list[Member]:
+        return [columns.member(model.penalties, layout.places) for _, columns in pool]
+
+    def ours() -> list[np.ndarray]:
+        mean = model.learn(lambda: iter(pool)).mean
+        return [member.given(mean) for member in members()]
+
+    def parameters(solved: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate([c.theta(theta) / c.size for (_, c), theta in zip(pool, solved, strict=True)])
+
+    contenders = [
+        Contender("gridbench", ours, answer=parameters),
+        Contender(
+            "cvxpy (Clarabel)",
+            lambda: joint_fit(members(), layout.ridge)[1],
+            threads=bench.threads,
+            answer=parameters,
+            target=20,
+        ),
+    ]
+    work = f"The solve: {len(pool)} series, from their normal equations"
+    bench.compare(work, contenders, close_to(0, 1e-6), items=len(pool), unit="series", repeats=3)
+
+
+def solve_many(series: int, tiny: bool) -> None:
+    """Sixteen series' equations go round, each time with its own noise, so that making them is not timed."""
+    model = _TINY if tiny else Pooled()
+    pool, random = equations(model, min(series, 16), tiny), np.random.default_rng(0)
+
+    def stream() -> Iterator[tuple[str, Columns]]:
+        for name, columns in islice(cycle(pool), series):
+            change = random.normal(0, 0.003, len(columns.moments))
+            yield name, replace(columns, moments=columns.moments + columns.gram @ change)
+
+    shared = model.learn(stream)
+    for _, columns in stream():
+        columns.member(model.penalties, shared.places).given(shared.mean)
+
+
+def at_scale(bench: Bench) -> None:
+    series = 2 if bench.tiny else 2500
+    command = [sys.executable, "-c", f"import bench.pooling as b; b.solve_many({series}, {bench.tiny})"]
+    contender = Contender("gridbench", lambda: run_process(command, 1), answer=None)
+    found = bench.compare(
+        f"At scale: {series:,} series", [contender], None, series, "series", 1, warm_up=False
+    )
+    found.notes["target"] = "about 60 s, in 4,096 MiB"
+
+
+def neural_year(bench: Bench) -> None:
+    with TemporaryDirectory() as folder:
+        study = Path(folder) / "study"
+        simulate(study, series=16, years=3)
+        command = [*GRIDBENCH, "score", study, "--arms", "neural"]
+        contender = Contender("gridbench", lambda: run_process(command), bench.threads, answer=None)
+        found = bench.compare(
+            "Neural: a year of monthly refits, 16 series", [contender], repeats=1, warm_up=False
+        )
+    found.notes["target"] = "about 300 s on two cores"
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    bench = Bench.from_arguments(__doc__, arguments)
+    if bench.wants("the solve"):
+        beside_cvxpy(bench)
+    if bench.wants("at scale"):
+        at_scale(bench)
+    if bench.wants("neural") and not bench.tiny:  # it has no small form: JAX's compiler alone takes seconds
+        neural_year(bench)
+    bench.finish()
+
+
+if __name__ == "__main__":
+    main()

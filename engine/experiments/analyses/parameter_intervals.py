@@ -1,0 +1,100 @@
+"""Month-block bootstrap intervals for fitted parameters, and how often such intervals hold a known answer."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import date
+from typing import Any
+
+import polars as pl
+from pydantic import Field
+
+from gridbench.engine.arms.base import TooShort
+from gridbench.engine.arms.convex import Convex
+from gridbench.engine.arms.curves import convex_models
+from gridbench.engine.arms.intervals import FEWEST_MONTHS, parameter_intervals, parameter_lines
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.experiments.parts import Analysis
+from gridbench.engine.experiments.planted import PlantedPool
+from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.jobs.executor import run_tasks
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.study.settings import Names
+
+
+class ParameterIntervals(Analysis):
+    """The known answer is the unpooled fit to the same simulated series without its noise."""
+
+    arms: Names = Field(min_length=1)
+    confidence: float = Field(0.8, gt=0, lt=1)
+    replicates: int = Field(40, ge=10, le=10_000)
+    series: int = Field(8, ge=2, le=1000)  # of the study's, and in each simulated fleet
+    seeds: int = Field(5, ge=0, le=100)
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arms": self.arms}
+
+    def value_names(self) -> tuple[str, ...]:
+        return tuple(f"{arm} {figure}" for arm in self.arms for figure in ("coverage", "width"))
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        return [
+            f"arms: {name!r} holds no convex model; choose one built on gam or gam_pooled"
+            for name in self.arms
+            if name in trial.study.forecasts or not any(convex_models(trial.arm(name)))
+        ]
+
+    def run(self, trial: Trial, results: Results | None) -> Finding:
+        models = {name: next(convex_models(trial.arm(name))) for name in self.arms}
+        backtest, origin = Backtest(trial.study, trial.levels), int(trial.origins()[-1])
+
+        def described(series_id: str) -> list[dict[str, Any]]:
+            rows: list[dict[str, Any]] = []
+            view = backtest.series(series_id).view(origin)
+            for arm, model in models.items():
+                with suppress(TooShort):
+                    found = parameter_intervals(model, view, self.confidence, self.replicates)
+                    named = {"series": series_id, "unit": view.meter.unit, "arm": arm}
+                    rows += [named | {"parameter": name} | asdict(each) for name, each in found.items()]
+            return rows
+
+        chosen = trial.series[:: -(-len(trial.series) // self.series)]
+        rows = [row for part in run_tasks(described, chosen, trial.jobs, None) for row in part]
+        summary = f"{self.confidence:.0%} intervals at the last origin; slopes are per kelvin."
+        if not rows:
+            summary = f"No series has weather and the {FEWEST_MONTHS} months that an interval needs."
+        tables = {"Fitted parameters": pl.DataFrame(rows)} if rows else {}
+        values: dict[str, float] = {}
+        if self.seeds:
+            tables["Coverage (simulated data)"] = table = self.coverage(models, trial.jobs)
+            for (arm,), part in table.group_by("arm", maintain_order=True):
+                values |= {
+                    f"{arm} {name}": float(part[name].to_numpy().mean()) for name in ("coverage", "width")
+                }
+            held = ", ".join(f"{values[f'{arm} coverage']:.0%} for {arm}" for arm in self.arms)
+            summary += f" On simulated fleets they held the known answer {held}."
+        return Finding(self.label, summary, tables, values)
+
+    def coverage(self, models: Mapping[str, Convex], jobs: int | None) -> pl.DataFrame:
+        """By arm and parameter. `width` is the geometric mean, against that of the first arm's intervals."""
+
+        def tried(seed: int) -> list[dict[str, Any]]:
+            pool, rows = PlantedPool.of(self.series, seed, date(2026, 7, 1)), []
+            for series_id in pool.simulation.truth:
+                noisy, quiet = (each.series(series_id).view(pool.time) for each in (pool.noisy, pool.quiet))
+                for arm, model in models.items():
+                    lines, answer = parameter_lines(model, quiet), Convex.solve(model, quiet)
+                    found = parameter_intervals(model, noisy, self.confidence, self.replicates, seed)
+                    for name, each in found.items():
+                        held, width = each.low <= lines[name] @ answer <= each.high, each.high - each.low
+                        rows.append(
+                            {"arm": arm, "parameter": name, "held": bool(held), "width": width + 1e-9}
+                        )
+            return rows
+
+        rows = pl.DataFrame([row for part in run_tasks(tried, range(self.seeds), jobs, None) for row in part])
+        table = rows.group_by("arm", "parameter", maintain_order=True).agg(
+            intervals=pl.len(), coverage=pl.col("held").mean(), width=pl.col("width").log().mean().exp()
+        )
+        return table.with_columns(pl.col("width") / pl.col("width").first().over("parameter"))

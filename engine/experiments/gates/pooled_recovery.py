@@ -1,0 +1,167 @@
+"""Does pooling recover the heating and solar that were planted in a series with four weeks of readings?"""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.arms.convex import Convex
+from gridbench.engine.arms.curves import convex_models, solar_capacity
+from gridbench.engine.arms.pooled import Pooled
+from gridbench.engine.backtest.memory import SharedCache
+from gridbench.engine.backtest.view import View
+from gridbench.engine.clock import WEEK
+from gridbench.engine.experiments.outcome import GateResult
+from gridbench.engine.experiments.parts import Gate
+from gridbench.engine.experiments.planted import PlantedPool
+from gridbench.engine.experiments.spells import spell_runs
+from gridbench.engine.experiments.transforms.cut_history import beginning_at
+from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.jobs.executor import run_tasks
+from gridbench.engine.scoring.results import Results
+
+Line = Literal["beats_none", "beats_complete", "oracle", "capacity", "offset_sign", "tuning", "full_history"]
+_ENDS = {"january": date(2026, 2, 1), "june": date(2026, 7, 1)}
+_GRID = (0.1, 0.3, 1, 3, 10, 30, 100)  # multiples of the arm's penalties
+_NEAR, _CAPACITY_WITHIN, _MOST_SERIES = 1.1, 0.25, 0.75
+_MEASURED = SharedCache(limit=256)  # gates that differ only in their lines share their fleets
+_CLAIMS: dict[Line, str] = {
+    "beats_none": "heating error under no pooling's",
+    "beats_complete": "heating error under complete pooling's",
+    "oracle": "heating error within 10% of the fair oracle's",
+    "capacity": "solar capacity within 25% at three series in four",
+    "offset_sign": "more or less heating than the fleet told rightly at three series in four",
+    "tuning": "the penalty that best fits the readings within one step of that which best fits the truth",
+    "full_history": "heating error at full history within 10% of no pooling's",
+}
+
+
+class PooledRecovery(Gate):
+    """Each series in turn keeps four weeks. Its fitted heating is then compared with the truth over a year.
+
+    The fair oracle estimates every coefficient from those same four weeks. It is only given a better prior:
+    the mean of the fleet without its noise, and whichever penalty on the grid comes nearest to the truth.
+    """
+
+    arm: str
+    month: Literal["january", "june"] = "january"
+    lines: tuple[Line, ...] = Field(("beats_none", "beats_complete"), min_length=1)
+    series: int = Field(8, ge=3, le=64)
+    seeds: int = Field(5, ge=1, le=100)
+    passing: float = Field(0.8, gt=0, le=1)  # the share of seeds on which each line must hold
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arm": (self.arm,)}
+
+    def _model(self, trial: Trial) -> Pooled | None:
+        models = () if self.arm in trial.study.forecasts else convex_models(trial.arm(self.arm))
+        return next((model for model in models if isinstance(model, Pooled)), None)
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        return (
+            [] if self._model(trial) else [f'arm: {self.arm!r} does not pool; set its model to "gam_pooled"']
+        )
+
+    def check(self, trial: Trial, results: Results | None) -> GateResult:
+        model = self._model(trial)
+        assert model is not None
+
+        def measured(seed: int) -> dict[str, Any]:
+            return _MEASURED.get(
+                (model.key, self.month, self.series, seed), lambda: self.measure(model, seed)
+            )
+
+        rows = list(run_tasks(measured, range(self.seeds), trial.jobs, None))
+        held = {line: sum(row[line] for row in rows) for line in self.lines}
+        said = "; ".join(f"{_CLAIMS[line]} on {count} of {self.seeds} seeds" for line, count in held.items())
+        return self.result(
+            min(held.values()) >= self.passing * self.seeds - 1e-9,
+            f"From four weeks of {self.month.capitalize()} (simulated data, hindsight weather): {said}.",
+            [{k: v for k, v in row.items() if k not in _CLAIMS or k in self.lines} for row in rows],
+        )
+
+    def measure(self, model: Pooled, seed: int) -> dict[str, Any]:
+        """RMS heating errors in points, and whether each line holds."""
+        pool = PlantedPool.of(self.series, seed, _ENDS[self.month])
+        model = model.but(pool="all", hold_out=())
+        each = [_one_series(model, pool, series_id) for series_id in pool.simulation.truth]
+        found = {name: np.array([one[name] for one in each]) for name in each[0]}
+        rms = {name: np.sqrt(np.mean(values**2, axis=0)) for name, values in found.items()}
+        ours, oracle = float(rms["arm"]), float(rms["oracle"].min())
+        fitted, true = (found[name] - found[name].mean() for name in ("amount", "true"))
+        return {
+            "seed": seed,
+            "arm's error": ours,
+            "no pooling": float(rms["none"]),
+            "complete pooling": float(rms["complete"]),
+            "fair oracle": oracle,
+            "beats_none": bool(ours < rms["none"]),
+            "beats_complete": bool(ours < rms["complete"]),
+            "oracle": ours <= _NEAR * oracle,
+            "capacity": bool(np.mean(np.abs(found["solar"] - 1) <= _CAPACITY_WITHIN) >= _MOST_SERIES),
+            "offset_sign": bool(np.mean(fitted * true > 0) >= _MOST_SERIES),
+            "tuning": bool(abs(rms["grid"].argmin() - rms["readings"].argmin()) <= 1),
+            "full_history": bool(rms["full"] <= _NEAR * rms["full, none"]),
+        }
+
+
+def _one_series(model: Pooled, pool: PlantedPool, series_id: str) -> dict[str, Any]:
+    whole = pool.noisy.series(series_id).view(pool.time)
+    study = beginning_at(pool.noisy.study, series_id, pool.time - 4 * WEEK)
+    short = next(spell_runs(pool.noisy, series_id, [(study, np.empty(0))]))[0].view(pool.time)
+    year, truth = _Year(model, whole), pool.simulation.truth[series_id]
+    planted = year.varying(truth.heating[year.start - whole.start : year.stop - whole.start])
+
+    def error(theta: np.ndarray) -> float:
+        return float(np.sqrt(np.mean((year.heating(theta) - planted) ** 2)))
+
+    held_out, grid = model.but(hold_out=(series_id,)), [model.but(strength=model.strength * k) for k in _GRID]
+    theta, tied, alone = (
+        model.solve(short),
+        model.but(pooling="complete").solve(short),
+        model.but(pooling="none"),
+    )
+    known, ideal = held_out.shared(short), held_out.shared(pool.quiet.series(series_id).view(pool.time))
+    tried = [each.solve_given(short, known) for each in grid]
+    line = solar_capacity(year.design, whole)
+    assert line is not None
+    return {
+        "arm": error(theta),
+        "none": error(alone.solve(short)),
+        "complete": error(tied),
+        "oracle": [error(each.solve_given(short, ideal)) for each in grid],
+        "grid": [error(each) for each in tried],
+        "readings": [year.misfit(each) for each in tried],
+        "full": error(model.solve(whole)),
+        "full, none": error(alone.solve(whole)),
+        "solar": line @ theta / truth.solar_capacity[-1],
+        "amount": year.heating(theta).std(),
+        "true": planted.std(),
+    }
+
+
+class _Year:
+    """The last year's rows, with power in points."""
+
+    def __init__(self, model: Convex, view: View) -> None:
+        self.design, self._per_day, self._point = model.design(view), view.grid.per_day, view.capacity / 100
+        self.stop = min(view.known, view.settled)
+        self.start = self.stop - 364 * self._per_day
+        self._columns, self._values = self.design.training_rows(view, self.start, self.stop)
+        self._heats = np.array([term.block == "heating" for term in self.design.terms])
+        self._power = view.power(self.start, self.stop)
+
+    def varying(self, power: np.ndarray) -> np.ndarray:
+        """About its mean at each time of day, which a profile can supply."""
+        days = power.reshape(-1, self._per_day) / self._point
+        return days - days.mean(axis=0)
+
+    def heating(self, theta: np.ndarray) -> np.ndarray:
+        return self.varying((theta[self._columns[self._heats]] * self._values[self._heats]).sum(axis=0))
+
+    def misfit(self, theta: np.ndarray) -> float:
+        """Against the readings, which is all that a tuning rule can see."""
+        errors = self._power - (theta[self._columns] * self._values).sum(axis=0)
+        return float(np.sqrt(np.mean(self.varying(errors) ** 2)))

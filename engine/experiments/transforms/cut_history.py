@@ -1,0 +1,42 @@
+"""Make each series new in turn, while the rest of the fleet keeps its history."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.clock import DAY
+from gridbench.engine.experiments.overlay import Overlay
+from gridbench.engine.experiments.parts import Transform
+from gridbench.engine.study.model import Readings, Study
+from gridbench.engine.study.settings import Duration, Names
+
+
+def beginning_at(study: Study, series_id: str, time: int) -> Study:
+    """The study without one series' readings up to `time`. Its last reading is always left."""
+
+    def cut(name: str, readings: Readings) -> Readings:
+        if name != series_id:
+            return readings
+        start = int(np.clip(readings.grid.after(time), readings.start, readings.stop - 1))
+        start += int(np.isfinite(readings.power[start - readings.start :]).argmax())
+        return replace(readings, start=start, power=readings.power[start - readings.start :])
+
+    return replace(study, readings=Overlay(study.readings, cut))
+
+
+class CutHistory(Transform):
+    """The series has `keep` of readings at the first origin of each spell, and gains more as it goes on.
+
+    It starts afresh `every` so often, so that it is tried as a new series in every season.
+    """
+
+    arms: Names = Field(min_length=1)
+    keep: Annotated[Duration, Field(ge=7 * DAY)]
+    every: Annotated[Duration, Field(ge=DAY)] = 14 * DAY
+
+    def spells(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
+        back = study.settings.reading_delay + self.keep
+        spells = np.split(origins, np.flatnonzero(np.diff((origins - origins[:1]) // self.every)) + 1)
+        return [(beginning_at(study, series_id, spell[0] - back), spell) for spell in spells if len(spell)]
