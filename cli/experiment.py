@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, out_folder
+from gridbench.cli.options import (
+    Format,
+    FormatOption,
+    JobsOption,
+    OutOption,
+    SchedulerOption,
+    StoreOption,
+    out_folder,
+)
 from gridbench.cli.progress import printable, progress_bar, say, warn
 from gridbench.engine.jobs.executor import claim_threads
 
@@ -35,7 +43,9 @@ def run(
     study: StudyOption = None,
     out: OutOption = None,
     records: RecordsOption = None,
+    store: StoreOption = None,
     jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
     output_format: FormatOption = Format.table,
 ) -> None:
     """Run a plan. One that is not yet registered is registered first."""
@@ -46,7 +56,14 @@ def run(
 
     out = out_folder(study or Path(), out)
     outcome = run_experiment(
-        plan, study, out=out, records=records, jobs=jobs, steps=lambda label: progress_bar(label, "done")
+        plan,
+        study,
+        out=out,
+        records=records,
+        store=store,
+        scheduler=scheduler,
+        jobs=jobs,
+        steps=lambda label: progress_bar(label, "done"),
     )
     warn(outcome.results.warnings if outcome.results else ())
     warn(f"this data lacks {lack}" for lack in outcome.lacks)

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from gridbench.cli.options import ArmsOption, JobsOption, OutOption, StudyArgument, WeatherOption, out_folder
+from gridbench.cli.options import (
+    ArmsOption,
+    JobsOption,
+    OutOption,
+    SchedulerOption,
+    StoreOption,
+    StudyArgument,
+    WeatherOption,
+    out_folder,
+)
 from gridbench.cli.progress import printable, progress_bar, warn
 from gridbench.engine.jobs.executor import claim_threads
 
@@ -23,7 +32,9 @@ def forecast(
         ),
     ] = None,
     out: OutOption = None,
+    store: StoreOption = None,
     jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
     weather: WeatherOption = None,
 ) -> None:
     """Write each arm's forecasts to OUT/forecasts/ARM.parquet."""
@@ -37,6 +48,8 @@ def forecast(
             out=out_folder(study, out),
             origin=origin,
             weather_mode=weather,
+            store=store,
+            scheduler=scheduler,
             jobs=jobs,
             progress=progress,
         )

@@ -9,8 +9,10 @@ from gridbench.cli.check import check
 from gridbench.cli.closure import closure
 from gridbench.cli.forecast import forecast
 from gridbench.cli.init import init
+from gridbench.cli.progress import show_log
 from gridbench.cli.score import score
 from gridbench.cli.simulate import simulate
+from gridbench.cli.store import store
 from gridbench.cli.switching import switching
 from gridbench.engine.errors import InputError
 
@@ -28,10 +30,12 @@ app.command()(check)
 app.command()(simulate)
 app.command()(switching)
 app.command()(closure)
+app.command()(store)
 app.add_typer(experiment.app, name="experiment")
 
 
 def main() -> None:
+    show_log()
     try:
         app()
     except InputError as error:

@@ -32,7 +32,16 @@ OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where to write.", show_default="STUDY/results")
 ]
 JobsOption = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Threads to use.", show_default="every core")
+    int | None, typer.Option(metavar="N", min=1, help="Cores to use.", show_default="every core")
+]
+StoreOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--store", metavar="DIR", help="Where work is kept for later runs.", show_default="OUT/store"
+    ),
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the series on this Dask scheduler's workers.")
 ]
 WeatherOption = Annotated[
     Weather | None,

@@ -1,5 +1,6 @@
 """Progress and warnings, on standard error: a bar on a terminal, and plain lines in a log."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +21,18 @@ def say(message: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         say(f"warning: {warning}")
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def show_log() -> None:
+    """The engine's notices, such as that it is compiling."""
+    logger = logging.getLogger("gridbench")
+    logger.handlers, logger.propagate = [_Log()], False
+    logger.setLevel(logging.INFO)
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from gridbench.cli.options import (
     FormatOption,
     JobsOption,
     OutOption,
+    SchedulerOption,
+    StoreOption,
     StudyArgument,
     WeatherOption,
     out_folder,
@@ -20,6 +22,7 @@ from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import claim_threads
 
 _DEMO_FOLDER = "demo-study"
+_ALARM = 3
 
 
 def score(
@@ -38,16 +41,37 @@ def score(
             show_default=False,
         ),
     ] = "",
+    store: StoreOption = None,
     jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
     weather: WeatherOption = None,
     output_format: FormatOption = Format.table,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="all|A,B", help="Exit with 3 if one of these arms has become worse or lost calibration."
+        ),
+    ] = None,
+    worse_by: Annotated[
+        float, typer.Option(min=0, metavar="SHARE", help="For --fail-on: how far a score may rise.")
+    ] = 0.1,
+    coverage_within: Annotated[
+        float, typer.Option(min=0, metavar="SHARE", help="For --fail-on: how far coverage may be from 90%.")
+    ] = 0.05,
 ) -> None:
     """Score arms on the same rows, and say which is better."""
     claim_threads(jobs)
     from gridbench.cli.leaderboard import print_json, print_results
+    from gridbench.engine.jobs.alarms import Tolerances, alarms, unjudged
+    from gridbench.engine.jobs.history import add_to_history
     from gridbench.engine.jobs.score import score as run
+    from gridbench.engine.study.settings import parse
 
     out = out_folder(study, out)
+    tolerances = parse(Tolerances, {"worse_by": worse_by, "coverage_within": coverage_within}, "--fail-on")
+    watched = [name.strip() for names in fail_on or () for name in names.split(",")]
+    if "all" not in (listed := [name.strip() for name in arms.split(",")]):
+        _check_watched(watched, listed)  # now, not after the night's work
     if demo:
         if study != Path():
             raise InputError(f"--demo makes a study of its own; leave out either it or {study}")
@@ -59,12 +83,30 @@ def score(
             out=out,
             slices=slices,
             weather_mode=weather,
+            store=store,
+            scheduler=scheduler,
             jobs=jobs,
             progress=progress,
         )
+    history = add_to_history(results, out)
     warn(results.warnings)
     (print_json if output_format is Format.json else print_results)(results)
     say(f"wrote {out / 'report.html'}, with the tables beside it")
+    _check_watched(watched, list(history))
+    watched = [arm for arm in history if arm in watched or "all" in watched]
+    warn(gap for arm in watched for gap in unjudged(arm, history[arm]))
+    if raised := [alarm for arm in watched for alarm in alarms(arm, history[arm], tolerances)]:
+        for alarm in raised:
+            say(f"alarm: {alarm}")
+        raise typer.Exit(_ALARM)
+
+
+def _check_watched(watched: list[str], scored: list[str]) -> None:
+    from gridbench.engine.study.settings import suggest
+
+    for arm in watched:
+        if arm != "all" and arm not in scored:
+            raise InputError(f"--fail-on: {arm!r} is not among the arms scored; {suggest(arm, scored)}")
 
 
 def _simulate_demo(out: Path) -> Path:

@@ -19,6 +19,7 @@ from gridbench.engine.errors import InputError
 
 STAMP_FORMAT = "%Y-%m-%dT%H:%M:%S%.f%:z"
 _STAGING = ".writing-"
+SCRATCH = ".gridbench-scratch-"
 _ABANDONED_AFTER = 24 * 3600  # seconds
 _MOST_HELD = 64  # open files
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -66,16 +67,25 @@ def replacing(folder: Path) -> Iterator[Path]:
 def _ready_to_swap(folder: Path, targets: Iterable[Path]) -> Iterator[None]:
     """Keeps two runs' files from mixing. Holding the old ones open puts off the slow part, freeing them."""
     with ExitStack() as held:
+        held.enter_context(locked(folder))
+        if sys.platform != "win32":
+            for target in islice(filter(Path.is_file, targets), _MOST_HELD):
+                with suppress(OSError):
+                    held.enter_context(target.open("rb"))
+        yield
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One run at a time, by a folder or by a file made for the purpose. The lock ends with its process."""
+    with ExitStack() as held:
         if sys.platform != "win32":
             import fcntl
 
             with suppress(OSError):  # some network drives have no locks
-                descriptor = os.open(folder, os.O_RDONLY)
+                descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
                 held.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-            for target in islice(filter(Path.is_file, targets), _MOST_HELD):
-                with suppress(OSError):
-                    held.enter_context(target.open("rb"))
         yield
 
 
@@ -87,7 +97,7 @@ def prepare_folder(folder: Path) -> None:
         raise InputError(f"{folder}: cannot make this folder ({error.strerror}); choose --out") from None
     if not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"{folder}: cannot write in this folder; choose another with --out")
-    for staging in folder.glob(f"{_STAGING}*"):
+    for staging in (*folder.glob(f"{_STAGING}*"), *folder.glob(f"{SCRATCH}*")):  # a killed run's
         with suppress(OSError):  # another run may have just finished with it
             if time.time() - staging.stat().st_mtime > _ABANDONED_AFTER:
                 shutil.rmtree(staging)
@@ -95,16 +105,22 @@ def prepare_folder(folder: Path) -> None:
 
 def write_csv(table: pl.DataFrame, path: Path) -> None:
     """Full precision, UTC stamps with an offset, NaN as blank, and an apostrophe before would-be formulas."""
-    text = pl.col(pl.String)
-    table = table.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).with_columns(
-        pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER))
-        .then(text.str.replace("^", "'"))
-        .otherwise(text),
+    table = csv_text(table).with_columns(
         pl.col(pl.Float32, pl.Float64).fill_nan(None),
         pl.selectors.datetime().dt.convert_time_zone("UTC"),
     )
     with path.open("wb") as file:
         table.write_csv(file, datetime_format=STAMP_FORMAT)
+
+
+def csv_text(table: pl.DataFrame) -> pl.DataFrame:
+    """The table with its text as a CSV file will hold it."""
+    text = pl.col(pl.String)
+    return table.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).with_columns(
+        pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER))
+        .then(text.str.replace("^", "'"))
+        .otherwise(text)
+    )
 
 
 def to_json(content: Mapping[str, Any]) -> str:

@@ -1,7 +1,9 @@
 """The one place that decides how kernels are compiled."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -28,7 +30,15 @@ class _Cache(FunctionCache):
         # numba first imports its whole compiler and scipy.linalg: half a second that only compiling needs.
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            if (found := self._load_overload(sig, target_context)) is not None:
+                return found
+        _announce()
+        return None
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("gridbench").info("compiling kernels for this machine; later runs will not need to")
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -5,7 +5,7 @@ import importlib
 import inspect
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import module_from_spec, spec_from_file_location
@@ -170,3 +170,12 @@ def load_model(reference: str, options: Mapping[str, object], folder: Path | Non
             f"{where}: cannot load {reference!r}: {type(error).__name__}: {error}; "
             "check the file, the class and its options"
         ) from error
+
+
+def users_models(value: object) -> Iterator[Custom]:
+    """Users' own models, wherever they lie inside an arm."""
+    if isinstance(value, Custom):
+        yield value
+    elif isinstance(value, Arm | tuple | list):
+        for inner in vars(value).values() if isinstance(value, Arm) else value:
+            yield from users_models(inner)

@@ -1,14 +1,17 @@
 """What a task has already worked out. Everything here is a pure function of its key, so may be forgotten."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 
+from gridbench.engine.backtest.tracing import Reads, note, traced, with_reads
+
 Arrays = Mapping[str, np.ndarray]  # each (..., origin, column)
+Compute = Callable[[np.ndarray], Iterable[tuple[np.ndarray, Arrays]]]
 Value = TypeVar("Value")
 
 
@@ -17,10 +20,21 @@ class _Block:
     key: Hashable
     origins: np.ndarray
     arrays: Arrays
+    reads: Reads
 
     @property
     def size(self) -> int:
         return sum(array.nbytes for array in self.arrays.values())
+
+
+def _blocks(key: Hashable, compute: Compute, origins: np.ndarray) -> Iterator[_Block]:
+    with traced() as before:
+        parts = iter(compute(origins))
+    while True:
+        part, reads = with_reads(lambda: next(parts, None))
+        if part is None:
+            return
+        yield _Block(key, *part, reads | before)
 
 
 class OriginCache:
@@ -31,20 +45,16 @@ class OriginCache:
         self._blocks: OrderedDict[_Block, None] = OrderedDict()
         self._homes: dict[Hashable, dict[int, tuple[_Block, int]]] = {}
 
-    def get(
-        self,
-        key: Hashable,
-        origins: np.ndarray,
-        compute: Callable[[np.ndarray], Iterable[tuple[np.ndarray, Arrays]]],
-    ) -> Arrays:
+    def get(self, key: Hashable, origins: np.ndarray, compute: Compute) -> Arrays:
         """Read-only arrays for `origins`. `compute` yields (origins, arrays) for those that are missing."""
         homes = self._homes.setdefault(key, {})
         wanted = origins.tolist()
         found = {origin: homes[origin] for origin in wanted if origin in homes}
         if len(found) < len(wanted):
-            for part, arrays in compute(np.array([origin for origin in wanted if origin not in found])):
-                block = _Block(key, part, arrays)
-                places = {origin: (block, row) for row, origin in enumerate(part.tolist())}
+            for block in _blocks(
+                key, compute, np.array([origin for origin in wanted if origin not in found])
+            ):
+                places = {origin: (block, row) for row, origin in enumerate(block.origins.tolist())}
                 found.update(places)
                 homes.update(places)
                 self._admit(block)
@@ -70,6 +80,7 @@ class OriginCache:
                 runs.append((block, row, at, 1))
         out: dict[str, np.ndarray] = {}
         for block, row, at, count in runs:
+            note(block.reads)
             if block in self._blocks:
                 self._blocks.move_to_end(block)
             if count == len(places) == len(block.origins):
@@ -99,5 +110,6 @@ class SharedCache:
                 self._entries.popitem(last=False)
         with lock:
             if not held:
-                held.append(compute())
+                held.extend(with_reads(compute))
+        note(held[1])
         return held[0]

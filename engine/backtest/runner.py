@@ -1,13 +1,16 @@
 """Runs arms over origins, a series at a time, handing each only what was known."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gridbench.engine.arms.base import Arm, Fit, TooShort
+from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.fleet import Fleet
+from gridbench.engine.backtest.kept import Kept, settings_digest
+from gridbench.engine.backtest.known import Known
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.memory import Arrays, OriginCache, SharedCache
 from gridbench.engine.backtest.origins import first_day, reading_span, refit_times
@@ -15,8 +18,10 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY, MINUTE
 from gridbench.engine.errors import InputError
 from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.store.bundles import storable
+from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import Calendar, calendar
-from gridbench.engine.study.model import Study
+from gridbench.engine.study.model import Series, Study
 from gridbench.engine.study.settings import DEFAULT_HORIZON, show_duration
 from gridbench.engine.weather.analogues import YEARS
 from gridbench.engine.weather.calibration import CalibratedRuns
@@ -36,20 +41,36 @@ _SPAN_DAYS = 64  # spans end at multiples of this, so that series share their ca
 class Backtest:
     """What the tasks of one run share. Safe to use from several threads."""
 
-    def __init__(self, study: Study, levels: Sequence[float], store: None = None) -> None:
-        self.study, self.levels = study, np.array(levels, np.float64)
+    def __init__(self, study: Study, levels: Sequence[float], store: Store | None = None) -> None:
+        self._study, self.levels, self._store = study, np.array(levels, np.float64), store
+        self._known = Known(study, lambda: self._first_day)
+        self._settings = settings_digest(study.settings, levels)
         self._sites = SharedCache(limit=4)
         self.fleet = Fleet(lambda series_id: SeriesRun(self, series_id, _PEER_CACHE_BYTES))
 
     def series(self, series_id: str) -> "SeriesRun":
         return SeriesRun(self, series_id)
 
-    @cached_property
+    @property
+    def study(self) -> Study:
+        """Work that looks here depends on the list of series, their groups and their links."""
+        tracing.note([tracing.LAYOUT])
+        return self._study
+
+    @property
     def first_day(self) -> int:
-        return first_day(self.study.settings, reading_span(self.study))
+        tracing.note([tracing.FIRST_DAY])
+        return self._first_day
+
+    @cached_property
+    def _first_day(self) -> int:
+        return first_day(self._study.settings, reading_span(self._study))
+
+    def kept(self, series: Series, tally: Tally) -> Kept | None:
+        return self._store and Kept(self._store, self._known, series, self._settings, tally)
 
     def weather_runs(self, site: str | None) -> CalibratedRuns | None:
-        study = self.study
+        study = self._study
         if site is None or site not in study.weather_runs:
             return None
         return self._sites.get(
@@ -61,8 +82,10 @@ class SeriesRun:
     """One task's work on one series. Arms that share a stage compute it once here."""
 
     def __init__(self, backtest: Backtest, series_id: str, cache_bytes: int = _CACHE_BYTES) -> None:
-        self.backtest, self.settings, self.levels = backtest, backtest.study.settings, backtest.levels
-        self.series = backtest.study.series(series_id)
+        self._study = study = backtest._study  # its own rows alone, which every key covers
+        self.backtest, self.settings, self.levels = backtest, study.settings, backtest.levels
+        self.series, self.tally = study.series(series_id), Tally()
+        self.kept = backtest.kept(self.series, self.tally)
         readings = self.series.readings
         self.grid = readings.grid
         if self.grid.step not in STEPS:
@@ -74,13 +97,23 @@ class SeriesRun:
         self.horizon = self.settings.horizon or DEFAULT_HORIZON
         self.leads = -(-self.horizon // self.grid.step)
         self.power = self.series.usable.astype(np.float32)
-        self.events = [event for event in backtest.study.events if event.series_id == series_id]
+        self.events = [event for event in study.events if event.series_id == series_id]
         self.born = self.grid.time(readings.start - 1) + self.settings.reading_delay
         self.cache = OriginCache(cache_bytes)
-        self._memory: dict[Hashable, Any] = {}
+        self._memory: dict[Hashable, tuple[Any, tracing.Reads]] = {}
         self._reach = self.grid.time(readings.stop) + 2 * DAY
 
+    def close(self) -> str | None:
+        """Store the new work, and give why that failed if it did. The run cannot be used again."""
+        unsaved = self.kept.save() if self.kept else None
+        # These refer to themselves, and the garbage collector would let hundreds of series pile up.
+        for holder in (vars(self).get("weather"), self):
+            if holder is not None:
+                vars(holder).clear()
+        return unsaved
+
     def view(self, time: int) -> View:
+        tracing.note([tracing.SERIES + self.series.meter.id])
         if time > self._reach:
             self._reach = time + _SPAN_DAYS * DAY
             for stale in ("weather", "calendar"):
@@ -90,7 +123,7 @@ class SeriesRun:
     @cached_property
     def weather(self) -> WeatherSource:
         meter, grid = self.series.meter, self.grid
-        observations = self.backtest.study.weather.get(meter.site_id) if meter.site_id else None
+        observations = self._study.weather.get(meter.site_id) if meter.site_id else None
         hindsight = self.settings.weather == "hindsight" and observations is not None
         since = grid.time(self.series.readings.start)
         if observations is not None and not hindsight:
@@ -113,8 +146,10 @@ class SeriesRun:
 
     def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         if key not in self._memory:
-            self._memory[key] = compute()
-        return self._memory[key]
+            self._memory[key] = tracing.with_reads(compute)
+        value, reads = self._memory[key]
+        tracing.note(reads)
+        return value
 
     def fit_times(self, arm: Arm, origins: np.ndarray) -> np.ndarray:
         single = self.backtest.first_day if arm.schedule == "once" else None
@@ -123,11 +158,18 @@ class SeriesRun:
     def fit(self, arm: Arm, time: int) -> Fit:
         def compute() -> Fit | None:
             try:
-                return arm.fit(self.view(time))
+                fit = arm.fit(self.view(time))
             except TooShort:
+                self.tally["computed", "fits"] += 1
                 return None
+            self.tally["computed", "fits"] += bool(fit)
+            # Laid out as it would be after storing, since a product's rounding can follow the layout.
+            return {name: np.asarray(each, order="C") for name, each in fit.items()} if storable(fit) else fit
 
-        fit = self.remember(("fit", arm.key, time), compute)
+        kept = self.kept
+        fit = self.remember(
+            ("fit", arm.key, time), partial(kept.fit, arm, time, compute) if kept else compute
+        )
         if fit is None:
             raise TooShort
         return fit
@@ -169,7 +211,7 @@ class SeriesRun:
         ]
         return np.concatenate(filled, axis=1)
 
-    def _servable(self, origins: np.ndarray) -> np.ndarray:
+    def servable(self, origins: np.ndarray) -> np.ndarray:
         return (origins >= self.born) & (origins <= self.grid.time(self.series.readings.stop) + _STALEST)
 
     def forecast(self, arm: Arm, origins: np.ndarray) -> Forecast:
@@ -177,7 +219,7 @@ class SeriesRun:
         origins = np.asarray(origins, np.int64)
         first = self.grid.after(origins)
         length = self.grid.after(origins + self.horizon) - first
-        kept = self._servable(origins) & (length > 0)
+        kept = self.servable(origins) & (length > 0)
         arrays = {"quantiles": np.empty((len(self.levels), 0), np.float32)}
         if kept.any():
             arrays = self.issued(arm, origins[kept]).arrays()
@@ -191,13 +233,14 @@ class SeriesRun:
                 for name, array in arrays.items()
             }
             kept[kept] = made
-        lost = int(length[~kept].sum())
+        served = Rows(origins[kept], first[kept], length[kept])
         return Forecast(
-            Rows(origins[kept], first[kept], length[kept]),
-            arrays.pop("quantiles"),
-            left_out={TOO_SHORT: lost} if lost else {},
-            extras=arrays,
+            served, arrays.pop("quantiles"), left_out=self.left_out(origins, served), extras=arrays
         )
+
+    def left_out(self, origins: np.ndarray, served: Rows) -> dict[str, int]:
+        lost = int((self.grid.after(origins + self.horizon) - self.grid.after(origins)).sum()) - len(served)
+        return {TOO_SHORT: lost} if lost else {}
 
     def expected(self, name: str, rows: Rows) -> np.ndarray | None:
         """(row,) the ensemble mean of a weather column, or None where the series lacks it."""
@@ -205,11 +248,11 @@ class SeriesRun:
             return None
         out = np.full(len(rows), np.nan, np.float32)
         origins = np.unique(rows.origin)
-        origins = origins[self._servable(origins)]
+        origins = origins[self.servable(origins)]
         if len(origins):
             expected = self.view(origins[-1]).expected(name, self.lattice(origins))
             row = np.repeat(np.searchsorted(origins, rows.origin), rows.length)
             lead = rows.positions() - np.repeat(self.grid.after(rows.origin), rows.length)
-            covered = np.repeat(self._servable(rows.origin), rows.length) & (lead < self.leads)
+            covered = np.repeat(self.servable(rows.origin), rows.length) & (lead < self.leads)
             out[covered] = expected[row[covered], lead[covered]]
         return out

@@ -7,6 +7,7 @@ from typing import Any
 
 from gridbench.engine.arms.base import Arm
 from gridbench.engine.arms.catalogue import BUILT_IN_ARMS
+from gridbench.engine.arms.custom import users_models
 from gridbench.engine.clock import DAY
 from gridbench.engine.contrasts.settings import contrast_mistakes
 from gridbench.engine.errors import InputError
@@ -14,7 +15,7 @@ from gridbench.engine.experiments.gates.leakage import Leakage
 from gridbench.engine.experiments.mistakes import Mistakes
 from gridbench.engine.experiments.periods import SCORED, TUNING, place_periods
 from gridbench.engine.experiments.plan import Plan
-from gridbench.engine.experiments.trial import Trial, users_models
+from gridbench.engine.experiments.trial import Trial
 from gridbench.engine.scoring.metrics import contrast_metric, metrics_for
 from gridbench.engine.scoring.offers import choose_levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from gridbench.engine.arms.custom import users_models
 from gridbench.engine.contrasts.table import SCHEMA, contrast_table, headline_table, leave_out_table
 from gridbench.engine.errors import InputError
 from gridbench.engine.experiments.audit import Evidence, audit, widths
@@ -21,7 +22,7 @@ from gridbench.engine.experiments.predictions import check_predictions
 from gridbench.engine.experiments.reading import PlanLike, load_plan, shipped_plans
 from gridbench.engine.experiments.records import RECORDS, PastResult, Records, now
 from gridbench.engine.experiments.registration import Content, content_of, hash_of, plain, reachable
-from gridbench.engine.experiments.trial import Steps, Trial, no_steps, users_models
+from gridbench.engine.experiments.trial import Steps, Trial, no_steps
 from gridbench.engine.experiments.tuning import tune
 from gridbench.engine.jobs.executor import job_count, one_blas_thread
 from gridbench.engine.jobs.opening import labels_of
@@ -31,6 +32,7 @@ from gridbench.engine.report.experiment import experiment_page
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.simulation import simulate_study
+from gridbench.engine.store.folder import Store
 from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Study
 
@@ -45,6 +47,8 @@ def run_experiment(
     arms: Mapping[str, Any] | None = None,
     out: Folder | None = None,
     records: Folder | None = None,
+    store: Folder | None = None,
+    scheduler: str | None = None,
     jobs: int | None = None,
     steps: Steps = no_steps,
 ) -> Outcome:
@@ -55,13 +59,14 @@ def run_experiment(
     arms: models of your own, by the names that the plan gives them.
     out: a folder for the tables and the page. By default nothing is written.
     records: where plans are registered and results kept; by default `experiments` under `out`.
+    store, scheduler: as for `score`.
     """
     plan, jobs = load_plan(plan), job_count(jobs)
     given = simulate_study(**plan.settings.fleet).study if study is None else study
     opened = given if isinstance(given, Study) else load_study(given, scratch=out)
     name = opened.folder.resolve().name if opened.folder else "simulated fleet" if study is None else "study"
     trial, lacks = set_trial(plan, opened, arms or {})
-    trial = replace(trial, jobs=jobs, steps=steps)
+    trial = replace(trial, jobs=jobs, steps=steps, store=Store.at(store, out), scheduler=scheduler)
 
     home = Path(records) if records is not None else None if out is None else Path(out) / RECORDS
     if out is not None:
@@ -127,7 +132,7 @@ def _compute(trial: Trial, name: str, standing: Standing, lacks: list[str]) -> t
         tuple(findings),
         tuning,
         lacks=tuple(lacks),
-        labels=labels_of(trial.study),
+        labels=scored[SCORED].labels if SCORED in scored else labels_of(trial.study),
     )
     return outcome, deciding
 

@@ -1,11 +1,11 @@
-"""Running one task for each series on threads, within one budget of cores."""
+"""Running one task for each series within one budget of cores, or on a cluster."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing
+from typing import Any, TypeVar
 
 from gridbench.engine.errors import InputError
 from gridbench.kernels.threads import core_count
@@ -30,14 +30,12 @@ def claim_threads(jobs: int | None) -> None:
         os.environ["POLARS_MAX_THREADS"] = str(min(job_count(jobs), core_count()))
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Tasks already fill the cores, and threaded BLAS would round differently on different machines."""
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """From now until the context ends. Tasks already fill the cores, and threaded BLAS rounds differently."""
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which can be limited only once loaded)
     from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1, "blas"):
-        yield
+    return threadpool_limits(1, "blas")
 
 
 def run_tasks(
@@ -49,16 +47,52 @@ def run_tasks(
     """Each item's result, in the items' order. The first error, in that order, ends the run."""
     threads = job_count(jobs)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="task")
-    waiting: deque[Future[Result]] = deque()
     try:
-        if progress:
-            progress(0, len(items))
-        for done in range(len(items)):
-            for item in items[done + len(waiting) : done + _AHEAD * threads]:
-                waiting.append(pool.submit(task, item))
-            result = waiting.popleft().result()
-            if progress:
-                progress(done + 1, len(items))
-            yield result
+        yield from in_order(lambda item: pool.submit(task, item).result, items, lambda: threads, progress)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_order(
+    submit: Callable[[Item], Callable[[], Result]],
+    items: Sequence[Item],
+    width: Callable[[], int],
+    progress: Progress | None,
+) -> Iterator[Result]:
+    """`submit` starts a task and gives a way to wait for it. `width` is how many can run at once."""
+    waiting: deque[Callable[[], Result]] = deque()
+    if progress:
+        progress(0, len(items))
+    for done in range(len(items)):
+        waiting.extend(submit(item) for item in items[done + len(waiting) : done + _AHEAD * width()])
+        result = waiting.popleft()()
+        if progress:
+            progress(done + 1, len(items))
+        yield result
+
+
+def spread_tasks(
+    task: Callable[[Item], Result],
+    lost: Callable[[Item, str], Result],
+    items: Sequence[Item],
+    jobs: int | None,
+    scheduler: str | None,
+    progress: Progress | None,
+    processes: bool,
+) -> Iterator[Result]:
+    """As `run_tasks`, but on a cluster, or where `processes` would help, on local workers too.
+
+    The task must be picklable. `lost` gives the result, from the reason, of an item that kills its workers.
+    """
+    threads = job_count(jobs)
+    if scheduler is not None:
+        from gridbench.engine.jobs.cluster import on_cluster
+
+        yield from on_cluster(task, lost, items, scheduler, progress)
+    elif processes and threads > 1:
+        from gridbench.engine.jobs.workers import Workers
+
+        with closing(Workers(task, lost, len(items), threads)) as workers:
+            yield from run_tasks(workers, items, threads, progress)
+    else:
+        yield from run_tasks(task, items, threads, progress)

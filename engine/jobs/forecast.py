@@ -15,7 +15,7 @@ import polars as pl
 
 from gridbench.engine import clock
 from gridbench.engine.errors import InputError
-from gridbench.engine.jobs.executor import Progress, run_tasks
+from gridbench.engine.jobs.executor import Progress, spread_tasks
 from gridbench.engine.jobs.lineup import Arms, Lineup, SeriesForecasts, study_limits
 from gridbench.engine.jobs.opening import METADATA_KEY, labels_of, open_study
 from gridbench.engine.jobs.streaming import ParquetStream
@@ -27,6 +27,7 @@ from gridbench.engine.scoring.offers import quantiles_of
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rowset import within
 from gridbench.engine.scoring.segments import Segments
+from gridbench.engine.store.folder import Store, Tally, report_unsaved
 from gridbench.engine.study.model import Series, Study
 
 FORMAT = 1
@@ -42,20 +43,22 @@ def forecast(
     *,
     origin: Origin = None,
     weather_mode: str | None = None,
+    store: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
 ) -> dict[str, pl.DataFrame]:
     """Each arm's forecasts as a frame: `series_id, origin, time, q0.05, ...`, in the series' own unit.
 
-    `study` and `arms` are as for `score`. origin: "latest", a day or an instant; by default every origin of
-    the backtest. Everything is held in memory; `export_forecasts` streams to files instead.
+    `study`, `arms`, `store` and `scheduler` are as for `score`. origin: "latest", a day or an instant; by
+    default every origin of the backtest. Everything is held in memory; `export_forecasts` streams instead.
     """
     import warnings
 
-    export = Export.of(open_study(study, weather_mode, tables), arms, origin)
+    export = Export.of(open_study(study, weather_mode, tables), arms, origin, Store.at(store))
     frames: dict[str, list[pl.DataFrame]] = {name: [] for name in export.lineup.names}
-    for name, frame in export.frames(jobs, progress):
+    for name, frame in export.frames(jobs, scheduler, progress):
         frames[name].append(frame)
     for warning in export.warnings():
         warnings.warn(warning, stacklevel=2)
@@ -78,14 +81,16 @@ def export_forecasts(
     out: str | PathLike[str],
     origin: Origin = None,
     weather_mode: str | None = None,
+    store: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
 ) -> Exported:
     """Write `out/forecasts/ARM.parquet` for each arm, a series at a time. The arguments are `forecast`'s."""
     opened = open_study(study, weather_mode, tables, out)
-    export = Export.of(opened, arms, origin)
-    labels = labels_of(opened, export.lineup.files)
+    export = Export.of(opened, arms, origin, Store.at(store, out))
+    labels = labels_of(opened, export.lineup.files, export.lineup.models.values())
     paths = {name: Path(out) / "forecasts" / f"{file_name(name)}.parquet" for name in export.lineup.names}
     if export.lineup.files and opened.folder and opened.folder.resolve() == Path(out).resolve():
         source = next(iter(export.lineup.files.values())).source
@@ -98,7 +103,7 @@ def export_forecasts(
             name: open_files.enter_context(ParquetStream(staging / path.name, {METADATA_KEY: about}))
             for name, path in paths.items()
         }
-        for name, frame in export.frames(jobs, progress):
+        for name, frame in export.frames(jobs, scheduler, progress):
             streams[name].write(frame)
             first, last = frame["origin"][0], frame["origin"][-1]
             earlier = spans.get(name, (first, last))
@@ -118,8 +123,8 @@ class Export:
     _gaps: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm, then series: why it has no rows
 
     @classmethod
-    def of(cls, study: Study, arms: Arms, origin: Origin) -> "Export":
-        lineup = Lineup.of(study, arms)
+    def of(cls, study: Study, arms: Arms, origin: Origin, store: Store | None) -> "Export":
+        lineup = Lineup.of(study, arms, store)
         limits = study_limits(study.settings, RowLimits())
         if origin is None:
             return cls(lineup, lineup.model_origins(), limits, False)
@@ -137,21 +142,26 @@ class Export:
         )
         return cls(lineup, origins, replace(limits, origins=((first, first + clock.DAY),)), False)
 
-    def frames(self, jobs: int | None, progress: Progress | None) -> Iterator[tuple[str, pl.DataFrame]]:
+    def frames(
+        self, jobs: int | None, scheduler: str | None, progress: Progress | None
+    ) -> Iterator[tuple[str, pl.DataFrame]]:
         """Each arm's frame for each series in turn. An arm with no rows at all is an error."""
         lineup = self.lineup
         ids = (
             list(lineup.study.meters) if lineup.models and self.origins is not None else chosen_series(lineup)
         )
-        empty = set(lineup.names)
+        empty, unsaved = set(lineup.names), None
         with lineup.running():
-            for series_id, by_arm in zip(ids, run_tasks(self._series, ids, jobs, progress), strict=True):
+            done = spread_tasks(self._series, self._lost, ids, jobs, scheduler, progress, bool(lineup.models))
+            for series_id, (by_arm, reason) in zip(ids, done, strict=True):
+                unsaved = unsaved or reason
                 for name, frame in by_arm.items():
                     if isinstance(frame, str):
                         self._gaps.setdefault(name, {})[series_id] = frame
                     else:
                         empty.discard(name)
                         yield name, frame
+        report_unsaved(lineup.store, unsaved)
         if empty:
             raise InputError(
                 "\n".join((f"there are no forecasts from {', '.join(sorted(empty))}", *self.warnings()))
@@ -168,18 +178,21 @@ class Export:
                 found.append(f"{name} has no forecast of {name_series(ids)}: {reason}")
         return tuple(found)
 
-    def _series(self, series_id: str) -> dict[str, pl.DataFrame | str]:
-        """By arm, a frame or why there is none."""
+    def _lost(self, series_id: str, reason: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
+        return dict.fromkeys(self.lineup.names, reason), None
+
+    def _series(self, series_id: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
+        """By arm, a frame or why there is none; and why its fits could not be stored."""
         series = self.lineup.study.series(series_id)
         forecasts = SeriesForecasts(self.lineup, series, self.origins, self.limits)
         found: dict[str, pl.DataFrame | str] = {}
-        for name, given in forecasts.by_arm.items():
+        for name, given in forecasts.by_arm().items():
             frame = self._frame(series, given)
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
             found[name] = frame if len(frame) else reason
-        return found
+        return found, forecasts.finish(Tally())
 
     def _frame(self, series: Series, given: Forecast) -> pl.DataFrame:
         rows, grid, levels = given.rows, series.readings.grid, self.lineup.levels

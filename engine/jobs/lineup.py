@@ -1,24 +1,28 @@
 """The arms of a run, and their forecasts of one series at a time."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from traceback import extract_tb
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from gridbench.engine.clock import DAY
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import one_blas_thread
+from gridbench.engine.jobs.reuse import StoredSupply
 from gridbench.engine.rows import Forecast, Rows
 from gridbench.engine.scoring.metrics import Levels
-from gridbench.engine.scoring.offers import choose_levels, no_forecast
+from gridbench.engine.scoring.offers import Offer, choose_levels, no_forecast
 from gridbench.engine.scoring.request import RowLimits
+from gridbench.engine.scoring.results import Learned
 from gridbench.engine.scoring.rowset import origins_within
+from gridbench.engine.scoring.supply import Supply
+from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import ForecastFile, Series, Study
 from gridbench.engine.study.settings import StudySettings, suggest
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
 
 EVERY_ARM = "all"
 _FOREVER = 2**62
+Made = TypeVar("Made")
 
 # Names, as a list or with commas; or a mapping from names to models. A list may hold such mappings too.
 Arms = str | Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
@@ -40,9 +45,10 @@ class Lineup:
     files: Mapping[str, ForecastFile]
     models: Mapping[str, "Arm"]  # built in, and users' own
     levels: Levels
+    store: Store | None = None
 
     @classmethod
-    def of(cls, study: Study, arms: Arms) -> "Lineup":
+    def of(cls, study: Study, arms: Arms, store: Store | None = None) -> "Lineup":
         names, objects = _wanted(study, arms)
         for name in names:
             if name in study.forecasts and name in study.config.arms:
@@ -51,7 +57,7 @@ class Lineup:
                 )
         files = {name: study.forecasts[name] for name in names if name in study.forecasts}
         models = _models(study, [name for name in names if name not in files], objects)
-        return cls(study, files, models, choose_levels(study.settings, list(files.values())))
+        return cls(study, files, models, choose_levels(study.settings, list(files.values())), store)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -64,11 +70,19 @@ class Lineup:
         chosen = settings.first_origin or settings.last_origin or "origin_time" in settings.model_fields_set
         return bool(self.files) and not chosen
 
+    @property
+    def has_users_models(self) -> bool:
+        if not self.models:
+            return False
+        from gridbench.engine.arms.custom import users_models
+
+        return any(users_models(list(self.models.values())))
+
     @cached_property
     def backtest(self) -> "Backtest":
         from gridbench.engine.backtest.runner import Backtest
 
-        return Backtest(self.study, self.levels)
+        return Backtest(self.study, self.levels, self.store)
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process makes a backtest of its own."""
@@ -149,24 +163,59 @@ class SeriesForecasts:
     def __init__(self, lineup: Lineup, series: Series, origins: np.ndarray | None, limits: RowLimits) -> None:
         self._lineup, self._series_id = lineup, series.meter.id
         self.failures: dict[str, str] = {}
-        nothing = no_forecast(lineup.levels)
-        found = {
+        self._nothing = nothing = no_forecast(lineup.levels)
+        self._read = {
             name: file.read(series, lineup.levels) if series.meter.id in file.series_rows else nothing
             for name, file in lineup.files.items()
         }
         if origins is None:
-            origins = np.unique(np.concatenate([given.rows.origin for given in (nothing, *found.values())]))
-        origins = origins[origins_within(origins, limits)]
-        for name, model in lineup.models.items():
+            origins = np.unique(
+                np.concatenate([given.rows.origin for given in (nothing, *self._read.values())])
+            )
+        self._origins = origins[origins_within(origins, limits)]
+
+    def by_arm(self) -> dict[str, Forecast]:
+        return self._each(lambda given: given, lambda model: self._run.forecast(model, self._origins))
+
+    def supplies(self) -> list[Supply]:
+        """For scoring. With a store, models forecast only what it lacks."""
+
+        def in_hand(given: Forecast) -> Supply:
+            return Supply(Offer.of(given, self._lineup.levels))
+
+        def of_model(model: "Arm") -> Supply:
+            if self._run.kept:
+                return StoredSupply(self._run, model, self._origins)
+            return in_hand(self._run.forecast(model, self._origins))
+
+        return list(self._each(in_hand, of_model).values())
+
+    def _each(self, given: Callable[[Forecast], Made], run: Callable[["Arm"], Made]) -> dict[str, Made]:
+        found = {name: given(forecast) for name, forecast in self._read.items()}
+        for name, model in self._lineup.models.items():
             try:
-                found[name] = self._run.forecast(model, origins) if len(origins) else nothing
+                found[name] = run(model) if len(self._origins) else given(self._nothing)
             except (InputError, MemoryError):
                 raise
             except Exception as error:
-                frame = extract_tb(error.__traceback__)[-1]
-                place = f"{Path(frame.filename).name}, line {frame.lineno}"
-                found[name], self.failures[name] = nothing, f"{type(error).__name__}: {error} ({place})"
-        self.by_arm: dict[str, Forecast] = {name: found[name] for name in lineup.names}
+                found[name], self.failures[name] = given(self._nothing), describe_failure(error)
+        return {name: found[name] for name in self._lineup.names}
+
+    def learned(self) -> tuple[Learned, ...]:
+        models = {name: arm for name, arm in self._lineup.models.items() if name not in self.failures}
+        if not models or not len(self._origins):
+            return ()
+        from gridbench.engine.jobs.learned import learned_by
+
+        return learned_by(models, self._run, self._origins)
+
+    def finish(self, tally: Tally) -> str | None:
+        """Add the fits to `tally` and store the new work. Gives why that failed, if it did."""
+        if "_run" not in vars(self):
+            return None
+        run = vars(self).pop("_run")
+        tally.update(run.tally)
+        return run.close()
 
     @cached_property
     def _run(self) -> "SeriesRun":
@@ -178,3 +227,8 @@ class SeriesForecasts:
         if not study.weather and not study.weather_runs:
             return None
         return self._run.expected(column, rows)
+
+
+def describe_failure(error: BaseException) -> str:
+    frame = extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"

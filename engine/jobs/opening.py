@@ -10,8 +10,9 @@ from typing import Any
 
 import polars as pl
 
+from gridbench.engine.arms.foresight import foresight_of
 from gridbench.engine.errors import InputError
-from gridbench.engine.scoring.results import HINDSIGHT, SIMULATED
+from gridbench.engine.scoring.results import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings, parse
 
@@ -42,10 +43,12 @@ def open_study(
     return replace(study, config=study.config.model_copy(update={"study": settings}))
 
 
-def labels_of(study: Study, files: Iterable[str] = ()) -> tuple[str, ...]:
-    """The study's labels, and those that the arms named in `files` were exported with."""
+def labels_of(study: Study, files: Iterable[str] = (), models: Iterable[object] = ()) -> tuple[str, ...]:
+    """The study's labels, those that the arms named in `files` came with, and what `models` foresee."""
     applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
+    applies |= {HINDSIGHT_LABELS: False, ORACLE: False}
     carried = [label for arm in files for label in _exported_labels(study, arm)]
+    carried += foresight_of(*models, *(getattr(study.forecasts.get(arm), "model", None) for arm in files))
     return tuple(label for label, shown in applies.items() if shown or label in carried)
 
 

@@ -8,19 +8,20 @@ from typing import Any
 from gridbench.engine.clock import HOUR, to_datetime
 from gridbench.engine.jobs.lineup import Lineup
 from gridbench.engine.scoring.results import Results
+from gridbench.engine.store.folder import Tally
 
 FORMAT = 1
+_COUNTED = ("series", "weeks", "fits")
 
 
 def run_record(
-    results: Results, lineup: Lineup, tasks: int, jobs: int, seconds: Mapping[str, float]
+    results: Results, lineup: Lineup, tally: Tally, jobs: int, seconds: Mapping[str, float]
 ) -> dict[str, Any]:
     study, totals = lineup.study, results.totals
     return {
         "format": FORMAT,
         "version": version("gridbench"),
         "study": results.name,
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "labels": list(results.labels),
         "weather": study.settings.weather,
         "simulated": study.simulated,
@@ -41,11 +42,26 @@ def run_record(
             "last_origin": to_datetime(totals.span.last_origin).isoformat(),
             "longest_lead_hours": totals.span.horizon / HOUR,
         },
-        "computed": {"series": tasks},
-        "reused": {"series": 0},
+        **_effort(tally, jobs, seconds),
+        "warnings": list(results.warnings),
+    }
+
+
+def repeated_record(run: Mapping[str, Any], jobs: int, seconds: float) -> dict[str, Any]:
+    """For a run that took an earlier one's results whole."""
+    tally = Tally({("reused", kind): run["computed"][kind] + run["reused"][kind] for kind in _COUNTED})
+    tally["reused", "results"] = 1
+    return {**run, **_effort(tally, jobs, {"recall": seconds})}
+
+
+def _effort(tally: Tally, jobs: int, seconds: Mapping[str, float]) -> dict[str, Any]:
+    return {
+        **{
+            how: {kind: tally[how, kind] for kind in ("results", *_COUNTED)} for how in ("computed", "reused")
+        },
         "jobs": jobs,
         "timings": {
             step: round(taken, 3) for step, taken in {**seconds, "total": sum(seconds.values())}.items()
         },
-        "warnings": list(results.warnings),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
     }

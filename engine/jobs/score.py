@@ -20,19 +20,21 @@ from gridbench.engine.contrasts.settings import (
 )
 from gridbench.engine.contrasts.table import contrast_table, leave_out_table
 from gridbench.engine.errors import InputError
-from gridbench.engine.jobs.executor import Progress, job_count, run_tasks
+from gridbench.engine.jobs.executor import Progress, job_count, spread_tasks
 from gridbench.engine.jobs.lineup import Arms, Lineup
 from gridbench.engine.jobs.opening import labels_of, open_study
-from gridbench.engine.jobs.record import run_record
+from gridbench.engine.jobs.record import repeated_record, run_record
 from gridbench.engine.jobs.tasks import plan_tasks
+from gridbench.engine.jobs.unchanged import LastRun
 from gridbench.engine.output import Content, prepare_folder, write_files
 from gridbench.engine.scoring.gather import gather
 from gridbench.engine.scoring.ledger import Ledger
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.scoring.results import Results
+from gridbench.engine.scoring.results import Learned, Results
 from gridbench.engine.scoring.slices import FAMILIES, RULES
 from gridbench.engine.scoring.tables import levels_table, scores_table
 from gridbench.engine.scoring.totals import ALL, Totals
+from gridbench.engine.store.folder import Store, Tally, report_unsaved
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import suggest
 
@@ -46,6 +48,8 @@ def score(
     out: str | PathLike[str] | None = None,
     slices: str | Sequence[str] = (),
     weather_mode: str | None = None,
+    store: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
@@ -56,18 +60,33 @@ def score(
         keywords (`forecasts={"mine": frame}`, `series=`, `weather=`, `settings=`).
     arms: names, as for `--arms`; `{"name": model}` brings a model of your own.
     out: a folder to write the result files in. By default nothing is written.
+    store: a folder that keeps work for later runs; by default `store` under `out`, if that is given.
+    scheduler: the address of a Dask scheduler to run the series on.
     weather_mode: "forecast" or "hindsight", in place of the study's setting.
     slices: slices or families of them to add, or "all" for every built-in one.
     """
     started = time.perf_counter()
-    opened = open_study(study, weather_mode, tables, out)
     names = [name.strip() for name in slices.split(",")] if isinstance(slices, str) else slices
     request = ScoreRequest(slices=tuple(FAMILIES if ALL in names else filter(None, names)))
-    if out is not None:
-        prepare_folder(Path(out))
-    results = score_study(opened, arms, request, jobs=jobs, progress=progress, started=started)
+    kept = Store.at(store, out)
+    last = (
+        None if tables else LastRun.of(kept, study, arms, request.slices, weather_mode and str(weather_mode))
+    )
+    if last and (results := last.recall()):
+        last, seconds = None, time.perf_counter() - started
+        results = replace(results, run=repeated_record(results.run, job_count(jobs), seconds))
+    else:
+        opened = open_study(study, weather_mode, tables, out)
+        if out is not None:
+            prepare_folder(Path(out))
+        lineup = Lineup.of(opened, arms, kept)
+        results = _score(lineup, request, None, jobs, scheduler, progress, started)
+        if lineup.has_users_models or (results.rows["status"] == "failed").any():
+            last = None  # a failure may not happen again
     if out is not None:
         write_files(Path(out), result_files(results))
+    if last:
+        report_unsaved(kept, last.keep(results))
     return results
 
 
@@ -78,22 +97,43 @@ def score_study(
     contrasts: Sequence[ContrastSettings] | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
-    started: float | None = None,
+    store: Store | None = None,
+    scheduler: str | None = None,
 ) -> Results:
-    """Writes nothing. `contrasts` default to the study's; `started` is when loading it began."""
+    """Writes only to the store. `contrasts` default to the study's."""
+    started = time.perf_counter()
+    return _score(Lineup.of(study, arms, store), request, contrasts, jobs, scheduler, progress, started)
+
+
+def _score(
+    lineup: Lineup,
+    request: ScoreRequest | None,
+    contrasts: Sequence[ContrastSettings] | None,
+    jobs: int | None,
+    scheduler: str | None,
+    progress: Progress | None,
+    started: float,
+) -> Results:
     marks = {"load": time.perf_counter()}
-    lineup, warnings = Lineup.of(study, arms), list(study.warnings)
+    study, warnings = lineup.study, list(lineup.study.warnings)
     if contrasts is None:
         contrasts = _study_contrasts(lineup, warnings)
     request = with_contrasts(request or ScoreRequest(), contrasts)
     task, ids, counts = plan_tasks(lineup, request)
 
-    found = {}
+    found, learned = {}, list[Learned]()
+    tally, unsaved = Tally({("computed", "results"): 1}), None
     with lineup.running():
-        for series_id, (entries, part) in zip(ids, run_tasks(task, ids, jobs, progress), strict=True):
-            counts[series_id] = entries
-            if part is not None:
-                found[series_id] = part
+        done = spread_tasks(task, task.failed, ids, jobs, scheduler, progress, processes=bool(lineup.models))
+        for series_id, scored in zip(ids, done, strict=True):
+            counts[series_id], unsaved = scored.counts, unsaved or scored.unsaved
+            tally.update(scored.tally)
+            learned += scored.learned
+            if scored.totals is not None:
+                found[series_id] = scored.totals
+    report_unsaved(lineup.store, unsaved)
+    if lineup.store:
+        lineup.store.tidy()
     ledger = Ledger(lineup.names, counts)
     if not found:
         raise InputError(
@@ -104,7 +144,7 @@ def score_study(
     marks["forecast_and_score"] = time.perf_counter()
 
     totals = gather(task.scoring, found, study.meters)
-    fans = tuple(fan for part in found.values() for fan in part.fans)
+    fans = tuple(fan for series_id in sorted(found) for fan in found[series_id].fans)
     del found  # as large again as the totals
     references = [contrast.reference for contrast in contrasts]
     reference = next(arm for arm in (*references, DEFAULT_REFERENCE, *totals.arms) if arm in totals.arms)
@@ -118,12 +158,13 @@ def score_study(
         contrasts=contrast_table(totals, contrasts),
         leave_out=leave_out_table(totals, contrasts, study.config.groups),
         fans=fans,
-        labels=labels_of(study, lineup.files),
+        learned=tuple(sorted(learned, key=lambda each: each.series_id)),
+        labels=tuple(dict.fromkeys((*labels_of(study, lineup.files, lineup.models.values()), *task.labels))),
         warnings=(*warnings, *ledger.warnings(), *_empty_slices(totals, request)),
     )
     marks["tables_and_contrasts"] = time.perf_counter()
-    seconds = dict(zip(marks, np.diff([started or marks["load"], *marks.values()]).tolist(), strict=True))
-    return replace(results, run=run_record(results, lineup, len(ids), job_count(jobs), seconds))
+    seconds = dict(zip(marks, np.diff([started, *marks.values()]).tolist(), strict=True))
+    return replace(results, run=run_record(results, lineup, tally, job_count(jobs), seconds))
 
 
 def result_files(results: Results, report: bool = True) -> dict[str, Content]:

@@ -1,26 +1,36 @@
 """The task that scores one series, and the checks that come before any of them runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gridbench.engine.clock import DAY
 from gridbench.engine.errors import InputError
-from gridbench.engine.jobs.lineup import Lineup, SeriesForecasts, study_limits
+from gridbench.engine.jobs.lineup import Lineup, SeriesForecasts, describe_failure, study_limits
 from gridbench.engine.scoring import ledger
-from gridbench.engine.scoring.cells import MONDAY
+from gridbench.engine.scoring.blocks import MONDAY
 from gridbench.engine.scoring.facts import Periods
 from gridbench.engine.scoring.metrics import contrast_metric
-from gridbench.engine.scoring.offers import Offer
 from gridbench.engine.scoring.reduce import Scoring, SeriesTotals, score_series
 from gridbench.engine.scoring.request import ScoreRequest
+from gridbench.engine.scoring.results import HINDSIGHT_LABELS, Learned
 from gridbench.engine.scoring.slices import FAMILIES
 from gridbench.engine.scoring.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, GENERATORS
+from gridbench.engine.store.folder import Tally
 from gridbench.engine.study.calendar import day_number
-from gridbench.engine.study.model import Readings, Study
+from gridbench.engine.study.model import Event, Readings, Study
 from gridbench.engine.study.settings import suggest
+
+
+@dataclass(frozen=True)
+class Scored:
+    counts: ledger.Counts
+    totals: SeriesTotals | None = None
+    tally: Tally = field(default_factory=Tally)
+    unsaved: str | None = None  # why its work could not be stored
+    learned: tuple[Learned, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,25 +39,44 @@ class ScoreTask:
     scoring: Scoring
     origins: np.ndarray | None  # the models'; None where they follow the files
     actuals: Mapping[str, Readings]
+    detected: tuple[Event, ...] = ()  # switching found in hindsight, for the slices that need it
 
-    def __call__(self, series_id: str) -> tuple[ledger.Counts, SeriesTotals | None]:
-        study, scoring = self.lineup.study, self.scoring
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (HINDSIGHT_LABELS,) if self.scoring.slicing.needs_detector else ()
+
+    def __call__(self, series_id: str) -> Scored:
+        try:
+            return self._score(series_id)
+        except (InputError, MemoryError, OSError):  # the other series would meet these too
+            raise
+        except Exception as error:
+            return self.failed(series_id, describe_failure(error))
+
+    def failed(self, series_id: str, reason: str) -> Scored:
+        none = np.zeros(len(self.scoring.arms), np.int64)
+        return Scored({ledger.OFFERED: none, ledger.KEPT: none, ledger.Entry("failed", reason): none + 1})
+
+    def _score(self, series_id: str) -> Scored:
+        study, scoring, tally = self.lineup.study, self.scoring, Tally()
         series = study.series(series_id)
         forecasts = SeriesForecasts(self.lineup, series, self.origins, scoring.limits)
-        offers = [Offer.of(forecast, scoring.levels) for forecast in forecasts.by_arm.values()]
+        supplies = forecasts.supplies()
         if series_id in self.actuals:  # in the same points as the readings would be
             meter = replace(series.meter, capacity=series.capacity())
             series = replace(series, meter=meter, readings=self.actuals[series_id])
-        counts, totals = score_series(
-            scoring, Periods(series, study.settings, study.events, forecasts.expected), offers
-        )
+        periods = Periods(series, study.settings, study.events, forecasts.expected, self.detected)
+        counts, totals = score_series(scoring, periods, supplies, tally)
         failed = {
             ledger.Entry("failed", error): np.array(
                 [forecasts.failures.get(arm) == error for arm in scoring.arms], int
             )
             for error in forecasts.failures.values()
         }
-        return {**counts, **failed}, totals
+        learned = forecasts.learned() if totals and series_id in scoring.fan_series else ()
+        unsaved, whole = forecasts.finish(tally), tally["reused", "weeks"] and not tally["computed", "weeks"]
+        tally["reused" if whole else "computed", "series"] += 1
+        return Scored({**counts, **failed}, totals, tally, unsaved, learned)
 
 
 def plan_tasks(
@@ -81,10 +110,23 @@ def plan_tasks(
         block_metrics=request.block_metrics,
         anchor=max((start for start in starts if start is not None), default=MONDAY) // DAY * DAY,
         first_origin=first_origin,
+        rolling=first_origin is None and origins is not None,
         fan_series=frozenset(ids[:: -(-len(ids) // request.fans) or 1] if request.fans else ()),
     )
     unknown = {} if request.limits.series else unknown_series(lineup)
-    return ScoreTask(lineup, scoring, origins, request.actuals), ids, unknown
+    detected = _detected(study) if slicing.needs_detector else ()
+    return (
+        ScoreTask(lineup, scoring, origins, request.actuals, detected),
+        _running_order(lineup, ids),
+        unknown,
+    )
+
+
+def _detected(study: Study) -> tuple[Event, ...]:
+    from gridbench.engine.network.switching.detector import find_spells
+    from gridbench.engine.network.switching.labels import events_of
+
+    return events_of(find_spells(study))
 
 
 def chosen_series(lineup: Lineup, names: tuple[str, ...] | None = None) -> list[str]:
@@ -99,6 +141,12 @@ def chosen_series(lineup: Lineup, names: tuple[str, ...] | None = None) -> list[
     if lineup.follows_files or not lineup.models:
         ids &= {series_id for file in lineup.files.values() for series_id in file.series_rows}
     return sorted(ids)
+
+
+def _running_order(lineup: Lineup, ids: list[str]) -> list[str]:
+    """Files are quickest read in order of id. Otherwise each site's weather is prepared just once."""
+    meters = lineup.study.meters
+    return ids if lineup.files else sorted(ids, key=lambda series_id: meters[series_id].site_id or "")
 
 
 def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:

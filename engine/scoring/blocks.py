@@ -33,6 +33,11 @@ class BlockScheme:
 
 ORIGIN_MONTH = BlockScheme("origin")
 TIME_MONTH = BlockScheme("time")
+MONDAY = 4 * DAY
+
+
+def week_of(origins: np.ndarray) -> np.ndarray:
+    return BlockScheme("origin", 7).block(origins, MONDAY)
 
 
 @dataclass(frozen=True)

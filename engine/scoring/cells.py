@@ -9,15 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.clock import HOUR
 from gridbench.engine.rows import Rows
-from gridbench.engine.scoring.blocks import BlockScheme
+from gridbench.engine.scoring.blocks import BlockScheme, week_of
 from gridbench.engine.scoring.facts import Periods
 from gridbench.engine.scoring.segments import Segments
 from gridbench.engine.scoring.slices import LEAD_HOURS
-
-_WEEKS = BlockScheme("origin", 7)
-MONDAY = 4 * DAY
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def cut_into_cells(
 
     origin, first = segments.rows.origin, segments.rows.first
     by_origin = [
-        _WEEKS.block(origin, MONDAY),
+        week_of(origin),
         *(s.block(origin, anchor) for s in schemes if s.by == "origin"),
     ]
     band = np.searchsorted(leads, grid.time(first) - origin)

@@ -1,7 +1,7 @@
 """What slices may know about one series' rows. Each fact is worked out when a slice first needs it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ class Periods:
     settings: StudySettings
     events: tuple[Event, ...]  # of every series
     expected: ExpectedWeather
+    detected: tuple[Event, ...] = ()  # by the detector, in hindsight, where a slice needs them
 
     @cached_property
     def times(self) -> np.ndarray:
@@ -73,6 +74,10 @@ class Periods:
                 first, stop = np.searchsorted(self.times, [event.start, event.end], "right")
                 inside[first:stop] = True
         return inside
+
+    @cached_property
+    def by_detector(self) -> "Periods":
+        return replace(self, events=self.detected)
 
     def hours(self, since: int, until: int) -> np.ndarray:
         """Local hours, which may run past midnight."""

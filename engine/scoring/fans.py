@@ -6,34 +6,41 @@ from typing import Literal
 import numpy as np
 
 from gridbench.engine.clock import WEEK, window
+from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
 from gridbench.engine.scoring.rowset import within
-from gridbench.engine.scoring.sums import Summer
+from gridbench.engine.scoring.segments import Segments
+from gridbench.engine.scoring.sums import Summers
+from gridbench.engine.scoring.supply import rows_between
+from gridbench.engine.scoring.weeks import Weeks, only
+from gridbench.engine.store.keys import digest
+
+_NEAR_MEDIAN = 50  # a typical origin's rank is within one part in this many of the middle
 
 
-def pick_fans(summer: Summer, arms: Sequence[str], best: int) -> tuple[Fan, ...]:
+def pick_fans(summers: Summers, arms: Sequence[str], best: int) -> tuple[Fan, ...]:
     """Origins are ranked by the best arm's score over their first week, if they have half its rows."""
-    series, row_set = summer.series, summer.row_set
+    series, segments = summers.series, summers.row_set.segments
     readings = series.readings
-    segments = row_set.segments
     shortest = int((readings.grid.time(segments.rows.first) - segments.rows.origin).min())
     segments, inside = within(segments, readings.grid, RowLimits(leads=(0, shortest + WEEK - 1)))
     segments = segments.take(inside)
     origins, cell = np.unique(segments.rows.origin, return_inverse=True)
-    sums = summer.sum(best, segments, cell, len(origins))
-    losses, rows = metrics_for(summer.levels)["score"].parts(sums, summer.levels)
+    weeks = Weeks(series, origins, [(segments, cell)], None)
+    # Any arm may be the best tomorrow, when its older forecasts are no longer in hand.
+    wanted = [arm for arm, supply in enumerate(summers.supplies) if supply.keeps or arm == best]
+    losses, rows = {arm: _losses(summers, arm, weeks) for arm in wanted}[best].T
     full = np.flatnonzero(2 * rows >= rows.max())
     ranked = full[np.argsort(losses[full] / rows[full], kind="stable")]
 
     def fan(kind: Literal["typical", "worst"], origin: int) -> Fan:
         shown = segments.take(cell == origin)
         start, stop = int(shown.rows.first[0]), int(shown.stop[-1])
-        quantiles = np.full((len(arms), len(summer.levels), stop - start), np.nan, np.float32)
-        places = shown.rows.positions() - start
-        for arm, offer in enumerate(summer.offers):
-            quantiles[arm][:, places] = offer.quantiles[:, row_set.indices(arm, shown)]
+        quantiles = np.full((len(arms), len(summers.levels), stop - start), np.nan, np.float32)
+        for arm in range(len(arms)):
+            quantiles[arm][:, shown.rows.positions() - start] = _quantiles(summers, arm, kind, shown)
         return Fan(
             series_id=series.meter.id,
             kind=kind,
@@ -43,7 +50,33 @@ def pick_fans(summer: Summer, arms: Sequence[str], best: int) -> tuple[Fan, ...]
             actual=window(series.usable, readings.start, start, stop),
             quantiles=dict(zip(arms, quantiles, strict=True)),
             unit=series.meter.unit,
-            limit=summer.limit,
+            limit=summers.limit,
         )
 
-    return fan("typical", ranked[len(ranked) // 2]), fan("worst", ranked[-1])
+    # The median itself would move most nights, and each move costs every arm a forecast.
+    middle, margin = len(ranked) // 2, len(ranked) // _NEAR_MEDIAN
+    return fan("typical", ranked[middle - margin : middle + margin + 1].min()), fan("worst", ranked[-1])
+
+
+def _losses(summers: Summers, arm: int, weeks: Weeks) -> np.ndarray:
+    """(origin, 2): the loss, and the rows."""
+    supply, out = summers.supplies[arm], np.zeros((len(weeks.origins), 2))
+    stale = weeks.recall(supply, "losses", out)
+    if stale.any():
+        segments, cell = only(weeks.passes[0], stale)
+        sums = summers.of(arm, segments).sum(segments, cell, len(out))
+        out[stale] = np.stack(metrics_for(summers.levels)["score"].parts(sums, summers.levels), axis=1)[stale]
+        weeks.keep(supply, "losses", out, stale)
+    return out
+
+
+def _quantiles(summers: Summers, arm: int, kind: str, shown: Segments) -> np.ndarray:
+    """(level, row) of one origin."""
+    supply, rows = summers.supplies[arm], shown.rows
+    place = f"fan {kind}", int(week_of(rows.origin)[0]), digest(rows_between(rows, 0, len(rows.origin)))
+    if kept := supply.recall(*place):
+        return kept["quantiles"]
+    summer = summers.of(arm, shown)
+    quantiles = summer.offer.quantiles[:, summer.indices(shown)]
+    supply.keep(*place, {"quantiles": quantiles})
+    return quantiles

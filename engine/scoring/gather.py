@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import xxhash
 
-from gridbench.engine.scoring.blocks import BlockScheme, Span
+from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
 from gridbench.engine.scoring.reduce import Scoring, SeriesTotals
-from gridbench.engine.scoring.totals import BlockSums, Slice, Totals
+from gridbench.engine.scoring.totals import RECENT_WEEKS, BlockSums, Slice, Totals
 from gridbench.engine.study.model import Meter
 
 
@@ -25,6 +25,8 @@ def gather(scoring: Scoring, found: Mapping[str, SeriesTotals], meters: Mapping[
         max(part.span.last_origin for part in parts),
         max(part.span.horizon for part in parts),
     )
+    since = week_of(np.array(span.last_origin)) - RECENT_WEEKS
+    recent = [sums[weeks > since].sum(axis=0) for weeks, sums in (part.recent for part in parts)]
     schemes = parts[0].blocks if span.is_short else scoring.block_schemes
     return Totals(
         arms=scoring.arms,
@@ -38,6 +40,7 @@ def gather(scoring: Scoring, found: Mapping[str, SeriesTotals], meters: Mapping[
         blocks={scheme: _block_sums(scoring, scheme, parts, places, len(slices)) for scheme in schemes},
         span=span,
         row_set=xxhash.xxh3_128_hexdigest(b"".join(part.row_hash for part in parts)),
+        recent=np.stack(recent, axis=1),
     )
 
 

@@ -58,13 +58,19 @@ def quantiles_of(forecast: Forecast, levels: Levels) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Offer:
+class Outline:
+    """All that the row set needs to know of a forecast."""
+
     rows: Rows
+    unusable: Rows  # those with a quantile that is not finite
+    left_out: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Offer(Outline):
     quantiles: np.ndarray  # (level, row)
     members: np.ndarray | None  # (member, row)
     flags: np.ndarray  # (row,) uint8
-    unusable: Rows  # those with a quantile that is not finite
-    left_out: Mapping[str, int]
 
     @classmethod
     def of(cls, forecast: Forecast, levels: Levels) -> "Offer":
@@ -78,4 +84,4 @@ class Offer:
         unusable = NO_ROWS
         if len(rows) and flag_rows(quantiles, flags):
             unusable = Segments.of(rows).where((flags & UNUSABLE).view(bool)).rows
-        return cls(rows, quantiles, members, flags, unusable, forecast.left_out)
+        return cls(rows, unusable, forecast.left_out, quantiles, members, flags)

@@ -1,25 +1,29 @@
 """From one series' forecasts to its totals, which are small enough to keep for a whole fleet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from gridbench.engine.clock import WEEK, month_number, month_start
 from gridbench.engine.scoring import ledger
-from gridbench.engine.scoring.blocks import BlockScheme, Span
+from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
 from gridbench.engine.scoring.cells import Cells, cut_into_cells
 from gridbench.engine.scoring.facts import Facts, Periods
 from gridbench.engine.scoring.fans import pick_fans
-from gridbench.engine.scoring.metrics import Levels, metrics_for
-from gridbench.engine.scoring.offers import Offer
+from gridbench.engine.scoring.metrics import Levels, metrics_for, sum_names
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
 from gridbench.engine.scoring.rowset import find_row_set, hash_rows
 from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.slices import month_rule
+from gridbench.engine.scoring.slices import Rule, month_rule
 from gridbench.engine.scoring.slicing import Slicing
-from gridbench.engine.scoring.sums import Summer
-from gridbench.engine.scoring.totals import Slice
+from gridbench.engine.scoring.sums import Summers
+from gridbench.engine.scoring.supply import Supply
+from gridbench.engine.scoring.totals import ALL, RECENT_WEEKS, Slice
+from gridbench.engine.scoring.weeks import Pass, Weeks, only
+from gridbench.engine.store.folder import Tally
+from gridbench.engine.store.keys import digest
 from gridbench.engine.study.model import Series
 
 LIMIT_PERCENTILE = 95
@@ -38,6 +42,7 @@ class Scoring:
     block_metrics: tuple[str, ...]
     anchor: int  # µs: the midnight that blocks of N days count from
     first_origin: int | None  # µs: the study's, if it sets one
+    rolling: bool  # whether the first origin follows the last reading
     fan_series: frozenset[str]
 
 
@@ -51,19 +56,23 @@ class SeriesTotals:
     sums: np.ndarray  # (slice, arm, sum), in the series' own unit
     # By scheme: (block,) numbers, and (slice, block, 1 + metric × arm) rows followed by each metric's sums.
     blocks: Mapping[BlockScheme, tuple[np.ndarray, np.ndarray]]
+    recent: tuple[np.ndarray, np.ndarray]  # its last weeks of origins: (week,) numbers, (week, arm, sum)
     fans: tuple[Fan, ...]
 
 
 def score_series(
-    scoring: Scoring, periods: Periods, offers: list[Offer]
+    scoring: Scoring, periods: Periods, supplies: list[Supply], tally: Tally
 ) -> tuple[ledger.Counts, SeriesTotals | None]:
     series, levels = periods.series, scoring.levels
     capacity = series.capacity()
-    row_set = find_row_set(series, capacity, offers, scoring.limits, np.array(scoring.leading))
+    outlines = [supply.outline for supply in supplies]
+    row_set = find_row_set(series, capacity, outlines, scoring.limits, np.array(scoring.leading))
     if not len(row_set.segments.rows):
         return row_set.counts, None
-    first_origin = scoring.first_origin
-    limit = limit_of(series, int(row_set.segments.rows.origin[0]) if first_origin is None else first_origin)
+    first_origin = (
+        int(row_set.segments.rows.origin[0]) if scoring.first_origin is None else scoring.first_origin
+    )
+    limit = limit_of(series, first_origin, scoring.rolling)
     if scoring.slicing.limit:
         select = scoring.slicing.rule(scoring.slicing.limit).select
         row_set = row_set.narrowed(select(Facts(periods, row_set.segments.rows)))
@@ -76,14 +85,23 @@ def score_series(
     span = Span(int(origins[0]), int(origins[-1]), int(horizon))
     daily = [BlockScheme(scheme.by, 1) for scheme in scoring.block_schemes if span.is_short]
     cells = cut_into_cells(segments, periods, dict.fromkeys((*scoring.block_schemes, *daily)), scoring.anchor)
-    summer = Summer(series, offers, row_set, levels, limit)
-    folds = [_fold(scoring, cells, *found) for found in _cell_sums(scoring, periods, cells, summer)]
+    samples = Facts(periods, cells.samples)
+    rules = [scoring.slicing.rule(name) for name in scoring.slicing.names]
+    rules += map(month_rule, np.unique(periods.month_number[samples.index]).tolist())
+    coarse, fine = [rule for rule in rules if rule.coarse], [rule for rule in rules if not rule.coarse]
+    summers = Summers(series, supplies, row_set, levels, limit)
+    by_pass, lacking = _cell_sums(scoring, periods, cells, summers, fine, tally)
+    holds, every = np.array([rule.select(samples) for rule in coarse]), np.ones((1, len(cells.samples)), bool)
+    folds = [_fold(scoring, cells, [rule.slice for rule in coarse], holds, by_pass[0])]
+    folds += [
+        _fold(scoring, cells, [rule.slice], every, own) for rule, own in zip(fine, by_pass[1:], strict=True)
+    ]
     sums = np.concatenate([whole for _, whole, _ in folds])
     metrics = metrics_for(levels)
     best = int(metrics["score"].parts(sums[0], levels)[0].argmin())
     notes = {
         ledger.CROSSED: metrics["crossings"].parts(sums[0], levels)[0].astype(np.int64),
-        ledger.MEMBERS_LACKING: np.array([summer.lacking_members(arm) for arm in range(len(offers))]),
+        ledger.MEMBERS_LACKING: lacking,
     }
     return {**row_set.counts, **notes}, SeriesTotals(
         capacity=capacity,
@@ -96,50 +114,78 @@ def score_series(
             scheme: (np.unique(numbers), np.concatenate([blocks[scheme] for _, _, blocks in folds]))
             for scheme, numbers in cells.blocks.items()
         },
-        fans=pick_fans(summer, scoring.arms, best) if series.meter.id in scoring.fan_series else (),
+        recent=_recent(cells, by_pass[0]),
+        fans=pick_fans(summers, scoring.arms, best) if series.meter.id in scoring.fan_series else (),
     )
 
 
-def limit_of(series: Series, first_origin: int) -> float:
-    """The series' limit, or else a high percentile of its readings up to the first origin; NaN with none."""
+def limit_of(series: Series, first_origin: int, rolling: bool = False) -> float:
+    """The series' limit, or else a high percentile of its readings up to the first origin; NaN with none.
+
+    A `rolling` first origin moves every night, so its month's start stands in, given four weeks before that.
+    """
     if series.meter.limit is not None:
         return float(series.meter.limit)
-    earlier = series.usable[: max(series.readings.grid.after(first_origin) - series.readings.start, 0)]
+    readings, month = series.readings, int(month_start(month_number(np.array(first_origin))))
+    if rolling and month - readings.grid.time(readings.start) >= 4 * WEEK:
+        first_origin = month
+    earlier = series.usable[: max(readings.grid.after(first_origin) - readings.start, 0)]
     earlier = earlier[np.isfinite(earlier)]
     return float(np.percentile(earlier, LIMIT_PERCENTILE)) if len(earlier) else np.nan
 
 
 def _cell_sums(
-    scoring: Scoring, periods: Periods, cells: Cells, summer: Summer
-) -> Iterator[tuple[list[Slice], np.ndarray, np.ndarray]]:
-    """Slices, the (slice, cell) mask of what each holds, and (cell, arm, sum).
+    scoring: Scoring, periods: Periods, cells: Cells, summers: Summers, fine: list[Rule], tally: Tally
+) -> tuple[np.ndarray, np.ndarray]:
+    """(pass, cell, arm, sum), and (arm,) the rows that lack members.
 
-    Coarse slices share one pass. Each other has its own, so its totals do not depend on the slices beside it.
+    The first pass is over every row. Each fine slice has its own, so that its totals do not depend on the
+    slices beside it.
     """
-    count = len(cells.samples)
 
-    def summed(segments: Segments, cell: np.ndarray) -> np.ndarray:
-        return np.stack([summer.sum(arm, segments, cell, count) for arm in range(len(scoring.arms))], axis=1)
+    def select(rules: list[Rule], part: Pass) -> dict[str, Pass]:
+        (segments, cell), found = part, {}
+        facts = Facts(periods, segments.joined())
+        for rule in rules:
+            picked = Segments.of(segments.rows).where(rule.select(facts))
+            found[rule.slice.name] = Segments(picked.rows, segments.piece[picked.piece]), cell[picked.piece]
+        return found
 
-    samples = Facts(periods, cells.samples)
-    rules = [scoring.slicing.rule(name) for name in scoring.slicing.names]
-    rules += map(month_rule, np.unique(periods.month_number[samples.index]).tolist())
-    coarse = [rule for rule in rules if rule.coarse]
-    holds = np.array([rule.select(samples) for rule in coarse])
-    yield [rule.slice for rule in coarse], holds, summed(cells.segments, cells.cell)
+    # Weather is dear, and a forecast's key covers it already. Other slices are keyed by the rows they pick.
+    dear = [rule for rule in fine if rule.slice.family == "weather"]
+    whole, names = (cells.segments, cells.cell), [ALL, *(rule.slice.name for rule in fine)]
+    passes = {ALL: whole, **select([rule for rule in fine if rule not in dear], whole)}
+    weeks = Weeks(summers.series, cells.samples.origin, list(passes.values()), (names, summers.limit))
+    slot, count, arms = f"sums {digest(names)[:8]}", len(cells.samples), len(scoring.arms)
+    sums = np.zeros((arms, count, len(names), len(sum_names(scoring.levels))))
+    stale = np.array(
+        [weeks.recall(supply, slot, out) for supply, out in zip(summers.supplies, sums, strict=True)]
+    )
+    if stale.any():
+        passes |= select(dear, only(whole, stale.any(axis=0)))
+    lacking, week = np.zeros(arms, np.int64), week_of(cells.samples.origin)
+    for arm, (supply, wanted) in enumerate(zip(summers.supplies, stale, strict=True)):
+        tally["computed", "weeks"] += len(np.unique(week[wanted]))
+        tally["reused", "weeks"] += len(np.unique(week[~wanted]))
+        if wanted.any():
+            segments, _ = only(whole, wanted)
+            summer = summers.of(arm, segments)
+            for number, name in enumerate(names):
+                sums[arm, wanted, number] = summer.sum(*only(passes[name], wanted), count)[wanted]
+            weeks.keep(supply, slot, sums[arm], wanted)
+            lacking[arm] = summer.lacking_members(segments)  # only files have members, and none is kept
+    return np.ascontiguousarray(sums.transpose(2, 1, 0, 3)), lacking
 
-    facts = Facts(periods, summer.row_set.segments.joined())
-    for rule in rules:
-        if not rule.coarse:
-            part = Segments.of(cells.segments.rows).where(rule.select(facts))
-            segments = Segments(part.rows, cells.segments.piece[part.piece])
-            yield [rule.slice], np.ones((1, count), bool), summed(segments, cells.cell[part.piece])
+
+def _recent(cells: Cells, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    weeks, firsts = np.unique(week_of(cells.samples.origin), return_index=True)
+    return weeks[-RECENT_WEEKS:], np.add.reduceat(sums, firsts[-RECENT_WEEKS:])
 
 
 def _fold(
     scoring: Scoring, cells: Cells, slices: list[Slice], holds: np.ndarray, sums: np.ndarray
 ) -> tuple[list[Slice], np.ndarray, dict[BlockScheme, np.ndarray]]:
-    """Add cells into whole slices, and into each slice's blocks."""
+    """Add cells (cell, arm, sum) into the slices that hold them (slice, cell), whole and by block."""
     from gridbench.kernels.pinball import add_rows
 
     piece, cell = np.divmod(np.flatnonzero(holds), holds.shape[1])

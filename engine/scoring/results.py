@@ -10,6 +10,8 @@ import polars as pl
 from gridbench.engine.scoring.totals import Totals
 
 HINDSIGHT = "hindsight weather"
+HINDSIGHT_LABELS = "hindsight labels"
+ORACLE = "oracle arm"
 SIMULATED = "simulated data"
 
 
@@ -18,7 +20,7 @@ class Fan:
     """Every arm's forecast from one origin, for up to a week, in the series' own unit."""
 
     series_id: str
-    kind: Literal["typical", "worst"]  # the median or the highest score of `chosen_by`, among origins
+    kind: Literal["typical", "worst"]  # about the median, or the highest, score of `chosen_by`, among origins
     chosen_by: str  # the arm that scores best on this series
     origin: int  # µs
     times: np.ndarray  # (period,) µs, evenly spaced
@@ -26,6 +28,17 @@ class Fan:
     quantiles: Mapping[str, np.ndarray]  # by arm: (level, period), NaN outside the row set
     unit: str
     limit: float  # NaN where there is none
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What an arm's convex model had learned of one series by its last origin."""
+
+    series_id: str
+    arm: str
+    unit: str
+    generator: bool
+    curves: Mapping[str, np.ndarray]  # the fit of `arms.curves.Curves`
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,7 @@ class Results:
     contrasts: pl.DataFrame = field(default_factory=pl.DataFrame)
     leave_out: pl.DataFrame = field(default_factory=pl.DataFrame)  # each contrast without each series
     fans: tuple[Fan, ...] = ()
+    learned: tuple[Learned, ...] = ()  # of the series that have fans
     labels: tuple[str, ...] = ()  # HINDSIGHT, SIMULATED: to be shown wherever the figures are
     warnings: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)  # run.json: version, settings, hashes, timings

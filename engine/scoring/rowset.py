@@ -7,9 +7,8 @@ import numpy as np
 import xxhash
 
 from gridbench.engine.clock import Grid, window
-from gridbench.engine.rows import Rows
 from gridbench.engine.scoring import ledger
-from gridbench.engine.scoring.offers import Offer
+from gridbench.engine.scoring.offers import Outline
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.segments import Segments, overlay
 from gridbench.engine.study.model import Series
@@ -26,11 +25,6 @@ class RowSet:
         arms, kept = len(self.shift), int(mask.sum())
         changed = {ledger.KEPT: np.full(arms, kept), ledger.OUTSIDE_SLICE: np.full(arms, len(mask) - kept)}
         return replace(self, segments=self.segments.where(mask), counts={**self.counts, **changed})
-
-    def indices(self, arm: int, segments: Segments) -> np.ndarray:
-        """(row,) where the segments' rows are in an arm's arrays."""
-        rows = segments.rows
-        return Rows(rows.origin, rows.first + self.shift[arm, segments.piece], rows.length).positions()
 
 
 def within(segments: Segments, grid: Grid, limits: RowLimits) -> tuple[Segments, np.ndarray]:
@@ -53,7 +47,7 @@ def origins_within(origins: np.ndarray, limits: RowLimits) -> np.ndarray:
 
 
 def find_row_set(
-    series: Series, capacity: float, offers: list[Offer], limits: RowLimits, leading: np.ndarray
+    series: Series, capacity: float, offers: list[Outline], limits: RowLimits, leading: np.ndarray
 ) -> RowSet:
     """leading: (arm,) bool. Rows that no leading arm offers are not on offer at all."""
     readings, arms = series.readings, len(offers)

@@ -11,6 +11,7 @@ from gridbench.engine.scoring.facts import Facts, Periods
 from gridbench.engine.scoring.totals import ALL, Slice
 
 LEAD_HOURS = (24, 48, 96, 168, 240, 336)
+DETECTED = "detected"  # a family that costs a search, and so is only asked for by its slices' names
 COLD = 2.0  # °C
 SUNNY = 400.0  # W/m²
 _SEASONS = {"winter": (12, 1, 2), "spring": (3, 4, 5), "summer": (6, 7, 8), "autumn": (9, 10, 11)}
@@ -44,6 +45,11 @@ def _in_months(name: str, family: str, months: tuple[int, ...]) -> Rule:
 def _light(name: str, low: float, high: float) -> Rule:
     select = _of_periods(lambda periods: (periods.sun_elevation >= low) & (periods.sun_elevation < high))
     return Rule(Slice(name, "light"), select, needs=_COORDINATES)
+
+
+def _by_detector(name: str, select: Select) -> Rule:
+    """The detector picks these rows from the readings, so they carry no verdict."""
+    return Rule(Slice(name, DETECTED, True), lambda f: select(Facts(f.periods.by_detector, f.rows)))
 
 
 def _christmas(periods: Periods) -> np.ndarray:
@@ -90,9 +96,13 @@ RULES = {
         Rule(Slice("in_switching", "switching"), _of_periods(lambda p: p.in_event), needs="an events table"),
         Rule(Slice("outside_switching", "switching"), _of_periods(lambda p: ~p.in_event)),
         Rule(Slice("lag_in_event", "switching"), lambda f: f.lag_in_event, needs="an events table"),
+        _by_detector("in_detected", _of_periods(lambda p: p.in_event)),
+        _by_detector("outside_detected", _of_periods(lambda p: ~p.in_event)),
+        _by_detector("lag_in_detected", lambda f: f.lag_in_event),
     )
 }
 FAMILIES = {
     family: tuple(name for name, rule in RULES.items() if rule.slice.family == family)
     for family in (*dict.fromkeys(rule.slice.family for rule in RULES.values()), "month")
+    if family != DETECTED
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.scoring.slices import FAMILIES, RULES, Rule, month_rule
+from gridbench.engine.scoring.slices import DETECTED, FAMILIES, RULES, Rule, month_rule
 from gridbench.engine.scoring.sql import ACTUAL, COLUMNS, Condition
 from gridbench.engine.scoring.totals import ALL, Slice
 from gridbench.engine.study.settings import Config, suggest
@@ -92,6 +92,12 @@ class Slicing:
         by_actual = ACTUAL in condition.names or any(rule.slice.by_actual for rule in used.values())
         select = partial(condition.select, slices={other: rule.select for other, rule in used.items()})
         return Rule(Slice(name, "sql", by_actual), select)
+
+    @property
+    def needs_detector(self) -> bool:
+        used = [name for text, place in self.conditions.values() for name in Condition(text, place).names]
+        rules = (RULES[name] for name in (*self.names, self.limit, *used) if name in RULES)
+        return any(rule.slice.family == DETECTED for rule in rules)
 
     def _known(self) -> list[str]:
         return [*self.conditions, *self.groups, *RULES]

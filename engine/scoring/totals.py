@@ -12,6 +12,7 @@ from gridbench.engine.scoring.metrics import Levels, Metric, metrics_for, sum_na
 
 ALL = "all"  # the whole row set as a slice, and the headline pool as a series
 GENERATORS = "all_generators"  # their pool, in a study that has substations too
+RECENT_WEEKS = 5  # from Mondays, so the last is seldom whole
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Totals:
     blocks: Mapping[BlockScheme, BlockSums]
     span: Span
     row_set: str  # a hash of the keys, actuals and capacities
+    recent: np.ndarray | None = None  # (arm, series, sum) over the last RECENT_WEEKS weeks of origins
 
     @property
     def metrics(self) -> Mapping[str, Metric]:

@@ -16,11 +16,15 @@ def hash_table(tables: Mapping[str, Sequence[Sheet]], name: str) -> str:
         with reading(sheet.name):
             if sheet.path is None:
                 _add_frame(digest, sheet)
-            else:  # a Delta table's log names every file that it has
-                log = sorted(path for path in sheet.path.glob("_delta_log/*") if path.is_file())
-                for path in log or [sheet.path]:
+            else:
+                for path in content_files(sheet.path):
                     _add_file(digest, path)
     return digest.hexdigest()
+
+
+def content_files(table: Path) -> list[Path]:
+    """A Delta table's log names every file that it has."""
+    return sorted(path for path in table.glob("_delta_log/*") if path.is_file()) or [table]
 
 
 def _add_file(digest: xxhash.xxh3_128, path: Path) -> None:

@@ -14,10 +14,10 @@ from gridbench.engine.study import fleet
 from gridbench.engine.study.description import SETTINGS_FILE, TABLE_NAMES, Description, Descriptions
 from gridbench.engine.study.files import entries, files_under, find_files, open_sheet, stem
 from gridbench.engine.study.forecasts import BroughtForecasts, name_arms
-from gridbench.engine.study.hashing import hash_table
-from gridbench.engine.study.mapping import known_headers, make_plans
+from gridbench.engine.study.hashing import content_files, hash_table
+from gridbench.engine.study.mapping import convention_warnings, known_headers, make_plans
 from gridbench.engine.study.model import SUBSTATION_KINDS, Meter, Study
-from gridbench.engine.study.parts import Loaded, Part, gather
+from gridbench.engine.study.parts import Loaded, Part, check_named_ids, gather
 from gridbench.engine.study.plan import Plan
 from gridbench.engine.study.power import Outline, choose_step, load_readings, outline_power
 from gridbench.engine.study.scratch import Scratch
@@ -55,11 +55,7 @@ def load_study(
     if not os.path.isdir(folder):  # noqa: PTH112 (pathlib raises on an overlong name)
         raise InputError(f"{folder}: is not a folder; name the folder that holds the study's power table")
     folder, config = folder.absolute(), config or read_config(folder)
-    found = tuple(dict.fromkeys(stem(path) for path in entries(folder / "forecasts") if files_under(path)))
-    described = Descriptions(config.data, found)
-    wanted = {name: described.of_table(name) for name in _PLAIN_TABLES}
-    if forecasts:
-        wanted |= _arm_tables(folder, described, found)
+    described, wanted = _tables(folder, config, forecasts)
     sheets: Sheets = {}
     for name, descriptions in wanted.items():
         sheets[name] = [
@@ -74,8 +70,26 @@ def load_study(
                 f"one, or {remedy}"
                 + ("" if (folder / SETTINGS_FILE).exists() else " (`gridbench init` drafts it)")
             )
-    study = _assemble(config, sheets, scratch)
+    study = _assemble(config, described, sheets, scratch)
     return replace(study, folder=folder, simulated=(folder / "simulated.json").is_file())
+
+
+def input_files(folder: Path) -> list[Path]:
+    """Every file that `load_study` would read, found without opening a table."""
+    folder = folder.absolute()
+    _, wanted = _tables(folder, read_config(folder), forecasts=True)
+    tables = [path for each in wanted.values() for one in each for path in find_files(folder, one)]
+    plain = [path for path in (folder / SETTINGS_FILE, folder / "simulated.json") if path.is_file()]
+    return plain + [file for path in tables for file in content_files(path)]
+
+
+def _tables(
+    folder: Path, config: Config, forecasts: bool
+) -> tuple[Descriptions, dict[str, list[Description]]]:
+    found = tuple(dict.fromkeys(stem(path) for path in entries(folder / "forecasts") if files_under(path)))
+    described = Descriptions(config.data, found)
+    wanted = {name: described.of_table(name) for name in _PLAIN_TABLES}
+    return described, wanted | (_arm_tables(folder, described, found) if forecasts else {})
 
 
 def _arm_tables(folder: Path, described: Descriptions, found: Sequence[str]) -> dict[str, list[Description]]:
@@ -123,10 +137,10 @@ def study_from_frames(
     }
     for arm, frame in (forecasts or {}).items():
         sheets[_ARM + arm] = [(frame_sheet(_ARM + arm, frame), described.of_arm(arm)[0])]
-    return replace(_assemble(config, sheets, scratch), simulated=simulated)
+    return replace(_assemble(config, described, sheets, scratch), simulated=simulated)
 
 
-def _assemble(config: Config, sheets: Sheets, scratch: Folder | None) -> Study:
+def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: Folder | None) -> Study:
     plans = {
         name: [plan for sheet, description in each if sheet.schema for plan in make_plans(sheet, description)]
         for name, each in sheets.items()
@@ -136,7 +150,8 @@ def _assemble(config: Config, sheets: Sheets, scratch: Folder | None) -> Study:
         if not any(part.grouped.rows for part in each) and (name == "power" or name.startswith(_ARM)):
             source = sheets[name][0][0].name if sheets[name] else name
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
-    warnings: list[str] = []
+        check_named_ids(each)
+    warnings = list(convention_warnings(plans))
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )
@@ -151,15 +166,15 @@ def _assemble(config: Config, sheets: Sheets, scratch: Folder | None) -> Study:
             f"series {fleet.some(finer)}: averaged to a step of {show_duration(step)}; [study] "
             "step chooses another"
         )
-    faulty_zeros = [key for key, meter in meters.items() if meter.kind in SUBSTATION_KINDS]
+    substations = frozenset(key for key, meter in meters.items() if meter.kind in SUBSTATION_KINDS)
+    faulty_zeros = substations if config.study.zeros == "fault" else frozenset()
     _check_forecast_ids(forecasts, meters)
+    corrections = described.corrections
     hashed = {name: [sheet for sheet, _ in each] for name, each in sheets.items() if each}
     return Study(
         config,
         meters,
-        load_readings(
-            parts["power"], outlines, step, frozenset(faulty_zeros if config.study.zeros == "fault" else ())
-        ),
+        load_readings(parts["power"], outlines, step, faulty_zeros, corrections),
         weather,
         runs,
         fleet.read_events(plans["events"], meters, warnings),
@@ -167,6 +182,7 @@ def _assemble(config: Config, sheets: Sheets, scratch: Folder | None) -> Study:
         forecasts,
         input_hashes=_hashes(hashed),
         warnings=tuple(warnings),
+        corrections=corrections,
     )
 
 

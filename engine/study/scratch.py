@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gridbench.engine.errors import InputError
+from gridbench.engine.output import SCRATCH
 
 MEMORY = 32 << 20  # bytes for a whole study, which also bounds its pickle
 
@@ -54,7 +55,7 @@ class Scratch:
                 parent = Path(self._parent or tempfile.gettempdir()).absolute()
                 made = [folder for folder in (parent, *parent.parents) if not folder.exists()]
                 parent.mkdir(parents=True, exist_ok=True)
-                self._folder = Path(tempfile.mkdtemp(prefix=".gridbench-scratch-", dir=parent))
+                self._folder = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent))
                 weakref.finalize(self, _remove, self._folder, made, os.getpid())
         handle, name = tempfile.mkstemp(dir=self._folder)
         os.close(handle)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.arms.base import Arm
+from gridbench.engine.arms.custom import users_models
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.clock import DAY, month_number, show
 from gridbench.engine.experiments.gates.decoy import follows_real_readings
@@ -21,7 +22,7 @@ from gridbench.engine.experiments.gates.overwriting import (
 )
 from gridbench.engine.experiments.outcome import GateResult
 from gridbench.engine.experiments.parts import Gate
-from gridbench.engine.experiments.trial import Trial, users_models
+from gridbench.engine.experiments.trial import Trial
 from gridbench.engine.jobs.executor import run_tasks
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.results import Results

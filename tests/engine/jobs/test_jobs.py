@@ -95,9 +95,9 @@ def test_mistakes_in_arms(study, arms, message):
 def test_a_task_survives_pickling(study):
     lineup = Lineup.of(study, "a,manual_heuristic")
     task, _, _ = plan_tasks(lineup, ScoreRequest(slices=("light",), sql_slices={"late": "hour > 20"}))
-    _, totals = task("s1")
+    totals = task("s1").totals
     assert isinstance(lineup.backtest, Backtest)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(task))("s1")[1].sums, totals.sums)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(task))("s1").totals.sums, totals.sums)
 
 
 def test_a_forecast_is_the_same_alone_or_with_others_and_on_any_threads(study):

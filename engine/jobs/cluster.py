@@ -1,0 +1,92 @@
+"""The same tasks on Dask distributed. Workers must see the study, `--out` and the store at the same paths."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from gridbench.engine.backtest.memory import SharedCache
+from gridbench.engine.errors import InputError
+from gridbench.engine.jobs.executor import Progress, in_order, one_blas_thread
+from gridbench.engine.jobs.parcels import LOST, pack, unpack
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 60
+_unpacked = SharedCache(limit=2)  # on a worker, so that a run's tasks share their study and weather
+
+
+def on_cluster(
+    task: Callable[[Item], Result],
+    lost: Callable[[Item, str], Result],
+    items: Sequence[Item],
+    address: str,
+    progress: Progress | None,
+) -> Iterator[Result]:
+    """Dask runs a dead worker's tasks again elsewhere, and gives up on one that keeps killing them."""
+    with _connect(address) as client:
+        from distributed import KilledWorker
+
+        run = uuid4().hex
+        with warnings.catch_warnings():
+            # Scattered data would die with its worker. In the graph it is large, but the scheduler keeps it.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            parcel = client.submit(_same, _parcel_of(task), key=f"parcel-{run}")
+
+        def result(item: Item, future: Any) -> Result:
+            try:
+                found: Result = future.result()
+                return found
+            except KilledWorker:
+                return lost(item, LOST)
+
+        def submit(item: Item) -> Callable[[], Result]:
+            future = client.submit(_run, run, parcel, [item], key=f"series-{uuid4().hex}")
+            return lambda: result(item, future)
+
+        yield from in_order(submit, items, lambda: 2 * max(sum(client.nthreads().values()), 1), progress)
+
+
+def _parcel_of(task: Callable[..., Any]) -> tuple[str, bytes]:
+    try:
+        return pack(task)
+    except Exception as error:
+        raise InputError(
+            f"--scheduler: a model cannot be sent to the workers ({error}); make it picklable, or run locally"
+        ) from None
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--scheduler needs Dask; install it with pip install "gridbench[dask]"') from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"--scheduler: cannot reach {address!r} ({error}); "
+            "give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786"
+        ) from None
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError:
+        client.close()
+        raise InputError(
+            f"--scheduler: {address} has had no workers for {WORKER_SECONDS} s; start `dask worker {address}`"
+        ) from None
+    return client
+
+
+def _same(parcel: tuple[str, bytes]) -> tuple[str, bytes]:
+    return parcel
+
+
+def _run(run: str, parcel: tuple[str, bytes], items: list[Any]) -> Any:
+    def prepare() -> Callable[..., Any]:
+        one_blas_thread()  # never lifted, since other tasks may be running when this one ends
+        return unpack(parcel)
+
+    return _unpacked.get(run, prepare)(*items)

@@ -1,0 +1,61 @@
+"""The short cut for a run that repeats the last: it opens no table and loads no model."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from gridbench.engine.errors import InputError
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.store.folder import Store, save_all
+from gridbench.engine.store.keys import code_digest, digest
+from gridbench.engine.store.results import flatten, restore
+from gridbench.engine.study.load import input_files
+
+_SLOT = "results"
+_SMALL = 1 << 20  # bytes; a file so small can be rewritten within one tick of a coarse clock
+
+
+class LastRun:
+    """The results of the same request on the same folder, good while its files are untouched.
+
+    Users' models can read anything, so a run that has one is never kept here.
+    """
+
+    def __init__(self, store: Store, folder: Path, request: object) -> None:
+        self._folder, self._bundle = folder, store.bundle("runs", str(folder.resolve()), request)
+        self._key = self._fingerprint()
+
+    @classmethod
+    def of(cls, store: Store | None, study: Any, arms: Any, *options: object) -> "LastRun | None":
+        named = isinstance(arms, str) or (
+            isinstance(arms, list | tuple) and all(type(a) is str for a in arms)
+        )
+        if store is None or not named or not isinstance(study, str | PathLike):
+            return None
+        return cls(store, Path(study), (arms, *options))
+
+    def recall(self) -> Results | None:
+        piece = self._bundle.get(_SLOT, self._key) if self._key else None
+        return restore(piece.arrays()) if piece else None
+
+    def keep(self, results: Results) -> str | None:
+        """Gives why that failed, if it did. Nothing is kept if a file changed during the run."""
+        if self._key and self._key == self._fingerprint():
+            self._bundle.put(_SLOT, self._key, flatten(results))
+        return save_all([self._bundle])
+
+    def _fingerprint(self) -> str | None:
+        try:
+            return digest(code_digest("runs"), [_state(path) for path in input_files(self._folder)])
+        except (InputError, OSError, ValueError):  # loading the study will say what is wrong
+            return None
+
+
+def _state(path: Path) -> object:
+    """No program can set a file's time of change back, as it can its time of modification."""
+    status = path.stat()
+    if status.st_size <= _SMALL:
+        return str(path), xxh3_128_hexdigest(path.read_bytes())
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -1,0 +1,106 @@
+"""A file of pieces: named arrays under a key. It holds no code, and is checked whole before use."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+UNUSED_DAYS = 90  # then a piece goes; monthly refits use the oldest that are still needed
+PARTIAL = ".partial"
+_MAGIC = b"gridbench store 1\n"
+_CHECKSUM = 16  # bytes
+_DAY = 86_400
+
+Arrays = Mapping[str, np.ndarray]
+Reads = frozenset[str]
+
+
+@dataclass
+class Piece:
+    key: str
+    reads: Reads  # what the key covers, beyond the piece's own series
+    used: int  # days since 1970
+    layout: list[tuple[str, str, tuple[int, ...]]]  # each array's name, type and shape
+    content: bytes | memoryview
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        found, offset = {}, 0
+        for name, dtype, shape in self.layout:
+            values = np.frombuffer(self.content, dtype, prod(shape), offset)
+            found[name] = values.reshape(shape).copy()  # aligned and writable, as when first computed
+            offset += values.nbytes
+        return found
+
+
+def storable(arrays: Mapping[str, object]) -> bool:
+    return all(
+        isinstance(each, np.ndarray | np.generic) and each.dtype.kind in "biufUM" for each in arrays.values()
+    )
+
+
+class Bundle:
+    """Each slot holds its latest piece, so new inputs replace old work instead of adding to it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._today, self._changed = path, int(time.time() // _DAY), False
+        self._pieces: dict[str, Piece] = {}
+        with suppress(OSError, ValueError):  # absent or damaged: its pieces are computed again
+            self._pieces = _unpack(path.read_bytes())
+            os.utime(path)  # pruning takes the files that have gone longest unused
+
+    def get(self, slot: str, key: str | Callable[[Reads], str]) -> Piece | None:
+        """`key` may be a function of what the stored piece read."""
+        piece = self._pieces.get(slot)
+        if piece is None or piece.key != (key if isinstance(key, str) else key(piece.reads)):
+            return None
+        piece.used = self._today
+        return piece
+
+    def put(self, slot: str, key: str, arrays: Arrays, reads: Reads = frozenset()) -> None:
+        layout = [(name, values.dtype.str, values.shape) for name, values in arrays.items()]
+        content = b"".join(values.tobytes() for values in arrays.values())
+        self._pieces[slot], self._changed = Piece(key, reads, self._today, layout, content), True
+
+    def save(self) -> None:
+        """Atomic, but not synced: a file that a power cut tears fails its checksum."""
+        if not self._changed:
+            return
+        kept = {slot: each for slot, each in self._pieces.items() if self._today - each.used <= UNUSED_DAYS}
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self._path.with_name(uuid4().hex + PARTIAL)
+        try:
+            partial.write_bytes(_pack(kept))
+            partial.replace(self._path)
+        finally:
+            partial.unlink(missing_ok=True)
+        self._changed = False
+
+
+def _pack(pieces: Mapping[str, Piece]) -> bytes:
+    index = [
+        (slot, each.key, sorted(each.reads), each.used, each.layout, len(each.content))
+        for slot, each in pieces.items()
+    ]
+    header = json.dumps(index, separators=(",", ":")).encode()
+    body = b"".join((len(header).to_bytes(8), header, *(each.content for each in pieces.values())))
+    return b"".join((_MAGIC, xxh3_128_digest(body), body))
+
+
+def _unpack(content: bytes) -> dict[str, Piece]:
+    body = memoryview(content)[len(_MAGIC) + _CHECKSUM :]
+    if not content.startswith(_MAGIC + xxh3_128_digest(body)):
+        raise ValueError("not a whole bundle")
+    offset = 8 + int.from_bytes(body[:8])
+    pieces = {}
+    for slot, key, reads, used, layout, size in json.loads(bytes(body[8:offset])):
+        pieces[slot] = Piece(key, frozenset(reads), used, layout, body[offset : offset + size])
+        offset += size
+    return pieces

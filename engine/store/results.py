@@ -1,0 +1,65 @@
+"""A whole run's results as arrays and JSON. Only the types listed here can come out of the store."""
+
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.scoring.blocks import BlockScheme, Span
+from gridbench.engine.scoring.results import Fan, Learned, Results
+from gridbench.engine.scoring.totals import BlockSums, Slice, Totals
+
+_TYPES: dict[str, Any] = {
+    kind.__name__: kind for kind in (Results, Totals, Slice, BlockSums, BlockScheme, Span, Fan, Learned)
+}
+_TREE = "tree"
+
+
+def flatten(results: Results) -> dict[str, np.ndarray]:
+    arrays: dict[str, np.ndarray] = {}
+
+    def held(array: np.ndarray) -> str:
+        arrays[name := str(len(arrays))] = array
+        return name
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return ["array", held(value)]
+        if isinstance(value, pl.DataFrame):
+            buffer = io.BytesIO()
+            value.write_ipc(buffer, compression="lz4")
+            return ["frame", held(np.frombuffer(buffer.getbuffer(), np.uint8))]
+        if isinstance(value, Mapping):
+            return ["dict", [encode(item) for item in value.items()]]
+        if isinstance(value, tuple | list):
+            return ["tuple" if isinstance(value, tuple) else "list", [encode(item) for item in value]]
+        if type(value).__name__ in _TYPES:
+            return [type(value).__name__, [encode(getattr(value, field.name)) for field in fields(value)]]
+        return value.item() if isinstance(value, np.generic) else value
+
+    tree = json.dumps(encode(results)).encode()
+    return {**arrays, _TREE: np.frombuffer(tree, np.uint8)}
+
+
+def restore(arrays: Mapping[str, np.ndarray]) -> Results:
+    def decode(node: Any) -> Any:
+        if not isinstance(node, list):
+            return node
+        kind, content = node
+        if kind == "array":
+            return arrays[content]
+        if kind == "frame":
+            return pl.read_ipc(arrays[content].tobytes())
+        items = [decode(item) for item in content]
+        return (
+            _TYPES[kind](*items)
+            if kind in _TYPES
+            else {"dict": dict, "tuple": tuple, "list": list}[kind](items)
+        )
+
+    results: Results = decode(json.loads(arrays[_TREE].tobytes()))
+    return results
