@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from gridbench.engine.arms.base import Arm
+from gridbench.engine.arms.children import children_of, forecasts
 from gridbench.engine.arms.days import CHRISTMAS_REACH, describe_days
 from gridbench.engine.arms.recent import Recent
 from gridbench.engine.backtest.lattice import Lattice
@@ -65,6 +67,16 @@ def weekly_analogues(view: View, lattice: Lattice) -> Inputs:
     mean = np.nansum(sample, axis=0) / np.where(count, count, np.nan)
     median = member_quantiles(sample, np.array([0.5]), threads=1)
     return {"weekly mean": mean.reshape(lattice.shape), "weekly median": median.reshape(lattice.shape)}
+
+
+def child_inputs(view: View, lattice: Lattice, arm: Arm, change: bool) -> Inputs:
+    """Each child's forecast from the same origin, so out of sample in training too; and their sum."""
+    names = children_of(view, view.meter.id)
+    if not names:
+        return {}
+    parts = forecasts(view, names, arm, lattice, change)
+    inputs = {f"child {name}": part for name, part in zip(names, parts, strict=True)}
+    return inputs | {"children": np.nansum(parts, axis=0)}
 
 
 def weather_inputs(view: View, paths: Mapping[str, np.ndarray], leads: int, extended: bool) -> Inputs:

@@ -11,6 +11,7 @@ from gridbench.engine.arms.base import Arm, TooShort
 from gridbench.engine.arms.boosted_inputs import (
     Inputs,
     calendar_inputs,
+    child_inputs,
     departures,
     published_lags,
     weather_inputs,
@@ -62,8 +63,10 @@ class RowSettings(Settings):
     christmas: bool = True
     analogues: bool = False
     base: Arm | None = None
+    children: Arm | None = None  # forecasts each series beneath this one, as further inputs
+    moved_power: bool = False  # the lags' switched load, under the `switching` stage
     fingerprints: tuple[Fingerprint, ...] = ()
-    train_on: Literal["observed", "runs"] = "runs"
+    train_on: Literal["observed", "runs"] = "observed"
     leads: Literal["sampled", "all"] = "sampled"
     window: Annotated[Duration, Field(gt=0)] | None = None
     half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY
@@ -99,6 +102,11 @@ class RowSettings(Settings):
             powers |= {
                 name: lag - powers.get(ANCHOR, 0) for name, lag in weekly_analogues(view, lattice).items()
             }
+        if self.moved_power:
+            moved = published_lags(Recent(view, lattice, view.moved))
+            powers |= {f"moved in {name}": values for name, values in moved.items()}
+        if self.children is not None:
+            powers |= child_inputs(view, lattice, self.children, change=ANCHOR in powers)
         if "recent" in self.fingerprints:
             powers |= {"recent level": readings.overall(7), "recent shape": readings.same_time_of_day(7)}
         return powers, others
@@ -155,7 +163,10 @@ class RowSettings(Settings):
             [getattr(self, name) for name in RowSettings.model_fields if name not in ("window", "half_life")]
         )
         months = [
-            view.remember((about_rows, origins[0], origins[-1]), partial(self._month_rows, view, origins))
+            view.remember(
+                (self.known_inputs.__qualname__, about_rows, origins[0], origins[-1]),
+                partial(self._month_rows, view, origins),
+            )
             for origins in view.practice_months(view.at(since - view.leads * view.grid.step).month_start())
         ]
         positions = np.concatenate([month[0] for month in months] or [np.empty(0, int)])

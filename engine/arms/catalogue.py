@@ -22,6 +22,8 @@ _MODELS = {
     "climatology": "baselines.Climatology",
     "gam": "convex.Convex",
     "gam_pooled": "pooled.Pooled",
+    "gam_hint": "hint.Hinted",
+    "bottom_up": "bottom_up.BottomUp",
     "boosted": "boosted.Boosted",
     "blend": "blend.Blend",
     "neural": "neural.Neural",
@@ -43,11 +45,13 @@ _STAGES = {
     "newcomer": _StageKind("newcomer.Newcomer", "until"),
     "members": _StageKind("members.Members", "vary", needs_quantiles=True),
     "spread": _StageKind("bands.Spread", "factor", needs_quantiles=True),
+    "switching": _StageKind("switching.Switching", "labels"),
     "fold": _StageKind("fold.Fold"),
     "limits": _StageKind("limits.Limits"),
 }
 
-_CENTRE_ONLY = {"bands": False, "limits": False}
+_CENTRE_ONLY = {"bands": False, "fold": False, "limits": False}
+_AS_METERED = {"fold": True, "limits": True}
 _FILTERED = {"model": "gam_kalman", **_CENTRE_ONLY}
 BLEND_PARTS: dict[str, Recipe] = {
     "gam_kalman": _FILTERED,
@@ -59,10 +63,12 @@ BLEND_PARTS: dict[str, Recipe] = {
 _BUILT_IN: dict[str, Recipe] = {
     "manual_heuristic": {"model": "manual_heuristic"},
     "climatology": {"model": "climatology"},
-    "gam": {"model": "gam", "limits": True},
-    "gam_kalman": {"model": "gam", "filter": True, "profile": True, "limits": True},
-    "gam_members": {"model": "gam", "filter": True, "profile": True, "members": True, "limits": True},
-    "gam_pooled": {"model": "gam_pooled", "filter": True, "profile": True, "limits": True},
+    "gam": {"model": "gam", **_AS_METERED},
+    "gam_kalman": {"model": "gam", "filter": True, "profile": True, **_AS_METERED},
+    "gam_members": {"model": "gam", "filter": True, "profile": True, "members": True, **_AS_METERED},
+    "gam_pooled": {"model": "gam_pooled", "filter": True, "profile": True, **_AS_METERED},
+    "gam_hint": {"model": "gam_hint", **_AS_METERED},
+    "bottom_up": {"model": "bottom_up", "base": _FILTERED, **_AS_METERED},
     "neural": {"model": "neural", "limits": True},
     "boosted": {"model": "boosted", "limits": True},
     "boosted_published": {
@@ -86,7 +92,8 @@ _BUILT_IN: dict[str, Recipe] = {
     "blend": {
         "model": "blend",
         "of": list(BLEND_PARTS.values()),
-        "limits": True,
+        "newcomer": True,
+        **_AS_METERED,
     },
 }
 BUILT_IN_ARMS = tuple(_BUILT_IN)
@@ -157,8 +164,13 @@ class _Resolver:
         stages = {
             name: fields.pop(name) for name in _STAGES if name in fields and name not in kind.model_fields
         }
-        if "base" in fields:
-            fields["base"] = self.arm(fields["base"], f"{key}.base", trail, whole=False)
+        if fields.get("children") is True:
+            fields["children"] = _FILTERED
+        for name in ("base", "children"):
+            if fields.get(name) is False:
+                del fields[name]
+            elif name in fields:
+                fields[name] = self.arm(fields[name], f"{key}.{name}", trail, whole=False)
         if isinstance(fields.get("of"), list | tuple):
             fields["of"] = [
                 self.arm(part, f"{key}.of[{at + 1}]", trail, whole=False)

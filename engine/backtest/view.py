@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import daily_origins
 from gridbench.engine.clock import DAY, MINUTE, month_number, month_start, window
 from gridbench.engine.study.calendar import Calendar, day_number
-from gridbench.engine.study.model import Event, Meter
+from gridbench.engine.study.model import Event, Meter, Study
 from gridbench.kernels.weather import solar_yield
 
 if TYPE_CHECKING:
@@ -39,12 +40,26 @@ class View:
         return View(self._run, min(int(time), self.time))
 
     @property
+    def as_recorded(self) -> View:
+        """This view, beneath any lenses."""
+        return self
+
+    @property
     def fleet(self) -> Mapping[str, Meter]:
         return self._run.backtest.study.meters
 
     @property
     def groups(self) -> Mapping[str, tuple[str, ...]]:
         return self._run.backtest.study.config.groups
+
+    @property
+    def links(self) -> tuple[tuple[str, str], ...]:
+        return self._run.backtest.study.links
+
+    def foresee(self) -> Study:
+        """The whole study, future and all. Only for arms that declare a `foresight`, which labels results."""
+        tracing.note([tracing.FUTURE])
+        return self._run.backtest.study
 
     def across_fleet(self, key: Hashable, compute: Callable[[Callable[[str], View]], Value]) -> Value:
         """Compute once for the whole run. `compute` is given a way to any series' view at this time."""
@@ -58,6 +73,15 @@ class View:
 
     def power(self, start: int, stop: int) -> np.ndarray:
         return window(self._run.power[: max(self.known - self.start, 0)], self.start, start, stop)
+
+    def moved(self, start: int, stop: int) -> np.ndarray:
+        """The switched load that a lens has taken out of `power`."""
+        return np.zeros(stop - start, np.float32)
+
+    @property
+    def revision(self) -> Hashable:
+        """Changes when a lens revises earlier readings. Those as recorded never change."""
+        return None
 
     def training_power(self, start: int, stop: int) -> np.ndarray:
         """The readings, less excluded spans and logged switching with a day on each side."""

@@ -7,15 +7,24 @@ import numpy as np
 
 from gridbench.engine.arms.base import TooShort
 from gridbench.engine.arms.convex import Convex
+from gridbench.engine.arms.signs import signed
+from gridbench.engine.backtest.lens import Lens
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.backtest.view import View
 from gridbench.engine.checking.robust import covered, lengths, runs
 from gridbench.engine.clock import HOUR, Grid
 from gridbench.engine.jobs.opening import open_study
-from gridbench.engine.study.model import Study
+from gridbench.engine.study.model import Event, Study
 
 MODEL = Convex(half_life=None)
 _STUCK_AFTER = 4 * HOUR
+
+
+class Unlogged(Lens):
+    """Hides the log of events from a fit."""
+
+    def events(self, view: View) -> list[Event]:
+        return []
 
 
 def backtest_of(study: Study, hindsight: bool) -> Backtest:
@@ -25,9 +34,9 @@ def backtest_of(study: Study, hindsight: bool) -> Backtest:
 
 
 def final_view(backtest: Backtest, series_id: str) -> View:
-    """The series once its last reading has arrived."""
+    """The series' signed flow, once its last reading has arrived."""
     run = backtest.series(series_id)
-    return run.view(run.grid.time(run.series.readings.stop - 1) + run.settings.reading_delay)
+    return signed(run.view(run.grid.time(run.series.readings.stop - 1) + run.settings.reading_delay))
 
 
 def expected_in_hindsight(view: View) -> np.ndarray:

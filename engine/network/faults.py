@@ -63,7 +63,7 @@ class FaultSettings(Settings):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         for name, value in self:
-            if name != "series" and isinstance(value, tuple) and value[1] < value[0]:
+            if name.endswith(("_share", "_size", "_length")) and value[1] < value[0]:
                 raise ValueError(f"{name} ends below its start; swap them")
         if self.start and self.end and self.end < self.start:
             raise ValueError("end is before start; swap them")

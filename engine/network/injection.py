@@ -45,6 +45,14 @@ def inject(study: Study, faults: FaultSettings | Iterable[Fault]) -> Injection:
     return Injection(faulty, study, faults)
 
 
+def without_faults(study: Study) -> Study:
+    """The readings and the log as they were before any injection."""
+    while isinstance(study.readings, _FaultyReadings):
+        clean = study.readings.clean
+        study = replace(study, readings=clean.readings, events=clean.events, input_hashes=clean.input_hashes)
+    return study
+
+
 def _check(study: Study, fault: Fault) -> None:
     place = f"faults: {fault.kind} at {fault.series_id!r} from {show(fault.start)}"
     require_series(study, filter(None, [fault.series_id, fault.neighbour_id]), place)
@@ -81,7 +89,7 @@ def _moved(study: Study, transfer: Fault, times: np.ndarray) -> np.ndarray:
 
 class _FaultyReadings(Mapping[str, Readings]):
     def __init__(self, clean: Study, faults: tuple[Fault, ...]) -> None:
-        self._clean = clean
+        self.clean = clean
         self._transfers: dict[str, list[tuple[Fault, int]]] = defaultdict(list)
         self._meter_faults: dict[str, list[Fault]] = defaultdict(list)
         for fault in faults:
@@ -94,20 +102,20 @@ class _FaultyReadings(Mapping[str, Readings]):
                 self._transfers[series_id].append((fault, 1 if series_id in takers else -1))
 
     def _path(self, series_id: str | None) -> set[str]:
-        return set() if series_id is None else {series_id, *ancestors(self._clean.meters, series_id)}
+        return set() if series_id is None else {series_id, *ancestors(self.clean.meters, series_id)}
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._clean.readings)
+        return iter(self.clean.readings)
 
     def __len__(self) -> int:
-        return len(self._clean.readings)
+        return len(self.clean.readings)
 
     def __getitem__(self, series_id: str) -> Readings:
-        series = self._clean.series(series_id)
+        series = self.clean.series(series_id)
         power = series.readings.power.copy()
         for fault, sign in self._transfers.get(series_id, ()):
             covered = _covered(series.readings, fault)
-            moved = power[covered] + sign * _moved(self._clean, fault, _times(self._clean, fault, series_id))
+            moved = power[covered] + sign * _moved(self.clean, fault, _times(self.clean, fault, series_id))
             moved = np.abs(moved) if series.meter.unit == "MVA" else moved
             power[covered] = np.where(np.isfinite(series.usable[covered]), moved, power[covered])
         for fault in self._meter_faults.get(series_id, ()):

@@ -1,6 +1,6 @@
 """A supply point and the meters beneath it, side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from gridbench.engine.study.model import Meter
 from gridbench.engine.study.settings import Duration, Settings
 
 FEWEST_DAYS = 28
-_GENERATING = 0.25  # of capacity
+_GENERATING, _DIM = 0.25, 0.1  # of capacity
 _NEAR_ZERO = 0.15  # of an MVA meter's capacity
 
 
@@ -46,7 +46,14 @@ class Family:
     calendar: Calendar
     solar: np.ndarray  # output per unit of capacity; 0 where unknown
     heating: np.ndarray  # tens of kelvin by which the last day was under 15.5 °C; 0 where unknown
-    folded: np.ndarray  # where an MVA meter may be exporting, so that its sign is unknown
+    folded: np.ndarray  # where an MVA meter's sign is in doubt; elsewhere its `power` is signed
+
+    @property
+    def as_read(self) -> "Family":
+        """Without the signs, which later readings help to choose, or the periods that need them."""
+        meters = [self.parent, *self.children]
+        power = {m.id: np.abs(self.power[m.id]) if m.unit == "MVA" else self.power[m.id] for m in meters}
+        return replace(self, power=power, folded=_folded(meters, power, self.solar))
 
     @property
     def times(self) -> np.ndarray:
@@ -78,7 +85,7 @@ class Family:
 
 
 def family_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) -> Family:
-    study, view = backtest.study, final_view(backtest, parent_id)
+    study, view = backtest.study, final_view(backtest, parent_id).as_recorded
     grid, day = view.grid, view.grid.per_day
     start, stop = (view.start - 1) // day * day + 1, -(-(view.known - 1) // day) * day + 1
     weather = {name: view.observed(name, start, stop) for name in view.weather_columns}
@@ -91,6 +98,9 @@ def family_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) ->
         if series.readings.grid != grid:
             raise CannotAudit(f"{series_id} is read at other times than its parent; set step under [study]")
         sound = series.usable if series.meter.kind == "generator" else without_stuck_runs(series.usable, grid)
+        if series.meter.unit == "MVA":
+            flow = final_view(backtest, series_id).power(series.readings.start, series.readings.stop)
+            sound = np.copysign(sound, flow)
         power[series_id] = window(sound, series.readings.start, start, stop)
     children = tuple(study.meters[child_id] for child_id in child_ids)
     folded = _folded([view.meter, *children], power, solar)
@@ -104,12 +114,18 @@ def family_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) ->
 
 
 def _folded(meters: list[Meter], power: dict[str, np.ndarray], solar: np.ndarray) -> np.ndarray:
-    """When the sun or a generator is strong, if at such times an MVA meter has nearly touched zero."""
+    """Where an MVA meter's sign is in doubt: under strong sun or generation, if it then nearly touches zero.
+
+    The fold-aware fit settles the sun's case, once it has seen an export, for all but flows close to zero.
+    """
     outputs = [power[meter.id] for meter in meters if meter.kind == "generator"]
-    magnitudes = [power[meter.id] for meter in meters if meter.unit == "MVA" and meter.kind != "generator"]
     folded = np.zeros(len(solar), bool)
-    for strong in (solar > _GENERATING, *(each > _GENERATING * quantile(each, 0.99) for each in outputs)):
-        fresh = strong & ~folded
-        if any(quantile(each[fresh], 0.02) < _NEAR_ZERO * quantile(each, 0.99) for each in magnitudes):
-            folded |= strong
+    for flow in (power[meter.id] for meter in meters if meter.unit == "MVA" and meter.kind != "generator"):
+        size, sunny = np.abs(flow), solar > _GENERATING
+        near_zero = _NEAR_ZERO * quantile(size, 0.99)
+        if quantile(size[sunny], 0.02) < near_zero:
+            folded |= sunny & ((size < near_zero) | ~np.logical_or.accumulate(flow < 0))
+        for strong in (each > _GENERATING * quantile(each, 0.99) for each in outputs):
+            if quantile(size[strong & (solar < _DIM)], 0.02) < near_zero:
+                folded |= strong
     return folded

@@ -121,6 +121,7 @@ def _daily_grams(rows: np.ndarray, day: int) -> np.ndarray:
 
 
 def monitor(family: Family, settings: ClosureSettings) -> Watch:
+    family = family.as_read
     balance = _Balance(family)
     starts = family.times[:: family.grid.per_day] - family.grid.step
     meters = [*(child.id for child in family.children), family.parent.id]

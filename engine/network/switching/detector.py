@@ -1,24 +1,20 @@
 """Search every series and every link, then settle the spells that compete. No log is read."""
 
 from bisect import bisect
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from gridbench.engine.backtest.memory import SharedCache
 from gridbench.engine.backtest.origins import reading_span
-from gridbench.engine.clock import DAY, WEEK
 from gridbench.engine.jobs.executor import Progress, job_count, one_blas_thread, run_tasks
 from gridbench.engine.network.expected import backtest_of
+from gridbench.engine.network.switching.channels import Channels
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
 from gridbench.engine.network.switching.residuals import Residuals, as_known, in_hindsight
-from gridbench.engine.network.switching.search import search
-from gridbench.engine.network.topology import neighbours, switchable
+from gridbench.engine.network.switching.settling import settle, settling_times, with_recent
 from gridbench.engine.study.model import Study
 
-_PEERS = 7
-_SETTLE_EVERY = 2 * WEEK
 _CACHED_SERIES = 48
 
 
@@ -54,13 +50,11 @@ def spells_known_at(
     if not asked:
         return {}
     since = reading_span(study)[0] if since is None else since
-    wait = settings.drift_days * DAY  # a spell that began this long ago has ended, with days to spare
-    fortnights = range((since + wait) // _SETTLE_EVERY + 1, asked[-1] // _SETTLE_EVERY + 1)
-    settlings = [fortnight * _SETTLE_EVERY for fortnight in fortnights]
+    settlings = settling_times(since, asked[-1], settings)
     moments, backtest = sorted({*asked, *settlings}), backtest_of(study, hindsight=False)
 
     def residuals(series_id: str) -> list[Residuals | None]:
-        return as_known(backtest, series_id, np.array(moments), settings.drift_days)
+        return as_known(backtest.series(series_id).view(asked[-1]), np.array(moments), settings.drift_days)
 
     seen = dict(
         zip(moments, _search_fleet(study, residuals, len(moments), settings, jobs, progress), strict=True)
@@ -68,14 +62,9 @@ def spells_known_at(
     settled: list[Spell] = []
     known, done = {}, 0
     for time in asked:
-        # Each search also covers a day of the one before, whose estimate of a start may differ a little.
         for moment in settlings[done : (done := bisect(settlings, time))]:
-            due = [
-                spell for spell in seen[moment] if -_SETTLE_EVERY - DAY < spell.start - (moment - wait) <= 0
-            ]
-            settled = strongest([*settled, *due])
-        fresh_from = time // _SETTLE_EVERY * _SETTLE_EVERY - wait - DAY
-        spells = strongest([*settled, *(spell for spell in seen[time] if spell.start > fresh_from)])
+            settled = settle(settled, seen[moment], moment, settings)
+        spells = with_recent(settled, seen[time], time, settings)
         known[time] = [spell for spell in spells if spell.start >= since]
     return known
 
@@ -88,36 +77,20 @@ def _search_fleet(
     jobs: int | None,
     progress: Progress | None,
 ) -> list[list[Spell]]:
-    """The spells seen at each moment. Series go in order of site, so that few are held at once."""
-    sites = defaultdict(list)
-    for series_id in switchable(study.meters):
-        sites[study.meters[series_id].site_id or ""].append(series_id)
-    searched = [series_id for site in sorted(sites) for series_id in sites[site]]
-    linked, eligible = neighbours(study) if settings.links else {}, set(searched)
+    """The spells seen at each moment."""
+    channels = Channels(study.meters, study.links, settings)
     cache = SharedCache(_CACHED_SERIES + 2 * job_count(jobs))
 
     def of(series_id: str) -> list[Residuals | None]:
         return cache.get(series_id, lambda: residuals(series_id))
 
-    def search_channel(names: Sequence[str], moment: int) -> list[Spell]:
-        sides = {name: found for name in names if (found := of(name)[moment])}
-        grids = {side.grid for side in sides.values()}
-        if len(sides) < len(names) or len(grids) > 1:
-            return []
-        site = sites[study.meters[names[0]].site_id or ""]
-        first = max(min(bisect(site, names[0]) - _PEERS // 2, len(site) - _PEERS - 2), 0)
-        peers = [of(name)[moment] for name in site[first : first + _PEERS + 2] if name not in names][:_PEERS]
-        return search(sides, [peer for peer in peers if peer and peer.grid in grids], settings)
+    def search(series_id: str, at: int) -> list[Spell]:
+        own = [names for names in channels.at(series_id) if names[0] == series_id]
+        return [spell for names in own for spell in channels.search(names, lambda name: of(name)[at])]
 
     def search_series(series_id: str) -> list[list[Spell]]:
-        pairs = [
-            (series_id, other)
-            for other in linked.get(series_id, ())
-            if other > series_id and other in eligible
-        ]
-        channels = [(series_id,), *pairs]
-        return [[spell for names in channels for spell in search_channel(names, at)] for at in range(moments)]
+        return [search(series_id, at) for at in range(moments)]
 
     with one_blas_thread():
-        found = list(run_tasks(search_series, searched, jobs, progress))
+        found = list(run_tasks(search_series, channels.series, jobs, progress))
     return [strongest(spell for series in found for spell in series[at]) for at in range(moments)]

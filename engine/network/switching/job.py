@@ -25,12 +25,11 @@ from gridbench.engine.network.topology import switchable
 from gridbench.engine.output import prepare_folder, write_files
 from gridbench.engine.report.wording import counted
 from gridbench.engine.scoring.ledger import name_series
-from gridbench.engine.scoring.results import HINDSIGHT
+from gridbench.engine.scoring.results import HINDSIGHT, HINDSIGHT_LABELS
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import parse
 
 FORMAT_VERSION = 1
-HINDSIGHT_LABELS = "hindsight labels"
 LOG, INJECTED = "the log", "injected transfers"
 
 

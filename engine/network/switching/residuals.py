@@ -1,14 +1,23 @@
 """Readings less what was expected of them, in hindsight or as known at given times."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from gridbench.engine.arms.base import TooShort
+from gridbench.engine.arms.signs import signed
 from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.backtest.view import View
 from gridbench.engine.checking.robust import row_means
 from gridbench.engine.clock import Grid, window
-from gridbench.engine.network.expected import MODEL, expected_in_hindsight, final_view, without_stuck_runs
+from gridbench.engine.network.expected import (
+    MODEL,
+    Unlogged,
+    expected_in_hindsight,
+    final_view,
+    without_stuck_runs,
+)
 from gridbench.engine.network.running import centred_median, window_mean
 
 FEWEST_DAYS = 14  # of residuals, to learn their noise from
@@ -50,28 +59,25 @@ def in_hindsight(backtest: Backtest, series_id: str, drift_days: int) -> Residua
     )
 
 
-def as_known(
-    backtest: Backtest, series_id: str, times: np.ndarray, drift_days: int
-) -> list[Residuals | None]:
-    """For each of `times`, which increase: the weeks before it, by the fit in force then."""
-    run = backtest.series(series_id)
-    grid, delay = run.grid, run.settings.reading_delay
+def as_known(latest: View, times: np.ndarray, drift_days: int) -> list[Residuals | None]:
+    """For each of `times`, which increase up to the view's: the weeks before it, by the fit in force then."""
+    latest = Unlogged().over(signed(latest))
+    grid, delay = latest.grid, latest.settings.reading_delay
     reach = 3 * drift_days * grid.per_day
     known = grid.after(times - delay)
-    live = np.flatnonzero((known > run.series.readings.start) & (known - reach < run.series.readings.stop))
     found: list[Residuals | None] = [None] * len(times)
-    for group in np.split(live, np.flatnonzero(np.diff(run.fit_times(MODEL, times[live]))) + 1):
-        if not len(group):
-            continue
+    live = np.flatnonzero(known > latest.start).tolist()
+    for _, same_fit in groupby(live, lambda at: latest.at(times[at]).fit_time(MODEL)):
+        group = list(same_fit)
         # A reading's expected value uses only the weather known when it arrived, so one pass serves a fit.
-        view = run.view(times[group[-1]])
+        view = latest.at(times[group[-1]])
         # Its start follows the fit alone, so that rounding does not depend on the other times.
         first = max(grid.after(view.fit_time(MODEL) - delay) - reach, view.start)
         try:
             expected = MODEL.explain(view, first)
         except TooShort:
             continue
-        for at in group.tolist():
+        for at in group:
             start, stop = max(int(known[at]) - reach, view.start), int(known[at])
             power = view.at(times[at]).power(start, stop)
             found[at] = _detrended(grid, start, power, expected[start - first : stop - first], drift_days)

@@ -23,7 +23,7 @@ _LEVEL_SCALE = 10.0  # evidence from the level alone grows only logarithmically 
 _LAPSE_COST = 10.0
 _LEAST_SHOWN = 0.2  # of the moved load, at each side of a link
 _FLAT_PRICE = 2.0  # moved load usually has the giver's daily shape, but need not
-_FEWEST_PEERS = 3
+FEWEST_PEERS = 3
 
 
 def search(
@@ -65,7 +65,7 @@ def _both_show(spell: Spell, sides: Mapping[str, Residuals]) -> bool:
 
 def _shared_error(own: Residuals, peers: Sequence[Residuals]) -> list[np.ndarray]:
     """What the model misses at all of a site's series alike. A median ignores any one peer's switching."""
-    if len(peers) < _FEWEST_PEERS:
+    if len(peers) < FEWEST_PEERS:
         return []
     scaled = [peer.over(own).values / (np.nanmean(np.abs(peer.values)) + 1e-9) for peer in peers]
     return [quantile(np.nan_to_num(np.stack(scaled, axis=1)), 0.5)]

@@ -1,0 +1,68 @@
+"""How much of the harm that injected faults do to a forecast is undone by each remedy."""
+
+from collections.abc import Mapping
+
+import polars as pl
+from pydantic import Field
+
+from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.experiments.parts import Analysis
+from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.scoring.metrics import metrics_for
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.study.settings import Names, suggest
+
+
+class Damage(Analysis):
+    """Damage is `damaged` minus `clean`. Each of `arms` gives the share of it that is gone, by name."""
+
+    clean: str
+    damaged: str
+    arms: Names = Field(min_length=1)
+    metric: str = "score"
+    slice: str = "all"
+
+    def named_slices(self) -> Mapping[str, tuple[str, ...]]:
+        return {"slice": (self.slice,)}
+
+    def value_names(self) -> tuple[str, ...]:
+        return self.arms
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        named = {
+            "clean": (self.clean,),
+            "damaged": (self.damaged,),
+            "arms": self.arms,
+            "metric": (self.metric,),
+        }
+        known = dict.fromkeys(named, trial.plan.scored_arms) | {"metric": tuple(metrics_for(trial.levels))}
+        return [
+            f"{key}: {name!r} is not scored; {suggest(name, list(known[key]))}"
+            for key, names in named.items()
+            for name in names
+            if name not in known[key]
+        ]
+
+    def run(self, trial: Trial, results: Results | None) -> Finding:
+        assert results is not None
+        arms = [self.clean, self.damaged, *self.arms]
+        clean, damaged, *rest = (pooled_figure(results.totals, a, self.metric, self.slice) for a in arms)
+        if clean is None or damaged is None or damaged <= clean:
+            return Finding(
+                self.label, f"The faults did no damage on {self.slice}, so there is none to remove."
+            )
+        figures = {arm: figure for arm, figure in zip(self.arms, rest, strict=True) if figure is not None}
+        figures = {self.clean: clean, self.damaged: damaged, **figures}
+        removed = {arm: (damaged - figure) / (damaged - clean) for arm, figure in figures.items()}
+        table = pl.DataFrame(
+            {
+                "arm": list(figures),
+                self.metric: list(figures.values()),
+                "share removed": list(removed.values()),
+            }
+        )
+        shares = ", ".join(f"{arm} {removed[arm]:.0%}" for arm in self.arms if arm in removed)
+        summary = (
+            f"The faults raise {self.metric} on {self.slice} by {damaged - clean:.3f}. Removed: {shares}."
+        )
+        return Finding(self.label, summary, {"Damage removed": table}, removed)

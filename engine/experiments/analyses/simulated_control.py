@@ -1,0 +1,89 @@
+"""One difference between arms, measured on simulated fleets that differ in a suspected cause."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from gridbench.engine.contrasts.student import t_limit
+from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.experiments.parts import Analysis
+from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.jobs.score import score_study
+from gridbench.engine.scoring.metrics import metrics_for
+from gridbench.engine.scoring.request import RowLimits, ScoreRequest
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.simulation import simulate_study
+from gridbench.engine.simulation.settings import fleet_settings
+from gridbench.engine.study.settings import suggest
+
+
+class SimulatedControl(Analysis):
+    """`arm` minus `reference` on each of `fleets`, which change the plan's `[fleet]`, over the same seeds."""
+
+    arm: str
+    reference: str
+    fleets: dict[str, dict[str, Any]] = Field(min_length=2)  # the first has the cause, and the second has not
+    metric: str = "mae"
+    limit: float = Field(gt=0)  # a difference under this is no harm
+    seeds: int = Field(6, ge=3, le=200)
+
+    def named_arms(self) -> Mapping[str, tuple[str, ...]]:
+        return {"arm": (self.arm,), "reference": (self.reference,)}
+
+    def value_names(self) -> tuple[str, ...]:
+        return tuple(self.fleets)
+
+    def mistakes(self, trial: Trial) -> list[str]:
+        metrics = list(metrics_for(trial.levels))
+        found = [] if self.metric in metrics else [f"metric: unknown; {suggest(self.metric, metrics)}"]
+        for name, changes in self.fleets.items():
+            try:
+                fleet_settings(None, trial.plan.settings.fleet | changes)
+            except InputError as error:
+                found.append(f"fleets.{name}: {error}")
+        return found
+
+    def _difference(self, trial: Trial, changes: dict[str, Any], number: int) -> float:
+        fleet = trial.plan.settings.fleet | changes
+        study = simulate_study(**fleet | {"seed": fleet.get("seed", 0) + number}).study
+        given = {key: getattr(trial.study.settings, key) for key in trial.plan.settings.study}
+        study = replace(
+            study, config=study.config.model_copy(update={"study": study.settings.model_copy(update=given)})
+        )
+        rows = trial.plan.settings.rows
+        series = tuple(
+            name for name, meter in study.meters.items() if not rows.kinds or meter.kind in rows.kinds
+        )
+        arms = {name: trial.arm(name) for name in (self.arm, self.reference)}
+        request = ScoreRequest(limits=RowLimits(rows.leads, series=series), fans=0)
+        totals = score_study(study, [arms], request, (), trial.jobs).totals
+        arm, reference = (
+            pooled_figure(totals, name, self.metric, "all") for name in (self.arm, self.reference)
+        )
+        return np.nan if arm is None or reference is None else arm - reference
+
+    def run(self, trial: Trial, results: Results | None) -> Finding:
+        found = np.array(
+            [[self._difference(trial, fleet, n) for n in range(self.seeds)] for fleet in self.fleets.values()]
+        )
+        means = found.mean(axis=1)
+        reach = t_limit(0.95, self.seeds - 1) * found.std(axis=1, ddof=1) / np.sqrt(self.seeds)
+        low, high = means - reach, means + reach
+        verdict = "inconclusive"
+        if high[0] < self.limit or low[1] > self.limit:  # no harm to explain, or harm without its cause
+            verdict = "not supported"
+        elif low[0] > self.limit > high[1]:
+            verdict = "supported"
+        values = dict(zip(self.fleets, means.tolist(), strict=True))
+        table = pl.DataFrame({"fleet": list(self.fleets), "difference": means, "low": low, "high": high})
+        summary = (
+            f"{self.arm} minus {self.reference} in {self.metric}, on {self.seeds} simulated fleets each: "
+            + ", ".join(f"{name} {value:+.3f}" for name, value in values.items())
+            + f". The limit is {self.limit:g}."
+        )
+        return Finding(self.label, summary, {"Differences, with 95% intervals": table}, values, verdict)
