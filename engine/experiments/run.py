@@ -1,6 +1,7 @@
 """Running a plan: check, register, tune, score each period, pass the gates, decide, audit, and record."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -19,7 +20,7 @@ from gridbench.engine.experiments.parts import Part
 from gridbench.engine.experiments.periods import POOLED, SCORED
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.predictions import check_predictions
-from gridbench.engine.experiments.reading import PlanLike, load_plan, shipped_plans
+from gridbench.engine.experiments.reading import PlanLike, load_plan, shipped_dependencies
 from gridbench.engine.experiments.records import RECORDS, PastResult, Records, now
 from gridbench.engine.experiments.registration import Content, content_of, hash_of, plain, reachable
 from gridbench.engine.experiments.trial import Steps, Trial, no_steps
@@ -38,6 +39,7 @@ from gridbench.engine.study.model import Study
 
 Folder = str | PathLike[str]
 AnyPart = TypeVar("AnyPart", bound=Part)
+_PERIOD_FILES = ("scores.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv", "run.json")
 
 
 def run_experiment(
@@ -64,7 +66,7 @@ def run_experiment(
     plan, jobs = load_plan(plan), job_count(jobs)
     given = simulate_study(**plan.settings.fleet).study if study is None else study
     opened = given if isinstance(given, Study) else load_study(given, scratch=out)
-    name = opened.folder.resolve().name if opened.folder else "simulated fleet" if study is None else "study"
+    name = "simulated fleet" if study is None else opened.name
     trial, lacks = set_trial(plan, opened, arms or {})
     trial = replace(trial, jobs=jobs, steps=steps, store=Store.at(store, out), scheduler=scheduler)
 
@@ -72,7 +74,7 @@ def run_experiment(
     if out is not None:
         prepare_folder(Path(out))
     kept = None if home is None else Records(home)
-    past, dependencies = [], {other.name: other.settings.depends_on for other in shipped_plans()}
+    past, dependencies = [], shipped_dependencies()
     if kept:
         past = kept.results()
         dependencies |= {other.name: other.summary.depends_on for other in kept.registrations()}
@@ -218,7 +220,18 @@ def _write(outcome: Outcome, out: Folder | None, records: Records) -> None:
             files |= {f"periods/{file_name(period.name)}/{name}": content for name, content in own.items()}
         files["periods.csv"] = outcome.headlines.with_columns(labels=labels)
         write_files(Path(out), files | {"experiment.json": summary_of(outcome), "report.html": html})
+        _remove_stale(Path(out), files)
     records.keep(past, html)
+
+
+def _remove_stale(out: Path, written: Collection[str]) -> None:
+    """Another plan's periods would pass for this one's."""
+    for folder in out.glob("periods/*/"):
+        for name in _PERIOD_FILES:
+            if f"periods/{folder.name}/{name}" not in written:
+                (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):  # it still holds something
+            folder.rmdir()
 
 
 def summary_of(outcome: Outcome) -> dict[str, Any]:

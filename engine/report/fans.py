@@ -13,7 +13,7 @@ def fans_section(results: Results) -> Section:
     options: dict[str, list[Block]] = {}
     for fan in results.fans:
         options.setdefault(fan.series_id, []).append(_chart(fan, results.totals.levels, results.reference))
-    intro = "Forecasts by the series' best arm, from the origins with its median and its highest score."
+    intro = "Forecasts by the series' best arm, from an origin near its median score, and its worst."
     if len(options) < len(results.totals.series):
         intro += f" Kept for {len(options):,} of the {len(results.totals.series):,} series."
     return Section("Typical and worst week", [Picker("Series", options)] if options else [], intro)

@@ -137,7 +137,11 @@ def study_from_frames(
     }
     for arm, frame in (forecasts or {}).items():
         sheets[_ARM + arm] = [(frame_sheet(_ARM + arm, frame), described.of_arm(arm)[0])]
-    return replace(_assemble(config, described, sheets, scratch), simulated=simulated)
+    try:
+        return replace(_assemble(config, described, sheets, scratch), simulated=simulated)
+    except InputError as error:
+        how = 'in settings=, where [data.power] is {"data": {"power": {...}}}'
+        raise InputError(str(error).replace(f"in {SETTINGS_FILE}", how, 1)) from None
 
 
 def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: Folder | None) -> Study:

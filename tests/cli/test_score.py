@@ -54,7 +54,13 @@ def read(path):
 def test_score_prints_a_leaderboard_and_writes_every_file(run, folder, tmp_path):
     status, printed, logged = run("score", folder, "--arms", "all", "--out", tmp_path, "--slices", "season")
     assert status == 0
-    assert {path.name for path in tmp_path.iterdir()} == {*TABLES, "run.json", "report.html"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        *TABLES,
+        "run.json",
+        "report.html",
+        "store",
+        "history",
+    }
     scores = read(tmp_path / "scores.csv")
     assert set(scores["series_id"]) == {"all", "007", "'=1+1"}
     assert f"{line(scores, arm='a')['score']:.3f}" in printed
@@ -69,7 +75,7 @@ def test_json_is_all_that_is_printed_and_hindsight_is_labelled_everywhere(run, f
     _, printed, _ = run("score", folder, "--out", tmp_path, "--format", "json", "--weather", "hindsight")
     content = json.loads(printed)
     assert (content["leaderboard"][0]["arm"], content["labels"]) == ("a", ["hindsight weather"])
-    assert all("hindsight weather" in path.read_text().lower() for path in tmp_path.iterdir())
+    assert all("hindsight weather" in path.read_text().lower() for path in tmp_path.glob("*.*"))
     assert "HINDSIGHT" in run("score", folder, "--out", tmp_path, "--weather", "hindsight")[1]
 
 
@@ -140,3 +146,91 @@ def test_a_terminal_gets_a_bar_and_scoring_files_loads_no_model(folder, tmp_path
     assert not {"lightgbm", "pandas", "holidays", "gridbench.engine.arms.catalogue"} & set(
         done.stdout.split()
     )
+
+
+def record(out):
+    return json.loads((out / "run.json").read_text())
+
+
+def rewrite(path, change):
+    pl.read_parquet(path).with_columns(change).write_parquet(path)
+
+
+def test_a_repeated_run_is_recalled_whole_without_numba_until_a_file_changes(run, folder, tmp_path):
+    study, out = shutil.copytree(folder, tmp_path / "study"), tmp_path / "out"
+    arguments = ["score", study, "--out", out, "--format", "json"]
+    printed = run(*arguments)[1]
+    names = (*TABLES, "report.html", "history/scores.csv")
+    first = [(out / name).read_bytes() for name in names]
+    (out / "scores.csv").unlink()
+    code = "import sys; sys.modules['numba'] = None; from gridbench.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, printed), done.stderr
+    assert [(out / name).read_bytes() for name in names] == first
+    assert (record(out)["reused"]["results"], record(out)["computed"]["series"]) == (1, 0)
+    for change in (
+        lambda: rewrite(study / "power.parquet", pl.col("power") * 2),
+        lambda: shutil.copy(study / "forecasts" / "a.parquet", study / "forecasts" / "b.parquet"),
+        lambda: (study / "gridbench.toml").write_text('[study]\nhorizon = "24h"'),
+    ):
+        change()
+        assert run(*arguments)[0] == 0 and record(out)["reused"]["results"] == 0
+
+
+def test_an_edited_model_is_run_again(run, folder, tmp_path):
+    study = shutil.copytree(folder, tmp_path / "study", ignore=shutil.ignore_patterns("forecasts"))
+    (study / "gridbench.toml").write_text('[study]\nhorizon = "2h"\n[arms.mine]\nmodel = "mine.py:Mine"')
+    model = "class Mine:\n def predict_quantiles(self, history, request): return [[{}] * 2] * 11"
+    computed = []
+    for value in (1, 1, 2):
+        (study / "mine.py").write_text(model.format(value))
+        assert run("score", study)[0] == 0
+        computed.append(record(study / "results")["computed"]["series"])
+    assert computed == [2, 0, 2]
+
+
+def test_fail_on_follows_the_history_on_fixed_capacities(run, folder, tmp_path):
+    study = shutil.copytree(folder, tmp_path / "study")
+    watch = ["score", study, "--fail-on", "a", "--coverage-within", "1"]
+    status, _, logged = run(*watch)
+    assert status == 0 and "no earlier scores" in logged
+    (study / "series.csv").write_text("series_id,capacity\n007,0.01\n=1+1,0.01")
+    assert run(*watch)[0] == 0  # the scores are far higher, but only in new points
+    history = study / "results" / "history" / "scores.csv"
+    assert len(read(history)) == 2
+
+    late = pl.col("origin") > pl.col("origin").max() - pl.duration(days=15)
+    rewrite(study / "forecasts" / "a.parquet", pl.col("^q0.*$") + 50 * late)
+    for _ in range(2):
+        status, printed, logged = run(*watch)
+        assert status == 3 and printed and "a has become worse" in logged and "recent weeks" in logged
+    assert run(*watch, "--worse-by", "1000")[0] == 0
+    assert run("score", study, "--fail-on", AWKWARD, "--coverage-within", "1")[0] == 0
+    rewrite(study / "forecasts" / "a.parquet", pl.col("^q0.*$") * 0 + pl.col("q0.5"))
+    status, _, logged = run("score", study, "--fail-on", "all", "--worse-by", "1000")
+    assert status == 3 and "a has lost calibration" in logged
+
+    (study / "gridbench.toml").write_text("[study]\nlevels = [0.5]")
+    status, _, logged = run(*watch)
+    assert status == 0 and "no earlier scores" in logged and "not checked" in logged
+    assert run("score", study, "--fail-on", "b")[0] == 2
+    history.write_text("scribbles")
+    status, _, logged = run(*watch)
+    assert (status, history.read_text()) == (2, "scribbles") and "history" in logged
+
+
+def test_store_shows_its_size_and_prunes_nothing_else(run, folder, tmp_path):
+    def files(*options):
+        status, printed, _ = run("store", "--store", tmp_path, "--format", "json", *options)
+        assert status == 0
+        return json.loads(printed)["all"]["files"]
+
+    run("score", folder, "--out", tmp_path, "--store", tmp_path)
+    assert [files(), files("--older-than", "1d"), files("--max-size", "1GB"), files("--prune")] == [
+        1,
+        1,
+        1,
+        0,
+    ]
+    assert (tmp_path / "scores.csv").exists() and (tmp_path / "history" / "scores.csv").exists()
+    assert run("store", "--store", tmp_path, "--max-size", "big")[0] == 2

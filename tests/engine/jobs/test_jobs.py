@@ -38,7 +38,8 @@ def study():
 
 
 def test_models_take_the_files_rows_when_the_study_sets_no_origins():
-    results = score(random_study(days=20, leads=30, every=7, holes=0), ["a", {"mine": Persistence()}])
+    mine = {"model": Persistence(), "least_history": "0h"}
+    results = score(random_study(days=20, leads=30, every=7, holes=0), ["a", {"mine": mine}])
     assert results.rows.filter(series_id="all")["rows"].to_list() == [2 * 3 * 30] * 4
     assert results.warnings == ()
 
