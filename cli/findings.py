@@ -32,11 +32,14 @@ def print_findings(checked: Checked) -> None:
 
 
 def _print_settings(settings: list[str]) -> None:
-    """The keys of one table together, or the first of a list of tables."""
+    """The keys of one table together, or the first few of a list of tables."""
     lines = list(dict.fromkeys(line for setting in settings for line in setting.split("\n")))
     if settings and settings[0].startswith("[["):
-        first, *others = "\n\n".join(settings).split("\n\n")
-        lines = first.split("\n") + ["# more in check_findings.csv"] * bool(others)
+        tables = "\n\n".join(settings).split("\n\n")
+        lines = "\n".join(tables[:_MOST_EXAMPLES]).split("\n")
+        lines += [f"# and {len(tables) - _MOST_EXAMPLES:,} more in check_findings.csv"] * (
+            len(tables) > _MOST_EXAMPLES
+        )
     elif len({line.rpartition(" = ")[0] for line in lines}) < len(lines):  # rival values for one key
         lines = max(settings).split("\n")
     for line in lines:

@@ -17,8 +17,15 @@ def init(study: Annotated[Path, typer.Argument(help="The folder of exports.")] =
     path = study / SETTINGS_FILE
     if path.exists():
         raise InputError(f"{path}: exists already; edit it, or move it away to draft another")
+    if not study.is_dir():
+        raise InputError(f"{study}: is not a folder; name the folder that holds your exports")
     draft = draft_settings(study.absolute())
-    path.write_text(draft.text, "utf-8")
+    try:
+        path.write_text(draft.text, "utf-8")
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror}); copy the exports to a folder of your own"
+        ) from None
     for note in draft.notes:
         print(f"warning: {note}", file=sys.stderr)
     print(f"Wrote {path}.")

@@ -48,7 +48,7 @@ def sign_finding(subject: Subject, spans: np.ndarray) -> Finding:
     whole = lengths(spans).sum() == len(subject.noons)
     what = "Demand" if subject.is_demand else "Output" if subject.meter.kind == "generator" else "Power"
     detail = f"{what} is recorded as negative {'throughout' if whole else show_spells(spells)}."
-    remedy = remedies.reverse(subject.meter.id, None if whole else spells)
+    remedy = remedies.reverse(subject, None if whole else spells)
     return Finding("reversed sign", "problem", detail, remedy, spells, float(lengths(spans).sum()))
 
 

@@ -114,14 +114,13 @@ def _median_of_five(values: np.ndarray) -> np.ndarray:
 
 
 def fault_findings(subject: Subject, faults: Faults) -> Iterator[Finding]:
-    series_id, unit = subject.meter.id, subject.meter.unit
+    unit = subject.meter.unit
 
     def found(mask: np.ndarray) -> tuple[int, np.ndarray]:
         return int(mask.sum()), subject.spells(runs(mask))
 
     def faulty(kind: str, detail: str, spells: np.ndarray, count: int) -> Finding:
-        severity, remedy = remedies.bad_readings(subject.settings, series_id, spells)
-        return Finding(kind, severity, detail, remedy, spells, count)
+        return Finding(kind, "problem", detail, remedies.bad_readings(subject, spells), spells, count)
 
     if faults.missing.any():
         count, spells = found(faults.missing)

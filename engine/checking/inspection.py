@@ -47,7 +47,7 @@ def inspect(subject: Subject) -> Inspection:
         faults = faults.excusing(shifted, np.tile(sunlit & ~subject.night, len(power)), subject.per_day // 4)
     elif subject.is_solar and subject.place:
         offsets = daily_offsets(subject, power)
-        remedy = partial(remedies.move_stamps, subject.meter.id, subject.grid.step)
+        remedy = partial(remedies.move_stamps, subject)
         findings += offset_findings(subject, offsets, "Stamps", remedy)
 
     first_day, flaw = reliable_start(subject, faults, levels)

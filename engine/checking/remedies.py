@@ -4,14 +4,17 @@ import json
 
 import numpy as np
 
-from gridbench.engine.checking.findings import Remedy, Severity
-from gridbench.engine.clock import DAY, MINUTE
+from gridbench.engine.checking.findings import Remedy
+from gridbench.engine.checking.subject import Subject
+from gridbench.engine.clock import DAY, MINUTE, to_datetime
 from gridbench.engine.report.wording import show_day
 from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.corrections import uncorrected
 from gridbench.engine.study.model import Meter
 from gridbench.engine.study.settings import StudySettings
 
-MOST_SPELLS = 20  # written out as settings, the longest first
+MOST_SPELLS = 200  # written out as settings, the longest first
+_INSTANT = "%Y-%m-%dT%H:%M:%SZ"
 
 GAPS = Remedy("Nothing to set: missing readings are left out of fits and scores.")
 ZEROS_HANDLED = Remedy('Already left out, by [study] zeros = "fault". Set "real" if they are real.')
@@ -46,9 +49,14 @@ def _exclusion(series_id: str | None, start: int, end: int) -> str:
     return f"[[study.exclude]]\n{series}start = {show_day(start)}\nend = {show_day(end - 1)}"
 
 
-def _exclusions(series_id: str, spells: np.ndarray) -> str:
+def _corrections(subject: Subject, change: str, spells: np.ndarray | None) -> str:
+    """One table for each spell, or with none, one for the whole series."""
+    start = f"[[data.power.corrections]]\nseries = {_quoted(subject.meter.id)}\n"
+    if spells is None:
+        return start + change
     longest = np.sort(np.argsort(spells[:, 0] - spells[:, 1], kind="stable")[:MOST_SPELLS])
-    return "\n\n".join(dict.fromkeys(_exclusion(series_id, *spell) for spell in spells[longest]))
+    dated = (map(to_datetime, spell) for spell in uncorrected(spells[longest], subject.corrections))
+    return "\n\n".join(f"{start}start = {a:{_INSTANT}}\nend = {b:{_INSTANT}}\n{change}" for a, b in dated)
 
 
 def is_excluded(settings: StudySettings, series_id: str | None, start: int, end: int) -> bool:
@@ -61,17 +69,10 @@ def is_excluded(settings: StudySettings, series_id: str | None, start: int, end:
     return not len(days)
 
 
-def bad_readings(settings: StudySettings, series_id: str, spells: np.ndarray) -> tuple[Severity, Remedy]:
-    left = (
-        spells[[not is_excluded(settings, series_id, *spell) for spell in spells]]
-        if settings.exclude
-        else spells
-    )
-    if not len(left):
-        return "note", EXCLUDED
-    some = f" These are the {MOST_SPELLS} longest of {len(left):,}." * (len(left) > MOST_SPELLS)
-    advice = "Keep those days out of training. They are still scored, unless you delete the readings."
-    return "problem", Remedy(advice + some, _exclusions(series_id, left))
+def bad_readings(subject: Subject, spells: np.ndarray) -> Remedy:
+    some = f" These are the {MOST_SPELLS} longest of {len(spells):,}." * (len(spells) > MOST_SPELLS)
+    advice = "Drop those readings from fits and scores."
+    return Remedy(advice + some, _corrections(subject, "drop = true", spells))
 
 
 def zeros(meter: Meter) -> Remedy:
@@ -108,34 +109,28 @@ def more_history(enough: np.ndarray) -> Remedy:
     return Remedy(f"{advice} Start later.", f"[study]\nfirst_origin = {show_day(enough[0] + DAY)}")
 
 
-def reverse(series_id: str, spells: np.ndarray | None) -> Remedy:
-    if spells is not None:
-        return _partly("sign = -1", series_id, spells)
-    advice = "Demand, and a generator's output, must be positive. Set its sign, or remove one that is set."
-    return Remedy(advice, f"[data.power.sign]\n{_quoted(series_id)} = -1")
-
-
-def _partly(setting: str, series_id: str, spells: np.ndarray, cause: str = "") -> Remedy:
-    advice = f"Exclude those days, or put them in their own file and [[data.power]] table with {setting}."
-    return Remedy(advice + cause, _exclusions(series_id, spells))
+def reverse(subject: Subject, spells: np.ndarray | None) -> Remedy:
+    advice = "Demand, and a generator's output, must be positive. Turn those readings over."
+    return Remedy(advice, _corrections(subject, "sign = -1", spells))
 
 
 def _likely_cause(step: int, late: int, whole: bool) -> str:
     if whole and late == -step:
-        return ' If the file marks the start of each period, set stamps = "start" under [data.power].'
+        return ' Or, if the file marks the start of each period, set stamps = "start" under [data.power].'
     if whole and late == step:
         return " If [data.power] says that stamps mark the start of a period, they may mark its end."
     if late % (60 * MINUTE) == 0:
-        return " If the file is in another time zone, set timezone under [data.power]."
+        return " Or, if the file is in another time zone, set timezone under [data.power]."
     return ""
 
 
-def move_stamps(series_id: str, step: int, late: int, spells: np.ndarray | None) -> Remedy:
-    shift, cause = f'"{-late // MINUTE}m"', _likely_cause(step, late, spells is None)
-    if spells is not None:
-        return _partly(f"shift = {shift}", series_id, spells, cause)
-    advice = f"Shift its stamps, on top of any shift that is set.{cause}"
-    return Remedy(advice, f"[data.power.shift]\n{_quoted(series_id)} = {shift}")
+def move_stamps(subject: Subject, late: int, spells: np.ndarray | None) -> Remedy:
+    step = subject.grid.step
+    if spells is not None and late % step:
+        advice = "A spell cannot move by part of a step, so drop it."
+        return Remedy(advice, _corrections(subject, "drop = true", spells))
+    advice = f"Shift those stamps.{_likely_cause(step, late, spells is None)}"
+    return Remedy(advice, _corrections(subject, f'shift = "{-late // MINUTE}m"', spells))
 
 
 def local_stamps(timezone: str) -> Remedy:

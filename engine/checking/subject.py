@@ -8,6 +8,7 @@ import numpy as np
 from gridbench.engine.checking.robust import quantile, row_means
 from gridbench.engine.clock import DAY, HOUR, Grid, window
 from gridbench.engine.study.calendar import local_time
+from gridbench.engine.study.corrections import Correction, of_series
 from gridbench.engine.study.model import Meter, Observations, Series, Study
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.sun import sun_at
@@ -20,11 +21,13 @@ class Subject:
     series: Series
     settings: StudySettings
     weather: Observations | None = None
+    corrections: tuple[Correction, ...] = ()  # already made
 
     @classmethod
     def of(cls, study: Study, series_id: str) -> "Subject":
         series = study.series(series_id)
-        return cls(series, study.settings, study.weather.get(series.meter.site_id or ""))
+        weather = study.weather.get(series.meter.site_id or "")
+        return cls(series, study.settings, weather, of_series(study.corrections, series_id))
 
     @property
     def meter(self) -> Meter:

@@ -113,9 +113,8 @@ def _without_empty_rows(frame: pl.DataFrame, measures: list[str], cells: Cells) 
     valueless = [frame[name].is_null() for name in measures]
     if table == "forecasts":
         return frame.filter(~pl.all_horizontal(*valueless, pl.any_horizontal(blank)))
-    return frame.filter(
-        ~pl.all_horizontal(valueless + (blank if table in ("series", "events", "links") else []))
-    )
+    unlabelled = table in ("series", "events", "links") or not measures
+    return frame.filter(~pl.all_horizontal(valueless + (blank if unlabelled else [])))
 
 
 def _label(frame: pl.DataFrame, name: str, cells: Cells) -> pl.Series:

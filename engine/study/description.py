@@ -7,12 +7,21 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from gridbench.engine.errors import InputError
-from gridbench.engine.study.settings import Names, Settings, Zone, parse, parse_duration, suggest
+from gridbench.engine.study.corrections import Correction
+from gridbench.engine.study.settings import Duration, Names, Settings, Shift, Zone, parse, suggest
 from gridbench.engine.study.units import UNITS, Conversion, unit_named
 
 SETTINGS_FILE = "gridbench.toml"
 BLANK = "FILL IN"  # what `gridbench init` leaves for the user
 TABLE_NAMES = ("power", "series", "weather", "weather_forecasts", "events", "links", "forecasts")
+_WEATHER = ("weather", "weather_forecasts")
+_ONLY_FOR = {  # elsewhere these would be ignored
+    "corrections": ("power",),
+    "step": ("power", "forecasts"),
+    "sign": ("power", "forecasts", "events"),
+    "site_id": _WEATHER,
+    "series_id": tuple(name for name in TABLE_NAMES if name not in _WEATHER),
+}
 _DATE_WORDS = ("day first", "month first", "unix", "unix_ms", "excel")
 
 
@@ -26,12 +35,6 @@ def _unit_names(given: object) -> object:
 
 def _by_series(given: object) -> object:
     return given if isinstance(given, dict) else {"*": given}
-
-
-def _signed_duration(text: object) -> int:
-    if isinstance(text, str) and text.startswith(("-", "+")):
-        return parse_duration(text[1:]) * (-1 if text[0] == "-" else 1)
-    return parse_duration(text)
 
 
 def _texts(given: object) -> object:
@@ -61,15 +64,15 @@ class DataSettings(Settings):
     timezone: Zone | None = None
     date_format: Annotated[str, AfterValidator(_known_format)] | None = None
     stamps: Literal["start", "end"] | None = None
-    shift: Annotated[
-        dict[str, Annotated[int, BeforeValidator(_signed_duration)]], BeforeValidator(_by_series)
-    ] = Field(default_factory=dict)
+    step: Annotated[Duration, Field(gt=0)] | None = None  # the period that each value covers
+    shift: Annotated[dict[str, Shift], BeforeValidator(_by_series)] = Field(default_factory=dict)
     unit: Annotated[tuple[str, ...], BeforeValidator(_unit_names)] = ()
     sign: Annotated[dict[str, Literal[1, -1]], BeforeValidator(_by_series)] = Field(default_factory=dict)
     decimal: Literal[".", ","] | None = None
     missing: Annotated[tuple[str, ...], BeforeValidator(_texts)] = ()
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     sheet: str | None = None
+    corrections: tuple[Correction, ...] = ()
 
     def conversion(self, quantity: str) -> Conversion | None:
         return next((UNITS[name] for name in self.unit if UNITS[name].quantity == quantity), None)
@@ -121,6 +124,11 @@ class Descriptions:
     def arms(self) -> list[str]:
         return list(self._arms)
 
+    @property
+    def corrections(self) -> tuple[Correction, ...]:
+        """Each holds for its series in every file, whichever `[[data.power]]` it follows."""
+        return tuple(c for each in self.of_table("power") for c in each.settings.corrections)
+
     def describes(self, table: str) -> bool:
         return table in self._tables
 
@@ -148,4 +156,22 @@ def _parsed(shared: dict[str, Any], given: object, key: str) -> list[DataSetting
     for part in parts:
         if blank := [name for name, value in part.items() if BLANK in str(value)]:
             raise InputError(f"{SETTINGS_FILE}: data.{key}: replace {BLANK!r} in {', '.join(blank)}")
-    return [parse(DataSettings, shared | part, SETTINGS_FILE, f"data.{key}") for part in parts]
+    found = [parse(DataSettings, shared | part, SETTINGS_FILE, f"data.{key}") for part in parts]
+    for settings in found:
+        _refuse_misplaced(settings, key)
+    return found
+
+
+def _refuse_misplaced(settings: DataSettings, key: str) -> None:
+    table = key.partition(".")[0]
+    for name, tables in _ONLY_FOR.items():
+        if name in settings.model_fields_set and table not in tables:
+            remedy = "; a series' site is the site_id of the series table" * (name == "site_id")
+            raise InputError(
+                f"{SETTINGS_FILE}: data.{key}.{name}: applies only to {', '.join(tables)}; remove it{remedy}"
+            )
+    quantities = [UNITS[name].quantity for name in settings.unit]
+    for name, quantity in zip(settings.unit, quantities, strict=True):
+        if (quantity == "power") == (table in _WEATHER) or quantities.count(quantity) > 1:
+            wanted = "temperature, and one of irradiance" if table in _WEATHER else "power"
+            raise InputError(f"{SETTINGS_FILE}: data.{key}.unit: {name!r} does not fit; give one of {wanted}")

@@ -3,7 +3,10 @@
 import glob
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+
+import polars as pl
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.study.cells import Cells
@@ -20,6 +23,10 @@ _STUDY = """[study]
 # first_origin = 2025-07-01
 # horizon = "168h"
 # step = "30m"  # finer readings are averaged to it
+"""
+_NO_SERIES = """
+# Add series.csv, with the columns series_id, kind, latitude and longitude, so that a substation's false
+# zeros are left out and the models know where the sun is. kind is primary, bsp, gsp or generator.
 """
 _MOST_TELLING_FIRST = ("forecasts", "weather_forecasts", "weather", "links", "events")
 _TRIALS = {  # a setting that the rows may need: a value to try in its place, and what to ask
@@ -47,6 +54,12 @@ def draft_settings(folder: Path) -> Draft:
         except InputError as error:
             draft.notes.append(f"left out {error}")
     if not any(heading == "power" for heading, _ in groups):
+        for path in [path for (heading, _), paths in groups.items() if "." in heading for path in paths]:
+            # Some files of forecasts hold the actuals too.
+            plan = _planned("power", path, folder)
+            if tidy(plan.columns.get("power", "")) in ("y", "observed", "load"):
+                groups.setdefault(("power", _lines(plan, path, folder)), []).append(path)
+    if not any(heading == "power" for heading, _ in groups):
         raise InputError(
             "\n".join([f"{folder}: holds no table of readings; put your exports there", *draft.notes])
         )
@@ -55,6 +68,8 @@ def draft_settings(folder: Path) -> Draft:
         title = f"[[data.{heading}]]" if headings.count(heading) > 1 else f"[data.{heading}]"
         draft.text += "\n".join(["", title, f"path = {_paths(paths, folder)}", *lines, ""])
         draft.questions += [f"{title} {line}" for line in lines if BLANK in line]
+    if "series" not in headings:
+        draft.text += _NO_SERIES
     return draft
 
 
@@ -83,11 +98,13 @@ def _heading(plan: Plan, path: Path, folder: Path) -> str:
     return f"forecasts.{_quoted(stem(folder.joinpath(*parts[: 1 + inside])))}"
 
 
-def _recognise(path: Path, folder: Path) -> Plan | None:
-    def planned(table: str) -> Plan:
-        description = Description(table, DataSettings())
-        return draft_plans(open_sheet(path, folder, description, known_headers(description)), description)[0]
+def _planned(table: str, path: Path, folder: Path) -> Plan:
+    description = Description(table, DataSettings())
+    return draft_plans(open_sheet(path, folder, description, known_headers(description)), description)[0]
 
+
+def _recognise(path: Path, folder: Path) -> Plan | None:
+    planned = partial(_planned, path=path, folder=folder)
     if (home := _home(path, folder)) in TABLE_NAMES:
         return planned(home)
     if home in ("simulated", "truth"):
@@ -122,14 +139,22 @@ def _lines(plan: Plan, path: Path, folder: Path) -> tuple[str, ...]:
         lines.append('# unit = "kW"  # default MW')
     if plan.table.key in plan.constants:
         lines.append(f'# {plan.table.key} = "NAME"  # default: from the file')
+    if table in ("power", "forecasts") and (spare := _spare_labels(plan)):
+        lines.append(f'# where = {{ {_quoted(spare[0])} = "VALUE" }}  # if it tells rows of one key apart')
     if negative:
         lines.append("# sign = -1  # these readings are mostly negative, and demand should be positive")
     return tuple(lines)
 
 
+def _spare_labels(plan: Plan) -> list[str]:
+    return [header for header in plan.free if plan.sheet.schema[header] in (pl.String, pl.Categorical)]
+
+
 def _needs(plan: Plan) -> tuple[list[str], bool]:
     """Read the first rows, learning from each refusal which setting they need; and are readings negative?"""
     asked: list[str] = []
+    if not plan.columns:
+        return asked, False
     while True:
         cells = Cells(plan)
         try:

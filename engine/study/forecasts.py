@@ -6,10 +6,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from gridbench.engine.clock import HOUR, Grid
+from gridbench.engine.clock import DAY, HOUR, Grid
 from gridbench.engine.errors import InputError
 from gridbench.engine.rows import Forecast, Rows
 from gridbench.engine.study import limits
+from gridbench.engine.study.calendar import local_time
 from gridbench.engine.study.description import SETTINGS_FILE
 from gridbench.engine.study.keys import place, ranks, run_starts
 from gridbench.engine.study.model import Series
@@ -21,6 +22,7 @@ from gridbench.engine.study.tables import level_column
 
 NOT_AHEAD = "time not after origin"
 REPEATED = "repeated row"
+_FEWEST_REGULAR = 4  # times, below which their spacing says nothing
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,10 @@ class BroughtForecasts:
         return Loaded(keys_of(self.parts), partial(_rows_offered, self.parts), limits.SERIES)
 
     def step(self) -> int | None:
-        """The spacing of the first series' times."""
+        """As it is set, or else the spacing of the first series' times."""
         part = self.parts[0]
+        if part.description.settings.step:
+            return part.description.settings.step
         times = ranks(joined(part.grouped.pieces(next(iter(part.grouped.rows))), "time"))[0]
         return int(np.gcd.reduce(np.diff(times))) or None
 
@@ -64,9 +68,42 @@ class BroughtForecasts:
             rows, values, repeats = keys.from_long(pieces, levels)
         else:
             rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
+        self._check_step(series_id, rows, grid)
         rows, values, behind = _ahead(rows, values, grid)
         left_out = {reason: count for reason, count in ((NOT_AHEAD, behind), (REPEATED, repeats)) if count}
         return Forecast(rows, values if levels else None, None if levels else values, left_out)
+
+    def _check_step(self, series_id: str, rows: Rows, grid: Grid) -> None:
+        """An hour's mean must not be scored against the half-hour that ends with it."""
+        description, own = self.parts[0].description, show_duration(grid.step)
+        settings, start = description.settings, f"{self.source}: series {series_id!r} is forecast"
+        late = grid.step * (settings.stamps == "start")
+        step = settings.step or _coarser_step(rows, grid, late, settings.timezone or "UTC")
+        if step is None or step == grid.step:
+            return
+        average = f'set step = "{show_duration(step)}" under [study] in {SETTINGS_FILE}'
+        if settings.step:
+            raise InputError(f"{start} in steps of {show_duration(step)}, not the study's {own}; {average}")
+        single = f'step = "{own}" under {description.heading}'
+        raise InputError(
+            f"{start} every {show_duration(step)}, but its readings come every {own}. If each forecast is "
+            f"for the whole {show_duration(step)}, {average} to average the readings; if it is for one "
+            f"reading, set {single}"
+        )
+
+
+def _coarser_step(rows: Rows, grid: Grid, late: int, zone: str) -> int | None:
+    """The spacing of times that look like the stamps of longer periods, and not like chosen leads."""
+    if not len(rows) or rows.length.max() > 1:
+        return None
+    times = grid.time(np.unique(rows.first)) - late
+    gaps = np.diff(times)
+    if len(times) < _FEWEST_REGULAR or (step := int(np.median(gaps))) <= grid.step:
+        return None
+    if step <= HOUR:
+        return None if (gaps % step).any() else step
+    on_the_clock = (not (clock % min(step, DAY)).any() for clock in (times, local_time(times, zone)))
+    return step if any(on_the_clock) else None
 
 
 def _rows_offered(parts: Sequence[Part], series_id: str) -> int:

@@ -65,4 +65,7 @@ def place(out: np.ndarray, cells: np.ndarray, values: np.ndarray, key: Callable[
     if clash.any():
         row = int(clash.argmax())
         low, high = sorted((values[row], out[cells[row]]))
-        raise InputError(f"{key(row)} appears twice, with different values ({low} and {high}); remove one")
+        raise InputError(
+            f"{key(row)} appears twice, with different values ({low} and {high}); remove one, or if another "
+            "column tells them apart, choose by it with the table's `where` setting"
+        )

@@ -1,5 +1,6 @@
 """From a sheet's headers and the user's settings to plans, or to a message about what is missing."""
 
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 import polars as pl
@@ -66,6 +67,27 @@ def make_plans(sheet: Sheet, description: Description) -> list[Plan]:
             )
         _check_levels(plan)
     return plans
+
+
+def convention_warnings(plans: Mapping[str, list[Plan]]) -> Iterator[str]:
+    """Forecasts usually share the conventions of the readings that they were made from."""
+    readings = plans["power"]
+    for forecast in (each[0] for name, each in plans.items() if each and name.startswith("forecasts/")):
+        for key, default in {"stamps": '"end"', "unit": '"MW"', "sign": "1"}.items():
+            for silent, other in ((forecast, readings[0]), (readings[0], forecast)):
+                settings = other.description.settings
+                unit = next((name for name in settings.unit if name not in ("MW", "MVA")), None)
+                unusual = {
+                    "stamps": settings.stamps == "start" and '"start"',
+                    "unit": unit and f'"{unit}"',
+                    "sign": settings.sign_of("*") < 0 and "-1",
+                }[key]
+                stated = getattr(silent.description.settings, key) or (key == "unit" and silent.has("unit"))
+                if unusual and not stated and not silent.is_native:
+                    yield (
+                        f"{silent.sheet.name}: read with {key} = {default}, but {other.sheet.name} has "
+                        f"{key} = {unusual}; to say which is right, {silent.description.remedy(key)}"
+                    )
 
 
 def lacking(plan: Plan) -> list[str]:

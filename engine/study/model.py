@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
 from gridbench.engine.clock import Grid
 from gridbench.engine.rows import Forecast
 from gridbench.engine.study.settings import Config, StudySettings
+
+if TYPE_CHECKING:
+    from gridbench.engine.study.corrections import Correction
 
 Kind = Literal["primary", "bsp", "gsp", "generator"]
 Unit = Literal["MW", "MVA"]
@@ -135,6 +138,7 @@ class Study:
     input_hashes: Mapping[str, str] = field(default_factory=dict)  # by table
     warnings: tuple[str, ...] = ()
     simulated: bool = False  # outputs must say so
+    corrections: tuple["Correction", ...] = ()  # already made to the readings
 
     @property
     def settings(self) -> StudySettings:

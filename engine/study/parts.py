@@ -8,15 +8,17 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from gridbench.engine.errors import InputError
 from gridbench.engine.study import limits
 from gridbench.engine.study.cells import Cells
 from gridbench.engine.study.cleaning import clean_batches
-from gridbench.engine.study.description import Description
+from gridbench.engine.study.description import SETTINGS_FILE, Description
 from gridbench.engine.study.keys import ranks, run_starts
 from gridbench.engine.study.partitions import Grouped, Partitions, joined, split_by
 from gridbench.engine.study.plan import Plan
 from gridbench.engine.study.row_groups import index_row_groups
 from gridbench.engine.study.scratch import Scratch
+from gridbench.engine.study.settings import suggest
 from gridbench.engine.study.tables import column_level
 
 Item = TypeVar("Item")
@@ -106,6 +108,22 @@ def _by_arm(frame: pl.DataFrame, cells: Cells) -> Iterator[tuple[str | None, pl.
 
 def keys_of(parts: Sequence[Part]) -> list[str]:
     return sorted({key for part in parts for key in part.grouped.rows})
+
+
+def check_named_ids(parts: Sequence[Part]) -> None:
+    """A `sign` or `shift` for an id that its own table's files lack would do nothing."""
+    alike: dict[object, list[Part]] = {}
+    for part in parts:
+        settings = part.description.settings
+        alike.setdefault((settings.path, *settings.sign, *settings.shift), []).append(part)
+    for group in alike.values():
+        description = group[0].description
+        if named := {*description.settings.sign, *description.settings.shift} - {"*"}:
+            for key in sorted(named.difference(known := keys_of(group))):
+                raise InputError(
+                    f"{SETTINGS_FILE}: {description.heading} sets sign or shift for {key!r}, which is not in "
+                    f"{group[0].source}; {suggest(key, known)}"
+                )
 
 
 class Loaded(Mapping[str, Item]):

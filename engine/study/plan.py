@@ -48,6 +48,11 @@ class Plan:
         taken = set(self.columns.values())
         return [header for header in self.sheet.schema if header not in taken and as_written(header)]
 
+    @property
+    def is_native(self) -> bool:
+        """Whether it has gridbench's own headers, and so presumably its conventions."""
+        return all(self.columns.get(name) == name for name in self.table.required)
+
     def has(self, name: str) -> bool:
         return name in self.columns or name in self.constants or name in self.derived
 

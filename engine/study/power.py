@@ -10,18 +10,18 @@ from gridbench.engine.clock import HOUR, MINUTE, Grid
 from gridbench.engine.errors import InputError
 from gridbench.engine.study import limits
 from gridbench.engine.study.cleaning import UNIT_NAMES
+from gridbench.engine.study.corrections import Correction, corrected, of_series
 from gridbench.engine.study.description import SETTINGS_FILE
 from gridbench.engine.study.keys import place, ranks
 from gridbench.engine.study.model import Readings
 from gridbench.engine.study.partitions import joined
-from gridbench.engine.study.parts import Loaded, Part, keys_of
+from gridbench.engine.study.parts import Loaded, Part
 from gridbench.engine.study.settings import show_duration, suggest
-from gridbench.engine.study.spacing import show_grid, show_stamp, usual_phase, usual_step
+from gridbench.engine.study.spacing import FEW, reading_spans, show_grid, show_stamp, usual_phase, usual_step
 from gridbench.engine.study.units import UNITS, Conversion
 
 DEFAULT_STEP = 30 * MINUTE
 FINEST_MODELLED = 15 * MINUTE
-FEW = 48  # readings that may be a few of a finer series, and so do not settle its step
 KEPT = 128 << 20  # bytes of readings that stay in memory
 _SET_STEP = f"under [study] in {SETTINGS_FILE}"
 
@@ -35,6 +35,7 @@ class Recorded:
     times: np.ndarray
     values: np.ndarray
     step: int | None
+    spans: np.ndarray | None  # each reading's period, where the meter's step changes
     unit: Conversion | None
 
     @property
@@ -50,6 +51,8 @@ class Outline:
     id: str
     count: int
     step: int | None
+    longest: int | None  # the step of its coarsest spell
+    is_settled: bool  # there are enough readings to be sure of the step
     unit: Conversion | None
 
 
@@ -80,7 +83,9 @@ def _recorded(part: Part, series_id: str) -> Recorded:
             given,
             lambda row: f"{part.source}: series {series_id!r} at {show_stamp(times[places[row]])}",
         )
-    return Recorded(part, series_id, times + settings.shift_of(series_id), values, usual_step(times), unit)
+    step = settings.step or usual_step(times)
+    spans = reading_spans(times, step, settings.stamps == "start") if step and not settings.step else None
+    return Recorded(part, series_id, times + settings.shift_of(series_id), values, step, spans, unit)
 
 
 def _scaled(values: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
@@ -91,20 +96,23 @@ def _scaled(values: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
 def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
     settings, times, values = recorded.part.description.settings, recorded.times, recorded.values
     own = recorded.step or step
-    if own > step and own % step == 0 and len(times) < FEW:
+    if own > step and own % step == 0 and len(times) < FEW and not settings.step:
         own = step
-    if own > step:
+    spans = own if recorded.spans is None else recorded.spans
+    if (longest := int(np.max(spans))) > step:
+        stated = recorded.part.description.remedy(f'step = "{show_duration(step)}"')
         raise InputError(
-            f"{recorded.name} has a reading every {show_duration(own)}, which is coarser than "
-            "the study's step of "
-            f'{show_duration(step)}; set step = "{show_duration(own)}" {_SET_STEP}'
+            f"{recorded.name} has a reading every {show_duration(longest)} from "
+            f"{show_stamp(times[np.argmax(spans)])}, which is coarser than the study's step of "
+            f'{show_duration(step)}; set step = "{show_duration(longest)}" {_SET_STEP}, or if the '
+            f"readings between are only missing, {stated}"
         )
     if (unit := recorded.unit) is not None:
-        values = _scaled(values, unit.scale) * (HOUR / own if unit.per_hour else 1)
+        values = _scaled(values, unit.scale) * (HOUR / spans if unit.per_hour else 1)
     if settings.sign_of(recorded.id) < 0:
         values = 0.0 - values
     if settings.stamps == "start":
-        times = times + own
+        times = times + spans
     if times[-1] - times[0] > limits.SPAN:
         raise InputError(
             f"{recorded.name} runs from {show_stamp(times[0])} to {show_stamp(times[-1])}, which is over the "
@@ -122,7 +130,7 @@ def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
                 f"of {show_duration(step)}; set step {_SET_STEP} to a multiple of it"
             )
         ends = np.where(stray, times, grid.time(positions))
-        return _averaged(ends, values, own, Grid(step), zeros_are_faults)
+        return _averaged(ends, values, np.broadcast_to(spans, len(ends)), Grid(step), zeros_are_faults)
     if stray.any():
         time = int(times[stray.argmax()])
         raise InputError(
@@ -135,18 +143,33 @@ def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
     return Readings(grid, int(positions[0]), power)
 
 
-def _averaged(ends: np.ndarray, values: np.ndarray, own: int, grid: Grid, zeros_are_faults: bool) -> Readings:
+def _averaged(
+    ends: np.ndarray, values: np.ndarray, spans: np.ndarray, grid: Grid, zeros_are_faults: bool
+) -> Readings:
     """A period needs half of its readings. False zeros are left out, or the mean would hide them."""
     positions = grid.after(ends - 1)
-    bins = positions - positions[0]
-    present = np.bincount(bins)
-    counts = np.bincount(bins, values != 0) if zeros_are_faults else present
-    power = np.bincount(bins, values) / np.maximum(counts, 1)
-    power[(2 * counts * own < grid.step) & ((counts > 0) | (2 * present * own < grid.step))] = np.nan
-    return Readings(grid, int(positions[0]), power)
+    bins, shortest = positions - positions.min(), spans.min()
+    weights = spans / shortest
+    present = np.bincount(bins, weights)
+    counts = np.bincount(bins, weights * (values != 0)) if zeros_are_faults else present
+    power = np.bincount(bins, weights * values) / np.maximum(counts, 1)
+    half = grid.step / shortest / 2
+    power[(counts < half) & ((counts > 0) | (present < half))] = np.nan
+    return Readings(grid, int(positions.min()), power)
 
 
-def _readings(parts: Sequence[Part], step: int, faulty_zeros: frozenset[str], series_id: str) -> Readings:
+def _readings(
+    parts: Sequence[Part],
+    step: int,
+    faulty_zeros: frozenset[str],
+    corrections: Sequence[Correction],
+    series_id: str,
+) -> Readings:
+    name = f"{SETTINGS_FILE}: data.power.corrections: series {series_id!r}"
+    return corrected(_merged(parts, step, faulty_zeros, series_id), of_series(corrections, series_id), name)
+
+
+def _merged(parts: Sequence[Part], step: int, faulty_zeros: frozenset[str], series_id: str) -> Readings:
     recorded = [_recorded(part, series_id) for part in parts if series_id in part.grouped.rows]
     found = [_on_grid(each, step, series_id in faulty_zeros) for each in recorded if len(each.times)]
     if len(found) == 1:
@@ -175,48 +198,56 @@ def outline_power(parts: Sequence[Part]) -> list[Outline]:
         for series_id in part.grouped.rows:
             each = _recorded(part, series_id)
             if len(each.times):
-                outlines.append(Outline(each.name, series_id, len(each.times), each.step, each.unit))
-    known = keys_of(parts)
-    for part in parts:
-        settings = part.description.settings
-        for series_id in sorted({*settings.sign, *settings.shift} - {"*", *known}):
-            raise InputError(
-                f"{SETTINGS_FILE}: {part.description.heading} names the unknown series {series_id!r}; "
-                + suggest(series_id, known)
-            )
+                longest = each.step if each.spans is None else int(each.spans.max())
+                count, stated = len(each.times), part.description.settings.step is not None
+                outlines.append(
+                    Outline(
+                        each.name, series_id, count, each.step, longest, stated or count >= FEW, each.unit
+                    )
+                )
     return outlines
 
 
 def choose_step(outlines: Sequence[Outline], forecast_step: Callable[[], int | None]) -> int:
-    """The readings' own step; where they differ the longest; where they are finer than the models take,
-    that of the forecasts brought, or else half an hour."""
-    settled = {each.step: each for each in outlines if each.step and each.count >= FEW}
-    if not settled:
-        steps = [each.step for each in outlines if each.step]
-        brought = forecast_step()
-        own = int(np.gcd.reduce(steps)) if steps else brought or DEFAULT_STEP
-        if own >= FINEST_MODELLED:
-            return brought if brought and own % brought == 0 else own
-    else:
-        own = max(settled)
-        if len(settled) > 1 and own > HOUR:
-            fine, coarse = settled[min(settled)], settled[own]
-            raise InputError(
-                f"{coarse.name} has a reading every {show_duration(own)}, but {fine.id!r} has one every "
-                f'{show_duration(min(settled))}; remove it, or set step = "{show_duration(own)}" {_SET_STEP}'
-            )
-        if own >= FINEST_MODELLED:
-            return own
+    """The readings' own step. Where they are finer than the models take, that of the forecasts brought,
+    or else half an hour. Readings that the models could take are averaged only if the user says so."""
+    settled = {
+        step: each for each in outlines if each.is_settled for step in (each.step, each.longest) if step
+    }
+    usable = sorted(step for step in settled if step >= FINEST_MODELLED)
+    if len(usable) > 1:
+        fine, coarse = show_duration(usable[0]), show_duration(usable[-1])
+        raise InputError(
+            f"{settled[usable[-1]].name} has readings every {coarse}, and {settled[usable[0]].name} has "
+            f'readings every {fine}; to average them all, set step = "{coarse}" {_SET_STEP}, or to keep the '
+            "finer ones, give them a study of their own"
+        )
+    if usable:
+        return usable[0]
     brought = forecast_step()
+    steps = list(settled) or [each.step for each in outlines if each.step]
+    own = int(np.lcm.reduce(steps) if settled else np.gcd.reduce(steps)) if steps else brought or DEFAULT_STEP
+    if not settled and own >= FINEST_MODELLED:
+        return brought if brought and own % brought == 0 else own
     return brought if brought and brought % own == 0 and brought <= HOUR else DEFAULT_STEP
 
 
 def load_readings(
-    parts: Sequence[Part], outlines: Sequence[Outline], step: int, faulty_zeros: frozenset[str]
+    parts: Sequence[Part],
+    outlines: Sequence[Outline],
+    step: int,
+    faulty_zeros: frozenset[str],
+    corrections: Sequence[Correction],
 ) -> Mapping[str, Readings]:
     ids, size = sorted({each.id for each in outlines}), 8 * sum(each.count for each in outlines)
     small = size <= KEPT
-    readings = Loaded(ids, partial(_readings, parts, step, faulty_zeros), min(len(ids), 256) if small else 8)
+    for series_id in sorted({name for each in corrections for name in each.series or ()} - set(ids)):
+        raise InputError(
+            f"{SETTINGS_FILE}: data.power.corrections: no series is called {series_id!r}; "
+            + suggest(series_id, ids)
+        )
+    load = partial(_readings, parts, step, faulty_zeros, corrections)
+    readings = Loaded(ids, load, min(len(ids), 256) if small else 8)
     for series_id in ids if small else ids[:1]:
         readings[series_id]  # so that mistakes show before any work starts
     return readings

@@ -37,6 +37,12 @@ def parse_duration(text: object) -> int:
     return duration
 
 
+def _signed_duration(text: object) -> int:
+    if isinstance(text, str) and text.startswith(("-", "+")):
+        return parse_duration(text[1:]) * (-1 if text[0] == "-" else 1)
+    return parse_duration(text)
+
+
 def show_duration(duration: int) -> str:
     parts = []
     for unit in "dhms":
@@ -62,6 +68,7 @@ def _known_zone(name: str) -> str:
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(show_duration)]  # µs
+Shift = Annotated[int, BeforeValidator(_signed_duration)]  # µs
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 WeatherMode = Literal["forecast", "hindsight"]
 

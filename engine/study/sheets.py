@@ -89,6 +89,7 @@ def frame_sheet(name: str, table: Any) -> Sheet:
     """From a polars, pandas or Arrow table."""
     with reading(name):
         if type(table).__module__.startswith("pandas"):
+            table = table.to_frame() if table.ndim == 1 else table
             named = any(table.index.names) or table.index.dtype.kind == "M"
             table = pl.from_pandas(table.reset_index(names=_index_names(table)) if named else table)
         elif not isinstance(table, pl.DataFrame | pl.LazyFrame):

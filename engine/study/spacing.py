@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gridbench.engine.clock import MINUTE, Grid, to_datetime
+from gridbench.engine.clock import HOUR, MINUTE, Grid, to_datetime
+from gridbench.engine.study.keys import run_starts
 from gridbench.engine.study.settings import show_duration
 
+FEW = 48  # readings that may be a few of a finer series, and so do not settle its step
 _COMMON = 0.05  # a gap this frequent is part of the pattern
 
 
@@ -23,6 +25,23 @@ def usual_step(times: np.ndarray) -> int | None:
     sizes, counts = np.unique(gaps, return_counts=True)
     common = sizes[counts >= min(_COMMON * len(gaps), counts.max())]
     return int(np.gcd.reduce(common))
+
+
+def reading_spans(times: np.ndarray, step: int, stamped_at_start: bool) -> np.ndarray | None:
+    """Each reading's period, if for a long spell they come at a coarser step, as when a meter is replaced."""
+    gaps = np.diff(times)
+    if step >= HOUR or np.count_nonzero(gaps > step) < FEW:
+        return None
+    gaps = (gaps + step // 2) // step * step
+    lengths = np.diff(run_starts(gaps), append=len(gaps))
+    coarse = np.repeat(lengths >= FEW, lengths) & (gaps > step) & (gaps <= HOUR)
+    if not coarse.any():
+        return None
+    # The reading at the open end of a spell, or beside a hole in it, is like its neighbour.
+    told = np.where(coarse, gaps, np.where(gaps == step, step, 0))
+    before, after = np.append(0, told), np.append(told, 0)
+    own, other = (after, before) if stamped_at_start else (before, after)
+    return np.where(own > 0, own, np.maximum(other, step))
 
 
 def usual_phase(times: np.ndarray, step: int) -> int:

@@ -25,7 +25,7 @@ class Table:
 
 
 _SERIES = "series meter_id meter substation_id substation site_id site id"
-_TIME = "timestamp datetime valid_time period_end"
+_TIME = "timestamp datetime valid_time target_time"
 _WEATHER = {"site_id": "site station location", "time": _TIME, "temperature": "temp t2m", "irradiance": "ghi"}
 TABLES = {
     "power": Table(
@@ -61,7 +61,7 @@ TABLES = {
         ("origin", "time"),
         ("level", "value"),
         ("origin", "time"),
-        {"series_id": _SERIES, "time": _TIME},
+        {"series_id": _SERIES, "time": _TIME, "origin": "origin_time issue_time issued_at init_time"},
     ),
 }
 KEY_COLUMNS = ("series_id", "site_id", "arm", "member", "level", "origin", "run_time", "time")

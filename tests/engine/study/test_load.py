@@ -88,6 +88,7 @@ def test_other_formats_and_frames(tmp_path):
         ({"power": POWER + "007,9999-12-31T00:00Z,2"}, "line 4.*outside the years"),
         ({"power": POWER + "007,2090-12-31T00:00Z,2"}, "50 years"),
         ({"power": "date,period,power\n2024-03-31,47,1"}, "46 periods"),
+        ({"power": "date,h1,h2,h3\n2024-03-31,1,2,3"}, "3 columns of periods"),
         ({"weather": "time,temperature\n2024-01-13T00:00Z,280"}, "implausible.*unit"),
         ({"weather": "time,temperature\n2024-01-13T00:00Z,50"}, "implausible.*unit"),
         ({"weather": "time,temperature,irradiance\n2024-01-13T00:00Z,5,9e5"}, "J/m2"),
@@ -200,7 +201,7 @@ def test_damaged_text_is_read_or_refused(tmp_path_factory, at, junk):
         assert all(len(readings.power) for readings in study.readings.values())
 
 
-def test_init_and_settings_alone_reproduce_stentaway(tmp_path, shared):
+def test_init_and_settings_alone_reproduce_stentaways_readings(tmp_path, shared):
     shutil.copytree(shared / "samples/wpd", tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
     tmp_path.chmod(0o700)
     init(tmp_path)

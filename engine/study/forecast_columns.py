@@ -1,0 +1,95 @@
+"""How each forecasting library names its models and levels in headers."""
+
+import re
+from copy import copy
+from dataclasses import replace
+
+import polars as pl
+
+from gridbench.engine.study.cells import Cells
+from gridbench.engine.study.headers import as_written, split_unit, tidy
+from gridbench.engine.study.plan import Plan
+from gridbench.engine.study.tables import column_level, level_column
+from gridbench.engine.study.units import UNITS, unit_named
+
+
+def nixtla(plan: Plan) -> list[Plan] | None:
+    plan.origin_is_a_period = True
+    models: dict[str, dict[str, str]] = {}
+    for header in plan.free:
+        if band := re.fullmatch(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)", header):
+            level = 0.5 + float(band[3]) / (200 if band[2] == "hi" else -200)
+            models.setdefault(band[1], {})[level_column(level)] = header
+        elif quantile := re.fullmatch(r"(.+)-(?:median|q-(\d+(?:\.\d+)?)|ql(0\.\d+))", header):
+            level = float(quantile[2] or 0) / 100 or float(quantile[3] or 0.5)
+            models.setdefault(quantile[1], {})[level_column(level)] = header
+        elif tidy(header) not in ("y", "index", "fold", "h") and plan.sheet.schema[header].is_numeric():
+            models.setdefault(header, {}).setdefault("q0.5", header)
+    return [
+        replace(
+            plan,
+            columns=plan.columns | columns,
+            numbers=plan.numbers | set(columns),
+            constants=plan.constants | {"arm": model},
+            reshapes=copy(plan.reshapes),
+            layouts=copy(plan.layouts),
+        )
+        for model, columns in models.items()
+    ] or None
+
+
+def openstef(plan: Plan) -> list[Plan]:
+    for header in plan.free:
+        if percent := re.fullmatch(r"quantilep(\d+(?:\.\d+)?)", tidy(header)):
+            name = level_column(float(percent[1]) / 100)
+            plan.columns[name] = header
+            plan.numbers.add(name)
+    if not plan.has("series_id") and plan.label("{file}") == "predictions":
+        plan.constants["series_id"] = plan.label("{folder}")
+    return [plan]
+
+
+def hubverse(plan: Plan) -> list[Plan]:
+    """Quantiles if any are wanted; `where` chooses samples instead."""
+    header = plan.header("output_type")
+    chosen = {tidy(key): values for key, values in plan.description.settings.where.items()}.get("outputtype")
+    if chosen is None:
+        plan.impose(where={**plan.description.settings.where, header: ("quantile",)})
+    plan.take("member" if chosen == ("sample",) else "level", "output_type_id")
+    return [plan]
+
+
+def level_columns(plan: Plan) -> None:
+    for header in plan.free:
+        if (level := _header_level(as_written(header))) is not None:
+            name = level_column(level)
+            plan.columns[name if name not in plan.columns else f"{name}#again"] = header
+    if not plan.has("value"):
+        plan.take("q0.5", "median")
+    plan.numbers |= {name for name in plan.columns if column_level(name) is not None}
+
+
+def _header_level(header: str) -> float | None:
+    """`q0.05`, `0.05` or `q05`, perhaps with a unit. `P90` is not one: some mean by it the level 0.1."""
+    name = split_unit(header)[0] if split_unit(header)[1] else header.strip().lower()
+    if percent := re.fullmatch(r"q(?:uantile)?[ _]?(\d\d(?:\.\d+)?)", name):
+        return float(percent[1]) / 100
+    return column_level(f"q{name}" if name.startswith(("0.", "0,")) else name)
+
+
+def unit_column(plan: Plan) -> None:
+    if not plan.description.settings.unit and plan.take("unit", "unit units") and "unit" in plan.columns:
+        plan.reshapes.append(_in_megawatts)
+
+
+def _in_megawatts(frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+    names = cells.labels(frame["unit"])
+    units = {name: UNITS.get(unit_named(name) or "") for name in names.drop_nulls().unique()}
+    scales = {name: u.scale for name, u in units.items() if u and u.quantity == "power" and not u.per_hour}
+    scale = names.replace_strict(scales, default=None, return_dtype=pl.Float64)
+    remedy = cells.plan.description.remedy("unit")
+    cells.refuse(frame, "unit", scale.is_null() & names.is_not_null(), f"is not a unit of power; {remedy}")
+    if set(scales.values()) <= {1}:
+        return frame
+    measures = [name for name in frame.columns if cells.plan.is_number(name) and name != "level"]
+    return frame.with_columns(pl.col(measures) * scale.fill_null(1))
