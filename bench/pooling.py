@@ -32,11 +32,11 @@ def equations(model: Pooled, series: int, tiny: bool) -> list[tuple[str, Columns
     return [(name, Columns.of(model, backtest.series(name).view(time), time)) for name in study.meters]
 
 
-def beside_cvxpy(bench: Bench) -> None:
+def beside_cvxpy(bench: Bench, series: int, within: float, target: float | None) -> None:
     from tests.joint_fits import joint_fit
 
     model = _TINY if bench.tiny else Pooled()
-    pool, layout = equations(model, 2 if bench.tiny else 16, bench.tiny), Layout()
+    pool, layout = equations(model, series, bench.tiny), Layout()
     for _, columns in pool:
         layout.admit(columns, model.penalties)
 
@@ -54,14 +54,14 @@ def beside_cvxpy(bench: Bench) -> None:
         Contender("gridbench", ours, answer=parameters),
         Contender(
             "cvxpy (Clarabel)",
-            lambda: joint_fit(members(), layout.ridge)[1],
+            lambda: joint_fit(members(), layout.ridge, "CLARABEL")[1],
             threads=bench.threads,
             answer=parameters,
-            target=20,
+            target=target,
         ),
     ]
     work = f"The solve: {len(pool)} series, from their normal equations"
-    bench.compare(work, contenders, close_to(0, 1e-6), items=len(pool), unit="series", repeats=3)
+    bench.compare(work, contenders, close_to(0, within), items=len(pool), unit="series", repeats=3)
 
 
 def solve_many(series: int, tiny: bool) -> None:
@@ -104,7 +104,9 @@ def neural_year(bench: Bench) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     bench = Bench.from_arguments(__doc__, arguments)
     if bench.wants("the solve"):
-        beside_cvxpy(bench)
+        beside_cvxpy(bench, 2 if bench.tiny else 3, 1e-6, None)
+    if bench.wants("the solve") and not bench.tiny:
+        beside_cvxpy(bench, 16, 1e-5, 20)  # at this size Clarabel stops short, and warns that it has
     if bench.wants("at scale"):
         at_scale(bench)
     if bench.wants("neural") and not bench.tiny:  # it has no small form: JAX's compiler alone takes seconds

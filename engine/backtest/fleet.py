@@ -11,7 +11,8 @@ from gridbench.engine.backtest.view import View
 
 Value = TypeVar("Value")
 Views = Callable[[str], View]
-_PEERS_KEPT = 24
+_PEERS_KEPT = 16
+_COLLECT_EVERY = 4  # peers closed; each holds up to 100 MB
 
 
 class Peer(Protocol):
@@ -75,6 +76,7 @@ class Fleet:
 
     def _open(self, series_id: str) -> Peer:
         # A closed peer and its views refer to each other, and the collector does not count arrays' bytes.
-        if next(self._opened) % (_PEERS_KEPT + 1) == 0:
+        closed = next(self._opened) - _PEERS_KEPT
+        if closed > 0 and closed % _COLLECT_EVERY == 0:
             gc.collect()
         return self._open_peer(series_id)

@@ -22,9 +22,7 @@ def learned_section(results: Results) -> Section:
         return Section(title, [])
     intro = f"The convex model of {every[0].arm}, at each series' last refit."
     if len(every) >= _FEWEST_FOR_A_FLEET:
-        intro += (
-            " The fleet is the median, and the middle 80%, of the series shown that are of the same sort."
-        )
+        intro += " The fleet is the median, and the middle 80%, of the series shown; generators are apart."
     if len(every) < len(results.totals.series):
         intro += f" Kept for {len(every):,} of the {len(results.totals.series):,} series."
     options = {
