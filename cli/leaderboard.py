@@ -14,6 +14,7 @@ from rich.text import Text
 from gridbench.cli.progress import printable
 from gridbench.engine.clock import HOUR, to_datetime
 from gridbench.engine.output import to_json
+from gridbench.engine.report.comparisons import DESCRIPTIVE, claim_of, headlines
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL, GENERATORS
 
@@ -130,31 +131,41 @@ def _by_slice(results: Results, arms: Sequence[str], decimals: int, width: int) 
 
 
 def _print_contrasts(console: Console, results: Results, arms: Sequence[str], decimals: int) -> None:
-    """Each contrast's own line, under a heading for its reference, metric and slice."""
-    if results.contrasts.is_empty():
-        return
-    own = results.contrasts.filter(series_id=ALL).unique(
-        ["contrast", "method", "block_scheme", "relative"], keep="first", maintain_order=True
-    )
-    headings = own.partition_by("reference", "metric", "slice", "method", "confidence", "role", as_dict=True)
-    for (reference, metric, piece, method, confidence, role), group in headings.items():
-        where = "" if piece == ALL else f" on {piece}"
-        how = "" if method == "robust" else f", {method} intervals"
+    """Each contrast's own line, under a heading that says what was asked."""
+    own, headings = headlines(results.contrasts).to_dicts(), dict[tuple[str, float], list[Line]]()
+    for line in own:
+        headings.setdefault((_heading(line), line["confidence"]), []).append(line)
+    for (heading, confidence), lines in headings.items():
         table = _table("arm", ["difference", f"{100 * confidence:.4g}% interval", "change", "won", "verdict"])
         table.columns[-1].justify = "left"
-        for line in sorted(group.to_dicts(), key=lambda line: arms.index(line["arm"])):
-            signed = f"+.{decimals}f"
+        for line in sorted(lines, key=lambda line: arms.index(line["arm"])):
             table.add_row(
                 printable(line["arm"]),
-                _figure(line["difference"], signed),
-                _BLANK if line["low"] is None else f"{line['low']:{signed}} to {line['high']:{signed}}",
+                _figure(line["difference"], f"+.{decimals}f"),
+                _interval(line, decimals),
                 _BLANK if line["percent"] is None else f"{line['percent']:+.1f}%",
                 f"{line['series_won']}/{line['series_count']}",
                 Text(line["verdict"] or _BLANK, _TONES.get(line["verdict"], "")),
             )
-        _show(console, f"Against {reference}: {metric}{where} ({role}{how})", table)
-        for note in group["note"].drop_nulls().unique(maintain_order=True):
+        _show(console, heading, table)
+        for note in dict.fromkeys(line["note"] for line in lines if line["note"]):
             console.print(printable(note), style="dim")
+    if any(line["role"] != "planned" and line["verdict"] in ("supported", "refuted") for line in own):
+        console.print(DESCRIPTIVE, style="dim")
+
+
+def _heading(line: Line) -> str:
+    where = "" if line["slice"] == ALL else f" on {line['slice']}"
+    how = [line["role"]] + [f"{line['method']} intervals"] * (line["method"] != "robust")
+    claim = "" if claim_of(line) == "better" else f", {claim_of(line)}?"
+    return f"Against {line['reference']}: {line['metric']}{where}{claim} ({', '.join(how)})"
+
+
+def _interval(line: Line, decimals: int) -> str:
+    """The limits that decide the verdict."""
+    if line["percent_low"] is not None:
+        return f"{line['percent_low']:+.2f}% to {line['percent_high']:+.2f}%"
+    return _BLANK if line["low"] is None else f"{line['low']:+.{decimals}f} to {line['high']:+.{decimals}f}"
 
 
 def _table(first: str, headings: Sequence[str]) -> Table:

@@ -44,7 +44,8 @@ def print_index(table: pl.DataFrame) -> None:
     for (theme,), rows in table.partition_by("theme", as_dict=True).items():
         console.rule(Text(printable(str(theme)), "bold"), align="left", characters="-")
         for row in rows.iter_rows(named=True):
-            facts = (row[key] for key in ("date", "study", "labels", "status", "relevance"))
+            facts = [row[key] for key in ("date", "study", "labels", "status")]
+            facts += [row["relevance"]] * (row["relevance"] != "primary")
             lines = [", ".join(filter(None, facts)), f"Hypothesis: {row['hypothesis']}"]
             lines += [f"Take-home: {row['take_home']}"] * bool(row["take_home"])
             _section(console, f"{row['experiment']}: {row['verdict']}", lines)

@@ -8,8 +8,15 @@ import polars as pl
 from gridbench.engine.contrasts.verdicts import overall_verdict
 from gridbench.engine.experiments.outcome import Finding, GateResult, TuningResult
 from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.scoring.slices import RULES
 
 Ruling = tuple[str, str]  # a verdict, and why
+
+
+def _rows_of(piece: str) -> str:
+    """A slice's rows, with what it takes to have any."""
+    needs = RULES[piece].needs if piece in RULES else None
+    return f"rows of {piece}" + (f", a slice that needs {needs}" if needs else "")
 
 
 def gates_ruling(plan: Plan, gates: Sequence[GateResult]) -> Ruling | None:
@@ -47,6 +54,12 @@ def decide(
     verdicts = [*planned["verdict"].fill_null("inconclusive"), *(f.verdict for f in findings if f.verdict)]
     if any(contrast.planned for contrast in plan.contrasts) and planned.is_empty():
         return "inconclusive", "The periods that were to be pooled could not all be run."
+    if len(planned) == len(verdicts) > 0 and not planned["rows"].sum():
+        pieces = "; or ".join(_rows_of(piece) for piece in planned["slice"].unique(maintain_order=True))
+        return (
+            "inconclusive",
+            f"This data cannot test the hypothesis: the {plan.settings.decide_on} period has no {pieces}.",
+        )
     if verdicts:
         verdict = overall_verdict(verdicts)
         counts = ", ".join(f"{count} {word}" for word, count in Counter(verdicts).most_common())

@@ -1,7 +1,7 @@
 """From a file, a shipped plan's name or a dictionary to a Plan, with every mistake named by its key."""
 
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
@@ -34,6 +34,13 @@ def shipped_files() -> dict[str, Traversable]:
 
 def shipped_plans() -> list[Plan]:
     return [_from_file(name, file, file.name) for name, file in shipped_files().items()]
+
+
+def shipped_dependencies() -> dict[str, Sequence[str]]:
+    """By plan, what it builds on. Loading the plans whole would import every part that they name."""
+    tables = {name: tomllib.loads(file.read_text("utf-8")) for name, file in shipped_files().items()}
+    named = {name: table.get("depends_on", []) for name, table in tables.items()}
+    return {name: [plans] if isinstance(plans, str) else plans for name, plans in named.items()}
 
 
 def same_plan(reference: str, name: str) -> bool:

@@ -27,13 +27,11 @@ _IDENTITY = (
     "min_gain",
     "margin",
 )
+DESCRIPTIVE = "In an unplanned contrast, supported means better and refuted means worse."
 _ROLES = {
     "planned": ("Planned contrasts", "They share an error rate of 5%."),
     "control": ("Controls", "Each says beforehand what should happen."),
-    "descriptive": (
-        "Descriptive contrasts",
-        "They were not planned, so no allowance is made for how many there are.",
-    ),
+    "descriptive": ("Descriptive contrasts", f"No allowance is made for how many there are. {DESCRIPTIVE}"),
 }
 _MOST_LEFT_OUT = 50  # for each contrast
 _MOST_SERIES_ROWS = 10_000  # over all contrasts; past it, each keeps its extremes
@@ -46,12 +44,18 @@ def headlines(contrasts: pl.DataFrame) -> pl.DataFrame:
     return contrasts.filter(pl.col("series_id") == ALL).unique(_IDENTITY, keep="first", maintain_order=True)
 
 
+def claim_of(row: Mapping[str, Any]) -> str:
+    """What "supported" would say of the arm."""
+    unit = "%" if row["relative"] else ""
+    if row["margin"] is not None:
+        return f"at most {row['margin']:g}{unit} worse"
+    return f"at least {row['min_gain']:g}{unit} better" if row["min_gain"] else "better"
+
+
 def contrast_sentence(row: Mapping[str, Any]) -> str:
     """Claims a difference only where the interval excludes zero."""
     arm, reference, difference = row["arm"], row["reference"], row["difference"]
-    where = ("" if row["metric"] == "score" else f" in {row['metric']}") + (
-        "" if row["slice"] == ALL else f" on {row['slice']}"
-    )
+    where = _where(row)
     if difference is None:
         return f"{arm} and {reference} have no rows to be compared{where}."
     if difference == 0:
@@ -87,7 +91,9 @@ def contrast_sentence(row: Mapping[str, Any]) -> str:
 def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
     units = {metric_unit(metric) for metric in rows["metric"].unique()}
     unit = units.pop() if len(units) == 1 else "each metric's unit"
-    size = rows["difference"].abs().quantile(0.25)
+    # Enough decimals for the smaller differences, but no more than about four figures of the largest.
+    sizes = pl.col("difference").abs()
+    size = rows.select(pl.max_horizontal(sizes.quantile(0.25), sizes.max() / 10)).item()
     digits = min(max(len(figure(size).partition(".")[2]), 2), 5) if isinstance(size, float) and size else 3
     return [
         Column("difference", "Difference", unit=unit, signed=True, digits=digits),
@@ -111,6 +117,8 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
         )
         name = pl.when("post_hoc").then(name + " (post hoc)").otherwise(name)
     groups = main.with_columns(role=role, name=name, won=pl.format("{} of {}", "series_won", "series_count"))
+    claims = [f"{row['arm']} {claim_of(row)} than {row['reference']}{_where(row)}" for row in main.to_dicts()]
+    groups = groups.with_columns(claim=pl.Series(claims))
     blocks: list[Block] = []
     for kind, (title, meaning) in _ROLES.items():
         rows = groups.filter(role=kind)
@@ -121,14 +129,16 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
             f"{levels} intervals ({_listed(rows['method'])}) over {_listed(rows['block_scheme'])}. {meaning}"
         )
         columns = [Column("name", "Contrast"), *estimate_columns(rows), Column("won", "Series won")]
-        if rows["name"].is_duplicated().any():
+        if not all(map(_name_says_all, rows.to_dicts())):
+            columns.insert(1, Column("claim", "Claim"))
+        if rows["name"].is_duplicated().any() and rows["method"].n_unique() > 1:
             columns.insert(1, Column("method", "Method"))
         if kind == "descriptive":
             rows = rows.sort("difference", nulls_last=True, maintain_order=True)
         blocks.append(Table(rows, columns, title=title, note=how, picks="name"))
     notes = main["note"].drop_nulls().unique(maintain_order=True)
     blocks += [Text(sentence(note[:1].upper() + note[1:]), "warn") for note in notes]
-    blocks.append(Picker("Break down", _breakdowns(contrasts, main)))
+    blocks.append(Picker("Break down", _breakdowns(contrasts, groups)))
     intro = "Each arm's score minus its reference's, on the same rows. Below zero is better."
     return Section("Contrasts", blocks, intro)
 
@@ -165,9 +175,9 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
             cut = f" The {most // 2:,} at each end, of {len(series):,}; contrasts.csv has them all."
             series = pl.concat([series.head(most // 2), series.tail(most // 2)])
         columns = estimate_columns(slices)
-        name = row["contrast"]
+        name = row["name"]
         while name in options:
-            name += f" ({row['method']}, {row['block_scheme']})"
+            name += f" ({claim_of(row)}, {row['method']}, {row['block_scheme']})"
         options[name] = [
             Text(contrast_sentence(row)),
             Table(
@@ -185,6 +195,15 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
             ),
         ]
     return options
+
+
+def _where(row: Mapping[str, Any]) -> str:
+    metric = "" if row["metric"] == "score" else f" in {row['metric']}"
+    return metric + ("" if row["slice"] == ALL else f" on {row['slice']}")
+
+
+def _name_says_all(row: Mapping[str, Any]) -> bool:
+    return claim_of(row) == "better" and row["contrast"].startswith(f"{row['arm']} - {row['reference']}")
 
 
 def _listed(words: pl.Series) -> str:

@@ -63,6 +63,8 @@ def _finding(outcome: Outcome) -> str:
         return sentence(outcome.reason)
     rows = [row for row in outcome.headlines.to_dicts() if row["role"] == "planned"]
     deciding = [row for row in rows if row["period"] == outcome.plan.settings.decide_on] or rows
+    if deciding and not any(row["rows"] for row in deciding):
+        return sentence(outcome.reason)
     if len(deciding) > 1:
         return f"{sentence(outcome.reason)} In the first contrast, {contrast_sentence(deciding[0])}"
     if deciding:
@@ -162,7 +164,8 @@ def _audit(outcome: Outcome) -> Section:
         schema = {"Claim": pl.String, "Expected": pl.String, "Found": pl.Float64, "status": pl.String}
         claims = [(p.claim, p.expected, p.found, status[p.held]) for p in outcome.predictions]
         frame = pl.DataFrame(claims, schema, orient="row")
-        blocks.append(Table(frame, ["Claim", "Expected", "Found", _STATUS], title="Predictions"))
+        title = "Predictions" + " (post hoc)" * ("predictions" in outcome.standing.changes)
+        blocks.append(Table(frame, ["Claim", "Expected", "Found", _STATUS], title=title))
     return Section("Audit triggers", blocks, "A trigger that fires is a reason to look again, not a verdict.")
 
 

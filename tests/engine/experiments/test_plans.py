@@ -8,6 +8,7 @@ from gridbench.engine import InputError, load_plan, run_experiment, shipped_plan
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.clock import DAY
 from gridbench.engine.experiments.checking import set_trial
+from gridbench.engine.experiments.reading import shipped_dependencies
 from gridbench.engine.study.calendar import day_number
 from tests.small_plans import fleet, plan
 
@@ -122,3 +123,8 @@ def test_shipped_plans_answer_to_their_numbers():
 def test_each_shipped_plan_is_sound_and_its_fleet_has_all_that_it_wants(shipped):
     light = {"step": 60, "members": max(shipped.settings.wants.members, 1), "run_years": 0.05}
     assert set_trial(shipped, simulate_study(**shipped.settings.fleet | light).study, {})[1] == ()
+
+
+def test_dependencies_are_read_without_loading_the_plans():
+    found = {name: tuple(needed) for name, needed in shipped_dependencies().items()}
+    assert found == {shipped.name: shipped.settings.depends_on for shipped in shipped_plans()}

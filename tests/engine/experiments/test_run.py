@@ -293,3 +293,11 @@ def test_experiments_that_share_records_are_audited_and_indexed_together(tmp_pat
     ]
     assert table["take_home"][1].startswith("plain scores")
     assert "<b>Wide" not in (tmp_path / "index.html").read_text()
+
+
+def test_an_earlier_plans_periods_do_not_pass_for_this_ones(tmp_path):
+    run_experiment(plan(periods=TWO_PERIODS, pool=["scored", "replicate"]), fleet(), out=tmp_path)
+    notes = tmp_path / "periods" / "replicate" / "notes.txt"
+    notes.write_text("mine")
+    run_experiment(plan(name="other"), fleet(), out=tmp_path)
+    assert set(tmp_path.glob("periods/**/*")) == {notes.parent, notes}

@@ -74,3 +74,26 @@ def test_a_plan_of_analyses_alone(open_page, outcome):
     page = open_page(experiment_page(bare).html())
     assert page.locator(".finding").text_content().endswith("The parent closes.")
     assert cells(section(page, "Closure")) == cells(section(page, "Tuning")) == [["1", "1, 2", "yes"]]
+
+
+def test_a_named_contrast_says_what_it_claims_and_a_control_opens_its_breakdown(open_page, outcome):
+    page = open_page(experiment_page(outcome).html())
+    assert cells(page.locator(".table", has_text="Planned contrasts"))[0][:2] == ["main", "a better than b"]
+    page.locator(".table", has_text="Controls").get_by_text("sham (placebo)").click()
+    assert "c scores" in section(page, "Contrasts").text_content()
+
+
+def test_predictions_changed_after_registration_are_marked(outcome):
+    changed = replace(outcome, standing=replace(outcome.standing, changes=("predictions",)))
+    marked = ["Predictions (post hoc)" in experiment_page(case).html() for case in (outcome, changed)]
+    assert marked == [False, True]
+
+
+def test_a_hypothesis_that_the_data_cannot_test_is_the_finding():
+    contrasts = [{"arm": "a", "reference": "b", "slice": "cold_nights"}]
+    found = run_experiment({"hypothesis": "Cold.", "contrasts": contrasts}, random_study(arms=("a", "b")))
+    assert found.verdict == "inconclusive"
+    assert experiment_page(found).finding == (
+        "This data cannot test the hypothesis: the scored period has no rows of cold_nights, "
+        "a slice that needs weather, and a night forecast under 2 °C."
+    )
