@@ -74,6 +74,7 @@ class Page:
             blocks=embed([section.blocks for section in sections]),
             style=_asset("page.css"),
             d3=(files("xstatic.pkg.d3") / "data" / "d3.js").read_text("utf-8"),
+            d3_licence=_asset("d3-licence.txt"),
             script="\n".join(map(_asset, scripts)),
         )
 

@@ -117,3 +117,8 @@ def test_narrow_windows_scroll_tables_and_redraw_charts(open_page):
     page.set_viewport_size({"width": 360, "height": 700})
     page.wait_for_selector('svg.chart[viewBox^="0 0 328 "]')
     assert fits_window(page)
+
+
+def test_the_page_carries_the_whole_licence_of_the_library_that_it_holds(open_page):
+    notice = open_page(html(Text("x"))).locator("footer").text_content()
+    assert all(part in notice for part in ("Michael Bostock", "Redistributions of source code", '"AS IS"'))
