@@ -1,9 +1,12 @@
 """Quantiles around any centre, from its earlier out-of-sample errors.
 
 An error is a scale times a draw. There is a scale for each side, each a non-negative sum of signs of trouble
-(recent errors, sun, cold, holidays). The draw's quantiles are found for each lead band.
+(recent errors, sun, cold, holidays). The draw's quantiles are found for each lead band. Between fits, the
+latest draws nudge the scales, so that bands widen within days of a change.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -13,15 +16,19 @@ from gridbench.engine.arms.base import Fit, Stage, TooShort
 from gridbench.engine.arms.days import describe_days
 from gridbench.engine.arms.least_squares import solve_non_negative
 from gridbench.engine.arms.recent import Recent
-from gridbench.engine.arms.track_record import track_record
+from gridbench.engine.arms.track_record import ROWS_A_DAY, TrackRecord, track_record
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import SOLAR, View
 from gridbench.engine.clock import DAY, HOUR
 from gridbench.engine.levels import normal_quantiles
 from gridbench.engine.study.settings import Duration
+from gridbench.kernels.averages import slot_averages
 
 _FEWEST_ROWS = 40
+_FEEDBACK_WINDOW = 42 * DAY
+_FEEDBACK_HALF_LIFE, _FEEDBACK_DOUBT = 7, 10.0  # days: of the draws, and of imagined usual ones
+_LARGEST_DRAW = 3.5
 _BORROWED_ROWS = 300  # from the other lead bands, which matters only when a band is thin
 
 
@@ -45,6 +52,21 @@ def _fit_scale(
     pull = 0.01 if prior is None else 0.05
     moments = weighted @ target / unit + (0 if prior is None else pull * prior * unit)
     return solve_non_negative(gram / np.outer(unit, unit) + pull * np.eye(len(unit)), moments) / unit
+
+
+def _errors(past: TrackRecord) -> np.ndarray:
+    return (past.actual - past.values[0]).astype(np.float64)
+
+
+def _design(view: View, past: TrackRecord) -> np.ndarray:
+    late = _lateness(view, past.leads)
+    return np.concatenate((past.values[1:] * (1 - late), past.values[1:] * late), dtype=np.float64)
+
+
+def _draws(errors: np.ndarray, scales: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each error over its side's scale, and whether that tells anything: a solar farm's night does not."""
+    scale = np.where(errors > 0, scales[1], scales[0])
+    return errors / (scale + floor), scale > floor
 
 
 class Bands(Stage):
@@ -89,23 +111,22 @@ class Bands(Stage):
         months = [self._month_signs(view, month) for month in lattice.by_month()]
         return months[0] if len(months) == 1 else np.concatenate(months, axis=1)
 
+    def _record(self, view: View, since: int, readings: Callable[[int, int], np.ndarray]) -> TrackRecord:
+        return track_record(view, ("bands", self.source.key), since, partial(self._signs, view), readings)
+
     def fit(self, view: View) -> Fit:
-        key = ("bands", self.source.key)
-        past = track_record(view, key, self.window, self.half_life, lambda part: self._signs(view, part))
+        past = self._record(view, view.time - self.window, view.training_power)
         if len(past.actual) < _FEWEST_ROWS:
             raise TooShort
-        errors, late = (past.actual - past.values[0]).astype(np.float64), _lateness(view, past.leads)
-        design = np.concatenate((past.values[1:] * (1 - late), past.values[1:] * late), dtype=np.float64)
+        errors, design, recency = _errors(past), _design(view, past), past.recency(self.half_life)
         sizes = np.abs(errors)
-        both = _fit_scale(design, sizes, past.recency, None)
+        both = _fit_scale(design, sizes, recency, None)
         above = errors > 0
-        weights = np.array([_fit_scale(design, sizes, past.recency * side, both) for side in (~above, above)])
+        weights = np.array([_fit_scale(design, sizes, recency * side, both) for side in (~above, above)])
         floor = max(0.02 * float(sizes.mean()), 1e-6 * view.capacity)
-        scales = weights @ design + floor
-        scale = np.where(above, scales[1], scales[0])
-        # A row that cannot be wrong, like a solar farm's at night, says nothing of the draws.
-        shares = past.recency * (scale > 2 * floor) + 1e-9
-        leads, draws = self._draw_quantiles(view, errors / scale, shares, past.lead_bands, past.leads)
+        drawn, telling = _draws(errors, weights @ design, floor)
+        shares = recency * telling + 1e-9
+        leads, draws = self._draw_quantiles(view, drawn, shares, past.lead_bands, past.leads)
         # The future holds surprises that the record does not, the more so in the tails and after few days.
         depth = np.abs(normal_quantiles(view.levels)).clip(None, 2.5) / 1.645
         draws *= (1 + 0.012 * depth**5 + min(3 / past.days, 0.6) * depth)[:, None]
@@ -114,6 +135,7 @@ class Bands(Stage):
             "floor": np.array(floor),
             "leads": leads,
             "draws": draws,
+            "usual": np.array(np.average(np.minimum(np.abs(drawn), _LARGEST_DRAW), weights=shares)),
         }
 
     def _draw_quantiles(
@@ -131,6 +153,21 @@ class Bands(Stage):
             rows.append(found[:-1] - found[-1])
         return np.array(middles), np.array(rows).T
 
+    def _feedback(self, view: View, lattice: Lattice, fit: Fit) -> np.ndarray:
+        """(origin, 1): a factor on the scales, by how the last days' draws compare with the fit's."""
+        past = self._record(view, view.fit_time(self) - _FEEDBACK_WINDOW, view.power)
+        scales = np.einsum("sk,kr->sr", fit["weights"].reshape(2, -1), _design(view, past))
+        drawn, telling = _draws(_errors(past), scales, float(fit["floor"]))
+        excess = np.where(
+            telling, np.minimum(np.abs(drawn), _LARGEST_DRAW) / (fit["usual"] + 1e-9) - 1, np.nan
+        )
+        order = np.argsort(past.positions, kind="stable")
+        stops = np.searchsorted(past.positions[order], lattice.known)
+        keep, prior = 0.5 ** (1 / (_FEEDBACK_HALF_LIFE * ROWS_A_DAY)), _FEEDBACK_DOUBT * ROWS_A_DAY
+        return 1 + slot_averages(
+            excess[order].astype(np.float32), np.zeros_like(order), 1, keep, prior, stops
+        )
+
     def predict(self, view: View, lattice: Lattice) -> Issue:
         fit, issue = view.fit(self), view.issued(self.source, lattice.origins)
         leads = np.arange(lattice.leads)
@@ -141,6 +178,7 @@ class Bands(Stage):
             early_weights * (1 - late) + late_weights * late, self._signs(view, lattice)[1:], strict=True
         ):
             scales += weight * sign
+        scales *= self._feedback(view, lattice, fit)
         draws = np.array([np.interp(leads, fit["leads"], row) for row in fit["draws"]], np.float32)
         quantiles = scales[(view.levels > 0.5).astype(int)]
         quantiles *= draws[:, None]

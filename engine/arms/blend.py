@@ -48,7 +48,7 @@ class Blend(Arm):
         if not self.learn:
             return {"weights": equal}
         try:
-            past = track_record(view, self.key, self.window, self.window, forecasts)
+            past = track_record(view, self.key, view.time - self.window, forecasts, view.training_power)
         except TooShort:
             return {"weights": equal}
         errors = (past.actual - past.values).reshape(len(self.of), -1).astype(np.float64)
@@ -56,7 +56,7 @@ class Blend(Arm):
             return {"weights": equal}
         errors /= np.abs(errors).mean()
         level_of, bands = np.repeat(levels, len(past.actual)), np.tile(past.lead_bands, len(levels))
-        recency = np.tile(past.recency, len(levels))
+        recency = np.tile(past.recency(self.window), len(levels))
         # Each lead band learns most from its own rows, and some from its neighbours'.
         shares = (recency * 0.4 ** np.abs(bands - band) for band in range(LEAD_BANDS))
         return {

@@ -9,38 +9,55 @@ from gridbench.engine.arms.base import TooShort
 from gridbench.engine.backtest.lattice import Lattice
 from gridbench.engine.backtest.view import View
 
-_ROWS_A_DAY = 64  # errors at neighbouring leads say much the same
+ROWS_A_DAY = 64  # errors at neighbouring leads say much the same
 
 
 @dataclass(frozen=True)
 class TrackRecord:
     values: np.ndarray  # (value, row)
     actual: np.ndarray  # (row,), as are the rest
+    origins: np.ndarray
+    positions: np.ndarray
     leads: np.ndarray
     lead_bands: np.ndarray
-    recency: np.ndarray
     days: float  # that its origins cover
+
+    def recency(self, half_life: int) -> np.ndarray:
+        return np.exp2((self.origins - self.origins.max(initial=0)) / half_life)
 
 
 def track_record(
-    view: View, key: Hashable, window: int, half_life: int, values: Callable[[Lattice], np.ndarray]
+    view: View,
+    key: Hashable,
+    since: int,
+    values: Callable[[Lattice], np.ndarray],
+    readings: Callable[[int, int], np.ndarray],
 ) -> TrackRecord:
     """`values` gives (value, origin, lead) as known at each origin. It is cached under `key`."""
-    origins = view.practice(view.time - window)
+    origins = view.practice(since)
     if not len(origins):
         raise TooShort
-    count = max(_ROWS_A_DAY // len(view.settings.origin_time), 24)
+    count = max(ROWS_A_DAY // len(view.settings.origin_time), 24)
 
     def sampled(part: Lattice) -> np.ndarray:
-        return values(part)[:, np.arange(len(part.origins))[:, None], part.sampled_leads(count)]
+        rows = np.arange(len(part.origins))[:, None] * part.leads + part.sampled_leads(count)
+        whole = values(part)
+        return whole.reshape(len(whole), -1).take(rows, axis=1)
 
-    sample = view.by_origin(("track record", key), origins, sampled)
+    sample = view.by_origin(("track record", key), origins, sampled, store=True).reshape(-1, len(origins) * count)
     lattice = view.lattice(origins)
     leads = lattice.sampled_leads(count)
-    actual = view.training_power(lattice.start, lattice.stop)[lattice.first[:, None] - lattice.start + leads]
-    seen = np.isfinite(actual + sample.sum(axis=0))
-    recency = np.repeat(0.5 ** ((view.time - origins) / half_life), seen.sum(axis=1))
-    days = seen.any(axis=1).sum() / len(view.settings.origin_time)
+    positions = (lattice.first[:, None] + leads).ravel()
+    actual = readings(lattice.start, lattice.stop)[positions - lattice.start]
+    seen = np.flatnonzero(np.isfinite(actual + sample.sum(axis=0)))
+    row, leads = seen // count, leads.ravel()[seen]
+    days = np.count_nonzero(np.bincount(row)) / len(view.settings.origin_time)
     return TrackRecord(
-        sample[:, seen], actual[seen], leads[seen], lattice.lead_bands[leads[seen]], recency, days
+        sample.take(seen, axis=1),
+        actual[seen],
+        origins[row],
+        positions[seen],
+        leads,
+        lattice.lead_bands[leads],
+        days,
     )
