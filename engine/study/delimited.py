@@ -130,8 +130,9 @@ def delimited_sheet(name: str, path: Path, description: Description, known: Coll
     rows = [_cells(line, separator) for line in lines]
     schema: dict[str, pl.DataType] = {}
     for column, title in enumerate(distinct_headers(rows[header])):
-        cells = (row[column] for row in rows[header + 1 :] if column < len(row))
-        schema[title] = pl.Float64() if all(map(_NUMBER.fullmatch, cells)) else pl.String()
+        # Most, not all: one bad cell must be reported, and must not hide its column.
+        numeric = [bool(_NUMBER.fullmatch(row[column])) for row in rows[header + 1 :] if column < len(row)]
+        schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
     above = [row for row in rows[:header] if any(row)]
     notes = {key: value for pair in zip(above, above[1:]) for key, value in zip(*pair)}  # noqa: B905, RUF007
     return DelimitedSheet(

@@ -12,19 +12,26 @@ from gridbench.engine.study.plan import Plan
 from gridbench.engine.study.tables import column_level, level_column
 from gridbench.engine.study.units import UNITS, unit_named
 
+_NOT_A_MODEL = r"y|index|fold|h|unnamed:\d+|indexlevel\d+"
+
 
 def nixtla(plan: Plan) -> list[Plan] | None:
     plan.origin_is_a_period = True
     models: dict[str, dict[str, str]] = {}
     for header in plan.free:
-        if band := re.fullmatch(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)", header):
-            level = 0.5 + float(band[3]) / (200 if band[2] == "hi" else -200)
+        if band := re.fullmatch(r"(?i)(.+)[-_ ](lo|hi)[-_ ](\d+(?:\.\d+)?)", header):
+            level = 0.5 + float(band[3]) / (200 if band[2].lower() == "hi" else -200)
             models.setdefault(band[1], {})[level_column(level)] = header
-        elif quantile := re.fullmatch(r"(.+)-(?:median|q-(\d+(?:\.\d+)?)|ql(0\.\d+))", header):
+        elif quantile := re.fullmatch(r"(?i)(.+)-(?:median|q-(\d+(?:\.\d+)?)|ql(0\.\d+))", header):
             level = float(quantile[2] or 0) / 100 or float(quantile[3] or 0.5)
             models.setdefault(quantile[1], {})[level_column(level)] = header
-        elif tidy(header) not in ("y", "index", "fold", "h") and plan.sheet.schema[header].is_numeric():
-            models.setdefault(header, {}).setdefault("q0.5", header)
+    banded = {header for columns in models.values() for header in columns.values()}
+    spelt = {model.casefold(): model for model in models}
+    for header in plan.free:
+        model = header if header in models else spelt.get(header.casefold(), header)
+        is_number = plan.sheet.schema[header].is_numeric() and header not in banded
+        if model in models or (is_number and not re.fullmatch(_NOT_A_MODEL, tidy(header))):
+            models.setdefault(model, {}).setdefault("q0.5", header)
     return [
         replace(
             plan,

@@ -9,9 +9,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+import polars as pl
+
 from gridbench.engine.clock import SECOND
+from gridbench.engine.errors import InputError
 from gridbench.engine.study.forecast_columns import hubverse, level_columns, nixtla, openstef, unit_column
 from gridbench.engine.study.headers import tidy
+from gridbench.engine.study.numbers import parse_numbers, tidy_numbers
 from gridbench.engine.study.plan import Plan, matching
 from gridbench.engine.study.split_stamps import date_and_clock, day_rows, settlement
 from gridbench.engine.study.wide import wide
@@ -62,8 +66,13 @@ def _nged_live(plan: Plan) -> list[Plan]:
 
 
 def _open_meteo(plan: Plan) -> list[Plan]:
-    offset = plan.sheet.notes.get("utc_offset_seconds", "")
-    if re.fullmatch(r"-?\d{1,5}", offset):
+    notes = {tidy(key): value for key, value in plan.sheet.notes.items()}
+    if (stated := notes.get("utcoffsetseconds")) is not None:
+        offset = parse_numbers(tidy_numbers(pl.Series([stated])), ".")[0]
+        if offset is None or offset % 900 or abs(offset) > 14 * 3600:
+            raise InputError(
+                f"{plan.sheet.name}: utc_offset_seconds is {stated!r}; write it in the row below, like 3600"
+            )
         plan.impose(timezone="UTC")
         plan.offset = int(offset) * SECOND
     return [plan]

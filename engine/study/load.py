@@ -151,7 +151,7 @@ def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: 
     }
     parts = _gather_all(plans, Scratch(None if scratch is None else Path(scratch)))
     for name, each in parts.items():
-        if not any(part.grouped.rows for part in each) and (name == "power" or name.startswith(_ARM)):
+        if not any(part.grouped.rows for part in each) and (name == "power" or sheets[name]):
             source = sheets[name][0][0].name if sheets[name] else name
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)

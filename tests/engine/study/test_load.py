@@ -92,9 +92,12 @@ def test_other_formats_and_frames(tmp_path):
         ({"weather": "time,temperature\n2024-01-13T00:00Z,280"}, "implausible.*unit"),
         ({"weather": "time,temperature\n2024-01-13T00:00Z,50"}, "implausible.*unit"),
         ({"weather": "time,temperature,irradiance\n2024-01-13T00:00Z,5,9e5"}, "J/m2"),
+        ({"weather": "time,temperature\n"}, "weather.csv: has no rows"),
+        ({"weather": "a,utc_offset_seconds\n1,n/a\n\ntime,temperature_2m\n2024-01-13T01:00,5"}, "like 3600"),
         ({"series": "series_id,parent_id\n007,b\nb,007"}, "own ancestor"),
         ({"events": "series_id,start,end\n007,2024-01-14,2024-01-13"}, "before it starts"),
         ({"links": "series_id,neighbour_id\n007,x"}, "'x' has no readings"),
+        ({"arm": f"unique_id,cutoff,ds,a,b\n{ROW}1,1\n{ROW}1,1\n{ROW}1,#REF!"}, "column 'b'.*not a number"),
         ({"arm": f"{KEYS}q0.5\n{ROW}1\n{ROW}2"}, "appears twice"),
         ({"arm": f"{KEYS}q0.5\n{ROW.replace(':30', ':34')}1"}, "00:34Z.*every 30m"),
         ({"arm": KEYS + "member,value\n" + "".join(f"{ROW}{m},1\n" for m in range(2001))}, "2,001 members"),
@@ -127,6 +130,7 @@ def test_the_repeated_hour_follows_row_order(tmp_path, order):
             (0.05, 0.5, 0.95),
             [1, 2, 3],
         ),
+        (f"UNIQUE_ID,CUTOFF,DS,a,A-LO-90,A-HI-90\n{ROW}2,1,3", "A", (0.05, 0.5, 0.95), [1, 2, 3]),
         (f"{KEYS}output_type,output_type_id,value\n{ROW}mean,NA,9\n{ROW}quantile,0.1,1", "arm", (0.1,), [1]),
         (
             f"time_series_id,power_fcst_init_time,valid_time,ensemble_member,power_fcst,experiment_name\n{ROW}0,1,x\n{ROW}0,2,y",
@@ -151,7 +155,7 @@ def test_forecast_layouts(tmp_path, text, arm, levels, values):
 
 
 def test_open_meteo(tmp_path):
-    text = "latitude,utc_offset_seconds\n50,3600\n\ntime,temperature_2m (°F)\n2024-01-13T01:00,50\n"
+    text = "Latitude,UTC Offset Seconds\n50,3600.0\n\ntime,temperature_2m (°F)\n2024-01-13T01:00,50\n"
     (site,) = load(tmp_path, weather=text).weather.values()
     assert (show(site.times[0]), site.columns["temperature"][0]) == ("2024-01-13 00:00Z", 10)
 
