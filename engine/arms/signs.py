@@ -161,9 +161,13 @@ def _signed(view: View, start: int, stop: int) -> np.ndarray:
         return view.power(start, stop)
     fitted_at, first = view.at(view.month_start()), max(start - DAY // view.grid.step, view.start)
     columns = _columns(view, first, stop, fitted_at)
-    sizes = np.sqrt((view.power(first, stop).astype(np.float64) ** 2 - fit["reactive"] ** 2).clip(0))
+    squares = view.power(first, stop).astype(np.float64) ** 2
+    # A reading under the reactive floor keeps a little flow, since a flow of 0 would have no sign.
+    sizes = np.sqrt(np.maximum(squares - fit["reactive"] ** 2, 0.01 * squares))
     # Summed row by row, so that rounding does not depend on the span's length.
-    expected = sum(weight * column for weight, column in zip(fit["theta"], columns, strict=True))
+    expected = np.zeros(stop - first)
+    for weight, column in zip(fit["theta"], columns, strict=True):
+        expected += weight * column
     spread = np.interp(-columns[0], [0, 2 * _SUNNY], fit["spread"]) * (columns[0] < 0)
     signs = likeliest_signs(sizes, expected, spread, _persistence(view), max(fitted_at.known - first, 0))
     return (signs * sizes).astype(np.float32)[start - first :]

@@ -82,12 +82,16 @@ class LensView(View):
         return self.beneath.remember((self.lens, key), compute)
 
     def by_origin(
-        self, key: Hashable, origins: np.ndarray, compute: Callable[[Lattice], np.ndarray]
+        self,
+        key: Hashable,
+        origins: np.ndarray,
+        compute: Callable[[Lattice], np.ndarray],
+        store: bool = False,
     ) -> np.ndarray:
         def in_runs(part: Lattice) -> np.ndarray:
             return np.concatenate([compute(self.lattice(run)) for run in self.steady(part.origins)], axis=-2)
 
-        return self.beneath.by_origin((self.lens, key), origins, in_runs)
+        return self.beneath.by_origin((self.lens, key), origins, in_runs, store)
 
     def _through(self, arm: Arm) -> Through:
         return self.remember(("through", arm.key), lambda: Through(source=arm, lens=self.lens))

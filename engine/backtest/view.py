@@ -228,11 +228,15 @@ class View:
         return self._run.lattice(origins)
 
     def by_origin(
-        self, key: Hashable, origins: np.ndarray, compute: Callable[[Lattice], np.ndarray]
+        self,
+        key: Hashable,
+        origins: np.ndarray,
+        compute: Callable[[Lattice], np.ndarray],
+        store: bool = False,
     ) -> np.ndarray:
-        """Compute (..., origin, column) once for each origin."""
+        """Compute (..., origin, column) once for each origin. `store` suits what is small and dear."""
         self._check(origins)
-        return self._run.cache.get(key, origins, lambda part: [(part, {"": compute(self.lattice(part))})])[""]
+        return self._run.by_origin(key, origins, compute, store)
 
     def fit_time(self, arm: Arm) -> int:
         return int(self._run.fit_times(arm, np.array([self.time]))[0])
@@ -283,6 +287,7 @@ class View:
                 ("day ahead", arm.key),
                 origins,
                 lambda part: self.issued(arm, part.origins).centre[:, :short].copy(),
+                store=True,
             )
             out[covered] = centres[row[covered], lead[covered]]
         return out
