@@ -34,10 +34,10 @@ _PATIENCE = 300  # seconds
 class Night:
     """The second night's run, starting each time from the first night's results."""
 
-    def __init__(self, folder: Path, series: int, kills: int) -> None:
+    def __init__(self, folder: Path, series: int, kills: int, seed: int) -> None:
         nights = Nights.simulated(folder, series=series, years=0.2, members=3, step=60)
         self.study, self.out, self.kills = nights.study, folder / "out", kills
-        self._saved, self.random = folder / "saved", random.Random(0)
+        self._saved, self.random = folder / "saved", random.Random(seed)
         nights.turn_to("first")
         score(self.study, ARMS, out=self._saved, jobs=1)
         nights.turn_to("second")
@@ -97,6 +97,7 @@ def killed(night: Night) -> str:
         json.loads((night.out / "run.json").read_text())
         left["the earlier results" if found == night.earlier else "the new results"] += 1
         night.recovers()
+        print(f"recovered from kill {left.total()}, after {moment:.2f} s", file=sys.stderr)
     return ", ".join(f"{count} left {what}" for what, count in left.items())
 
 
@@ -168,6 +169,7 @@ def worker_killed(night: Night) -> str:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = option_parser(__doc__)
     parser.add_argument("--kills", type=positive, default=50)
+    parser.add_argument("--seed", type=int, default=0, help="of the moments to kill at")
     options = parser.parse_args(arguments)
     checks: dict[str, Callable[[Night], str]] = {
         "kill -9": killed,
@@ -177,7 +179,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "A Dask worker killed": worker_killed,
     }
     with tempfile.TemporaryDirectory() as folder:
-        night = Night(Path(folder), *((3, 2) if options.tiny else (8, options.kills)))
+        night = Night(Path(folder), *((3, 2) if options.tiny else (5, options.kills)), options.seed)
         for name, check in checks.items():
             if options.only.lower() in name.lower():
                 print(f"{name}: {check(night)}; the bytes are those of a clean run", flush=True)

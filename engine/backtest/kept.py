@@ -3,14 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from gridbench.engine.arms.base import Arm, Fit
 from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.known import Known
+from gridbench.engine.clock import DAY
 from gridbench.engine.store.bundles import Bundle, storable
 from gridbench.engine.store.folder import Store, Tally, save_all
 from gridbench.engine.store.keys import Scope, code_digest, digest
 from gridbench.engine.study.model import Series
 from gridbench.engine.study.settings import StudySettings
+
+_RECENT = 120 * DAY  # a horizon, a month and the longest run-in
 
 
 def settings_digest(settings: StudySettings, levels: Sequence[float]) -> str:
@@ -25,19 +30,20 @@ class Kept:
     def __init__(self, store: Store, known: Known, series: Series, settings: str, tally: Tally) -> None:
         self._store, self._known, self._series_id, self._tally = store, known, series.meter.id, tally
         self._identity = settings, series.meter
+        self._recent = series.readings.grid.time(series.readings.stop) - _RECENT
         self._bundles: dict[tuple[Scope, str], Bundle] = {}
 
-    def bundle(self, kind: Scope, arm: Arm) -> Bundle:
-        if (kind, arm.key) not in self._bundles:
-            self._bundles[kind, arm.key] = self._store.bundle(kind, *self._identity, arm.key)
-        return self._bundles[kind, arm.key]
+    def bundle(self, kind: Scope, name: str) -> Bundle:
+        if (kind, name) not in self._bundles:
+            self._bundles[kind, name] = self._store.bundle(kind, *self._identity, name)
+        return self._bundles[kind, name]
 
     def key(self, kind: Scope, time: int, also: object, reads: tracing.Reads) -> str:
         return digest(code_digest(kind), self._known.key(self._series_id, time, reads), also)
 
     def fit(self, arm: Arm, time: int, compute: Callable[[], Fit | None]) -> Fit | None:
         """None, for too little history, is stored as no arrays. An empty fit is not worth storing."""
-        bundle, key = self.bundle("fits", arm), partial(self.key, "fits", time, None)
+        bundle, key = self.bundle("fits", arm.key), partial(self.key, "fits", time, None)
         if piece := bundle.get(str(time), key):
             tracing.note(piece.reads)
             self._tally["reused", "fits"] += 1
@@ -46,6 +52,25 @@ class Kept:
         if fit is None or (fit and storable(fit)):
             bundle.put(str(time), key(reads), fit or {}, reads)
         return fit
+
+    def by_origin(
+        self, name: str, compute: Callable[[np.ndarray], np.ndarray], origins: np.ndarray
+    ) -> np.ndarray:
+        """(..., origin, column). Only recent origins are stored, as a night looks back no further."""
+        if origins[-1] < self._recent:
+            return compute(origins)
+        bundle, found = self.bundle("fits", name), {}
+        for origin in origins[origins >= self._recent].tolist():
+            if piece := bundle.get(str(origin), partial(self.key, "fits", origin, None)):
+                tracing.note(piece.reads)
+                found[origin] = piece.arrays()[""]
+        if missing := [origin for origin in origins.tolist() if origin not in found]:
+            values, reads = tracing.with_reads(lambda: compute(np.array(missing)))
+            for origin, own in zip(missing, np.moveaxis(values, -2, 0), strict=True):
+                found[origin] = own
+                if origin >= self._recent:
+                    bundle.put(str(origin), self.key("fits", origin, None, reads), {"": own}, reads)
+        return np.stack([found[origin] for origin in origins.tolist()], axis=-2)
 
     def save(self) -> str | None:
         """Why that failed, if it did."""

@@ -151,6 +151,15 @@ class SeriesRun:
         tracing.note(reads)
         return value
 
+    def by_origin(
+        self, key: Hashable, origins: np.ndarray, compute: Callable[[Lattice], np.ndarray], store: bool
+    ) -> np.ndarray:
+        def fresh(part: np.ndarray) -> np.ndarray:
+            return compute(self.lattice(part))
+
+        find = partial(self.kept.by_origin, repr(key), fresh) if store and self.kept else fresh
+        return self.cache.get(key, origins, lambda part: [(part, {"": find(part)})])[""]
+
     def fit_times(self, arm: Arm, origins: np.ndarray) -> np.ndarray:
         single = self.backtest.first_day if arm.schedule == "once" else None
         return refit_times(arm.schedule, origins, single, self.born)

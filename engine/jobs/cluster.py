@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -36,6 +37,11 @@ def on_cluster(
             parcel = client.submit(_same, _parcel_of(task), key=f"parcel-{run}")
 
         def result(item: Item, future: Any) -> Result:
+            while not future.done():
+                try:
+                    future.exception(timeout=CONNECT_SECONDS)
+                except TimeoutError:
+                    _await_workers(client, address)  # or an unattended run could wait for ever
             try:
                 found: Result = future.result()
                 return found
@@ -46,7 +52,13 @@ def on_cluster(
             future = client.submit(_run, run, parcel, [item], key=f"series-{uuid4().hex}")
             return lambda: result(item, future)
 
-        yield from in_order(submit, items, lambda: 2 * max(sum(client.nthreads().values()), 1), progress)
+        _await_workers(client, address)
+        try:
+            yield from in_order(submit, items, lambda: 2 * max(sum(client.nthreads().values()), 1), progress)
+        except CancelledError:
+            raise ConnectionError(
+                f"--scheduler: {address} dropped the run; finished series are stored"
+            ) from None
 
 
 def _parcel_of(task: Callable[..., Any]) -> tuple[str, bytes]:
@@ -64,20 +76,21 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise InputError('--scheduler needs Dask; install it with pip install "gridbench[dask]"') from None
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"--scheduler: cannot reach {address!r} ({error}); "
             "give the address that `dask scheduler` prints, such as tcp://127.0.0.1:8786"
         ) from None
+
+
+def _await_workers(client: Any, address: str) -> None:
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:
-        client.close()
         raise InputError(
             f"--scheduler: {address} has had no workers for {WORKER_SECONDS} s; start `dask worker {address}`"
         ) from None
-    return client
 
 
 def _same(parcel: tuple[str, bytes]) -> tuple[str, bytes]:

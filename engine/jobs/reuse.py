@@ -27,7 +27,7 @@ class StoredSupply(Supply):
 
     def __init__(self, run: "SeriesRun", arm: "Arm", origins: np.ndarray) -> None:
         assert run.kept is not None
-        self._run, self._arm, self._bundle = run, arm, run.kept.bundle("totals", arm)
+        self._run, self._arm, self._bundle = run, arm, run.kept.bundle("totals", arm.key)
         self._keys: dict[int, str] = {}
         self._in_hand: Offer | None = None
         numbers, firsts = np.unique(week_of(origins), return_index=True)

@@ -59,7 +59,7 @@ class Weeks:
     def keep(self, supply: Supply, name: str, sums: np.ndarray, stale: np.ndarray) -> None:
         for week, key, items in self._spans() if supply.keeps else ():
             if stale[items.start]:
-                filled = sums[items].any(axis=-1)  # most slices miss most cells
+                filled = np.asarray(sums[items].any(axis=-1))  # most slices miss most cells
                 supply.keep(f"{name} {week}", week, key, {"filled": filled, "sums": sums[items][filled]})
 
 

@@ -11,6 +11,7 @@ import pytest
 from gridbench.engine import InputError, export_forecasts, forecast, score
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.clock import HOUR
+from gridbench.engine.jobs import tasks
 from gridbench.engine.jobs.lineup import Lineup
 from gridbench.engine.jobs.streaming import ParquetStream
 from gridbench.engine.jobs.tasks import plan_tasks
@@ -143,3 +144,32 @@ def test_a_stream_takes_frames_with_different_columns(tmp_path):
         stream.write(pl.DataFrame({"x": [2.0], "flow": [-2.0]}))
     assert pl.read_parquet(tmp_path).rows() == [(1.0, None), (2.0, -2.0)]
     assert pq.read_metadata(tmp_path / "a.parquet").metadata[b"key"] == b"value"
+
+
+def test_a_series_that_cannot_be_summed_is_named_and_costs_no_other(study, monkeypatch):
+    whole = tasks.score_series
+
+    def fragile(scoring, periods, *others):
+        return 1 / 0 if periods.series.meter.id == "s1" else whole(scoring, periods, *others)
+
+    monkeypatch.setattr(tasks, "score_series", fragile)
+    results = score(study, "a")
+    assert results.rows.filter(status="failed")["series_id"].to_list() == ["s1"]
+    assert len(results.totals.series) == 1 and "ZeroDivisionError" in results.warnings[0]
+
+
+def test_counts_stay_right_past_32_bits(study, monkeypatch):
+    plain, whole, times = score(study), tasks.score_series, 2**33
+
+    def multiplied(*arguments):
+        counts, totals = whole(*arguments)
+        blocks = {scheme: (numbers, sums * times) for scheme, (numbers, sums) in totals.blocks.items()}
+        counts = {entry: rows * times for entry, rows in counts.items()}
+        return counts, replace(totals, sums=totals.sums * times, blocks=blocks)
+
+    monkeypatch.setattr(tasks, "score_series", multiplied)
+    large = score(study)
+    for name in ("scores", "levels", "contrasts", "rows"):
+        expected = [rows * times for rows in getattr(plain, name)["rows"]]
+        assert expected and getattr(large, name)["rows"].to_list() == expected
+    assert large.run["row_set"]["rows"] == plain.run["row_set"]["rows"] * times
