@@ -29,9 +29,9 @@ class Examples:
 
 
 def first_weights(widths: Mapping[str, int], random: np.random.Generator) -> Weights:
-    stacks = {group: (widths[group], *_ENCODER) for group in GROUPS}
+    stacks: dict[str, tuple[int, ...]] = {group: (widths[group], *_ENCODER) for group in GROUPS}
     stacks["trunk"] = (len(GROUPS) * _ENCODER[-1] + _EMBEDDING, *_TRUNK, 3 * _GAUSSIANS)
-    weights = {"embedding": np.zeros((1, _EMBEDDING))}
+    weights: dict[str, np.ndarray] = {"embedding": np.zeros((1, _EMBEDDING))}
     for name, sizes in stacks.items():
         for layer, (into, out) in enumerate(pairwise(sizes)):
             weights[f"{name} {layer}"] = random.normal(0, (2 / max(into, 1)) ** 0.5, (into, out))

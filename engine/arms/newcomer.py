@@ -58,7 +58,7 @@ class Leaning(_Aged):
     def pooled(self) -> Arm:
         from gridbench.engine.arms.pooled import Pooled
 
-        return _filtered(Pooled(pool="peers", peers=self.peers))
+        return _filtered(Pooled(pool="peers", peers=self.peers, refit="weekly"))
 
     def predict(self, view: View, lattice: Lattice) -> Issue:
         own, pooled = (view.issued(arm, lattice.origins) for arm in (self.source, self.pooled))
