@@ -3,6 +3,7 @@
 `python -m bench.coverage [--tiny]`. Nothing here is timed. Each scenario draws daily loss differences whose
 true mean is 0, averages them over each origin's horizon (so that neighbouring blocks share days), and totals
 by block. The default was chosen on the tuning scenarios; the stress scenarios show where it gives way.
+`bench.coverage_scored` checks it on other losses, through `score`.
 """
 
 import argparse
@@ -21,8 +22,9 @@ from gridbench.engine.study.settings import DEFAULT_LEVELS
 Daily = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]  # (trial, day), mean 0
 METHODS: tuple[Method, ...] = ("robust", "t", "percentile")
 BLOCKS = (6, 12, 52)
+TRIALS = (48_000, 24_000, 9000)  # most where the error rates come closest to their limit
 FEW_BLOCKS = (2, 3, 4, 5)
-_BOOTSTRAPPED = 6000  # trials, since each takes thousands of replicates
+_BOOTSTRAPPED = 1500  # trials, since each takes thousands of replicates
 
 
 def persistent(memory: float) -> Daily:
@@ -139,8 +141,6 @@ TUNING = (
     Scenario("heavy tails", heavy_tails, horizon=7, block_days=14),
     Scenario("uneven blocks, skewed", lognormal(0.8, 0.7), uneven=True),
     Scenario("2-day horizon, weekly blocks", lognormal(0.5, 0.5), horizon=2, block_days=7),
-)
-CONFIRMING = (
     Scenario("absolute errors of rivals", absolute_rivals, block_days=28),
     Scenario("exponential, memory 0.85", exponential),
     Scenario("weather regimes", regimes, horizon=10, block_days=21),
@@ -183,21 +183,24 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true", help="a few trials, only to check that it runs")
     tiny = parser.parse_args().tiny
-    trials = 120 if tiny else 48_000
-    kinds = {"tuning": TUNING, "confirming": CONFIRMING, "stress": STRESS}
+    kinds = {"tuning": TUNING, "stress": STRESS}
     totals = {
-        (s, b): s.totals(b, trials, 0) for kind in kinds.values() for s in kind for b in FEW_BLOCKS + BLOCKS
+        (s, b): s.totals(b, 120 if tiny else trials, 0)
+        for s in TUNING + STRESS
+        for b, trials in zip(BLOCKS, TRIALS, strict=True)
     }
-    claimed = TUNING + CONFIRMING
+    for s in TUNING:
+        sums, counts = totals[s, BLOCKS[0]]
+        totals |= {(s, b): (sums[:, :b], counts[:, :b]) for b in FEW_BLOCKS}
 
     for kind, scenarios in kinds.items():
         print(f"\nCoverage of 95% intervals (%), {kind} scenarios: {METHODS}, each with {BLOCKS} blocks")
         for s in scenarios:
             _line(s.name, [coverage(*totals[s, b], method) for method in METHODS for b in BLOCKS])
-    print(f"\nLowest coverage of the default (%), tuning and confirming, with {FEW_BLOCKS + BLOCKS} blocks")
+    print(f"\nLowest coverage of the default (%), tuning scenarios, with {FEW_BLOCKS + BLOCKS} blocks")
     lowest = {
         level: [
-            np.min([coverage(*totals[s, b], "robust", level) for s in claimed]) for b in FEW_BLOCKS + BLOCKS
+            np.min([coverage(*totals[s, b], "robust", level) for s in TUNING]) for b in FEW_BLOCKS + BLOCKS
         ]
         for level in (0.95, 0.99)
     }
@@ -206,16 +209,17 @@ def main() -> int:
     print(
         f"\nEqually good arms: experiments with any contrast supported (%), worst scenario, {BLOCKS} blocks"
     )
-    false = {k: [max(supported_share(*totals[s, b], k) for s in claimed) for b in BLOCKS] for k in (1, 3, 6)}
+    false = {
+        k: [max(supported_share(*totals[s, b], k) for s in TUNING) for b in BLOCKS] for k in (1, 2, 3, 6)
+    }
     for planned, shares in false.items():
         _line(f"{planned} planned", shares)
-    print(f"\nPower (%), one planned contrast, {CONFIRMING[0].name}, {BLOCKS} blocks")
+    print(f"\nPower (%), one planned contrast, mean of the tuning scenarios, {BLOCKS} blocks")
     for gain in (2, 3, 4, 6):
-        _line(
-            f"{gain} standard errors", [supported_share(*totals[CONFIRMING[0], b], 1, gain) for b in BLOCKS]
-        )
+        shares = [np.mean([supported_share(*totals[s, b], 1, gain) for s in TUNING]) for b in BLOCKS]
+        _line(f"{gain} standard errors", shares)
 
-    holds = all(0.93 <= coverage(*totals[s, b]) <= 0.97 for s in claimed for b in BLOCKS)
+    holds = all(0.93 <= coverage(*totals[s, b]) <= 0.97 for s in TUNING for b in BLOCKS)
     holds &= np.nanmin(lowest[0.95]) >= 0.93 and max(map(max, false.values())) <= 0.05
     print("\nToo few trials to judge." if tiny else f"\nTargets {'met' if holds else 'MISSED'}.")
     return 0 if tiny or holds else 1

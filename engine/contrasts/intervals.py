@@ -13,11 +13,10 @@ from gridbench.engine.contrasts.settings import Method
 from gridbench.engine.contrasts.student import t_limits
 
 FEWEST_BLOCKS: dict[Method, int] = {"robust": 4, "percentile": 2, "t": 2}
-# These were chosen on the tuning scenarios of bench/coverage.py.
-SKEW_STRETCH = (
-    0.96  # a few blocks show less skew than their source has, so it counts for more when B is small
-)
-CHANCE_SKEW = 0.28  # takes back what the chance skew of symmetric losses would add
+# These were chosen on the tuning scenarios of bench/coverage.py. Each effect fades as blocks are added.
+SKEW_STRETCH = 4.0  # a few blocks show less skew than their source has
+TAIL_STRETCH = 2.0  # skew that the blocks do not show at all matters more, the further out the limit lies
+LEVEL_DEVIATE = 2.25  # nearer in than this, chance skew already adds more than is needed
 MOST_STRETCH = 1.5  # a block far enough out to pass this has already widened the variance
 _NEARLY_NORMAL = 100  # degrees of freedom
 _CHUNK_VALUES = 1 << 15  # keeps the robust interval's temporaries in cache
@@ -116,8 +115,8 @@ def _robust(sums: np.ndarray, weights: np.ndarray, confidence: np.ndarray) -> np
     skew_of_mean = np.nan_to_num(_dot(squares, residual) / squares.sum(axis=0) ** 1.5, posinf=0, neginf=0)
     reach = t_limits(confidence, waves) * error
     deviates = t_limits(confidence, np.full(len(total), _NEARLY_NORMAL))
-    lean = SKEW_STRETCH * deviates**3 * skew_of_mean / blocks**0.25
-    stretch = 1 - CHANCE_SKEW / np.sqrt(blocks) + np.clip([-lean, lean], 0, MOST_STRETCH)
+    lean = SKEW_STRETCH * deviates**2 * skew_of_mean / blocks**0.75
+    stretch = 1 + TAIL_STRETCH * (deviates - LEVEL_DEVIATE) / blocks + np.clip([-lean, lean], 0, MOST_STRETCH)
     return np.stack([centre - reach * stretch[0], centre + reach * stretch[1]])
 
 

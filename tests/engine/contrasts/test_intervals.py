@@ -4,13 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft, stats
 
-from bench.coverage import CONFIRMING, TUNING, coverage, supported_share
-from gridbench.engine.contrasts import intervals
+from bench.coverage import TUNING, coverage, supported_share
 from gridbench.engine.contrasts.intervals import estimate
 from gridbench.engine.contrasts.student import t_limit
 
 METHODS = ("robust", "t", "percentile")
-QUICK = (TUNING[0], TUNING[2], TUNING[4], CONFIRMING[2])
+QUICK = (TUNING[0], TUNING[2], TUNING[4], TUNING[16])
 
 
 def blocks_of(seed, blocks):
@@ -44,8 +43,9 @@ def test_percentile_limits_agree_with_plain_resampling():
 def test_the_default_is_its_formula_when_blocks_are_equal(blocks, waves):
     means = np.random.default_rng(blocks).gamma(2, size=blocks)
     error = np.sqrt(np.mean(fft.dct(means, norm="ortho")[1 : waves + 1] ** 2) / blocks)
-    lean = intervals.SKEW_STRETCH * stats.t.ppf(0.975, 100) ** 3 * stats.skew(means) / blocks**0.75
-    stretch = 1 - intervals.CHANCE_SKEW / blocks**0.5 + np.clip([-lean, lean], 0, intervals.MOST_STRETCH)
+    z = stats.t.ppf(0.975, 100)
+    lean = 4 * z**2 * stats.skew(means) / blocks**1.25
+    stretch = 1 + 2 * (z - 2.25) / blocks + np.clip([-lean, lean], 0, 1.5)
     found = estimate(7 * means[None], np.full((1, blocks), 7))
     assert np.allclose(
         [*found.low, *found.high], means.mean() + stats.t.ppf(0.975, waves) * error * stretch * [-1, 1]
@@ -102,3 +102,11 @@ def test_the_simulation_tells_good_intervals_from_bad_and_finds_a_planted_gain()
     assert coverage(*totals, "percentile") < coverage(*totals, "t") < 0.92
     assert supported_share(*totals, planned=3) <= 0.05
     assert supported_share(*totals, planned=1, gain=5) > 0.8
+
+
+def test_several_planned_contrasts_on_six_skewed_blocks_keep_their_error_rate():
+    assert supported_share(*TUNING[10].totals(6, 24_000, seed=1), planned=6) <= 0.05
+
+
+def test_skew_costs_little_power_once_there_are_many_blocks():
+    assert supported_share(*TUNING[4].totals(52, 1500, seed=1), planned=1, gain=4) > 0.8
