@@ -117,8 +117,7 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
         )
         name = pl.when("post_hoc").then(name + " (post hoc)").otherwise(name)
     groups = main.with_columns(role=role, name=name, won=pl.format("{} of {}", "series_won", "series_count"))
-    claims = [f"{row['arm']} {claim_of(row)} than {row['reference']}{_where(row)}" for row in main.to_dicts()]
-    groups = groups.with_columns(claim=pl.Series(claims))
+    groups = groups.with_columns(claim=pl.Series([_in_words(row) for row in main.to_dicts()]))
     blocks: list[Block] = []
     for kind, (title, meaning) in _ROLES.items():
         rows = groups.filter(role=kind)
@@ -130,7 +129,7 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
         )
         columns = [Column("name", "Contrast"), *estimate_columns(rows), Column("won", "Series won")]
         if not all(map(_name_says_all, rows.to_dicts())):
-            columns.insert(1, Column("claim", "Claim"))
+            columns.insert(1, Column("claim", "Compares" if kind == "control" else "Claim"))
         if rows["name"].is_duplicated().any() and rows["method"].n_unique() > 1:
             columns.insert(1, Column("method", "Method"))
         if kind == "descriptive":
@@ -200,6 +199,12 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
 def _where(row: Mapping[str, Any]) -> str:
     metric = "" if row["metric"] == "score" else f" in {row['metric']}"
     return metric + ("" if row["slice"] == ALL else f" on {row['slice']}")
+
+
+def _in_words(row: Mapping[str, Any]) -> str:
+    """A control is not claimed to be better."""
+    relation = "with" if row.get("control") else f"{claim_of(row)} than"
+    return f"{row['arm']} {relation} {row['reference']}{_where(row)}"
 
 
 def _name_says_all(row: Mapping[str, Any]) -> bool:

@@ -79,6 +79,7 @@ def test_a_plan_of_analyses_alone(open_page, outcome):
 def test_a_named_contrast_says_what_it_claims_and_a_control_opens_its_breakdown(open_page, outcome):
     page = open_page(experiment_page(outcome).html())
     assert cells(page.locator(".table", has_text="Planned contrasts"))[0][:2] == ["main", "a better than b"]
+    assert cells(page.locator(".table", has_text="Controls"))[0][1] == "c with b"
     page.locator(".table", has_text="Controls").get_by_text("sham (placebo)").click()
     assert "c scores" in section(page, "Contrasts").text_content()
 
