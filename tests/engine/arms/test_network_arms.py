@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gridbench.engine.arms.bottom_up import Weights
 from gridbench.engine.arms.catalogue import as_arm
 from gridbench.engine.arms.convex import Convex
 from gridbench.engine.arms.foresight import foresight_of
@@ -13,6 +14,7 @@ from gridbench.engine.arms.switching import Labelled
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.clock import DAY
 from gridbench.engine.errors import InputError
+from gridbench.engine.experiments.gates.leakage import find_leaks
 from gridbench.engine.experiments.run import run_experiment
 from gridbench.engine.jobs.score import score
 from gridbench.engine.network.expected import backtest_of, final_view
@@ -86,7 +88,7 @@ def test_the_sign_of_a_real_export_is_recovered(shared):
     )
     view = final_view(backtest_of(study, hindsight=False), name)
     signed = view.power(view.start, view.known)
-    assert np.mean(signed[flow < 0] < 0) > 0.83 and np.mean(signed[flow > 0] >= 0) > 0.96
+    assert np.mean(signed[flow < 0] < 0) > 0.84 and np.mean(signed[flow > 0] >= 0) > 0.96
 
 
 @pytest.mark.parametrize("labels", ["log", "live", "hindsight"])
@@ -124,8 +126,6 @@ def test_the_oracle_gains_and_leaks_into_no_other_arm():
 
 @pytest.mark.parametrize(("embedded", "weight"), [(0, 1), (1, 0)])
 def test_a_generator_behind_a_child_is_not_counted_twice(embedded, weight):
-    from gridbench.engine.arms.bottom_up import Weights
-
     study = summer(embedded_share=embedded, mva_share=0)
     fit = Weights().fit(Backtest(study, LEVELS).series(PARENT).view(origins_after(study, PARENT, 85)[0]))
     assert dict(zip(fit["children"], fit["weights"], strict=True))["generator_01"] == pytest.approx(
@@ -197,3 +197,14 @@ def test_a_plan_injects_transfers_and_scores_against_the_normal_arrangement():
 def test_mistakes_are_named(table, place):
     with pytest.raises(InputError, match=place):
         as_arm(table)
+
+
+def test_the_leakage_gate_passes_live_labels_and_catches_hindsight_ones():
+    study = switched().study
+    arms = {
+        labels: as_arm({"model": "gam", "filter": True, "switching": labels, "bands": "5d"})
+        for labels in ("live", "hindsight")
+    }
+    origins = origins_after(study, "primary_01", 48).tolist()
+    leaks = find_leaks(study, tuple(LEVELS), arms, "primary_01", origins)
+    assert {leak.arm: leak.passed for leak in leaks} == {"live": True, "hindsight": False}
