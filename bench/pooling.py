@@ -20,6 +20,7 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.simulation import simulate, simulate_study
 
 _PRIMARIES = {"parents": False, "generators": False, "mva_share": 0, "runs": False}
+Solved = tuple[np.ndarray, list[np.ndarray]]  # the mean, and each series' parameters
 _TINY = Pooled(heating=((3, 15.5),), cooling=())
 
 
@@ -32,36 +33,42 @@ def equations(model: Pooled, series: int, tiny: bool) -> list[tuple[str, Columns
     return [(name, Columns.of(model, backtest.series(name).view(time), time)) for name in study.meters]
 
 
-def beside_cvxpy(bench: Bench, series: int, within: float, target: float | None) -> None:
+def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
+    """At full size Clarabel stops short, and warns that it has, so objectives are compared there."""
     from tests.joint_fits import joint_fit
 
-    model = _TINY if bench.tiny else Pooled()
-    pool, layout = equations(model, series, bench.tiny), Layout()
+    model = _TINY if small else Pooled()
+    pool, layout = equations(model, series, small), Layout()
     for _, columns in pool:
         layout.admit(columns, model.penalties)
 
     def members() -> list[Member]:
         return [columns.member(model.penalties, layout.places) for _, columns in pool]
 
-    def ours() -> list[np.ndarray]:
+    def ours() -> Solved:
         mean = model.learn(lambda: iter(pool)).mean
-        return [member.given(mean) for member in members()]
+        return mean, [member.given(mean) for member in members()]
 
-    def parameters(solved: list[np.ndarray]) -> np.ndarray:
-        return np.concatenate([c.theta(theta) / c.size for (_, c), theta in zip(pool, solved, strict=True)])
+    def parameters(solved: Solved) -> np.ndarray:
+        return np.concatenate([c.theta(x) / c.size for (_, c), x in zip(pool, solved[1], strict=True)])
 
-    contenders = [
-        Contender("gridbench", ours, answer=parameters),
-        Contender(
-            "cvxpy (Clarabel)",
-            lambda: joint_fit(members(), layout.ridge, "CLARABEL")[1],
-            threads=bench.threads,
-            answer=parameters,
-            target=target,
-        ),
-    ]
-    work = f"The solve: {len(pool)} series, from their normal equations"
-    bench.compare(work, contenders, close_to(0, within), items=len(pool), unit="series", repeats=3)
+    def objective(solved: Solved) -> float:
+        mean, thetas = solved
+        return float(layout.ridge @ mean**2) + sum(
+            float(x @ (m.gram @ x - 2 * m.moments) + m.pulls @ (x - mean[m.places]) ** 2)
+            for m, x in zip(members(), thetas, strict=True)
+        )
+
+    answer, agree = (parameters, close_to(0, 1e-6)) if small else (objective, close_to(1e-6))
+    theirs = Contender(
+        "cvxpy (Clarabel)",
+        lambda: joint_fit(members(), layout.ridge, "CLARABEL"),
+        threads=bench.threads,
+        answer=answer,
+        target=None if small else 20,
+    )
+    work = f"The solve: {series} series, from their normal equations"
+    bench.compare(work, [Contender("gridbench", ours, answer=answer), theirs], agree, series, "series", 3)
 
 
 def solve_many(series: int, tiny: bool) -> None:
@@ -104,9 +111,9 @@ def neural_year(bench: Bench) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     bench = Bench.from_arguments(__doc__, arguments)
     if bench.wants("the solve"):
-        beside_cvxpy(bench, 2 if bench.tiny else 3, 1e-6, None)
+        beside_cvxpy(bench, 2, small=True)
     if bench.wants("the solve") and not bench.tiny:
-        beside_cvxpy(bench, 16, 1e-5, 20)  # at this size Clarabel stops short, and warns that it has
+        beside_cvxpy(bench, 16, small=False)
     if bench.wants("at scale"):
         at_scale(bench)
     if bench.wants("neural") and not bench.tiny:  # it has no small form: JAX's compiler alone takes seconds
