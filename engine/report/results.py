@@ -13,13 +13,19 @@ from gridbench.engine.report.comparisons import (
     leave_out_blocks,
 )
 from gridbench.engine.report.fans import fans_section
+from gridbench.engine.report.learned import learned_section
 from gridbench.engine.report.page import Page, Section, warnings_section
 from gridbench.engine.report.provenance import provenance_section, rows_section
 from gridbench.engine.report.standings import Standings
 from gridbench.engine.report.wording import counted, figure, show_day, show_length
-from gridbench.engine.scoring.results import HINDSIGHT, SIMULATED, Results
+from gridbench.engine.scoring.results import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED, Results
 
-_LABELS = {HINDSIGHT: page.HINDSIGHT, SIMULATED: page.SIMULATED}
+_LABELS = {
+    HINDSIGHT: page.HINDSIGHT,
+    SIMULATED: page.SIMULATED,
+    HINDSIGHT_LABELS: "Hindsight labels: switching was found from all readings, which live use cannot match.",
+    ORACLE: "Oracle arm: a control here was given future readings on purpose, so it is not a forecast.",
+}
 
 
 def render_report(results: Results) -> str:
@@ -43,6 +49,7 @@ def report_page(results: Results) -> Page:
             scores.calibration_section(standings),
             scores.exceedance_section(standings),
             fans_section(results),
+            learned_section(results),
             rows_section(results.rows),
             provenance_section(results.run),
         ],
