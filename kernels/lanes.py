@@ -148,6 +148,35 @@ def bit_count(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
+def unrolled_network(pairs: list[list[int]]) -> Callable[..., Any]:
+    """A primitive that applies fixed comparisons to a (place, lane) array, in registers as far as they go."""
+    half = LANES // 2
+
+    @_primitive
+    def apply(_: Any, tile: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            vector = ir.VectorType(context.get_value_type(tile.dtype), half).as_pointer()
+            with cgutils.for_range(builder, cgutils.intp_t(2)) as loop:
+                base = _address(
+                    context, builder, tile, values[0], builder.mul(loop.index, cgutils.intp_t(half))
+                )
+                homes = {
+                    place: builder.bitcast(builder.gep(base, [cgutils.intp_t(place)]), vector)
+                    for place in sorted({place for pair in pairs for place in pair})
+                }
+                held = {place: builder.load(home, align=1) for place, home in homes.items()}
+                for lower, upper in pairs:
+                    one, other = held[lower], held[upper]
+                    held[lower] = _choice("<")(builder, True, one, other)
+                    held[upper] = _choice(">")(builder, True, other, one)
+                for place, home in homes.items():
+                    builder.store(held[place], home, align=1)
+
+        return types.void(tile), emit
+
+    return apply
+
+
 def _define(operation: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
     """Teach numba `operation(lanes, other)`; `emit` takes the builder, whether they are real, and both."""
 

@@ -24,7 +24,60 @@ def sparse_gram(columns: np.ndarray, values: np.ndarray, weights: np.ndarray, si
                 line, weighted = gram[at[i]], weights[row] * value[i]
                 for j in range(i + 1):
                     line[at[j]] += weighted * value[j]
-    for i in range(size):
+    mirror_lower(gram)
+    return gram
+
+
+@kernel
+def add_lower(total: np.ndarray, gram: np.ndarray, weight: float) -> None:
+    """total += weight × gram, in the lower triangle alone: adding Gram matrices is bound by memory."""
+    for i in range(len(total)):
+        line, given = total[i], gram[i]
+        for j in range(i + 1):
+            line[j] += weight * given[j]
+
+
+@kernel
+def mirror_lower(gram: np.ndarray) -> None:
+    for i in range(len(gram)):
         for j in range(i):
             gram[j, i] = gram[i, j]
-    return gram
+
+
+@kernel
+def eliminate(system: np.ndarray, count: int) -> None:
+    """Gaussian elimination of a positive definite system's first `count` unknowns, in place, skipping zeros.
+
+    system is [G m], (size, size + 1), of which the upper triangle is read and kept up to date.
+    """
+    size = len(system)
+    used = np.empty(size + 1, np.uint32)
+    for k in range(count):
+        pivot, found = system[k], 0
+        for j in range(k + 1, size + 1):
+            used[found] = j
+            found += pivot[j] != 0
+        for a in range(found):
+            i = used[a]
+            if i == size:
+                break
+            factor = pivot[i] / pivot[k]
+            if 4 * found > size - k:
+                line, rest = system[i, i:], pivot[i:]
+                for j in range(len(line)):
+                    line[j] -= factor * rest[j]
+            else:
+                line = system[i]
+                for b in range(a, found):
+                    line[used[b]] -= factor * pivot[used[b]]
+
+
+@kernel
+def substitute(system: np.ndarray, count: int, theta: np.ndarray) -> None:
+    """Fill theta[:count] from an eliminated system, given the rest of theta."""
+    size = len(system)
+    for k in range(count - 1, -1, -1):
+        rest = system[k, size]
+        for j in range(k + 1, size):
+            rest -= system[k, j] * theta[j]
+        theta[k] = rest / system[k, k]

@@ -22,11 +22,13 @@ from gridbench.kernels.lanes import (
     prefetch,
     smaller,
     store,
+    unrolled_network,
     where,
 )
 from gridbench.kernels.threads import in_parallel
 
 ROWS_PER_THREAD = 128 * LANES  # fewer are not worth waking a thread for
+_FEW, _USUAL = 16, 51  # sizes that have a network compiled in
 _PREFETCH_ROWS = 2 * LANES  # processors follow too few streams to prefetch one for each member
 
 
@@ -64,8 +66,11 @@ def sorting_network(size: int) -> np.ndarray:
 
 
 def new_tile(places: int, dtype: Any) -> np.ndarray:
-    """(place, lane) of +∞, starting on a cache line so that no load or store straddles two."""
-    spare = np.full((places + 1) * LANES, np.inf, dtype)
+    """(place, lane) of +∞, starting on a cache line so that no load or store straddles two.
+
+    More places of +∞ lie past its end, so that a compiled-in network may sort a smaller tile.
+    """
+    spare = np.full((places + _USUAL + 1) * LANES, np.inf, dtype)
     skip = -spare.ctypes.data % 64 // spare.itemsize
     return spare[skip : skip + places * LANES].reshape(places, LANES)
 
@@ -89,8 +94,19 @@ def fill_tile(values: np.ndarray, first: int, tile: np.ndarray, present: np.ndar
     store(present, 0, finite_count)
 
 
+_sort_few, _sort_usual = (unrolled_network(sorting_network(size).tolist()) for size in (_FEW, _USUAL))
+_FEW_COMPARISONS, _USUAL_COMPARISONS = (len(sorting_network(size)) for size in (_FEW, _USUAL))
+
+
 @kernel
 def sort_tile(tile: np.ndarray, network: np.ndarray) -> None:
+    # Places known only at run time cost five times as much: the processor cannot tell which loads must wait.
+    if len(network) <= _FEW_COMPARISONS:
+        _sort_few(tile)
+        return
+    if len(network) <= _USUAL_COMPARISONS:
+        _sort_usual(tile)
+        return
     for comparison in range(len(network)):
         lower, upper = network[comparison, 0], network[comparison, 1]
         one, other = load(tile, lower), load(tile, upper)

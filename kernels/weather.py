@@ -134,3 +134,53 @@ def hinge_response(
                     excess = slope * (mean[i] - knot)
                     row[i] += weight[i] * (np.float32(0) if excess < 0 else excess)
     return out
+
+
+@kernel
+def runs_on_grid(
+    stamps: np.ndarray,  # (piece, lead) µs after the end of period 0
+    steps: np.ndarray,  # (piece, lead) µs since the run's last stamp; 0 where it lacks this one
+    values: np.ndarray,  # (piece, member, lead)
+    spans: np.ndarray,  # (piece, 3): first period, periods, and first column of `out`
+    period: int,  # µs
+    clear_sky: np.ndarray,  # (period,) for irradiance; empty for what holds at its stamp
+    out: np.ndarray,  # (member, column), left as it is where a run does not reach
+) -> None:
+    """Upsample a span of each of many weather runs. A span's values are as they would be in the whole run."""
+    members, leads = values.shape[1:]
+    near = np.empty(leads, np.int64)
+    for piece in range(len(spans)):
+        start, stop, column = spans[piece, 0], spans[piece, 0] + spans[piece, 1], spans[piece, 2]
+        count = 0
+        for k in range(leads):
+            stamp, step = stamps[piece, k], steps[piece, k]
+            inside = stamp - step >= 0 and (stamp // period + 2 < len(clear_sky) or not len(clear_sky))
+            if step and inside and stamp + 2 * step >= start * period and stamp - 3 * step <= stop * period:
+                near[count] = k
+                count += 1
+        if not count:
+            continue
+        given, cuts = np.empty((members, count), np.float32), np.empty((2, count), np.int64)
+        at = np.empty(count, np.int64)
+        for i in range(count):
+            at[i] = stamps[piece, near[i]]
+            cuts[0, i] = (at[i] - steps[piece, near[i]] + period // 2) // period + 1
+            cuts[1, i] = (at[i] + period // 2) // period + 1
+            for member in range(members):
+                given[member, i] = values[piece, member, near[i]]
+        first = cuts[0, 0] if len(clear_sky) else start
+        if len(clear_sky):
+            for i in range(count):
+                cuts[0, i] -= first
+                cuts[1, i] -= first
+            found = spread_means(cuts, given, clear_sky[first : first + cuts[1, count - 1]], np.bool_(True))
+        else:
+            times = np.empty(stop - start, np.int64)
+            for i in range(stop - start):
+                times[i] = (start + i) * period
+            found = interpolate(at, given, times, at[count - 1] - at[0])
+        low, high = max(first, start), min(first + found.shape[1], stop)
+        for member in range(members):
+            source, target = found[member, low - first :], out[member, column + low - start :]
+            for i in range(high - low):
+                target[i] = source[i] if source[i] == source[i] else target[i]

@@ -42,12 +42,14 @@ def _fit_scale(
     design: np.ndarray, sizes: np.ndarray, weights: np.ndarray, prior: np.ndarray | None
 ) -> np.ndarray:
     """Non-negative weights of design (sign, row) that give the errors' sizes, leaning on `prior` weights."""
-    typical = sizes.mean() + 1e-30
-    scale = np.full(len(sizes), typical) if prior is None else prior @ design
+    if prior is not None and not len(sizes):
+        return prior
+    typical = sizes.mean() + np.float32(1e-20)
+    scale = np.full_like(sizes, typical) if prior is None else prior.astype(np.float32) @ design
     # Weighting by the scale, and capping, stops a few large errors from deciding every weight.
     target = np.minimum(sizes, 5 * scale + 0.3 * typical)
-    weighted = design * (weights / (scale / typical + 0.3) ** 2)
-    gram = weighted @ design.T
+    weighted = design * (weights / (scale / typical + 0.3) ** 2).astype(np.float32)
+    gram = (weighted @ design.T).astype(np.float64)
     unit = np.sqrt(gram.diagonal()) + 1e-30
     pull = 0.01 if prior is None else 0.05
     moments = weighted @ target / unit + (0 if prior is None else pull * prior * unit)
@@ -55,12 +57,12 @@ def _fit_scale(
 
 
 def _errors(past: TrackRecord) -> np.ndarray:
-    return (past.actual - past.values[0]).astype(np.float64)
+    return past.actual - past.values[0]
 
 
 def _design(view: View, past: TrackRecord) -> np.ndarray:
     late = _lateness(view, past.leads)
-    return np.concatenate((past.values[1:] * (1 - late), past.values[1:] * late), dtype=np.float64)
+    return np.concatenate((past.values[1:] * (1 - late), past.values[1:] * late))
 
 
 def _draws(errors: np.ndarray, scales: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
@@ -120,9 +122,11 @@ class Bands(Stage):
             raise TooShort
         errors, design, recency = _errors(past), _design(view, past), past.recency(self.half_life)
         sizes = np.abs(errors)
-        both = _fit_scale(design, sizes, recency, None)
-        above = errors > 0
-        weights = np.array([_fit_scale(design, sizes, recency * side, both) for side in (~above, above)])
+        both = _fit_scale(design[:, ::3].copy(), sizes[::3], recency[::3], None)
+        sides = (np.flatnonzero(errors <= 0), np.flatnonzero(errors > 0))
+        weights = np.array(
+            [_fit_scale(design.take(side, 1), sizes[side], recency[side], both) for side in sides], np.float32
+        )
         floor = max(0.02 * float(sizes.mean()), 1e-6 * view.capacity)
         drawn, telling = _draws(errors, weights @ design, floor)
         shares = recency * telling + 1e-9
@@ -172,7 +176,7 @@ class Bands(Stage):
         fit, issue = view.fit(self), view.issued(self.source, lattice.origins)
         leads = np.arange(lattice.leads)
         late = _lateness(view, leads)
-        early_weights, late_weights = fit["weights"].astype(np.float32).transpose(1, 2, 0)[..., None, None]
+        early_weights, late_weights = fit["weights"].transpose(1, 2, 0)[..., None, None]
         scales = np.full((2, *lattice.shape), fit["floor"], np.float32)
         for weight, sign in zip(
             early_weights * (1 - late) + late_weights * late, self._signs(view, lattice)[1:], strict=True

@@ -15,6 +15,7 @@ from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import History, View
 from gridbench.engine.clock import DAY, MINUTE, month_number, month_start
 from gridbench.engine.study.settings import Duration
+from gridbench.kernels.regression import add_lower, mirror_lower
 
 _FEWEST_DAYS = 4
 _RIDGE = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
@@ -109,7 +110,8 @@ class Convex(Arm, DesignSettings):
         recency = 0.5 ** ((ages - ages[-1]) / (self.half_life or np.inf))
         total = np.zeros_like(grams[0])
         for weight, gram in zip(recency, grams, strict=True):
-            total += weight * gram
+            add_lower(total, gram, weight)
+        mirror_lower(total)
         size = design.size
         # A drifting column has one step for each month but the last. The step applies to that month and those
         # before it, so that θ itself describes the present.
@@ -139,11 +141,7 @@ class Convex(Arm, DesignSettings):
     def solve(self, view: View, grams: list[np.ndarray] | None = None) -> np.ndarray:
         """The design's parameters. `grams` stands in for the months' own, to resample them."""
         equations = self.normal_equations(view, grams)
-        used = np.flatnonzero((equations.moments != 0) | (np.count_nonzero(equations.gram, axis=0) > 1))
-        theta = np.zeros(len(equations.moments))
-        theta[used] = solve_bounded(
-            equations.gram[np.ix_(used, used)], equations.moments[used], equations.non_negative[used]
-        )
+        theta = solve_bounded(equations.gram, equations.moments, equations.non_negative)
         return theta[: self.design(view).size]
 
     def fit_of(self, view: View, theta: np.ndarray) -> Fit:

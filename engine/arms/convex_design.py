@@ -141,7 +141,7 @@ class Design:
     def _hinges(self, hinges: list[Hinge], paths: np.ndarray, weights: np.ndarray) -> np.ndarray:
         step = self._view.grid.step
         return hinge_response(
-            np.array(paths),
+            np.require(paths, requirements=["C", "W"]),
             np.array([max(round(hinge.hours * HOUR / step), 1) for hinge in hinges]),
             np.array([hinge.knot for hinge in hinges], np.float32),
             np.array([hinge.direction / 10 for hinge in hinges], np.float32),
@@ -182,7 +182,7 @@ class Design:
     def weights(self, view: View, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """What owes nothing to weather, (position,), and each weather term's multiplier, (term, position)."""
         columns, values = self.rows(view, start, stop)
-        values *= theta.astype(np.float32)[columns]
+        values *= theta.astype(np.float32).take(columns, mode="clip")
         fixed = len(self.terms) - len(self._driven)
         return values[:fixed].sum(axis=0), values[fixed:]
 

@@ -2,20 +2,21 @@
 
 import numpy as np
 
+from gridbench.kernels.regression import eliminate, substitute
+
 
 def solve_bounded(gram: np.ndarray, moments: np.ndarray, non_negative: np.ndarray) -> np.ndarray:
     """Minimise θᵀGθ − 2θᵀm with the marked θ ≥ 0. G is positive definite."""
-    free, limited = np.flatnonzero(~non_negative), np.flatnonzero(non_negative)
-    # Eliminating the free columns once leaves a small problem to iterate on.
-    cross = gram[np.ix_(free, limited)]
-    solved = np.linalg.solve(gram[np.ix_(free, free)], np.column_stack((cross, moments[free])))
-    reduced = cross.T @ solved
-    theta = np.empty(len(moments))
-    theta[limited] = solve_non_negative(
-        gram[np.ix_(limited, limited)] - reduced[:, :-1], moments[limited] - reduced[:, -1]
-    )
-    theta[free] = solved[:, -1] - solved[:, :-1] @ theta[limited]
-    return theta
+    # Eliminating the free columns once leaves a small problem to iterate on. Most meet few others, so taking
+    # the sparsest first leaves most of the work as zeros to skip.
+    order = np.lexsort((np.count_nonzero(gram, axis=1), non_negative))
+    free = len(order) - int(non_negative.sum())
+    system = np.column_stack((gram.take(order, 0).take(order, 1), moments[order]))
+    eliminate(system, free)
+    reduced, ordered = system[free:, free:-1], np.empty(len(order))
+    ordered[free:] = solve_non_negative(np.triu(reduced) + np.triu(reduced, 1).T, system[free:, -1])
+    substitute(system, free, ordered)
+    return ordered[np.argsort(order)]
 
 
 def solve_non_negative(gram: np.ndarray, moments: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:

@@ -14,11 +14,11 @@ from gridbench.engine.levels import cell_widths, normal_quantiles
 from gridbench.kernels import pass_through
 
 _VARIED = {"solar": ("irradiance",), "temperature": ("temperature",), "both": ("irradiance", "temperature")}
-_FACTORS = np.array([0.5, 0.65, 0.8, 0.9, 1.0, 1.1, 1.3], np.float32)
+_FACTORS = np.array([0.5, 0.7, 0.85, 1.0, 1.3], np.float32)
 _LIGHTS = 3  # night, twilight, daylight
 _CELLS = LEAD_BANDS * _LIGHTS
 _ORIGINS_AT_ONCE = 8  # their members stay in the processor's cache
-_TRIAL_DAYS = 3  # factors are tried on every third day's forecast
+_TRIAL_DAYS = 4  # factors are tried on every fourth day's forecast
 _BORROWED_ROWS = 300
 
 
@@ -86,7 +86,7 @@ class Members(Stage):
         issue, responses = view.issued(self.source, origins), self._responses(view, lattice)
         assert issue.quantiles is not None
         errors = view.actuals(lattice) - issue.centre
-        tried = np.isfinite(errors) & ((lattice.positions + origins[:, None] // DAY) % 3 == 0)
+        tried = np.isfinite(errors) & ((lattice.positions + origins[:, None] // DAY) % 5 == 0)
         offsets, cells = issue.quantiles[:, tried] - issue.centre[tried], self._cells(view, lattice)[tried]
         responses = None if responses is None else responses[:, tried]
         totals = []

@@ -9,7 +9,7 @@ from gridbench.engine.arms.base import TooShort
 from gridbench.engine.backtest.lattice import Lattice
 from gridbench.engine.backtest.view import View
 
-ROWS_A_DAY = 64  # errors at neighbouring leads say much the same
+ROWS_A_DAY = 48  # errors at neighbouring leads say much the same
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ def track_record(
         whole = values(part)
         return whole.reshape(len(whole), -1).take(rows, axis=1)
 
-    sample = view.by_origin(("track record", key), origins, sampled, store=True).reshape(-1, len(origins) * count)
+    sample = view.by_origin(("track record", key), origins, sampled, store=True).reshape(
+        -1, len(origins) * count
+    )
     lattice = view.lattice(origins)
     leads = lattice.sampled_leads(count)
     positions = (lattice.first[:, None] + leads).ravel()

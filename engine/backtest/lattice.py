@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gridbench.engine.clock import DAY, HOUR, Grid, month_number
 
@@ -72,7 +71,10 @@ class Lattice:
 
     def spread(self, values: np.ndarray, past: int = 0) -> np.ndarray:
         """From (..., position) over [start − past, stop) to (..., origin, past + lead)."""
-        windows = sliding_window_view(values, past + self.leads, axis=-1)
+        values, width = np.ascontiguousarray(values), past + self.leads
+        shape = (*values.shape[:-1], values.shape[-1] - width + 1, width)
+        # A sliding window, made directly: this is called thousands of times a series.
+        windows = np.ndarray(shape, values.dtype, values, strides=(*values.strides, values.itemsize))
         return np.ascontiguousarray(windows[..., self.first - self.start, :])
 
 

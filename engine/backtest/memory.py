@@ -87,9 +87,9 @@ class OriginCache:
                 return block.arrays
             for name, array in block.arrays.items():
                 if name not in out:
-                    out[name] = np.full(
-                        (*array.shape[:-2], len(places), array.shape[-1]), np.nan, array.dtype
-                    )
+                    out[name] = np.empty((*array.shape[:-2], len(places), array.shape[-1]), array.dtype)
+                    if any(name not in other.arrays for other, _, _, _ in runs):
+                        out[name].fill(np.nan)
                 out[name][..., at : at + count, :] = array[..., row : row + count, :]
         return out
 

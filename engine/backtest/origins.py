@@ -96,7 +96,7 @@ def refit_times(refit: Refit, origins: np.ndarray, first_day: int | None, born: 
     else:
         times = month_start(month_number(origins))
     weeks = (origins - born) // WEEK
-    times = np.maximum(times, born + weeks.clip(None, _YOUNG_WEEKS) * WEEK)
+    times = np.maximum(times, born + np.minimum(weeks, _YOUNG_WEEKS) * WEEK)
     if refit == "once" and first_day is not None:
         single = max(first_day, born + _YOUNG_WEEKS * WEEK)
         times = np.where(origins >= single, single, times)

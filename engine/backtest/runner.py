@@ -67,7 +67,7 @@ class Backtest:
         return first_day(self._study.settings, reading_span(self._study))
 
     def kept(self, series: Series, tally: Tally) -> Kept | None:
-        return self._store and Kept(self._store, self._known, series, self._settings, tally)
+        return Kept(self._store, self._known, series, self._settings, tally) if self._store else None
 
     def weather_runs(self, site: str | None) -> CalibratedRuns | None:
         study = self._study

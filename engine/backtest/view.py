@@ -174,9 +174,9 @@ class View:
         rows = [
             np.broadcast_to(part, irradiance.shape).reshape(-1, panel[0].size) for part in (irradiance, air)
         ]
-        return solar_yield(*(np.array(part) for part in rows), *panel.reshape(2, -1)).reshape(
-            irradiance.shape
-        )
+        return solar_yield(
+            *(np.require(part, requirements=["C", "W"]) for part in rows), *panel.reshape(2, -1)
+        ).reshape(irradiance.shape)
 
     def paths(self, name: str, lattice: Lattice) -> np.ndarray:
         """(origin, past + lead): each origin's expected weather, led in by the week before."""
@@ -239,7 +239,10 @@ class View:
         return self._run.by_origin(key, origins, compute, store)
 
     def fit_time(self, arm: Arm) -> int:
-        return int(self._run.fit_times(arm, np.array([self.time]))[0])
+        return self._run.remember(
+            ("fit time", arm.schedule, self.time),
+            lambda: int(self._run.fit_times(arm, np.array([self.time]))[0]),
+        )
 
     def fit(self, arm: Arm) -> Fit:
         """The arm's latest fit."""

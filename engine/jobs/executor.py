@@ -1,6 +1,8 @@
 """Running one task for each series within one budget of cores, or on a cluster."""
 
+import ctypes
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # tasks done, and tasks in all
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
 _AHEAD = 2  # finished or running tasks for each thread: enough to keep it busy, and a bound on memory
 
 
@@ -28,6 +31,14 @@ def claim_threads(jobs: int | None) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     if jobs is not None:
         os.environ["POLARS_MAX_THREADS"] = str(min(job_count(jobs), core_count()))
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large arrays back to the system at once, and each task would fault them in again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_TRIM_THRESHOLD, 256 << 20)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

@@ -19,6 +19,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from gridbench.engine.jobs.executor import keep_freed_memory
 from gridbench.engine.jobs.parcels import LOST, pack, unpack
 
 Item = TypeVar("Item")
@@ -133,6 +134,7 @@ class Workers(Generic[Item, Result]):
 def serve() -> None:
     """The first message is the task, and each later one an item."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent deals with it
+    keep_freed_memory()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a model prints must not mix with the replies

@@ -162,7 +162,7 @@ def _cell_sums(
         [weeks.recall(supply, slot, out) for supply, out in zip(summers.supplies, sums, strict=True)]
     )
     if stale.any():
-        passes |= select(dear, only(whole, stale.any(axis=0)))
+        passes |= select(dear, only(whole, np.asarray(stale.any(axis=0))))
     lacking, week = np.zeros(arms, np.int64), week_of(cells.samples.origin)
     for arm, (supply, wanted) in enumerate(zip(summers.supplies, stale, strict=True)):
         tally["computed", "weeks"] += len(np.unique(week[wanted]))

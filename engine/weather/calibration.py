@@ -39,11 +39,11 @@ class CalibratedRuns:
     def member_count(self) -> int:
         return next(iter(self._raw.values())).shape[2]
 
-    def members(self, name: str, run: int) -> np.ndarray:
-        """(member, lead)."""
-        return self._corrected(name, self._raw[name][run].T, run)
+    def members(self, name: str, runs: np.ndarray) -> np.ndarray:
+        """(run, member, lead)."""
+        return self._corrected(name, self._raw[name][runs].transpose(2, 0, 1), runs).transpose(1, 0, 2)
 
-    def _corrected(self, name: str, values: np.ndarray, runs: int | slice) -> np.ndarray:
+    def _corrected(self, name: str, values: np.ndarray, runs: np.ndarray | slice) -> np.ndarray:
         correction = self._corrections[name][runs]
         return values * correction if name == "irradiance" else values + correction
 

@@ -11,7 +11,8 @@ from gridbench.engine.study.model import Observations
 from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 from gridbench.engine.weather.analogues import MEMBERS, Analogues
 from gridbench.engine.weather.calibration import CalibratedRuns
-from gridbench.engine.weather.upsampling import LONGEST_GAP, Sky, observed_on_grid, upsample
+from gridbench.engine.weather.upsampling import LONGEST_GAP, Sky, observed_on_grid
+from gridbench.kernels.weather import runs_on_grid
 
 PAST_DAYS = 7  # a forecast path starts this long before its origin, for trailing means
 
@@ -72,21 +73,27 @@ class WeatherSource:
         assert self._runs is not None
         return np.searchsorted(self._runs.run_times, times - self._settings.run_delay, "right") - 1
 
-    def _run_on_grid(self, name: str, run: int, values: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """From one run's (member, lead) to (member, position), NaN where it does not reach."""
+    def _fill_from_runs(
+        self,
+        name: str,
+        runs: np.ndarray,
+        values: np.ndarray,
+        starts: np.ndarray,
+        lengths: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        """Write spans of (run, member, lead) end to end into out (member, ...). Run −1 writes nothing."""
         assert self._runs is not None
-        out = np.full((len(values), stop - start), np.nan, np.float32)
-        stamps = self._runs.run_times[run] + self._runs.leads
-        steps, grid = self._runs.steps[run], self.sky.grid
-        # Two more steps on each side keep the values at the window's edges as they are in the whole run.
-        near = (stamps + 2 * steps >= grid.time(start)) & (stamps - 3 * steps <= grid.time(stop))
-        used = self._runs.present[run] & near
-        if used.any():
-            first, upsampled = upsample(name, stamps[used], steps[used], values[:, used], self.sky)
-            low, high = max(first, start), min(first + upsampled.shape[1], stop)
-            if low < high:
-                out[:, low - start : high - start] = upsampled[:, low - first : high - first]
-        return out
+        archive, sky = self._runs, self.sky
+        runs_on_grid(
+            archive.run_times[runs, None] + archive.leads - sky.grid.time(sky.start),
+            archive.steps[runs] * (archive.present[runs] & (runs >= 0)[:, None]),
+            np.ascontiguousarray(values, np.float32),
+            np.column_stack((starts - sky.start, lengths, np.cumsum(lengths) - lengths)),
+            sky.grid.step,
+            sky.clear if name == "irradiance" else sky.clear[:0],
+            out.reshape(len(out), -1),
+        )
 
     def _nowcast(self, name: str) -> np.ndarray:
         """The best estimate of each period's weather at the moment when its reading became usable."""
@@ -101,12 +108,9 @@ class WeatherSource:
             # A period takes the latest run that had begun before it, and was usable with its reading.
             wait = max(settings.run_delay - settings.reading_delay, 1)
             cuts = sky.grid.after(self._runs.run_times + wait - 1).clip(sky.start, sky.stop)
-            for run, (low, high) in enumerate(
-                zip(cuts.tolist(), [*cuts[1:].tolist(), sky.stop], strict=True)
-            ):
-                if low < high:
-                    mean = self._runs.means[name][run : run + 1]
-                    out[low - sky.start : high - sky.start] = self._run_on_grid(name, run, mean, low, high)[0]
+            runs, lengths = np.arange(len(cuts)), np.diff(cuts, append=sky.stop)
+            means = self._runs.means[name][:, None]
+            self._fill_from_runs(name, runs, means, cuts, lengths, out[None, cuts[0] - sky.start :])
         if self._observations is not None:
             missing = np.isnan(out)
             last = self._last_observed(arrivals[missing])
@@ -123,12 +127,9 @@ class WeatherSource:
         paths = lattice.spread(window(self.nowcast(name), self.sky.start, start, stop), self.past)
         paths[positions >= lattice.known[:, None]] = np.nan
         if self._runs is not None and name in self._runs.means:
-            for row, run in enumerate(self._latest_runs(lattice.origins).tolist()):
-                if run >= 0:
-                    low = int(positions[row, 0])
-                    mean = self._runs.means[name][run : run + 1]
-                    forecast = self._run_on_grid(name, run, mean, low, low + paths.shape[1])[0]
-                    np.copyto(paths[row], forecast, where=np.isfinite(forecast))
+            runs = self._latest_runs(lattice.origins)
+            means, lengths = self._runs.means[name][runs, None], np.full(len(runs), paths.shape[1])
+            self._fill_from_runs(name, runs, means, positions[:, 0], lengths, paths[None])
             last = self._last_observed(lattice.origins) if self._observations else None
         else:
             last = self._last_observed(lattice.origins)
@@ -144,24 +145,23 @@ class WeatherSource:
         self, name: str, lattice: Lattice, mean: np.ndarray, chosen: Sequence[int] | None
     ) -> np.ndarray:
         """(member, origin, lead), given the mean's (origin, lead). A missing member takes the mean."""
-        out = np.empty((self.member_count if chosen is None else len(chosen), *lattice.shape), np.float32)
-        picked = slice(None) if chosen is None else list(chosen)
-        from_runs = self._runs is not None and name in self._runs.means
-        runs = self._latest_runs(lattice.origins) if from_runs else np.full(len(lattice.origins), -1)
-        for row, (first, run) in enumerate(zip(lattice.first.tolist(), runs.tolist(), strict=True)):
-            stop = first + lattice.leads
-            if self._runs is not None and run >= 0 and self._reaches(run, first):
-                members = self._run_on_grid(name, run, self._runs.members(name, run)[picked], first, stop)
-            elif self._observations is not None and not self.hindsight:
-                last = int(self._last_observed(lattice.origins[row : row + 1])[0])
-                analogues = self._analogues(name).members(first, stop, last)
-                members = analogues[np.arange(self.member_count)[picked] % MEMBERS]
-            else:
-                members = mean[row]
-            out[:, row] = members
-        np.copyto(out, mean, where=np.isnan(out))
+        picked = np.arange(self.member_count) if chosen is None else np.array(chosen)
+        out = np.empty((len(picked), *lattice.shape), np.float32)
+        out[:] = mean
+        reached = np.zeros(len(lattice.origins), bool)
+        if self._runs is not None and name in self._runs.means:
+            runs, lengths = self._latest_runs(lattice.origins), np.full(len(reached), lattice.leads)
+            self._fill_from_runs(
+                name, runs, self._runs.members(name, runs)[:, picked], lattice.first, lengths, out
+            )
+            ends = self._runs.run_times[runs] + self._runs.leads[-1]
+            reached = (runs >= 0) & (ends >= self.sky.grid.time(lattice.first))
+        if self._observations is not None and not self.hindsight:
+            last = self._last_observed(lattice.origins)
+            for row in np.flatnonzero(~reached):
+                first = int(lattice.first[row])
+                analogues = self._analogues(name).members(first, first + lattice.leads, int(last[row]))
+                np.copyto(
+                    out[:, row], analogues[picked % MEMBERS], where=np.isfinite(analogues[picked % MEMBERS])
+                )
         return out
-
-    def _reaches(self, run: int, position: int) -> bool:
-        assert self._runs is not None
-        return bool(self._runs.run_times[run] + self._runs.leads[-1] >= self.sky.grid.time(position))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.clock import HOUR, Grid, window
+from gridbench.engine.clock import HOUR, Grid
 from gridbench.engine.study.model import Observations
 from gridbench.engine.weather.sun import Sun, sun_over
 from gridbench.kernels.weather import TILT, interpolate, spread_means
@@ -47,22 +47,6 @@ class Sky:
         return np.array([to_clearness, facing.clip(0) / height], np.float32)
 
 
-def upsample(
-    name: str, stamps: np.ndarray, steps: np.ndarray, values: np.ndarray, sky: Sky, smooth: bool = True
-) -> tuple[int, np.ndarray]:
-    """values (member, stamp), each `steps` after the last, as a first position and (member, position)."""
-    grid = sky.grid
-    values = np.ascontiguousarray(values, np.float32)
-    if name != "irradiance":
-        start, stop = int(grid.after(stamps[0] - 1)), int(grid.after(stamps[-1]))
-        return start, interpolate(stamps, values, grid.times(start, stop), max(LONGEST_GAP, int(steps.max())))
-    # A period belongs to the step that holds its midpoint.
-    cuts = grid.after(np.array([stamps - steps, stamps]) + grid.step // 2)
-    start, stop = int(cuts[0, 0]), int(cuts[1, -1])
-    clear = window(sky.clear, sky.start, start, stop)
-    return start, spread_means(cuts - start, values, clear, smooth)
-
-
 def observed_on_grid(observations: Observations, name: str, sky: Sky, smooth: bool = True) -> np.ndarray:
     """(position,) over the sky's span."""
     grid, step = sky.grid, observations.step
@@ -73,7 +57,11 @@ def observed_on_grid(observations: Observations, name: str, sky: Sky, smooth: bo
     size = sky.stop - sky.start
     if not len(stamps):
         return np.full(size, np.nan, np.float32)
-    if name == "irradiance" and step < grid.step:
+    if name != "irradiance":
+        return interpolate(
+            stamps.copy(), values[None].copy(), grid.times(sky.start, sky.stop), max(LONGEST_GAP, step)
+        )[0]
+    if step < grid.step:
         seen = np.isfinite(values)
         periods = grid.after(stamps[seen] - 1) - sky.start
         counts = np.bincount(periods, minlength=size)
@@ -81,5 +69,6 @@ def observed_on_grid(observations: Observations, name: str, sky: Sky, smooth: bo
             np.float32
         )
     steps = np.minimum(np.diff(stamps, prepend=stamps[0] - step), step)
-    start, upsampled = upsample(name, stamps, steps, values[None], sky, smooth)
-    return window(upsampled[0], start, sky.start, sky.stop)
+    # A period belongs to the step that holds its midpoint.
+    cuts = grid.after(np.array([stamps - steps, stamps]) + grid.step // 2) - sky.start
+    return spread_means(cuts, values[None].copy(), sky.clear, smooth)[0]

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridbench.kernels.averages import slot_averages
-from gridbench.kernels.regression import sparse_gram
-from gridbench.kernels.weather import hinge_response, interpolate, spread_means
+from gridbench.kernels.regression import add_lower, eliminate, mirror_lower, sparse_gram, substitute
+from gridbench.kernels.weather import hinge_response, interpolate, runs_on_grid, spread_means
 
 generators = st.integers(0, 9999).map(np.random.default_rng)
 
@@ -90,3 +90,33 @@ def test_hinge_response_sums_hinges_of_trailing_means(rng):
             mean = np.nanmean(recent) if np.isfinite(recent).any() else np.nan
             expected += weight * np.maximum(0, slope * (mean - knot))
         assert found[member, origin, lead] == pytest.approx(expected, abs=1e-4, nan_ok=True)
+
+
+@given(generators, st.booleans())
+def test_a_span_of_a_run_is_as_in_the_whole_run(rng, light):
+    steps = rng.choice([30, 60], 12)
+    stamps, values = 70 + np.cumsum(steps), rng.uniform(1, 600, (2, 12)).astype(np.float32)
+    clear = rng.uniform(50, 900, 100 * light).astype(np.float32)
+    if light:
+        whole = spread_means(np.array([stamps - steps, stamps]) // 10 + 1, values, clear, True)
+    else:
+        whole = interpolate(stamps, values, np.arange(100) * 10, 60)
+    start, length = rng.integers(0, 60), rng.integers(1, 40)
+    out = np.full((2, 3 + length), np.nan, np.float32)
+    runs_on_grid(stamps[None], steps[None], values[None], np.array([[start, length, 3]]), 10, clear, out)
+    np.testing.assert_array_equal(out[:, 3:], whole[:, start : start + length])
+    assert np.isnan(out[:, :3]).all()
+
+
+@given(generators, st.integers(0, 12))
+def test_elimination_solves_as_lapack_does(rng, count):
+    design = rng.normal(size=(30, 12)) * (rng.random((30, 12)) < rng.uniform(0.03, 0.5))
+    gram, moments = np.zeros((12, 12)), rng.normal(size=12)
+    add_lower(gram, design.T @ design + np.eye(12), 0.5)
+    mirror_lower(gram)
+    np.testing.assert_allclose(gram, 0.5 * (design.T @ design + np.eye(12)))
+    system, expected = np.column_stack((gram, moments)), np.linalg.solve(gram, moments)
+    theta = np.where(np.arange(12) < count, np.nan, expected)
+    eliminate(system, count)
+    substitute(system, count, theta)
+    np.testing.assert_allclose(theta, expected, atol=1e-10)

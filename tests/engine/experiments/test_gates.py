@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from gridbench.engine import run_experiment, simulate_study
+from gridbench.engine.arms.bands import Bands
 from gridbench.engine.arms.catalogue import BUILT_IN_ARMS, as_arm
 from gridbench.engine.arms.convex import Convex
 from gridbench.engine.backtest.lattice import Issue
@@ -125,7 +126,7 @@ def test_an_arm_that_reaches_past_its_view_is_caught_and_the_input_named(peeked)
                 )
             )
 
-    arm = as_arm({"model": "gam", "bands": "14d"}).source.model_copy(update={"source": Peeking()})
+    arm = Bands(source=Peeking(), window="14d")
     assert f"changes with {peeked} not yet known" in leak(arm).detail
     in_hindsight = leak(arm, settled(fleet(), weather="hindsight"))
     assert in_hindsight.passed is (peeked == "weather")
@@ -136,10 +137,7 @@ def test_an_arm_that_learns_from_later_origins_run_with_it_is_caught():
         def predict(self, view, lattice):
             return Issue(np.full(lattice.shape, view.power(view.known - 1, view.known)[0]))
 
-    assert (
-        leak(as_arm({"model": "gam", "bands": "14d"}).source.model_copy(update={"source": Careless()})).passed
-        is False
-    )
+    assert leak(Bands(source=Careless(), window="14d")).passed is False
 
 
 def test_models_that_ignore_their_data_or_never_repeat_fail():
