@@ -40,7 +40,9 @@ def parts_of_blend(study: Study, jobs: int) -> None:
     without["equal weights"] = {"model": "blend", "learn": False}
     confirming = {name: meter for name, meter in study.meters.items() if name not in CHOSEN_ON}
     if any(meter.kind != "generator" for meter in confirming.values()):
-        contrasts = parse_contrasts([{"arm": "blend", "reference": name} for name in without], "the bench")
+        contrasts = parse_contrasts(
+            [{"arm": "blend", "reference": name, "planned": False} for name in without], "the bench"
+        )
         results = score_study(
             replace(study, meters=confirming), ["blend", without], ScoreRequest(), contrasts, jobs
         )

@@ -1,5 +1,6 @@
 """The `gridbench` command. Commands import the engine only when they run, so `--help` is quick."""
 
+import gc
 import sys
 
 import typer
@@ -35,6 +36,9 @@ app.add_typer(experiment.app, name="experiment")
 
 
 def main() -> None:
+    # Start-up makes a great many objects and almost no garbage, and tasks hand the lock back and forth often.
+    gc.set_threshold(100_000)
+    sys.setswitchinterval(0.0005)
     show_log()
     try:
         app()
@@ -44,3 +48,5 @@ def main() -> None:
     except OSError as error:  # such as a full disk
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or exit would spend a fifth of a second on a last collection

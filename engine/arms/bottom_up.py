@@ -12,7 +12,7 @@ from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.lens import Lens
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import window
-from gridbench.engine.scoring.results import ORACLE
+from gridbench.engine.labels import ORACLE
 from gridbench.engine.study.settings import Settings
 
 _WINDOW_DAYS = 365

@@ -10,9 +10,9 @@ from gridbench.engine.arms.base import Stage
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.lens import Lens
 from gridbench.engine.backtest.view import View
+from gridbench.engine.labels import HINDSIGHT_LABELS
 from gridbench.engine.network.switching.known import spells_in_hindsight, spells_so_far
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of, moved_power
-from gridbench.engine.scoring.results import HINDSIGHT_LABELS
 from gridbench.engine.study.model import Event
 from gridbench.engine.study.settings import Settings
 

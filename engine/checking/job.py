@@ -21,10 +21,10 @@ from gridbench.engine.clock import DAY, WEEK
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import Progress, run_tasks
 from gridbench.engine.jobs.opening import open_study
+from gridbench.engine.labels import SIMULATED
 from gridbench.engine.output import prepare_folder, write_files
 from gridbench.engine.report.wording import counted, show_day, show_length
 from gridbench.engine.scoring.ledger import name_series
-from gridbench.engine.scoring.results import SIMULATED
 from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Meter, Study
 from gridbench.engine.study.settings import suggest

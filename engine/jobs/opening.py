@@ -12,7 +12,7 @@ import polars as pl
 
 from gridbench.engine.arms.foresight import foresight_of
 from gridbench.engine.errors import InputError
-from gridbench.engine.scoring.results import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
+from gridbench.engine.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings, parse
 

@@ -8,13 +8,14 @@ import numpy as np
 from gridbench.engine.clock import DAY
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.lineup import Lineup, SeriesForecasts, describe_failure, study_limits
+from gridbench.engine.labels import HINDSIGHT_LABELS
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import MONDAY
 from gridbench.engine.scoring.facts import Periods
 from gridbench.engine.scoring.metrics import contrast_metric
 from gridbench.engine.scoring.reduce import Scoring, SeriesTotals, score_series
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.scoring.results import HINDSIGHT_LABELS, Learned
+from gridbench.engine.scoring.results import Learned
 from gridbench.engine.scoring.slices import FAMILIES
 from gridbench.engine.scoring.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, GENERATORS

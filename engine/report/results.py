@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gridbench.engine.contrasts.verdicts import overall_verdict
+from gridbench.engine.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
 from gridbench.engine.report import page, scores
 from gridbench.engine.report.comparisons import (
     VERDICT_TONES,
@@ -18,7 +19,7 @@ from gridbench.engine.report.page import Page, Section, warnings_section
 from gridbench.engine.report.provenance import provenance_section, rows_section
 from gridbench.engine.report.standings import Standings
 from gridbench.engine.report.wording import counted, figure, show_day, show_length
-from gridbench.engine.scoring.results import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED, Results
+from gridbench.engine.scoring.results import Results
 
 _LABELS = {
     HINDSIGHT: page.HINDSIGHT,

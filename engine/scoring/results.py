@@ -9,11 +9,6 @@ import polars as pl
 
 from gridbench.engine.scoring.totals import Totals
 
-HINDSIGHT = "hindsight weather"
-HINDSIGHT_LABELS = "hindsight labels"
-ORACLE = "oracle arm"
-SIMULATED = "simulated data"
-
 
 @dataclass(frozen=True)
 class Fan:

@@ -16,7 +16,7 @@ from gridbench.engine.study.plan import Plan
 from gridbench.engine.study.tables import ROW
 
 Proof = TypeVar("Proof")
-_FIRST, _LAST = (
+FIRST_STAMP, LAST_STAMP = (
     int(np.datetime64(str(year), "us").astype(np.int64)) for year in (limits.FIRST_YEAR, limits.LAST_YEAR + 1)
 )
 
@@ -100,11 +100,11 @@ class Cells:
         if ticks.has_nulls():
             remedy = self.plan.description.remedy('date_format (such as "%d/%m/%Y %H:%M", or "excel")')
             self.refuse(frame, name, ticks.is_null(), f"is not a date and time; correct it, or {remedy}")
-        if len(ticks) and not _FIRST <= ticks.min() <= ticks.max() < _LAST:  # type: ignore[operator]
+        if len(ticks) and not FIRST_STAMP <= ticks.min() <= ticks.max() < LAST_STAMP:  # type: ignore[operator]
             problem = (
                 f"is outside the years {limits.FIRST_YEAR} to {limits.LAST_YEAR}; correct or remove the row"
             )
-            self.refuse(frame, name, (ticks < _FIRST) | (ticks >= _LAST), problem)
+            self.refuse(frame, name, (ticks < FIRST_STAMP) | (ticks >= LAST_STAMP), problem)
 
     def _spelt_stamps(
         self, frame: pl.DataFrame, name: str, text: pl.Series, places: np.ndarray

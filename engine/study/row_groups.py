@@ -8,6 +8,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count, groupby, pairwise
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.study import limits
-from gridbench.engine.study.cells import Cells
+from gridbench.engine.study.cells import FIRST_STAMP, LAST_STAMP, Cells
 from gridbench.engine.study.cleaning import clean, renamed
 from gridbench.engine.study.keys import run_starts
 from gridbench.engine.study.partitions import Piece
@@ -129,10 +130,34 @@ class RowGroups:
             for batch in file.iter_batches(
                 BATCH, [group.number], list(set(columns.values())), use_threads=False
             ):
-                frame = clean(renamed(pl.DataFrame(batch), columns, start), cells)
-                piece = {column.name: column.to_numpy() for column in frame if column.name in (*columns, ROW)}
+                piece = _as_saved(batch, columns, cells, start)
+                if piece is None:
+                    frame = clean(renamed(pl.DataFrame(batch), columns, start), cells)
+                    piece = {each.name: each.to_numpy() for each in frame if each.name in (*columns, ROW)}
                 start += batch.num_rows
                 yield piece
+
+
+def _as_saved(batch: Any, columns: dict[str, str], cells: Cells, start: int) -> Piece | None:
+    """The batch's own memory, where cleaning would change nothing: floats and zoned µs stamps, no nulls."""
+    if cells.settings.missing:
+        return None
+    piece = {ROW: np.arange(start, start + batch.num_rows)}
+    for name, header in columns.items():
+        column, kind, stamps = batch[header], cells.plan.sheet.schema[header], name in cells.plan.table.stamps
+        if stamps and isinstance(kind, pl.Datetime) and kind.time_zone and kind.time_unit == "us":
+            dtype: type = np.int64
+        elif cells.plan.is_number(name) and kind in (pl.Float32, pl.Float64):
+            dtype = np.float32 if kind == pl.Float32 else np.float64
+        else:
+            return None
+        if column.null_count or str(column.type) == "halffloat" or getattr(column.type, "unit", "us") != "us":
+            return None
+        # pyarrow's own conversion imports pandas, where that is installed.
+        piece[name] = values = np.frombuffer(column.buffers()[1], dtype)[column.offset :][: len(column)]
+        if stamps and not FIRST_STAMP <= values.min() <= values.max() < LAST_STAMP:
+            return None
+    return piece
 
 
 def _cut(batch: Piece, group: _Group, start: int) -> Iterator[tuple[int, Piece]]:
@@ -190,7 +215,7 @@ def _index_file(cells: Cells, file_number: int, handles: _Handles) -> list[_Grou
                 continue
             if header is None:
                 starts, keys = [0], [plan.constants[plan.table.key]]
-            elif runs := _runs(file.read_row_group(number, [header], use_threads=False).column(0), cells):
+            elif runs := _runs(file.read_row_group(number, [header], use_threads=False).column(0)):
                 starts, keys = runs
             else:
                 return None
@@ -199,7 +224,7 @@ def _index_file(cells: Cells, file_number: int, handles: _Handles) -> list[_Grou
     return groups
 
 
-def _runs(column: Any, cells: Cells) -> tuple[list[int], list[str]] | None:
+def _runs(column: Any) -> tuple[list[int], list[str]] | None:
     """Where each run of one id starts, found from the dictionary's codes. None unless ids are grouped."""
     column = column.combine_chunks() if column.num_chunks > 1 else column.chunk(0)
     codes = pl.Series(getattr(column, "indices", column))
@@ -208,8 +233,14 @@ def _runs(column: Any, cells: Cells) -> tuple[list[int], list[str]] | None:
     starts = run_starts(codes.to_numpy())
     if len(starts) > limits.SERIES:
         return None
-    heads = codes.gather(starts)
-    keys = cells.labels(
-        pl.Series(column.dictionary).gather(heads) if hasattr(column, "dictionary") else heads
-    )
-    return None if keys.has_nulls() or keys.n_unique() < len(keys) else (starts.tolist(), keys.to_list())
+    heads = codes.to_numpy()[starts].tolist()
+    if hasattr(column, "dictionary"):
+        heads = [column.dictionary[code].as_py() for code in heads]
+    keys = _labels(tuple(heads), codes.dtype.is_float())
+    return None if None in keys or len(set(keys)) < len(keys) else (starts.tolist(), list(keys))
+
+
+@lru_cache(maxsize=256)
+def _labels(ids: tuple[Any, ...], floats: bool) -> tuple[str, ...]:
+    """The same few ids head the row groups of every arm. `floats` keeps 7.0 and 7 apart in the cache."""
+    return tuple(Cells.labels(pl.Series(ids)))

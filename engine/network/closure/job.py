@@ -12,6 +12,7 @@ from gridbench.engine.checking.robust import row_means
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import Progress, one_blas_thread, run_tasks
 from gridbench.engine.jobs.opening import open_study
+from gridbench.engine.labels import SIMULATED
 from gridbench.engine.network.closure.audit import audit
 from gridbench.engine.network.closure.family import CannotAudit, ClosureSettings, Family, family_of
 from gridbench.engine.network.closure.generators import generator_test
@@ -21,7 +22,6 @@ from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.topology import children
 from gridbench.engine.output import prepare_folder, write_files
 from gridbench.engine.report.wording import counted
-from gridbench.engine.scoring.results import SIMULATED
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import parse
 

@@ -14,6 +14,7 @@ from gridbench.engine.clock import DAY, from_datetime, show
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import Progress
 from gridbench.engine.jobs.opening import labels_of, open_study
+from gridbench.engine.labels import HINDSIGHT, HINDSIGHT_LABELS
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.faults import FaultSettings
 from gridbench.engine.network.injection import inject
@@ -25,7 +26,6 @@ from gridbench.engine.network.topology import switchable
 from gridbench.engine.output import prepare_folder, write_files
 from gridbench.engine.report.wording import counted
 from gridbench.engine.scoring.ledger import name_series
-from gridbench.engine.scoring.results import HINDSIGHT, HINDSIGHT_LABELS
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import parse
 
