@@ -82,6 +82,8 @@ class Boosted(Arm, RowSettings, forest.Growth):
     def _chosen_members(self, view: View) -> list[int | None]:
         if self.members == "mean" or view.member_count == 1:
             return [None]
+        if self.members == "control" and not view.has_control:
+            return [None]
         if isinstance(self.members, tuple):
             return [member % view.member_count for member in self.members] or [None]
         return list(range(view.member_count if self.members == "all" else 1))

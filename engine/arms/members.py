@@ -20,6 +20,7 @@ _CELLS = LEAD_BANDS * _LIGHTS
 _ORIGINS_AT_ONCE = 8  # their members stay in the processor's cache
 _TRIAL_DAYS = 4  # factors are tried on every fourth day's forecast
 _BORROWED_ROWS = 300
+_CAUTION = 0.06  # the trial is small, so a factor far from 1 must win by a margin
 
 
 class Members(Stage):
@@ -111,6 +112,7 @@ class Members(Stage):
         cells = totals.reshape(len(totals), LEAD_BANDS, _LIGHTS)
         by_light = cells.sum(axis=1, keepdims=True)
         losses = cells[:-1] + _BORROWED_ROWS * by_light[:-1] / by_light[-1].clip(1)
+        losses *= (1 + _CAUTION * np.abs(_FACTORS - 1))[:, None, None]
         return {"factors": np.where(by_light[-1] > 0, _FACTORS[losses.argmin(axis=0)], np.float32(1)).ravel()}
 
     def predict(self, view: View, lattice: Lattice) -> Issue:

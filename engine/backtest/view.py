@@ -146,6 +146,10 @@ class View:
     def member_count(self) -> int:
         return self._run.weather.member_count
 
+    @property
+    def has_control(self) -> bool:
+        return self._run.weather.has_control
+
     @cached_property
     def settled(self) -> int:
         """Observed weather is known before this position."""

@@ -96,12 +96,12 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
     size = rows.select(pl.max_horizontal(sizes.quantile(0.25), sizes.max() / 10)).item()
     digits = min(max(len(figure(size).partition(".")[2]), 2), 5) if isinstance(size, float) and size else 3
     return [
+        Column("verdict", "Verdict", tones=VERDICT_TONES),  # first, so that a narrow window still shows it
         Column("difference", "Difference", unit=unit, signed=True, digits=digits),
         Column("low", "Low", signed=True, digits=digits),
         Column("high", "High", signed=True, digits=digits),
         Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high")),
         Column("percent", "Change", unit="%", signed=True, digits=1),
-        Column("verdict", "Verdict", tones=VERDICT_TONES),
     ]
 
 

@@ -42,6 +42,11 @@ class WeatherSource:
     def member_count(self) -> int:
         return 1 if self.hindsight else self._runs.member_count if self._runs else MEMBERS
 
+    @property
+    def has_control(self) -> bool:
+        """Only a weather run has an unperturbed member. Each member made from the past is some other year."""
+        return self._runs is not None
+
     def settled(self, times: np.ndarray) -> np.ndarray:
         """At each time, `observed` is known before this position. Upsampling looks one stamp ahead."""
         if self.hindsight:

@@ -161,3 +161,15 @@ def test_refits_follow_the_calendar():
 
     assert (fitted("monthly"), fitted(7 * DAY)) == ("Fri 01 Mar", "Mon 11 Mar")
     assert (fitted("once", origin - 100 * DAY), fitted("once", origin + DAY)) == ("Tue 05 Dec", "Fri 01 Mar")
+
+
+@pytest.mark.parametrize("runs", [True, False])
+def test_the_control_is_the_mean_where_there_are_no_runs(runs):
+    study = small(runs=runs)
+    mean, control = (
+        forecast(
+            study, ONE, {"model": "boosted", "rounds": 10, "members": members}, origins_after(study, ONE, 70)
+        )
+        for members in ("mean", "control")
+    )
+    assert np.array_equal(mean.quantiles, control.quantiles) is not runs
