@@ -173,7 +173,8 @@ def runs_on_grid(
             for i in range(count):
                 cuts[0, i] -= first
                 cuts[1, i] -= first
-            found = spread_means(cuts, given, clear_sky[first : first + cuts[1, count - 1]], np.bool_(True))
+            # A literal True would compile it a second time.
+            found = spread_means(cuts, given, clear_sky[first : first + cuts[1, count - 1]], count > 0)
         else:
             times = np.empty(stop - start, np.int64)
             for i in range(stop - start):

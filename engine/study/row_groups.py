@@ -154,7 +154,8 @@ def _as_saved(batch: Any, columns: dict[str, str], cells: Cells, start: int) -> 
         if column.null_count or str(column.type) == "halffloat" or getattr(column.type, "unit", "us") != "us":
             return None
         # pyarrow's own conversion imports pandas, where that is installed.
-        piece[name] = values = np.frombuffer(column.buffers()[1], dtype)[column.offset :][: len(column)]
+        values: np.ndarray = np.frombuffer(column.buffers()[1], dtype)[column.offset :][: len(column)]
+        piece[name] = values
         if stamps and not FIRST_STAMP <= values.min() <= values.max() < LAST_STAMP:
             return None
     return piece
