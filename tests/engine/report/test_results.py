@@ -41,7 +41,8 @@ def test_every_section_draws_and_agrees_with_the_tables(open_page, results):
         assert number(row[3]) == pytest.approx(100 * expected["skill"], abs=0.06)
     first = cells(section(page, "Contrasts").locator("table").first)[0]
     expected = line(results.contrasts, arm="good")
-    assert [number(text) for text in first[1:4]] == pytest.approx(
+    assert first[1] == expected["verdict"]
+    assert [number(text) for text in first[2:5]] == pytest.approx(
         [expected["difference"], expected["low"], expected["high"]], abs=6e-3
     )
     for arm, offered, kept, lost, _ in cells(section(page, "Lost rows").locator("table").first):
