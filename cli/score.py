@@ -113,4 +113,4 @@ def _simulate_demo(out: Path) -> Path:
     from gridbench.engine.simulation import simulate
 
     say(f"simulating a study in {out / _DEMO_FOLDER}")
-    return simulate(out / _DEMO_FOLDER, series=6, years=2, seed=0)
+    return simulate(out / _DEMO_FOLDER, series=4, years=2, seed=0)
