@@ -29,12 +29,21 @@ def sparse_gram(columns: np.ndarray, values: np.ndarray, weights: np.ndarray, si
 
 
 @kernel
-def add_lower(total: np.ndarray, gram: np.ndarray, weight: float) -> None:
-    """total += weight × gram, in the lower triangle alone: adding Gram matrices is bound by memory."""
-    for i in range(len(total)):
-        line, given = total[i], gram[i]
+def lower_entries(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lower triangle's non-zeros: their (entry, 2) rows and columns, and their values."""
+    places, values = np.empty((gram.size, 2), np.uint16), np.empty(gram.size)
+    count = 0
+    for i in range(len(gram)):
         for j in range(i + 1):
-            line[j] += weight * given[j]
+            places[count, 0], places[count, 1], values[count] = i, j, gram[i, j]
+            count += gram[i, j] != 0
+    return places[:count], values[:count]
+
+
+@kernel
+def add_entries(total: np.ndarray, places: np.ndarray, values: np.ndarray, weight: float) -> None:
+    for at in range(len(values)):
+        total[places[at, 0], places[at, 1]] += weight * values[at]
 
 
 @kernel
@@ -45,31 +54,42 @@ def mirror_lower(gram: np.ndarray) -> None:
 
 
 @kernel
+def sparse_products(
+    columns: np.ndarray, values: np.ndarray, theta: np.ndarray, summed: int, start: int, stop: int
+) -> np.ndarray:
+    """values × θ[columns] at [start, stop), each (term, position). The first `summed` terms make one line."""
+    out = np.zeros((1 + len(columns) - summed, stop - start), np.float32)
+    for term in range(len(columns)):
+        at, value, line = columns[term, start:stop], values[term, start:stop], out[max(term - summed + 1, 0)]
+        for i in range(stop - start):
+            line[i] += value[i] * theta[np.uint32(at[i])]
+    return out
+
+
+@kernel
 def eliminate(system: np.ndarray, count: int) -> None:
     """Gaussian elimination of a positive definite system's first `count` unknowns, in place, skipping zeros.
 
     system is [G m], (size, size + 1), of which the upper triangle is read and kept up to date.
     """
     size = len(system)
-    used = np.empty(size + 1, np.uint32)
-    for k in range(count):
-        pivot, found = system[k], 0
-        for j in range(k + 1, size + 1):
-            used[found] = j
-            found += pivot[j] != 0
-        for a in range(found):
-            i = used[a]
-            if i == size:
-                break
-            factor = pivot[i] / pivot[k]
-            if 4 * found > size - k:
-                line, rest = system[i, i:], pivot[i:]
-                for j in range(len(line)):
-                    line[j] -= factor * rest[j]
-            else:
-                line = system[i]
-                for b in range(a, found):
-                    line[used[b]] -= factor * pivot[used[b]]
+    used, factors = np.zeros(size + 4, np.uint32), np.zeros(size + 4)
+    # A line takes all of its updates at once, four at a time, so that it stays in the nearest cache.
+    for i in range(size):
+        found = 0
+        for k in range(min(i, count)):
+            if system[k, i] != 0:
+                used[found], factors[found] = k, system[k, i] / system[k, k]
+                found += 1
+        for spare in range(found, found + 3):
+            used[spare], factors[spare] = used[0], 0
+        line = system[i, i:]
+        for at in range(0, found, 4):
+            a, b = system[used[at], i:], system[used[at + 1], i:]
+            c, d = system[used[at + 2], i:], system[used[at + 3], i:]
+            of_a, of_b, of_c, of_d = factors[at], factors[at + 1], factors[at + 2], factors[at + 3]
+            for j in range(len(line)):
+                line[j] -= (of_a * a[j] + of_b * b[j]) + (of_c * c[j] + of_d * d[j])
 
 
 @kernel
@@ -81,3 +101,49 @@ def substitute(system: np.ndarray, count: int, theta: np.ndarray) -> None:
         for j in range(k + 1, size):
             rest -= system[k, j] * theta[j]
         theta[k] = rest / system[k, k]
+
+
+@kernel
+def gather_system(gram: np.ndarray, moments: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """[G m] for the unknowns in `order`, as `eliminate` takes it. Only the upper triangle is filled."""
+    system = np.empty((len(order), len(order) + 1))
+    for i in range(len(order)):
+        line, given = system[i], gram[order[i]]
+        for j in range(i, len(order)):
+            line[j] = given[np.uint64(order[j])]
+        line[len(order)] = moments[order[i]]
+    return system
+
+
+@kernel
+def pivot_non_negative(gram: np.ndarray, moments: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """Minimise θᵀGθ − 2θᵀm over θ ≥ 0, by block principal pivoting (Júdice and Pires) from a guess."""
+    size, tolerance = len(moments), 0.0
+    for moment in moments:
+        tolerance = max(tolerance, 1e-11 * abs(moment))
+    theta, solved, chosen = np.zeros(size), np.zeros(size), np.empty(size, np.int64)
+    fewest, chances = size + 1, 3
+    for _ in range(20 * size):
+        count = 0
+        for i in range(size):
+            chosen[count], theta[i] = i, 0
+            count += positive[i]
+        system = gather_system(gram, moments, chosen[:count])
+        eliminate(system, len(system))
+        substitute(system, len(system), solved)
+        for at in range(count):
+            theta[chosen[at]] = solved[at]
+        count = 0
+        for i in range(size):
+            slope = -moments[i]
+            for j in range(0 if positive[i] else size):
+                slope += gram[i, j] * theta[j]
+            chosen[count] = i
+            count += theta[i] < 0 if positive[i] else slope < -tolerance
+        if not count:
+            break
+        fewest, chances = (count, 3) if count < fewest else (fewest, chances - 1)
+        # Swapping whole blocks can cycle; swapping one column cannot.
+        for at in range(0 if chances >= 0 else count - 1, count):
+            positive[chosen[at]] = not positive[chosen[at]]
+    return theta

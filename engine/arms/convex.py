@@ -1,6 +1,6 @@
 """The convex model: calendar, heating, cooling and solar terms, by least squares with sign limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -15,7 +15,7 @@ from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import History, View
 from gridbench.engine.clock import DAY, MINUTE, month_number, month_start
 from gridbench.engine.study.settings import Duration
-from gridbench.kernels.regression import add_lower, mirror_lower
+from gridbench.kernels.regression import add_entries, lower_entries, mirror_lower
 
 _FEWEST_DAYS = 4
 _RIDGE = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
@@ -29,6 +29,22 @@ class NormalEquations:
     moments: np.ndarray
     non_negative: np.ndarray
     days: float  # of usable readings
+
+
+@dataclass(frozen=True)
+class MonthGram:
+    """A month's XᵀX and Xᵀy. Most terms meet only those of their own time of day, so XᵀX is kept sparse."""
+
+    places: np.ndarray  # (entry, 2), in the lower triangle
+    values: np.ndarray
+    lines: np.ndarray  # (3, column + 1): the level's, the solar term's and the target's, in [X y]ᵀ[X y]
+
+    @property
+    def days(self) -> float:
+        return float(self.lines[0, 0]) / 48
+
+    def __rmul__(self, times: float) -> "MonthGram":
+        return replace(self, values=times * self.values, lines=times * self.lines)
 
 
 def _filled(fit: Fit, response: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -73,17 +89,21 @@ class Convex(Arm, DesignSettings):
             if start < stop
         ]
 
-    def _month_gram(self, start: int, stop: int, view: View) -> np.ndarray:
-        def compute() -> np.ndarray:
+    def _month_gram(self, start: int, stop: int, view: View) -> MonthGram:
+        def compute() -> MonthGram:
             design = self.design(view)
             weights = np.full(stop - start, view.grid.step / (30 * MINUTE))
-            return design.gram(
+            gram = design.gram(
                 *design.training_rows(view, start, stop), view.training_power(start, stop), weights
             )
+            places, values = lower_entries(gram)
+            inside = np.searchsorted(places[:, 0], design.size)
+            lines = gram[[0, design.column("solar") or 0, -1]]
+            return MonthGram(places[:inside].copy(), values[:inside].copy(), lines)
 
         return view.remember(("gram", self._design_settings, start, stop, view.time), compute)
 
-    def month_grams(self, view: View) -> list[np.ndarray]:
+    def month_grams(self, view: View) -> list[MonthGram]:
         return [self._month_gram(*month) for month in self.months(view)]
 
     def ridges(self, design: Design, days: float) -> np.ndarray:
@@ -99,38 +119,35 @@ class Convex(Arm, DesignSettings):
         paces = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
         return [(column, pace) for column, pace in paces.items() if column is not None and pace > 0]
 
-    def normal_equations(self, view: View, grams: list[np.ndarray] | None = None) -> NormalEquations:
+    def normal_equations(self, view: View, grams: list[MonthGram] | None = None) -> NormalEquations:
         """From each month's Gram matrix, which is computed once for all the fits that hold that month."""
         design, months = self.design(view), self.months(view)
         grams = grams or [self._month_gram(*month) for month in months]
-        days = sum(gram[0, 0] for gram in grams) / 48
+        days = sum(gram.days for gram in grams)
         if days < _FEWEST_DAYS:
             raise TooShort
         ages = np.array([view.known - (start + stop) / 2 for start, stop, _ in months]) * view.grid.step
         recency = 0.5 ** ((ages - ages[-1]) / (self.half_life or np.inf))
-        total = np.zeros_like(grams[0])
-        for weight, gram in zip(recency, grams, strict=True):
-            add_lower(total, gram, weight)
-        mirror_lower(total)
-        size = design.size
         # A drifting column has one step for each month but the last. The step applies to that month and those
         # before it, so that θ itself describes the present.
         drifting = self.drifting(design)
         steps = len(grams) - 1
         columns = np.repeat([column for column, _ in drifting], steps).astype(int)
         month = np.tile(np.arange(steps), len(drifting))
-        lines = np.cumsum(
-            [w * gram[[column for column, _ in drifting]] for w, gram in zip(recency, grams, strict=True)],
-            axis=0,
-        )
-        which = np.repeat(np.arange(len(drifting)), steps)
+        size = design.size
+        gram = np.zeros((size + len(month),) * 2)
+        for weight, own in zip(recency, grams, strict=True):
+            add_entries(gram, own.places, own.values, weight)
+        lines = np.cumsum(np.array([own.lines for own in grams]) * recency[:, None, None], axis=0)
+        which = (columns > 0).astype(int)
         cross = lines[month, which]
-        among = lines[np.minimum.outer(month, month), which[:, None], columns]
-        gram = np.block([[total[:size, :size], cross[:, :size].T], [cross[:, :size], among]])
+        gram[size:, :size] = cross[:, :size]
+        gram[size:, size:] = lines[np.minimum.outer(month, month), which[:, None], columns]
+        mirror_lower(gram)
         gram[np.diag_indices_from(gram)] += np.concatenate(
             (self.ridges(design, days), np.repeat([1 / pace for _, pace in drifting], steps))
         )
-        moments = np.concatenate((total[:size, size], cross[:, size]))
+        moments = np.concatenate((lines[-1, -1, :size], cross[:, size]))
         return NormalEquations(
             gram, moments, np.concatenate((design.non_negative, np.zeros(len(month), bool))), days
         )
@@ -138,7 +155,7 @@ class Convex(Arm, DesignSettings):
     def fit(self, view: View) -> Fit:
         return self.fit_of(view, self.solve(view))
 
-    def solve(self, view: View, grams: list[np.ndarray] | None = None) -> np.ndarray:
+    def solve(self, view: View, grams: list[MonthGram] | None = None) -> np.ndarray:
         """The design's parameters. `grams` stands in for the months' own, to resample them."""
         equations = self.normal_equations(view, grams)
         theta = solve_bounded(equations.gram, equations.moments, equations.non_negative)

@@ -13,7 +13,7 @@ from gridbench.engine.backtest.view import SOLAR, History, View
 from gridbench.engine.clock import HOUR, MINUTE
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS
 from gridbench.engine.study.settings import Settings
-from gridbench.kernels.regression import sparse_gram
+from gridbench.kernels.regression import sparse_gram, sparse_products
 from gridbench.kernels.weather import hinge_response
 
 _HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
@@ -77,8 +77,10 @@ class Design:
         return np.repeat([term.non_negative for term in self.terms], np.diff(self.offsets))
 
     def column(self, block: str) -> int | None:
-        found = np.flatnonzero(self.blocks == block)
-        return int(found[0]) if len(found) else None
+        """A block's first."""
+        return next(
+            (int(self.offsets[at]) for at, term in enumerate(self.terms) if term.block == block), None
+        )
 
     def _terms(self, start: int, stop: int) -> Iterator[tuple[Term, np.ndarray | int, np.ndarray | float]]:
         """Each term with its column and its value, before weather, at each position."""
@@ -122,19 +124,21 @@ class Design:
             yield Term("daylight", 1, SOLAR), 0, view.sun("east", start, stop)
             yield Term("daylight", 1, SOLAR), 0, view.sun("up", start, stop) - 0.5
 
-    def rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """Columns and values before weather, each (term, position)."""
-        length = _CHUNK_DAYS * view.grid.per_day
-        parts = []
-        for chunk in range(start // length, (stop - 1) // length + 1):
-            low = chunk * length
-            if chunk not in self._chunks:
+    def _pieces(self, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
+        """Each chunk's columns and values before weather, (term, position), and its part of the span."""
+        length = _CHUNK_DAYS * self._view.grid.per_day
+        for low in range(start // length * length, stop, length):
+            if low not in self._chunks:
                 columns = np.empty((len(self.terms), length), np.int16)
                 values = np.empty((len(self.terms), length), np.float32)
                 for at, (_, column, value) in enumerate(self._terms(low, low + length)):
                     columns[at], values[at] = self.offsets[at] + column, value
-                self._chunks[chunk] = columns, values
-            parts.append([part[:, max(start - low, 0) : stop - low] for part in self._chunks[chunk]])
+                self._chunks[low] = columns, values
+            yield *self._chunks[low], max(start - low, 0), min(stop - low, length)
+
+    def _rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and values before weather, each (term, position)."""
+        parts = [(at[:, low:high], value[:, low:high]) for at, value, low, high in self._pieces(start, stop)]
         columns, values = (np.concatenate(pieces, axis=1) for pieces in zip(*parts, strict=True))
         return columns, values
 
@@ -160,7 +164,7 @@ class Design:
 
     def training_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Columns and values with observed weather, each (term, position)."""
-        columns, values = self.rows(view, start, stop)
+        columns, values = self._rows(start, stop)
         paths, ones = self.history(view.observed, start, stop), np.ones((1, 1, stop - start), np.float32)
         for at in self._driven:
             driver = self.terms[at].driver
@@ -181,10 +185,14 @@ class Design:
 
     def weights(self, view: View, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """What owes nothing to weather, (position,), and each weather term's multiplier, (term, position)."""
-        columns, values = self.rows(view, start, stop)
-        values *= theta.astype(np.float32).take(columns, mode="clip")
-        fixed = len(self.terms) - len(self._driven)
-        return values[:fixed].sum(axis=0), values[fixed:]
+        theta, fixed = theta.astype(np.float32), len(self.terms) - len(self._driven)
+        products = np.hstack(
+            [
+                sparse_products(at, value, theta, fixed, *span)
+                for at, value, *span in self._pieces(start, stop)
+            ]
+        )
+        return products[0], products[1:]
 
     def response(self, weights: np.ndarray, paths: Mapping[str, np.ndarray]) -> np.ndarray:
         """(member, origin, lead): the sum of the terms that `paths` drive.

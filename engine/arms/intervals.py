@@ -41,7 +41,7 @@ def parameter_intervals(
     Only the series' own months are resampled: a pool's mean, and its neighbours' readings, are held fixed.
     """
     grams = model.month_grams(view)
-    filled = np.flatnonzero([gram[0, 0] > 0 for gram in grams])
+    filled = np.flatnonzero([gram.days > 0 for gram in grams])
     if len(filled) < FEWEST_MONTHS:
         raise TooShort
     lines = parameter_lines(model, view)
@@ -51,7 +51,9 @@ def parameter_intervals(
     found = []
     for _ in range(replicates):
         counts = np.bincount(random.choice(filled, len(filled)), minlength=len(grams))
-        found.append(matrix @ model.solve(view, [n * gram for n, gram in zip(counts, grams, strict=True)]))
+        found.append(
+            matrix @ model.solve(view, [int(n) * gram for n, gram in zip(counts, grams, strict=True)])
+        )
     reach = t_limit(confidence, min(len(filled), replicates) - 1) * np.std(found, axis=0, ddof=1)
     estimates = matrix @ model.solve(view)
     return {

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridbench.engine.arms.base import TooShort
-from gridbench.engine.arms.convex import Convex
+from gridbench.engine.arms.convex import Convex, MonthGram
 from gridbench.engine.arms.elimination import Arrow, Member
 from gridbench.engine.arms.peers import mature_peers
 from gridbench.engine.arms.pooled_columns import Block, Columns, Layout, Penalties, Penalty, TermName
@@ -161,10 +161,10 @@ class Pooled(Convex):
         pool = tuple(sorted(linked & view.fleet.keys()))
         return view.across_fleet(None, lambda views: [columns for _, columns in self._columns(views, pool)])
 
-    def solve(self, view: View, grams: list[np.ndarray] | None = None) -> np.ndarray:
+    def solve(self, view: View, grams: list[MonthGram] | None = None) -> np.ndarray:
         return self.solve_given(view, self.shared(view), grams)
 
-    def solve_given(self, view: View, shared: Shared, grams: list[np.ndarray] | None = None) -> np.ndarray:
+    def solve_given(self, view: View, shared: Shared, grams: list[MonthGram] | None = None) -> np.ndarray:
         neighbours = self._neighbours(view) if self._links else []
         if shared.series in ((), (view.meter.id,)):
             if not neighbours:

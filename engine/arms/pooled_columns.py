@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from gridbench.engine.arms.convex import Convex
+from gridbench.engine.arms.convex import Convex, MonthGram
 from gridbench.engine.arms.elimination import Member
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import WEEK
@@ -50,7 +50,7 @@ class Columns:
     days: float
 
     @classmethod
-    def of(cls, model: Convex, view: View, time: int, grams: list[np.ndarray] | None = None) -> "Columns":
+    def of(cls, model: Convex, view: View, time: int, grams: list[MonthGram] | None = None) -> "Columns":
         design, equations = model.design(view), model.normal_equations(view, grams)
         seen: Counter[str] = Counter()
         terms = {}

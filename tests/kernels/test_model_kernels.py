@@ -8,7 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridbench.kernels.averages import slot_averages
-from gridbench.kernels.regression import add_lower, eliminate, mirror_lower, sparse_gram, substitute
+from gridbench.kernels.regression import (
+    add_entries,
+    eliminate,
+    gather_system,
+    lower_entries,
+    mirror_lower,
+    sparse_gram,
+    sparse_products,
+    substitute,
+)
 from gridbench.kernels.weather import hinge_response, interpolate, runs_on_grid, spread_means
 
 generators = st.integers(0, 9999).map(np.random.default_rng)
@@ -27,6 +36,15 @@ def test_sparse_gram_equals_the_dense_one(rng):
     whole = np.isfinite(dense).all(axis=1)
     expected = dense[whole].T @ (dense[whole] * weights[whole, None])
     np.testing.assert_allclose(sparse_gram(columns, values, weights, 12), expected, atol=1e-9)
+
+
+@given(generators, st.integers(0, 3))
+def test_sparse_products_equal_numpy(rng, summed):
+    columns, values = rng.integers(0, 12, (3, 40), np.int16), holed(rng, (3, 40))
+    theta = rng.normal(size=12).astype(np.float32)
+    products = (values * theta[columns])[:, 5:31]
+    expected = np.vstack((products[:summed].sum(axis=0), products[summed:]))
+    np.testing.assert_allclose(sparse_products(columns, values, theta, summed, 5, 31), expected, rtol=1e-6)
 
 
 @given(generators, st.sampled_from([0.0, 0.5, 1.0]), st.sampled_from([0.0, 2.0]))
@@ -112,10 +130,10 @@ def test_a_span_of_a_run_is_as_in_the_whole_run(rng, light):
 def test_elimination_solves_as_lapack_does(rng, count):
     design = rng.normal(size=(30, 12)) * (rng.random((30, 12)) < rng.uniform(0.03, 0.5))
     gram, moments = np.zeros((12, 12)), rng.normal(size=12)
-    add_lower(gram, design.T @ design + np.eye(12), 0.5)
+    add_entries(gram, *lower_entries(design.T @ design + np.eye(12)), 0.5)
     mirror_lower(gram)
     np.testing.assert_allclose(gram, 0.5 * (design.T @ design + np.eye(12)))
-    system, expected = np.column_stack((gram, moments)), np.linalg.solve(gram, moments)
+    system, expected = gather_system(gram, moments, np.arange(12)), np.linalg.solve(gram, moments)
     theta = np.where(np.arange(12) < count, np.nan, expected)
     eliminate(system, count)
     substitute(system, count, theta)
