@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -35,6 +36,12 @@ def month_number(times: np.ndarray) -> np.ndarray:
 
 def month_start(months: np.ndarray) -> np.ndarray:
     return months.astype("datetime64[M]").astype("datetime64[us]").astype(np.int64)
+
+
+@lru_cache(maxsize=1 << 14)
+def month_before(day: int, months_back: int) -> int:
+    """The start of a day's month, or of an earlier one. Views ask for this thousands of times a series."""
+    return int(month_start(month_number(np.array(day * DAY)) - months_back))
 
 
 @dataclass(frozen=True)

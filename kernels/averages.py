@@ -1,4 +1,4 @@
-"""Running averages by slot (a period of the day, say), as they stood at given moments."""
+"""Weighted summaries by group: running averages by slot (a period of the day, say), and quantiles."""
 
 import numpy as np
 
@@ -26,4 +26,43 @@ def slot_averages(
             position += 1
         for slot in range(slot_count):
             out[k, slot] = sums[slot] / (weights[slot] + prior)
+    return out
+
+
+@kernel
+def group_quantiles(
+    values: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    order: np.ndarray,
+    borrowed: float,
+    levels: np.ndarray,
+) -> np.ndarray:
+    """(level, group): weighted quantiles, in which other groups' values have `borrowed` of their weight.
+
+    `order` sorts the values, and levels increase. A value stands at the middle of its weight.
+    """
+    ordered, shares, homes = np.empty(len(order)), np.empty(len(order)), np.empty(len(order), np.int64)
+    count = 0
+    for i in range(len(order)):
+        ordered[i], shares[i], homes[i] = values[order[i]], weights[order[i]], groups[order[i]]
+        count = max(count, homes[i] + 1)
+    totals, whole = np.zeros(count), 0.0
+    for i in range(len(order)):
+        totals[homes[i]] += shares[i]
+        whole += shares[i]
+    out, scale = np.empty((len(levels), count)), np.array([borrowed, 1.0])
+    for group in range(count):
+        total = totals[group] + borrowed * (whole - totals[group])
+        i, under, middle, before = -1, 0.0, -np.inf, -np.inf
+        for level in range(len(levels)):
+            rank = levels[level] * total
+            while middle < rank and i + 1 < len(order):
+                i += 1
+                share = shares[i] * scale[int(homes[i] == group)]
+                before, middle = middle, under + share / 2
+                under += share
+            out[level, group] = ordered[i]
+            if i > 0 and middle > rank:
+                out[level, group] -= (middle - rank) / (middle - before) * (ordered[i] - ordered[i - 1])
     return out

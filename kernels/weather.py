@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridbench.kernels.compiling import kernel
+from gridbench.kernels.compiling import inlined, kernel
 
 TILT = np.radians(35.0)
 _SKY_SHARE = np.float32((1 + np.cos(TILT)) / 2)
@@ -96,44 +96,99 @@ def solar_yield(
     return out
 
 
+@inlined
+def _accumulate(path: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
+    total, count = sums[0], counts[0] + 0
+    for i in range(len(path)):
+        seen = path[i] == path[i]
+        total += path[i] if seen else 0.0
+        count += seen
+        sums[i + 1], counts[i + 1] = total, count
+
+
+@inlined
+def _trailing_mean(sums: np.ndarray, counts: np.ndarray, width: int, mean: np.ndarray) -> None:
+    first = len(sums) - len(mean)
+    sum_to, count_to = sums[first:], counts[first:]
+    sum_from, count_from = sums[first - width :], counts[first - width :]
+    for i in range(len(mean)):
+        mean[i] = np.float32(sum_to[i] - sum_from[i]) / np.float32(count_to[i] - count_from[i])
+
+
+@kernel
+def trailing_means(paths: np.ndarray, widths: np.ndarray, leads: int) -> np.ndarray:
+    """(width, path, lead), from (path, past + lead), with past ≥ every width − 1.
+
+    Means skip NaN, and are NaN when nothing is left.
+    """
+    out = np.empty((len(widths), len(paths), leads), np.float32)
+    sums, counts = np.zeros(paths.shape[1] + 1), np.zeros(paths.shape[1] + 1, np.int32)
+    for path in range(len(paths)):
+        _accumulate(paths[path], sums, counts)
+        for at in range(len(widths)):
+            _trailing_mean(sums, counts, widths[at], out[at, path])
+    return out
+
+
 @kernel
 def hinge_response(
-    paths: np.ndarray, widths: np.ndarray, knots: np.ndarray, slopes: np.ndarray, weights: np.ndarray
+    past: np.ndarray,
+    paths: np.ndarray,
+    widths: np.ndarray,
+    knots: np.ndarray,
+    slopes: np.ndarray,
+    weights: np.ndarray,
 ) -> np.ndarray:
-    """Σ over hinges of weight × max(0, slope × (trailing mean over `width` steps − knot)).
+    """(member, origin, lead): Σ over hinges of weight × max(0, slope × (trailing mean − knot)).
 
-    paths is (member, origin, past + lead), with past ≥ every width − 1; weights is (hinge, origin, lead).
-    Means skip NaN, and are NaN when nothing is left. Returns (member, origin, lead).
+    paths is (member, origin, lead), each led in by past (origin, step); weights is (hinge, origin, lead).
+    Means are as in `trailing_means`, and hinges of one width should be adjacent.
     """
-    members, origins, length = paths.shape
-    leads = weights.shape[2]
-    past = length - leads
+    members, origins, leads = paths.shape
     out = np.zeros((members, origins, leads), np.float32)
-    sums, counts = np.zeros(length + 1), np.zeros(length + 1, np.float32)
+    sums, counts = np.zeros(past.shape[1] + leads + 1), np.zeros(past.shape[1] + leads + 1, np.int32)
     mean = np.empty(leads, np.float32)
     for origin in range(origins):
+        _accumulate(past[origin], sums, counts)
         for member in range(members):
-            path, row = paths[member, origin], out[member, origin]
-            total, count = 0.0, 0
-            for i in range(length):
-                if path[i] == path[i]:
-                    total += path[i]
-                    count += 1
-                sums[i + 1], counts[i + 1] = total, count
-            sum_to, count_to = sums[past + 1 :], counts[past + 1 :]
+            row = out[member, origin]
+            _accumulate(paths[member, origin], sums[past.shape[1] :], counts[past.shape[1] :])
             for hinge in range(len(widths)):
                 if hinge == 0 or widths[hinge] != widths[hinge - 1]:
-                    sum_from, count_from = (
-                        sums[past + 1 - widths[hinge] :],
-                        counts[past + 1 - widths[hinge] :],
-                    )
-                    for i in range(leads):
-                        mean[i] = np.float32(sum_to[i] - sum_from[i]) / (count_to[i] - count_from[i])
+                    _trailing_mean(sums, counts, widths[hinge], mean)
                 weight, knot, slope = weights[hinge, origin], knots[hinge], slopes[hinge]
                 for i in range(leads):
                     excess = slope * (mean[i] - knot)
                     row[i] += weight[i] * (np.float32(0) if excess < 0 else excess)
     return out
+
+
+@kernel
+def analogue_days(table: np.ndarray, shifts: np.ndarray, members: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each day of (day, period), the first whole days that lie `shifts` before it, and their mean.
+
+    Gives (member, day), −1 where there are none, and (day, period). Too few are used more than once.
+    """
+    days, periods = table.shape
+    whole = np.ones(days, np.bool_)
+    for day in range(days):
+        for value in table[day]:
+            whole[day] &= abs(value) < np.inf
+    sources, mean = np.empty((members, days), np.int64), np.zeros((days, periods), np.float32)
+    for day in range(days):
+        found, line = 0, mean[day]
+        for shift in shifts:
+            if found < members and shift <= day and whole[day - shift]:
+                sources[found, day] = day - shift
+                found += 1
+        for member in range(members):
+            sources[member, day] = sources[member % found, day] if found else -1
+            given = table[sources[member, day]]
+            for i in range(periods):
+                line[i] += given[i]
+        for i in range(periods):
+            line[i] = line[i] / np.float32(members) if found else np.nan
+    return sources, mean
 
 
 @kernel

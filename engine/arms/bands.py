@@ -18,12 +18,13 @@ from gridbench.engine.arms.least_squares import solve_non_negative
 from gridbench.engine.arms.recent import Recent
 from gridbench.engine.arms.track_record import ROWS_A_DAY, TrackRecord, track_record
 from gridbench.engine.backtest.lattice import Issue, Lattice
+from gridbench.engine.backtest.memory import end_to_end
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import SOLAR, View
 from gridbench.engine.clock import DAY, HOUR
 from gridbench.engine.levels import normal_quantiles
 from gridbench.engine.study.settings import Duration
-from gridbench.kernels.averages import slot_averages
+from gridbench.kernels.averages import group_quantiles, slot_averages
 
 _FEWEST_ROWS = 40
 _FEEDBACK_WINDOW = 42 * DAY
@@ -62,7 +63,9 @@ def _errors(past: TrackRecord) -> np.ndarray:
 
 def _design(view: View, past: TrackRecord) -> np.ndarray:
     late = _lateness(view, past.leads)
-    return np.concatenate((past.values[1:] * (1 - late), past.values[1:] * late))
+    return (past.values[1:] * np.array([1 - late, late])[:, None]).reshape(
+        2 * len(past.values) - 2, len(late)
+    )
 
 
 def _draws(errors: np.ndarray, scales: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
@@ -108,10 +111,9 @@ class Bands(Stage):
             row[...] = sign
         return out
 
-    def _signs(self, view: View, lattice: Lattice) -> np.ndarray:
+    def _signs(self, view: View, month: Lattice) -> np.ndarray:
         """(1 + sign, origin, lead): the centre, then the signs, each ≥ 0."""
-        months = [self._month_signs(view, month) for month in lattice.by_month()]
-        return months[0] if len(months) == 1 else np.concatenate(months, axis=1)
+        return view.by_origin(("signs", self.source.key), month.origins, partial(self._month_signs, view))
 
     def _record(self, view: View, since: int, readings: Callable[[int, int], np.ndarray]) -> TrackRecord:
         return track_record(view, ("bands", self.source.key), since, partial(self._signs, view), readings)
@@ -125,7 +127,11 @@ class Bands(Stage):
         both = _fit_scale(design[:, ::3].copy(), sizes[::3], recency[::3], None)
         sides = (np.flatnonzero(errors <= 0), np.flatnonzero(errors > 0))
         weights = np.array(
-            [_fit_scale(design.take(side, 1), sizes[side], recency[side], both) for side in sides], np.float32
+            [
+                _fit_scale(design.take(side, 1, mode="wrap"), sizes[side], recency[side], both)
+                for side in sides
+            ],
+            np.float32,
         )
         floor = max(0.02 * float(sizes.mean()), 1e-6 * view.capacity)
         drawn, telling = _draws(errors, weights @ design, floor)
@@ -146,16 +152,13 @@ class Bands(Stage):
         self, view: View, draws: np.ndarray, weights: np.ndarray, bands: np.ndarray, leads: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each lead band's mean lead, and its quantiles about their median, (level, band)."""
-        levels, order = np.append(view.levels, 0.5), np.argsort(draws)
-        draws, weights, bands, leads = draws[order], weights[order], bands[order], leads[order]
-        middles, rows = [], []
-        for band in np.flatnonzero(np.bincount(bands)):
-            shares = weights * np.where(bands == band, 1, _BORROWED_ROWS / len(draws))
-            ranks = np.cumsum(shares)
-            found = np.interp(levels * ranks[-1], ranks - shares / 2, draws)
-            middles.append(leads[bands == band].mean())
-            rows.append(found[:-1] - found[-1])
-        return np.array(middles), np.array(rows).T
+        counts = np.bincount(bands)
+        present = np.flatnonzero(counts)
+        levels, borrowed = np.append(view.levels, 0.5), _BORROWED_ROWS / len(draws)
+        order, wanted = np.argsort(draws), np.unique(levels)
+        found = group_quantiles(draws, weights.astype(np.float32), bands, order, borrowed, wanted)
+        found = found[np.searchsorted(wanted, levels)][:, present]
+        return np.bincount(bands, leads)[present] / counts[present], found[:-1] - found[-1]
 
     def _feedback(self, view: View, lattice: Lattice, fit: Fit) -> np.ndarray:
         """(origin, 1): a factor on the scales, by how the last days' draws compare with the fit's."""
@@ -178,9 +181,8 @@ class Bands(Stage):
         late = _lateness(view, leads)
         early_weights, late_weights = fit["weights"].transpose(1, 2, 0)[..., None, None]
         scales = np.full((2, *lattice.shape), fit["floor"], np.float32)
-        for weight, sign in zip(
-            early_weights * (1 - late) + late_weights * late, self._signs(view, lattice)[1:], strict=True
-        ):
+        signs = end_to_end([{"": self._signs(view, month)} for month in lattice.by_month()])[""]
+        for weight, sign in zip(early_weights * (1 - late) + late_weights * late, signs[1:], strict=True):
             scales += weight * sign
         scales *= self._feedback(view, lattice, fit)
         draws = np.array([np.interp(leads, fit["leads"], row) for row in fit["draws"]], np.float32)

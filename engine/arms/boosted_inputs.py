@@ -11,10 +11,9 @@ from gridbench.engine.arms.recent import Recent
 from gridbench.engine.backtest.lattice import Lattice
 from gridbench.engine.backtest.view import SOLAR, View
 from gridbench.engine.clock import HOUR
-from gridbench.kernels.weather import hinge_response
+from gridbench.kernels.weather import trailing_means
 
 Inputs = dict[str, np.ndarray]  # each broadcasts to (origin, lead)
-_FLOOR = -1000.0  # a hinge at this knot is the trailing mean itself, but for a constant
 
 
 def calendar_inputs(view: View, lattice: Lattice, christmas: bool, extended: bool) -> Inputs:
@@ -84,12 +83,7 @@ def weather_inputs(view: View, paths: Mapping[str, np.ndarray], leads: int, exte
     inputs = {name: path[..., -leads:] for name, path in paths.items() if extended or name != SOLAR}
     for name, hours in (("temperature", 6), ("temperature", 24), ("temperature", 72), ("irradiance", 24)):
         if extended and name in paths:
-            path = np.array(paths[name])
-            hinge = (
-                np.array([hours * HOUR // view.grid.step]),
-                np.array([_FLOOR], np.float32),
-                np.ones(1, np.float32),
-            )
-            ones = np.ones((1, path.shape[1], leads), np.float32)
-            inputs[f"{name} {hours}h"] = hinge_response(path, *hinge, ones) + np.float32(_FLOOR)
+            flat = np.array(paths[name]).reshape(-1, paths[name].shape[-1])
+            means = trailing_means(flat, np.array([hours * HOUR // view.grid.step]), leads)
+            inputs[f"{name} {hours}h"] = means.reshape(inputs[name].shape)
     return inputs

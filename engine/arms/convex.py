@@ -176,7 +176,7 @@ class Convex(Arm, DesignSettings):
     def predict(self, view: View, lattice: Lattice) -> Issue:
         design = self.design(view)
         fixed, weights = design.weights(view, view.fit(self)["theta"], lattice.start, lattice.stop)
-        paths = {name: view.paths(name, lattice)[None] for name in design.drivers}
+        paths = {name: view.paths(name, lattice) for name in design.drivers}
         response = design.response(lattice.spread(weights), paths)[0]
         return Issue(lattice.spread(fixed) + _filled(view.fit(self), response, lattice.positions))
 
@@ -195,14 +195,11 @@ class Convex(Arm, DesignSettings):
         members = view.members(lattice, [name for name in vary if name in design.drivers])
         if not members:
             return None
-        means = {name: view.paths(name, lattice)[None] for name in members}
-        if "temperature" in members:
-            past = means["temperature"][..., : -lattice.leads].repeat(view.member_count, axis=0)
-            members["temperature"] = np.concatenate((past, members["temperature"]), axis=2)
+        means = {name: view.paths(name, lattice) for name in members}
         weights = lattice.spread(
             design.weights(view, view.fit(self)["theta"], lattice.start, lattice.stop)[1]
         )
-        responses = design.response(weights, members)
+        responses = design.response(weights, means, members)
         responses -= design.response(weights, means)
         responses[np.isnan(responses)] = 0
         return responses

@@ -1,7 +1,7 @@
 """The convex model's columns. A row has one non-zero for each term: about 35 among some 400."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Annotated
 
@@ -14,7 +14,7 @@ from gridbench.engine.clock import HOUR, MINUTE
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS
 from gridbench.engine.study.settings import Settings
 from gridbench.kernels.regression import sparse_gram, sparse_products
-from gridbench.kernels.weather import hinge_response
+from gridbench.kernels.weather import hinge_response, trailing_means
 
 _HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
 _LIGHTING_ELEVATIONS = (-6, 0, 6, 12)
@@ -61,7 +61,14 @@ class Design:
         self.terms = [term for term, _, _ in self._terms(view.start, view.start + 1)]
         self.offsets = np.cumsum([0] + [term.size for term in self.terms])
         self.size = int(self.offsets[-1])
-        self._driven = [at for at, term in enumerate(self.terms) if term.driver is not None]
+        self._driven = [term.driver for term in self.terms if term.driver is not None]  # they come last
+        self._fixed = len(self.terms) - len(self._driven)
+        # Hinges of one width are put together, so that they share their trailing mean.
+        hinges = {at: driver for at, driver in enumerate(self._driven) if isinstance(driver, Hinge)}
+        self._hinged = np.array(sorted(hinges, key=lambda at: hinges[at].hours), np.int64)
+        hours, knots, directions = np.reshape([astuple(hinges[at]) for at in self._hinged], (-1, 3)).T
+        self._widths = np.round(hours * HOUR / view.grid.step).clip(1).astype(np.int64)
+        self._knots, self._slopes = knots.astype(np.float32), (directions / 10).astype(np.float32)
 
     @classmethod
     def of(cls, view: View, settings: DesignSettings) -> "Design":
@@ -142,38 +149,27 @@ class Design:
         columns, values = (np.concatenate(pieces, axis=1) for pieces in zip(*parts, strict=True))
         return columns, values
 
-    def _hinges(self, hinges: list[Hinge], paths: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        step = self._view.grid.step
-        return hinge_response(
-            np.require(paths, requirements=["C", "W"]),
-            np.array([max(round(hinge.hours * HOUR / step), 1) for hinge in hinges]),
-            np.array([hinge.knot for hinge in hinges], np.float32),
-            np.array([hinge.direction / 10 for hinge in hinges], np.float32),
-            weights,
-        )
-
     def history(self, weather: History, start: int, stop: int) -> dict[str, np.ndarray]:
         """A span of past weather as one path, in the form that `response` takes."""
         past = 7 * self._view.grid.per_day
-        return {name: weather(name, start - past, stop)[None, None] for name in self.drivers}
+        return {name: weather(name, start - past, stop)[None] for name in self.drivers}
 
     @cached_property
     def drivers(self) -> list[str]:
-        names = [term.driver for term in self.terms if term.driver is not None]
-        return list(dict.fromkeys(name if isinstance(name, str) else "temperature" for name in names))
+        return list(dict.fromkeys(name if isinstance(name, str) else "temperature" for name in self._driven))
 
     def training_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Columns and values with observed weather, each (term, position)."""
         columns, values = self._rows(start, stop)
-        paths, ones = self.history(view.observed, start, stop), np.ones((1, 1, stop - start), np.float32)
-        for at in self._driven:
-            driver = self.terms[at].driver
-            if isinstance(driver, Hinge):
-                values[at] *= self._hinges([driver], paths["temperature"], ones)[0, 0]
-            else:
-                values[at] *= paths[str(driver)][0, 0, start - stop :]
-        if "temperature" in paths:  # a trailing mean can outlive the observations
-            values[0, np.isnan(paths["temperature"][0, 0, start - stop :])] = np.nan
+        paths, driven = self.history(view.observed, start, stop), values[self._fixed :]
+        for at, driver in enumerate(self._driven):
+            if isinstance(driver, str):
+                driven[at] *= paths[driver][0, start - stop :]
+        if "temperature" in paths:
+            means = trailing_means(paths["temperature"], self._widths, stop - start)[:, 0]
+            driven[self._hinged] *= np.maximum(self._slopes[:, None] * (means - self._knots[:, None]), 0)
+            # A trailing mean can outlive the observations.
+            values[0, np.isnan(paths["temperature"][0, start - stop :])] = np.nan
         return columns, values
 
     def gram(
@@ -185,7 +181,7 @@ class Design:
 
     def weights(self, view: View, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """What owes nothing to weather, (position,), and each weather term's multiplier, (term, position)."""
-        theta, fixed = theta.astype(np.float32), len(self.terms) - len(self._driven)
+        theta, fixed = theta.astype(np.float32), self._fixed
         products = np.hstack(
             [
                 sparse_products(at, value, theta, fixed, *span)
@@ -194,21 +190,30 @@ class Design:
         )
         return products[0], products[1:]
 
-    def response(self, weights: np.ndarray, paths: Mapping[str, np.ndarray]) -> np.ndarray:
+    def response(
+        self,
+        weights: np.ndarray,
+        paths: Mapping[str, np.ndarray],
+        members: Mapping[str, np.ndarray] | None = None,
+    ) -> np.ndarray:
         """(member, origin, lead): the sum of the terms that `paths` drive.
 
-        weights is (term, origin, lead); each path is (member, origin, any past + lead).
+        weights is (term, origin, lead), and each path (origin, past + lead). `members`, each (member, origin,
+        lead), take the place of the paths' leads; without them there is one.
         """
-        drivers, leads = [self.terms[at].driver for at in self._driven], weights.shape[2]
-        hinges = {at: driver for at, driver in enumerate(drivers) if isinstance(driver, Hinge)}
-        if hinges and "temperature" in paths:
-            total = self._hinges(list(hinges.values()), paths["temperature"], weights[list(hinges)])
+        leads = weights.shape[2]
+        members = members or {name: path[None, :, -leads:] for name, path in paths.items()}
+        if len(self._hinged) and "temperature" in paths:
+            past, ahead = (
+                paths["temperature"][:, :-leads].copy(),
+                np.require(members["temperature"], None, ["C", "W"]),
+            )
+            total = hinge_response(
+                past, ahead, self._widths, self._knots, self._slopes, weights[self._hinged]
+            )
         else:
-            members = max((len(path) for path in paths.values()), default=1)
-            total = np.zeros((members, *weights.shape[1:]), np.float32)
+            total = np.zeros((max(map(len, members.values()), default=1), *weights.shape[1:]), np.float32)
         for name in (SOLAR, "irradiance"):
             if name in paths:
-                total += (
-                    weights[[driver == name for driver in drivers]].sum(axis=0) * paths[name][..., -leads:]
-                )
+                total += weights[[driver == name for driver in self._driven]].sum(axis=0) * members[name]
         return total

@@ -15,6 +15,7 @@ from gridbench.kernels.averages import slot_averages
 from gridbench.kernels.kalman import KalmanModel, kalman_filter
 
 _RUN_IN = 42 * DAY
+_BAND_OF_MINUTE = np.searchsorted(HOUR_BAND_STARTS, np.arange(DAY // MINUTE), "right") - 1
 
 
 def run_in_start(stage: Stage, view: View) -> int:
@@ -23,7 +24,7 @@ def run_in_start(stage: Stage, view: View) -> int:
 
 
 def _hour_bands(view: View, start: int, stop: int) -> np.ndarray:
-    return np.searchsorted(HOUR_BAND_STARTS, view.calendar(start, stop).minute, "right") - 1
+    return _BAND_OF_MINUTE.take(view.calendar(start, stop).minute)
 
 
 class Filter(Stage):
@@ -53,6 +54,9 @@ class Filter(Stage):
         """The source's expectations over [start, known), and the level and transient, (position, band)."""
         if view.known <= start:
             raise TooShort
+        return view.remember(("states", self.key), lambda: self._filtered(view, start), (start, view.time))
+
+    def _filtered(self, view: View, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         expected = self.source.explain(view, start)
         residuals = np.full((len(expected), len(HOUR_BAND_STARTS)), np.nan)
         residuals[np.arange(len(expected)), _hour_bands(view, start, view.known)] = (
@@ -63,21 +67,21 @@ class Filter(Stage):
     def predict(self, view: View, lattice: Lattice) -> Issue:
         start = run_in_start(self, view)
         _, levels, transients = self._states(view, start)
-        last = (lattice.known - 1 - start).clip(0)[:, None]
-        bands = lattice.spread(_hour_bands(view, lattice.start, lattice.stop))
-        steps = lattice.positions - start - last
-        decay = self._model(view).persistence ** np.arange(steps.max() + 1)
-        return view.issued(self.source, lattice.origins).shifted(
-            levels[last, bands] + decay[steps] * transients[last, bands]
-        )
+        last, persistence = (lattice.known - 1 - start).clip(0), self._model(view).persistence
+        at_origin = transients[last] * persistence ** (lattice.first - start - last)[:, None]
+        states = np.array([levels[last], at_origin], np.float32)
+        level, transient = lattice.pick(states, _hour_bands(view, lattice.start, lattice.stop))
+        level += transient * (persistence ** np.arange(lattice.leads)).astype(np.float32)
+        return view.issued(self.source, lattice.origins).shifted(level)
 
     def explain(self, view: View, start: int) -> np.ndarray:
         first = run_in_start(self, view)
         expected, levels, transients = self._states(view, first)
         day = view.grid.per_day
-        day_ahead = levels + self._model(view).persistence ** day * transients
-        bands = _hour_bands(view, first, view.known)
-        expected[day:] += day_ahead[np.arange(len(expected) - day), bands[day:]]
+        bands = _hour_bands(view, first, view.known)[day:]
+        before = np.arange(len(bands)) * levels.shape[1] + bands
+        expected = expected.copy()
+        expected[day:] += levels.take(before) + self._model(view).persistence ** day * transients.take(before)
         return window(expected, first, start, view.known)
 
 

@@ -34,4 +34,4 @@ def solve_non_negative(gram: np.ndarray, moments: np.ndarray, guess: np.ndarray 
 
 def _plain(gram: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One layout, so that the kernels compile once."""
-    return np.require(gram, np.float64, "CW"), np.require(moments, np.float64, "CW")
+    return np.require(gram, np.float64, ["C", "W"]), np.require(moments, np.float64, ["C", "W"])

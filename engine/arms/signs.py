@@ -6,6 +6,7 @@ least squares from several starts. A reading then takes the sign that keeps that
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,6 +25,9 @@ _STARTS = (0.5, 1.0, 2.0)  # solar capacity, in the meter's
 _MOST_ROUNDS = 25
 _SETTLED_AFTER = 2  # months: by then a month's weather has been observed, and its signs are final
 _HOURLY_PERSISTENCE = 0.8
+_ALL = slice(None)
+_TURN = np.arange(1440) * (2 * np.pi / 1440)
+_DAILY = np.array([wave(_TURN * harmonic) for harmonic in (1, 2, 3, 4) for wave in (np.cos, np.sin)])
 
 
 def _weather(view: View, name: str, start: int, stop: int, fitted_at: View) -> np.ndarray:
@@ -32,20 +36,20 @@ def _weather(view: View, name: str, start: int, stop: int, fitted_at: View) -> n
     return np.where(np.isnan(observed), view.nowcast(name, start, stop), observed)
 
 
-def _columns(view: View, start: int, stop: int, fitted_at: View) -> np.ndarray:
-    """(column, position). The first is solar output, as a loss of load; the second is constant."""
-    calendar, solar = view.calendar(start, stop), _weather(view, SOLAR, start, stop, fitted_at)
-    turn = np.arange(1440) * (2 * np.pi / 1440)
-    daily = np.array([wave(turn * harmonic) for harmonic in (1, 2, 3, 4) for wave in (np.cos, np.sin)])
-    daily, rest = daily[:, calendar.minute], calendar.weekday >= 5
-    cold = np.zeros(stop - start)
+def _columns(
+    view: View, start: int, stop: int, fitted_at: View, rows: np.ndarray | slice = _ALL
+) -> np.ndarray:
+    """(column, row). The first is solar output, as a loss of load; the second is constant."""
+    calendar, solar = view.calendar(start, stop), _weather(view, SOLAR, start, stop, fitted_at)[rows]
+    daily, rest = _DAILY.take(calendar.minute[rows], axis=1), calendar.weekday[rows] >= 5
+    cold = np.zeros(len(solar))
     if "temperature" in view.weather_columns:
-        cold = np.fmax(15.5 - _weather(view, "temperature", start, stop, fitted_at), 0) / 10
-    age = (fitted_at.known - np.arange(start, stop)).clip(0) / (365 * view.grid.per_day)
-    tilts = [solar * view.sun("east", start, stop), solar * (view.sun("up", start, stop) - 0.5)]
+        cold = np.fmax(15.5 - _weather(view, "temperature", start, stop, fitted_at)[rows], 0) / 10
+    age = (fitted_at.known - np.arange(start, stop)[rows]).clip(0) / (365 * view.grid.per_day)
+    tilts = [solar * view.sun("east", start, stop)[rows], solar * (view.sun("up", start, stop)[rows] - 0.5)]
     return np.array(
         [
-            *(-solar, np.ones(stop - start), *daily, rest, *daily[:2] * rest, cold, *daily[:2] * cold),
+            *(-solar, np.ones(len(solar)), *daily, rest, *daily[:2] * rest, cold, *daily[:2] * cold),
             *(*tilts, age, age * solar),
         ]
     )
@@ -65,7 +69,7 @@ class FoldModel(Arm):
         if seen.sum() < _FEWEST_DAYS * view.grid.per_day or not _may_export(sizes[midday], solar[midday]):
             raise TooShort
         rows = np.flatnonzero(seen)[:: HOUR // view.grid.step]
-        columns, sizes = _columns(view, start, view.known, view)[:, rows], sizes[rows]
+        columns, sizes = _columns(view, start, view.known, view, rows), sizes[rows]
         weights = 0.5 ** ((rows[-1] - rows) / (_HALF_LIFE_DAYS * view.grid.per_day))
         theta = _best_fit(columns, sizes, weights)
         flow, sunny = theta @ columns, -columns[0] > _SUNNY
@@ -92,14 +96,14 @@ def _best_fit(columns: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> np
     weighted, lit = columns * weights, columns[0] < 0
     ridge = np.full(len(columns), 1e-3 * weights.sum())
     ridge[:2] = 1e-6
-    solver = np.linalg.solve(weighted @ columns.T + np.diag(ridge), weighted)
+    inverse = np.linalg.inv(weighted @ columns.T + np.diag(ridge))
     dark = np.average(sizes, weights=weights * (~lit + 1e-9))
-    plain, flips = solver @ sizes, -2 * solver[:, lit] * sizes[lit]
-    lit_columns, fits = columns[:, lit], []
+    plain, pulls = weighted @ sizes, 2 * weights[lit] * sizes[lit]
+    lit_columns, fits = columns.compress(lit, axis=1), []
     for capacity in (0.0, *_STARTS):
         exports = dark + capacity * lit_columns[0] < 0
         for _ in range(_MOST_ROUNDS):
-            theta = plain + flips @ exports.astype(np.float64)
+            theta = inverse @ (plain - lit_columns @ (pulls * exports))
             before, exports = exports, theta @ lit_columns < 0
             if np.array_equal(before, exports):
                 break
@@ -125,11 +129,16 @@ def fold_fit(view: View) -> Fit | None:
         return None
 
 
+@lru_cache(maxsize=64)
+def _in_megawatts(meter: Meter) -> Meter:
+    return replace(meter, unit="MW")
+
+
 class Signed(Lens):
     """Other meters are shown as they are."""
 
     def meter(self, view: View) -> Meter:
-        return replace(view.meter, unit="MW") if view.meter.unit == "MVA" else view.meter
+        return _in_megawatts(view.meter)
 
     def revision(self, view: View) -> Hashable:
         return view.month_start()

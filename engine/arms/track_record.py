@@ -23,7 +23,7 @@ class TrackRecord:
     days: float  # that its origins cover
 
     def recency(self, half_life: int) -> np.ndarray:
-        return np.exp2((self.origins - self.origins.max(initial=0)) / half_life)
+        return np.exp2(((self.origins - self.origins.max(initial=0)) / half_life).astype(np.float32))
 
 
 def track_record(
@@ -33,29 +33,31 @@ def track_record(
     values: Callable[[Lattice], np.ndarray],
     readings: Callable[[int, int], np.ndarray],
 ) -> TrackRecord:
-    """`values` gives (value, origin, lead) as known at each origin. It is cached under `key`."""
+    """`values` gives (value, origin, lead) for origins of one month, as known at each. `key` names it."""
     origins = view.practice(since)
     if not len(origins):
         raise TooShort
     count = max(ROWS_A_DAY // len(view.settings.origin_time), 24)
 
-    def sampled(part: Lattice) -> np.ndarray:
-        rows = np.arange(len(part.origins))[:, None] * part.leads + part.sampled_leads(count)
-        whole = values(part)
-        return whole.reshape(len(whole), -1).take(rows, axis=1)
+    def of_month(month: Lattice) -> np.ndarray:
+        leads, whole = month.sampled_leads(count), values(month)
+        rows = np.arange(len(leads))[:, None] * month.leads + leads
+        return np.concatenate(
+            (leads[None], whole.reshape(len(whole), -1).take(rows, axis=1)), dtype=np.float32
+        )
 
-    sample = view.by_origin(("track record", key), origins, sampled, store=True).reshape(
-        -1, len(origins) * count
-    )
-    lattice = view.lattice(origins)
-    leads = lattice.sampled_leads(count)
-    positions = (lattice.first[:, None] + leads).ravel()
-    actual = readings(lattice.start, lattice.stop)[positions - lattice.start]
+    def sampled(part: Lattice) -> np.ndarray:
+        return np.concatenate([of_month(month) for month in part.by_month()], axis=1)
+
+    sample = view.by_origin(("track record", key), origins, sampled, store=True)
+    lattice, leads = view.lattice(origins), sample[0].astype(np.int64)
+    positions, sample = (lattice.first[:, None] + leads).ravel(), sample[1:].reshape(-1, leads.size)
+    actual = readings(lattice.start, lattice.stop).take(positions - lattice.start)
     seen = np.flatnonzero(np.isfinite(actual + sample.sum(axis=0)))
-    row, leads = seen // count, leads.ravel()[seen]
+    row, leads = seen // count, leads.take(seen)
     days = np.count_nonzero(np.bincount(row)) / len(view.settings.origin_time)
     return TrackRecord(
-        sample.take(seen, axis=1),
+        sample.take(seen, axis=1, mode="wrap"),
         actual[seen],
         origins[row],
         positions[seen],

@@ -32,18 +32,23 @@ class Kept:
         self._identity = settings, series.meter
         self._recent = series.readings.grid.time(series.readings.stop) - _RECENT
         self._bundles: dict[tuple[Scope, str], Bundle] = {}
+        self._keys: dict[tuple[Scope, int, tracing.Reads], str] = {}
 
     def bundle(self, kind: Scope, name: str) -> Bundle:
         if (kind, name) not in self._bundles:
             self._bundles[kind, name] = self._store.bundle(kind, *self._identity, name)
         return self._bundles[kind, name]
 
-    def key(self, kind: Scope, time: int, also: object, reads: tracing.Reads) -> str:
-        return digest(code_digest(kind), self._known.key(self._series_id, time, reads), also)
+    def key(self, kind: Scope, time: int, also: str, reads: tracing.Reads) -> str:
+        if (kind, time, reads) not in self._keys:
+            self._keys[kind, time, reads] = digest(
+                code_digest(kind), self._known.key(self._series_id, time, reads)
+            )
+        return self._keys[kind, time, reads] + also
 
     def fit(self, arm: Arm, time: int, compute: Callable[[], Fit | None]) -> Fit | None:
         """None, for too little history, is stored as no arrays. An empty fit is not worth storing."""
-        bundle, key = self.bundle("fits", arm.key), partial(self.key, "fits", time, None)
+        bundle, key = self.bundle("fits", arm.key), partial(self.key, "fits", time, "")
         if piece := bundle.get(str(time), key):
             tracing.note(piece.reads)
             self._tally["reused", "fits"] += 1
@@ -61,7 +66,7 @@ class Kept:
             return compute(origins)
         bundle, found = self.bundle("fits", name), {}
         for origin in origins[origins >= self._recent].tolist():
-            if piece := bundle.get(str(origin), partial(self.key, "fits", origin, None)):
+            if piece := bundle.get(str(origin), partial(self.key, "fits", origin, "")):
                 tracing.note(piece.reads)
                 found[origin] = piece.arrays()[""]
         if missing := [origin for origin in origins.tolist() if origin not in found]:
@@ -69,7 +74,7 @@ class Kept:
             for origin, own in zip(missing, np.moveaxis(values, -2, 0), strict=True):
                 found[origin] = own
                 if origin >= self._recent:
-                    bundle.put(str(origin), self.key("fits", origin, None, reads), {"": own}, reads)
+                    bundle.put(str(origin), self.key("fits", origin, "", reads), {"": own}, reads)
         return np.stack([found[origin] for origin in origins.tolist()], axis=-2)
 
     def save(self) -> str | None:

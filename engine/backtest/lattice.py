@@ -34,11 +34,15 @@ class Lattice:
     def shape(self) -> tuple[int, int]:
         return len(self.origins), self.leads
 
-    @property
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return self.first - self.start
+
+    @cached_property
     def start(self) -> int:
         return int(self.first[0])
 
-    @property
+    @cached_property
     def stop(self) -> int:
         return int(self.first[-1]) + self.leads
 
@@ -57,7 +61,10 @@ class Lattice:
         return np.searchsorted(LEAD_BAND_ENDS, self.lead_times)
 
     def by_month(self) -> list["Lattice"]:
-        cuts = np.flatnonzero(np.diff(month_number(self.origins))) + 1
+        months = month_number(self.origins)
+        if months[0] == months[-1]:
+            return [self]
+        cuts = np.flatnonzero(np.diff(months)) + 1
         return [replace(self, origins=origins) for origins in np.split(self.origins, cuts)]
 
     def sampled_leads(self, count: int) -> np.ndarray:
@@ -66,8 +73,10 @@ class Lattice:
         return (((np.arange(count) + phase) / count) ** 1.5 * self.leads).astype(np.int64)
 
     def pick(self, table: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """From (origin, column) to (origin, lead), given the column of each position in [start, stop)."""
-        return table.take(self.spread(columns) + np.arange(0, table.size, table.shape[1])[:, None])
+        """From (..., origin, column) to (..., origin, lead), given each column over [start, stop)."""
+        places = self.spread(columns)
+        places += np.arange(len(places))[:, None] * table.shape[-1]
+        return table.reshape(*table.shape[:-2], -1).take(places, axis=-1, mode="wrap")
 
     def spread(self, values: np.ndarray, past: int = 0) -> np.ndarray:
         """From (..., position) over [start − past, stop) to (..., origin, past + lead)."""
@@ -75,7 +84,7 @@ class Lattice:
         shape = (*values.shape[:-1], values.shape[-1] - width + 1, width)
         # A sliding window, made directly: this is called thousands of times a series.
         windows = np.ndarray(shape, values.dtype, values, strides=(*values.strides, values.itemsize))
-        return np.ascontiguousarray(windows[..., self.first - self.start, :])
+        return np.ascontiguousarray(windows[..., self._offsets, :])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gridbench.engine.arms.base import Arm, Fit, Stage, TooShort
 from gridbench.engine.backtest.lattice import Issue, Lattice
+from gridbench.engine.backtest.memory import end_to_end
 from gridbench.engine.backtest.view import Value, View
 from gridbench.engine.study.model import Event, Meter
 from gridbench.engine.study.settings import Settings
@@ -78,8 +79,8 @@ class LensView(View):
             lambda views: compute(lambda name: self.lens.over(views(name))),
         )
 
-    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        return self.beneath.remember((self.lens, key), compute)
+    def remember(self, key: Hashable, compute: Callable[[], Value], version: Hashable = None) -> Value:
+        return self.beneath.remember((self.lens, key), compute, version)
 
     def by_origin(
         self,
@@ -139,16 +140,4 @@ class Through(Stage):
 
 
 def joined(issues: Sequence[Issue]) -> Issue:
-    """Consecutive origins' forecasts as one. An extra output that some lack is NaN there."""
-    if len(issues) == 1:
-        return issues[0]
-    parts = [issue.arrays() for issue in issues]
-    names = dict.fromkeys(name for part in parts for name in part)
-    return Issue.of(
-        {
-            name: np.concatenate(
-                [part.get(name, np.full_like(part["centre"], np.nan)) for part in parts], axis=-2
-            )
-            for name in names
-        }
-    )
+    return Issue.of(end_to_end([issue.arrays() for issue in issues]))

@@ -1,10 +1,12 @@
 """What a task has already worked out. Everything here is a pure function of its key, so may be forgotten."""
 
+from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,7 +20,7 @@ Value = TypeVar("Value")
 @dataclass(eq=False)
 class _Block:
     key: Hashable
-    origins: np.ndarray
+    origins: list[int]
     arrays: Arrays
     reads: Reads
 
@@ -34,7 +36,22 @@ def _blocks(key: Hashable, compute: Compute, origins: np.ndarray) -> Iterator[_B
         part, reads = with_reads(lambda: next(parts, None))
         if part is None:
             return
-        yield _Block(key, *part, reads | before)
+        yield _Block(key, part[0].tolist(), part[1], reads | before)
+
+
+def end_to_end(parts: Sequence[Arrays]) -> Arrays:
+    """Consecutive origins' arrays as one, contiguous. An array that some lack is NaN there."""
+    if len(parts) == 1:
+        return {name: np.ascontiguousarray(array) for name, array in parts[0].items()}
+
+    def piece(part: Arrays, name: str) -> np.ndarray:
+        return part[name] if name in part else np.full_like(part["centre"], np.nan)
+
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {
+        name: np.ascontiguousarray(np.concatenate([piece(part, name) for part in parts], axis=-2))
+        for name in names
+    }
 
 
 class OriginCache:
@@ -43,22 +60,22 @@ class OriginCache:
     def __init__(self, budget: int) -> None:
         self._room = budget
         self._blocks: OrderedDict[_Block, None] = OrderedDict()
-        self._homes: dict[Hashable, dict[int, tuple[_Block, int]]] = {}
+        self._homes: dict[Hashable, dict[int, _Block]] = {}
 
     def get(self, key: Hashable, origins: np.ndarray, compute: Compute) -> Arrays:
-        """Read-only arrays for `origins`. `compute` yields (origins, arrays) for those that are missing."""
-        homes = self._homes.setdefault(key, {})
-        wanted = origins.tolist()
-        found = {origin: homes[origin] for origin in wanted if origin in homes}
-        if len(found) < len(wanted):
-            for block in _blocks(
-                key, compute, np.array([origin for origin in wanted if origin not in found])
-            ):
-                places = {origin: (block, row) for row, origin in enumerate(block.origins.tolist())}
+        """Read-only arrays for increasing `origins`. `compute` yields (origins, arrays) for those missing."""
+        homes, wanted = self._homes.setdefault(key, {}), origins.tolist()
+        blocks = list(map(homes.get, wanted))
+        if None in blocks:
+            # Those in hand are noted first, since admitting others may push them out.
+            found = dict(zip(wanted, blocks, strict=True))
+            for block in _blocks(key, compute, origins[[block is None for block in blocks]]):
+                places = dict.fromkeys(block.origins, block)
                 found.update(places)
                 homes.update(places)
                 self._admit(block)
-        return self._assemble([found[origin] for origin in wanted])
+            blocks = list(map(found.get, wanted))
+        return self._assemble(wanted, cast(list[_Block], blocks))
 
     def _admit(self, block: _Block) -> None:
         for array in block.arrays.values():
@@ -68,30 +85,22 @@ class OriginCache:
         while self._room < 0:
             oldest, _ = self._blocks.popitem(last=False)
             self._room += oldest.size
-            for origin in oldest.origins.tolist():
+            for origin in oldest.origins:
                 self._homes[oldest.key].pop(origin, None)
 
-    def _assemble(self, places: list[tuple[_Block, int]]) -> Arrays:
-        runs: list[tuple[_Block, int, int, int]] = []  # block, its first row, first row of the result, count
-        for at, (block, row) in enumerate(places):
-            if runs and runs[-1][0] is block and runs[-1][1] + runs[-1][3] == row:
-                runs[-1] = (*runs[-1][:3], runs[-1][3] + 1)
-            else:
-                runs.append((block, row, at, 1))
-        out: dict[str, np.ndarray] = {}
-        for block, row, at, count in runs:
+    def _assemble(self, wanted: list[int], homes: list[_Block]) -> Arrays:
+        parts, at = [], 0
+        for block, run in groupby(homes):
             note(block.reads)
             if block in self._blocks:
                 self._blocks.move_to_end(block)
-            if count == len(places) == len(block.origins):
-                return block.arrays
-            for name, array in block.arrays.items():
-                if name not in out:
-                    out[name] = np.empty((*array.shape[:-2], len(places), array.shape[-1]), array.dtype)
-                    if any(name not in other.arrays for other, _, _, _ in runs):
-                        out[name].fill(np.nan)
-                out[name][..., at : at + count, :] = array[..., row : row + count, :]
-        return out
+            own = wanted[at : (at := at + len(list(run)))]
+            first = bisect_left(block.origins, own[0])
+            rows: slice | np.ndarray = slice(first, first + len(own))
+            if block.origins[first : first + len(own)] != own:
+                rows = np.searchsorted(block.origins, own)
+            parts.append({name: array[..., rows, :] for name, array in block.arrays.items()})
+        return end_to_end(parts)
 
 
 class SharedCache:

@@ -100,7 +100,7 @@ class SeriesRun:
         self.events = [event for event in study.events if event.series_id == series_id]
         self.born = self.grid.time(readings.start - 1) + self.settings.reading_delay
         self.cache = OriginCache(cache_bytes)
-        self._memory: dict[Hashable, tuple[Any, tracing.Reads]] = {}
+        self._memory: dict[Hashable, tuple[Any, tracing.Reads, Hashable]] = {}
         self._reach = self.grid.time(readings.stop) + 2 * DAY
 
     def close(self) -> str | None:
@@ -144,11 +144,12 @@ class SeriesRun:
     def lattice(self, origins: np.ndarray) -> Lattice:
         return Lattice(self.grid, origins, self.leads, self.settings.reading_delay)
 
-    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        if key not in self._memory:
-            self._memory[key] = tracing.with_reads(compute)
-        value, reads = self._memory[key]
-        tracing.note(reads)
+    def remember(self, key: Hashable, compute: Callable[[], Value], version: Hashable = None) -> Value:
+        held = self._memory.get(key)
+        if held is None or held[2] != version:
+            held = self._memory[key] = (*tracing.with_reads(compute), version)
+        tracing.note(held[1])
+        value: Value = held[0]
         return value
 
     def by_origin(

@@ -11,7 +11,7 @@ import numpy as np
 from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import daily_origins
-from gridbench.engine.clock import DAY, MINUTE, month_number, month_start, window
+from gridbench.engine.clock import DAY, MINUTE, month_before, window
 from gridbench.engine.study.calendar import Calendar, day_number
 from gridbench.engine.study.model import Event, Meter, Study
 from gridbench.kernels.weather import solar_yield
@@ -65,9 +65,12 @@ class View:
         """Compute once for the whole run. `compute` is given a way to any series' view at this time."""
         return self._run.backtest.fleet.compute(key, self.time, compute)
 
-    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """Compute once for this series. The key must hold the time of whatever view `compute` reads."""
-        return self._run.remember(key, compute)
+    def remember(self, key: Hashable, compute: Callable[[], Value], version: Hashable = None) -> Value:
+        """Compute once for this series. Key or version must hold the time of whatever view `compute` reads.
+
+        Only a key's latest version is kept.
+        """
+        return self._run.remember(key, compute, version)
 
     # Readings
 
@@ -269,7 +272,7 @@ class View:
         return [month.origins for month in self.lattice(origins).by_month()] if len(origins) else []
 
     def month_start(self, months_back: int = 0) -> int:
-        return int(month_start(month_number(np.array(self.time)) - months_back))
+        return month_before(self.time // DAY, months_back)
 
     def actuals(self, lattice: Lattice) -> np.ndarray:
         """(origin, lead): the readings that have since arrived, and may be learned from."""

@@ -5,6 +5,7 @@ repay it, each thread but one hands its tasks to a process. A worker is a fresh 
 the caller's script, and it ends when its pipe closes, however its parent ended.
 """
 
+import gc
 import json
 import logging
 import os
@@ -135,6 +136,7 @@ def serve() -> None:
     """The first message is the task, and each later one an item."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent deals with it
     keep_freed_memory()
+    gc.set_threshold(100_000)  # as in the command
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a model prints must not mix with the replies

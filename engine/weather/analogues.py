@@ -10,6 +10,7 @@ import numpy as np
 
 from gridbench.engine.clock import DAY, HOUR
 from gridbench.engine.weather.upsampling import Sky
+from gridbench.kernels.weather import analogue_days
 
 MEMBERS = 51
 YEARS = 10
@@ -28,34 +29,17 @@ class Analogues:
 
     def __init__(self, name: str, observed: np.ndarray, sky: Sky, reach: int) -> None:
         """No forecast may look further than `reach` µs past its last known observation's time."""
-        self._sky, self._least = sky, -(-reach // DAY) + 2
-        self._is_light = name == "irradiance"
+        self._sky, self._is_light = sky, name == "irradiance"
         # The floor keeps the share tame at dawn and dusk.
         self._scale = sky.clear + np.float32(20) if self._is_light else np.ones_like(observed)
         self._values = observed / self._scale
-
-    @cached_property
-    def _days(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values as (day + 1, period), the last day blank, and each day's members as (member, day)."""
-        per_day = self._sky.grid.per_day
-        days = -(-len(self._values) // per_day)
-        table = np.full((days + 1, per_day), np.nan, np.float32)
-        table.ravel()[: len(self._values)] = self._values
-        sources = (np.arange(days)[:, None] - _candidate_shifts(self._least)).clip(-1)
-        whole = np.take(np.isfinite(table).all(axis=1), sources)
-        best = np.argsort(~whole, axis=1, kind="stable")[:, :MEMBERS]
-        # Too few days are used more than once.
-        repeated = np.arange(MEMBERS) % whole.sum(axis=1, keepdims=True).clip(1)
-        chosen = np.take_along_axis(sources, np.take_along_axis(best, repeated, 1), 1)
-        return table, np.where(whole.any(axis=1), chosen.T, -1)
-
-    @cached_property
-    def _normal(self) -> np.ndarray:
-        table, sources = self._days
-        total = np.zeros((sources.shape[1], table.shape[1]), np.float32)
-        for member in sources:
-            total += table[member]
-        return total.ravel()[: len(self._values)] / np.float32(MEMBERS)
+        per_day = sky.grid.per_day
+        # As (day + 1, period). The last day is blank, for members that have no source.
+        self._table = np.full((-(-len(observed) // per_day) + 1, per_day), np.nan, np.float32)
+        self._table.ravel()[: len(observed)] = self._values
+        shifts = _candidate_shifts(-(-reach // DAY) + 2)
+        self._sources, normal = analogue_days(self._table, shifts, MEMBERS)
+        self._normal = normal.ravel()[: len(observed)]
 
     @cached_property
     def _anomalies(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +73,7 @@ class Analogues:
 
     def members(self, start: int, stop: int, last: int) -> np.ndarray:
         """(member, position)."""
-        table, sources = self._days
+        table, sources = self._table, self._sources
         positions = np.arange(start, stop)
         low, high, per_day = start - self._sky.start, stop - self._sky.start, table.shape[1]
         replayed = table[sources[:, low // per_day : -(-high // per_day)]].reshape(MEMBERS, -1)

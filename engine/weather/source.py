@@ -141,9 +141,10 @@ class WeatherSource:
             paths[positions > last[:, None]] = np.nan  # the origin may know more than the nowcast did
         settled = positions < self.settled(lattice.origins)[:, None]
         np.copyto(paths, observed, where=settled & np.isfinite(observed))
-        missing = np.isnan(paths)
-        if last is not None and missing.any():
-            np.copyto(paths, self._analogues(name).mean(positions, last[:, None]), where=missing)
+        if last is not None and len(missing := np.flatnonzero(np.isnan(paths))):
+            paths.put(
+                missing, self._analogues(name).mean(positions.take(missing), last[missing // paths.shape[1]])
+            )
         return paths
 
     def members(

@@ -1,13 +1,13 @@
 """The kernels behind the models, each beside a slow twin."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridbench.kernels.averages import slot_averages
+from gridbench.kernels.averages import group_quantiles, slot_averages
 from gridbench.kernels.regression import (
     add_entries,
     eliminate,
@@ -18,7 +18,14 @@ from gridbench.kernels.regression import (
     sparse_products,
     substitute,
 )
-from gridbench.kernels.weather import hinge_response, interpolate, runs_on_grid, spread_means
+from gridbench.kernels.weather import (
+    analogue_days,
+    hinge_response,
+    interpolate,
+    runs_on_grid,
+    spread_means,
+    trailing_means,
+)
 
 generators = st.integers(0, 9999).map(np.random.default_rng)
 
@@ -99,8 +106,9 @@ def test_spread_means_keeps_light_that_falls_at_night_and_leaves_gaps():
 @given(generators)
 def test_hinge_response_sums_hinges_of_trailing_means(rng):
     paths, weights = holed(rng, (2, 3, 14)), rng.normal(size=(3, 3, 9)).astype(np.float32)
+    paths[1, :, :5] = paths[0, :, :5]
     widths, knots, slopes = np.array([1, 6, 6]), np.float32([15, 8, 12]), np.float32([-0.1, -0.1, 0.1])
-    found = hinge_response(paths, widths, knots, slopes, weights)
+    found = hinge_response(paths[0, :, :5].copy(), paths[..., 5:].copy(), widths, knots, slopes, weights)
     for member, origin, lead in np.ndindex(found.shape):
         expected = 0
         for width, knot, slope, weight in zip(widths, knots, slopes, weights[:, origin, lead], strict=True):
@@ -108,6 +116,38 @@ def test_hinge_response_sums_hinges_of_trailing_means(rng):
             mean = np.nanmean(recent) if np.isfinite(recent).any() else np.nan
             expected += weight * np.maximum(0, slope * (mean - knot))
         assert found[member, origin, lead] == pytest.approx(expected, abs=1e-4, nan_ok=True)
+
+
+@given(generators)
+def test_trailing_means_skip_gaps(rng):
+    paths = holed(rng, (2, 14))
+    found = trailing_means(paths, np.array([1, 6]), 9)
+    for (at, width), path, lead in product(enumerate((1, 6)), range(2), range(9)):
+        recent = paths[path, 6 + lead - width : 6 + lead]
+        expected = np.nanmean(recent) if np.isfinite(recent).any() else np.nan
+        assert found[at, path, lead] == pytest.approx(expected, abs=1e-4, nan_ok=True)
+
+
+@given(generators)
+def test_analogue_days_are_the_first_whole_ones_repeated(rng):
+    table, shifts = holed(rng, (20, 3)), rng.permutation(np.arange(2, 9))
+    sources, mean = analogue_days(table, shifts, 4)
+    for day in range(20):
+        whole = [day - shift for shift in shifts if shift <= day and np.isfinite(table[day - shift]).all()]
+        expected = (whole[:4] * 4)[:4] or [-1] * 4
+        assert sources[:, day].tolist() == expected
+        np.testing.assert_allclose(mean[day], table[expected].mean(axis=0) if whole else np.nan, atol=1e-5)
+
+
+@given(generators, st.sampled_from([0.01, 1.0, 3.0]))
+def test_group_quantiles_interpolate_between_the_middles_of_weights(rng, borrowed):
+    values, weights = rng.normal(size=30).astype(np.float32), rng.uniform(0.1, 2, 30).astype(np.float32)
+    groups, order, levels = rng.integers(0, 3, 30), np.argsort(values), np.array([0.001, 0.3, 0.5, 0.999])
+    found = group_quantiles(values, weights, groups, order, borrowed, levels)
+    for group in range(groups.max() + 1):
+        shares = (weights * np.where(groups == group, 1, borrowed))[order]
+        expected = np.interp(levels * shares.sum(), np.cumsum(shares) - shares / 2, values[order])
+        np.testing.assert_allclose(found[:, group], expected, atol=1e-6)
 
 
 @given(generators, st.booleans())
