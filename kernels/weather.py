@@ -97,13 +97,16 @@ def solar_yield(
 
 
 @inlined
-def _accumulate(path: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
-    total, count = sums[0], counts[0] + 0
+def _accumulate(path: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """Carry on the running sums and counts from their first. Gives the path's least and greatest values."""
+    total, count, least, most = sums[0], counts[0] + 0, np.float32(np.inf), np.float32(-np.inf)
     for i in range(len(path)):
-        seen = path[i] == path[i]
-        total += path[i] if seen else 0.0
-        count += seen
+        value = path[i]
+        total += value if value == value else 0.0
+        count += value == value
+        least, most = value if value < least else least, value if value > most else most
         sums[i + 1], counts[i + 1] = total, count
+    return least, most
 
 
 @inlined
@@ -111,8 +114,12 @@ def _trailing_mean(sums: np.ndarray, counts: np.ndarray, width: int, mean: np.nd
     first = len(sums) - len(mean)
     sum_to, count_to = sums[first:], counts[first:]
     sum_from, count_from = sums[first - width :], counts[first - width :]
-    for i in range(len(mean)):
-        mean[i] = np.float32(sum_to[i] - sum_from[i]) / np.float32(count_to[i] - count_from[i])
+    if counts[-1] == len(counts) - 1:
+        for i in range(len(mean)):
+            mean[i] = np.float32(sum_to[i] - sum_from[i]) / np.float32(width)
+    else:
+        for i in range(len(mean)):
+            mean[i] = np.float32(sum_to[i] - sum_from[i]) / np.float32(count_to[i] - count_from[i])
 
 
 @kernel
@@ -149,14 +156,19 @@ def hinge_response(
     sums, counts = np.zeros(past.shape[1] + leads + 1), np.zeros(past.shape[1] + leads + 1, np.int32)
     mean = np.empty(leads, np.float32)
     for origin in range(origins):
-        _accumulate(past[origin], sums, counts)
+        least_before, most_before = _accumulate(past[origin], sums, counts)
         for member in range(members):
-            row = out[member, origin]
-            _accumulate(paths[member, origin], sums[past.shape[1] :], counts[past.shape[1] :])
+            row, averaged = out[member, origin], 0
+            least, most = _accumulate(paths[member, origin], sums[past.shape[1] :], counts[past.shape[1] :])
+            # The margin covers a mean's rounding.
+            least, most = min(least, least_before) - 0.01, max(most, most_before) + 0.01
             for hinge in range(len(widths)):
-                if hinge == 0 or widths[hinge] != widths[hinge - 1]:
-                    _trailing_mean(sums, counts, widths[hinge], mean)
                 weight, knot, slope = weights[hinge, origin], knots[hinge], slopes[hinge]
+                if counts[-1] == len(counts) - 1 and (knot > most if slope > 0 else knot < least):
+                    continue  # as cooling is for most of the year
+                if widths[hinge] != averaged:
+                    averaged = widths[hinge]
+                    _trailing_mean(sums, counts, averaged, mean)
                 for i in range(leads):
                     excess = slope * (mean[i] - knot)
                     row[i] += weight[i] * (np.float32(0) if excess < 0 else excess)

@@ -103,9 +103,11 @@ def test_spread_means_keeps_light_that_falls_at_night_and_leaves_gaps():
     np.testing.assert_allclose(found[0], [3, 3, np.nan, np.nan, np.nan, 0, 0], rtol=1e-6)
 
 
-@given(generators)
-def test_hinge_response_sums_hinges_of_trailing_means(rng):
+@given(generators, st.booleans())
+def test_hinge_response_sums_hinges_of_trailing_means(rng, whole):
     paths, weights = holed(rng, (2, 3, 14)), rng.normal(size=(3, 3, 9)).astype(np.float32)
+    if whole:  # and mild, so that some hinges are never reached
+        paths = np.nan_to_num(paths) / 5 + np.float32(rng.uniform(5, 15))
     paths[1, :, :5] = paths[0, :, :5]
     widths, knots, slopes = np.array([1, 6, 6]), np.float32([15, 8, 12]), np.float32([-0.1, -0.1, 0.1])
     found = hinge_response(paths[0, :, :5].copy(), paths[..., 5:].copy(), widths, knots, slopes, weights)
