@@ -1,7 +1,6 @@
 """gridbench's jobs, on paths or on frames. Each is imported on first use, to keep start-up short."""
 
-from importlib import import_module
-from typing import Any
+from gridbench.kernels.lazy import lazy_names
 
 _HOMES = {
     "InputError": "errors",
@@ -32,9 +31,4 @@ _HOMES = {
     "ClosureSettings": "network.closure.family",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -1,7 +1,6 @@
 """Compiled kernels on NumPy arrays. Each is imported on first use, because numba is slow to load."""
 
-from importlib import import_module
-from typing import Any
+from gridbench.kernels.lazy import lazy_names
 
 _HOMES = {
     "block_bootstrap": "bootstrap",
@@ -13,9 +12,4 @@ _HOMES = {
     "pinball_totals": "pinball",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
