@@ -205,9 +205,9 @@ class _Keys:
 
     def _in_order(self) -> Rows | None:
         """One pass finds the runs; order and the grid are then checked run by run."""
-        breaks = self.origin[1:] != self.origin[:-1]
         if np.count_nonzero(self.origin[1:1024] < self.origin[:-1][:1023]):
             return None
+        breaks = self.origin[1:] != self.origin[:-1]
         breaks |= np.diff(self.time) != self.grid.step
         starts = np.concatenate(([0], np.flatnonzero(breaks) + 1))
         origin, first = self.origin[starts], self._positions(self.time[starts])

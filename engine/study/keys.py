@@ -8,6 +8,7 @@ import polars as pl
 from gridbench.engine.errors import InputError
 
 _DENSE = 8  # a look-up table may have this many entries for each value
+_SAMPLE = 1024  # rows
 
 
 def ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -31,19 +32,34 @@ def ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(values, return_inverse=True)
 
 
-def label_codes(labels: pl.Series) -> np.ndarray:
-    """Integers that are equal where the labels are. There must be no nulls."""
+def _label_codes(labels: pl.Series) -> np.ndarray:
+    """Integers that are equal where the labels are."""
     if not labels.dtype.is_integer() and not isinstance(labels.dtype, pl.Categorical | pl.Enum):
         labels = labels.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
     return labels.to_physical().cast(pl.Int64, wrap_numerical=True).to_numpy()
 
 
 def distinct(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """One of each value, and each row's place among them: text work is then done once a value."""
-    values, places = ranks(label_codes(column))
-    example = np.empty(len(values), np.int64)
-    example[places] = np.arange(len(places))
-    return column.gather(example), places
+    """One of each value, and each row's place among them: text work is then done once a value.
+
+    There must be no nulls.
+    """
+    head = column.head(_SAMPLE)
+    if column.dtype == pl.String and len(column) > _SAMPLE > 8 * len(_text_runs(head)):
+        starts = _text_runs(column)  # comparing neighbours is quicker than hashing
+        column, lengths = column.gather(starts), np.diff(starts, append=len(column))
+    else:
+        lengths = None
+    values, places = ranks(_label_codes(column))
+    example = np.full(len(values), -1)
+    for stop in (_SAMPLE, len(places)):
+        if (example < 0).any():
+            example[places[:stop]] = np.arange(len(places[:stop]))
+    return column.gather(example), places if lengths is None else np.repeat(places, lengths)
+
+
+def _text_runs(column: pl.Series) -> np.ndarray:
+    return column.ne_missing(column.shift()).arg_true().cast(pl.Int64).to_numpy()
 
 
 def run_starts(*columns: np.ndarray) -> np.ndarray:

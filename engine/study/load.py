@@ -2,12 +2,14 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import polars as pl
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.study import fleet
@@ -24,8 +26,8 @@ from gridbench.engine.study.scratch import Scratch
 from gridbench.engine.study.settings import Config, parse, show_duration
 from gridbench.engine.study.sheets import Sheet, frame_sheet
 from gridbench.engine.study.weather import load_weather, load_weather_runs
-from gridbench.kernels.threads import core_count
 
+Item = TypeVar("Item")
 Folder = str | os.PathLike[str]
 Sheets = dict[str, list[tuple[Sheet, Description]]]  # by table, each arm's being "forecasts/ARM"
 _ARM = "forecasts/"
@@ -192,9 +194,14 @@ def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: 
 
 def _gather_all(plans: Mapping[str, list[Plan]], scratch: Scratch) -> dict[str, list[Part]]:
     names = [name for name in plans if name not in ("series", "events", "links")]
-    pool = ThreadPoolExecutor(min(core_count(), _READERS))
+    return _side_by_side(lambda name: gather(plans[name], scratch), names)
+
+
+def _side_by_side(work: Callable[[str], Item], names: Sequence[str]) -> dict[str, Item]:
+    """On as many threads as polars has, which is what `--jobs` allows."""
+    pool = ThreadPoolExecutor(min(pl.thread_pool_size(), _READERS))
     try:
-        return dict(zip(names, pool.map(lambda name: gather(plans[name], scratch), names), strict=True))
+        return dict(zip(names, pool.map(work, names), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
 

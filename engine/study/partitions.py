@@ -1,8 +1,9 @@
 """Rows in any order, regrouped once by series so that each series is then read alone."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from io import FileIO
 from itertools import groupby
 from pathlib import Path
 from typing import Protocol
@@ -18,6 +19,8 @@ from gridbench.engine.study.tables import ROW
 
 Piece = Mapping[str, np.ndarray]  # some rows of one series, by column
 _BLOCK = 1 << 13  # records that stay in cache while their columns are filled in
+_LONG_SPAN = 1 << 11  # rows of one series in a batch that are worth a read for each column
+_RECORDS = "#records"  # a column that holds all the others, row by row
 
 
 class Grouped(Protocol):
@@ -51,10 +54,10 @@ def split_by(frame: pl.DataFrame, name: str, cells: Cells) -> tuple[list[str], n
 
 @dataclass(frozen=True)
 class _Chunk:
-    """One batch as records, sorted by key: in memory, or at an offset of the scratch file."""
+    """One batch, sorted by key. Each column is in memory, or at an offset of the scratch file."""
 
-    dtype: np.dtype
-    home: np.ndarray | int
+    dtypes: Mapping[str, np.dtype]
+    homes: Mapping[str, np.ndarray | int]
 
 
 class Partitions:
@@ -64,7 +67,7 @@ class Partitions:
         self._file: Path | None = None
         self._numbers: dict[str, int] = {}
         self._chunks: list[_Chunk] = []
-        self._spans: list[np.ndarray] = []  # each (span, 4): key's number, chunk, first record, records
+        self._spans: list[np.ndarray] = []  # each (span, 4): key's number, chunk, first row, rows
 
     def add(self, frame: pl.DataFrame, cells: Cells) -> None:
         key = cells.plan.table.key
@@ -72,20 +75,26 @@ class Partitions:
         numbers = np.array([self._numbers.setdefault(label, len(self._numbers)) for label in labels])
         remedy = f"check that {cells.plan.columns.get(key, key)!r} names the series, or split the study"
         limits.check_limit(cells.plan.sheet.name, len(self._numbers), limits.SERIES, "series", remedy)
-        records = _records(frame.drop(key, ROW, "arm", strict=False))
+        columns = {each.name: each.to_numpy() for each in frame if each.name not in (key, ROW, "arm")}
+        if frame.height < _LONG_SPAN * len(labels):
+            columns = {_RECORDS: _records(columns)}
+        places = places.astype(np.min_scalar_type(len(labels)))
         starts = run_starts(places)
         if len(starts) > len(labels):
-            order = np.argsort(places.astype(np.min_scalar_type(len(labels))), kind="stable")
-            records, places = _reordered(records, order), places[order]
-            starts = run_starts(places)
+            order = np.argsort(places, kind="stable")
+            columns = {name: _reordered(values, order) for name, values in columns.items()}
+            starts = run_starts(places := places.take(order))
         counts = np.diff(starts, append=len(places))
         chunk = np.full(len(starts), len(self._chunks))
         self._spans.append(np.column_stack([numbers[places[starts]], chunk, starts, counts]))
-        if self._scratch.reserve(records.nbytes):
-            self._chunks.append(_Chunk(records.dtype, records))
+        homes: Sequence[np.ndarray | int]
+        if self._scratch.reserve(sum(values.nbytes for values in columns.values())):
+            homes = [values.copy() for values in columns.values()]  # a view would keep a whole table alive
         else:
-            self._file, offset = self._scratch.append(self._file, records.view(np.uint8).data)
-            self._chunks.append(_Chunk(records.dtype, offset))
+            contents = [values.view(np.uint8).data for values in columns.values()]
+            self._file, homes = self._scratch.append(self._file, contents)
+        dtypes = {name: values.dtype for name, values in columns.items()}
+        self._chunks.append(_Chunk(dtypes, dict(zip(columns, homes, strict=True))))
 
     def finish(self) -> None:
         spans = np.concatenate(self._spans or [np.empty((0, 4), np.int64)])
@@ -98,32 +107,33 @@ class Partitions:
     def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
         pieces: list[Piece] = []
         spans = self._spans[self._numbers[key]].tolist()
-        for dtype, alike in groupby(spans, lambda span: self._chunks[span[0]].dtype):
-            pieces.append(_columns(self._read(list(alike), dtype)))
+        with FileIO(self._file) if self._file else nullcontext() as file:
+            for dtypes, group in groupby(spans, lambda span: self._chunks[span[0]].dtypes):
+                alike = list(group)
+                piece = {name: self._read(file, alike, name, dtype) for name, dtype in dtypes.items()}
+                pieces.append(_columns(piece[_RECORDS]) if _RECORDS in piece else piece)
         return pieces
 
-    def _read(self, spans: list[list[int]], dtype: np.dtype) -> np.ndarray:
+    def _read(self, file: FileIO | None, spans: list[list[int]], name: str, dtype: np.dtype) -> np.ndarray:
         size, done = dtype.itemsize, 0
         out = np.empty(sum(count for _, _, count in spans) * size, np.uint8)
-        with self._file.open("rb", buffering=0) if self._file else nullcontext() as file:
-            for chunk, first, count in spans:
-                home, into = self._chunks[chunk].home, out[done : done + count * size]
-                if isinstance(home, np.ndarray):
-                    into[:] = home[first : first + count].view(np.uint8)
-                else:
-                    assert file is not None
-                    file.seek(home + first * size)
-                    if file.readinto(into.data) != len(into):
-                        raise OSError(f"{self._file} was cut short while in use")
-                done += len(into)
+        for chunk, first, count in spans:
+            home, into = self._chunks[chunk].homes[name], out[done : done + count * size]
+            if isinstance(home, np.ndarray):
+                into[:] = home[first : first + count].view(np.uint8)
+            else:
+                assert file is not None
+                file.seek(home + first * size)
+                if file.readinto(into.data) != len(into):
+                    raise OSError(f"{self._file} was cut short while in use")
+            done += len(into)
         return out.view(dtype)
 
 
-def _records(frame: pl.DataFrame) -> np.ndarray:
+def _records(columns: Piece) -> np.ndarray:
     """Row by row, so that a series' share of a batch is one read however many columns it has."""
-    columns = {column.name: column.to_numpy() for column in frame}
-    records = np.empty(frame.height, [(name, values.dtype) for name, values in columns.items()])
-    for start in range(0, frame.height, _BLOCK):
+    records = np.empty(len(columns["time"]), [(name, values.dtype) for name, values in columns.items()])
+    for start in range(0, len(records), _BLOCK):
         block = records[start : start + _BLOCK]
         for name, values in columns.items():
             block[name] = values[start : start + _BLOCK]
@@ -139,6 +149,6 @@ def _columns(records: np.ndarray) -> Piece:
     return columns
 
 
-def _reordered(records: np.ndarray, order: np.ndarray) -> np.ndarray:
-    whole = records.view(np.dtype((np.void, records.itemsize)))  # NumPy copies named fields one by one
-    return whole.take(order).view(records.dtype)
+def _reordered(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    whole = values.view(np.dtype((np.void, values.itemsize)))  # NumPy copies named fields one by one
+    return whole.take(order, mode="wrap").view(values.dtype)

@@ -28,6 +28,9 @@ LONG_RUN = 1 << 15  # rows of one series that are worth a read of their own
 BATCH = 1 << 17
 CACHE = 256 << 20  # bytes, for every file together
 CURSORS = 32  # part-read row groups, each of which holds a page of every column
+_NUMBERS = {"float": "float32", "double": "float64", "timestamp[us": "int64"} | {
+    name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
+}
 
 
 class _Shelf:
@@ -130,7 +133,7 @@ class RowGroups:
             for batch in file.iter_batches(
                 BATCH, [group.number], list(set(columns.values())), use_threads=False
             ):
-                piece = _as_saved(batch, columns, cells, start)
+                piece = _as_saved(batch, columns, cells)
                 if piece is None:
                     frame = clean(renamed(pl.DataFrame(batch), columns, start), cells)
                     piece = {each.name: each.to_numpy() for each in frame if each.name in (*columns, ROW)}
@@ -138,35 +141,41 @@ class RowGroups:
                 yield piece
 
 
-def _as_saved(batch: Any, columns: dict[str, str], cells: Cells, start: int) -> Piece | None:
-    """The batch's own memory, where cleaning would change nothing: floats and zoned µs stamps, no nulls."""
+def _as_saved(batch: Any, columns: dict[str, str], cells: Cells) -> Piece | None:
+    """The batch's own memory, where cleaning would change nothing: floats, zoned µs stamps and numbered
+    members, with no nulls."""
     if cells.settings.missing:
         return None
-    piece = {ROW: np.arange(start, start + batch.num_rows)}
+    plan, piece = cells.plan, {}
     for name, header in columns.items():
-        column, kind, stamps = batch[header], cells.plan.sheet.schema[header], name in cells.plan.table.stamps
-        if stamps and isinstance(kind, pl.Datetime) and kind.time_zone and kind.time_unit == "us":
-            dtype: type = np.int64
-        elif cells.plan.is_number(name) and kind in (pl.Float32, pl.Float64):
-            dtype = np.float32 if kind == pl.Float32 else np.float64
-        else:
+        column, stamps = batch[header], name in plan.table.stamps
+        values = None if column.null_count else _numbers(column)
+        if values is None or not (
+            str(column.type).startswith("timestamp[us, tz=")
+            if stamps
+            else values.dtype.kind in ("f" if plan.is_number(name) else "iu" if name == "member" else "")
+        ):
             return None
-        if column.null_count or str(column.type) == "halffloat" or getattr(column.type, "unit", "us") != "us":
-            return None
-        # pyarrow's own conversion imports pandas, where that is installed.
-        values: np.ndarray = np.frombuffer(column.buffers()[1], dtype)[column.offset :][: len(column)]
         piece[name] = values
         if stamps and not FIRST_STAMP <= values.min() <= values.max() < LAST_STAMP:
             return None
     return piece
 
 
+def _numbers(column: Any) -> np.ndarray | None:
+    """An Arrow array's own memory. The libraries' conversions import pandas or pyarrow.compute."""
+    if (dtype := _NUMBERS.get(str(column.type).partition(",")[0])) is None:
+        return None
+    return np.frombuffer(column.buffers()[1], dtype, column.offset + len(column))[column.offset :]
+
+
 def _cut(batch: Piece, group: _Group, start: int) -> Iterator[tuple[int, Piece]]:
     """Each run's share of a batch that begins `start` rows into its group. Empty rows may have gone."""
     first = int(np.searchsorted(group.bounds, start, "right")) - 1
     last = int(np.searchsorted(group.bounds, start + BATCH))
-    cuts = np.searchsorted(batch[ROW], np.add(group.bounds[first : last + 1], group.start)).tolist()
-    for run, (low, high) in enumerate(pairwise(cuts), first):
+    bounds = np.array(group.bounds[first : last + 1])
+    cuts = np.searchsorted(batch[ROW], bounds + group.start) if ROW in batch else (bounds - start).clip(0)
+    for run, (low, high) in enumerate(pairwise(cuts.tolist()), first):
         yield run, {name: values[low:high] for name, values in batch.items() if name != ROW}
 
 
@@ -228,16 +237,16 @@ def _index_file(cells: Cells, file_number: int, handles: _Handles) -> list[_Grou
 def _runs(column: Any) -> tuple[list[int], list[str]] | None:
     """Where each run of one id starts, found from the dictionary's codes. None unless ids are grouped."""
     column = column.combine_chunks() if column.num_chunks > 1 else column.chunk(0)
-    codes = pl.Series(getattr(column, "indices", column))
-    if codes.has_nulls() or not codes.dtype.is_numeric():
+    indices = getattr(column, "indices", column)
+    if indices.null_count or (codes := _numbers(indices)) is None:
         return None
-    starts = run_starts(codes.to_numpy())
+    starts = run_starts(codes)
     if len(starts) > limits.SERIES:
         return None
-    heads = codes.to_numpy()[starts].tolist()
+    heads = codes[starts].tolist()
     if hasattr(column, "dictionary"):
         heads = [column.dictionary[code].as_py() for code in heads]
-    keys = _labels(tuple(heads), codes.dtype.is_float())
+    keys = _labels(tuple(heads), codes.dtype.kind == "f")
     return None if None in keys or len(set(keys)) < len(keys) else (starts.tolist(), list(keys))
 
 

@@ -5,7 +5,9 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -34,20 +36,23 @@ class Scratch:
             self._room -= size * fits
             return fits
 
-    def append(self, path: Path | None, content: memoryview) -> tuple[Path, int]:
-        """Add to a file, or to a new one. Gives the file, and the offset of the content."""
+    def append(self, path: Path | None, contents: Sequence[memoryview]) -> tuple[Path, list[int]]:
+        """Add to a file, or to a new one. Gives the file, and the offset of each content."""
         try:
             path = path or self._new_file()
-            with path.open("ab") as file:
-                offset = file.tell()
-                file.write(content)
+            with path.open("r+b") as file:
+                *offsets, end = accumulate(map(len, contents), initial=file.seek(0, os.SEEK_END))
+                if hasattr(os, "posix_fallocate"):  # writing to blocks that are already found is far quicker
+                    with suppress(OSError):
+                        os.posix_fallocate(file.fileno(), offsets[0], end - offsets[0])
+                file.writelines(contents)
         except OSError as error:
             where = self._parent or tempfile.gettempdir()
             raise InputError(
                 f"{where}: cannot hold scratch files ({error.strerror}); free some space, or "
                 "choose another folder"
             ) from None
-        return path, offset
+        return path, offsets
 
     def _new_file(self) -> Path:
         with self._lock:

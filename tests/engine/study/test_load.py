@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from gridbench.cli.init import init
 from gridbench.engine.clock import HOUR, show
 from gridbench.engine.errors import InputError
-from gridbench.engine.study import row_groups, scratch
-from gridbench.engine.study.keys import ranks
+from gridbench.engine.study import partitions, row_groups, scratch
+from gridbench.engine.study.keys import distinct, ranks
 from gridbench.engine.study.load import load_study, study_from_frames
 
 HEAD = "series_id,time,power\n"
@@ -160,11 +160,12 @@ def test_open_meteo(tmp_path):
     assert (show(site.times[0]), site.columns["temperature"][0]) == ("2024-01-13 00:00Z", 10)
 
 
-@pytest.mark.parametrize(("shuffle", "group"), [(False, 37), (False, 1000), (True, 1000)])
+@pytest.mark.parametrize(("shuffle", "group"), [(False, 37), (False, 1000), (True, 37), (True, 1000)])
 def test_large_files_match_a_plain_filter(tmp_path, monkeypatch, shuffle, group):
     monkeypatch.setattr(row_groups, "SMALL_TABLE", 0)
     monkeypatch.setattr(row_groups, "BATCH", 16)
     monkeypatch.setattr(scratch, "MEMORY", 0)
+    monkeypatch.setattr(partitions, "_LONG_SPAN", group)  # by column for some, and as records for others
     keys = [
         (s, T0 + timedelta(hours=o), T0 + timedelta(hours=t))
         for s in "abc"
@@ -264,3 +265,10 @@ def test_averaging_does_not_hide_false_zeros(tmp_path):
     rows = [f"a,{T0 + timedelta(minutes=5 * n)},{value}\n" for n, value in enumerate(values, 1)]
     study = load(tmp_path, power=HEAD + "".join(rows), series="series_id,kind\na,primary")
     np.testing.assert_array_equal(study.readings["a"].power, [3, 0, np.nan])
+
+
+@pytest.mark.parametrize("run", [1, 50, 2000])
+def test_distinct_labels_rebuild_their_column(run):
+    column = pl.Series(np.random.default_rng(0).integers(0, 900, 6000 // run).repeat(run)).cast(pl.String)
+    examples, places = distinct(column)
+    assert examples.is_unique().all() and examples.gather(places).equals(column)
