@@ -13,7 +13,7 @@ from gridbench.engine.study import limits, numbers, stamps
 from gridbench.engine.study.headers import as_written
 from gridbench.engine.study.keys import distinct
 from gridbench.engine.study.plan import Plan
-from gridbench.engine.study.tables import ROW
+from gridbench.engine.study.tables import OFFSET, ROW
 
 Proof = TypeVar("Proof")
 FIRST_STAMP, LAST_STAMP = (
@@ -114,8 +114,10 @@ class Cells:
             return stamps.parse_counts(text.str.replace(",", "."), form)
         if (parsed := stamps.parse_iso(text)) is not None and "%Y-%d" not in (form or ""):
             return parsed
-        for unix, digits in (("unix", 9), ("unix_ms", 12)):
-            if form is None and text.str.contains(rf"^1\d{{{digits}}}(\.0)?$").all():
+        for unix, digits in (("unix", 9), ("unix_ms", 12), ("unix_us", 15), ("unix_ns", 18)):
+            # From 2001 to 2033, where no such count is also a date like 2024010112.
+            count = rf"^1(\d{{{digits}}}(\.0)?|(\.\d+)?[eE]\+?0?{digits})$"
+            if form is None and text.str.contains(count).all():
                 return stamps.parse_counts(text, unix)
         order = stamps.order_in(form) or stamps.proven_order(text)
         if order is None and (open_cells := stamps.needs_order(text)).any():
@@ -137,7 +139,7 @@ class Cells:
             remedy = self.plan.description.remedy('timezone = "UTC" (or "Europe/London", ...)')
             raise self.mistake(frame, name, 0, f"has no offset from UTC; {remedy}")
         if zone == "UTC":
-            return wall - self.plan.offset
+            return wall - frame[OFFSET] if OFFSET in frame else wall
         ticks = stamps.in_utc(wall, zone, "latest" if second_pass else "earliest")
         remedy = self.plan.description.remedy('timezone = "UTC"')
         problem = f"never happened in {zone}; if the stamps ignore summer time, {remedy}"
@@ -155,7 +157,10 @@ class Cells:
         ticks, local = parsed["stamp"].alias(name), parsed["local"]
         if not local.any() or (self.settings.timezone is None and not parsed["timed"].any()):
             return ticks, None
-        rows, wall = frame.select(ROW, name).filter(local), ticks.filter(local)
+        rows, wall = (
+            frame.select(pl.selectors.by_name(ROW, name, OFFSET, require_all=False)).filter(local),
+            ticks.filter(local),
+        )
         first = self.from_local(rows, name, wall)
         second = (
             first if self.settings.timezone == "UTC" else self.from_local(rows, name, wall, second_pass=True)

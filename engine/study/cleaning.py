@@ -55,16 +55,28 @@ def raw_batches(cells: Cells) -> Iterator[pl.DataFrame]:
 
 def renamed(batch: pl.DataFrame, columns: dict[str, str], start: int) -> pl.DataFrame:
     rows = pl.int_range(start, start + batch.height, dtype=pl.Int64, eager=True)
-    return pl.DataFrame({name: batch[header] for name, header in columns.items()} | {ROW: rows})
+    return pl.DataFrame(
+        {name: _in_known_zone(batch[header]) for name, header in columns.items()} | {ROW: rows}
+    )
+
+
+def _in_known_zone(column: pl.Series) -> pl.Series:
+    """polars can hold stamps zoned `+05:30`, but not show them."""
+    kind = column.dtype
+    if isinstance(kind, pl.Datetime) and ":" in (kind.time_zone or ""):
+        return column.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
+    return column
 
 
 def clean(frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     plan, table = cells.plan, cells.plan.table
-    frame = _without_repeated_headers(frame, cells)
+    frame = without_repeated_headers(frame, cells)
     measures = [name for name in frame.columns if plan.is_number(name)]
-    frame = _without_empty_rows(
-        frame.with_columns(cells.numbers(frame, name) for name in measures), measures, cells
+    # Built by hand, because `with_columns` cuts a frame into chunks that NumPy would have to copy.
+    frame = pl.DataFrame(
+        [cells.numbers(frame, each.name) if each.name in measures else each for each in frame]
     )
+    frame = _without_empty_rows(frame, measures, cells)
     for reshape in plan.reshapes:
         if not frame.height:
             return frame
@@ -86,7 +98,7 @@ def clean(frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _without_repeated_headers(frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+def without_repeated_headers(frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     """Exports that were joined end to end. Such a row has left the numbers as text."""
     plan = cells.plan
     texts = [

@@ -14,7 +14,7 @@ import polars as pl
 from gridbench.engine.errors import InputError
 from gridbench.engine.study import limits
 from gridbench.engine.study.description import Description
-from gridbench.engine.study.headers import distinct_headers, header_likeness
+from gridbench.engine.study.headers import distinct_headers, header_likeness, records_in
 from gridbench.engine.study.sheets import HEAD_ROWS, Sheet, batch_rows, reading
 
 SEPARATORS = ",;\t|"
@@ -133,8 +133,7 @@ def delimited_sheet(name: str, path: Path, description: Description, known: Coll
         # Most, not all: one bad cell must be reported, and must not hide its column.
         numeric = [bool(_NUMBER.fullmatch(row[column])) for row in rows[header + 1 :] if column < len(row)]
         schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
-    above = [row for row in rows[:header] if any(row)]
-    notes = {key: value for pair in zip(above, above[1:]) for key, value in zip(*pair)}  # noqa: B905, RUF007
+    notes = records_in(rows[:header])
     return DelimitedSheet(
         name, path, schema, header + 2, "line", notes, separator != ",", separator, line_end, description
     )

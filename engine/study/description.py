@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from gridbench.engine.errors import InputError
 from gridbench.engine.study.corrections import Correction
 from gridbench.engine.study.settings import Duration, Names, Settings, Shift, Zone, parse, suggest
+from gridbench.engine.study.stamps import COUNTS
 from gridbench.engine.study.units import UNITS, Conversion, unit_named
 
 SETTINGS_FILE = "gridbench.toml"
@@ -22,7 +23,7 @@ _ONLY_FOR = {  # elsewhere these would be ignored
     "site_id": _WEATHER,
     "series_id": tuple(name for name in TABLE_NAMES if name not in _WEATHER),
 }
-_DATE_WORDS = ("day first", "month first", "unix", "unix_ms", "excel")
+_DATE_WORDS = ("day first", "month first", *COUNTS)
 
 
 def _unit_names(given: object) -> object:

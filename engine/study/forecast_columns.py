@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import polars as pl
 
+from gridbench.engine.errors import InputError
 from gridbench.engine.study.cells import Cells
+from gridbench.engine.study.cleaning import raw_batches, without_repeated_headers
 from gridbench.engine.study.headers import as_written, split_unit, tidy
 from gridbench.engine.study.plan import Plan
 from gridbench.engine.study.tables import column_level, level_column
 from gridbench.engine.study.units import UNITS, unit_named
 
-_NOT_A_MODEL = r"y|index|fold|h|unnamed:\d+|indexlevel\d+"
+_NOT_A_MODEL = r"y|index|fold|h|p\d\d|unnamed:\d+|indexlevel\d+"
+_PROOF = 9  # rows in one order for each in the other
 
 
 def nixtla(plan: Plan) -> list[Plan] | None:
@@ -48,9 +51,7 @@ def nixtla(plan: Plan) -> list[Plan] | None:
 def openstef(plan: Plan) -> list[Plan]:
     for header in plan.free:
         if percent := re.fullmatch(r"quantilep(\d+(?:\.\d+)?)", tidy(header)):
-            name = level_column(float(percent[1]) / 100)
-            plan.columns[name] = header
-            plan.numbers.add(name)
+            _give_level(plan, float(percent[1]) / 100, header)
     if not plan.has("series_id") and plan.label("{file}") == "predictions":
         plan.constants["series_id"] = plan.label("{folder}")
     return [plan]
@@ -69,19 +70,61 @@ def hubverse(plan: Plan) -> list[Plan]:
 def level_columns(plan: Plan) -> None:
     for header in plan.free:
         if (level := _header_level(as_written(header))) is not None:
-            name = level_column(level)
-            plan.columns[name if name not in plan.columns else f"{name}#again"] = header
+            _give_level(plan, level, header)
     if not plan.has("value"):
         plan.take("q0.5", "median")
     plan.numbers |= {name for name in plan.columns if column_level(name) is not None}
 
 
+def _give_level(plan: Plan, level: float, header: str) -> None:
+    name = level_column(level)
+    plan.columns[name if name not in plan.columns else f"{name}#again"] = header
+    plan.numbers.add(name)
+
+
 def _header_level(header: str) -> float | None:
-    """`q0.05`, `0.05` or `q05`, perhaps with a unit. `P90` is not one: some mean by it the level 0.1."""
-    name = split_unit(header)[0] if split_unit(header)[1] else header.strip().lower()
+    """`q0.05`, `0.05` or `q05`, perhaps with a unit."""
+    name = _without_unit(header)
     if percent := re.fullmatch(r"q(?:uantile)?[ _]?(\d\d(?:\.\d+)?)", name):
         return float(percent[1]) / 100
     return column_level(f"q{name}" if name.startswith(("0.", "0,")) else name)
+
+
+def _without_unit(header: str) -> str:
+    return split_unit(header)[0] if split_unit(header)[1] else header.strip().lower()
+
+
+def percentile_columns(plan: Plan) -> list[Plan] | None:
+    """`P90` is the level 0.9 to some, and 0.1 to others. The values say which."""
+    spelt = {h: re.fullmatch(r"p[ _]?(\d\d?(?:\.\d+)?)", _without_unit(as_written(h))) for h in plan.free}
+    shares = {header: float(percent[1]) / 100 for header, percent in spelt.items() if percent}
+    levels = {name for name in plan.columns if column_level(name) is not None}
+    named = plan.description.settings.columns
+    if max(shares.values(), default=0) < 0.1 or plan.has("value") or levels - {"q0.5"} or "q0.5" in named:
+        return None
+    known = shares | {plan.columns[name]: 0.5 for name in levels}
+    low, high = min(known, key=known.__getitem__), max(known, key=known.__getitem__)
+    rising = set(known.values()) == {0.5} or _rise(plan, low, high)
+    for header, share in shares.items():
+        _give_level(plan, share if rising else 1 - share, header)
+    return [plan]
+
+
+def _rise(plan: Plan, low: str, high: str) -> bool:
+    """Whether `high` holds the larger values. A few rows may cross."""
+    cells = Cells(replace(plan, columns={"low": low, "high": high}, numbers={"low", "high"}))
+    rises = falls = 0
+    for raw in raw_batches(cells) if low != high else ():
+        frame = without_repeated_headers(raw, cells)
+        gaps = (cells.numbers(frame, "high") - cells.numbers(frame, "low")).drop_nans()
+        rises, falls = rises + int((gaps > 0).sum()), falls + int((gaps < 0).sum())
+    if min(rises, falls) * _PROOF >= max(rises, falls):
+        remedy = plan.description.remedy(f'columns = {{ "qLEVEL" = "{high}", ... }}')
+        raise InputError(
+            f"{plan.sheet.name}: column {high!r} may be a percentile or a chance of being exceeded, and the "
+            f"values do not say which; {remedy}"
+        )
+    return rises > falls
 
 
 def unit_column(plan: Plan) -> None:

@@ -37,6 +37,13 @@ def header_likeness(cells: Sequence[str], known: Collection[str]) -> tuple[int, 
     return (len(names.intersection(known)) if any(map(str.strip, cells[1:])) else 0), len(words)
 
 
+def records_in(rows: Sequence[Sequence[str]]) -> list[dict[str, str]]:
+    """Rows above the header may hold a small table, headed by the row with most words."""
+    rows = [row for row in rows if any(row)]
+    first = max(range(len(rows)), key=lambda row: header_likeness(rows[row], ()), default=0)
+    return [dict(zip(rows[first], row, strict=False)) for row in rows[first + 1 :]]
+
+
 def distinct_headers(cells: Sequence[str]) -> list[str]:
     """Blank and repeated names are numbered, so that each column has its own."""
     headers: dict[str, None] = {}
@@ -46,5 +53,6 @@ def distinct_headers(cells: Sequence[str]) -> list[str]:
     return list(headers)
 
 
+@lru_cache(maxsize=4096)
 def as_written(header: str) -> str:
     return re.sub(r"#\d+$", "", header)

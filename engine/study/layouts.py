@@ -13,14 +13,24 @@ import polars as pl
 
 from gridbench.engine.clock import SECOND
 from gridbench.engine.errors import InputError
-from gridbench.engine.study.forecast_columns import hubverse, level_columns, nixtla, openstef, unit_column
+from gridbench.engine.study.cells import Cells
+from gridbench.engine.study.forecast_columns import (
+    hubverse,
+    level_columns,
+    nixtla,
+    openstef,
+    percentile_columns,
+    unit_column,
+)
 from gridbench.engine.study.headers import tidy
 from gridbench.engine.study.numbers import parse_numbers, tidy_numbers
 from gridbench.engine.study.plan import Plan, matching
 from gridbench.engine.study.split_stamps import date_and_clock, day_rows, settlement
+from gridbench.engine.study.tables import OFFSET
 from gridbench.engine.study.wide import wide
 
 TIMED = ("power", "weather", "weather_forecasts", "forecasts")
+_LOCATION = "#location"
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Layout:
 
 
 def _nged_json(plan: Plan) -> list[Plan]:
-    notes = {tidy(key): value for key, value in plan.sheet.notes.items()}
+    notes = next(iter(plan.notes), {})
     if "timeseriesid" in notes and not plan.has("series_id"):
         plan.constants["series_id"] = notes["timeseriesid"]
     if "units" in notes and not plan.has("unit"):
@@ -66,16 +76,28 @@ def _nged_live(plan: Plan) -> list[Plan]:
 
 
 def _open_meteo(plan: Plan) -> list[Plan]:
-    notes = {tidy(key): value for key, value in plan.sheet.notes.items()}
-    if (stated := notes.get("utcoffsetseconds")) is not None:
-        offset = parse_numbers(tidy_numbers(pl.Series([stated])), ".")[0]
-        if offset is None or offset % 900 or abs(offset) > 14 * 3600:
-            raise InputError(
-                f"{plan.sheet.name}: utc_offset_seconds is {stated!r}; write it in the row below, like 3600"
-            )
+    """Each site's offset from UTC is in a table above the weather, and holds whatever the season."""
+    offsets: dict[str, int] = {}
+    for site in plan.notes:
+        if stated := site.get("utcoffsetseconds"):
+            seconds = parse_numbers(tidy_numbers(pl.Series([stated])), ".")[0]
+            if seconds is None or seconds % 900 or abs(seconds) > 14 * 3600:
+                raise InputError(f"{plan.sheet.name}: utc_offset_seconds is {stated!r}; write it like 3600")
+            offsets[site.get("locationid", "").strip()] = int(seconds) * SECOND
+    if offsets:
         plan.impose(timezone="UTC")
-        plan.offset = int(offset) * SECOND
+        if len(set(offsets.values())) > 1:
+            plan.columns[_LOCATION] = plan.header("location_id")
+        plan.reshapes.append(partial(_with_offsets, offsets))
     return [plan]
+
+
+def _with_offsets(offsets: Mapping[str, int], frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+    if _LOCATION not in frame:
+        return frame.with_columns(pl.lit(min(offsets.values()), pl.Int64).alias(OFFSET))
+    found = cells.labels(frame[_LOCATION]).replace_strict(offsets, default=None, return_dtype=pl.Int64)
+    cells.refuse(frame, _LOCATION, found.is_null(), "has no utc_offset_seconds above the header; add its row")
+    return frame.with_columns(found.alias(OFFSET))
 
 
 def _period_edge(edge: str, plan: Plan) -> list[Plan] | None:
@@ -165,6 +187,7 @@ LAYOUTS = (
     Layout("hubverse", ("forecasts",), "output_type_id", _HUB, adapt=hubverse),
     Layout("long quantiles", ("forecasts", "power"), "quantile_level quantile target_end_date", _HUB),
     Layout("quantile columns", ("forecasts",), adapt=level_columns),
+    Layout("percentile columns", ("forecasts",), adapt=percentile_columns),
     Layout("unit column", ("forecasts",), adapt=unit_column),
     Layout("period ends", TIMED, adapt=partial(_period_edge, "end")),
     Layout("period starts", TIMED, adapt=partial(_period_edge, "start")),

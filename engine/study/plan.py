@@ -31,11 +31,8 @@ class Plan:
     constants: dict[str, str] = field(default_factory=dict)  # labels that hold for the whole sheet
     reshapes: list[Callable[[pl.DataFrame, Cells], pl.DataFrame]] = field(default_factory=list)
     derived: set[str] = field(default_factory=set)  # names that the reshapes add
-    facts: dict[str, Any] = field(
-        default_factory=dict
-    )  # of the sheet's series, as the `series` table has them
+    facts: dict[str, Any] = field(default_factory=dict)  # of its series, as the `series` table has them
     layouts: list[str] = field(default_factory=list)
-    offset: int = 0  # µs ahead of UTC, for a file that states it
     origin_is_a_period: bool = False  # so it follows the `stamps` convention too
 
     @property
@@ -52,6 +49,10 @@ class Plan:
     def is_native(self) -> bool:
         """Whether it has gridbench's own headers, and so presumably its conventions."""
         return all(self.columns.get(name) == name for name in self.table.required)
+
+    @property
+    def notes(self) -> list[dict[str, str]]:
+        return [{tidy(key): value for key, value in record.items()} for record in self.sheet.notes]
 
     def has(self, name: str) -> bool:
         return name in self.columns or name in self.constants or name in self.derived

@@ -1,7 +1,8 @@
 """A table as it was saved: headers, and rows in batches. Nothing here knows what a column means."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +12,14 @@ import polars as pl
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.study.description import Description
-from gridbench.engine.study.headers import distinct_headers, header_likeness
+from gridbench.engine.study.headers import distinct_headers, header_likeness, records_in
 
 BATCH_CELLS = 4_000_000
 HEAD_ROWS = 200  # the header is among these
 SMALL_FILE = 4 << 20  # bytes of Parquet that are read whole, which saves importing pyarrow
+
+# Arrow allows a zone such as "+05:30", at which polars would panic. Only the instants are used here.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 @contextmanager
@@ -37,7 +41,7 @@ class Sheet:
     schema: Mapping[str, pl.DataType]  # for text, a guess from the first rows
     first_row: int = 1
     row_word: str = "row"
-    notes: Mapping[str, str] = field(default_factory=dict)  # what the file says outside its table
+    notes: Sequence[Mapping[str, str]] = ()  # records that the file holds outside its table
     points_may_group: bool = False  # as where commas are decimal marks
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
@@ -138,7 +142,7 @@ def json_sheet(name: str, path: Path, description: Description, known: Collectio
         key: [None if (v := record.get(key)) is None else str(v) for record in records] for key in headers
     }
     frame = pl.DataFrame(texts, dict.fromkeys(headers, pl.String))
-    return FrameSheet(name, path, frame.schema, row_word="record", notes=notes, frame=frame)
+    return FrameSheet(name, path, frame.schema, row_word="record", notes=[notes], frame=frame)
 
 
 def excel_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
@@ -160,7 +164,9 @@ def excel_sheet(name: str, path: Path, description: Description, known: Collecti
     frame.columns = distinct_headers(rows[header])[: frame.width]
     # Excel keeps stamps as fractions of a day, so they come back a millisecond out.
     frame = frame.with_columns(pl.col(pl.Datetime).dt.round("1s"))
-    return FrameSheet(name, path, frame.schema, first_row=header + 2, frame=frame)
+    return FrameSheet(
+        name, path, frame.schema, first_row=header + 2, notes=records_in(rows[:header]), frame=frame
+    )
 
 
 def _require(package: str, extra: str, name: str) -> None:

@@ -11,7 +11,13 @@ import polars as pl
 from gridbench.engine.clock import DAY, HOUR, MINUTE, SECOND
 
 Order = Literal["day first", "month first"]
-COUNTS = {"unix": (SECOND, 0), "unix_ms": (1000, 0), "excel": (DAY, -25569 * DAY)}  # scale and zero
+COUNTS = {  # µs: the scale, and zero
+    "unix": (SECOND, 0),
+    "unix_ms": (1000, 0),
+    "unix_us": (1, 0),
+    "unix_ns": (0.001, 0),
+    "excel": (DAY, -25569 * DAY),
+}
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:size]: str(n) for n, name in enumerate(_NAMES, 1) for size in (3, 4, 9)}

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 ROW = "#row"  # a row's place in its file, carried along for messages
+OFFSET = "#offset"  # µs by which a row's clock is ahead of UTC, in a file that states it
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,13 @@ TABLES = {
 KEY_COLUMNS = ("series_id", "site_id", "arm", "member", "level", "origin", "run_time", "time")
 
 
+@lru_cache(maxsize=4096)
 def level_column(level: float) -> str:
     """Six places absorb the error of 0.35000000000000003, and of 0.65 held as float32."""
     return f"q{round(level, 6):.6f}".rstrip("0")
 
 
+@lru_cache(maxsize=4096)
 def column_level(name: str) -> float | None:
     spelt = re.fullmatch(r"q(?:uantile)?[ _]?(\d*[.,]\d+|\d(?:\.\d+)?e-\d+)", name.strip().lower())
     return round(float(spelt[1].replace(",", ".")), 6) if spelt else None

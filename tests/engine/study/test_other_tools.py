@@ -34,6 +34,14 @@ def in_kilowatts(frame):
 
 FORMS = {
     "zoned": restamped(lambda stamps: stamps.dt.tz_convert("Europe/London")),
+    "half-hour offset": restamped(lambda stamps: stamps.dt.tz_convert("+05:30")),
+    **{
+        f"epoch {unit}": restamped(lambda stamps, unit=unit: stamps.dt.as_unit(unit).astype("int64"))
+        for unit in ("s", "ms", "us", "ns")
+    },
+    "epoch as floats": restamped(lambda stamps: stamps.dt.as_unit("ns").astype("int64").astype(float)),
+    "percentiles": renamed({"q0.1": "p10", "q0.5": "P50", "q0.65": "P_65 (MW)"}),
+    "chances of being exceeded": renamed({"q0.1": "P90", "q0.5": "median", "q0.65": "P35"}),
     "nanoseconds": restamped(lambda stamps: stamps.dt.as_unit("ns")),
     "milliseconds": restamped(lambda stamps: stamps.dt.as_unit("ms")),
     "integer categories": lambda frame: frame.astype({"series_id": int}).astype({"series_id": "category"}),
@@ -73,6 +81,39 @@ def test_frames_and_files(form, expected, folder):
     form(POWER).to_csv(folder / "power.csv")
     form(ARM).to_parquet(folder / "forecasts/m.parquet")
     np.testing.assert_allclose(figures(score(folder)), expected)
+
+
+@pytest.mark.parametrize(
+    "values", [{"P90": 5.0}, {"P10": 5.0, "P90": 5.0}, {"P10": 5.5, "P90": POWER["power"]}]
+)
+def test_percentiles_that_could_run_either_way_are_refused(values):
+    with pytest.raises(InputError, match=r"percentile or a chance of being exceeded.*set columns"):
+        score(POWER, forecasts={"m": ARM[["series_id", "origin", "time"]].assign(**values)})
+
+
+def test_a_mistake_beside_a_half_hour_offset_is_named(folder):
+    power = FORMS["half-hour offset"](POWER)
+    power.loc[3, "time"] -= pd.Timedelta(days=30_000)
+    power.loc[5, "power"] = None
+    power.to_feather(folder / "power.feather")
+    with pytest.raises(InputError, match=r"row 4, column 'time': '1942.*outside the years"):
+        load_study(folder)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_each_open_meteo_site_keeps_its_own_offset(folder, suffix):
+    POWER.to_parquet(folder / "power.parquet")
+    sites = [["location_id", "latitude", "utc_offset_seconds"], [0, 51.5, 3600], [1, 28.6, 19800], [None] * 3]
+    rows = [
+        ["location_id", "time", "temperature_2m (°C)"],
+        [0, "2024-03-30T01:00", 9],
+        [1, "2024-03-30T05:30", 25],
+    ]
+    getattr(pd.DataFrame(sites + rows), "to_csv" if suffix == "csv" else "to_excel")(
+        folder / f"weather.{suffix}", header=False, index=False
+    )
+    weather = load_study(folder).weather
+    assert [list(weather[site].times) for site in "01"] == [[(TIMES[0] - HALF_HOUR).value // 1000]] * 2
 
 
 def test_hive_partitions(expected, folder):
