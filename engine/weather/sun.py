@@ -38,25 +38,36 @@ class Sun:
 
 
 def sun_at(times: np.ndarray, latitude: float, longitude: float) -> Sun:
+    return _seen_from(_over_the_equator(times), latitude, longitude)
+
+
+def _over_the_equator(times: np.ndarray) -> Sun:
+    """The sun from latitude 0 and longitude 0. From anywhere else it differs by two rotations."""
     days = times / DAY - _J2000
     anomaly = np.radians(357.528 + 0.9856003 * days)
     ecliptic = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly) + 0.020 * np.sin(2 * anomaly))
     obliquity = np.radians(23.439 - 4e-7 * days)
-    sidereal = np.radians((280.46061837 + 360.98564736629 * days + longitude) % 360)
+    sidereal = np.radians((280.46061837 + 360.98564736629 * days) % 360)
     along = np.sin(ecliptic)
-    x, y, polar = np.cos(ecliptic), np.cos(obliquity) * along, np.sin(obliquity) * along
-    sin_turn, cos_turn = np.sin(sidereal), np.cos(sidereal)
-    meridian = x * cos_turn + y * sin_turn
-    sin_lat, cos_lat = np.sin(np.radians(latitude)), np.cos(np.radians(latitude))
-    return Sun(
-        east=y * cos_turn - x * sin_turn,
-        north=polar * cos_lat - meridian * sin_lat,
-        up=polar * sin_lat + meridian * cos_lat,
-        distance=1.00014 - 0.01671 * np.cos(anomaly),
-    )
+    east, up = _turned(np.cos(obliquity) * along, np.cos(ecliptic), sidereal)
+    return Sun(east, np.sin(obliquity) * along, up, distance=1.00014 - 0.01671 * np.cos(anomaly))
+
+
+def _turned(across: np.ndarray, up: np.ndarray, angle: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    sine, cosine = np.sin(angle), np.cos(angle)
+    return across * cosine - up * sine, across * sine + up * cosine
+
+
+def _seen_from(sun: Sun, latitude: float, longitude: float) -> Sun:
+    east, meridian = _turned(sun.east, sun.up, np.radians(longitude))
+    return Sun(east, *_turned(sun.north, meridian, np.radians(latitude)), sun.distance)
 
 
 @lru_cache(maxsize=8)
+def _track(grid: Grid, start: int, stop: int) -> Sun:
+    return _over_the_equator(grid.times(start, stop) - grid.step // 2)
+
+
 def sun_over(grid: Grid, start: int, stop: int, latitude: float, longitude: float) -> Sun:
     """The sun at the middle of each period in [start, stop)."""
-    return sun_at(grid.times(start, stop) - grid.step // 2, latitude, longitude)
+    return _seen_from(_track(grid, start, stop), latitude, longitude)
