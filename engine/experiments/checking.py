@@ -25,9 +25,14 @@ from gridbench.engine.study.model import Readings, Study
 from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings, parse, show_duration
 
 
-def set_trial(plan: Plan, study: Study, models: Mapping[str, Any]) -> tuple[Trial, tuple[str, ...]]:
-    """The trial, and what the plan would like that the data lacks. `models` are arms from Python."""
-    settings, mistakes = plan.settings, Mistakes(plan.source)
+def set_trial(
+    plan: Plan, study: Study, models: Mapping[str, Any], mistakes: Mistakes | None = None
+) -> tuple[Trial, tuple[str, ...]]:
+    """The trial, and what the plan would like that the data lacks.
+
+    `models` are arms from Python. `mistakes` are those already found in a draft of the plan.
+    """
+    settings, mistakes = plan.settings, mistakes or Mistakes(plan.source)
     tables = {**study.config.arms, **_beside_plan(settings.arms, plan.folder)}
     tables |= {
         name: given if isinstance(given, Arm | dict) else {"model": given} for name, given in models.items()
@@ -45,14 +50,14 @@ def set_trial(plan: Plan, study: Study, models: Mapping[str, Any]) -> tuple[Tria
     series = _row_series(plan, study, mistakes)
     files = [study.forecasts[name] for name in plan.scored_arms if name in study.forecasts]
     trial = Trial(plan, study, actuals, tables, calendar, series, choose_levels(study.settings, files))
-    sound_arms = _check_arms(trial, mistakes)
+    unsound = _unsound_arms(trial, mistakes)
     _check_slices(trial, mistakes)
     _check_figures(trial, mistakes)
-    if sound_arms:
-        _check_tuning(trial, mistakes)
-        for key, part in plan.parts.items():
-            mistakes.extend(f"{key}.{mistake}" for mistake in part.mistakes(trial))
-    mistakes.stop()
+    _check_tuning(trial, mistakes, unsound)
+    for key, part in plan.parts.items():
+        if unsound.isdisjoint(name for names in part.named_arms().values() for name in names):
+            with mistakes.caught():
+                mistakes.extend(f"{key}.{mistake}" for mistake in part.mistakes(trial))
 
     first = calendar.periods[SCORED].first * DAY
     lacks = settings.needs.lacking(study, series, first)
@@ -60,10 +65,11 @@ def set_trial(plan: Plan, study: Study, models: Mapping[str, Any]) -> tuple[Tria
         lacks += calendar.lacks
     if lacks:
         name = study.folder or "this data"
-        raise InputError(
+        mistakes.found.append(
             "\n".join([f"{plan.source}: needs: {name} lacks", *(f"  - {lack}" for lack in lacks)])
             + "\nAdd what is missing, or leave out --study to run the plan on a simulated fleet"
         )
+    mistakes.stop()
     return _guarded(trial), (*settings.wants.lacking(study, series, first), *calendar.lacks)
 
 
@@ -116,22 +122,25 @@ def _row_series(plan: Plan, study: Study, mistakes: Mistakes) -> tuple[str, ...]
     )
 
 
-def _check_arms(trial: Trial, mistakes: Mistakes) -> bool:
-    files, before = trial.study.forecasts, len(mistakes.found)
+def _unsound_arms(trial: Trial, mistakes: Mistakes) -> set[str]:
+    files, unsound = trial.study.forecasts, set()
     known = [*trial.tables, *files, *BUILT_IN_ARMS]
     for key, names in trial.plan.named_arms().items():
-        mistakes.known(key, "arm", names, known)
         for name in names:
-            if name in known and name not in files:
-                with mistakes.caught():
-                    trial.arm(name)
-                    for series_id in trial.series[:1]:
-                        trial.arm_for(name, series_id)
+            unsound.add(name)
+            if name not in known:
+                mistakes.known(key, "arm", [name], known)
             elif name in files and trial.transforms_of(name):
-                mistakes.add(
-                    key, f"{name!r} is a file of forecasts, which no transform can reach; name a model"
-                )
-    return len(mistakes.found) == before
+                problem = "is a file of forecasts, which no transform can reach; name a model"
+                mistakes.add(key, f"{name!r} {problem}")
+            else:
+                with mistakes.caught():
+                    if name not in files:
+                        trial.arm(name)
+                        for series_id in trial.series[:1]:
+                            trial.arm_for(name, series_id)
+                    unsound.remove(name)
+    return unsound
 
 
 def _check_slices(trial: Trial, mistakes: Mistakes) -> None:
@@ -172,9 +181,9 @@ def _check_figures(trial: Trial, mistakes: Mistakes) -> None:
             contrast_metric(measure.metric, trial.levels, f"{key}.metric")
 
 
-def _check_tuning(trial: Trial, mistakes: Mistakes) -> None:
+def _check_tuning(trial: Trial, mistakes: Mistakes, unsound: set[str]) -> None:
     for number, rule in enumerate(trial.plan.tuning, 1):
-        for arm in rule.arms:
+        for arm in (arm for arm in rule.arms if arm in trial.plan.settings.arms and arm not in unsound):
             for value in rule.values:
                 if problem := trial.refusal(arm, rule.setting, value):
                     mistakes.add(

@@ -1,22 +1,53 @@
 """Mistakes, gathered so that a plan's author sees them all at once."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 from gridbench.engine.errors import InputError
-from gridbench.engine.study.settings import suggest
+from gridbench.engine.study.settings import KeyPath, SettingsError, place_of, suggest
+
+Read = TypeVar("Read")
+_KEY = re.compile(r"[^.\[\]]+")
 
 
 class Mistakes:
     def __init__(self, source: str) -> None:
         self.source = source
         self.found: list[str] = []
+        self.written_as: dict[str, str] = {}  # an entry's key in the file, if one before it could not be read
+        self._set_aside: list[list[str]] = []
 
     def add(self, key: str, problem: str) -> None:
         self.extend([f"{key}: {problem}" if key else problem])
 
     def extend(self, keyed: Iterable[str]) -> None:
-        self.found.extend(f"{self.source}: {mistake}" for mistake in keyed)
+        """A mistake that may only follow from a value that was set aside is left out."""
+        for given in keyed:
+            entry, bracket, rest = given.partition("]")
+            mistake = self.written_as.get(entry + bracket, entry + bracket) + rest
+            if not self.is_doubtful(mistake.partition(": ")[0]):
+                self.found.append(f"{self.source}: {mistake}")
+
+    def is_doubtful(self, key: str) -> bool:
+        """Whether something at, around or inside `key` was set aside."""
+        parts = _KEY.findall(key)
+        return any(parts[: len(other)] == other[: len(parts)] for other in self._set_aside)
+
+    def salvage(self, key: str, table: Any, read: Callable[[Any], Read]) -> Read | None:
+        """Reads a table, or notes its mistakes and reads it without those values, to check the rest."""
+        try:
+            return read(table)
+        except InputError as error:
+            self.found.append(str(error))
+            paths = error.paths if isinstance(error, SettingsError) else [()]
+        self._set_aside += [_KEY.findall(place_of(key, path)) for path in paths]
+        if () not in paths:
+            with suppress(InputError):
+                return read(_without(table, paths))
+        self._set_aside.append(_KEY.findall(key))
+        return None
 
     def known(self, key: str, what: str, names: Iterable[str | None], choices: Collection[str]) -> None:
         for name in names:
@@ -40,6 +71,30 @@ class Mistakes:
             else:
                 self.add(key, str(error))
 
+    @contextmanager
+    def ahead_of_errors(self) -> Iterator[None]:
+        """An InputError that ends the checking, such as the study's own, comes with the mistakes so far."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(_listed([*self.found, str(error)])) from None
+
     def stop(self) -> None:
         if self.found:
-            raise InputError("\n".join(dict.fromkeys(self.found)))
+            raise InputError(_listed(self.found))
+
+
+def _listed(mistakes: list[str]) -> str:
+    return "\n".join(dict.fromkeys("\n".join(mistakes).split("\n")))
+
+
+def _without(table: Mapping[str, Any], paths: Sequence[KeyPath]) -> dict[str, Any]:
+    """A list that holds a mistake goes whole."""
+    kept = {}
+    for key, value in table.items():
+        inner = [path[1:] for path in paths if path[:1] == (key,)]
+        if not inner:
+            kept[key] = value
+        elif isinstance(value, Mapping) and value and all(inner):
+            kept[key] = _without(value, inner)
+    return kept

@@ -15,11 +15,10 @@ from gridbench.engine.experiments.parts import read_part
 from gridbench.engine.experiments.periods import POOLED, SCORED, TUNING
 from gridbench.engine.experiments.plan import Plan, PlanContrast, PlanSettings, Prediction, TuningRule
 from gridbench.engine.simulation.settings import FleetSettings
-from gridbench.engine.study.settings import StudySettings, parse, suggest
+from gridbench.engine.study.settings import Settings, StudySettings, parse, suggest
 
 PlanLike = str | Path | Mapping[str, Any] | Plan
-_Reader = Callable[[object, str, str], Any]
-_LISTS: Mapping[str, _Reader] = {
+_LISTS: Mapping[str, Callable[..., Any]] = {
     "contrasts": partial(parse, PlanContrast),
     "predictions": partial(parse, Prediction),
     "tuning": partial(parse, TuningRule),
@@ -33,7 +32,7 @@ def shipped_files() -> dict[str, Traversable]:
 
 
 def shipped_plans() -> list[Plan]:
-    return [_from_file(name, file, file.name) for name, file in shipped_files().items()]
+    return [_sound(*_from_file(name, file, file.name)) for name, file in shipped_files().items()]
 
 
 def shipped_dependencies() -> dict[str, Sequence[str]]:
@@ -51,13 +50,24 @@ def same_plan(reference: str, name: str) -> bool:
 
 def load_plan(plan: PlanLike) -> Plan:
     """A dictionary is laid out as the TOML would be, and takes its name from a `name` key."""
+    return _sound(*draft_plan(plan))
+
+
+def _sound(plan: Plan, mistakes: Mistakes) -> Plan:
+    mistakes.stop()
+    return plan
+
+
+def draft_plan(plan: PlanLike) -> tuple[Plan, Mistakes]:
+    """As much of a plan as can be read, so that a study can show the rest of its mistakes in one round."""
     if isinstance(plan, Plan):
-        return plan
+        return plan, Mistakes(plan.source)
     if isinstance(plan, Mapping):
         name = str(plan.get("name", "plan"))
         return _from_tables(name, name, {key: value for key, value in plan.items() if key != "name"})
     if (path := Path(plan)).is_file():
-        return replace(_from_file(path.stem, path, str(path)), folder=path.parent)
+        draft, mistakes = _from_file(path.stem, path, str(path))
+        return replace(draft, folder=path.parent), mistakes
     file = shipped_file(str(plan))
     return _from_file(file.name.removesuffix(".toml"), file, file.name)
 
@@ -71,7 +81,7 @@ def shipped_file(reference: str) -> Traversable:
     raise InputError(f"{reference}: no such file, and no shipped plan has that name; {remedy}")
 
 
-def _from_file(name: str, file: Traversable, source: str) -> Plan:
+def _from_file(name: str, file: Traversable, source: str) -> tuple[Plan, Mistakes]:
     try:
         tables = tomllib.loads(file.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
@@ -79,30 +89,37 @@ def _from_file(name: str, file: Traversable, source: str) -> Plan:
     return _from_tables(name, source, tables)
 
 
-def _from_tables(name: str, source: str, tables: Mapping[str, Any]) -> Plan:
+def _from_tables(name: str, source: str, tables: Mapping[str, Any]) -> tuple[Plan, Mistakes]:
     mistakes = Mistakes(source)
     keys = list(PlanSettings.model_fields)
     for key in sorted(set(tables) - set(keys)):
         mistakes.add(key, f"unknown key; {suggest(key, keys)}")
-    with mistakes.caught():
-        settings = parse(PlanSettings, {key: tables[key] for key in keys if key in tables}, source)
-    with mistakes.caught():
-        parse(StudySettings, tables.get("study", {}), source, "study")
-    fleet = tables.get("fleet", {})
-    if isinstance(fleet, dict) and fleet.get("faults") is False:
-        fleet = fleet | {"faults": {}}
-    with mistakes.caught():
-        parse(FleetSettings, fleet, source, "fleet")
+
+    def read_settings(given: Mapping[str, Any]) -> PlanSettings:
+        stand_in = {} if given is known else {"hypothesis": "?"}  # the one key with no default
+        return parse(PlanSettings, {**stand_in, **given}, source)
+
+    known = {key: tables[key] for key in keys if key in tables}
+    if (settings := mistakes.salvage("", known, read_settings)) is None:
+        raise InputError("\n".join(mistakes.found))
+    for key, kind in (("study", StudySettings), ("fleet", FleetSettings)):
+        sound = mistakes.salvage(key, getattr(settings, key), partial(_checked, kind, source, key))
+        settings = settings.model_copy(update={key: sound or {}})
     lists: dict[str, Any] = dict.fromkeys(_LISTS, ())
     for key, read in _LISTS.items():
         for number, table in enumerate(listed(tables, key), 1):
-            with mistakes.caught():
-                lists[key] += (read(table, source, f"{key}[{number}]"),)
-    mistakes.stop()
+            place = f"{key}[{number}]"
+            if entry := mistakes.salvage(place, table, partial(read, source=source, key=place)):
+                lists[key] += (entry,)
+                mistakes.written_as[f"{key}[{len(lists[key])}]"] = place
     plan = Plan(name, source, tables, settings, **lists)
     _check_references(plan, mistakes)
-    mistakes.stop()
-    return plan
+    return plan, mistakes
+
+
+def _checked(kind: type[Settings], source: str, key: str, table: dict[str, Any]) -> dict[str, Any]:
+    parse(kind, table, source, key)
+    return table
 
 
 def listed(tables: Mapping[str, Any], key: str) -> list[Any]:
@@ -116,7 +133,9 @@ def listed(tables: Mapping[str, Any], key: str) -> list[Any]:
 def _check_references(plan: Plan, mistakes: Mistakes) -> None:
     """What can be checked with no study."""
     settings = plan.settings
-    if not (any(contrast.planned for contrast in plan.contrasts) or plan.gates or plan.analyses):
+    whole = {key for key in _LISTS if len(getattr(plan, key)) == len(listed(plan.tables, key))}
+    decided = any(contrast.planned for contrast in plan.contrasts) or plan.gates or plan.analyses
+    if not decided and whole >= {"contrasts", "gates", "analyses"}:
         mistakes.add(
             "contrasts", "nothing could decide this plan; add a planned contrast, a gate or an analysis"
         )
@@ -129,6 +148,7 @@ def _check_references(plan: Plan, mistakes: Mistakes) -> None:
     periods = [SCORED, *(name for name in settings.periods if name not in (SCORED, TUNING))]
     if POOLED in settings.periods:
         mistakes.add(f"periods.{POOLED}", "that name is the pooled estimate's; list periods under `pool`")
+    periods += [name for name in settings.pool if mistakes.is_doubtful(f"periods.{name}")]
     mistakes.known("pool", "scored or replicate period", settings.pool, periods)
     if len(set(settings.pool)) == 1 or (settings.decide_on == POOLED and not settings.pool):
         mistakes.add("pool", 'a pooled estimate needs two periods, like ["scored", "replicate"]')
@@ -145,11 +165,13 @@ def _check_references(plan: Plan, mistakes: Mistakes) -> None:
     analyses = {analysis.label: analysis for analysis in plan.analyses}
     for number, prediction in enumerate(plan.predictions, 1):
         key = f"predictions[{number}]"
-        mistakes.known(
-            f"{key}.contrast", "contrast", [prediction.contrast], [c.label for c in plan.contrasts]
-        )
-        mistakes.known(f"{key}.tuning", "tuning rule over numbers", [prediction.tuning], numeric)
-        mistakes.known(f"{key}.analysis", "analysis", [prediction.analysis], analyses)
+        for kind, field, what, labels in (
+            ("contrasts", "contrast", "contrast", [contrast.label for contrast in plan.contrasts]),
+            ("tuning", "tuning", "tuning rule over numbers", numeric),
+            ("analyses", "analysis", "analysis", list(analyses)),
+        ):
+            if kind in whole:  # or it may name an entry that could not be read
+                mistakes.known(f"{key}.{field}", what, [getattr(prediction, field)], labels)
         pooled = [POOLED] if settings.pool and prediction.contrast else []
         mistakes.known(f"{key}.period", "period", [prediction.period], periods + pooled)
         if prediction.analysis in analyses:

@@ -20,7 +20,7 @@ from gridbench.engine.experiments.parts import Part
 from gridbench.engine.experiments.periods import POOLED, SCORED
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.predictions import check_predictions
-from gridbench.engine.experiments.reading import PlanLike, load_plan, shipped_dependencies
+from gridbench.engine.experiments.reading import PlanLike, draft_plan, load_plan, shipped_dependencies
 from gridbench.engine.experiments.records import RECORDS, PastResult, Records, now
 from gridbench.engine.experiments.registration import Content, content_of, hash_of, plain, reachable
 from gridbench.engine.experiments.trial import Steps, Trial, no_steps
@@ -63,11 +63,12 @@ def run_experiment(
     records: where plans are registered and results kept; by default `experiments` under `out`.
     store, scheduler: as for `score`.
     """
-    plan, jobs = load_plan(plan), job_count(jobs)
-    given = simulate_study(**plan.settings.fleet).study if study is None else study
-    opened = given if isinstance(given, Study) else load_study(given, scratch=out)
+    (plan, mistakes), jobs = draft_plan(plan), job_count(jobs)
+    with mistakes.ahead_of_errors():
+        given = simulate_study(**plan.settings.fleet).study if study is None else study
+        opened = given if isinstance(given, Study) else load_study(given, scratch=out)
+        trial, lacks = set_trial(plan, opened, arms or {}, mistakes)
     name = "simulated fleet" if study is None else opened.name
-    trial, lacks = set_trial(plan, opened, arms or {})
     trial = replace(trial, jobs=jobs, steps=steps, store=Store.at(store, out), scheduler=scheduler)
 
     home = Path(records) if records is not None else None if out is None else Path(out) / RECORDS

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from gridbench.engine.clock import DAY, MINUTE, Grid
 from gridbench.engine.network.faults import FaultSettings
@@ -20,6 +20,10 @@ def _usual_faults() -> FaultSettings:
     return FaultSettings(transfers=1.5, gaps=2, stuck_runs=0.5, scale_errors=0.1)
 
 
+def _none_if_false(faults: object) -> object:
+    return {} if faults is False else faults
+
+
 class FleetSettings(Settings):
     series: int = Field(16, ge=1, le=20_000)  # in all: Primaries, parents and generators
     years: float = Field(3, ge=0.1, le=20)
@@ -28,6 +32,7 @@ class FleetSettings(Settings):
     end: date = Field(date(2026, 7, 15), ge=date(1995, 1, 1), le=date(2099, 1, 1))
 
     sites: int | None = Field(None, ge=1, le=500)  # unset: one to 12 series, and 16 at most
+    warming: float = Field(0, ge=-15, le=10)  # K, over a British climate
     runs: bool = True
     members: int = Field(51, ge=1, le=101)
     run_years: float = Field(2, gt=0)  # how far back the archive of runs goes
@@ -50,7 +55,7 @@ class FleetSettings(Settings):
     noise_persistence: Duration = 2 * DAY  # "0h" makes all the noise white
     meter_noise: Fraction = 0.003
 
-    faults: FaultSettings = Field(default_factory=_usual_faults)
+    faults: Annotated[FaultSettings, BeforeValidator(_none_if_false)] = Field(default_factory=_usual_faults)
     logged_share: Fraction = 1  # of transfers
 
     @property
@@ -78,7 +83,5 @@ class FleetSettings(Settings):
 
 def fleet_settings(settings: FleetSettings | None, changes: dict[str, Any]) -> FleetSettings:
     """`settings` with `changes` on top. `faults=False` is short for no faults."""
-    if changes.get("faults") is False:
-        changes = {**changes, "faults": {}}
     checked = parse(FleetSettings, changes, "simulate")
     return (settings or FleetSettings()).model_copy(update={name: getattr(checked, name) for name in changes})

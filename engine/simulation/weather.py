@@ -61,10 +61,12 @@ def _winter(times: np.ndarray, peak_day: float = 25) -> np.ndarray:
     return np.cos(2 * np.pi * (times / DAY - peak_day) / 365.2425).astype(np.float32)
 
 
-def _temperature(times: np.ndarray, latitude: float, warmth: np.ndarray, clearness: np.ndarray) -> np.ndarray:
+def _temperature(
+    times: np.ndarray, latitude: float, warming: float, warmth: np.ndarray, clearness: np.ndarray
+) -> np.ndarray:
     winter = _winter(times)
     afternoon = np.cos(2 * np.pi * (times % DAY / HOUR - 14.5) / 24).astype(np.float32)
-    normal = 10.6 - 0.5 * (latitude - 52) - 6.3 * winter
+    normal = 10.6 + warming - 0.5 * (latitude - 52) - 6.3 * winter
     swing = (2.8 - 1.2 * winter) * afternoon
     # Clear skies widen the daily swing, chill the winter and warm the summer.
     return normal + swing + (2.8 + 0.4 * winter) * warmth + (0.35 * swing - 0.7 * winter) * clearness
@@ -99,7 +101,7 @@ def simulate_site(site_id: str, settings: FleetSettings) -> Site:
         longitude,
         sun,
         drivers,
-        temperature=_temperature(times, latitude, drivers["warmth"], drivers["clearness"]),
+        temperature=_temperature(times, latitude, settings.warming, drivers["warmth"], drivers["clearness"]),
         irradiance=sun.clear_sky * _clear_sky_index(times, drivers["clearness"] + passing_clouds),
         wind_speed=_wind_speed(times, drivers["wind"]),
     )
@@ -133,7 +135,7 @@ def forecast(site: Site, settings: FleetSettings) -> WeatherRuns:
         return _draw_members(site.drivers[name][ends - 1], _DRIVERS[name], settings, random)
 
     clearness = members("clearness")
-    temperature = _temperature(valid, site.latitude, members("warmth"), clearness)
+    temperature = _temperature(valid, site.latitude, settings.warming, members("warmth"), clearness)
     temperature += settings.run_bias * (0.25 * _winter(valid) - 0.2 - LEAD_HOURS[:, None] / 1200)
     energy = np.concatenate([[0], np.cumsum(site.sun.clear_sky, dtype=np.float64)])
     clear_sky = ((energy[ends] - energy[starts]) / (ends - starts) * (1 + 0.05 * settings.run_bias))[

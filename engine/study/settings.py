@@ -1,6 +1,7 @@
 """`gridbench.toml` as typed objects. Tables that other parts own are checked there, with `parse`."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, time
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -17,6 +18,8 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.functional_validators import ModelWrapValidatorHandler
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from gridbench.engine.clock import DAY, HOUR, MINUTE, SECOND, WEEK
 from gridbench.engine.errors import InputError
@@ -78,15 +81,22 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
+    def _known_keys(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        """Suggests a key for each unknown one, without hiding the table's other mistakes."""
+        try:
+            return handler(given)
+        except ValidationError as error:
             known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in given:
-                if key not in known:
-                    raise ValueError(f"unknown key {key!r}; {suggest(str(key), known)}")
-        return given
+            details: list[InitErrorDetails] = []
+            for mistake in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
+                kind, problem, (*tables, key) = mistake["type"], mistake["msg"], mistake["loc"] or ("",)
+                if kind == "extra_forbidden" and not tables:
+                    problem = f"unknown key {key!r}; {suggest(str(key), known)}"
+                worded = PydanticCustomError(kind, "{problem}", {"problem": problem})
+                details.append({"type": worded, "loc": mistake["loc"], "input": mistake["input"]})
+            raise ValidationError.from_exception_data(cls.__name__, details) from None
 
 
 def suggest(word: str, choices: list[str]) -> str:
@@ -100,6 +110,17 @@ def suggest(word: str, choices: list[str]) -> str:
 Table = TypeVar("Table", bound=BaseModel)
 
 
+KeyPath = tuple[int | str, ...]  # to a value, through tables and lists
+
+
+class SettingsError(InputError):
+    paths: Sequence[KeyPath] = ()  # of the mistakes, within the table
+
+
+def place_of(key: str, path: KeyPath) -> str:
+    return (key + "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path)).lstrip(".")
+
+
 def parse(kind: type[Table], given: object, source: str, key: str = "") -> Table:
     """Check the table found at `key` of the file `source`, naming each mistake by its key."""
     try:
@@ -107,10 +128,12 @@ def parse(kind: type[Table], given: object, source: str, key: str = "") -> Table
     except ValidationError as error:
         mistakes = []
         for mistake in error.errors():
-            place = key + "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in mistake["loc"])
             problem = mistake["msg"].removeprefix("Value error, ")
-            mistakes.append(": ".join(filter(None, [source, place.lstrip("."), problem])))
-        raise InputError("\n".join(mistakes)) from None
+            path = mistake["loc"][: -1 if mistake["type"] == "extra_forbidden" else None]
+            mistakes.append(": ".join(filter(None, [source, place_of(key, path), problem])))
+        refusal = SettingsError("\n".join(mistakes))
+        refusal.paths = [mistake["loc"] for mistake in error.errors()]
+        raise refusal from None
 
 
 class Exclusion(Settings):

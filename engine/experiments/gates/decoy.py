@@ -4,6 +4,8 @@ Overwriting a copy of the study cannot reach a closure, a file or a database. So
 decoy. Whatever an honest model then forecasts, it cannot follow the real readings' week-to-week changes.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from gridbench.engine.arms.base import Arm
@@ -14,20 +16,29 @@ from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.study.model import Study
 
 WEEKS = 26
-_FEWEST_PAIRS = {"detail": 200, "level": 16}
+_FEWEST_WEEKS = 16  # of changes in level: among fewer, chance could pass the limit
 # Rank correlations. A model trained elsewhere reaches a little, through holidays and the sun.
 _LIMITS = {"detail": 0.3, "level": 0.9}
+_CHANCE = 4.2  # standard errors, which a limit must also exceed
+_TOO_FEW = (
+    "too few weeks have both readings and its forecasts to show whether it reads them from somewhere else; "
+    f"that takes {_FEWEST_WEEKS + 7} weeks of readings"
+)
 
 
-def follows_real_readings(study: Study, levels: Levels, arm: Arm, series_id: str, first: int) -> str | None:
-    """The evidence, in words, or None when there is none."""
+def judge_on_decoy(
+    study: Study, levels: Levels, arm: Arm, series_id: str, first: int
+) -> tuple[Literal[False] | None, str] | None:
+    """None if the arm is cleared. Otherwise False with the evidence, or None with why there can be none."""
     series = study.series(series_id)
     grid, start = series.readings.grid, series.readings.start
-    last = grid.time(series.readings.stop) - WEEK
-    origins = first + WEEK * (np.arange(WEEKS) - min(max(WEEKS - (last - first) // WEEK, 0), WEEKS))
-    origins = origins[origins > grid.time(start) + 4 * WEEK]
+    # Whole weeks from `first`: the next ones that have a reading, and failing those the ones before.
+    weeks = np.unique((grid.time(start + np.flatnonzero(np.isfinite(series.usable))) - first - 1) // WEEK)[
+        4:-1
+    ]
+    origins = first + WEEK * weeks[: int(np.searchsorted(weeks, 0)) + WEEKS][-WEEKS:]
     if len(origins) < 3:
-        return None
+        return None, _TOO_FEW
     run = Backtest(decoy(study), levels).series(series_id)
     issue = run.issued(arm, origins)
     forecast = issue.centre if issue.quantiles is None else issue.quantiles.mean(axis=0)
@@ -41,19 +52,24 @@ def follows_real_readings(study: Study, levels: Levels, arm: Arm, series_id: str
         with np.errstate(invalid="ignore"):
             means = np.nansum(part, axis=2) / np.isfinite(part).sum(axis=2)
         views.append(("level", np.diff(means, 2, axis=1)))
-    for name, pairs in views:
-        found = _rank_correlation(pairs.reshape(2, -1), _FEWEST_PAIRS[name])
-        if found > _LIMITS[name]:
-            return (
+    counts = []
+    for name, view in views:
+        pairs = view.reshape(2, -1)
+        pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
+        counts.append(count := pairs.shape[1])
+        if count < _FEWEST_WEEKS:
+            continue
+        limit = max(_LIMITS[name], _CHANCE / np.sqrt(count) if name == "detail" else 0)
+        if (found := _rank_correlation(pairs)) > limit:
+            return False, (
                 f"handed flat readings, it still follows the real ones' {name} "
                 f"(rank correlation {found:.2f}), so it reads them from somewhere else"
             )
-    return None
+    return (None, _TOO_FEW) if min(counts[1:]) < _FEWEST_WEEKS else None
 
 
-def _rank_correlation(pairs: np.ndarray, fewest: int) -> float:
-    pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
-    if pairs.shape[1] < fewest or not np.ptp(pairs, axis=1).all():
+def _rank_correlation(pairs: np.ndarray) -> float:
+    if not np.ptp(pairs, axis=1).all():
         return 0.0
     ranks = [sum(np.searchsorted(np.sort(row), row, side) for side in ("left", "right")) for row in pairs]
     return float(np.corrcoef(ranks)[0, 1])

@@ -12,7 +12,7 @@ from gridbench.engine.arms.base import Arm
 from gridbench.engine.arms.custom import users_models
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.clock import DAY, month_number, show
-from gridbench.engine.experiments.gates.decoy import follows_real_readings
+from gridbench.engine.experiments.gates.decoy import judge_on_decoy
 from gridbench.engine.experiments.gates.overwriting import (
     INPUTS,
     Input,
@@ -36,7 +36,7 @@ _LATER = np.arange(3) * DAY  # origins are run in batches, and one must not lear
 class Leak:
     arm: str
     series_id: str
-    passed: bool | None  # None when the arm made no forecast to check
+    passed: bool | None  # None when there was too little to compare
     detail: str
 
 
@@ -125,13 +125,14 @@ def find_leaks(
     plain, other_past, *other_futures = run_tasks(lambda task: forecast(*task), studies, jobs, None)
 
     def judge(name: str) -> tuple[bool | None, str]:
-        if not any(np.isfinite(plain[name, origin]).any() for origin in origins):
+        alone = partial(_forecasts, levels, {name: arms[name]}, series_id)
+        made = [origin for origin in origins if np.isfinite(plain[name, origin]).any()]
+        if not made:
             return None, "it made no forecast at the origins tried"
         for (origin, way), found in zip(trials, other_futures, strict=True):
             if _same(found[name, origin], plain[name, origin]):
                 continue
-            alone = partial(_forecasts, levels, {name: arms[name]}, series_id, origins=[origin])
-            if not _same(alone(study)[name, origin], plain[name, origin]):
+            if not _same(alone(study, [origin])[name, origin], plain[name, origin]):
                 return (
                     False,
                     "it forecasts differently from the same data, so leaks cannot be ruled out; seed it",
@@ -139,20 +140,24 @@ def find_leaks(
             used = [
                 i
                 for i in inputs
-                if not _same(alone(way(study, origin, [i]))[name, origin], plain[name, origin])
+                if not _same(alone(way(study, origin, [i]), [origin])[name, origin], plain[name, origin])
             ]
             return (
                 False,
                 f"its forecast from {show(origin)} changes with {' and '.join(used) or 'data'} not yet known",
             )
-        if any(users_models(arms[name])) and (
-            evidence := follows_real_readings(study, levels, arms[name], series_id, origins[0])
-        ):
-            return False, evidence
-        before = plain[name, origins[0]]
-        if np.isfinite(before).any() and _same(other_past[name, origins[0]], before):
+        first = made[0]
+        own = any(users_models(arms[name]))
+        doubt = judge_on_decoy(study, levels, arms[name], series_id, first) if own else None
+        if doubt and doubt[0] is False:
+            return doubt
+        changed = other_past if first == origins[0] else alone(with_past_scrambled(study, first), [first])
+        if _same(changed[name, first], plain[name, first]):
             return False, "its forecast stays the same when everything known is overwritten"
-        return True, "it depends on what was known, and on nothing else that was tried"
+        readings = study.readings[series_id]
+        if not np.isfinite(readings.power[max(readings.grid.after(first) - readings.start, 0) :]).any():
+            return None, "no reading follows the origins tried, so there was no future to overwrite"
+        return doubt or (True, "it depends on what was known, and on nothing else that was tried")
 
     return [Leak(name, series_id, *judge(name)) for name in arms]
 

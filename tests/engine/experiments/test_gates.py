@@ -105,6 +105,21 @@ def test_a_cheat_through_a_closure_is_caught(share, smooth):
     assert found.passed is False and "reads them from somewhere else" in found.detail
 
 
+@pytest.mark.parametrize("cheats", [False, True])
+def test_too_few_weeks_to_catch_a_cheat_is_no_pass(cheats):
+    study = simulate_study(series=1, years=0.25, step=60, runs=False).study
+    found = leak(mixed_with(lambda: study.readings[SERIES], 0.3 * cheats, smooth=True), study)
+    assert found.passed is None and "too few weeks" in found.detail
+
+
+def test_origins_with_no_future_to_overwrite_are_no_pass():
+    study = settled(fleet())
+    readings = study.readings[SERIES]
+    origins = [int(readings.grid.time(readings.stop))]
+    (found,) = find_leaks(study, LEVELS, {"arm": as_arm({"model": "climatology"})}, SERIES, origins)
+    assert found.passed is None and "no future" in found.detail
+
+
 def test_a_cheat_that_reads_a_file_makes_the_experiment_invalid_though_no_gate_was_planned(tmp_path):
     readings = fleet().readings[SERIES]
     np.save(tmp_path / "power.npy", readings.power)

@@ -87,6 +87,26 @@ def test_mistakes_come_together():
     assert len(str(error.value).splitlines()) == 4
 
 
+def test_mistakes_of_every_stage_come_in_one_round_under_the_keys_as_written():
+    broken = plan(
+        hypothesis="",
+        study={"horizn": "1d", "run_delay": "soon"},
+        periods={"again": {"earlier": "a year"}},
+        pool=["scored", "again"],
+        needs={"series": 99},
+        contrasts=[{"name": "lost", "arm": "wide"}, C1 | {"min_gain": "much", "metrik": "mae", "arm": "x"}],
+        predictions=[{"contrast": "lost", "low": 0}, {"arm": "wide", "period": "never", "low": 0}],
+        gates=[{"kind": "leek"}, {"kind": "noise_floor", "arm": "manual_heuristic"}],
+    )
+    with pytest.raises(InputError) as error:
+        run_experiment(broken, fleet())
+    assert sorted(line.split(": ")[1] for line in str(error.value).splitlines() if ": " in line) == [
+        *("contrasts[1].reference", "contrasts[2]", "contrasts[2].arm", "contrasts[2].min_gain"),
+        *("gates[1].kind", "gates[2].arm", "hypothesis", "needs", "periods.again.earlier"),
+        *("predictions[2].period", "study", "study.run_delay"),
+    ]
+
+
 def test_files_that_are_not_plans(tmp_path):
     (tmp_path / "plan.toml").write_text("hypothesis = 'x'\n[arms\n")
     with pytest.raises(InputError, match=r"plan\.toml: .*line 2"):
