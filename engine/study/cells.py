@@ -10,6 +10,7 @@ import polars as pl
 from gridbench.engine.clock import DAY
 from gridbench.engine.errors import InputError
 from gridbench.engine.study import limits, numbers, stamps
+from gridbench.engine.study.calendar import local_time
 from gridbench.engine.study.headers import as_written
 from gridbench.engine.study.keys import distinct
 from gridbench.engine.study.plan import Plan
@@ -95,6 +96,14 @@ class Cells:
             parsed = self._spelt_stamps(frame, name, self.labels(cells).fill_null(""), places)[places]
         self.check_stamps(frame, name, parsed["stamp"])
         return parsed
+
+    def days(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        """µs on the wall clock. A date may be saved as the instant of its midnight, in UTC or locally."""
+        parsed = self.wall_clock(frame, name)
+        ticks, zone = parsed["stamp"], self.settings.timezone or "UTC"
+        if not (zoned := ~parsed["local"] & (ticks % DAY != 0)).any():
+            return ticks
+        return pl.Series(local_time(ticks.to_numpy(), zone)).zip_with(zoned, ticks)
 
     def check_stamps(self, frame: pl.DataFrame, name: str, ticks: pl.Series) -> None:
         if ticks.has_nulls():

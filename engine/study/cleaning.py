@@ -22,7 +22,7 @@ def clean_batches(cells: Cells) -> Iterator[pl.DataFrame]:
     """Stamps are int64 µs in UTC and measures are floats. Ids stay as saved, until they are grouped."""
     plan, held, direction = cells.plan, [], 0
     with reading(plan.sheet.name):
-        for raw in raw_batches(cells):
+        for raw in _in_whole_days(raw_batches(cells)) if "date" in plan.columns else raw_batches(cells):
             frame = clean(raw, cells)
             if later := [name for name in frame.columns if name.endswith(_LATER)]:
                 direction += int(frame[later[-1]].diff().sign().sum())
@@ -33,6 +33,19 @@ def clean_batches(cells: Cells) -> Iterator[pl.DataFrame]:
                 yield frame
         if held:
             yield _resolve_repeated_hours(pl.concat(held, how="diagonal_relaxed"), direction < 0)
+
+
+def _in_whole_days(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Whether 00:00 opens or closes a day shows only among that day's rows, so no batch may part them."""
+    held = next(batches, None)
+    for batch in batches:
+        assert held is not None
+        others = batch["date"].ne_missing(held["date"].tail(1)).arg_true()
+        cut = others[0] if len(others) else batch.height
+        yield pl.concat([held, batch.head(cut)], how="vertical_relaxed")
+        held = batch.slice(cut) if cut < batch.height else next(batches, None)
+    if held is not None:
+        yield held
 
 
 def raw_batches(cells: Cells) -> Iterator[pl.DataFrame]:

@@ -76,7 +76,10 @@ def _count_periods(plan: Plan, step: int, by_wall_clock: bool) -> None:
 
 def _period_times(step: int, by_wall_clock: bool, frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     """Counted periods run on from local midnight, so a day has more or fewer when the clocks change."""
-    midnight, period = cells.wall_clock(frame, "date")["stamp"], cells.numbers(frame, "period")
+    midnight, period = cells.days(frame, "date"), cells.numbers(frame, "period")
+    remedy = cells.plan.description.remedy("timezone")
+    problem = f"is not the start of a day, to count periods from; write the date alone, or {remedy}"
+    cells.refuse(frame, "date", midnight % DAY != 0, problem)
     if by_wall_clock:
         return frame.with_columns(
             time=(midnight + (period.cast(pl.Int64) - 1) * step).cast(pl.Datetime("us"))
@@ -111,7 +114,7 @@ def _join_clock(frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     clock = clock.cast(pl.String).str.strip_chars()
     if not clock.str.contains(r"^\d\d?[:.]\d\d(\D|$)").any():
         return frame
-    day = cells.wall_clock(frame, "date")["stamp"].cast(pl.Datetime("us")).dt.to_string("%Y-%m-%d ")
+    day = cells.days(frame, "date").cast(pl.Datetime("us")).dt.to_string("%Y-%m-%d ")
     return frame.with_columns(time=day + _closing_midnights(frame, day, clock))
 
 
@@ -121,5 +124,5 @@ def _closing_midnights(frame: pl.DataFrame, day: pl.Series, clock: pl.Series) ->
     keys = [name for name in KEY_COLUMNS if name in frame.columns and name != "time"]
     rising = digits.filter(digits != 0).diff().min() > 0
     closing = ((digits == 0) & (digits.first() != 0) & (digits.last() == 0) & rising).over("date", *keys)
-    rows = frame.select(keys).hstack([day.alias("date"), clock.alias("time")])
+    rows = frame.with_columns(date=day, time=clock)
     return rows.select(pl.when(closing).then(pl.lit("24:00")).otherwise("time")).to_series()

@@ -5,7 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from gridbench.engine import InputError, load_study, score
+from gridbench.engine import InputError, load_study, score, study_from_frames
+from gridbench.engine.study import sheets
 
 HALF_HOUR = pd.Timedelta("30min")
 TIMES = pd.date_range("2024-03-30 00:30", periods=144, freq="30min", tz="UTC")
@@ -132,11 +133,28 @@ def test_a_wide_frame_with_an_unnamed_index(expected, folder, suffix):
 
 
 @pytest.mark.parametrize(("day_ends_at_midnight", "order"), [(True, 1), (False, 1), (False, -1)])
-def test_midnight_beside_a_date(expected, folder, day_ends_at_midnight, order):
+def test_midnight_beside_a_date(expected, folder, day_ends_at_midnight, order, monkeypatch):
+    monkeypatch.setattr(sheets, "BATCH_CELLS", 4 * 95)  # the second batch starts at a day's last row
     day = (POWER["time"] - HALF_HOUR * int(day_ends_at_midnight)).dt.date
     POWER.assign(date=day, time=POWER["time"].dt.strftime("%H:%M"))[::order].to_csv(folder / "power.csv")
     (folder / "gridbench.toml").write_text(UTC)
     np.testing.assert_allclose(figures(score(folder)), expected)
+
+
+@pytest.mark.parametrize("zone", ["Europe/London", "UTC"])
+@pytest.mark.parametrize("part", ["period", "time"])
+def test_a_date_saved_as_its_zoned_midnight(zone, part):
+    midnight = pd.Timestamp("2024-06-01", tz="Europe/London").tz_convert(zone)
+    parts = {"period": [1, 2], "time": ["00:30", "01:00"]}
+    power = pd.DataFrame({"date": midnight, part: parts[part], "power": 1.0})
+    study = study_from_frames(power, settings={"data": {"timezone": "Europe/London"}})
+    (readings,) = study.readings.values()
+    assert readings.grid.time(readings.start) == (midnight + HALF_HOUR).value // 1000
+
+
+def test_periods_are_not_counted_from_a_time_of_day():
+    with pytest.raises(InputError, match="is not the start of a day"):
+        study_from_frames({"date": ["2024-06-01 13:30"], "period": [28], "power": [1.0]})
 
 
 def test_frames_are_told_of_their_own_settings():
