@@ -28,7 +28,7 @@ def experiment_index(*folders: str | PathLike[str], out: str | PathLike[str] | N
     """
     rows = [row for records in _found(map(Path, folders)) for row in _rows(records)]
     table = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
-    table = table.sort("theme", "date", "experiment", descending=[False, True, True])
+    table = table.sort("theme", "date", "experiment", descending=[False, True, True], maintain_order=True)
     table = table.with_columns(pl.col("date").str.head(10))
     if out is not None:
         write_files(Path(out), {"index.csv": table, "index.html": index_page(table).html()})

@@ -1,9 +1,10 @@
-"""The three kinds of part that a plan can use. A new one is a module and a line in its package's KINDS."""
+"""The three kinds of part that a plan can use. A new one is a module of its package, and no more."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -98,11 +99,12 @@ class Transform(Part):
 
 
 def read_part(package: str, table: object, source: str, key: str) -> Part:
-    """The part that a table's `kind` names in `package`, whose KINDS maps kinds to "module.Class"."""
-    kinds: Mapping[str, str] = import_module(f"{__package__}.{package}").KINDS
+    """The part that a table's `kind` names: `noise_floor` is `NoiseFloor`, in `package`/noise_floor.py."""
+    home = import_module(f"{__package__}.{package}")
+    kinds = [module.name for module in iter_modules(home.__path__)]
     kind = table.get("kind") if isinstance(table, dict) else None
     if not isinstance(kind, str) or kind not in kinds:
         problem = "missing" if kind is None else f"unknown kind {kind!r}"
-        raise InputError(f"{source}: {key}.kind: {problem}; {suggest(str(kind), list(kinds))}")
-    module, name = kinds[kind].rsplit(".", 1)
-    return parse(getattr(import_module(f"{__package__}.{package}.{module}"), name), table, source, key)
+        raise InputError(f"{source}: {key}.kind: {problem}; {suggest(str(kind), kinds)}")
+    module = import_module(f"{home.__name__}.{kind}")
+    return parse(getattr(module, kind.title().replace("_", "")), table, source, key)

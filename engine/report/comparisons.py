@@ -164,7 +164,8 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
     parts = kept.partition_by(_IDENTITY, as_dict=True)
     most = _MOST_SERIES_ROWS // len(main) // 2 * 2
     options: dict[str, list[Block]] = {}
-    for row in main.sort(pl.col("role") != "planned", "difference", nulls_last=True).iter_rows(named=True):
+    ranked = main.sort(pl.col("role") != "planned", "difference", nulls_last=True, maintain_order=True)
+    for row in ranked.iter_rows(named=True):
         part = parts[tuple(row[name] for name in _IDENTITY)]
         slices = part.filter(pl.col("series_id") == ALL).sort(pl.col("low").is_null(), maintain_order=True)
         series = part.filter(~pooled & (pl.col("slice") == row["slice"])).sort("difference", "series_id")

@@ -12,15 +12,15 @@ from gridbench.engine.arms.base import Arm
 from gridbench.engine.arms.custom import users_models
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.clock import DAY, month_number, show
-from gridbench.engine.experiments.gates.decoy import judge_on_decoy
-from gridbench.engine.experiments.gates.overwriting import (
+from gridbench.engine.experiments.decoy import judge_on_decoy
+from gridbench.engine.experiments.outcome import GateResult
+from gridbench.engine.experiments.overwriting import (
     INPUTS,
     Input,
     with_future_removed,
     with_future_scrambled,
     with_past_scrambled,
 )
-from gridbench.engine.experiments.outcome import GateResult
 from gridbench.engine.experiments.parts import Gate
 from gridbench.engine.experiments.trial import Trial
 from gridbench.engine.jobs.executor import run_tasks

@@ -1,15 +1,12 @@
-"""Put faults of known size into the study, and take them out again for arms that are controls."""
+"""Put faults of known size into the study."""
 
 from dataclasses import replace
 from typing import Literal
 
-from pydantic import Field
-
 from gridbench.engine.experiments.parts import Transform
 from gridbench.engine.network.faults import FaultSettings
-from gridbench.engine.network.injection import inject, without_faults
+from gridbench.engine.network.injection import inject
 from gridbench.engine.study.model import Kind, Study
-from gridbench.engine.study.settings import Names
 
 
 class Inject(Transform, FaultSettings):
@@ -28,10 +25,3 @@ class Inject(Transform, FaultSettings):
                 return study
         injection = inject(study, FaultSettings.model_construct(**settings))
         return replace(injection.study, events=(*study.events, *(injection.events if self.log else ())))
-
-
-class Restore(Transform):
-    arms: Names = Field(min_length=1)
-
-    def apply(self, study: Study) -> Study:
-        return without_faults(study)

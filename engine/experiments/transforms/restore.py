@@ -1,0 +1,15 @@
+"""Take injected faults out again, for arms that are controls."""
+
+from pydantic import Field
+
+from gridbench.engine.experiments.parts import Transform
+from gridbench.engine.network.injection import without_faults
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.settings import Names
+
+
+class Restore(Transform):
+    arms: Names = Field(min_length=1)
+
+    def apply(self, study: Study) -> Study:
+        return without_faults(study)
