@@ -4,6 +4,7 @@ Accuracy on a real study is measured by bench.pooling_accuracy.
 """
 
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from bench.harness import GRIDBENCH, Bench, Contender, close_to, run_process
+from gridbench.engine.arms.convex import Convex
 from gridbench.engine.arms.elimination import Member
 from gridbench.engine.arms.pooled import Pooled
 from gridbench.engine.arms.pooled_columns import Columns, Layout
@@ -29,16 +31,19 @@ def equations(model: Pooled, series: int, tiny: bool) -> list[tuple[str, Columns
         series=series, years=0.3 if tiny else 2, step=60 if tiny else 30, **_PRIMARIES
     ).study
     backtest, readings = Backtest(study, [0.5]), next(iter(study.readings.values()))
-    time = readings.grid.time(readings.stop)
-    return [(name, Columns.of(model, backtest.series(name).view(time), time)) for name in study.meters]
+    end = readings.grid.time(readings.stop)
+    return [(name, Columns.of(model, backtest.series(name).view(end), end)) for name in study.meters]
 
 
 def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
-    """At full size Clarabel stops short, and warns that it has, so objectives are compared there."""
+    """Clarabel's one pass leaves parameters up to 1e-3 out, so where it is raced, objectives are compared.
+
+    On the small fleet it takes a second pass from its own answer, and every parameter is compared.
+    """
     from tests.joint_fits import joint_fit
 
-    model = _TINY if small else Pooled()
-    pool, layout = equations(model, series, small), Layout()
+    model = _TINY if bench.tiny else Pooled()
+    pool, layout = equations(model, series, bench.tiny), Layout()
     for _, columns in pool:
         layout.admit(columns, model.penalties)
 
@@ -48,6 +53,10 @@ def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
     def ours() -> Solved:
         mean = model.learn(lambda: iter(pool)).mean
         return mean, [member.given(mean) for member in members()]
+
+    def general() -> Solved:
+        first: Solved = joint_fit(members(), layout.ridge, "CLARABEL")
+        return joint_fit(members(), layout.ridge, "CLARABEL", first) if small else first
 
     def parameters(solved: Solved) -> np.ndarray:
         return np.concatenate([c.theta(x) / c.size for (_, c), x in zip(pool, solved[1], strict=True)])
@@ -62,13 +71,17 @@ def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
     answer, agree = (parameters, close_to(0, 1e-6)) if small else (objective, close_to(1e-6))
     theirs = Contender(
         "cvxpy (Clarabel)",
-        lambda: joint_fit(members(), layout.ridge, "CLARABEL"),
+        general,
         threads=bench.threads,
         answer=answer,
         target=None if small else 20,
     )
     work = f"The solve: {series} series, from their normal equations"
-    bench.compare(work, [Contender("gridbench", ours, answer=answer), theirs], agree, series, "series", 3)
+    contenders = [Contender("gridbench", ours, answer=answer), theirs]
+    found = bench.compare(work, contenders, agree, series, "series", 1)
+    if small:
+        gap = np.abs(parameters(ours()) - parameters(general())).max()
+        found.notes["largest difference in a parameter, as a share of the series' size"] = f"{gap:.1e}"
 
 
 def solve_many(series: int, tiny: bool) -> None:
@@ -91,9 +104,42 @@ def at_scale(bench: Bench) -> None:
     command = [sys.executable, "-c", f"import bench.pooling as b; b.solve_many({series}, {bench.tiny})"]
     contender = Contender("gridbench", lambda: run_process(command, 1), answer=None)
     found = bench.compare(
-        f"At scale: {series:,} series", [contender], None, series, "series", 1, warm_up=False
+        f"At scale: one joint solve of {series:,} series, from their normal equations",
+        [contender],
+        None,
+        series,
+        "series",
+        1,
+        warm_up=False,
     )
     found.notes["target"] = "about 60 s, in 4,096 MiB"
+
+
+def from_readings(bench: Bench, series: int) -> None:
+    """Each series' fits in three months running. The first also makes two years of Gram matrices."""
+    years, step = (0.4, 60) if bench.tiny else (2.2, 30)
+    study = simulate_study(series=series, years=years, step=step, **_PRIMARIES).study
+    readings, costs = next(iter(study.readings.values())), {}
+
+    def fits(name: str, model: Convex) -> Contender:
+        def run() -> None:
+            backtest, seconds = Backtest(study, [0.5]), np.zeros(3)
+            for series_id in study.meters:
+                task = backtest.series(series_id)
+                last = task.view(readings.grid.time(readings.stop))
+                for month in range(3):
+                    began = time.process_time()
+                    last.at(last.month_start(2 - month)).fit(model)
+                    seconds[month] += time.process_time() - began
+                task.close()
+            first, later = 1000 * seconds[0] / series, 1000 * seconds[1:].mean() / series
+            costs[f"{name}, CPU ms a series"] = f"{first:.0f} for the first fit, {later:.1f} for a refit"
+
+        return Contender(name, run, answer=None)
+
+    contenders = [fits("gam_pooled", _TINY if bench.tiny else Pooled()), fits("gam", Convex())]
+    work = f"From readings: three monthly fits of {series} series"
+    bench.compare(work, contenders, None, series, "series", 1, warm_up=False).notes.update(costs)
 
 
 def neural_year(bench: Bench) -> None:
@@ -111,11 +157,14 @@ def neural_year(bench: Bench) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     bench = Bench.from_arguments(__doc__, arguments)
     if bench.wants("the solve"):
-        beside_cvxpy(bench, 2, small=True)
+        beside_cvxpy(bench, 2 if bench.tiny else 3, small=True)
     if bench.wants("the solve") and not bench.tiny:
         beside_cvxpy(bench, 16, small=False)
     if bench.wants("at scale"):
         at_scale(bench)
+    if bench.wants("from readings"):
+        for series in (2,) if bench.tiny else (50, 200):
+            from_readings(bench, series)
     if bench.wants("neural") and not bench.tiny:  # it has no small form: JAX's compiler alone takes seconds
         neural_year(bench)
     bench.finish()

@@ -1,6 +1,6 @@
 """What pooling is worth on a study, and how often the parameters' intervals hold. Nothing is timed.
 
-python -m bench.pooling_accuracy STUDY [--series A,B] [--weather hindsight] [--only TEXT]
+python -m bench.pooling_accuracy STUDY [--series A,B] [--weather hindsight] [--only TEXT] [--jobs N]
 """
 
 import argparse
@@ -11,22 +11,30 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from gridbench.engine.arms.bands import Bands
+from gridbench.engine.arms.base import Arm, Fit
 from gridbench.engine.arms.catalogue import as_arm
 from gridbench.engine.arms.convex import Convex
+from gridbench.engine.arms.corrections import ErrorProfile, Filter
 from gridbench.engine.arms.pooled import Pooled
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest, SeriesRun
+from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY, window
 from gridbench.engine.experiments.analyses.parameter_intervals import ParameterIntervals
 from gridbench.engine.experiments.spells import spell_runs
-from gridbench.engine.experiments.transforms.cut_history import CutHistory
+from gridbench.engine.experiments.transforms.cut_history import CutHistory, beginning_at
 from gridbench.engine.jobs.executor import one_blas_thread, run_tasks
 from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 
 LEVELS = np.array(DEFAULT_LEVELS)
-CONVEX = {"solo": {"model": "gam_kalman"}, "pooled": {"model": "gam_pooled"}}
+CONVEX = {
+    "solo": {"model": "gam_kalman"},
+    "solo, by age": {"model": "gam_kalman", "refit": "by_age"},  # refitted as often as the pooled model
+    "pooled": {"model": "gam_pooled"},
+}
 BLENDS = {"alone": {"model": "blend", "newcomer": False}, "leaning": {"model": "blend"}}
 NEURAL = {name: {"model": name} for name in ("manual_heuristic", "neural")}
 WORK: dict[str, tuple[Mapping[str, dict], tuple[int | None, ...]]] = {
@@ -36,7 +44,20 @@ WORK: dict[str, tuple[Mapping[str, dict], tuple[int | None, ...]]] = {
 }
 
 
-def tally(whole: Backtest, run: SeriesRun, table: dict, origins: np.ndarray) -> dict[str, float]:
+class _Frozen(Convex):
+    """Never refitted after `last`. Its filter, error profile and bands go on learning."""
+
+    last: int
+
+    def fit(self, view: View) -> Fit:
+        return super().fit(view.at(self.last))
+
+
+class _FrozenPooled(_Frozen, Pooled):
+    pass
+
+
+def tally(whole: Backtest, run: SeriesRun, table: dict | Arm, origins: np.ndarray) -> dict[str, float]:
     """Losses are in points of the capacity over the whole history, as the scores are."""
     series, lattice = whole.study.series(run.series.meter.id), run.lattice(origins)
     actual = lattice.spread(window(series.usable, series.readings.start, lattice.start, lattice.stop))
@@ -67,9 +88,24 @@ def one_series(whole: Backtest, work: str, names: Sequence[str], series_id: str)
     return rows
 
 
-def scores(study: Study, work: str, names: Sequence[str]) -> pl.DataFrame:
+def fitted_once(whole: Backtest, series_id: str) -> list[dict]:
+    """One fit, on the history before the first origin, serves every origin."""
+    origins, rows = study_origins(whole.study), []
+    first = int(origins[0])
+    for days in (28, 91, 730):
+        study = beginning_at(whole.study, series_id, first - whole.study.settings.reading_delay - days * DAY)
+        run, _ = next(spell_runs(whole, series_id, [(study, origins)]))
+        models = {"solo": _Frozen(last=first), "pooled": _FrozenPooled(last=first, hold_out=(series_id,))}
+        for name, model in models.items():
+            arm = Bands(source=ErrorProfile(source=Filter(source=model)))
+            rows.append({"days": days, "arm": name} | tally(whole, run, arm, origins))
+    return rows
+
+
+def scores(study: Study, work: str, names: Sequence[str], jobs: int | None) -> pl.DataFrame:
     whole = Backtest(study, DEFAULT_LEVELS)
-    parts = run_tasks(partial(one_series, whole, work, names), names, None, None)
+    task = partial(fitted_once, whole) if work == "once" else partial(one_series, whole, work, names)
+    parts = run_tasks(task, names, jobs, None)
     rows = pl.DataFrame([row for part in parts for row in part], infer_schema_length=None)
     return (rows.group_by("days", "arm", maintain_order=True).sum()).select(
         "days",
@@ -86,20 +122,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("study")
     parser.add_argument("--series", help="with commas; default: all. The rest are still their fleet")
     parser.add_argument("--weather", choices=("forecast", "hindsight"))
-    parser.add_argument("--only", default="", help=f"one of {', '.join(WORK)}, intervals")
+    parser.add_argument("--only", default="", help=f"one of {', '.join(WORK)}, once, intervals")
+    parser.add_argument("--jobs", type=int)
     options = parser.parse_args(arguments)
     study = load_study(options.study)
     settings = study.settings.model_copy(update={"weather": options.weather or study.settings.weather})
     study = replace(study, config=study.config.model_copy(update={"study": settings}))
     names = options.series.split(",") if options.series else list(study.meters)
     with pl.Config(tbl_rows=-1, float_precision=3, tbl_hide_column_data_types=True), one_blas_thread():
-        for work in (work for work in WORK if options.only in work):
+        for work in (work for work in (*WORK, "once") if options.only in work):
             print(f"{work}, {settings.weather} weather{', simulated data' * study.simulated}")
-            print(scores(study, work, names), flush=True)
+            print(scores(study, work, names, options.jobs), flush=True)
         if options.only in "intervals":
             analysis = ParameterIntervals(kind="parameter_intervals", arms=("any",))
             print("80% intervals, simulated data")
-            print(analysis.coverage({"gam": Convex(), "gam_pooled": Pooled()}, None))
+            print(analysis.coverage({"gam": Convex(), "gam_pooled": Pooled()}, options.jobs))
 
 
 if __name__ == "__main__":

@@ -8,10 +8,33 @@ columns are kept. What remains is convex and piecewise quadratic in μ, so Newto
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from gridbench.engine.arms.least_squares import solve_bounded, solve_non_negative
+from gridbench.kernels.regression import mirror_lower
 
 _MOST_STEPS = 60
+
+
+def _part(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return matrix.take(rows, axis=0).take(columns, axis=1)
+
+
+def _factor(gram: np.ndarray) -> np.ndarray:
+    """U, such that UᵀU is the matrix, which is overwritten. In LAPACK's layout, so that nothing is copied."""
+    factor: np.ndarray
+    factor, failed = lapack.dpotrf(gram.T, overwrite_a=True, clean=False)
+    if failed:
+        raise np.linalg.LinAlgError("a series' normal equations are not positive definite")
+    return factor
+
+
+def _inverse(gram: np.ndarray) -> np.ndarray:
+    if not len(gram):
+        return gram
+    inverse: np.ndarray = lapack.dpotri(_factor(gram), overwrite_c=True)[0].T
+    mirror_lower(inverse)
+    return inverse
 
 
 @dataclass(frozen=True)
@@ -30,7 +53,7 @@ class Member:
         theta = np.zeros(len(self.pulls))
         theta[pulled] = mean[self.places[pulled]]
         own = np.flatnonzero(~tied)
-        gram = self.gram[own][:, own]
+        gram = _part(self.gram, own, own) if tied.any() else self.gram.copy()
         gram[np.diag_indices_from(gram)] += self.pulls[own]
         moments = (self.moments - self.gram[:, tied] @ theta[tied])[own] + self.pulls[own] * theta[own]
         theta[own] = solve_bounded(gram, moments, self.non_negative[own])
@@ -48,84 +71,103 @@ class _Remainder:
     """What a series adds once its free columns are gone: zᵀ·gram·z − 2zᵀ(moments − cross·μ), with z ≥ 0."""
 
     gram: np.ndarray
-    moments: np.ndarray
-    cross: np.ndarray
-    places: np.ndarray
+    sides: np.ndarray  # [cross, moments]
     positive: np.ndarray  # where z > 0, at the latest μ
 
     def settle(self, mean: np.ndarray) -> tuple[float, bool]:
-        """Its least value at this mean, and whether the same columns are positive as before."""
-        moments = self.moments - self.cross @ mean[self.places]
+        """Its least value at its places' mean, and whether the same columns are positive as before."""
+        moments = self.sides[:, -1] - self.sides[:, :-1] @ mean
         limited = solve_non_negative(self.gram, moments, self.positive)
         before, self.positive = self.positive, limited > 0
         return -float(limited @ moments), bool((before == self.positive).all())
+
+    def root(self) -> np.ndarray:
+        """R, such that RᵀR is what eliminating the positive columns takes from the mean's equations."""
+        positive = np.flatnonzero(self.positive)
+        root: np.ndarray = self.sides[positive]
+        if len(root):
+            factor = lapack.dtrtri(_factor(_part(self.gram, positive, positive)), overwrite_c=True)[0]
+            root = blas.dtrmm(1.0, factor, root.T, side=1, overwrite_b=True).T
+        return root
+
+
+@dataclass
+class _Group:
+    """The series that have the same places in the mean, and so can be summed as they lie."""
+
+    places: np.ndarray
+    gram: np.ndarray
+    moments: np.ndarray
+    remainders: list[_Remainder]
 
 
 class Arrow:
     """Add each series, then `solve` for the mean. Time and memory are linear in the series."""
 
     def __init__(self) -> None:
-        self._gram, self._moments = np.zeros((0, 0)), np.zeros(0)
-        self._remainders: dict[bytes, list[_Remainder]] = {}  # by their places in the mean
+        self._groups: dict[bytes, _Group] = {}
 
     def add(self, member: Member) -> None:
         gram, pulls = member.gram, member.pulls
-        tied = np.isinf(pulls)
-        soft = (pulls > 0) & ~tied
-        free, limited = ~tied & ~member.non_negative, ~tied & member.non_negative
-        own = np.concatenate((np.flatnonzero(free), np.flatnonzero(limited)))
-        count, drawn = int(free.sum()), np.flatnonzero(soft[own])
-        places = np.concatenate((member.places[own[drawn]], member.places[tied]))
-        strengths, ties = pulls[own[drawn]], gram[tied][:, own]
-        square = gram[own][:, own]
-        square[drawn, drawn] += strengths
+        tied, soft = np.isinf(pulls), (pulls > 0) & np.isfinite(pulls)
+        # Pulled columns come first among the free, and `drawn` and `held` count those of each sort.
+        free, limited = (
+            np.concatenate((np.flatnonzero(sort & soft), np.flatnonzero(sort & ~soft & ~tied)))
+            for sort in (~member.non_negative, member.non_negative)
+        )
+        ties, drawn, held = np.flatnonzero(tied), int(soft[free].sum()), int(soft[limited].sum())
+        places = member.places[np.concatenate((free[:drawn], limited[:held], ties))]
+        size, strengths = len(places), pulls[free[:drawn]]
+        if places.tobytes() not in self._groups:
+            self._groups[places.tobytes()] = _Group(places, np.zeros((size, size)), np.zeros(size), [])
+        group = self._groups[places.tobytes()]
 
-        def coupled(values: np.ndarray) -> np.ndarray:
-            """From (own column, ...) to (place, ...). A pull couples one column to one place."""
-            return np.concatenate((-strengths[:, None] * values[drawn], ties @ values))
+        square = _part(gram, free, free)
+        square[np.diag_indices_from(square)] += pulls[free]
+        inverse, others = _inverse(square), np.concatenate((limited, ties))
+        sides = np.column_stack((gram.take(others, axis=0), member.moments[others]))
+        beside = np.column_stack((sides.take(free, axis=1).T, member.moments[free]))
+        # The free columns at their best, in answer to each other column and to the moments.
+        answers = inverse @ beside
+        rest = sides.take(np.append(others, len(pulls)), axis=1) - beside[:, :-1].T @ answers
+        # A pull couples one column to one place, so its products are only scalings.
+        links, count, last = strengths[:, None] * answers[:drawn], len(limited), drawn + held
 
-        inverse = np.zeros_like(square)
-        inverse[:count, :count] = np.linalg.inv(square[:count, :count])
-        # The free columns at their best, in answer to each limited column and to the moments.
-        sides = np.column_stack((square[:, count:], member.moments[own]))
-        answers = inverse[:, :count] @ sides[:count]
-        rest = sides[count:] - square[count:, :count] @ answers[:count]
-        answers[count:, :-1] = -np.eye(len(rest))
-        links = -coupled(answers)
-        shared = -coupled(coupled(inverse).T)
-        shared[np.diag_indices(len(drawn))] += strengths
-        shared[len(drawn) :, len(drawn) :] += gram[tied][:, tied]
-        links[len(drawn) :, -1] += member.moments[tied]
-
-        self._widen(int(places.max(initial=-1)) + 1)
-        self._gram[np.ix_(places, places)] += shared
-        self._moments[places] += links[:, -1]
-        if len(rest):
-            self._remainders.setdefault(places.tobytes(), []).append(
-                _Remainder(
-                    rest[:, :-1].copy(), rest[:, -1].copy(), links[:, :-1].T.copy(), places, rest[:, -1] > 0
-                )
-            )
-
-    def _widen(self, size: int) -> None:
-        if (more := size - len(self._moments)) > 0:
-            self._gram, self._moments = np.pad(self._gram, (0, more)), np.pad(self._moments, (0, more))
+        shared = inverse[:drawn, :drawn]
+        shared *= strengths
+        shared *= strengths[:, None]
+        group.gram[:drawn, :drawn] -= shared
+        group.gram[np.diag_indices(last)] += np.concatenate((strengths, pulls[limited[:held]]))
+        group.gram[:drawn, last:] += links[:, count:-1]
+        group.gram[last:, :drawn] += links[:, count:-1].T
+        group.gram[last:, last:] += rest[count:, count:-1]
+        group.moments[:drawn] += links[:, -1]
+        group.moments[last:] += rest[count:, -1]
+        if count:
+            own, cross = rest[:count, :count] + np.diag(pulls[limited]), -np.diag(pulls[limited])[:, :held]
+            remaining = np.hstack((links[:, :count].T, cross, rest[:count, count:]))
+            group.remainders.append(_Remainder(own, remaining, remaining[:, -1] > 0))
 
     def solve(self, ridge: np.ndarray, non_negative: np.ndarray) -> np.ndarray:
         """The mean. Both arguments are (place,), and the ridge is positive."""
-        self._widen(len(ridge))
-        gram = self._gram + np.diag(ridge)
-        remainders = [remainder for group in self._remainders.values() for remainder in group]
+        gram, moments = np.diag(ridge).astype(float), np.zeros(len(ridge))
+        for group in self._groups.values():
+            gram[np.ix_(group.places, group.places)] += group.gram
+            moments[group.places] += group.moments
 
         def settle(mean: np.ndarray) -> tuple[float, bool]:
-            parts = [remainder.settle(mean) for remainder in remainders]
-            value = float(mean @ (gram @ mean - 2 * self._moments)) + sum(value for value, _ in parts)
+            parts = [
+                remainder.settle(mean[group.places])
+                for group in self._groups.values()
+                for remainder in group.remainders
+            ]
+            value = float(mean @ (gram @ mean - 2 * moments)) + sum(value for value, _ in parts)
             return value, all(same for _, same in parts)
 
         mean = np.zeros(len(ridge))
         least, _ = settle(mean)
         for _ in range(_MOST_STEPS):
-            step = solve_bounded(*self._quadratic(gram), non_negative) - mean
+            step = solve_bounded(*self._quadratic(gram, moments), non_negative) - mean
             value, same = settle(mean + step)
             if same:
                 return mean + step
@@ -139,22 +181,14 @@ class Arrow:
             mean, least = mean + step, value
         return mean
 
-    def _quadratic(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _quadratic(self, gram: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The normal equations of the mean, while the same columns stay positive."""
-        gram, moments = gram.copy(), self._moments.copy()
-        for group in self._remainders.values():
-            places = group[0].places
-            total = np.zeros((len(places) + 1, len(places) + 1))
-            for start in range(0, len(group), 32):
-                roots = np.concatenate([_root(remainder) for remainder in group[start : start + 32]])
+        gram, moments = gram.copy(), moments.copy()
+        for group in self._groups.values():
+            total = np.zeros((len(group.places) + 1,) * 2)
+            for start in range(0, len(group.remainders), 32):
+                roots = np.concatenate([each.root() for each in group.remainders[start : start + 32]])
                 total += roots.T @ roots
-            gram[np.ix_(places, places)] -= total[:-1, :-1]
-            moments[places] -= total[:-1, -1]
+            gram[np.ix_(group.places, group.places)] -= total[:-1, :-1]
+            moments[group.places] -= total[:-1, -1]
         return gram, moments
-
-
-def _root(remainder: _Remainder) -> np.ndarray:
-    """R, such that RᵀR is what eliminating the positive columns takes from [gram, moments] of the mean."""
-    positive = remainder.positive
-    factor = np.linalg.cholesky(remainder.gram[positive][:, positive])
-    return np.linalg.inv(factor) @ np.column_stack((remainder.cross[positive], remainder.moments[positive]))

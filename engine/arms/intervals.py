@@ -36,8 +36,10 @@ def parameter_lines(model: Convex, view: View) -> dict[str, np.ndarray]:
 def parameter_intervals(
     model: Convex, view: View, confidence: float = 0.8, replicates: int = 40, seed: int = 0
 ) -> dict[str, Interval]:
-    """Estimate ± t × the replicates' standard deviation, which needs far fewer refits than percentiles do.
+    """Estimate ± t × the replicates' RMS error, which needs far fewer refits than percentiles do.
 
+    Their error is taken from the unpooled fit, which is the truth of the months that they are drawn from. So
+    it holds a prior's bias: where the prior decides a parameter, the replicates agree, and are all wrong.
     Only the series' own months are resampled: a pool's mean, and its neighbours' readings, are held fixed.
     """
     grams = model.month_grams(view)
@@ -54,7 +56,8 @@ def parameter_intervals(
         found.append(
             matrix @ model.solve(view, [int(n) * gram for n, gram in zip(counts, grams, strict=True)])
         )
-    reach = t_limit(confidence, min(len(filled), replicates) - 1) * np.std(found, axis=0, ddof=1)
+    errors = np.array(found) - matrix @ Convex.solve(model, view)
+    reach = t_limit(confidence, min(len(filled), replicates) - 1) * np.sqrt(np.mean(errors**2, axis=0))
     estimates = matrix @ model.solve(view)
     return {
         name: Interval(float(estimate), float(estimate - half), float(estimate + half))

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from gridbench.engine.arms.bands import Bands
 from gridbench.engine.arms.base import Arm, Fit, Stage
+from gridbench.engine.arms.baselines import Climatology
 from gridbench.engine.arms.convex import Convex
 from gridbench.engine.arms.corrections import ErrorProfile, Filter
 from gridbench.engine.arms.peers import MATURE_DAYS, days_of_history, mature_peers
@@ -16,6 +17,7 @@ from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY
+from gridbench.engine.levels import normal_quantiles
 from gridbench.engine.study.settings import Duration
 
 _LENDERS = 5  # of bands: the nearest peers
@@ -24,6 +26,7 @@ _ERROR_DAYS = 28
 _DOUBT_DAYS = 5  # a series' own errors set its bands' width once it has many more days of them than this
 _BANDS_HALF_DAYS = 120  # of history, at which its own bands count as much as the fleet's
 _POOLED_SHARE, _POOLED_HALF_DAYS = 0.8, 300  # of the centre at first, and the history at which that halves
+_STOPGAP_DAYS, _STOPGAP_WIDTH = 28, 1.5
 
 
 def _filtered(model: Arm) -> Arm:
@@ -82,7 +85,7 @@ def _recent_errors(view: View, arm: Arm, origins: np.ndarray) -> np.ndarray:
 
 
 class Newcomer(_Aged):
-    """A series with `until` of history, or with no mature peer, gets the source's forecast untouched."""
+    """A series with `until` of history, or with no mature peer, keeps the source's forecasts as they are."""
 
     until: Annotated[Duration, Field(gt=0, le=MATURE_DAYS * DAY)] = 300 * DAY
     peers: int = Field(12, ge=1, le=100)
@@ -105,6 +108,12 @@ class Newcomer(_Aged):
         return {"days": np.array(days), "peers": np.array(peers, str)}
 
     def predict(self, view: View, lattice: Lattice) -> Issue:
+        issue = self._with_peers(view, lattice)
+        if isinstance(self.source, Bands) and view.fit(self)["days"] < _STOPGAP_DAYS:
+            return _filled_in(view, lattice, issue, self.source.source)
+        return issue
+
+    def _with_peers(self, view: View, lattice: Lattice) -> Issue:
         fit = view.fit(self)
         if not len(fit["peers"]):
             return view.issued(self.source, lattice.origins)
@@ -140,6 +149,28 @@ class Newcomer(_Aged):
         error, days, size = _recent_errors(view, self._leaning, lattice.origins)
         scale = (days * error + _DOUBT_DAYS * share * size) / (days + _DOUBT_DAYS)
         return shape * np.where(scale > 0, scale, np.nan)[:, None].astype(np.float32)
+
+
+def _filled_in(view: View, lattice: Lattice, issue: Issue, unbanded: Arm) -> Issue:
+    """Until a series has errors to make bands from, the spread of its readings stands in for them."""
+    missing = np.isnan(issue.centre)
+    if not missing.any():
+        return issue
+    usual, own = (view.issued(arm, lattice.origins) for arm in (Climatology(), unbanded))
+    assert usual.quantiles is not None and issue.quantiles is not None
+    depths = normal_quantiles(view.levels).astype(np.float32)
+    # Bounded, since a few days show nothing of the far tails.
+    span = max(float(np.ptp(depths.clip(-1.645, 1.645))), 1e-9)
+    spread = (usual.quantiles[-1] - usual.quantiles[0]) / np.float32(span)
+    typical = np.nan_to_num(spread).mean(axis=1, keepdims=True)
+    spread = np.where(spread == 0, 0, (spread + typical) / 2)  # a solar farm's night is certain
+    centre = _mix(own.centre, usual.centre, 0.5) + 0 * spread
+    quantiles = centre + np.float32(_STOPGAP_WIDTH) * depths[:, None, None] * spread
+    return Issue(
+        np.where(missing, centre, issue.centre),
+        np.where(missing, quantiles, issue.quantiles),
+        {**own.extras, **issue.extras},
+    )
 
 
 def _middle(values: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """The convex model, with each series' curves drawn toward those of its pool.
 
-The pool's mean is solved for once a month, over all its series at once. Each series is then fitted given that
-mean, so one that is new, held out, or refitted between months needs no joint solve of its own.
+The pool's mean is solved for once a month, over a sample of its series at once. Each series is then fitted
+given that mean, so one that is new, held out, or refitted between months needs no joint solve of its own.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -16,13 +16,15 @@ from pydantic import Field, model_validator
 from gridbench.engine.arms.base import TooShort
 from gridbench.engine.arms.convex import Convex, MonthGram
 from gridbench.engine.arms.elimination import Arrow, Member
-from gridbench.engine.arms.peers import mature_peers
+from gridbench.engine.arms.peers import MATURE_DAYS, days_of_history, mature_peers, sample_of
 from gridbench.engine.arms.pooled_columns import Block, Columns, Layout, Penalties, Penalty, TermName
 from gridbench.engine.arms.pools import Pool, pool_of
 from gridbench.engine.arms.shapes import learn_shapes, with_mix
 from gridbench.engine.backtest.fleet import Views
+from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
-from gridbench.engine.study.settings import Names
+from gridbench.engine.clock import DAY
+from gridbench.engine.study.settings import Duration, Names
 
 # λ: the half-hours of a series' own readings that the pool's curve is worth.
 PENALTIES: dict[Block, float] = {
@@ -36,6 +38,8 @@ PENALTIES: dict[Block, float] = {
     "heating": 200,
     "cooling": 200,
 }
+_YOUNG_DAYS = 270  # after which its first readings are of the season to come, and worth keeping
+_YOUNG_DRIFT = 100  # times a mature level's, since the pool's seasons fit a new series only roughly
 _SHAPED: tuple[Block, ...] = ("profile", "weekend")
 
 
@@ -47,6 +51,7 @@ class Shared:
     mean: np.ndarray
     series: tuple[str, ...]  # that it was learned from
     shapes: Mapping[int, np.ndarray]  # (shape, column), by the number of columns, which follows the step
+    days: float = 0  # of the longest history among them
 
 
 def _shaped(columns: Columns) -> np.ndarray:
@@ -57,7 +62,10 @@ class Pooled(Convex):
     pooling: Literal["none", "partial", "complete"] = "partial"
     pool: Pool | Literal["peers"] = "kind"
     peers: int = Field(12, ge=1, le=1000)
+    sample: int = Field(24, ge=2)  # the most series that shape the mean
     hold_out: Names = ()
+    refit: Refit = "by_age"
+    young_half_life: Annotated[Duration, Field(gt=0)] = 60 * DAY
     penalty: Mapping[Block, Penalty] = {}
     strength: float = Field(1.0, ge=0)  # multiplies every penalty
     graph: Mapping[Block, Penalty] | Penalty = 0.0  # penalties between linked series, or a multiple of λ
@@ -72,6 +80,11 @@ class Pooled(Convex):
         if self.shapes and not all(block in self.penalties for block in _SHAPED):
             raise ValueError("shapes need penalties above 0 on profile and weekend")
         return self
+
+    @property
+    def schedule(self) -> Refit:
+        """With nothing pooled this is the separate model, refits and all."""
+        return "monthly" if self.refit == "by_age" and not self.penalties else self.refit
 
     def but(self, **changes: Any) -> "Pooled":
         """With other settings, which are taken on trust."""
@@ -100,11 +113,12 @@ class Pooled(Convex):
 
     def learn(self, members: Callable[[], Iterator[tuple[str, Columns]]]) -> Shared:
         """The joint solve. `members` streams the pool, and is called again for a library of shapes."""
-        layout, arrow, series = Layout(), Arrow(), []
+        layout, arrow, series, days = Layout(), Arrow(), [], 0.0
         for series_id, columns in members():
             layout.admit(columns, self.penalties)
             arrow.add(columns.member(self.penalties, layout.places))
             series.append(series_id)
+            days = max(days, columns.days)
         mean = arrow.solve(layout.ridge, layout.non_negative) if layout.places else np.zeros(0)
         profiles: dict[int, list[np.ndarray]] = {}
         for _, columns in members() if self.shapes else ():
@@ -114,7 +128,7 @@ class Pooled(Convex):
             size: learn_shapes(np.array(rows)[:, :-1], np.array(rows)[:, -1], self.shapes)
             for size, rows in profiles.items()
         }
-        return Shared(layout.places, mean, tuple(series), shapes)
+        return Shared(layout.places, mean, tuple(series), shapes, days)
 
     @cached_property
     def _unshaped(self) -> Penalties:
@@ -125,7 +139,10 @@ class Pooled(Convex):
         view = view.at(view.month_start())
         if not self.penalties:
             return Shared({}, np.zeros(0), (), {})
-        everyone = mature_peers(view, self.peers) if self.pool == "peers" else pool_of(view, self.pool)
+        if self.pool == "peers":
+            everyone = mature_peers(view, self.peers)
+        else:
+            everyone = sample_of(view, tuple(pool_of(view, self.pool)), self.sample)
         pool = tuple(series_id for series_id in everyone if series_id not in self.hold_out)
         # Arms that differ only in what comes after the joint solve share it.
         about = [getattr(self, name) for name in Convex.model_fields if name != "refit"]
@@ -161,6 +178,12 @@ class Pooled(Convex):
         pool = tuple(sorted(linked & view.fleet.keys()))
         return view.across_fleet(None, lambda views: [columns for _, columns in self._columns(views, pool)])
 
+    @cached_property
+    def _forgetful(self) -> "Pooled":
+        """For a series yet to see every season, in a pool that has: last season would only mislead it."""
+        half_life = min(self.young_half_life, self.half_life or self.young_half_life)
+        return self.but(half_life=half_life, drift=_YOUNG_DRIFT * self.drift)
+
     def solve(self, view: View, grams: list[MonthGram] | None = None) -> np.ndarray:
         return self.solve_given(view, self.shared(view), grams)
 
@@ -170,7 +193,8 @@ class Pooled(Convex):
             if not neighbours:
                 return super().solve(view, grams)
             shared = replace(shared, places={}, shapes={})
-        own = Columns.of(self, view, view.month_start(), grams)
+        young = shared.days >= MATURE_DAYS and days_of_history(view) < _YOUNG_DAYS
+        own = Columns.of(self._forgetful if young else self, view, view.month_start(), grams)
         if neighbours:
             return own.theta(self._with_neighbours(own, neighbours, shared))
         return own.theta(self._member(own, shared).given(shared.mean))

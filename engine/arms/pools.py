@@ -16,7 +16,11 @@ def pool_of(view: View, pool: Pool) -> list[str]:
     """The series that share this one's model, itself included, in the study's order."""
     own, fleet = view.meter, view.fleet
     if pool == "kind":
-        return [meter.id for meter in fleet.values() if (meter.kind, meter.unit) == (own.kind, own.unit)]
+        sort = own.kind, own.unit
+        return view.across_fleet(
+            ("alike", sort),
+            lambda _: [meter.id for meter in fleet.values() if (meter.kind, meter.unit) == sort],
+        )
     if pool == "groups":
         group = next((set(members) for members in view.groups.values() if own.id in members), {own.id})
         return [series_id for series_id in fleet if series_id in group]

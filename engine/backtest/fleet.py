@@ -11,8 +11,8 @@ from gridbench.engine.backtest.view import View
 
 Value = TypeVar("Value")
 Views = Callable[[str], View]
-_PEERS_KEPT = 16
-_COLLECT_EVERY = 4  # peers closed; each holds up to 100 MB
+_PEERS_KEPT = 32  # more than a pool's default sample, whose months are then worked out only once
+_COLLECT_EVERY = 8  # peers closed; each holds tens of MB
 
 
 class Peer(Protocol):

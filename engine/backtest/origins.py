@@ -13,11 +13,12 @@ from gridbench.engine.study.settings import StudySettings, parse_duration, show_
 
 _FIRST_MONDAY = 4 * DAY
 _YOUNG_WEEKS = 8  # a new series is refitted weekly for this long, whatever the schedule
+_GROWING_WEEKS = 26  # and for this long "by_age": until then, a month is much of all it knows
 _MOST_DAYS = 50 * 366
 
 
 def _parse_refit(given: object) -> object:
-    if given in ("once", "monthly"):
+    if given in ("once", "monthly", "by_age"):
         return given
     try:
         period = parse_duration("7d" if given == "weekly" else given)
@@ -25,7 +26,7 @@ def _parse_refit(given: object) -> object:
         period = 0
     if period < DAY or period % DAY:
         raise ValueError(
-            f'{given!r} is no schedule; use "once", "monthly", "weekly" or whole days, like "14d"'
+            f'{given!r} is no schedule; use "once", "monthly", "weekly", "by_age" or whole days, like "14d"'
         )
     return period
 
@@ -35,7 +36,7 @@ def _show_refit(refit: str | int) -> str:
 
 
 Refit = Annotated[
-    Literal["once", "monthly"] | int, PlainValidator(_parse_refit), PlainSerializer(_show_refit)
+    Literal["once", "monthly", "by_age"] | int, PlainValidator(_parse_refit), PlainSerializer(_show_refit)
 ]
 
 
@@ -95,8 +96,8 @@ def refit_times(refit: Refit, origins: np.ndarray, first_day: int | None, born: 
         times = origins - (origins - _FIRST_MONDAY) % refit
     else:
         times = month_start(month_number(origins))
-    weeks = (origins - born) // WEEK
-    times = np.maximum(times, born + np.minimum(weeks, _YOUNG_WEEKS) * WEEK)
+    weeks = np.minimum((origins - born) // WEEK, _GROWING_WEEKS if refit == "by_age" else _YOUNG_WEEKS)
+    times = np.maximum(times, born + weeks * WEEK)
     if refit == "once" and first_day is not None:
         single = max(first_day, born + _YOUNG_WEEKS * WEEK)
         times = np.where(origins >= single, single, times)

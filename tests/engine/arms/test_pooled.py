@@ -9,9 +9,10 @@ import pytest
 from gridbench.engine.arms import neural
 from gridbench.engine.arms.base import TooShort
 from gridbench.engine.arms.catalogue import as_arm
+from gridbench.engine.arms.convex import Convex
 from gridbench.engine.arms.curves import Curves, convex_models
-from gridbench.engine.arms.intervals import parameter_intervals
-from gridbench.engine.arms.peers import mature_peers
+from gridbench.engine.arms.intervals import parameter_intervals, parameter_lines
+from gridbench.engine.arms.peers import mature_peers, sample_of
 from gridbench.engine.arms.pooled import Pooled
 from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.runner import Backtest
@@ -19,6 +20,7 @@ from gridbench.engine.clock import DAY, HOUR, Grid
 from gridbench.engine.errors import InputError
 from gridbench.engine.experiments.spells import spell_runs
 from gridbench.engine.experiments.transforms.cut_history import CutHistory, beginning_at
+from gridbench.engine.jobs.executor import one_blas_thread
 from gridbench.engine.study.model import Readings
 from tests.engine.backtest.test_as_of import as_it_stood
 from tests.fleets import LEVELS, actuals, fleet, forecast, mean_loss, origins_after, with_power, with_settings
@@ -29,6 +31,12 @@ POOLED = {"model": "gam_pooled", "bands": "14d", **FEW}
 NEURAL = {"model": "neural", "rows": 1500, "steps": 600, "tuning_steps": 50}
 NEW_DAY = 430
 TABLES = ("meters", "readings")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def as_in_a_job():
+    with one_blas_thread():
+        yield
 
 
 def simulated():
@@ -77,6 +85,28 @@ def test_a_pool_is_its_named_group_less_those_held_out():
     assert OWN not in Pooled(hold_out=OWN, **FEW).shared(view).series
 
 
+def test_a_large_pool_is_sampled_with_its_mature_series_first_whatever_their_order():
+    view = Backtest(young(), LEVELS).series(OWN).view(day(NEW_DAY))
+    pool = tuple(view.fleet)
+    assert Pooled(sample=3, **FEW).shared(view).series == (OTHER, "primary_03", LAST)
+    assert sample_of(view, pool, 2) == sample_of(view, pool[::-1], 2)[::-1]
+    assert len(sample_of(view, pool, 2)) == 2 and len(sample_of(view.at(day(60)), pool, 3)) == 3
+
+
+def test_a_young_series_is_refitted_weekly_and_forgets_last_season_only_in_a_mature_pool():
+    run, origins = Backtest(young(100), LEVELS).series(OWN), np.array([day(NEW_DAY + n) for n in range(30)])
+    assert (origins - run.fit_times(Pooled(), origins)).max() < 7 * DAY
+    np.testing.assert_array_equal(
+        run.fit_times(Pooled(strength=0), origins), run.fit_times(Convex(), origins)
+    )
+
+    def forgets(view):
+        return not np.array_equal(*(Pooled(young_half_life=h, **FEW).solve(view) for h in ("9d", "99d")))
+
+    old = Backtest(mature(), LEVELS).series(OWN).view(day(NEW_DAY))
+    assert forgets(run.view(day(NEW_DAY))) and not forgets(old) and not forgets(old.at(day(100)))
+
+
 def test_series_with_other_terms_or_another_step_share_what_they_have():
     study, old = mature(), mature().readings[OTHER]
     halves = Readings(Grid(HOUR // 2), 2 * old.start - 1, old.power.repeat(2))
@@ -114,7 +144,9 @@ def test_bad_settings_are_refused(settings, message):
         as_arm(POOLED | settings)
 
 
-@pytest.mark.parametrize("arm", ["blend", POOLED | {"graph": 1, "shapes": 2}, NEURAL], ids=str)
+@pytest.mark.parametrize(
+    "arm", ["blend", POOLED | {"graph": 1, "shapes": 2}, POOLED | {"sample": 3}, NEURAL], ids=str
+)
 def test_a_backtest_equals_a_live_run_that_lacks_a_series_yet_to_be_built(arm):
     origins = np.array([day(NEW_DAY + n) for n in range(-1, 3)])
     study = beginning_at(
@@ -160,6 +192,19 @@ def test_a_blend_of_two_weeks_gains_from_its_peers_and_its_bands_hold():
     assert 0.8 < np.mean((leaning.quantiles[1] <= actual) & (actual <= leaning.quantiles[-2])) < 0.995
 
 
+def test_a_blend_with_no_peers_forecasts_from_two_weeks_as_a_live_run_would():
+    origins = np.array([day(14 + n) for n in range(3)])
+    study = with_settings(mature(), weather="forecast")
+    made, live = (
+        forecast(study, OWN, "blend", origins),
+        forecast(as_it_stood(study, origins[1]), OWN, "blend", origins[1:2]),
+    )
+    assert len(made.rows) == 3 * 72 and (np.diff(made.quantiles, axis=0) > 0).all()
+    np.testing.assert_array_equal(made.quantiles[:, 72:144], live.quantiles)
+    actual = actuals(study, OWN, made.rows)
+    assert np.mean((made.quantiles[1] <= actual) & (actual <= made.quantiles[-2])) > 0.75
+
+
 @pytest.mark.parametrize("hold_out", [[], [OWN]])
 def test_spells_that_share_work_on_the_fleet_see_no_more_of_the_cut_series(hold_out):
     origins, arm = np.array([day(NEW_DAY + n) for n in range(4)]), POOLED | {"hold_out": hold_out}
@@ -184,6 +229,13 @@ def test_curves_and_intervals_find_what_was_planted():
     assert 0.8 * solar.estimate < solar.low < curves["solar"] < solar.high < 1.2 * solar.estimate
     with pytest.raises(TooShort):
         parameter_intervals(model, view.at(day(0) + 100 * DAY))
+
+
+def test_an_interval_reaches_what_the_readings_say_where_the_prior_decides():
+    model, view = Pooled(pooling="complete", **FEW), Backtest(mature(), LEVELS).series(OWN).view(day(NEW_DAY))
+    own = Convex.solve(model, view)
+    for name, found in parameter_intervals(model, view, replicates=10).items():
+        assert found.low < parameter_lines(model, view)[name] @ own < found.high
 
 
 @pytest.mark.parametrize("pool", ["kind", "none"])

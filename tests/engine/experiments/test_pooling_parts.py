@@ -7,7 +7,7 @@ from gridbench.engine.arms.pooled import Pooled
 from gridbench.engine.experiments.analyses.parameter_intervals import ParameterIntervals
 from gridbench.engine.experiments.gates.pooled_recovery import PooledRecovery
 from gridbench.engine.report.learned import learned_section
-from tests.engine.arms.test_pooled import FEW, POOLED, mature
+from tests.engine.arms.test_pooled import FEW, POOLED, as_in_a_job, mature  # noqa: F401  (a fixture)
 
 PLAN = {
     "hypothesis": "Pooling helps.",
