@@ -42,8 +42,8 @@ class Cells:
 
     @staticmethod
     def labels(column: pl.Series) -> pl.Series:
-        """Trimmed text, null where blank. A spreadsheet's 7.0 is 7."""
-        text = column.cast(pl.String).str.strip_chars()
+        """Trimmed text, null where blank. A spreadsheet's 7.0 is 7, and macOS's e + ´ is é."""
+        text = column.cast(pl.String).str.strip_chars().str.normalize("NFC")
         if column.dtype.is_float():
             text = text.str.strip_suffix(".0").replace("NaN", None)
         return text.replace("", None)

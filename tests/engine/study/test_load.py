@@ -272,3 +272,8 @@ def test_distinct_labels_rebuild_their_column(run):
     column = pl.Series(np.random.default_rng(0).integers(0, 900, 6000 // run).repeat(run)).cast(pl.String)
     examples, places = distinct(column)
     assert examples.is_unique().all() and examples.gather(places).equals(column)
+
+
+def test_an_accent_is_one_id_however_it_is_composed(tmp_path):
+    rows = "caf\u00e9,2024-01-13T00:30Z,1\ncafe\u0301,2024-01-13T01:00Z,2\n"
+    assert list(load(tmp_path, power=HEAD + rows).meters) == ["caf\u00e9"]
