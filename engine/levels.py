@@ -19,6 +19,10 @@ def normal_quantiles(levels: np.ndarray) -> np.ndarray:
 
 def median_of(quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """From (level, ...), between the nearest levels if 0.5 is not one."""
-    place = float(np.interp(0.5, levels, np.arange(len(levels))))
-    low, high = quantiles[int(place)], quantiles[int(np.ceil(place))]
+    return between(quantiles, float(np.interp(0.5, levels, np.arange(len(levels)))))
+
+
+def between(rows: np.ndarray, place: float) -> np.ndarray:
+    """rows[place], linear between whole places."""
+    low, high = rows[int(place)], rows[int(np.ceil(place))]
     return low + np.float32(place % 1) * (high - low)

@@ -56,6 +56,11 @@ class Arm(Settings):
     def gives_quantiles(self) -> bool:
         return False
 
+    @property
+    def responds(self) -> bool:
+        """Whether it has a `respond` of its own."""
+        return False
+
     def fit(self, view: View) -> Fit:
         return {}
 
@@ -86,6 +91,10 @@ class Stage(Arm):
     @property
     def gives_quantiles(self) -> bool:
         return self.source.gives_quantiles
+
+    @property
+    def responds(self) -> bool:
+        return self.source.responds
 
     def respond(self, view: View, lattice: Lattice, vary: tuple[str, ...]) -> np.ndarray | None:
         return view.responses(self.source, lattice.origins, vary)

@@ -66,6 +66,10 @@ class Convex(Arm, DesignSettings):
     def schedule(self) -> Refit:
         return self.refit
 
+    @property
+    def responds(self) -> bool:
+        return True
+
     @cached_property
     def _design_settings(self) -> DesignSettings:
         return DesignSettings(heating=self.heating, cooling=self.cooling)

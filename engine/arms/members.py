@@ -1,16 +1,16 @@
 """Ensemble members passed through a model's weather terms."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gridbench.engine.arms.base import Fit, Stage
 from gridbench.engine.backtest.lattice import LEAD_BANDS, Issue, Lattice
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY, WEEK
-from gridbench.engine.levels import cell_widths, normal_quantiles
+from gridbench.engine.levels import between, cell_widths, normal_quantiles
 from gridbench.kernels import pass_through
 
 _VARIED = {"solar": ("irradiance",), "temperature": ("temperature",), "both": ("irradiance", "temperature")}
@@ -20,6 +20,7 @@ _CELLS = LEAD_BANDS * _LIGHTS
 _ORIGINS_AT_ONCE = 8  # their members stay in the processor's cache
 _TRIAL_DAYS = 4  # factors are tried on every fourth day's forecast
 _BORROWED_ROWS = 300
+_ANCHORS = 11  # of a large set of levels, those at which the members are passed through
 _CAUTION = 0.06  # the trial is small, so a factor far from 1 must win by a margin
 
 
@@ -32,6 +33,12 @@ class Members(Stage):
     vary: Literal["solar", "temperature", "both"] = "both"
     placebo: Literal["rescale_only", "shuffled", "two_numbers"] | None = None
     months: int = Field(4, ge=1, le=36)
+
+    @model_validator(mode="after")
+    def _needs_weather_terms(self) -> Self:
+        if not self.source.responds and self.placebo != "rescale_only":
+            raise ValueError("this stage follows only gam and the models made from it; remove it")
+        return self
 
     @property
     def schedule(self) -> Refit:
@@ -79,7 +86,18 @@ class Members(Stage):
         if responses is None:
             return offsets
         flat = [part.reshape(len(part), -1) for part in (responses, offsets)]
-        return pass_through(*flat, cell_widths(view.levels), view.levels, threads=1).reshape(offsets.shape)
+        levels, widths = view.levels, cell_widths(view.levels)
+        if len(levels) <= 2 * _ANCHORS:
+            return pass_through(*flat, widths, levels, threads=1).reshape(offsets.shape)
+        # The cost grows with the square of the levels, and the members' effect varies smoothly over them.
+        depths = normal_quantiles(levels)
+        anchors = np.unique(np.searchsorted(depths, np.linspace(depths[0], depths[-1], _ANCHORS)))
+        effects = pass_through(*flat, widths, levels[anchors], threads=1) - flat[1][anchors]
+        places, quantiles = np.interp(depths, depths[anchors], np.arange(len(anchors))), flat[1].copy()
+        for at, place in enumerate(places):
+            quantiles[at] += between(effects, place)
+            np.maximum(quantiles[at], quantiles[max(at - 1, 0)], out=quantiles[at])
+        return quantiles.reshape(offsets.shape)
 
     def _trial(self, view: View, origins: np.ndarray) -> np.ndarray:
         """(factor + 1, cell): each factor's pinball loss over forecasts now observed, then the rows."""

@@ -1,6 +1,9 @@
-"""Every metric, as a ratio of sums that add across rows. To add a metric, add it to `metrics_for`."""
+"""Every metric, as a ratio of sums that add across rows.
 
-from collections.abc import Mapping
+To add one, add it to `metrics_for`. If no sum yet holds what it needs, add a formula to `FORMULAS` too.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -8,6 +11,7 @@ import numpy as np
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.levels import cell_widths
+from gridbench.engine.scoring.outcomes import Outcomes
 from gridbench.engine.study.settings import suggest
 
 Levels = tuple[float, ...]
@@ -20,7 +24,22 @@ ROW_SUMS = (
 )
 LEVEL_SUMS = ("loss", "under")
 BAND_SUMS = ("covered", "banded", "width")
-ENSEMBLE_SUMS = ("ensemble_rows", "crps", "variance", "mean_squared_error")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A sum that NumPy works out row by row, outside the kernel."""
+
+    of_rows: Callable[[Outcomes], np.ndarray]  # (row,), in the series' own unit
+    needs_members: bool = False
+
+
+FORMULAS = {
+    "ensemble_rows": Formula(lambda rows: np.ones(len(rows.actual)), needs_members=True),
+    "crps": Formula(lambda rows: rows.crps, needs_members=True),
+    "variance": Formula(lambda rows: rows.moments.variance, needs_members=True),
+    "mean_squared_error": Formula(lambda rows: (rows.moments.mean - rows.actual) ** 2, needs_members=True),
+}
 
 
 def bands_of(levels: Levels) -> dict[int, tuple[int, int]]:
@@ -39,7 +58,7 @@ def sum_names(levels: Levels) -> tuple[str, ...]:
         *ROW_SUMS,
         *(f"{name}_{level:g}" for level in levels for name in LEVEL_SUMS),
         *(f"{name}_{band}" for band in bands_of(levels) for name in BAND_SUMS),
-        *ENSEMBLE_SUMS,
+        *FORMULAS,
     )
 
 

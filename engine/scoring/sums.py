@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from gridbench.engine.rows import Rows
-from gridbench.engine.scoring.metrics import ENSEMBLE_SUMS, Levels, bands_of, sum_names
+from gridbench.engine.scoring.metrics import FORMULAS, Levels, bands_of, sum_names
 from gridbench.engine.scoring.offers import Offer
+from gridbench.engine.scoring.outcomes import Outcomes
 from gridbench.engine.scoring.rowset import RowSet
 from gridbench.engine.scoring.segments import Segments
 from gridbench.engine.scoring.supply import Supply
@@ -67,34 +68,32 @@ class Summer:
             self.series.meter.kind != "generator",
             out,
         )
-        if offer.members is not None:
-            ensemble = np.zeros((cells, len(ENSEMBLE_SUMS)))
-            add_rows(self._ensemble_values, self.indices(segments), np.repeat(cell, rows.length), ensemble)
-            out[:, -len(ENSEMBLE_SUMS) :] = ensemble
+        if self._formulas:
+            places, values = self._formulas
+            sums = np.zeros((cells, len(places)))
+            add_rows(values, self.indices(segments), np.repeat(cell, rows.length), sums)
+            out[:, places] = sums
         return out
 
     def lacking_members(self, segments: Segments) -> int:
         """How many of the segments' rows are scored on fewer members than the arm has."""
-        return 0 if self.offer.members is None else int(self._moments[2][self.indices(segments)].sum())
+        if self.offer.members is None:
+            return 0
+        return int(self._outcomes.moments.lacking[self.indices(segments)].sum())
 
     @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of an ensemble, (row,): the members' mean, their variance, and whether any is lacking."""
-        from gridbench.kernels.pinball import member_moments
-
-        members = self.offer.members
-        assert members is not None
-        mean, variance, count = np.empty((3, len(self.offer.rows)))
-        member_moments(members, mean, variance, count)
-        # (m + 1)/m allows for the error of a mean of m members, so a calibrated ensemble scores 1.
-        return mean, variance * (count + 1) / count.clip(1), count < len(members)
+    def _outcomes(self) -> Outcomes:
+        offer = self.offer
+        return Outcomes(offer.rows, self.series.readings, self.levels, offer.quantiles, offer.members)
 
     @cached_property
-    def _ensemble_values(self) -> np.ndarray:
-        """(row, sum) in the order of ENSEMBLE_SUMS. Only the row set's rows are sound."""
-        from gridbench.kernels import fair_crps
-
-        readings, (mean, variance, _) = self.series.readings, self._moments
-        actual = readings.power.take(self.offer.rows.positions() - readings.start, mode="clip")
-        crps = fair_crps(self.offer.members, actual, threads=1)
-        return np.stack([np.ones(len(mean)), crps, variance, (mean - actual) ** 2], axis=1)
+    def _formulas(self) -> tuple[list[int], np.ndarray] | None:
+        """The places among the sums of those that apply to this arm, and their values, (row, formula)."""
+        has_members = self.offer.members is not None
+        names = [name for name, formula in FORMULAS.items() if has_members or not formula.needs_members]
+        if not names:
+            return None
+        values = np.stack(
+            [FORMULAS[name].of_rows(self._outcomes) for name in names], axis=1, dtype=np.float64
+        )
+        return [sum_names(self.levels).index(name) for name in names], values

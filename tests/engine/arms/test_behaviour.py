@@ -1,16 +1,21 @@
 """What each model and stage is for, shown on simulated series."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from gridbench.engine.arms.boosted import Boosted
 from gridbench.engine.arms.catalogue import STANDARD_ARMS, as_arm
+from gridbench.engine.arms.members import Members
 from gridbench.engine.backtest.origins import refit_times
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.clock import DAY, from_datetime, to_datetime
+from gridbench.engine.errors import InputError
+from gridbench.engine.levels import cell_widths, normal_quantiles
 from gridbench.engine.weather.sun import sun_at
+from gridbench.kernels import pass_through
 from tests.fleets import LEVELS, actuals, fleet, forecast, mean_loss, origins_after, with_power, with_settings
 
 ONE = "primary_01"
@@ -69,6 +74,22 @@ def test_solar_members_change_days_only_and_hindsight_members_change_nothing():
         forecast(known, ONE, arm, origins).quantiles for arm in ("gam_members", "gam_kalman")
     )
     np.testing.assert_allclose(with_members, without, rtol=1e-5)
+
+
+def test_members_on_many_levels_are_close_to_exact_and_in_order():
+    levels, random = np.arange(1, 100) / 100, np.random.default_rng(0)
+    responses = (random.gamma(4, size=(51, 200)) - 4).astype(np.float32)
+    offsets = (normal_quantiles(levels)[:, None] * random.uniform(1, 4, 200)).astype(np.float32)
+    found = Members._combine(SimpleNamespace(levels=levels), responses, offsets)
+    exact = pass_through(responses, offsets, cell_widths(levels), levels)
+    assert (np.diff(found, axis=0) >= 0).all()
+    assert (np.abs(found - exact) / (exact[94] - exact[4])).mean() < 0.003
+
+
+@pytest.mark.parametrize("model", ["blend", "climatology"])
+def test_members_are_refused_after_a_model_that_they_cannot_move(model):
+    with pytest.raises(InputError, match=r"members.*follows only gam"):
+        as_arm({"model": model, "members": True})
 
 
 def test_a_blend_learns_to_drop_a_bad_arm():

@@ -9,6 +9,7 @@ import scoringrules
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.levels import cell_widths
 from gridbench.engine.rows import Forecast
+from gridbench.engine.scoring.metrics import FORMULAS, Formula, sum_names
 from gridbench.engine.study.model import Meter, Readings
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 from tests.scored_studies import HOURLY, HeldFile, joined_rows, line, random_study, slow_score
@@ -29,6 +30,18 @@ def results(study):
 def arrays(study, arm, series_id):
     rows = joined_rows(study).filter(arm=arm, series_id=series_id)
     return rows["actual"].to_numpy(), rows["quantiles"].to_numpy(), 100 / rows["capacity"][0]
+
+
+def test_a_new_formula_is_summed_over_the_row_set(study, monkeypatch, request):
+    monkeypatch.setitem(
+        FORMULAS, "worst", Formula(lambda rows: abs(rows.quantiles - rows.actual).max(axis=0))
+    )
+    sum_names.cache_clear()
+    request.addfinalizer(sum_names.cache_clear)
+    totals = score_study(study).totals
+    actual, quantiles, _ = arrays(study, totals.arms[0], totals.series[0])
+    expected = np.abs(quantiles - actual[:, None]).max(axis=1).sum()
+    assert totals.sums[0, 0, 0, sum_names(totals.levels).index("worst")] == pytest.approx(expected)
 
 
 def pinball(actual, quantiles):
