@@ -1,17 +1,38 @@
 """Hashes of a table's content, for the record of a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 import xxhash
 
-from gridbench.engine.study.sheets import Sheet, reading
+from gridbench.engine.study.sheets import Sheet, reading, side_by_side
 
 
-def hash_table(tables: Mapping[str, Sequence[Sheet]], name: str) -> str:
+class Hashes(Mapping[str, str]):
+    """By table. All are found together, when one is first asked for."""
+
+    def __init__(self, tables: Mapping[str, Sequence[Sheet]]) -> None:
+        self._tables = tables
+
+    @cached_property
+    def _found(self) -> dict[str, str]:
+        return side_by_side(lambda name: _hash_table(self._tables[name]), list(self._tables))
+
+    def __getitem__(self, name: str) -> str:
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+
+def _hash_table(sheets: Sequence[Sheet]) -> str:
     digest = xxhash.xxh3_128()
-    for sheet in tables[name]:
+    for sheet in sheets:
         digest.update(sheet.name.encode(errors="replace") + b"\0")
         with reading(sheet.name):
             if sheet.path is None:

@@ -2,37 +2,32 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
-
-import polars as pl
+from typing import Any
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.study import fleet
 from gridbench.engine.study.description import SETTINGS_FILE, TABLE_NAMES, Description, Descriptions
 from gridbench.engine.study.files import entries, files_under, find_files, open_sheet, stem
 from gridbench.engine.study.forecasts import BroughtForecasts, name_arms
-from gridbench.engine.study.hashing import content_files, hash_table
+from gridbench.engine.study.hashing import Hashes, content_files
 from gridbench.engine.study.mapping import convention_warnings, known_headers, make_plans
 from gridbench.engine.study.model import SUBSTATION_KINDS, Meter, Study
-from gridbench.engine.study.parts import Loaded, Part, check_named_ids, gather
+from gridbench.engine.study.parts import Part, check_named_ids, gather
 from gridbench.engine.study.plan import Plan
 from gridbench.engine.study.power import Outline, choose_step, load_readings, outline_power
 from gridbench.engine.study.scratch import Scratch
 from gridbench.engine.study.settings import Config, parse, show_duration
-from gridbench.engine.study.sheets import Sheet, frame_sheet
+from gridbench.engine.study.sheets import Sheet, frame_sheet, side_by_side
 from gridbench.engine.study.weather import load_weather, load_weather_runs
 
-Item = TypeVar("Item")
 Folder = str | os.PathLike[str]
 Sheets = dict[str, list[tuple[Sheet, Description]]]  # by table, each arm's being "forecasts/ARM"
 _ARM = "forecasts/"
 _PLAIN_TABLES = [name for name in TABLE_NAMES if name != "forecasts"]
-_READERS = 4  # tables regrouped at once; each holds a few batches in memory
 
 
 def read_config(folder: Folder) -> Config:
@@ -194,21 +189,12 @@ def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: 
 
 def _gather_all(plans: Mapping[str, list[Plan]], scratch: Scratch) -> dict[str, list[Part]]:
     names = [name for name in plans if name not in ("series", "events", "links")]
-    return _side_by_side(lambda name: gather(plans[name], scratch), names)
-
-
-def _side_by_side(work: Callable[[str], Item], names: Sequence[str]) -> dict[str, Item]:
-    """On as many threads as polars has, which is what `--jobs` allows."""
-    pool = ThreadPoolExecutor(min(pl.thread_pool_size(), _READERS))
-    try:
-        return dict(zip(names, pool.map(work, names), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return side_by_side(lambda name: gather(plans[name], scratch), names)
 
 
 def _hashes(tables: Mapping[str, list[Sheet]]) -> Mapping[str, str]:
     """Files are hashed when a run records them. Frames are hashed now, so that the study can let them go."""
-    hashes = Loaded(list(tables), partial(hash_table, tables), len(tables))
+    hashes = Hashes(tables)
     return dict(hashes) if any(sheet.path is None for each in tables.values() for sheet in each) else hashes
 
 

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -14,9 +15,11 @@ from gridbench.engine.errors import InputError
 from gridbench.engine.study.description import Description
 from gridbench.engine.study.headers import distinct_headers, header_likeness, records_in
 
+Item = TypeVar("Item")
 BATCH_CELLS = 4_000_000
 HEAD_ROWS = 200  # the header is among these
 SMALL_FILE = 4 << 20  # bytes of Parquet that are read whole, which saves importing pyarrow
+_READERS = 4  # tables read at once; each holds a few batches in memory
 
 # Arrow allows a zone such as "+05:30", at which polars would panic. Only the instants are used here.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
@@ -32,6 +35,15 @@ def reading(name: str) -> Iterator[None]:
     except (Exception, pl.exceptions.PanicException) as error:
         reason = str(error).strip().partition("\n")[0][:300] or type(error).__name__
         raise InputError(f"{name}: cannot be read ({reason}); repair it, or export it again") from None
+
+
+def side_by_side(work: Callable[[str], Item], tables: Sequence[str]) -> dict[str, Item]:
+    """On no more threads than polars has, which is what `--jobs` allows."""
+    pool = ThreadPoolExecutor(min(pl.thread_pool_size(), _READERS))
+    try:
+        return dict(zip(tables, pool.map(work, tables), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @dataclass
