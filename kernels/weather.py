@@ -97,7 +97,7 @@ def solar_yield(
 
 
 @inlined
-def _accumulate(path: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+def _accumulate(path: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> tuple[np.float32, np.float32]:
     """Carry on the running sums and counts from their first. Gives the path's least and greatest values."""
     total, count, least, most = sums[0], counts[0] + 0, np.float32(np.inf), np.float32(-np.inf)
     for i in range(len(path)):
