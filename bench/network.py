@@ -7,6 +7,7 @@ studies `zones`, `feeders` and `stentaway`. Defaults were chosen on seeds under 
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ import polars as pl
 from bench import network_accuracy as accuracy
 from bench.harness import Bench, Contender, close_to, option_parser
 from gridbench.engine.network.closure.job import closure
+from gridbench.engine.network.faults import FaultSettings
+from gridbench.engine.network.injection import inject
 from gridbench.engine.network.running import step_statistic
 from gridbench.engine.network.switching.detector import find_spells
 from gridbench.engine.simulation import simulate, simulate_study
@@ -75,10 +78,20 @@ def detector_rows(bench: Bench, studies: Path | None) -> Iterator[tuple[str, acc
 def monitor_rows(bench: Bench, studies: Path | None) -> Iterator[tuple[str, accuracy.Row]]:
     seeds = range(FIRST_SEED, FIRST_SEED + (1 if bench.tiny else 20))
     if studies:
-        zones = accuracy.real_networks(studies)["US zones"]
+        zones, feeders = accuracy.real_networks(studies).values()
         for hidden in (1, 3):
-            parents = [(accuracy.real_supply_point(zones, hidden, seed), seed) for seed in seeds]
+            parents = [(accuracy.real_supply_point(zones, 6, hidden, seed), seed) for seed in seeds]
             yield f"US zones: 6 metered, {hidden} not", accuracy.monitor_row(parents)
+            yield "  from the fourth year on", accuracy.monitor_row(parents, skipped_years=3)
+        switched = [(inject(zones, FaultSettings(transfers=1.5, seed=seed)).study, seed) for seed in seeds]
+        parents = [(accuracy.real_supply_point(study, 6, 1, seed), seed) for study, seed in switched]
+        yield "US zones: 1 not, with switching", accuracy.monitor_row(parents)
+        # Stentaway shares only months with the other two.
+        pair = {name: meter for name, meter in feeders.meters.items() if name != "stentaway"}
+        parents = [
+            (accuracy.real_supply_point(replace(feeders, meters=pair), 1, 1, seed), seed) for seed in seeds
+        ]
+        yield "GB feeders: 1 metered, 1 not", accuracy.monitor_row(parents)
     sound_meters = {"transfers": 1.5, "gaps": 2, "stuck_runs": 0.5}
     options = {"series": 8, "years": 1.5 if bench.tiny else 3, "runs": False, "faults": sound_meters}
     yield (

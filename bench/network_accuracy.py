@@ -114,34 +114,34 @@ def early_warning_row(study: Study, seed: int, days: int) -> Row:
     return {"days due": due, "flagged": caught / max(due, 1), "false flags a series-day": wrong / series_days}
 
 
-def real_supply_point(zones: Study, hidden: int, seed: int) -> Study:
-    """A parent that feeds six zones of varied size, `hidden` more that no child meters, and 2% of losses."""
+def real_supply_point(zones: Study, metered: int, hidden: int, seed: int) -> Study:
+    """A parent that feeds `metered` series of varied size, `hidden` more that no child meters, and 2% of losses."""
     random = np.random.default_rng(seed)
-    ids = random.permutation(list(zones.meters))[: 6 + hidden].tolist()
+    ids = random.permutation(list(zones.meters))[: metered + hidden].tolist()
     sized = {
         name: replace(zones.readings[name], power=zones.readings[name].power * random.lognormal(0, 0.3))
         for name in ids
     }
     total = np.sum([read.power for read in sized.values()], axis=0)
     total *= (1 + 0.02 * total / np.nanmean(total)) * random.normal(1, 0.003, len(total))
-    meters = {name: replace(zones.meters[name], parent_id="parent") for name in sorted(ids[:6])}
+    meters = {name: replace(zones.meters[name], parent_id="parent") for name in sorted(ids[:metered])}
     readings = {name: sized[name] for name in meters} | {"parent": replace(sized[ids[0]], power=total)}
     parent = Meter("parent", "bsp", site_id=zones.meters[ids[0]].site_id)
     return replace(zones, meters={"parent": parent, **meters}, readings=readings, links=())
 
 
-def monitor_row(studies: Sequence[tuple[Study, int]]) -> Row:
-    """One child at a time reads 25% high or low for 30 days, about twice a year from the second year on.
+def monitor_row(studies: Sequence[tuple[Study, int]], skipped_years: int = 1) -> Row:
+    """One child at a time reads 25% high or low for 30 days, about twice a year after the first years.
 
     It is found if an alarm is raised while it lasts. False alarms are the 30-day windows of the clean
-    readings that any alarm touches. The frozen monitor is the published one: a fit to the first year, and an
-    alarm when a window's mean residual is 3 standard deviations of that year's such means from zero.
+    readings that any alarm touches. The frozen monitor is the published one: a fit to those years, and an
+    alarm when a window's mean residual is 3 standard deviations of their own such means from zero.
     """
     figures: dict[str, list[float]] = {}
     for study, seed in studies:
         for parent, below in children(study.meters).items():
             if study.meters[parent].kind == "bsp":
-                for name, value in _monitor_trials(study, parent, below, np.random.default_rng(seed)):
+                for name, value in _monitor_trials(study, parent, below, seed, skipped_years):
                     figures.setdefault(name, []).append(value)
     return {"errors": len(figures["found"])} | {
         name: float(np.mean(figures[name])) for name in sorted(figures)
@@ -149,10 +149,11 @@ def monitor_row(studies: Sequence[tuple[Study, int]]) -> Row:
 
 
 def _monitor_trials(
-    study: Study, parent: str, below: tuple[str, ...], random: np.random.Generator
+    study: Study, parent: str, below: tuple[str, ...], seed: int, skipped_years: int
 ) -> Iterator[tuple[str, float]]:
+    random = np.random.default_rng(seed)
     clean = family_of(backtest_of(study, hindsight=True), parent, below)
-    first, last = int(clean.times[0]) + 365 * DAY, int(clean.times[-1]) - _WINDOW
+    first, last = int(clean.times[0]) + skipped_years * 365 * DAY, int(clean.times[-1]) - _WINDOW
     starts = [start + int(random.integers(60 * DAY)) for start in range(first, last - 60 * DAY, 180 * DAY)]
     faults = [
         Fault(
