@@ -82,7 +82,6 @@ def monitor_rows(bench: Bench, studies: Path | None) -> Iterator[tuple[str, accu
         for hidden in (1, 3):
             parents = [(accuracy.real_supply_point(zones, 6, hidden, seed), seed) for seed in seeds]
             yield f"US zones: 6 metered, {hidden} not", accuracy.monitor_row(parents)
-            yield "  from the fourth year on", accuracy.monitor_row(parents, skipped_years=3)
         switched = [(inject(zones, FaultSettings(transfers=1.5, seed=seed)).study, seed) for seed in seeds]
         parents = [(accuracy.real_supply_point(study, 6, 1, seed), seed) for study, seed in switched]
         yield "US zones: 1 not, with switching", accuracy.monitor_row(parents)

@@ -115,7 +115,7 @@ def early_warning_row(study: Study, seed: int, days: int) -> Row:
 
 
 def real_supply_point(zones: Study, metered: int, hidden: int, seed: int) -> Study:
-    """A parent that feeds `metered` series of varied size, `hidden` more that no child meters, and 2% of losses."""
+    """A parent of `metered` series of varied size, `hidden` more that no child meters, and 2% of losses."""
     random = np.random.default_rng(seed)
     ids = random.permutation(list(zones.meters))[: metered + hidden].tolist()
     sized = {
@@ -130,18 +130,18 @@ def real_supply_point(zones: Study, metered: int, hidden: int, seed: int) -> Stu
     return replace(zones, meters={"parent": parent, **meters}, readings=readings, links=())
 
 
-def monitor_row(studies: Sequence[tuple[Study, int]], skipped_years: int = 1) -> Row:
-    """One child at a time reads 25% high or low for 30 days, about twice a year after the first years.
+def monitor_row(studies: Sequence[tuple[Study, int]]) -> Row:
+    """One child at a time reads 25% high or low for 30 days, about twice a year from the second year on.
 
     It is found if an alarm is raised while it lasts. False alarms are the 30-day windows of the clean
-    readings that any alarm touches. The frozen monitor is the published one: a fit to those years, and an
-    alarm when a window's mean residual is 3 standard deviations of their own such means from zero.
+    readings that any alarm touches. The frozen monitor is the published one: a fit to the first year, and an
+    alarm when a window's mean residual is 3 standard deviations of that year's such means from zero.
     """
     figures: dict[str, list[float]] = {}
     for study, seed in studies:
         for parent, below in children(study.meters).items():
             if study.meters[parent].kind == "bsp":
-                for name, value in _monitor_trials(study, parent, below, seed, skipped_years):
+                for name, value in _monitor_trials(study, parent, below, seed):
                     figures.setdefault(name, []).append(value)
     return {"errors": len(figures["found"])} | {
         name: float(np.mean(figures[name])) for name in sorted(figures)
@@ -149,11 +149,11 @@ def monitor_row(studies: Sequence[tuple[Study, int]], skipped_years: int = 1) ->
 
 
 def _monitor_trials(
-    study: Study, parent: str, below: tuple[str, ...], seed: int, skipped_years: int
+    study: Study, parent: str, below: tuple[str, ...], seed: int
 ) -> Iterator[tuple[str, float]]:
     random = np.random.default_rng(seed)
     clean = family_of(backtest_of(study, hindsight=True), parent, below)
-    first, last = int(clean.times[0]) + skipped_years * 365 * DAY, int(clean.times[-1]) - _WINDOW
+    first, last = int(clean.times[0]) + 365 * DAY, int(clean.times[-1]) - _WINDOW
     starts = [start + int(random.integers(60 * DAY)) for start in range(first, last - 60 * DAY, 180 * DAY)]
     faults = [
         Fault(

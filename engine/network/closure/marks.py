@@ -80,8 +80,8 @@ class Balance:
         return Marks(balance_jump, balance_level, own_jump, own_level, self._wiggles(days, quick), fits)
 
     def excess(self, marks: Marks, first: int, meter: int, days: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For each of `days`, by what was learned before `first`: the balance's error, the share of the meter's
-        reading that is in excess, and that share's standard deviation."""
+        """For each of `days`, by what was learned before `first`: the balance's error, the share of the
+        meter's reading that is in excess, and that share's standard deviation."""
         fit = marks.fits[first : first + 1]
         errors, reach, own = (part[0] for part in _levels(self.means[days][None], fit))
         trust = 1 / marks.own_level.noise[first, 0, [-1, meter]] ** 2

@@ -21,10 +21,10 @@ _SLACK = 0.05  # a mark may miss its predicted size by this share
 
 # Prices and limits are log likelihoods.
 _GRADUAL_PRICE = 2.0  # of a fault with no jump
-_SMALL_PRICE, _SMALL = 3.0, 0.15  # for each factor of e by which an error is under that share of the reading
+_SMALL_PRICE, _SMALL = 8.0, 0.2  # for each factor of e by which an error is under that share of the reading
 _AGE_PRICES = 4 + 1.5 * np.log(AGES[-1] / AGES)  # load often strays for a few days, and seldom for weeks
 _MOST_FROM_CHILD = 14 - 5 * np.log(AGES[-1] / AGES)  # its load may really have changed, as in switching
-_MOST_FROM_BALANCE = 10.0  # and so may the unmetered load,
+_MOST_FROM_BALANCE = 8.0  # and so may the unmetered load,
 _UNMETERED_SHIFT = 4.0  # though seldom by many more points than this
 
 
@@ -83,10 +83,14 @@ def monitor(family: Family, settings: ClosureSettings) -> Watch:
         spell, waiting = later[:length], later[length + 1 :]  # the next day may hold the fault's last hours
         error[spell], excess, _ = balance.excess(marks, first, suspect, spell)
         usual[spell] = marks.balance_level.noise[first, 0, 0]
-        span = (starts[[days[first + late], days[today], spell[-1]]] + np.array([0, DAY, DAY])).tolist()
+        start, raised_at, end = (
+            starts[[days[first + late], days[today], spell[-1]]] + np.array([0, DAY, DAY])
+        ).tolist()
         scale_error = 1 / (1 - min(median(excess), 0.99)) - 1
         ongoing = back is None and length == len(later)
-        alarms.append(Alarm(*span, ongoing, median(error[spell]), meters[suspect], scale_error))
+        alarms.append(
+            Alarm(start, raised_at, end, ongoing, median(error[spell]), meters[suspect], scale_error)
+        )
         sound = spell if back is None else days[:first]  # a lasting shift is the new normal
     return Watch(starts, np.where(np.isnan(usual), np.nan, error), usual, alarms)
 

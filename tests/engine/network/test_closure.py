@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 
 from gridbench.engine.clock import DAY, from_datetime
 from gridbench.engine.errors import InputError
@@ -95,3 +96,16 @@ def test_a_cycle_or_no_parent_is_a_clear_error():
 def test_the_page_draws(tmp_path, open_page):
     closure(with_error("primary_03", 0.25), out=tmp_path)
     assert len(drawn_charts(open_page((tmp_path / "closure.html").read_text("utf-8")))) == 3
+
+
+def test_a_childs_real_change_is_told_from_its_meters_error_under_wandering_unmetered_load():
+    power = STUDY.readings["bsp_01"].power
+    wander = lfilter(
+        [1], [1, -0.99], np.random.default_rng(0).normal(0, 0.003 * np.nanmax(power), len(power))
+    )
+    faulty = with_error("primary_03", 0.25)
+    assert closure(with_power(faulty, "bsp_01", power + wander)).alarms["suspect_id"].to_list() == [
+        "primary_03"
+    ]
+    gained = faulty.readings["primary_03"].power - STUDY.readings["primary_03"].power
+    assert closure(with_power(faulty, "bsp_01", power + wander + gained)).alarms.is_empty()
