@@ -110,3 +110,35 @@ def weigh_spells(
                 best = max(best, gain)
             out[spell, part] += best
     return out
+
+
+@kernel
+def window_means(values: np.ndarray, first: int, last: int, least: float) -> np.ndarray:
+    """values: (row, column). The mean of rows i + first to i + last, skipping NaN; NaN with under `least`."""
+    size, width = values.shape
+    sums, counts, means = np.zeros((size + 1, width)), np.zeros((size + 1, width)), np.empty((size, width))
+    for row in range(size):
+        for column in range(width):
+            known = not np.isnan(values[row, column])
+            sums[row + 1, column] = sums[row, column] + (values[row, column] if known else 0.0)
+            counts[row + 1, column] = counts[row, column] + known
+    for row in range(size):
+        low, high = min(max(row + first, 0), size), min(max(row + last + 1, 0), size)
+        for column in range(width):
+            count = counts[high, column] - counts[low, column]
+            means[row, column] = (
+                (sums[high, column] - sums[low, column]) / count if count >= least else np.nan
+            )
+    return means
+
+
+@kernel
+def peaks(scores: np.ndarray, allowed: np.ndarray, reach: int) -> np.ndarray:
+    """(position,) whether it is allowed, and no score within `reach` of it is higher."""
+    found = allowed.copy()
+    for at in range(len(scores)):
+        if found[at]:
+            for other in range(max(at - reach, 0), min(at + reach + 1, len(scores))):
+                if scores[other] > scores[at]:
+                    found[at] = False
+    return found

@@ -1,7 +1,10 @@
 """Running statistics that skip missing values, in time linear in length."""
 
+from math import prod
+
 import numpy as np
-import polars as pl
+
+from gridbench.kernels.spells import window_means
 
 
 def running_sum(values: np.ndarray) -> np.ndarray:
@@ -13,24 +16,11 @@ def running_sum(values: np.ndarray) -> np.ndarray:
 
 def window_mean(values: np.ndarray, first: int, last: int, least: float = 1) -> np.ndarray:
     """For each row i, the mean of rows i + first to i + last; NaN with fewer than `least` of them."""
-    rows = np.arange(len(values))
-    low, high = (rows + first).clip(0, len(rows)), (rows + last + 1).clip(0, len(rows))
-    sums, counts = running_sum(values), running_sum(np.isfinite(values))
-    count = counts[high] - counts[low]
-    return (sums[high] - sums[low]) / np.where(count >= least, count, np.nan)
+    columns = np.ascontiguousarray(values, np.float64).reshape(len(values), prod(values.shape[1:]))
+    return window_means(columns, first, last, float(least)).reshape(values.shape)
 
 
 def step_statistic(values: np.ndarray, width: int) -> np.ndarray:
     """The mean of the `width` values from each position less that of the `width` before it; NaN unless each
     side is 75% present."""
     return window_mean(values, 0, width - 1, 0.75 * width) - window_mean(values, -width, -1, 0.75 * width)
-
-
-def centred_median(values: np.ndarray, reach: int) -> np.ndarray:
-    column = pl.Series(values, nan_to_null=True)
-    return column.rolling_median(2 * reach + 1, min_samples=1, center=True).to_numpy()
-
-
-def centred_max(values: np.ndarray, reach: int) -> np.ndarray:
-    column = pl.Series(values, nan_to_null=True)
-    return column.rolling_max(2 * reach + 1, min_samples=1, center=True).to_numpy()

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import t as student
 
-from gridbench.kernels.spells import SPLIT_PRICE, TAILS, edge_scores, weigh_spells
+from gridbench.kernels.spells import SPLIT_PRICE, TAILS, edge_scores, peaks, weigh_spells, window_means
 
 SIZE = 40
 WINDOWS = np.array([(1, 1), (2, 4), (7, 7)])
@@ -58,3 +58,20 @@ def test_evidence_matches_the_filter_as_a_matrix(seed, start, length):
         parts[part] += max(splits)
     weighed = weigh_spells(*arguments, np.array([[start, stop]]), 2, 6)
     np.testing.assert_allclose(weighed[0], [multiple, *parts], atol=1e-8)
+
+
+@given(st.integers(0, 99), st.integers(-9, 9), st.integers(0, 9), st.integers(1, 4))
+def test_window_means_skip_what_is_missing(seed, first, width, least):
+    random = np.random.default_rng(seed)
+    values = np.where(random.random((12, 2)) < 0.3, np.nan, random.normal(size=(12, 2)))
+    for (row, column), mean in np.ndenumerate(window_means(values, first, first + width, float(least))):
+        near = [v for at, v in enumerate(values[:, column]) if 0 <= at - row - first <= width and v == v]
+        assert mean == pytest.approx(np.mean(near) if len(near) >= least else np.nan, nan_ok=True)
+
+
+@given(st.integers(0, 99), st.integers(0, 4))
+def test_a_peak_is_allowed_and_unbeaten_nearby(seed, reach):
+    random = np.random.default_rng(seed)
+    scores, allowed = random.integers(5, size=SIZE).astype(float), random.random(SIZE) < 0.7
+    highest = [scores[max(at - reach, 0) : at + reach + 1].max() for at in range(SIZE)]
+    np.testing.assert_array_equal(peaks(scores, allowed, reach), allowed & (scores == highest))

@@ -5,11 +5,12 @@ from functools import cache, partial
 
 import numpy as np
 
+from gridbench.engine.backtest.tracing import note, with_reads
 from gridbench.engine.backtest.view import View
 from gridbench.engine.network.switching.channels import Channels
 from gridbench.engine.network.switching.detector import find_spells
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
-from gridbench.engine.network.switching.residuals import as_known
+from gridbench.engine.network.switching.residuals import Residuals, as_known
 from gridbench.engine.network.switching.settling import settle, settling_times, with_recent
 
 
@@ -45,11 +46,21 @@ def spells_so_far(view: View, settings: SwitchingSettings) -> list[Spell]:
 
 def _seen(view: View, settings: SwitchingSettings) -> list[Spell]:
     channels = view.remember(("channels", settings), partial(Channels, view.fleet, view.links, settings))
+    now = np.array([view.time])
 
     def search(views: Callable[[str], View]) -> list[Spell]:
-        residuals = cache(lambda name: as_known(views(name), np.array([view.time]), settings.drift_days)[0])
-        return strongest(
-            spell for names in channels.at(view.meter.id) for spell in channels.search(names, residuals)
-        )
+        once = cache(lambda name: with_reads(lambda: as_known(views(name), now, settings.drift_days)[0]))
+
+        def residuals(name: str) -> Residuals | None:
+            found, reads = once(name)
+            note(reads)
+            return found
+
+        def found(names: tuple[str, ...]) -> list[Spell]:
+            """A link's two series share one search."""
+            key = ("channel", names, settings, view.time)
+            return views(names[0]).remember(key, lambda: channels.search(names, residuals))
+
+        return strongest(spell for names in channels.at(view.meter.id) for spell in found(names))
 
     return view.across_fleet(None, search)

@@ -1,6 +1,7 @@
 """Readings less what was expected of them, in hindsight or as known at given times."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -9,7 +10,7 @@ from gridbench.engine.arms.base import TooShort
 from gridbench.engine.arms.signs import signed
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.backtest.view import View
-from gridbench.engine.checking.robust import row_means
+from gridbench.engine.checking.robust import quantile, row_means, windows
 from gridbench.engine.clock import Grid, window
 from gridbench.engine.network.expected import (
     MODEL,
@@ -18,7 +19,7 @@ from gridbench.engine.network.expected import (
     final_view,
     without_stuck_runs,
 )
-from gridbench.engine.network.running import centred_median, window_mean
+from gridbench.engine.network.running import window_mean
 
 FEWEST_DAYS = 14  # of residuals, to learn their noise from
 
@@ -36,7 +37,7 @@ class Residuals:
     def stop(self) -> int:
         return self.start + len(self.values)
 
-    @property
+    @cached_property
     def smoothed(self) -> np.ndarray:
         """The expected load's mean over the surrounding week."""
         return window_mean(self.expected, -3 * self.grid.per_day, 4 * self.grid.per_day - 1).astype(
@@ -45,6 +46,8 @@ class Residuals:
 
     def over(self, other: "Residuals") -> "Residuals":
         """On another series' positions."""
+        if (self.start, self.stop) == (other.start, other.stop):
+            return self
         values, expected = (
             window(part, self.start, other.start, other.stop) for part in (self.values, self.expected)
         )
@@ -95,6 +98,7 @@ def _detrended(
     days = np.flatnonzero(np.isfinite(daily))
     if len(days) < FEWEST_DAYS:
         return None
-    drift = np.interp(np.arange(len(values)) / per_day, days + 0.5, centred_median(daily, drift_days)[days])
+    medians = quantile(windows(daily, drift_days, drift_days)[days], 0.5)
+    drift = np.interp(np.arange(len(values)) / per_day, days + 0.5, medians)
     expected = window(expected, start, first, stop) + drift
     return Residuals(grid, first, (values - drift).astype(np.float32), expected.astype(np.float32))

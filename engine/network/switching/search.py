@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from gridbench.engine.checking.robust import quantile, spread
-from gridbench.engine.network.running import centred_max, running_sum, step_statistic, window_mean
+from gridbench.engine.network.running import running_sum, step_statistic, window_mean
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
 from gridbench.engine.network.switching.noise import fit_noise
 from gridbench.engine.network.switching.residuals import FEWEST_DAYS, Residuals
-from gridbench.kernels.spells import edge_scores, weigh_spells
+from gridbench.kernels.spells import edge_scores, peaks, weigh_spells
 
 _LEAST_EDGE = 2.0  # z-score of the jump at a candidate edge
 _LEAST_STEP = 0.5  # of the daily step there, in its standard deviations
@@ -93,6 +93,8 @@ class _Channel:
         sums = running_sum(np.where(self._present, sign * shape, 0))
         model = (sums, noise.windows, noise.weights, noise.innovations, noise.precision)
         spans, levels = self._candidates(sign, edge_scores(*model, self._day // 4))
+        if not len(spans):
+            return
         shares, first, inside, last, after = weigh_spells(*model, spans, _EDGE_PERIODS, self._day + 2).T
         ongoing = spans[:, 1] == self._end
         # Switching has two sharp edges, so the weaker counts twice. A level alone may be the model's mistake.
@@ -130,5 +132,5 @@ class _Channel:
 
     def _edges(self, scores: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """A daily step that is unknown, beside a gap or the latest reading, rules nothing out."""
-        peak = (scores > _LEAST_EDGE) & (scores >= centred_max(scores, self._day // 24))
-        return np.flatnonzero(peak & ~(steps < _LEAST_STEP * self._unit))
+        allowed = (scores > _LEAST_EDGE) & ~(steps < _LEAST_STEP * self._unit)
+        return np.flatnonzero(peaks(scores, allowed, self._day // 24))
