@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
-from gridbench.cli.progress import progress_bar, say, warn
+from gridbench.cli.progress import progress_bar
 from gridbench.engine.jobs.executor import claim_threads
 
 
@@ -22,15 +22,10 @@ def check(
     """Say what the data holds, what is wrong with it, and which setting deals with that."""
     claim_threads(jobs)
     from gridbench.cli.findings import print_findings
+    from gridbench.cli.survey import show
     from gridbench.engine.checking.job import check as run
-    from gridbench.engine.output import to_json
 
     out = out_folder(study, out)
     with progress_bar("checking") as progress:
         checked = run(study, series, out=out, jobs=jobs, progress=progress)
-    warn(checked.study.warnings)
-    if output_format is Format.json:
-        print(to_json(checked.record), end="")
-    else:
-        print_findings(checked)
-    say(f"wrote {out / 'check.html'}, with the tables beside it")
+    show(checked, print_findings, output_format, out)

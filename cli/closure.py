@@ -1,13 +1,16 @@
 """`gridbench closure`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
-from gridbench.cli.progress import progress_bar, say, warn
+from gridbench.cli.progress import progress_bar
 from gridbench.engine.jobs.executor import claim_threads
+
+if TYPE_CHECKING:
+    from gridbench.engine.network.closure.job import Closure
 
 _AUDIT = {
     "parent_id": ("parent", ""),
@@ -45,27 +48,25 @@ def closure(
 ) -> None:
     """Audit each supply point against its children, and watch for meters that go wrong."""
     claim_threads(jobs)
-    from gridbench.cli.frames import print_frame, print_heading
+    from gridbench.cli.survey import show
     from gridbench.engine.network.closure.job import closure as run
-    from gridbench.engine.output import to_json
 
     out = out_folder(study, out)
     settings = {} if threshold is None else {"threshold": threshold}
     with progress_bar("auditing", "supply points") as progress:
         result = run(study, settings, out=out, jobs=jobs, progress=progress)
-    skipped = result.audit.filter(verdict="not audited").select("parent_id", "note")
-    warn([*result.study.warnings, *(f"{name} was not audited: {why}" for name, why in skipped.iter_rows())])
-    if output_format is Format.json:
-        print(to_json(result.record), end="")
-    else:
-        print_heading(result.study.name, result.labels, result.headline)
-        worst = result.audit.sort("residual", descending=True, nulls_last=True, maintain_order=True)
-        print_frame("Multipliers, and residuals in points", worst, _AUDIT)
-        carriers = result.generators.filter(result.generators["verdict"] != "does not carry")
-        print_frame("Meters that may carry a generator (a slope of -1)", carriers, _GENERATORS)
-        print_frame(
-            "Alarms, latest first",
-            result.alarms.sort("raised", descending=True, maintain_order=True),
-            _ALARMS,
-        )
-    say(f"wrote {out / 'closure.html'}, with the tables beside it")
+    show(result, _print_tables, output_format, out)
+
+
+def _print_tables(result: "Closure") -> None:
+    from gridbench.cli.frames import print_frame
+
+    worst = result.audit.sort("residual", descending=True, nulls_last=True, maintain_order=True)
+    print_frame("Multipliers, and residuals in points", worst, _AUDIT)
+    carriers = result.generators.filter(result.generators["verdict"] != "does not carry")
+    print_frame("Meters that may carry a generator (a slope of -1)", carriers, _GENERATORS)
+    print_frame(
+        "Alarms, latest first",
+        result.alarms.sort("raised", descending=True, maintain_order=True),
+        _ALARMS,
+    )

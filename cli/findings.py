@@ -15,8 +15,6 @@ _INSTANT = timedelta(microseconds=1)  # a period that ends at midnight belongs t
 
 
 def print_findings(checked: Checked) -> None:
-    print(printable(checked.study.name), *(f"[{label.upper()}]" for label in checked.labels))
-    _wrap(checked.headline)
     _print_series(checked.series)
     kinds = checked.findings.with_columns(where=WHERE).partition_by("severity", "finding", as_dict=True)
     for (severity, kind), found in kinds.items():

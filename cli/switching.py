@@ -2,13 +2,16 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
-from gridbench.cli.progress import progress_bar, say, warn
+from gridbench.cli.progress import progress_bar
 from gridbench.engine.jobs.executor import claim_threads
+
+if TYPE_CHECKING:
+    from gridbench.engine.network.switching.job import Switching
 
 _TIMES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M%z", "%Y-%m-%dT%H:%M:%S%z"]
 _EVENTS = {
@@ -62,9 +65,8 @@ def switching(
 ) -> None:
     """Find load that was moved between substations, and write it as events."""
     claim_threads(jobs)
-    from gridbench.cli.frames import print_frame, print_heading
+    from gridbench.cli.survey import show
     from gridbench.engine.network.switching.job import switching as run
-    from gridbench.engine.output import to_json
 
     out = out_folder(study, out)
     given = {"links": links, "threshold": threshold, "shortest": shortest, "longest": longest}
@@ -72,14 +74,14 @@ def switching(
     trial = None if inject is None else {"transfers": inject, "seed": seed}
     with progress_bar("searching") as progress:
         found = run(study, settings, live=live, at=at, trial=trial, out=out, jobs=jobs, progress=progress)
-    warn(found.warnings)
-    if output_format is Format.json:
-        print(to_json(found.record), end="")
-    else:
-        print_heading(found.study.name, found.labels, found.headline)
-        events = found.events.sort("evidence", descending=True, maintain_order=True)
-        print_frame("Still going on", events.filter("ongoing"), _EVENTS)
-        print_frame("Events, strongest first", events.filter(ongoing=False), _EVENTS)
-        title = "Accuracy (false alarms a series-year; covered and confirmed are shares of periods)"
-        print_frame(title, found.accuracy, _ACCURACY)
-    say(f"wrote {out / 'events.csv'} and {out / 'switching.html'}")
+    show(found, _print_tables, output_format, out)
+
+
+def _print_tables(found: "Switching") -> None:
+    from gridbench.cli.frames import print_frame
+
+    events = found.events.sort("evidence", descending=True, maintain_order=True)
+    print_frame("Still going on", events.filter("ongoing"), _EVENTS)
+    print_frame("Events, strongest first", events.filter(ongoing=False), _EVENTS)
+    title = "Accuracy (false alarms a series-year; covered and confirmed are shares of periods)"
+    print_frame(title, found.accuracy, _ACCURACY)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,31 +15,27 @@ from gridbench.engine.checking.inspection import inspect
 from gridbench.engine.checking.robust import median
 from gridbench.engine.checking.sites import site_findings
 from gridbench.engine.checking.subject import Subject
+from gridbench.engine.checking.survey import Folder, Survey, open_survey
 from gridbench.engine.clock import DAY, WEEK
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import Progress, run_tasks
-from gridbench.engine.jobs.opening import open_study
-from gridbench.engine.labels import SIMULATED
-from gridbench.engine.output import prepare_folder, write_files
+from gridbench.engine.network.events import STAMP
+from gridbench.engine.output import Content
 from gridbench.engine.report.wording import counted, show_day, show_length
 from gridbench.engine.scoring.ledger import name_series
-from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Meter, Study
 from gridbench.engine.study.settings import suggest
 
-FORMAT_VERSION = 1
 WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("the study"))
-_TABLES = ("series", "findings", "spells")
-_STAMP = pl.Datetime("us", "UTC")
 _OWNER = {"series_id": pl.String, "site_id": pl.String, "finding": pl.String}
 _FINDINGS: dict[str, Any] = {
     **_OWNER,
-    **{"severity": pl.String, "start": _STAMP, "end": _STAMP, "spells": pl.Int64, "size": pl.Float64},
+    **{"severity": pl.String, "start": STAMP, "end": STAMP, "spells": pl.Int64, "size": pl.Float64},
     **dict.fromkeys(["detail", "advice", "setting"], pl.String),
 }
 _SERIES: dict[str, Any] = {
     **dict.fromkeys(["series_id", "kind", "unit"], pl.String),
-    **dict.fromkeys(["start", "end", "usable_from"], _STAMP),
+    **dict.fromkeys(["start", "end", "usable_from"], STAMP),
     "readings": pl.Int64,
     **dict.fromkeys(
         ["usable_share", "usable_days", "training_days", "capacity", "offset_minutes"], pl.Float64
@@ -61,18 +55,14 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Checked:
+class Checked(Survey):
     """The tables are described in docs/checking.md. Spans are (start, end]."""
 
+    command = "check"
     series: pl.DataFrame
     findings: pl.DataFrame
     spells: pl.DataFrame
-    study: Study = field(repr=False)
     summaries: list[Summary] = field(repr=False)
-
-    @property
-    def labels(self) -> list[str]:
-        return [SIMULATED] * self.study.simulated
 
     @property
     def headline(self) -> str:
@@ -84,24 +74,23 @@ class Checked:
         where = f"{(self.series['problems'] > 0).sum():,} of {counted(len(self.series), 'series')}{weather}"
         return f"{counted(len(problems), 'problem')}, at {where}: {', '.join(kinds)}."
 
-    @property
-    def record(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT_VERSION,
-            "study": self.study.name,
-            "labels": self.labels,
-            "summary": self.headline,
-            "warnings": self.study.warnings,
-            "series": self.series.to_dicts(),
-            "findings": self.findings.to_dicts(),
-        }
+    def details(self) -> dict[str, Any]:
+        return {"series": self.series.to_dicts(), "findings": self.findings.to_dicts()}
+
+    def files(self) -> dict[str, Content]:
+        return self.csv_files("series", "findings", "spells")
+
+    def html(self, jobs: int | None) -> str:
+        from gridbench.engine.checking.page import check_page
+
+        return check_page(self).html()
 
 
 def check(
     study: Any = ".",
     only: str | Sequence[str] | None = None,
     *,
-    out: str | PathLike[str] | None = None,
+    out: Folder = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
@@ -112,20 +101,10 @@ def check(
     only: series, or groups of them, as for `--series`. By default all are checked.
     out: a folder to write the tables and the page in. By default nothing is written.
     """
-    if isinstance(study, str | PathLike) and not tables:
-        study = load_study(Path(study), scratch=None if out is None else Path(out), forecasts=False)
-    opened = open_study(study, None, tables)
+    opened = open_survey(study, tables, out)
     chosen = list(opened.meters) if only is None else _chosen(opened, only)
-    if out is not None:
-        prepare_folder(Path(out))
-    checked = _gather(opened, list(run_tasks(partial(_summarise, opened), chosen, jobs, progress)))
-    if out is not None:
-        from gridbench.engine.checking.page import check_page
-
-        labels = pl.lit("; ".join(checked.labels) or None, pl.String)
-        files = {f"check_{name}.csv": getattr(checked, name).with_columns(labels=labels) for name in _TABLES}
-        write_files(Path(out), {**files, "check.html": check_page(checked).html()})
-    return checked
+    summaries = list(run_tasks(partial(_summarise, opened), chosen, jobs, progress))
+    return _gather(opened, summaries).written(out, jobs)
 
 
 def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
@@ -159,9 +138,9 @@ def _gather(study: Study, summaries: list[Summary]) -> Checked:
     findings = pl.DataFrame([_finding_row(*entry) for entry in found], _FINDINGS, orient="row")
     spans = np.concatenate([np.empty((0, 2), np.int64), *(finding.spells for *_, finding in found)])
     spells = findings.select(*_OWNER)[np.repeat(np.arange(len(found)), findings["spells"])].with_columns(
-        start=pl.Series(spans[:, 0]).cast(_STAMP), end=pl.Series(spans[:, 1]).cast(_STAMP)
+        start=pl.Series(spans[:, 0]).cast(STAMP), end=pl.Series(spans[:, 1]).cast(STAMP)
     )
-    return Checked(pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, study, summaries)
+    return Checked(study, pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, summaries)
 
 
 def _summarise(study: Study, series_id: str) -> Summary:

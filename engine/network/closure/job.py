@@ -1,18 +1,15 @@
 """`gridbench closure`: audit each parent against its children, test its generators, and watch its balance."""
 
 from dataclasses import dataclass, field
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gridbench.engine.checking.robust import row_means
+from gridbench.engine.checking.survey import Folder, Survey, open_survey
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import Progress, one_blas_thread, run_tasks
-from gridbench.engine.jobs.opening import open_study
-from gridbench.engine.labels import SIMULATED
 from gridbench.engine.network.closure.audit import audit
 from gridbench.engine.network.closure.family import CannotAudit, ClosureSettings, Family, family_of
 from gridbench.engine.network.closure.generators import generator_test
@@ -20,12 +17,10 @@ from gridbench.engine.network.closure.monitor import Watch, monitor
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.topology import children
-from gridbench.engine.output import prepare_folder, write_files
+from gridbench.engine.output import Content
 from gridbench.engine.report.wording import counted
-from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import parse
 
-FORMAT_VERSION = 1
 _TABLES = ("audit", "generators", "alarms")
 _GROUPS = ("mw", "mva", "generators")
 _AUDIT: dict[str, Any] = {
@@ -58,19 +53,20 @@ class Days:
 
 
 @dataclass(frozen=True)
-class Closure:
+class Closure(Survey):
     """The tables are described in docs/network.md."""
 
+    command = "closure"
     audit: pl.DataFrame
     generators: pl.DataFrame
     alarms: pl.DataFrame
-    study: Study = field(repr=False)
     settings: ClosureSettings = field(repr=False)
     days: dict[str, Days] = field(repr=False)
 
     @property
-    def labels(self) -> list[str]:
-        return [SIMULATED] * self.study.simulated
+    def warnings(self) -> tuple[str, ...]:
+        skipped = self.audit.filter(verdict="not audited").select("parent_id", "note")
+        return *super().warnings, *(f"{name} was not audited: {why}" for name, why in skipped.iter_rows())
 
     @property
     def headline(self) -> str:
@@ -82,21 +78,17 @@ class Closure:
             f"The monitor raised {counted(len(self.alarms), 'alarm')}."
         )
 
-    @property
-    def record(self) -> dict[str, Any]:
-        head = {
-            "format": FORMAT_VERSION,
-            "study": self.study.name,
-            "labels": self.labels,
-            "summary": self.headline,
-        }
+    def details(self) -> dict[str, Any]:
         tables = {name: getattr(self, name).to_dicts() for name in _TABLES}
-        return {
-            **head,
-            "settings": self.settings.model_dump(mode="json"),
-            "warnings": self.study.warnings,
-            **tables,
-        }
+        return {"settings": self.settings.model_dump(mode="json"), **tables}
+
+    def files(self) -> dict[str, Content]:
+        return self.csv_files(*_TABLES)
+
+    def html(self, jobs: int | None) -> str:
+        from gridbench.engine.network.closure.page import closure_page
+
+        return closure_page(self).html()
 
 
 @dataclass(frozen=True)
@@ -110,7 +102,7 @@ def closure(
     study: Any = ".",
     settings: ClosureSettings | dict[str, Any] | None = None,
     *,
-    out: str | PathLike[str] | None = None,
+    out: Folder = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
@@ -121,15 +113,13 @@ def closure(
     out: a folder to write the tables and the page in. By default nothing is written.
     """
     chosen = parse(ClosureSettings, settings or {}, "closure")
-    opened = open_study(study, None, tables)
+    opened = open_survey(study, tables, out)
     families, backtest = children(opened.meters), backtest_of(opened, hindsight=True)
     if not families:
         raise InputError(
             "series: parent_id: no series has a metered parent, so there is nothing to audit; "
             "give each Primary the series_id of its supply point as parent_id"
         )
-    if out is not None:
-        prepare_folder(Path(out))
 
     def examine(parent_id: str) -> _Examined:
         head = {"parent_id": parent_id, "children": len(families[parent_id])}
@@ -145,21 +135,14 @@ def closure(
         {"parent_id": name, **vars(alarm)} for name, kept in days.items() for alarm in kept.watch.alarms
     ]
     generators = [row for part in parts for row in part.generators]
-    result = Closure(
+    return Closure(
+        opened,
         pl.DataFrame([part.audit for part in parts], _AUDIT).fill_nan(None),
         pl.DataFrame(generators, _GENERATORS, orient="row").fill_nan(None),
         pl.DataFrame(alarms, _ALARMS),
-        opened,
         chosen,
         days,
-    )
-    if out is not None:
-        from gridbench.engine.network.closure.page import closure_page
-
-        labels = pl.lit("; ".join(result.labels) or None, pl.String)
-        files = {f"closure_{name}.csv": getattr(result, name).with_columns(labels=labels) for name in _TABLES}
-        write_files(Path(out), {**files, "closure.html": closure_page(result).html()})
-    return result
+    ).written(out, jobs)
 
 
 def _examine(family: Family, settings: ClosureSettings, head: dict[str, Any]) -> _Examined:

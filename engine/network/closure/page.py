@@ -6,7 +6,7 @@ import polars as pl
 from gridbench.engine.clock import DAY, from_datetime
 from gridbench.engine.network.closure.job import Closure
 from gridbench.engine.report.charts import Axis, Band, Chart, Line, Mark, Rule, Spans
-from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, Text
+from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
 from gridbench.engine.report.tables import Column, Table
 
 _MOST_PLOTTED = 40
@@ -25,7 +25,7 @@ def closure_page(closure: Closure) -> Page:
         closure.study.name,
         closure.headline,
         [
-            Section("Warnings", [Text(warning, "warn") for warning in closure.study.warnings[:50]]),
+            warnings_section(closure.warnings),
             _audit(closure.audit),
             _alarms(closure.alarms),
             _generators(closure.generators),

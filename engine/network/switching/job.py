@@ -1,19 +1,19 @@
 """`gridbench switching`: run the detector, judge it against whatever truth there is, and write the events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from gridbench.engine.backtest.origins import latest_origin
+from gridbench.engine.checking.survey import Folder, Survey, open_survey
 from gridbench.engine.clock import DAY, from_datetime, show
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs.executor import Progress
-from gridbench.engine.jobs.opening import labels_of, open_study
+from gridbench.engine.jobs.opening import labels_of
 from gridbench.engine.labels import HINDSIGHT, HINDSIGHT_LABELS
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.faults import FaultSettings
@@ -23,24 +23,31 @@ from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, 
 from gridbench.engine.network.switching.matching import Comparison, compare_events
 from gridbench.engine.network.switching.residuals import FEWEST_DAYS
 from gridbench.engine.network.topology import switchable
-from gridbench.engine.output import prepare_folder, write_files
+from gridbench.engine.output import Content
 from gridbench.engine.report.wording import counted
 from gridbench.engine.scoring.ledger import name_series
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import parse
 
-FORMAT_VERSION = 1
 LOG, INJECTED = "the log", "injected transfers"
 
 
 @dataclass(frozen=True)
-class Switching:
-    study: Study = field(repr=False)
+class Switching(Survey):
+    command = "switching"
     settings: SwitchingSettings
     spells: list[Spell]
     known_at: int | None  # None in hindsight
     comparisons: dict[str, Comparison]  # with LOG and INJECTED, where there are such
-    warnings: tuple[str, ...]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        readings = ((name, self.study.readings[name]) for name in switchable(self.study.meters))
+        short = [name for name, read in readings if len(read.power) * read.grid.step < FEWEST_DAYS * DAY]
+        unsearched = (
+            [f"under {FEWEST_DAYS} days of readings, so not searched: {name_series(short)}"] if short else []
+        )
+        return *super().warnings, *unsearched
 
     @property
     def labels(self) -> list[str]:
@@ -89,18 +96,20 @@ class Switching:
         """A row for each comparison."""
         return pl.DataFrame([{"against": name, **each.figures} for name, each in self.comparisons.items()])
 
-    @property
-    def record(self) -> dict[str, Any]:
+    def details(self) -> dict[str, Any]:
         return {
-            "format": FORMAT_VERSION,
-            "study": self.study.name,
-            "labels": self.labels,
-            "summary": self.headline,
             "settings": self.settings.model_dump(mode="json"),
             "accuracy": self.accuracy.to_dicts(),
-            "warnings": self.warnings,
             "events": self.events.drop("labels").to_dicts(),
         }
+
+    def files(self) -> dict[str, Content]:
+        return {"events.csv": self.events, "switching.json": self.record}
+
+    def html(self, jobs: int | None) -> str:
+        from gridbench.engine.network.switching.page import switching_page
+
+        return switching_page(self, jobs).html()
 
 
 def switching(
@@ -110,7 +119,7 @@ def switching(
     live: bool = False,
     at: datetime | None = None,
     trial: FaultSettings | dict[str, Any] | None = None,
-    out: str | PathLike[str] | None = None,
+    out: Folder = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,
@@ -124,12 +133,13 @@ def switching(
     """
     settings = parse(SwitchingSettings, settings or {}, "switching")
     faults = None if trial is None else parse(FaultSettings, trial, "switching", "trial")
-    opened = open_study(study, None, tables)
-    warnings = (*opened.warnings, *_unsearched(opened))
-    if out is not None:
-        if opened.folder and Path(out).resolve() == opened.folder.resolve():
-            raise InputError(f"{out}: events.csv there is the study's own log; choose another --out")
-        prepare_folder(Path(out))
+    opened = open_survey(study, tables, out)
+    if not switchable(opened.meters):
+        raise InputError(
+            "series: kind: switching is sought at Primaries, and there are none; set kind to primary"
+        )
+    if out is not None and opened.folder and Path(out).resolve() == opened.folder.resolve():
+        raise InputError(f"{out}: events.csv there is the study's own log; choose another --out")
     known_at = latest_origin(opened) if live else None
     known_at = known_at if at is None else from_datetime(at if at.tzinfo else at.replace(tzinfo=UTC))
     until = None if known_at is None else known_at - opened.settings.reading_delay
@@ -148,23 +158,4 @@ def switching(
         comparisons[INJECTED] = compare_events(
             injection.study, detected, injection.events, until, opened.events
         )
-    found = Switching(opened, settings, spells, known_at, comparisons, warnings)
-    if out is not None:
-        from gridbench.engine.network.switching.page import switching_page
-
-        page = switching_page(found, jobs).html()
-        write_files(
-            Path(out), {"events.csv": found.events, "switching.json": found.record, "switching.html": page}
-        )
-    return found
-
-
-def _unsearched(study: Study) -> list[str]:
-    searched = switchable(study.meters)
-    if not searched:
-        raise InputError(
-            "series: kind: switching is sought at Primaries, and there are none; set kind to primary"
-        )
-    readings = ((name, study.readings[name]) for name in searched)
-    short = [name for name, read in readings if len(read.power) * read.grid.step < FEWEST_DAYS * DAY]
-    return [f"under {FEWEST_DAYS} days of readings, so not searched: {name_series(short)}"] if short else []
+    return Switching(opened, settings, spells, known_at, comparisons).written(out, jobs)

@@ -15,7 +15,7 @@ from gridbench.engine.network.switching.job import Switching
 from gridbench.engine.network.switching.labels import Spell, moved_power
 from gridbench.engine.network.switching.residuals import Residuals, in_hindsight
 from gridbench.engine.report.charts import Axis, Chart, Colour, Line, Mark, Spans
-from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, Text
+from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
 from gridbench.engine.report.tables import Column, Table
 from gridbench.engine.report.wording import figure, show_day, show_length
 from gridbench.engine.study.model import Event
@@ -43,7 +43,7 @@ def switching_page(found: Switching, jobs: int | None = None) -> Page:
         found.study.name,
         found.headline,
         [
-            Section("Warnings", [Text(warning, "warn") for warning in found.warnings[:50]]),
+            warnings_section(found.warnings),
             _accuracy(found),
             _events(events),
             _plots(found, events["series_id"].unique(maintain_order=True).to_list(), jobs),

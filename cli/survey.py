@@ -1,0 +1,23 @@
+"""How `check`, `closure` and `switching` end."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from gridbench.cli.frames import print_heading
+from gridbench.cli.options import Format
+from gridbench.cli.progress import say, warn
+from gridbench.engine.checking.survey import Survey
+from gridbench.engine.output import to_json
+
+Found = TypeVar("Found", bound=Survey)
+
+
+def show(found: Found, print_tables: Callable[[Found], None], output_format: Format, out: Path) -> None:
+    warn(found.warnings)
+    if output_format is Format.json:
+        print(to_json(found.record), end="")
+    else:
+        print_heading(found.study.name, found.labels, found.headline)
+        print_tables(found)
+    say(f"wrote {out / f'{found.command}.html'}, with the tables beside it")
