@@ -220,11 +220,15 @@ class _Keys:
         """The distinct rows, and each given row's place among them."""
         origins, which = ranks(self.origin)
         after = self.grid.after(origins)
-        lead = self._positions(self.time) - after[which]
+        lead = self._positions(self.time)
+        lead -= after.take(which)
         low = int(lead.min())
-        width = int(lead.max()) - low + 2  # a spare cell, so that no run crosses origins
-        cells, places = ranks(which * width + (lead - low))
-        starts = run_starts(cells - np.arange(len(cells)))
+        width = int(lead.max()) - low + 1
+        which *= width  # in place, as these arrays are as long as the file's series
+        which += lead
+        cells, places = ranks(which)
+        cells = cells - low
+        starts = run_starts(cells - np.arange(len(cells)), cells // width)
         which, lead = np.divmod(cells[starts], width)
         return Rows(origins[which], after[which] + lead + low, np.diff(starts, append=len(cells))), places
 

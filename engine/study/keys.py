@@ -28,7 +28,7 @@ def ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 return used * unit + low, places
             rank = np.empty(len(seen), np.int64)
             rank[used] = np.arange(len(used))
-            return used * unit + low, rank[places]
+            return used * unit + low, rank.take(places)
     return np.unique(values, return_inverse=True)
 
 

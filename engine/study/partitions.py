@@ -151,4 +151,4 @@ def _columns(records: np.ndarray) -> Piece:
 
 def _reordered(values: np.ndarray, order: np.ndarray) -> np.ndarray:
     whole = values.view(np.dtype((np.void, values.itemsize)))  # NumPy copies named fields one by one
-    return whole.take(order, mode="wrap").view(values.dtype)
+    return whole.take(order, mode="clip").view(values.dtype)
