@@ -1,43 +1,58 @@
-"""Prediction from boosted trees that have been padded to a full, equal depth."""
+"""Prediction from boosted trees."""
 
 import numpy as np
 
-from gridbench.kernels.compiling import kernel
+from gridbench.kernels.compiling import inlined, kernel
+from gridbench.kernels.lanes import LANES, lanes_of, load, store, where
 
-_TILE = 256  # rows whose inputs stay in the first-level cache while every tree visits them
+_TILE = 8 * LANES  # rows whose inputs, and whose values at every split, stay in the first-level cache
 
 
 @kernel
 def forest_sum(
-    inputs: np.ndarray, features: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray
+    inputs: np.ndarray, sizes: np.ndarray, splits: np.ndarray, limits: np.ndarray, leaves: np.ndarray
 ) -> np.ndarray:
-    """(row,) the sum of every tree's leaf. inputs is (feature, row), with no NaN.
+    """(row,) the sum of every tree's leaf. inputs is (input, row), with no NaN.
 
-    features and thresholds are (tree, 2**depth) heaps: the root is node 1, and a row goes from node n to
-    2n + (input > threshold). leaves is (tree, 2**depth).
+    sizes is each tree's leaves. The other arrays hold the trees end to end. splits is (split, 3): its input,
+    then its children at or under the limit and over it. As in LightGBM, a child is a later split of the same
+    tree, or ~k for its leaf k.
+
+    Every row is taken through every split, from the leaves up. That is more work than following each row's
+    path, but it is all done in vectors.
     """
-    rows, width = inputs.shape[1], np.uint64(leaves.shape[1])
-    out = np.zeros(rows, np.float32)
-    tile = np.zeros(len(inputs) * _TILE, np.float32)
-    nodes = np.empty(_TILE, np.uint32)
-    two, stride = np.uint64(2), np.uint64(_TILE)
+    rows, most = inputs.shape[1], 1
+    for size in sizes:
+        most = max(most, size)
+    out, tile = np.zeros(rows + _TILE, np.float32), np.zeros(len(inputs) * _TILE, np.float32)
+    # A tile of values for each split of the tree in hand, then one vector for each leaf of the forest.
+    values = np.zeros(most * _TILE + len(leaves) * LANES, np.float32)
+    for leaf in range(len(leaves)):
+        store(values, most * _TILE + leaf * LANES, lanes_of(leaves[leaf], np.float32))
     for start in range(0, rows, _TILE):
-        count = min(_TILE, rows - start)
-        total = out[start : start + count]
-        for feature in range(len(inputs)):
-            for i in range(count):
-                tile[feature * _TILE + i] = inputs[feature, start + i]
-        for tree in range(len(leaves)):
-            feature_of, threshold_of, leaf = features[tree], thresholds[tree], leaves[tree]
-            # Stepping all rows one level at a time has no branches, and no row waits for another.
-            nodes.fill(1)
-            reached = np.uint64(1)
-            while reached < width:
-                for row in range(np.uint64(count)):
-                    node = np.uint64(nodes[row])
-                    value = tile[np.uint64(feature_of[node]) * stride + np.uint64(row)]
-                    nodes[row] = two * node + np.uint64(value > threshold_of[node])
-                reached *= two
-            for i in range(count):
-                total[i] += leaf[np.uint64(nodes[i]) - width]
-    return out
+        for name in range(len(inputs)):
+            for i in range(np.uint64(min(_TILE, rows - start))):
+                tile[np.uint64(name * _TILE) + i] = inputs[name, np.uint64(start) + i]
+        first = 0
+        for tree in range(len(sizes)):
+            own = most * _TILE + (first + tree) * LANES
+            for split in range(sizes[tree] - 2, -1, -1):
+                at = np.uint64(first + split)
+                given, limit = splits[at, 0] * _TILE, lanes_of(limits[at], np.float32)
+                low, low_step = _home(splits[at, 1], own)
+                high, high_step = _home(splits[at, 2], own)
+                for i in range(_TILE // LANES):
+                    over = load(tile, given + i * LANES) > limit
+                    value = where(over, load(values, high + i * high_step), load(values, low + i * low_step))
+                    store(values, split * _TILE + i * LANES, value)
+            root, step = _home(0 if sizes[tree] > 1 else -1, own)
+            for i in range(_TILE // LANES):
+                store(out, start + i * LANES, load(out, start + i * LANES) + load(values, root + i * step))
+            first += sizes[tree] - 1
+    return out[:rows]
+
+
+@inlined
+def _home(child: int, leaves: int) -> tuple[int, int]:
+    """Where a child's values begin, and the step from one vector of rows to the next."""
+    return (child * _TILE if child >= 0 else leaves + ~child * LANES), LANES * (child >= 0)

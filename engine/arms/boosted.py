@@ -75,8 +75,8 @@ class Boosted(Arm, RowSettings, forest.Growth):
             raise TooShort
         fit = {"names": np.array(grown[0])}
         for at, model in enumerate(grown[1]):
-            heaps = forest.as_heaps(model, self.depth, pool.index(own) if own in pool else -1)
-            fit |= {f"{at} {name}": values for name, values in heaps.items()}
+            trees = forest.as_arrays(model, pool.index(own) if own in pool else -1)
+            fit |= {f"{at} {name}": values for name, values in trees.items()}
         return fit
 
     def _chosen_members(self, view: View) -> list[int | None]:

@@ -1,5 +1,6 @@
 """LightGBM grows the trees. They are kept as plain arrays, so forecasting from a fit never loads it."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,6 +10,7 @@ from gridbench.engine.study.settings import Settings
 from gridbench.kernels.trees import forest_sum
 
 _MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
+_ARRAYS = ("sizes", "splits", "limits", "leaves")
 
 
 class Growth(Settings):
@@ -76,47 +78,34 @@ def grow(
     ]
 
 
-def as_heaps(model: str, depth: int, category: int = -1) -> dict[str, np.ndarray]:
+def as_arrays(model: str, category: int = -1) -> dict[str, np.ndarray]:
     """A model's trees in the form that `forest_sum` takes, with splits on the category already decided."""
-    trees = [
-        dict(line.split("=", 1) for line in block.split("\n\n")[0].splitlines()[1:])
-        for block in model.split("\nTree=")[1:]
-    ]
 
     def joined(field: str, kind: type) -> np.ndarray:
-        return np.array(" ".join(tree.get(field, "") for tree in trees).split(), kind)
+        return np.fromstring(" ".join(filter(None, re.findall(f"\n{field}=(.*)", model))), kind, sep=" ")
 
-    leaf_counts = joined("num_leaves", np.int64)
-    first_leaf = (np.cumsum(leaf_counts) - leaf_counts)[:, None]
-    first_split = first_leaf - np.arange(len(trees))[:, None]
-    exact = np.append(joined("threshold", np.float64), 0)
-    features = np.append(joined("split_feature", np.int64), 0)
-    children = np.array([np.append(joined(side, np.int64), 0) for side in ("left_child", "right_child")])
-    for split in np.flatnonzero(joined("decision_type", np.int64) & 1):
-        tree = trees[np.searchsorted(first_split[:, 0], split, "right") - 1]
-        low, high = map(int, tree["cat_boundaries"].split()[int(exact[split]) :][:2])
-        bits = sum(int(word) << 32 * at for at, word in enumerate(tree["cat_threshold"].split()[low:high]))
-        features[split], exact[split] = 0, np.inf if category >= 0 and bits >> category & 1 else -np.inf
+    sizes, exact = joined("num_leaves", np.int64), joined("threshold", np.float64)
+    splits = np.column_stack(
+        [joined(name, np.int16) for name in ("split_feature", "left_child", "right_child")]
+    )
+    on_category = np.flatnonzero(joined("decision_type", np.int64) & 1)
+    trees = model.split("\nTree=")[1:] if len(on_category) else []
+    for split, tree in zip(
+        on_category, np.searchsorted(np.cumsum(sizes - 1), on_category, "right"), strict=True
+    ):
+        bounds, words = (
+            re.findall(f"\ncat_{field}=(.*)", trees[tree])[0].split() for field in ("boundaries", "threshold")
+        )
+        low, high = map(int, bounds[int(exact[split]) :][:2])
+        bits = sum(int(word) << 32 * at for at, word in enumerate(words[low:high]))
+        splits[split, 0], exact[split] = 0, np.inf if category >= 0 and bits >> category & 1 else -np.inf
     # Inputs are float32, so the largest float32 at or under a threshold splits them the same way.
     limits = exact.astype(np.float32)
     limits = np.where(limits > exact, np.nextafter(limits, np.float32(-np.inf)), limits)
-
-    heap_features = np.zeros((len(trees), 2**depth), np.uint8)
-    heap_limits = np.zeros((len(trees), 2**depth), np.float32)
-    nodes = np.where(leaf_counts > 1, 0, -1)[:, None]  # LightGBM writes leaf k as ~k
-    for level in range(depth):
-        splits = np.where(nodes >= 0, first_split + nodes, -1)
-        heap_features[:, 2**level : 2 ** (level + 1)] = features[splits]
-        heap_limits[:, 2**level : 2 ** (level + 1)] = limits[splits]
-        nodes = np.where(nodes >= 0, children[:, splits], nodes).transpose(1, 2, 0).reshape(len(trees), -1)
-    leaves = joined("leaf_value", np.float64)[first_leaf + ~nodes].astype(np.float32)
-    return {"features": heap_features, "thresholds": heap_limits, "leaves": leaves}
+    return dict(zip(_ARRAYS, (sizes, splits, limits, joined("leaf_value", np.float32)), strict=True))
 
 
-def predict(heaps: Mapping[str, np.ndarray], inputs: np.ndarray, prefix: str = "") -> np.ndarray:
+def predict(trees: Mapping[str, np.ndarray], inputs: np.ndarray, prefix: str = "") -> np.ndarray:
     """inputs is (input, ...), from `without_gaps`."""
-    arrays = (
-        np.require(heaps[prefix + name], requirements=["C", "W"])
-        for name in ("features", "thresholds", "leaves")
-    )
+    arrays = (np.require(trees[prefix + name], requirements=["C", "W"]) for name in _ARRAYS)
     return forest_sum(inputs.reshape(len(inputs), -1), *arrays).reshape(inputs.shape[1:])

@@ -18,7 +18,7 @@ _MOST_DAYS = 50 * 366
 
 
 def _parse_refit(given: object) -> object:
-    if given in ("once", "monthly", "by_age"):
+    if given in ("once", "quarterly", "monthly", "by_age"):
         return given
     try:
         period = parse_duration("7d" if given == "weekly" else given)
@@ -26,7 +26,8 @@ def _parse_refit(given: object) -> object:
         period = 0
     if period < DAY or period % DAY:
         raise ValueError(
-            f'{given!r} is no schedule; use "once", "monthly", "weekly", "by_age" or whole days, like "14d"'
+            f'{given!r} is no schedule; use "once", "quarterly", "monthly", "weekly", "by_age" '
+            'or whole days, like "14d"'
         )
     return period
 
@@ -36,7 +37,9 @@ def _show_refit(refit: str | int) -> str:
 
 
 Refit = Annotated[
-    Literal["once", "monthly", "by_age"] | int, PlainValidator(_parse_refit), PlainSerializer(_show_refit)
+    Literal["once", "quarterly", "monthly", "by_age"] | int,
+    PlainValidator(_parse_refit),
+    PlainSerializer(_show_refit),
 ]
 
 
@@ -94,6 +97,9 @@ def refit_times(refit: Refit, origins: np.ndarray, first_day: int | None, born: 
     """
     if isinstance(refit, int):
         times = origins - (origins - _FIRST_MONDAY) % refit
+    elif refit == "quarterly":  # but monthly while each month brings a season not seen before
+        first_year = month_number(np.minimum(origins, born + 365 * DAY))
+        times = month_start(np.maximum(month_number(origins) // 3 * 3, first_year))
     else:
         times = month_start(month_number(origins))
     weeks = np.minimum((origins - born) // WEEK, _GROWING_WEEKS if refit == "by_age" else _YOUNG_WEEKS)

@@ -92,6 +92,18 @@ def test_members_are_refused_after_a_model_that_they_cannot_move(model):
         as_arm({"model": model, "members": True})
 
 
+def test_quarterly_refits_are_monthly_in_a_first_year():
+    origins = np.array([100, 360, 380, 420, 460]) * DAY  # born on 10 February 1970
+    times = refit_times("quarterly", origins + 40 * DAY, None, 40 * DAY)
+    assert [f"{to_datetime(time):%b %Y}" for time in times] == [
+        "May 1970",
+        "Feb 1971",
+        "Feb 1971",
+        "Apr 1971",
+        "Apr 1971",
+    ]
+
+
 def test_a_blend_learns_to_drop_a_bad_arm():
     class Wild:
         def predict_quantiles(self, history, request):

@@ -32,5 +32,5 @@ def test_our_trees_predict_as_lightgbm_does(category, signal):
     [model] = forest.grow(inputs, target, None, growth, [{"objective": "l2"}], category is not None)
     if category is not None:
         inputs[3] = category
-    found = forest.predict(forest.as_heaps(model, 5, category or 0), forest.without_gaps(inputs))
+    found = forest.predict(forest.as_arrays(model, category or 0), forest.without_gaps(inputs))
     np.testing.assert_allclose(found, lightgbm.Booster(model_str=model).predict(inputs.T), atol=1e-5)
