@@ -14,7 +14,7 @@ from typing import Any
 
 from bench.harness import option_parser, positive
 from bench.nights import Nights, restore, same_bytes, score_files
-from gridbench.engine import score
+from gridbench.engine import forecast, score
 from gridbench.engine.store.folder import Store
 
 ARMS = "gam_kalman,manual_heuristic"
@@ -136,7 +136,7 @@ def two_at_once(night: Night) -> str:
 
 @contextmanager
 def cluster(folder: Path) -> Iterator[tuple[str, list["subprocess.Popen[bytes]"]]]:
-    """The address of a real scheduler on loopback, and its two workers."""
+    """The address of a real scheduler on loopback, and its process, then its two workers'."""
     from distributed import Client
 
     found = folder / "scheduler.json"
@@ -149,21 +149,31 @@ def cluster(folder: Path) -> Iterator[tuple[str, list["subprocess.Popen[bytes]"]
             running.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
+        scheduler = start("scheduler", "--port", "0")
         options = ("--no-nanny", "--nthreads", "1", "--local-directory", str(folder))
         workers = [start("worker", *options) for _ in range(2)]
         with Client(scheduler_file=str(found), timeout=_PATIENCE, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=_PATIENCE)
             address = client.scheduler.address
-        yield address, workers
+        yield address, [scheduler, *workers]
 
 
 def worker_killed(night: Night) -> str:
     night.reset(empty_store=True)
-    with cluster(night.out.parent) as (address, workers):
+    with cluster(night.out.parent) as (address, (scheduler, *workers)):
         night.recovers(scheduler=address, progress=lambda done, _: done == 1 and workers[0].kill())
         assert workers[0].wait(_PATIENCE) < 0 and workers[1].poll() is None
-    return "the same run finished on the other worker"
+        there, here = (forecast(night.study, "gam", origin="latest", scheduler=at) for at in (address, None))
+        assert there["gam"].equals(here["gam"])
+        night.reset(empty_store=True)
+        try:
+            night.recovers(scheduler=address, progress=lambda done, _: done == 0 and scheduler.kill())
+        except ConnectionError:
+            same_bytes(score_files(night.out), night.earlier)
+        else:
+            raise AssertionError("the run outlived its scheduler")
+    night.recovers()
+    return "the same run finished on the other worker, and killing the scheduler left the earlier results"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

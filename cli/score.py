@@ -95,7 +95,7 @@ def score(
     _check_watched(watched, list(history))
     watched = [arm for arm in history if arm in watched or "all" in watched]
     warn(gap for arm in watched for gap in unjudged(arm, history[arm]))
-    if raised := [alarm for arm in watched for alarm in alarms(arm, history[arm], tolerances)]:
+    if raised := [alarm for arm in watched for alarm in alarms(arm, history, tolerances)]:
         for alarm in raised:
             say(f"alarm: {alarm}")
         raise typer.Exit(_ALARM)

@@ -1,9 +1,11 @@
 """Whether an arm has become worse or lost its calibration, judged from its history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from statistics import median
 
 import polars as pl
 
+from gridbench.engine.contrasts.settings import DEFAULT_REFERENCE
 from gridbench.engine.study.settings import Settings
 
 BASELINE_LINES = 28
@@ -16,13 +18,29 @@ class Tolerances(Settings):
     coverage_within: float  # of the band's nominal share
 
 
-def alarms(arm: str, lines: pl.DataFrame, tolerances: Tolerances) -> Iterator[str]:
-    """`lines` are the arm's comparable history, this run last."""
-    now, earlier = lines.row(-1, named=True), lines.head(-1).tail(BASELINE_LINES)
+def _now_and_usual(lines: pl.DataFrame, column: str) -> tuple[float, float] | None:
+    now, usual = lines[column][-1], lines.head(-1).tail(BASELINE_LINES).select(pl.median(column)).item()
+    return None if now is None or usual is None else (now, usual)
+
+
+def _hardship(arm: str, history: Mapping[str, pl.DataFrame], column: str) -> float:
+    """How many times harder the new days are, going by the other arms. Seasons move scores by half."""
+    if history[arm].tail(BASELINE_LINES + 1)["last_origin"].n_unique() == 1:
+        return 1
+    others = [other for other in history if other != arm]
+    witnesses = [DEFAULT_REFERENCE] if DEFAULT_REFERENCE in others else others
+    scores = [_now_and_usual(history[other], column) for other in witnesses]
+    return max(median([now / usual for now, usual in filter(None, scores) if usual] or [1]), 1)
+
+
+def alarms(arm: str, history: Mapping[str, pl.DataFrame], tolerances: Tolerances) -> Iterator[str]:
+    """`history` holds the comparable lines of each arm of this run, this run last."""
+    now = history[arm].row(-1, named=True)
     for period, (prefix, slack) in _PERIODS.items():
-        score, usual = now[f"{prefix}score"], earlier.select(pl.median(f"{prefix}score")).item()
-        if score is not None and usual is not None and score > usual * (1 + slack * tolerances.worse_by):
-            yield f"{arm} has become worse: it scores {score:.4g} {period}, against a usual {usual:.4g}"
+        if scores := _now_and_usual(history[arm], f"{prefix}score"):
+            score, usual = scores
+            if score > usual * _hardship(arm, history, f"{prefix}score") * (1 + slack * tolerances.worse_by):
+                yield f"{arm} has become worse: it scores {score:.4g} {period}, against a usual {usual:.4g}"
         coverage, band = now[f"{prefix}coverage"], now["band"]
         if coverage is not None and abs(coverage - band / 100) > slack * tolerances.coverage_within:
             yield f"{arm} has lost calibration: its {band}% band covers {coverage:.1%} {period}"

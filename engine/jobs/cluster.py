@@ -29,6 +29,7 @@ def on_cluster(
     """Dask runs a dead worker's tasks again elsewhere, and gives up on one that keeps killing them."""
     with _connect(address) as client:
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
         run = uuid4().hex
         with warnings.catch_warnings():
@@ -55,7 +56,10 @@ def on_cluster(
         _await_workers(client, address)
         try:
             yield from in_order(submit, items, lambda: 2 * max(sum(client.nthreads().values()), 1), progress)
-        except CancelledError:
+        except Exception as error:
+            # What a client raises once its scheduler has gone depends on the call that finds out.
+            if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+                raise
             raise ConnectionError(
                 f"--scheduler: {address} dropped the run; finished series are stored"
             ) from None
