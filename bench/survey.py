@@ -105,6 +105,7 @@ class Survey:
             rows = rows.sort(pl.struct(keys).hash())
         elif shape.form == "ensemble":
             rows = rows.unpivot(index=keys, variable_name="member").sort(*keys, "member")
+            rows = rows.with_columns(pl.col("member").rank("dense") - 1)
         (rows.sink_csv if shape.form == "csv" else rows.sink_parquet)(first)
         path.unlink()
         for arm in range(1, shape.arms):

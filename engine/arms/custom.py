@@ -1,14 +1,17 @@
 """A user's own model as an arm. It is handed copies of what was known, one origin at a time."""
 
+import ast
 import copy
 import importlib
 import inspect
 import pickle
+import site
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import module_from_spec, resolve_name, spec_from_file_location
 from pathlib import Path
 from typing import Any, Protocol
 from uuid import uuid4
@@ -74,6 +77,29 @@ def _history(view: View) -> History:
     return History(view.meter, np.datetime64(view.time, "us"), times, power, weather, view.capacity)
 
 
+def _sources_used(kind: type) -> list[Path]:
+    """The user's own modules that a class's module imports, however indirectly; not installed ones."""
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    waiting, found = [base.__module__ for base in kind.__mro__], dict[str, Path]()
+    while waiting:
+        name = waiting.pop()
+        facts = getattr(sys.modules.get(name), "__dict__", {})
+        file = facts.get("__file__")
+        if name in found or not file or file.startswith(installed) or name.startswith("gridbench."):
+            continue
+        found[name] = Path(file)
+        if file.endswith(".py"):
+            # From the source, since `from settings import RATE` leaves no trace among the module's values.
+            for node in ast.walk(ast.parse(found[name].read_bytes())):
+                if isinstance(node, ast.Import):
+                    waiting += [alias.name for alias in node.names]
+                elif isinstance(node, ast.ImportFrom):
+                    with suppress(ImportError):
+                        home = resolve_name("." * node.level + (node.module or ""), facts["__package__"])
+                        waiting += [home, *(f"{home}.{alias.name}" for alias in node.names)]
+    return sorted(found.values())
+
+
 class Custom(Arm):
     instance: Any = Field(repr=False, exclude=True)
     name: str
@@ -92,9 +118,10 @@ class Custom(Arm):
                 f"{where}: give an object with a predict or predict_quantiles method, not {instance!r}"
             )
         contents = uuid4().bytes  # a model that cannot be read is never taken for an earlier one
-        with suppress(OSError, TypeError, AttributeError, pickle.PicklingError):
+        with suppress(OSError, TypeError, AttributeError, SyntaxError, pickle.PicklingError):
             files = [inspect.getfile(base) for base in kind.__mro__ if base.__module__ != "builtins"]
-            contents = b"".join(Path(file).read_bytes() for file in files) + pickle.dumps(instance)
+            contents = b"".join(map(Path.read_bytes, [*map(Path, files), *_sources_used(kind)]))
+            contents += pickle.dumps(instance)
         return {"instance": instance, "name": kind.__qualname__, "digest": xxh3_128_hexdigest(contents)}
 
     @property

@@ -55,8 +55,13 @@ def holiday_names(region: str | None, first_year: int, last_year: int) -> Mappin
 
     country, _, subdivision = region.upper().partition("-")
     try:
+        # Most subdivisions have a code, but some have a name, such as Augsburg.
+        spelt = {name.upper(): name for name in holidays.country_holidays(country).subdivisions}
         found = holidays.country_holidays(
-            country, subdiv=subdivision or None, years=range(first_year, last_year + 1), language="en_US"
+            country,
+            subdiv=spelt.get(subdivision, subdivision or None),
+            years=range(first_year, last_year + 1),
+            language="en_US",
         )
     except NotImplementedError as error:
         raise InputError(

@@ -11,7 +11,7 @@ from gridbench.engine.errors import InputError
 from gridbench.engine.rows import Forecast, Rows
 from gridbench.engine.study import limits
 from gridbench.engine.study.calendar import local_time
-from gridbench.engine.study.description import SETTINGS_FILE
+from gridbench.engine.study.description import SETTINGS_FILE, Description
 from gridbench.engine.study.keys import place, ranks, run_starts
 from gridbench.engine.study.model import Series
 from gridbench.engine.study.partitions import Piece, joined
@@ -22,6 +22,7 @@ from gridbench.engine.study.tables import level_column
 
 NOT_AHEAD = "time not after origin"
 REPEATED = "repeated row"
+_ROUGHLY = 10  # a factor within which sizes agree
 _FEWEST_REGULAR = 4  # times, below which their spacing says nothing
 
 
@@ -30,6 +31,7 @@ class BroughtForecasts:
     """A `ForecastFile`. Its parts agree on their levels."""
 
     parts: tuple[Part, ...]
+    power: Description | None = None  # of the readings
 
     @property
     def source(self) -> str:
@@ -69,9 +71,28 @@ class BroughtForecasts:
         else:
             rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
         self._check_step(series_id, rows, grid)
+        self._check_unit(series, values)
         rows, values, behind = _ahead(rows, values, grid)
         left_out = {reason: count for reason, count in ((NOT_AHEAD, behind), (REPEATED, repeats)) if count}
         return Forecast(rows, values if levels else None, None if levels else values, left_out)
+
+    def _check_unit(self, series: Series, values: np.ndarray) -> None:
+        """Where only one of two files names a unit such as kW, their sizes show whether both are in it."""
+        ours = self.parts[0].description
+        if self.power is None or bool(ours.settings.unit) == bool(self.power.settings.unit):
+            return
+        silent, named = (self.power, ours) if ours.settings.unit else (ours, self.power)
+        unit = named.settings.conversion("power")
+        sizes = [np.abs(each[np.isfinite(each)]) for each in (values, series.readings.power)]
+        if unit is None or unit.scale == 1 or not all(each.any() for each in sizes):
+            return
+        ratio = float(sizes[0].mean() / sizes[1].mean())
+        if 1 / _ROUGHLY < (ratio * unit.scale if silent is ours else ratio / unit.scale) < _ROUGHLY:
+            raise InputError(
+                f"{self.source}: the forecasts of series {series.meter.id!r} are {ratio:.3g} times "
+                f"the size of its readings, and only {named.heading} names a unit; "
+                + silent.remedy(f'unit = "{named.settings.unit[0]}"')
+            )
 
     def _check_step(self, series_id: str, rows: Rows, grid: Grid) -> None:
         """An hour's mean must not be scored against the half-hour that ends with it."""

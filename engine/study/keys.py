@@ -13,6 +13,10 @@ _SAMPLE = 1024  # rows
 
 def ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique(values, return_inverse=True)` for integers, without a sort when they lie on a lattice."""
+    if len(values) > _SAMPLE > 8 * len(run_starts(values[:_SAMPLE])):  # as in a sorted table's outer keys
+        starts = run_starts(values)
+        found, places = ranks(values[starts])
+        return found, np.repeat(places, np.diff(starts, append=len(values)))
     if len(values) > 64 and (reach := int(values.max()) - (low := int(values.min()))) < 2**62:
         places = np.subtract(values, low, dtype=np.int64)
         unit, room = 1, _DENSE * len(values)
@@ -74,6 +78,8 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
 def place(out: np.ndarray, cells: np.ndarray, values: np.ndarray, key: Callable[[int], str]) -> None:
     """out[cells] = values, skipping NaN. `key(row)` names a row, for when two disagree."""
     out[cells] = values
+    if (cells[1:] > cells[:-1]).all():
+        return
     given = ~np.isnan(values)
     if not given.all():
         out[cells[given]] = values[given]

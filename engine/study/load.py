@@ -156,6 +156,7 @@ def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: 
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )
+    forecasts = {name: replace(arm, power=parts["power"][0].description) for name, arm in forecasts.items()}
     outlines = outline_power(parts["power"])
     if not outlines:
         raise InputError(f"{parts['power'][0].source}: has no finite readings; export it again")

@@ -189,6 +189,32 @@ def test_an_edited_model_is_run_again(run, folder, tmp_path):
     assert computed == [2, 0, 2]
 
 
+def test_a_model_is_run_again_when_a_module_that_it_imports_is_edited(run, folder, tmp_path, monkeypatch):
+    study = shutil.copytree(folder, tmp_path / "study", ignore=shutil.ignore_patterns("forecasts"))
+    monkeypatch.syspath_prepend(study)
+    (study / "gridbench.toml").write_text('[study]\nhorizon = "2h"\n[arms.mine]\nmodel = "mine.py:Mine"')
+    (study / "mine.py").write_text(
+        "from my_rates import RATE\n"
+        "class Mine:\n def predict_quantiles(self, history, request): return [[RATE] * 2] * 11"
+    )
+    computed = []
+    for value in (1, 1, 2):
+        (study / "my_rates.py").write_text(f"RATE = {value}")
+        assert run("score", study)[0] == 0
+        computed.append(record(study / "results")["computed"]["series"])
+    assert computed == [2, 0, 2]
+
+
+@pytest.mark.parametrize(("table", "other"), [("power", "forecasts.a"), ("forecasts.a", "power")])
+def test_a_unit_named_for_only_one_of_two_files_in_it_is_refused(run, folder, tmp_path, table, other):
+    study = shutil.copytree(folder, tmp_path / "study")
+    (study / "gridbench.toml").write_text(f'[data.{table}]\nunit = "kW"\n')
+    status, _, logged = run("score", study, "--arms", "a")
+    assert status == 2 and 'unit = "kW"' in logged and f"[data.{other}]" in logged
+    (study / "gridbench.toml").write_text(f'[data.{table}]\nunit = "kW"\n[data.{other}]\nunit = "MW"\n')
+    assert run("score", study, "--arms", "a")[0] == 0
+
+
 def test_fail_on_follows_the_history_on_fixed_capacities(run, folder, tmp_path):
     study = shutil.copytree(folder, tmp_path / "study")
     watch = ["score", study, "--fail-on", "a", "--coverage-within", "1"]

@@ -195,6 +195,8 @@ def test_large_files_match_a_plain_filter(tmp_path, monkeypatch, shuffle, group)
 
 @given(st.lists(st.integers(-50, 50), min_size=65), st.sampled_from([1, 7, HOUR]), st.integers(0, 3))
 def test_ranks_match_numpy(values, unit, stray):
+    in_runs = np.repeat(values, 20) * unit
+    np.testing.assert_equal(ranks(in_runs), np.unique(in_runs, return_inverse=True))
     values = np.array([v * unit for v in values] + [stray])
     np.testing.assert_equal(ranks(values), np.unique(values, return_inverse=True))
 
