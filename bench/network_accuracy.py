@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gridbench.engine.clock import DAY
+from gridbench.engine.clock import DAY, window
 from gridbench.engine.network.closure.audit import fit_closure
 from gridbench.engine.network.closure.family import ClosureSettings, Family, family_of
 from gridbench.engine.network.closure.monitor import monitor
@@ -122,7 +122,8 @@ def real_supply_point(zones: Study, metered: int, hidden: int, seed: int) -> Stu
         name: replace(zones.readings[name], power=zones.readings[name].power * random.lognormal(0, 0.3))
         for name in ids
     }
-    total = np.sum([read.power for read in sized.values()], axis=0)
+    span = sized[ids[0]].start, sized[ids[0]].stop
+    total = np.sum([window(read.power, read.start, *span) for read in sized.values()], axis=0)
     total *= (1 + 0.02 * total / np.nanmean(total)) * random.normal(1, 0.003, len(total))
     meters = {name: replace(zones.meters[name], parent_id="parent") for name in sorted(ids[:metered])}
     readings = {name: sized[name] for name in meters} | {"parent": replace(sized[ids[0]], power=total)}
