@@ -77,7 +77,9 @@ def _alarms(alarms: pl.DataFrame) -> Section:
         Column("suspect_id", "Likeliest meter"),
         Column("scale_error", "Its error", percent=True, signed=True, digits=0),
     ]
-    intro = "Abrupt, lasting shifts in a parent's balance with its children. No alarm uses later readings."
+    intro = (
+        "Lasting shifts in a parent's balance that look like one meter's error. No alarm uses later readings."
+    )
     return Section("Monitor", [Table(listed, columns, picks="parent_id", empty="No alarms.")], intro)
 
 
