@@ -32,7 +32,6 @@ from gridbench.engine.study.settings import DEFAULT_LEVELS
 LEVELS = np.array(DEFAULT_LEVELS)
 CONVEX = {
     "solo": {"model": "gam_kalman"},
-    "solo, by age": {"model": "gam_kalman", "refit": "by_age"},  # refitted as often as the pooled model
     "pooled": {"model": "gam_pooled"},
 }
 BLENDS = {"alone": {"model": "blend", "newcomer": False}, "leaning": {"model": "blend"}}

@@ -55,7 +55,7 @@ def _filled(fit: Fit, response: np.ndarray, positions: np.ndarray) -> np.ndarray
 
 
 class Convex(Arm, DesignSettings):
-    refit: Refit = "monthly"
+    refit: Refit = "by_age"
     window: Annotated[Duration, Field(gt=0)] = 1095 * DAY
     half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY
     ridge: float = Field(2.0, gt=0)

@@ -21,7 +21,6 @@ from gridbench.engine.arms.pooled_columns import Block, Columns, Layout, Penalti
 from gridbench.engine.arms.pools import Pool, pool_of
 from gridbench.engine.arms.shapes import learn_shapes, with_mix
 from gridbench.engine.backtest.fleet import Views
-from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY
 from gridbench.engine.study.settings import Duration, Names
@@ -64,7 +63,6 @@ class Pooled(Convex):
     peers: int = Field(12, ge=1, le=1000)
     sample: int = Field(24, ge=2)  # the most series that shape the mean
     hold_out: Names = ()
-    refit: Refit = "by_age"
     young_half_life: Annotated[Duration, Field(gt=0)] = 60 * DAY
     penalty: Mapping[Block, Penalty] = {}
     strength: float = Field(1.0, ge=0)  # multiplies every penalty
@@ -80,11 +78,6 @@ class Pooled(Convex):
         if self.shapes and not all(block in self.penalties for block in _SHAPED):
             raise ValueError("shapes need penalties above 0 on profile and weekend")
         return self
-
-    @property
-    def schedule(self) -> Refit:
-        """With nothing pooled this is the separate model, refits and all."""
-        return "monthly" if self.refit == "by_age" and not self.penalties else self.refit
 
     def but(self, **changes: Any) -> "Pooled":
         """With other settings, which are taken on trust."""

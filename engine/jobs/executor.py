@@ -43,9 +43,10 @@ def keep_freed_memory() -> None:
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """From now until the context ends. Tasks already fill the cores, and threaded BLAS rounds differently."""
-    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which can be limited only once loaded)
     from threadpoolctl import threadpool_limits
 
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # which holds only what has yet to load
+        import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which can be limited only once loaded)
     return threadpool_limits(1, "blas")
 
 

@@ -1,6 +1,5 @@
 """The arms of a run, and their forecasts of one series at a time."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -100,8 +99,7 @@ class Lineup:
         """Hold this while tasks run."""
         if self.models:
             _ = self.backtest  # made once, before threads race to make it
-        limited = os.environ.get("OPENBLAS_NUM_THREADS") == "1"
-        return one_blas_thread() if self.models and not limited else nullcontext()
+        return one_blas_thread() if self.models else nullcontext()
 
 
 def _wanted(study: Study, arms: Arms) -> tuple[list[str], dict[str, Any]]:

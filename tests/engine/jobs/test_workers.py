@@ -8,11 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from gridbench.engine.errors import InputError
 from gridbench.engine.jobs import cluster, workers
 from gridbench.engine.jobs.executor import spread_tasks
+from gridbench.engine.jobs.lineup import Lineup
 from gridbench.engine.jobs.parcels import LOST, pack, unpack
+from tests.fleets import small
 
 MODEL = """
 import os, time
@@ -102,3 +105,9 @@ def test_a_scheduler_that_does_not_answer_is_bad_input(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="cannot reach"):
             list(spread(abs, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}"))
+
+
+def test_blas_is_held_to_one_thread_though_the_environment_claims_it_already_is(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # too late: NumPy has loaded
+    with threadpool_limits(2), Lineup.of(small(), "gam").running():
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
