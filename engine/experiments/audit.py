@@ -69,8 +69,9 @@ def widths(plan: Plan, totals: Totals) -> tuple[Width, ...]:
 
 
 def _side(row: Row) -> int:
-    """−1 or 1 when the interval lies wholly under or over zero; otherwise 0."""
-    return 0 if row["low"] is None else (row["low"] > 0) - (row["high"] < 0)
+    """−1 or 1 when the interval that decides it lies wholly under or over zero; otherwise 0."""
+    low, high = (row["percent_low"], row["percent_high"]) if row["relative"] else (row["low"], row["high"])
+    return 0 if low is None else (low > 0) - (high < 0)
 
 
 def _failed_controls(evidence: Evidence) -> Checks:

@@ -9,7 +9,7 @@ import pytest
 
 from gridbench.engine import load_plan
 from gridbench.engine.contrasts.table import headline_table, leave_out_table
-from gridbench.engine.experiments.audit import Evidence, audit, widths
+from gridbench.engine.experiments.audit import Evidence, _side, audit, widths
 from gridbench.engine.experiments.outcome import GateResult, Outcome, PeriodResult, Standing
 from gridbench.engine.experiments.predictions import check_predictions
 from tests.block_totals import totals_of
@@ -99,3 +99,8 @@ def test_a_trigger_fires_alone_on_its_own_case(number, case, words):
 
 def test_differences_that_are_both_noise_are_not_opposite():
     assert triggers(losses(new=-0.001), losses(new=0.001))[2].fired is False
+
+
+def test_a_relative_contrast_is_audited_on_the_interval_that_gave_its_verdict():
+    row = {"low": -0.3, "high": 0.01, "percent_low": -9.0, "percent_high": -1.0}
+    assert [_side(row | {"relative": relative}) for relative in (True, False)] == [-1, 0]

@@ -15,7 +15,7 @@ from gridbench.engine.jobs import cluster, workers
 from gridbench.engine.jobs.executor import spread_tasks
 from gridbench.engine.jobs.lineup import Lineup
 from gridbench.engine.jobs.parcels import LOST, pack, unpack
-from tests.fleets import small
+from tests.fleets import fleet
 
 MODEL = """
 import os, time
@@ -109,5 +109,5 @@ def test_a_scheduler_that_does_not_answer_is_bad_input(monkeypatch):
 
 def test_blas_is_held_to_one_thread_though_the_environment_claims_it_already_is(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # too late: NumPy has loaded
-    with threadpool_limits(2), Lineup.of(small(), "gam").running():
+    with threadpool_limits(2), Lineup.of(fleet(series=1, years=0.2).study, "gam").running():
         assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
