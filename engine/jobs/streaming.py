@@ -12,7 +12,7 @@ class ParquetStream:
 
     def __init__(self, path: Path, metadata: Mapping[str, str]) -> None:
         self._path, self._metadata = path, dict(metadata)
-        self._writers: dict[Any, Any] = {}  # by schema, each to a part of its own
+        self._writers: dict[str, Any] = {}  # by schema, each to a part of its own
 
     def __enter__(self) -> "ParquetStream":
         return self
@@ -21,14 +21,14 @@ class ParquetStream:
         import pyarrow.parquet as pq
 
         table = frame.to_arrow().replace_schema_metadata(self._metadata)
-        if table.schema not in self._writers:
-            self._writers[table.schema] = pq.ParquetWriter(
+        if (columns := repr(frame.schema)) not in self._writers:
+            self._writers[columns] = pq.ParquetWriter(
                 self._part(len(self._writers)),
                 table.schema,
                 compression="zstd",
                 use_dictionary=["series_id", "origin", "time"],
             )
-        self._writers[table.schema].write_table(table)
+        self._writers[columns].write_table(table)
 
     def __exit__(self, failure: object, *_: object) -> None:
         for writer in self._writers.values():
