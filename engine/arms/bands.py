@@ -49,11 +49,12 @@ def _fit_scale(
     scale = np.full_like(sizes, typical) if prior is None else prior.astype(np.float32) @ design
     # Weighting by the scale, and capping, stops a few large errors from deciding every weight.
     target = np.minimum(sizes, 5 * scale + 0.3 * typical)
-    weighted = design * (weights / (scale / typical + 0.3) ** 2).astype(np.float32)
-    gram = (weighted @ design.T).astype(np.float64)
+    root = (np.sqrt(weights) / (scale / typical + 0.3)).astype(np.float32)
+    weighted = design * root
+    gram = (weighted @ weighted.T).astype(np.float64)
     unit = np.sqrt(gram.diagonal()) + 1e-30
     pull = 0.01 if prior is None else 0.05
-    moments = weighted @ target / unit + (0 if prior is None else pull * prior * unit)
+    moments = weighted @ (target * root) / unit + (0 if prior is None else pull * prior * unit)
     return solve_non_negative(gram / np.outer(unit, unit) + pull * np.eye(len(unit)), moments) / unit
 
 

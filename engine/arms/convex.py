@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated
 
 import numpy as np
@@ -142,7 +143,9 @@ class Convex(Arm, DesignSettings):
         gram = np.zeros((size + len(month),) * 2)
         for weight, own in zip(recency, grams, strict=True):
             add_entries(gram, own.places, own.values, weight)
-        lines = np.cumsum(np.array([own.lines for own in grams]) * recency[:, None, None], axis=0)
+        lines = np.array(
+            list(accumulate(weight * own.lines for weight, own in zip(recency, grams, strict=True)))
+        )
         which = (columns > 0).astype(int)
         cross = lines[month, which]
         gram[size:, :size] = cross[:, :size]

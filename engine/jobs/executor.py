@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # tasks done, and tasks in all
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
-_AHEAD = 2  # finished or running tasks for each thread: enough to keep it busy, and a bound on memory
+_AHEAD = 4  # finished or running tasks for each thread: enough to keep it busy, and a bound on memory
 
 
 def job_count(jobs: int | None) -> int:
@@ -90,21 +90,22 @@ def spread_tasks(
     jobs: int | None,
     scheduler: str | None,
     progress: Progress | None,
-    processes: bool,
+    forecasts: int | None,
 ) -> Iterator[Result]:
-    """As `run_tasks`, but on a cluster, or where `processes` would help, on local workers too.
+    """As `run_tasks`, but on a cluster, or for models on local workers too.
 
     The task must be picklable. `lost` gives the result, from the reason, of an item that kills its workers.
+    `forecasts` is how many the models will make, counting each origin of each series; None with no models.
     """
     threads = job_count(jobs)
     if scheduler is not None:
         from gridbench.engine.jobs.cluster import on_cluster
 
         yield from on_cluster(task, lost, items, scheduler, progress)
-    elif processes and threads > 1:
+    elif forecasts is not None and threads > 1:
         from gridbench.engine.jobs.workers import Workers
 
-        with closing(Workers(task, lost, len(items), threads)) as workers:
+        with closing(Workers(task, lost, len(items), threads, forecasts)) as workers:
             yield from run_tasks(workers, items, threads, progress)
     else:
         yield from run_tasks(task, items, threads, progress)

@@ -151,8 +151,9 @@ class Export:
             list(lineup.study.meters) if lineup.models and self.origins is not None else chosen_series(lineup)
         )
         empty, unsaved = set(lineup.names), None
+        workload = lineup.workload(len(ids), self.origins)
         with lineup.running():
-            done = spread_tasks(self._series, self._lost, ids, jobs, scheduler, progress, bool(lineup.models))
+            done = spread_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
             for series_id, (by_arm, reason) in zip(ids, done, strict=True):
                 unsaved = unsaved or reason
                 for name, frame in by_arm.items():

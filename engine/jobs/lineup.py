@@ -95,6 +95,11 @@ class Lineup:
 
         return study_origins(self.study)
 
+    def workload(self, series: int, origins: np.ndarray | None) -> int | None:
+        """For `spread_tasks`. Baselines, which have no stages, cost next to nothing."""
+        staged = sum(hasattr(arm, "source") for arm in self.models.values())
+        return series * staged * (0 if origins is None else len(origins)) if self.models else None
+
     def running(self) -> AbstractContextManager[None]:
         """Hold this while tasks run."""
         if self.models:

@@ -123,8 +123,9 @@ def _score(
 
     found, learned = {}, list[Learned]()
     tally, unsaved = Tally({("computed", "results"): 1}), None
+    workload = lineup.workload(len(ids), task.origins)
     with lineup.running():
-        done = spread_tasks(task, task.failed, ids, jobs, scheduler, progress, processes=bool(lineup.models))
+        done = spread_tasks(task, task.failed, ids, jobs, scheduler, progress, workload)
         for series_id, scored in zip(ids, done, strict=True):
             counts[series_id], unsaved = scored.counts, unsaved or scored.unsaved
             tally.update(scored.tally)

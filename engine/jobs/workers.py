@@ -1,7 +1,8 @@
 """Local worker processes. Models spend much of their time in short NumPy calls, which threads cannot share.
 
 A job begins on threads. Once a task has finished, so that kernels are compiled, and if enough work is left to
-repay it, each thread but one hands its tasks to a process. A worker is a fresh interpreter that never imports
+repay it, each thread but one hands its tasks to a process. A job that is plainly large starts one at once.
+A worker is a fresh interpreter that never imports
 the caller's script, and it ends when its pipe closes, however its parent ended.
 """
 
@@ -27,6 +28,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 WORTHWHILE = 4.0  # seconds of work left on threads
+_LARGE = 4000  # forecasts, each of one origin of one series
 _FIRST_THREADS = 2
 _TRIES = 2
 _START = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); from {__name__} import serve; serve()"
@@ -66,7 +68,12 @@ class Workers(Generic[Item, Result]):
     """Stands in for a task that `jobs` threads will call on `count` items."""
 
     def __init__(
-        self, task: Callable[[Item], Result], lost: Callable[[Item, str], Result], count: int, jobs: int
+        self,
+        task: Callable[[Item], Result],
+        lost: Callable[[Item, str], Result],
+        count: int,
+        jobs: int,
+        forecasts: int,
     ) -> None:
         self._task, self._lost, self._left, self._jobs = task, lost, count, jobs
         self._lock, self._turns = threading.Lock(), threading.Semaphore(_FIRST_THREADS)
@@ -74,7 +81,7 @@ class Workers(Generic[Item, Result]):
         self._home: int | None = None  # the thread that keeps its tasks
         self._workers: dict[int, _Worker] = {}  # by thread
         self._parcel: tuple[str, bytes] | None = None
-        self._possible = True
+        self._possible, self._large = True, forecasts >= _LARGE
 
     def __call__(self, item: Item) -> Result:
         with self._turns:
@@ -102,8 +109,10 @@ class Workers(Generic[Item, Result]):
                 self._seconds.append(time.perf_counter() - began)
 
     def _worthwhile(self) -> bool:
-        if self._parcel is not None or not self._seconds:
-            return self._parcel is not None
+        if self._large or self._parcel is not None:
+            return True
+        if not self._seconds:
+            return False
         quickest = min(self._seconds)
         telling = (
             len(self._seconds) > _FIRST_THREADS or quickest > WORTHWHILE

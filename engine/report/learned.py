@@ -70,7 +70,11 @@ def _fleet(x: np.ndarray, curves: list[tuple[np.ndarray, np.ndarray] | None]) ->
     kept = np.isfinite(rows).sum(axis=0) >= _FEWEST_FOR_A_FLEET
     if not kept.any():
         return []
-    low, middle, high = np.nanpercentile(rows[:, kept], (10, 50, 90), axis=0)
+    # NumPy's nanpercentile loops in Python, and this page is also drawn where no kernel is loaded.
+    ordered = np.sort(rows[:, kept], axis=0)
+    ranks = np.array([[0.1], [0.5], [0.9]]) * (np.isfinite(ordered).sum(axis=0) - 1)
+    under, over = (np.take_along_axis(ordered, side(ranks).astype(int), 0) for side in (np.floor, np.ceil))
+    low, middle, high = under + ranks % 1 * (over - under)
     return [
         Band("Fleet, middle 80%", x[kept], low, high, colour="grey"),
         Line("Fleet median", x[kept], middle, colour="grey", dashed=True),

@@ -1,7 +1,7 @@
 """One series' weather: as observed, as estimated when each reading came, and as forecast at each origin."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -59,7 +59,13 @@ class WeatherSource:
         assert self._observations is not None
         stamps = self._observations.times
         count = np.searchsorted(stamps, times - self._settings.weather_delay, "right") - stamps_back
-        return np.where(count > 0, self.sky.grid.after(stamps[(count - 1).clip(0)]), self.sky.start) - 1
+        return self._last_positions.take(count, mode="clip")
+
+    @cached_property
+    def _last_positions(self) -> np.ndarray:
+        """By the number of stamps that are known, the last position that they reach."""
+        assert self._observations is not None
+        return np.concatenate(([self.sky.start], self.sky.grid.after(self._observations.times))) - 1
 
     def _observed(self, name: str) -> np.ndarray:
         if self._observations is None:

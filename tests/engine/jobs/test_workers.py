@@ -37,12 +37,12 @@ def task(item):
     if model.predict(item) != parent:
         os.kill(parent, 9)
         time.sleep(600)
-list(executor.spread_tasks(task, None, range(2000), 2, None, None, True))
+list(executor.spread_tasks(task, None, range(2000), 2, None, None, 0))
 """
 
 
-def spread(task, count=400, scheduler=None):
-    return spread_tasks(task, lambda item, reason: reason, range(count), 2, scheduler, None, True)
+def spread(task, count=400, scheduler=None, forecasts=0):
+    return spread_tasks(task, lambda item, reason: reason, range(count), 2, scheduler, None, forecasts)
 
 
 def where(item):
@@ -52,6 +52,10 @@ def where(item):
 
 def test_a_small_job_stays_in_this_process():
     assert set(spread(where, 20)) == {os.getpid()}
+
+
+def test_a_plainly_large_job_starts_a_worker_at_once():
+    assert len(set(spread(where, 20, forecasts=10**6))) == 2
 
 
 def test_a_dead_worker_is_replaced_and_a_task_that_keeps_killing_them_is_lost_alone(monkeypatch, tmp_path):
@@ -68,7 +72,7 @@ def test_a_dead_worker_is_replaced_and_a_task_that_keeps_killing_them_is_lost_al
         return os.getpid() == parent
 
     with (
-        closing(workers.Workers(task, lambda item, reason: reason, 9, 2)) as pool,
+        closing(workers.Workers(task, lambda item, reason: reason, 9, 2, 0)) as pool,
         ThreadPoolExecutor(1) as away,
     ):
         assert pool("first")
