@@ -85,10 +85,6 @@ class Totals:
         top, bottom = self.parts(name)
         return self.metrics[name].value(top[:, chosen].sum(axis=1), bottom[:, chosen].sum(axis=1))
 
-    def has_blocks(self, scheme: BlockScheme) -> bool:
-        """True for the schemes that were asked for, and on a short span for any run of days."""
-        return scheme in self.blocks or (scheme.days is not None and BlockScheme(scheme.by, 1) in self.blocks)
-
     def by_block(self, name: str, scheme: BlockScheme) -> BlockTotals:
         """One of the metrics that were asked for, in points unless it has another unit."""
         metric = self.metrics[name]

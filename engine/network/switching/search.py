@@ -75,7 +75,7 @@ class _Channel:
     def __init__(
         self, signal: np.ndarray, companions: list[np.ndarray], own: Residuals, settings: SwitchingSettings
     ) -> None:
-        self._signal, self._own, self._settings = signal, own, settings
+        self._own, self._settings = own, settings
         self._day = own.grid.per_day
         self._noise = fit_noise(signal, companions, self._day)
         self._present = np.isfinite(signal)

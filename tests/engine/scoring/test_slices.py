@@ -155,7 +155,7 @@ def test_blocks_hold_their_own_rows(scheme, days):
 def test_only_a_short_span_can_be_blocked_afterwards():
     short, long = (score_study(random_study(days=days, every=5)).totals for days in (60, 200))
     assert len(short.by_block("mae", BlockScheme("origin", 10)).starts) == 6
-    assert not long.has_blocks(BlockScheme("origin", 10))
+    assert BlockScheme("origin", 1) not in long.blocks
 
 
 def test_fans_show_a_typical_and_the_worst_origin(results, rows, study):
