@@ -104,6 +104,7 @@ class Custom(Arm):
     instance: Any = Field(repr=False, exclude=True)
     name: str
     digest: str  # of its source and its state, so that an edited model is a new arm
+    imports: str  # a digest of its own modules; apart, since experiments' records hold the one above
     refit: Refit = "monthly"
     least_history: Duration = 14 * DAY  # warming up would otherwise hand it a series' first hours
 
@@ -117,12 +118,13 @@ class Custom(Arm):
             raise InputError(
                 f"{where}: give an object with a predict or predict_quantiles method, not {instance!r}"
             )
-        contents = uuid4().bytes  # a model that cannot be read is never taken for an earlier one
+        contents = imported = uuid4().bytes  # a model that cannot be read is never taken for an earlier one
         with suppress(OSError, TypeError, AttributeError, SyntaxError, pickle.PicklingError):
             files = [inspect.getfile(base) for base in kind.__mro__ if base.__module__ != "builtins"]
-            contents = b"".join(map(Path.read_bytes, [*map(Path, files), *_sources_used(kind)]))
-            contents += pickle.dumps(instance)
-        return {"instance": instance, "name": kind.__qualname__, "digest": xxh3_128_hexdigest(contents)}
+            contents = b"".join(Path(file).read_bytes() for file in files) + pickle.dumps(instance)
+            imported = b"".join(map(Path.read_bytes, _sources_used(kind)))
+        digests = {"digest": xxh3_128_hexdigest(contents), "imports": xxh3_128_hexdigest(imported)}
+        return {"instance": instance, "name": kind.__qualname__, **digests}
 
     @property
     def schedule(self) -> Refit:

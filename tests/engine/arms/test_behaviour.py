@@ -1,13 +1,16 @@
 """What each model and stage is for, shown on simulated series."""
 
+import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from xxhash import xxh3_128_hexdigest
 
 from gridbench.engine.arms.boosted import Boosted
 from gridbench.engine.arms.catalogue import STANDARD_ARMS, as_arm
+from gridbench.engine.arms.custom import Custom, load_model
 from gridbench.engine.arms.members import Members
 from gridbench.engine.backtest.origins import refit_times
 from gridbench.engine.backtest.runner import Backtest
@@ -102,6 +105,13 @@ def test_quarterly_refits_are_monthly_in_a_first_year():
         "Apr 1971",
         "Apr 1971",
     ]
+
+
+def test_a_models_digest_is_the_one_that_earlier_records_hold(tmp_path):
+    source = "import numpy\nclass Mine:\n def predict(self, history, request): ..."
+    (tmp_path / "mine.py").write_text(source)
+    model = load_model("mine.py:Mine", {}, tmp_path, "")
+    assert Custom.identify(model, "")["digest"] == xxh3_128_hexdigest(source.encode() + pickle.dumps(model))
 
 
 def test_a_blend_learns_to_drop_a_bad_arm():
