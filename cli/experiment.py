@@ -79,17 +79,17 @@ def register(
     plan: PlanArgument, study: StudyOption = None, out: OutOption = None, records: RecordsOption = None
 ) -> None:
     """Fix a plan by its hash before it is run. Whatever changes later is marked post hoc."""
-    from gridbench.engine.experiments.reading import draft_plan, load_plan
+    from gridbench.engine.experiments.reading import draft_plan
     from gridbench.engine.experiments.records import RECORDS, Records
 
+    loaded, mistakes = draft_plan(plan)
     if study is not None:
         from gridbench.engine.experiments.checking import set_trial
         from gridbench.engine.study.load import load_study
 
-        draft, mistakes = draft_plan(plan)
         with mistakes.ahead_of_errors():
-            set_trial(draft, load_study(study), {}, mistakes)
-    loaded = load_plan(plan)
+            set_trial(loaded, load_study(study), {}, mistakes)
+    mistakes.stop()
     folder = records or out_folder(study or Path(), out) / RECORDS
     registration = Records(folder).register(loaded)
     print(printable(f"{registration.name} is registered as {registration.hash} ({registration.at[:19]}Z)"))

@@ -1,6 +1,6 @@
 """Arithmetic on quantile levels that models and scores share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,6 +15,12 @@ def normal_quantiles(levels: np.ndarray) -> np.ndarray:
     from statistics import NormalDist
 
     return np.array([NormalDist().inv_cdf(level) for level in levels])
+
+
+def with_median(quantiles_at: Callable[[np.ndarray], np.ndarray], levels: np.ndarray) -> np.ndarray:
+    """(level + 1, ...): the levels' quantiles, then the median. `quantiles_at` is given increasing levels."""
+    wanted, places = np.unique(np.append(levels, 0.5), return_inverse=True)
+    return quantiles_at(wanted)[places]
 
 
 def median_of(quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:

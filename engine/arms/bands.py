@@ -18,11 +18,10 @@ from gridbench.engine.arms.least_squares import solve_non_negative
 from gridbench.engine.arms.recent import Recent
 from gridbench.engine.arms.track_record import ROWS_A_DAY, TrackRecord, track_record
 from gridbench.engine.backtest.lattice import Issue, Lattice
-from gridbench.engine.backtest.memory import end_to_end
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import SOLAR, View
 from gridbench.engine.clock import DAY, HOUR
-from gridbench.engine.levels import normal_quantiles
+from gridbench.engine.levels import normal_quantiles, with_median
 from gridbench.engine.study.settings import Duration
 from gridbench.kernels.averages import group_quantiles, slot_averages
 
@@ -155,10 +154,9 @@ class Bands(Stage):
         """Each lead band's mean lead, and its quantiles about their median, (level, band)."""
         counts = np.bincount(bands)
         present = np.flatnonzero(counts)
-        levels, borrowed = np.append(view.levels, 0.5), _BORROWED_ROWS / len(draws)
-        order, wanted = np.argsort(draws), np.unique(levels)
-        found = group_quantiles(draws, weights.astype(np.float32), bands, order, borrowed, wanted)
-        found = found[np.searchsorted(wanted, levels)][:, present]
+        order, borrowed = np.argsort(draws), _BORROWED_ROWS / len(draws)
+        of_bands = partial(group_quantiles, draws, weights.astype(np.float32), bands, order, borrowed)
+        found = with_median(of_bands, view.levels)[:, present]
         return np.bincount(bands, leads)[present] / counts[present], found[:-1] - found[-1]
 
     def _feedback(self, view: View, lattice: Lattice, fit: Fit) -> np.ndarray:
@@ -182,7 +180,7 @@ class Bands(Stage):
         late = _lateness(view, leads)
         early_weights, late_weights = fit["weights"].transpose(1, 2, 0)[..., None, None]
         scales = np.full((2, *lattice.shape), fit["floor"], np.float32)
-        signs = end_to_end([{"": self._signs(view, month)} for month in lattice.by_month()])[""]
+        signs = np.concatenate([self._signs(view, month) for month in lattice.by_month()], axis=1)
         for weight, sign in zip(early_weights * (1 - late) + late_weights * late, signs[1:], strict=True):
             scales += weight * sign
         scales *= self._feedback(view, lattice, fit)

@@ -1,6 +1,5 @@
 """Forecasts that are sample quantiles of like readings."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -10,14 +9,9 @@ from gridbench.engine.arms.base import Arm, Fit, TooShort
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY, MINUTE
+from gridbench.engine.levels import with_median
 from gridbench.engine.study.calendar import Calendar
 from gridbench.kernels import member_quantiles
-
-
-def _with_median(quantiles_at: Callable[[np.ndarray], np.ndarray], levels: np.ndarray) -> np.ndarray:
-    """(level + 1, row): the levels' quantiles, then the median."""
-    wanted, places = np.unique(np.append(levels, 0.5), return_inverse=True)
-    return quantiles_at(wanted)[places].astype(np.float32, copy=False)
 
 
 class ManualHeuristic(Arm):
@@ -41,7 +35,7 @@ class ManualHeuristic(Arm):
         lacking = np.searchsorted(weeks * week, lattice.positions - lattice.known[:, None], "right")
         cases = np.arange(lacking.max() + 1)
         sample = np.where((np.arange(len(weeks))[:, None] >= cases)[..., None], analogues[:, None], np.nan)
-        table = _with_median(lambda at: member_quantiles(sample.reshape(len(weeks), -1), at, 1), view.levels)
+        table = with_median(lambda at: member_quantiles(sample.reshape(len(weeks), -1), at, 1), view.levels)
         issued = table.take(lacking * size + lattice.positions - lattice.start, axis=1)
         return Issue(issued[-1], issued[:-1])
 
@@ -72,7 +66,7 @@ class Climatology(Arm):
         sample = np.concatenate(
             [np.roll(by_cell[:, (months + m) % 12], p, axis=3) for m in (-1, 0, 1) for p in (-1, 0, 1)]
         )
-        found = _with_median(lambda at: member_quantiles(sample.reshape(len(sample), -1), at, 1), view.levels)
+        found = with_median(lambda at: member_quantiles(sample.reshape(len(sample), -1), at, 1), view.levels)
         table = np.full((len(found), 12, 2 * view.grid.per_day), np.nan, np.float32)
         table[:, months] = found.reshape(len(found), len(months), -1)
         return {"table": table.reshape(len(found), -1)}

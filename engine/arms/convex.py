@@ -173,7 +173,7 @@ class Convex(Arm, DesignSettings):
         design, periods = self.design(view), view.grid.per_day
         stop = max(min(view.known, view.settled), view.start + periods) // periods * periods
         start = stop - 14 * periods
-        _, weights = design.weights(view, theta, start, stop)
+        _, weights = design.weights(theta, start, stop)
         recent = design.response(weights[:, None], design.history(view.observed, start, stop)).reshape(
             -1, periods
         )
@@ -182,7 +182,7 @@ class Convex(Arm, DesignSettings):
 
     def predict(self, view: View, lattice: Lattice) -> Issue:
         design = self.design(view)
-        fixed, weights = design.weights(view, view.fit(self)["theta"], lattice.start, lattice.stop)
+        fixed, weights = design.weights(view.fit(self)["theta"], lattice.start, lattice.stop)
         paths = {name: view.paths(name, lattice) for name in design.drivers}
         response = design.response(lattice.spread(weights), paths)[0]
         return Issue(lattice.spread(fixed) + _filled(view.fit(self), response, lattice.positions))
@@ -190,7 +190,7 @@ class Convex(Arm, DesignSettings):
     def expected(self, view: View, fit: Fit, weather: History, start: int, stop: int) -> np.ndarray:
         """A fit's mean over past positions, on `view.observed` or `view.nowcast` weather."""
         design = self.design(view)
-        fixed, weights = design.weights(view, fit["theta"], start, stop)
+        fixed, weights = design.weights(fit["theta"], start, stop)
         response = design.response(weights[:, None], design.history(weather, start, stop))[0, 0]
         return fixed + _filled(fit, response, np.arange(start, stop))
 
@@ -203,9 +203,7 @@ class Convex(Arm, DesignSettings):
         if not members:
             return None
         means = {name: view.paths(name, lattice) for name in members}
-        weights = lattice.spread(
-            design.weights(view, view.fit(self)["theta"], lattice.start, lattice.stop)[1]
-        )
+        weights = lattice.spread(design.weights(view.fit(self)["theta"], lattice.start, lattice.stop)[1])
         responses = design.response(weights, means, members)
         responses -= design.response(weights, means)
         responses[np.isnan(responses)] = 0

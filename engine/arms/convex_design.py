@@ -11,7 +11,7 @@ from pydantic import Field
 from gridbench.engine.arms.days import CHRISTMAS_REACH, OCCASIONS, describe_days
 from gridbench.engine.backtest.view import SOLAR, History, View
 from gridbench.engine.clock import HOUR, MINUTE
-from gridbench.engine.study.calendar import HOUR_BAND_STARTS
+from gridbench.engine.study.calendar import hour_band
 from gridbench.engine.study.settings import Settings
 from gridbench.kernels.regression import sparse_gram, sparse_products
 from gridbench.kernels.weather import hinge_response, trailing_means
@@ -95,7 +95,7 @@ class Design:
         calendar, periods = view.calendar(start, stop), view.grid.per_day
         days = describe_days(calendar.day, view.settings.holidays)
         period = calendar.minute // (view.grid.step // MINUTE)
-        band = np.searchsorted(HOUR_BAND_STARTS, calendar.minute, "right") - 1
+        band = hour_band(calendar.minute)
         half_band = np.searchsorted(_HALF_BAND_STARTS, calendar.minute, "right") - 1
         # Each kind of day adds to a commoner one, so a kind not yet seen falls back on that.
         rest = (calendar.weekday >= 5) | days.holiday
@@ -179,7 +179,7 @@ class Design:
         last = np.full((1, len(target)), self.size, np.int16)
         return sparse_gram(np.vstack((columns, last)), np.vstack((values, target)), weights, self.size + 1)
 
-    def weights(self, view: View, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    def weights(self, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """What owes nothing to weather, (position,), and each weather term's multiplier, (term, position)."""
         theta, fixed = theta.astype(np.float32), self._fixed
         products = np.hstack(

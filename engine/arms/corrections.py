@@ -9,13 +9,12 @@ from gridbench.engine.arms.base import Stage, TooShort
 from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import DAY, MINUTE, window
-from gridbench.engine.study.calendar import HOUR_BAND_STARTS
+from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band
 from gridbench.engine.study.settings import Duration
 from gridbench.kernels.averages import slot_averages
 from gridbench.kernels.kalman import KalmanModel, kalman_filter
 
 _RUN_IN = 42 * DAY
-_BAND_OF_MINUTE = np.searchsorted(HOUR_BAND_STARTS, np.arange(DAY // MINUTE), "right") - 1
 
 
 def run_in_start(stage: Stage, view: View) -> int:
@@ -24,7 +23,7 @@ def run_in_start(stage: Stage, view: View) -> int:
 
 
 def _hour_bands(view: View, start: int, stop: int) -> np.ndarray:
-    return _BAND_OF_MINUTE.take(view.calendar(start, stop).minute)
+    return hour_band(view.calendar(start, stop).minute)
 
 
 class Filter(Stage):

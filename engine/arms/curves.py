@@ -73,7 +73,7 @@ class Curves(Arm):
         calendar = view.calendar(start, view.known)
         rest = (calendar.weekday >= 5) | describe_days(calendar.day, view.settings.holidays).holiday
         slots = rest * periods + view.periods(start, view.known)
-        totals = np.bincount(slots, design.weights(view, theta, start, view.known)[0], 2 * periods)
+        totals = np.bincount(slots, design.weights(theta, start, view.known)[0], 2 * periods)
         counts = np.bincount(slots, minlength=2 * periods)
         found["profiles"] = (totals / np.where(counts, counts, np.nan)).reshape(2, periods)
         seen = view.observed("temperature", *_last_year(view)) if "temperature" in design.drivers else None

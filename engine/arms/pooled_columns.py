@@ -12,7 +12,7 @@ from gridbench.engine.arms.convex import Convex, MonthGram
 from gridbench.engine.arms.elimination import Member
 from gridbench.engine.backtest.view import View
 from gridbench.engine.clock import WEEK
-from gridbench.engine.study.calendar import HOUR_BAND_STARTS
+from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band
 
 Block = Literal[
     "profile", "weekend", "weekday", "holiday", "christmas", "annual", "lighting", "heating", "cooling"
@@ -58,7 +58,7 @@ class Columns:
             terms[term.block, seen[term.block], term.size] = slice(start, start + term.size)
             seen[term.block] += 1
         periods, count = view.grid.per_day, len(HOUR_BAND_STARTS)
-        band = np.searchsorted(HOUR_BAND_STARTS, np.arange(periods) * 1440 // periods, "right") - 1
+        band = hour_band(np.arange(periods) * 1440 // periods)
         bands = np.zeros((len(equations.moments), count))
         bands[terms["profile", 0, periods]] = np.eye(count)[band]
         ridge = np.pad(model.ridges(design, equations.days), (0, len(bands) + count - design.size))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.clock import WEEK, month_number, month_start
+from gridbench.engine.clock import DAY, WEEK, month_before
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
 from gridbench.engine.scoring.cells import Cells, cut_into_cells
@@ -126,7 +126,7 @@ def limit_of(series: Series, first_origin: int, rolling: bool = False) -> float:
     """
     if series.meter.limit is not None:
         return float(series.meter.limit)
-    readings, month = series.readings, int(month_start(month_number(np.array(first_origin))))
+    readings, month = series.readings, month_before(first_origin // DAY, 0)
     if rolling and month - readings.grid.time(readings.start) >= 4 * WEEK:
         first_origin = month
     earlier = series.usable[: max(readings.grid.after(first_origin) - readings.start, 0)]

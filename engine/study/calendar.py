@@ -12,6 +12,7 @@ from gridbench.engine.clock import DAY, MINUTE, Grid, month_number
 from gridbench.engine.errors import InputError
 
 HOUR_BAND_STARTS = np.array([0, 6, 11, 16]) * 60  # minutes of the local day
+_BAND_OF_MINUTE = np.searchsorted(HOUR_BAND_STARTS, np.arange(DAY // MINUTE), "right") - 1
 _DAY_ZERO = date(1970, 1, 1).toordinal()
 
 
@@ -23,6 +24,11 @@ class Calendar:
     minute: np.ndarray  # of the day
     weekday: np.ndarray  # Monday is 0
     month: np.ndarray  # January is 1
+
+
+def hour_band(minutes: np.ndarray) -> np.ndarray:
+    """Of minutes of the local day."""
+    return _BAND_OF_MINUTE.take(minutes)
 
 
 def local_time(times: np.ndarray, timezone: str) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gridbench.engine.backtest.lattice import LEAD_BAND_ENDS, LEAD_BANDS
 from gridbench.engine.clock import DAY, HOUR, MINUTE, month_number
-from gridbench.engine.study.calendar import HOUR_BAND_STARTS, local_time
+from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band, local_time
 from gridbench.engine.study.model import Observations, WeatherRuns
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.upsampling import LONGEST_GAP
@@ -51,9 +51,10 @@ class CalibratedRuns:
     def _cells(self) -> np.ndarray:
         local = local_time(self._times.ravel(), self._settings.timezone).reshape(self._times.shape)
         season = (month_number(local) + 1) % 12 // 3
-        hour_band = np.searchsorted(HOUR_BAND_STARTS, (local - 1) % DAY // MINUTE, "right") - 1
         lead_band = np.searchsorted(LEAD_BAND_ENDS, self.leads)
-        return (season * LEAD_BANDS + lead_band) * len(HOUR_BAND_STARTS) + hour_band
+        return (season * LEAD_BANDS + lead_band) * len(HOUR_BAND_STARTS) + hour_band(
+            (local - 1) % DAY // MINUTE
+        )
 
     def _correction(self, name: str, forecast: np.ndarray) -> np.ndarray:
         """(run, lead): a factor for irradiance, otherwise a shift."""
