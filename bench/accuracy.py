@@ -10,9 +10,9 @@ from pathlib import Path
 import polars as pl
 
 from bench.harness import option_parser
-from gridbench.engine.arms.catalogue import BLEND_PARTS, STANDARD_ARMS
+from gridbench.engine.catalogue import BLEND_PARTS, STANDARD_ARMS
 from gridbench.engine.contrasts.settings import parse_contrasts
-from gridbench.engine.jobs.opening import open_study
+from gridbench.engine.evaluation.opening import open_study
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.simulation import simulate_study

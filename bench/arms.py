@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.commands import command, describe, headline_scores, write_settings
 from bench.harness import Bench, option_parser, positive
-from gridbench.engine.arms.catalogue import STANDARD_ARMS
+from gridbench.engine.catalogue import STANDARD_ARMS
 from gridbench.engine.simulation import FleetSettings, simulate
 
 Work = Callable[[Bench, str, Path], None]

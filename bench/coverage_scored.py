@@ -16,7 +16,7 @@ from scipy import special
 
 from bench.coverage import BLOCKS, persistent
 from gridbench.engine import score
-from gridbench.engine.clock import DAY, month_start
+from gridbench.engine.core.clock import DAY, month_start
 
 LEADS = np.arange(1, 15)
 GROUP = 4

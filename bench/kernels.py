@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from bench.harness import Bench, Contender, close_to
 from gridbench import kernels
-from gridbench.engine.levels import cell_widths, normal_quantiles
+from gridbench.engine.core.levels import cell_widths, normal_quantiles
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 from gridbench.kernels.compiling import kernel
 from gridbench.kernels.kalman import KalmanModel

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, window
+from gridbench.engine.core.clock import DAY, window
+from gridbench.engine.core.running import window_mean
 from gridbench.engine.network.closure.audit import fit_closure
 from gridbench.engine.network.closure.family import ClosureSettings, Family, family_of
 from gridbench.engine.network.closure.monitor import monitor
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.faults import Fault, FaultSettings
 from gridbench.engine.network.injection import Injection, inject
-from gridbench.engine.network.running import window_mean
 from gridbench.engine.network.switching.detector import find_spells, spells_known_at
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of, moved_power
 from gridbench.engine.network.switching.matching import compare_events
-from gridbench.engine.network.topology import children, switchable
-from gridbench.engine.study.load import load_study
+from gridbench.engine.readers.load import load_study
 from gridbench.engine.study.model import Meter, Study
+from gridbench.engine.study.topology import children, switchable
 
 TRANSFERS = 3  # given by each series in a year, so that it takes part in about six
 _WINDOW = 30 * DAY

@@ -13,16 +13,16 @@ import numpy as np
 from bench.harness import Bench, option_parser
 from bench.network import FIRST_SEED
 from bench.network_accuracy import TRANSFERS, Row, real_networks
-from gridbench.engine.jobs.opening import open_study
+from gridbench.engine.core.settings import parse_duration
+from gridbench.engine.evaluation.opening import open_study
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.network.expected import backtest_of, final_view
 from gridbench.engine.network.faults import FaultSettings
 from gridbench.engine.network.injection import inject
+from gridbench.engine.readers.load import load_study
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.simulation import simulate_study
-from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import parse_duration
 
 _SCORED_ZONES = 4  # live labels cost a search at each origin
 

@@ -11,7 +11,7 @@ from typing import Any
 from bench.commands import command, headline_scores
 from bench.harness import Bench, Contender, option_parser, positive
 from bench.nights import Nights, restore, same_bytes, score_files
-from gridbench.engine.arms.catalogue import STANDARD_ARMS
+from gridbench.engine.catalogue import STANDARD_ARMS
 from gridbench.engine.simulation import simulate
 from gridbench.engine.store.folder import Store
 

@@ -19,12 +19,13 @@ from bench.commands import command, describe, headline_scores, write_settings
 from bench.harness import GRIDBENCH, Bench, Contender, option_parser, positive, run_process
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import DAY, window
-from gridbench.engine.output import file_name
+from gridbench.engine.core.clock import DAY, window
+from gridbench.engine.core.output import file_name
+from gridbench.engine.core.settings import show_duration
+from gridbench.engine.readers.load import load_study
 from gridbench.engine.simulation import simulate_study
-from gridbench.engine.study.load import load_study
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import DEFAULT_LEVELS, show_duration
+from gridbench.engine.study.settings import DEFAULT_LEVELS
 
 # Each is a model and its days between refits: the best three of ten set-ups tried.
 SET_UPS = {"lgbm_weekly": ("lgbm", 7), "lgbm_28d": ("lgbm", 28), "gblinear_weekly": ("gblinear", 7)}

@@ -14,19 +14,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from bench.harness import GRIDBENCH, Bench, Contender, close_to, run_process
-from gridbench.engine.arms.convex import Convex
-from gridbench.engine.arms.elimination import Member
-from gridbench.engine.arms.pooled import Pooled
-from gridbench.engine.arms.pooled_columns import Columns, Layout
 from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.models.gam.elimination import Member
+from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.gam.pooled import PooledGAM
+from gridbench.engine.models.gam.pooled_columns import Columns, MeanLayout
 from gridbench.engine.simulation import simulate, simulate_study
 
 _PRIMARIES = {"parents": False, "generators": False, "mva_share": 0, "runs": False}
 Solved = tuple[np.ndarray, list[np.ndarray]]  # the mean, and each series' parameters
-_TINY = Pooled(heating=((3, 15.5),), cooling=())
+_TINY = PooledGAM(heating=((3, 15.5),), cooling=())
 
 
-def equations(model: Pooled, series: int, tiny: bool) -> list[tuple[str, Columns]]:
+def equations(model: PooledGAM, series: int, tiny: bool) -> list[tuple[str, Columns]]:
     study = simulate_study(
         series=series, years=0.3 if tiny else 2, step=60 if tiny else 30, **_PRIMARIES
     ).study
@@ -42,8 +42,8 @@ def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
     """
     from tests.joint_fits import joint_fit
 
-    model = _TINY if bench.tiny else Pooled()
-    pool, layout = equations(model, series, bench.tiny), Layout()
+    model = _TINY if bench.tiny else PooledGAM()
+    pool, layout = equations(model, series, bench.tiny), MeanLayout()
     for _, columns in pool:
         layout.admit(columns, model.penalties)
 
@@ -86,7 +86,7 @@ def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
 
 def solve_many(series: int, tiny: bool) -> None:
     """Sixteen series' equations go round, each time with its own noise, so that making them is not timed."""
-    model = _TINY if tiny else Pooled()
+    model = _TINY if tiny else PooledGAM()
     pool, random = equations(model, min(series, 16), tiny), np.random.default_rng(0)
 
     def stream() -> Iterator[tuple[str, Columns]]:
@@ -121,7 +121,7 @@ def from_readings(bench: Bench, series: int) -> None:
     study = simulate_study(series=series, years=years, step=step, **_PRIMARIES).study
     readings, costs = next(iter(study.readings.values())), {}
 
-    def fits(name: str, model: Convex) -> Contender:
+    def fits(name: str, model: GAM) -> Contender:
         def run() -> None:
             backtest, seconds = Backtest(study, [0.5]), np.zeros(3)
             for series_id in study.meters:
@@ -137,7 +137,7 @@ def from_readings(bench: Bench, series: int) -> None:
 
         return Contender(name, run, answer=None)
 
-    contenders = [fits("gam_pooled", _TINY if bench.tiny else Pooled()), fits("gam", Convex())]
+    contenders = [fits("gam_pooled", _TINY if bench.tiny else PooledGAM()), fits("gam", GAM())]
     work = f"From readings: three monthly fits of {series} series"
     bench.compare(work, contenders, None, series, "series", 1, warm_up=False).notes.update(costs)
 

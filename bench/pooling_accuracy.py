@@ -11,21 +11,21 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from gridbench.engine.arms.bands import Bands
-from gridbench.engine.arms.base import Arm, Fit
-from gridbench.engine.arms.catalogue import as_arm
-from gridbench.engine.arms.convex import Convex
-from gridbench.engine.arms.corrections import ErrorProfile, Filter
-from gridbench.engine.arms.pooled import Pooled
+from gridbench.engine.backtest.arm import Arm, Fit
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest, SeriesRun
 from gridbench.engine.backtest.view import View
-from gridbench.engine.clock import DAY, window
+from gridbench.engine.catalogue import as_arm
+from gridbench.engine.core.clock import DAY, window
+from gridbench.engine.core.tasks.executor import one_blas_thread, run_tasks
 from gridbench.engine.experiments.analyses.parameter_intervals import ParameterIntervals
 from gridbench.engine.experiments.spells import spell_runs
 from gridbench.engine.experiments.transforms.cut_history import CutHistory, beginning_at
-from gridbench.engine.jobs.executor import one_blas_thread, run_tasks
-from gridbench.engine.study.load import load_study
+from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.gam.pooled import PooledGAM
+from gridbench.engine.readers.load import load_study
+from gridbench.engine.stages.bands import Bands
+from gridbench.engine.stages.corrections import ErrorProfile, KalmanFilter
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 
@@ -43,7 +43,7 @@ WORK: dict[str, tuple[Mapping[str, dict], tuple[int | None, ...]]] = {
 }
 
 
-class _Frozen(Convex):
+class _Frozen(GAM):
     """Never refitted after `last`. Its filter, error profile and bands go on learning."""
 
     last: int
@@ -52,7 +52,7 @@ class _Frozen(Convex):
         return super().fit(view.at(self.last))
 
 
-class _FrozenPooled(_Frozen, Pooled):
+class _FrozenPooled(_Frozen, PooledGAM):
     pass
 
 
@@ -96,7 +96,7 @@ def fitted_once(whole: Backtest, series_id: str) -> list[dict]:
         run, _ = next(spell_runs(whole, series_id, [(study, origins)]))
         models = {"solo": _Frozen(last=first), "pooled": _FrozenPooled(last=first, hold_out=(series_id,))}
         for name, model in models.items():
-            arm = Bands(source=ErrorProfile(source=Filter(source=model)))
+            arm = Bands(source=ErrorProfile(source=KalmanFilter(source=model)))
             rows.append({"days": days, "arm": name} | tally(whole, run, arm, origins))
     return rows
 
@@ -135,7 +135,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if options.only in "intervals":
             analysis = ParameterIntervals(kind="parameter_intervals", arms=("any",))
             print("80% intervals, simulated data")
-            print(analysis.coverage({"gam": Convex(), "gam_pooled": Pooled()}, options.jobs))
+            print(analysis.coverage({"gam": GAM(), "gam_pooled": PooledGAM()}, options.jobs))
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from bench.harness import Bench, Contender, close_to
-from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.jobs.score import score
-from gridbench.engine.study.load import load_study
+from gridbench.engine.readers.load import load_study
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 from gridbench.kernels.threads import core_count
 

@@ -15,8 +15,8 @@ import polars as pl
 
 from bench.commands import command, headline_scores
 from bench.harness import Bench, Contender, close_to, option_parser, run_process
-from gridbench.engine.clock import DAY, MINUTE
-from gridbench.engine.levels import normal_quantiles
+from gridbench.engine.core.clock import DAY, MINUTE
+from gridbench.engine.core.levels import normal_quantiles
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 
 PEER = Path(__file__).parent / "peers" / "polars_scoring.py"

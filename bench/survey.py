@@ -19,7 +19,7 @@ from bench.commands import command, write_settings
 from bench.harness import Bench, Contender, Finished, run_process
 from bench.nights import same_bytes, score_files
 from gridbench.engine import FleetSettings, export_forecasts, simulate
-from gridbench.engine.arms.catalogue import STANDARD_ARMS
+from gridbench.engine.catalogue import STANDARD_ARMS
 
 _FROM_PYTHON = """
 import sys

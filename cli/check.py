@@ -7,7 +7,7 @@ import typer
 
 from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
 from gridbench.cli.progress import progress_bar
-from gridbench.engine.jobs.executor import claim_threads
+from gridbench.engine.core.tasks.executor import claim_threads
 
 
 def check(
@@ -23,7 +23,7 @@ def check(
     claim_threads(jobs)
     from gridbench.cli.findings import print_findings
     from gridbench.cli.survey import show
-    from gridbench.engine.checking.job import check as run
+    from gridbench.engine.jobs.check import check as run
 
     out = out_folder(study, out)
     with progress_bar("checking") as progress:

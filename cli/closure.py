@@ -7,10 +7,10 @@ import typer
 
 from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
 from gridbench.cli.progress import progress_bar
-from gridbench.engine.jobs.executor import claim_threads
+from gridbench.engine.core.tasks.executor import claim_threads
 
 if TYPE_CHECKING:
-    from gridbench.engine.network.closure.job import Closure
+    from gridbench.engine.jobs.closure import ClosureResult
 
 _AUDIT = {
     "parent_id": ("parent", ""),
@@ -49,7 +49,7 @@ def closure(
     """Audit each supply point against its children, and watch for meters that go wrong."""
     claim_threads(jobs)
     from gridbench.cli.survey import show
-    from gridbench.engine.network.closure.job import closure as run
+    from gridbench.engine.jobs.closure import closure as run
 
     out = out_folder(study, out)
     settings = {} if threshold is None else {"threshold": threshold}
@@ -58,7 +58,7 @@ def closure(
     show(result, _print_tables, output_format, out)
 
 
-def _print_tables(result: "Closure") -> None:
+def _print_tables(result: "ClosureResult") -> None:
     from gridbench.cli.frames import print_frame
 
     worst = result.audit.sort("residual", descending=True, nulls_last=True, maintain_order=True)

@@ -16,7 +16,7 @@ from gridbench.cli.options import (
     out_folder,
 )
 from gridbench.cli.progress import printable, progress_bar, say, warn
-from gridbench.engine.jobs.executor import claim_threads
+from gridbench.engine.core.tasks.executor import claim_threads
 
 app = typer.Typer(help="Take a plan to a verdict and a page.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -51,8 +51,8 @@ def run(
     """Run a plan. One that is not yet registered is registered first."""
     claim_threads(jobs)
     from gridbench.cli.verdict import print_outcome
-    from gridbench.engine.experiments.run import run_experiment, summary_of
-    from gridbench.engine.output import to_json
+    from gridbench.engine.core.output import to_json
+    from gridbench.engine.jobs.experiment import run_experiment, summary_of
 
     out = out_folder(study or Path(), out)
     outcome = run_experiment(
@@ -85,7 +85,7 @@ def register(
     loaded, mistakes = draft_plan(plan)
     if study is not None:
         from gridbench.engine.experiments.checking import set_trial
-        from gridbench.engine.study.load import load_study
+        from gridbench.engine.readers.load import load_study
 
         with mistakes.ahead_of_errors():
             set_trial(loaded, load_study(study), {}, mistakes)
@@ -131,9 +131,9 @@ def index(
 ) -> None:
     """All experiments by theme, newest first."""
     from gridbench.cli.verdict import print_index
-    from gridbench.engine.experiments.index import experiment_index
+    from gridbench.engine.core.output import to_json
     from gridbench.engine.experiments.records import RECORDS
-    from gridbench.engine.output import to_json
+    from gridbench.engine.jobs.experiment_index import experiment_index
 
     here = out if out is not None and (out / RECORDS).is_dir() else study or Path()
     table = experiment_index(*(folders or [here]), out=out)

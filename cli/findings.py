@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from gridbench.cli.progress import printable
-from gridbench.engine.checking.job import WHERE, Checked
+from gridbench.engine.jobs.check import WHERE, CheckResult
 
 _MOST_SERIES = 20
 _MOST_EXAMPLES = 4  # of each kind of finding
@@ -14,7 +14,7 @@ _WIDTH = 100
 _INSTANT = timedelta(microseconds=1)  # a period that ends at midnight belongs to the day before
 
 
-def print_findings(checked: Checked) -> None:
+def print_findings(checked: CheckResult) -> None:
     _print_series(checked.series)
     kinds = checked.findings.with_columns(where=WHERE).partition_by("severity", "finding", as_dict=True)
     for (severity, kind), found in kinds.items():

@@ -16,7 +16,7 @@ from gridbench.cli.options import (
     out_folder,
 )
 from gridbench.cli.progress import printable, progress_bar, warn
-from gridbench.engine.jobs.executor import claim_threads
+from gridbench.engine.core.tasks.executor import claim_threads
 
 
 def forecast(

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
 
 
 def init(study: Annotated[Path, typer.Argument(help="The folder of exports.")] = Path()) -> None:
     """Draft gridbench.toml from the files in a folder."""
-    from gridbench.engine.study.description import SETTINGS_FILE
-    from gridbench.engine.study.drafting import draft_settings
+    from gridbench.engine.readers.description import SETTINGS_FILE
+    from gridbench.engine.readers.drafting import draft_settings
 
     path = study / SETTINGS_FILE
     if path.exists():

@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from gridbench.cli.progress import printable
-from gridbench.engine.clock import HOUR, to_datetime
-from gridbench.engine.output import to_json
-from gridbench.engine.report.comparisons import DESCRIPTIVE, claim_of, headlines
+from gridbench.engine.core.clock import HOUR, to_datetime
+from gridbench.engine.core.output import to_json
+from gridbench.engine.report.sections.comparisons import DESCRIPTIVE, claim_of, headlines
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL, GENERATORS
 

@@ -15,7 +15,7 @@ from gridbench.cli.score import score
 from gridbench.cli.simulate import simulate
 from gridbench.cli.store import store
 from gridbench.cli.switching import switching
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
 
 app = typer.Typer(
     help="Backtest and score probabilistic forecasts of substation demand.",

@@ -18,8 +18,8 @@ from gridbench.cli.options import (
     out_folder,
 )
 from gridbench.cli.progress import progress_bar, say, warn
-from gridbench.engine.errors import InputError
-from gridbench.engine.jobs.executor import claim_threads
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.tasks.executor import claim_threads
 
 _DEMO_FOLDER = "demo-study"
 _ALARM = 3
@@ -62,10 +62,10 @@ def score(
     """Score arms on the same rows, and say which is better."""
     claim_threads(jobs)
     from gridbench.cli.leaderboard import print_json, print_results
+    from gridbench.engine.core.settings import parse
     from gridbench.engine.jobs.alarms import Tolerances, alarms, unjudged
     from gridbench.engine.jobs.history import add_to_history
     from gridbench.engine.jobs.score import score as run
-    from gridbench.engine.study.settings import parse
 
     out = out_folder(study, out)
     tolerances = parse(Tolerances, {"worse_by": worse_by, "coverage_within": coverage_within}, "--fail-on")
@@ -102,7 +102,7 @@ def score(
 
 
 def _check_watched(watched: list[str], scored: list[str]) -> None:
-    from gridbench.engine.study.settings import suggest
+    from gridbench.engine.core.settings import suggest
 
     for arm in watched:
         if arm != "all" and arm not in scored:

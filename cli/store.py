@@ -9,7 +9,7 @@ import typer
 
 from gridbench.cli.options import Format, FormatOption, OutOption, StoreOption, StudyArgument, out_folder
 from gridbench.cli.progress import printable, say
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
 
 _UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
 
@@ -57,8 +57,8 @@ def store(
 
 
 def _seconds(text: str | None) -> float | None:
-    from gridbench.engine.clock import SECOND
-    from gridbench.engine.study.settings import parse_duration
+    from gridbench.engine.core.clock import SECOND
+    from gridbench.engine.core.settings import parse_duration
 
     try:
         return None if text is None else parse_duration(text) / SECOND

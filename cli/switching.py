@@ -8,10 +8,10 @@ import typer
 
 from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
 from gridbench.cli.progress import progress_bar
-from gridbench.engine.jobs.executor import claim_threads
+from gridbench.engine.core.tasks.executor import claim_threads
 
 if TYPE_CHECKING:
-    from gridbench.engine.network.switching.job import Switching
+    from gridbench.engine.jobs.switching import SwitchingResult
 
 _TIMES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M%z", "%Y-%m-%dT%H:%M:%S%z"]
 _EVENTS = {
@@ -66,7 +66,7 @@ def switching(
     """Find load that was moved between substations, and write it as events."""
     claim_threads(jobs)
     from gridbench.cli.survey import show
-    from gridbench.engine.network.switching.job import switching as run
+    from gridbench.engine.jobs.switching import switching as run
 
     out = out_folder(study, out)
     given = {"links": links, "threshold": threshold, "shortest": shortest, "longest": longest}
@@ -77,7 +77,7 @@ def switching(
     show(found, _print_tables, output_format, out)
 
 
-def _print_tables(found: "Switching") -> None:
+def _print_tables(found: "SwitchingResult") -> None:
     from gridbench.cli.frames import print_frame
 
     events = found.events.sort("evidence", descending=True, maintain_order=True)

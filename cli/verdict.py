@@ -10,7 +10,7 @@ from rich.text import Text
 from gridbench.cli.leaderboard import print_results
 from gridbench.cli.progress import printable
 from gridbench.engine.experiments.outcome import Outcome
-from gridbench.engine.report.comparisons import contrast_sentence
+from gridbench.engine.report.sections.comparisons import contrast_sentence
 
 
 def print_outcome(outcome: Outcome) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, month_start
+from gridbench.engine.core.clock import DAY, month_start
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, Span
 from gridbench.engine.scoring.metrics import sum_names
 from gridbench.engine.scoring.totals import BlockSums, Slice, Totals

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from gridbench.engine.arms.catalogue import as_arm
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import DAY, HOUR, window
+from gridbench.engine.catalogue import as_arm
+from gridbench.engine.core.clock import DAY, HOUR, window
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.settings import DEFAULT_LEVELS, StudySettings
 

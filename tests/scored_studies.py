@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from gridbench.engine.clock import DAY, HOUR, Grid, from_datetime
-from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.core.clock import DAY, HOUR, Grid, from_datetime
+from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.study.model import Meter, Readings, Study
 from gridbench.engine.study.settings import DEFAULT_LEVELS, Config
 

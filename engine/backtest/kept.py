@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from gridbench.engine.arms.base import Arm, Fit
 from gridbench.engine.backtest import tracing
-from gridbench.engine.backtest.known import Known
-from gridbench.engine.clock import DAY
+from gridbench.engine.backtest.arm import Arm, Fit
+from gridbench.engine.backtest.input_digests import InputDigests
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.digests import Scope, code_digest, digest
 from gridbench.engine.store.bundles import Bundle, storable
 from gridbench.engine.store.folder import Store, Tally, save_all
-from gridbench.engine.store.keys import Scope, code_digest, digest
 from gridbench.engine.study.model import Series
 from gridbench.engine.study.settings import StudySettings
 
@@ -24,10 +24,12 @@ def settings_digest(settings: StudySettings, levels: Sequence[float]) -> str:
     return digest(shared, [float(level) for level in levels])
 
 
-class Kept:
+class SeriesStore:
     """A bundle for each arm and kind of piece. Nothing is written until `save`."""
 
-    def __init__(self, store: Store, known: Known, series: Series, settings: str, tally: Tally) -> None:
+    def __init__(
+        self, store: Store, known: InputDigests, series: Series, settings: str, tally: Tally
+    ) -> None:
         self._store, self._known, self._series_id, self._tally = store, known, series.meter.id, tally
         self._identity = settings, series.meter
         self._recent = series.readings.grid.time(series.readings.stop) - _RECENT

@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
-from gridbench.engine.clock import DAY, SECOND, WEEK, month_number, month_start, show
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.clock import DAY, SECOND, WEEK, month_number, month_start, show
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import parse_duration, show_duration
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import StudySettings, parse_duration, show_duration
+from gridbench.engine.study.settings import StudySettings
 
 _FIRST_MONDAY = 4 * DAY
 _YOUNG_WEEKS = 8  # a new series is refitted weekly for this long, whatever the schedule

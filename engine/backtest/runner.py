@@ -6,23 +6,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gridbench.engine.arms.base import Arm, Fit, TooShort
 from gridbench.engine.backtest import tracing
+from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
 from gridbench.engine.backtest.fleet import Fleet
-from gridbench.engine.backtest.kept import Kept, settings_digest
-from gridbench.engine.backtest.known import Known
-from gridbench.engine.backtest.lattice import Issue, Lattice
+from gridbench.engine.backtest.input_digests import InputDigests
+from gridbench.engine.backtest.kept import SeriesStore, settings_digest
 from gridbench.engine.backtest.memory import Arrays, OriginCache, SharedCache
 from gridbench.engine.backtest.origins import first_day, reading_span, refit_times
 from gridbench.engine.backtest.view import View
-from gridbench.engine.clock import DAY, MINUTE
-from gridbench.engine.errors import InputError
-from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.core.clock import DAY, MINUTE
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.core.rows import Forecast, Rows
+from gridbench.engine.core.settings import show_duration
 from gridbench.engine.store.bundles import storable
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import Calendar, calendar
 from gridbench.engine.study.model import Series, Study
-from gridbench.engine.study.settings import DEFAULT_HORIZON, show_duration
+from gridbench.engine.study.settings import DEFAULT_HORIZON
 from gridbench.engine.weather.analogues import YEARS
 from gridbench.engine.weather.calibration import CalibratedRuns
 from gridbench.engine.weather.source import WeatherSource
@@ -43,7 +44,7 @@ class Backtest:
 
     def __init__(self, study: Study, levels: Sequence[float], store: Store | None = None) -> None:
         self._study, self.levels, self._store = study, np.array(levels, np.float64), store
-        self._known = Known(study, lambda: self._first_day)
+        self._known = InputDigests(study, lambda: self._first_day)
         self._settings = settings_digest(study.settings, levels)
         self._sites = SharedCache(limit=4)
         self.fleet = Fleet(lambda series_id: SeriesRun(self, series_id, _PEER_CACHE_BYTES))
@@ -66,8 +67,8 @@ class Backtest:
     def _first_day(self) -> int:
         return first_day(self._study.settings, reading_span(self._study))
 
-    def kept(self, series: Series, tally: Tally) -> Kept | None:
-        return Kept(self._store, self._known, series, self._settings, tally) if self._store else None
+    def kept(self, series: Series, tally: Tally) -> SeriesStore | None:
+        return SeriesStore(self._store, self._known, series, self._settings, tally) if self._store else None
 
     def weather_runs(self, site: str | None) -> CalibratedRuns | None:
         study = self._study
@@ -141,8 +142,8 @@ class SeriesRun:
     def calendar(self) -> Calendar:
         return calendar(self.grid, self.weather.sky.start, self.weather.sky.stop, self.settings.timezone)
 
-    def lattice(self, origins: np.ndarray) -> Lattice:
-        return Lattice(self.grid, origins, self.leads, self.settings.reading_delay)
+    def lattice(self, origins: np.ndarray) -> ForecastGrid:
+        return ForecastGrid(self.grid, origins, self.leads, self.settings.reading_delay)
 
     def remember(self, key: Hashable, compute: Callable[[], Value], version: Hashable = None) -> Value:
         held = self._memory.get(key)
@@ -153,7 +154,7 @@ class SeriesRun:
         return value
 
     def by_origin(
-        self, key: Hashable, origins: np.ndarray, compute: Callable[[Lattice], np.ndarray], store: bool
+        self, key: Hashable, origins: np.ndarray, compute: Callable[[ForecastGrid], np.ndarray], store: bool
     ) -> np.ndarray:
         def fresh(part: np.ndarray) -> np.ndarray:
             return compute(self.lattice(part))
@@ -169,7 +170,7 @@ class SeriesRun:
         def compute() -> Fit | None:
             try:
                 fit = arm.fit(self.view(time))
-            except TooShort:
+            except TooLittleHistory:
                 self.tally["computed", "fits"] += 1
                 return None
             self.tally["computed", "fits"] += bool(fit)
@@ -181,28 +182,28 @@ class SeriesRun:
             ("fit", arm.key, time), partial(kept.fit, arm, time, compute) if kept else compute
         )
         if fit is None:
-            raise TooShort
+            raise TooLittleHistory
         return fit
 
-    def _batches(self, arm: Arm, origins: np.ndarray) -> Iterator[tuple[View, Lattice]]:
+    def _batches(self, arm: Arm, origins: np.ndarray) -> Iterator[tuple[View, ForecastGrid]]:
         for group in np.split(origins, np.flatnonzero(np.diff(self.fit_times(arm, origins))) + 1):
             for start in range(0, len(group), _ORIGINS_AT_ONCE):
                 part = group[start : start + _ORIGINS_AT_ONCE]
                 yield self.view(part[-1]), self.lattice(part)
 
-    def issued(self, arm: Arm, origins: np.ndarray) -> Issue:
+    def issued(self, arm: Arm, origins: np.ndarray) -> ForecastBatch:
         def compute(missing: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
             for view, lattice in self._batches(arm, missing):
                 try:
                     issue = arm.predict(view, lattice)
-                except TooShort:
+                except TooLittleHistory:
                     blank = np.full(lattice.shape, np.nan, np.float32)
-                    issue = Issue(
+                    issue = ForecastBatch(
                         blank, np.tile(blank, (len(self.levels), 1, 1)) if arm.gives_quantiles else None
                     )
                 yield lattice.origins, issue.arrays()
 
-        return Issue.of(self.cache.get(arm.key, origins, compute))
+        return ForecastBatch.of(self.cache.get(arm.key, origins, compute))
 
     def responses(self, arm: Arm, origins: np.ndarray, vary: tuple[str, ...]) -> np.ndarray | None:
         """Not cached: they are 51 times the size of a forecast."""
@@ -211,7 +212,7 @@ class SeriesRun:
         for view, lattice in batches:
             try:
                 parts.append(arm.respond(view, lattice, vary))
-            except TooShort:
+            except TooLittleHistory:
                 parts.append(None)
         if len(parts) == 1 or all(part is None for part in parts):
             return parts[0]

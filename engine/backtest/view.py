@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from gridbench.engine.backtest import tracing
-from gridbench.engine.backtest.lattice import Issue, Lattice
 from gridbench.engine.backtest.origins import daily_origins
-from gridbench.engine.clock import DAY, MINUTE, month_before, window
+from gridbench.engine.core.clock import DAY, MINUTE, month_before, window
+from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.study.calendar import Calendar, day_number
 from gridbench.engine.study.model import Event, Meter, Study
 from gridbench.kernels.weather import solar_yield
 
 if TYPE_CHECKING:
-    from gridbench.engine.arms.base import Arm, Fit
+    from gridbench.engine.backtest.arm import Arm, Fit
     from gridbench.engine.backtest.runner import SeriesRun
 
 Value = TypeVar("Value")
@@ -185,11 +185,11 @@ class View:
             *(np.require(part, requirements=["C", "W"]) for part in rows), *panel.reshape(2, -1)
         ).reshape(irradiance.shape)
 
-    def paths(self, name: str, lattice: Lattice) -> np.ndarray:
+    def paths(self, name: str, lattice: ForecastGrid) -> np.ndarray:
         """(origin, past + lead): each origin's expected weather, led in by the week before."""
         weather = self._run.weather
 
-        def compute(part: Lattice) -> np.ndarray:
+        def compute(part: ForecastGrid) -> np.ndarray:
             if name != SOLAR:
                 return weather.paths(name, part)
             panel = part.spread(
@@ -199,12 +199,12 @@ class View:
 
         return self.by_origin(("weather", name), lattice.origins, compute)
 
-    def expected(self, name: str, lattice: Lattice) -> np.ndarray:
+    def expected(self, name: str, lattice: ForecastGrid) -> np.ndarray:
         """(origin, lead): the ensemble mean."""
         return self.paths(name, lattice)[:, -lattice.leads :]
 
     def members(
-        self, lattice: Lattice, vary: Sequence[str], chosen: Sequence[int] | None = None
+        self, lattice: ForecastGrid, vary: Sequence[str], chosen: Sequence[int] | None = None
     ) -> dict[str, np.ndarray]:
         """(member, origin, lead) for each column of `vary` that the series has, and for the solar yield."""
         self._check(lattice.origins)
@@ -231,14 +231,14 @@ class View:
         if origins[-1] > self.time:
             raise ValueError("an arm asked about an origin in its future")
 
-    def lattice(self, origins: np.ndarray) -> Lattice:
+    def lattice(self, origins: np.ndarray) -> ForecastGrid:
         return self._run.lattice(origins)
 
     def by_origin(
         self,
         key: Hashable,
         origins: np.ndarray,
-        compute: Callable[[Lattice], np.ndarray],
+        compute: Callable[[ForecastGrid], np.ndarray],
         store: bool = False,
     ) -> np.ndarray:
         """Compute (..., origin, column) once for each origin. `store` suits what is small and dear."""
@@ -255,7 +255,7 @@ class View:
         """The arm's latest fit."""
         return self._run.fit(arm, self.fit_time(arm))
 
-    def issued(self, arm: Arm, origins: np.ndarray) -> Issue:
+    def issued(self, arm: Arm, origins: np.ndarray) -> ForecastBatch:
         self._check(origins)
         return self._run.issued(arm, origins)
 
@@ -274,7 +274,7 @@ class View:
     def month_start(self, months_back: int = 0) -> int:
         return month_before(self.time // DAY, months_back)
 
-    def actuals(self, lattice: Lattice) -> np.ndarray:
+    def actuals(self, lattice: ForecastGrid) -> np.ndarray:
         """(origin, lead): the readings that have since arrived, and may be learned from."""
         return lattice.spread(self.training_power(lattice.start, lattice.stop))
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.findings import Finding, show_spells
-from gridbench.engine.checking.robust import covered, lengths, median, quantile, regress, row_means, runs
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.report.wording import counted, figure
+from gridbench.engine.core.robust import covered, lengths, median, quantile, regress, row_means, runs
+from gridbench.engine.core.wording import counted, figure
 
 _SHORTEST_REVERSAL = 7  # days
 _LEAST_SOLAR = 0.15  # of the peak, in full sun: daylight alone takes about a tenth off demand

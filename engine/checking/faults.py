@@ -7,10 +7,10 @@ import numpy as np
 
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.findings import Finding, show_spells
-from gridbench.engine.checking.robust import covered, lengths, median, quantile, runs, windows
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import HOUR
-from gridbench.engine.report.wording import counted, figure, show_day
+from gridbench.engine.core.clock import HOUR
+from gridbench.engine.core.robust import covered, lengths, median, quantile, runs, windows
+from gridbench.engine.core.wording import counted, figure, show_day
 
 _STUCK_AFTER = 3 * HOUR
 _FEWEST_STUCK = 4  # readings

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from gridbench.engine.report.wording import show_day, show_length
+from gridbench.engine.core.wording import show_day, show_length
 
 # A problem bends fits or scores until it is dealt with. A note is already handled, or is only worth knowing.
 Severity = Literal["problem", "note"]

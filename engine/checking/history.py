@@ -9,10 +9,10 @@ from gridbench.engine.checking import remedies
 from gridbench.engine.checking.faults import Faults
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.levels import FEWEST_DAYS, Levels
-from gridbench.engine.checking.robust import quantile, row_means
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import DAY
-from gridbench.engine.report.wording import figure, show_day
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.robust import quantile, row_means
+from gridbench.engine.core.wording import figure, show_day
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.settings import StudySettings
 

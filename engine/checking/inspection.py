@@ -12,9 +12,9 @@ from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import history_findings, reliable_start
 from gridbench.engine.checking.levels import Levels, find_levels, level_findings
 from gridbench.engine.checking.offsets import daily_offsets, offset_findings
-from gridbench.engine.checking.robust import covered
 from gridbench.engine.checking.subject import Subject
 from gridbench.engine.checking.summer_time import summer_time_findings
+from gridbench.engine.core.robust import covered
 
 _MUCH_SOLAR = 0.4  # of the peak: beyond it, passing clouds hide everything else by day
 

@@ -8,10 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.findings import Finding
-from gridbench.engine.checking.robust import median, quantile, regress, row_means, spread, windows
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import DAY, to_datetime
-from gridbench.engine.report.wording import figure, show_day, show_length
+from gridbench.engine.core.clock import DAY, to_datetime
+from gridbench.engine.core.robust import median, quantile, regress, row_means, spread, windows
+from gridbench.engine.core.wording import figure, show_day, show_length
 from gridbench.engine.study.calendar import holiday_names
 
 FEWEST_DAYS = 28

@@ -10,10 +10,10 @@ from itertools import pairwise
 import numpy as np
 
 from gridbench.engine.checking.findings import Finding, Remedy
-from gridbench.engine.checking.robust import median, quantile, runs, spread, windows
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import DAY, MINUTE
-from gridbench.engine.report.wording import show_day
+from gridbench.engine.core.clock import DAY, MINUTE
+from gridbench.engine.core.robust import median, quantile, runs, spread, windows
+from gridbench.engine.core.wording import show_day
 
 _FIRST_LIGHT = 0.015  # of the peak
 _FEWEST_DAYS = 21

@@ -6,8 +6,8 @@ import numpy as np
 
 from gridbench.engine.checking.findings import Remedy
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import DAY, MINUTE, to_datetime
-from gridbench.engine.report.wording import show_day
+from gridbench.engine.core.clock import DAY, MINUTE, to_datetime
+from gridbench.engine.core.wording import show_day
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.corrections import uncorrected
 from gridbench.engine.study.model import Meter

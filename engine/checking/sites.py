@@ -8,10 +8,10 @@ import numpy as np
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.findings import Finding, show_spells
 from gridbench.engine.checking.offsets import daily_offsets, offset_findings
-from gridbench.engine.checking.robust import runs
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import DAY, Grid
-from gridbench.engine.report.wording import counted, show_day, show_length
+from gridbench.engine.core.clock import DAY, Grid
+from gridbench.engine.core.robust import runs
+from gridbench.engine.core.wording import counted, show_day, show_length
 from gridbench.engine.study.model import Meter, Observations, Readings, Series
 from gridbench.engine.study.settings import StudySettings
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.checking.robust import quantile, row_means
-from gridbench.engine.clock import DAY, HOUR, Grid, window
+from gridbench.engine.core.clock import DAY, HOUR, Grid, window
+from gridbench.engine.core.robust import quantile, row_means
 from gridbench.engine.study.calendar import local_time
 from gridbench.engine.study.corrections import Correction, of_series
 from gridbench.engine.study.model import Meter, Observations, Series, Study

@@ -6,10 +6,10 @@ import numpy as np
 
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.findings import Finding
-from gridbench.engine.checking.robust import row_means
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import HOUR
-from gridbench.engine.report.wording import counted
+from gridbench.engine.core.clock import HOUR
+from gridbench.engine.core.robust import row_means
+from gridbench.engine.core.wording import counted
 from gridbench.engine.study.calendar import local_time
 
 _DAYS = 14  # compared on each side of a change

@@ -2,7 +2,7 @@
 
 import re
 
-from gridbench.engine.clock import DAY
+from gridbench.engine.core.clock import DAY
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, TIME_MONTH, BlockScheme, Span
 
 WANTED_BLOCKS = 6  # "auto" shortens blocks to get this many, if the horizon lets it

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridbench import kernels
 from gridbench.engine.contrasts.settings import Method
-from gridbench.engine.contrasts.student import t_limits
+from gridbench.engine.core.student import t_limits
 
 FEWEST_BLOCKS: dict[Method, int] = {"robust": 4, "percentile": 2, "t": 2}
 # These were chosen on the tuning scenarios of bench/coverage.py. Each effect fades as blocks are added.

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from gridbench.engine.contrasts.blocks import known_scheme, named_scheme
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import Names, Settings, parse, suggest
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH
 from gridbench.engine.scoring.metrics import Levels, contrast_metric
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.study.settings import Names, Settings, parse, suggest
 
 Method = Literal["robust", "percentile", "t"]
 DEFAULT_REFERENCE = "manual_heuristic"

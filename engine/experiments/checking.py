@@ -5,24 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gridbench.engine.arms.base import Arm
-from gridbench.engine.arms.catalogue import BUILT_IN_ARMS
-from gridbench.engine.arms.custom import users_models
-from gridbench.engine.clock import DAY
+from gridbench.engine.backtest.arm import Arm
+from gridbench.engine.catalogue import BUILT_IN_ARMS
 from gridbench.engine.contrasts.settings import contrast_mistakes
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import parse, show_duration
 from gridbench.engine.experiments.gates.leakage import Leakage
 from gridbench.engine.experiments.mistakes import Mistakes
 from gridbench.engine.experiments.periods import SCORED, TUNING, place_periods
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.models.user.adapter import users_models
 from gridbench.engine.scoring.metrics import contrast_metric, metrics_for
 from gridbench.engine.scoring.offers import choose_levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.slices import FAMILIES
 from gridbench.engine.scoring.slicing import Slicing
 from gridbench.engine.study.model import Readings, Study
-from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings, parse, show_duration
+from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 
 
 def set_trial(

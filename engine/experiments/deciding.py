@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from gridbench.engine.contrasts.verdicts import overall_verdict
-from gridbench.engine.experiments.outcome import Finding, GateResult, TuningResult
+from gridbench.engine.experiments.outcome import AnalysisResult, GateResult, TuningResult
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.scoring.slices import RULES
 
@@ -42,7 +42,7 @@ def decide(
     plan: Plan,
     headlines: pl.DataFrame,
     gates: Sequence[GateResult],
-    findings: Sequence[Finding],
+    findings: Sequence[AnalysisResult],
     tuning: Sequence[TuningResult],
 ) -> Ruling:
     if ruling := gates_ruling(plan, gates):

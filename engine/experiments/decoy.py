@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from gridbench.engine.arms.base import Arm
+from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import WEEK, window
+from gridbench.engine.core.clock import WEEK, window
 from gridbench.engine.experiments.overwriting import decoy
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.study.model import Study

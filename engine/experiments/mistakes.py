@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from gridbench.engine.errors import InputError
-from gridbench.engine.study.settings import KeyPath, SettingsError, place_of, suggest
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import KeyPath, SettingsError, place_of, suggest
 
 Read = TypeVar("Read")
 _KEY = re.compile(r"[^.\[\]]+")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from gridbench.engine.clock import DAY
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.settings import Duration, Names, Settings
 from gridbench.engine.study.model import Kind, Study
-from gridbench.engine.study.settings import Duration, Names, Settings
 
 
 class Needs(Settings):

@@ -27,7 +27,7 @@ class GateResult:
 
 
 @dataclass(frozen=True)
-class Finding:
+class AnalysisResult:
     """What an analysis found."""
 
     name: str
@@ -100,7 +100,7 @@ class Outcome:
     headlines: pl.DataFrame  # one row for each of the plan's contrasts in each period, with `period`
     leave_out: pl.DataFrame  # in the period that decides
     gates: tuple[GateResult, ...] = ()
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[AnalysisResult, ...] = ()
     tuning: tuple[TuningResult, ...] = ()
     predictions: tuple[PredictionResult, ...] = ()
     triggers: tuple[Trigger, ...] = ()

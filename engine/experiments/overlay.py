@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 Entry = TypeVar("Entry")
 
 
-class Overlay(Mapping[str, Entry], Generic[Entry]):
+class PatchedTable(Mapping[str, Entry], Generic[Entry]):
     def __init__(self, table: Mapping[str, Entry], change: Callable[[str, Entry], Entry]) -> None:
         self._table, self._change = table, change
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, HOUR
-from gridbench.engine.experiments.overlay import Overlay
+from gridbench.engine.core.clock import DAY, HOUR
+from gridbench.engine.experiments.overlay import PatchedTable
 from gridbench.engine.study.model import Event, Observations, Readings, Study, WeatherRuns
 
 Input = Literal["power", "weather", "weather_forecasts", "events"]
@@ -73,9 +73,9 @@ def _changed(study: Study, origin: int, inputs: Collection[Input], change: _Chan
 
     return replace(
         study,
-        readings=Overlay(study.readings, readings) if "power" in inputs else study.readings,
-        weather=Overlay(study.weather, observations) if "weather" in inputs else study.weather,
-        weather_runs=Overlay(study.weather_runs, runs)
+        readings=PatchedTable(study.readings, readings) if "power" in inputs else study.readings,
+        weather=PatchedTable(study.weather, observations) if "weather" in inputs else study.weather,
+        weather_runs=PatchedTable(study.weather_runs, runs)
         if "weather_forecasts" in inputs
         else study.weather_runs,
         input_hashes={},  # they no longer describe it, and nothing stored under them may stand in for it

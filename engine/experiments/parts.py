@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 import polars as pl
 
-from gridbench.engine.errors import InputError
-from gridbench.engine.experiments.outcome import Finding, GateResult
-from gridbench.engine.study.settings import Names, Settings, parse, suggest
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import Names, Settings, parse, suggest
+from gridbench.engine.experiments.outcome import AnalysisResult, GateResult
 
 if TYPE_CHECKING:
     from gridbench.engine.experiments.trial import Trial
@@ -67,7 +67,7 @@ class Analysis(Part):
         """The figures that it gives, for predictions to name."""
         return ()
 
-    def run(self, trial: Trial, results: Results | None) -> Finding:
+    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
         raise NotImplementedError
 
 

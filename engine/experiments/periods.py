@@ -10,10 +10,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridbench.engine.backtest.origins import reading_span, study_origins
-from gridbench.engine.clock import DAY, WEEK, month_number, to_datetime
+from gridbench.engine.core.clock import DAY, WEEK, month_number, to_datetime
+from gridbench.engine.core.settings import Duration, Settings
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import DEFAULT_HORIZON, Duration, Settings
+from gridbench.engine.study.settings import DEFAULT_HORIZON
 
 SCORED, TUNING, POOLED = "scored", "tuning", "pooled"
 LEAST_HISTORY = 13 * WEEK  # before the first origin of a period that is placed by `earlier`
@@ -69,7 +70,7 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Calendar:
+class PeriodCalendar:
     periods: Mapping[str, Period]  # the scored one first
     lacks: tuple[str, ...]  # the periods that were cut or dropped to fit the readings
     mistakes: tuple[str, ...]  # each as "key: problem; remedy"
@@ -79,7 +80,7 @@ class Calendar:
         return [period for name, period in self.periods.items() if name not in (SCORED, TUNING)]
 
 
-def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> Calendar:
+def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PeriodCalendar:
     born, ended = reading_span(study)
     asked = given.get(SCORED, PeriodSettings())
     whole = _own_span(study) if not (asked.first and asked.last) else Period(SCORED, 0, 0)
@@ -118,7 +119,7 @@ def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> Calendar
     for one, other in combinations(periods.values(), 2):
         if np.intersect1d(one.days, other.days).size and {one.name, other.name} != {SCORED, TUNING}:
             mistakes.append(f"periods.{other.name}: it shares origins with {one.name} ({one}); part them")
-    return Calendar(periods, tuple(lacks), tuple(mistakes))
+    return PeriodCalendar(periods, tuple(lacks), tuple(mistakes))
 
 
 def _own_span(study: Study) -> Period:

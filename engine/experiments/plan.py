@@ -8,11 +8,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from gridbench.engine.contrasts.settings import ContrastSettings
+from gridbench.engine.core.settings import Duration, Names, Settings
 from gridbench.engine.experiments.needs import Needs
 from gridbench.engine.experiments.parts import Analysis, Gate, Part, Transform
 from gridbench.engine.experiments.periods import SCORED, PeriodSettings
 from gridbench.engine.study.model import Kind
-from gridbench.engine.study.settings import Duration, Names, Settings
 
 
 class PlanContrast(ContrastSettings):

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any, Self
 
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import DAY
+from gridbench.engine.core.clock import DAY
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.simulation.fleet import Simulation
 from gridbench.engine.study.calendar import day_number

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from gridbench.engine.arms.base import Arm
+from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.runner import SeriesRun
-from gridbench.engine.rows import Rows
-from gridbench.engine.scoring.facts import Facts, Periods
+from gridbench.engine.core.rows import Rows
+from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.model import Study
 
@@ -23,7 +23,7 @@ def plain_fleet(seed: int, end: date, **changes: Any) -> Study:
 
 @dataclass(frozen=True)
 class Responses:
-    facts: Facts  # of the rows, for slices to choose among them
+    facts: RowAttributes  # of the rows, for slices to choose among them
     points: np.ndarray  # (member, row)
 
     @classmethod
@@ -40,5 +40,7 @@ class Responses:
         if found is None:
             return None
         rows = Rows(origins[inside], first[inside], np.full(inside.sum(), run.leads))
-        facts = Facts(Periods(run.series, run.settings, tuple(run.events), run.expected), rows)
+        facts = RowAttributes(
+            PeriodAttributes(run.series, run.settings, tuple(run.events), run.expected), rows
+        )
         return cls(facts, np.nan_to_num(found.reshape(len(found), -1)) * (100 / run.series.capacity()))

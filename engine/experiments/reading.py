@@ -9,13 +9,14 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import Settings, parse, suggest
 from gridbench.engine.experiments.mistakes import Mistakes
 from gridbench.engine.experiments.parts import read_part
 from gridbench.engine.experiments.periods import POOLED, SCORED, TUNING
 from gridbench.engine.experiments.plan import Plan, PlanContrast, PlanSettings, Prediction, TuningRule
 from gridbench.engine.simulation.settings import FleetSettings
-from gridbench.engine.study.settings import Settings, StudySettings, parse, suggest
+from gridbench.engine.study.settings import StudySettings
 
 PlanLike = str | Path | Mapping[str, Any] | Plan
 _LISTS: Mapping[str, Callable[..., Any]] = {

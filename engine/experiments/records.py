@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import file_name, write_files
 from gridbench.engine.experiments.outcome import Standing
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.registration import Content, content_of, hash_of, standing_of
-from gridbench.engine.output import file_name, write_files
 
 RECORDS = "experiments"  # the folder's name under --out
 

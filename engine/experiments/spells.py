@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from gridbench.engine.backtest.runner import Backtest, SeriesRun
-from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.study.model import Study
 
 Spell = tuple[Study, np.ndarray]

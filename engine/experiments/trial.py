@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from gridbench.engine.arms.base import Arm
-from gridbench.engine.arms.catalogue import resolve_arms
+from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.catalogue import resolve_arms
 from gridbench.engine.contrasts.settings import ContrastSettings, with_contrasts
-from gridbench.engine.errors import InputError
-from gridbench.engine.experiments.periods import SCORED, Calendar
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.rows import Forecast
+from gridbench.engine.core.tasks.executor import Progress
+from gridbench.engine.evaluation.evaluate import score_study
+from gridbench.engine.experiments.periods import SCORED, PeriodCalendar
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.spells import joined, spell_runs
-from gridbench.engine.jobs.executor import Progress
-from gridbench.engine.jobs.score import score_study
-from gridbench.engine.rows import Forecast
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.results import Results
@@ -42,7 +42,7 @@ class Trial:
     study: Study  # with the plan's settings, and the transforms that every arm sees
     actuals: Mapping[str, Readings]  # to score against, where they are not the study's readings
     tables: Mapping[str, Any]  # the study's [arms], the plan's, and models from Python
-    calendar: Calendar
+    calendar: PeriodCalendar
     series: tuple[str, ...]  # of the row set
     levels: Levels
     jobs: int | None = None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
 from gridbench.engine.experiments.outcome import TuningResult
 from gridbench.engine.experiments.periods import TUNING
 from gridbench.engine.experiments.plan import Measure, TuningRule

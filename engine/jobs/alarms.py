@@ -6,7 +6,7 @@ from statistics import median
 import polars as pl
 
 from gridbench.engine.contrasts.settings import DEFAULT_REFERENCE
-from gridbench.engine.study.settings import Settings
+from gridbench.engine.core.settings import Settings
 
 BASELINE_LINES = 28
 # Each period's prefix in the history, and its multiple of the tolerances: a few weeks are noisier.

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gridbench.engine.clock import to_datetime
-from gridbench.engine.errors import InputError
-from gridbench.engine.output import csv_text, locked, prepare_folder, write_files
+from gridbench.engine.core.clock import to_datetime
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import csv_text, locked, prepare_folder, write_files
 from gridbench.engine.scoring.metrics import bands_of
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL

@@ -6,12 +6,12 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.digests import code_digest, digest
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.jobs.stored_results import flatten, restore
+from gridbench.engine.readers.load import input_files
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.store.folder import Store, save_all
-from gridbench.engine.store.keys import code_digest, digest
-from gridbench.engine.store.results import flatten, restore
-from gridbench.engine.study.load import input_files
 
 _SLOT = "results"
 _SMALL = 1 << 20  # bytes; a file so small can be rewritten within one tick of a coarse clock

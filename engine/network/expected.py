@@ -5,22 +5,22 @@ from math import ceil
 
 import numpy as np
 
-from gridbench.engine.arms.base import TooShort
-from gridbench.engine.arms.convex import Convex
-from gridbench.engine.arms.signs import signed
-from gridbench.engine.backtest.lens import Lens
+from gridbench.engine.backtest.arm import TooLittleHistory
 from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.backtest.transforms import TargetTransform
 from gridbench.engine.backtest.view import View
-from gridbench.engine.checking.robust import covered, lengths, runs
-from gridbench.engine.clock import HOUR, Grid
-from gridbench.engine.jobs.opening import open_study
+from gridbench.engine.core.clock import HOUR, Grid
+from gridbench.engine.core.robust import covered, lengths, runs
+from gridbench.engine.evaluation.opening import open_study
+from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.signs import signed
 from gridbench.engine.study.model import Event, Study
 
-MODEL = Convex(half_life=None)
+MODEL = GAM(half_life=None)
 _STUCK_AFTER = 4 * HOUR
 
 
-class Unlogged(Lens):
+class Unlogged(TargetTransform):
     """Hides the log of events from a fit."""
 
     def events(self, view: View) -> list[Event]:
@@ -49,7 +49,7 @@ def expected_in_hindsight(view: View) -> np.ndarray:
         then = view.at(view.time - (stop - end) * view.grid.step)
         try:
             expected = MODEL.expected(then, MODEL.fit(then), then.observed, end - reach, end)
-        except TooShort:
+        except TooLittleHistory:
             continue
         fade = np.minimum(np.arange(reach), np.arange(reach)[::-1]) + 1.0
         total[end - reach - start : end - start] += fade * expected

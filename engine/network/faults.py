@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field, model_validator
 
-from gridbench.engine.clock import DAY, HOUR
-from gridbench.engine.network.topology import neighbours, require_series, switchable
+from gridbench.engine.core.clock import DAY, HOUR
+from gridbench.engine.core.settings import Duration, Names, Settings
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import Duration, Names, Settings
+from gridbench.engine.study.topology import neighbours, require_series, switchable
 
 YEAR = 365 * DAY
 FaultKind = Literal["transfer", "gap", "stuck", "scale"]

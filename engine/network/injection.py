@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import xxhash
 
-from gridbench.engine.clock import show
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.clock import show
+from gridbench.engine.core.errors import InputError
 from gridbench.engine.network.faults import Fault, FaultSettings, draw_faults
-from gridbench.engine.network.topology import ancestors, require_series
 from gridbench.engine.study.model import Event, Readings, Study
+from gridbench.engine.study.topology import ancestors, require_series
 
 
 @dataclass(frozen=True)

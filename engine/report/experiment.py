@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import polars as pl
 
-from gridbench.engine.experiments.outcome import Finding, Outcome
-from gridbench.engine.report.comparisons import (
+from gridbench.engine.core.wording import counted, sentence
+from gridbench.engine.experiments.outcome import AnalysisResult, Outcome
+from gridbench.engine.report.page import Block, Facts, Page, Picker, Section, Text
+from gridbench.engine.report.results import label_sentences, report_page
+from gridbench.engine.report.sections.comparisons import (
     VERDICT_TONES,
     contrast_sentence,
     contrasts_section,
     estimate_columns,
     leave_out_blocks,
 )
-from gridbench.engine.report.page import Block, Facts, Page, Picker, Section, Text
-from gridbench.engine.report.results import label_sentences, report_page
 from gridbench.engine.report.tables import Column, Table, Tone
-from gridbench.engine.report.wording import counted, sentence
 
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(["passed", "quiet", "held"], "good"),
@@ -123,7 +123,7 @@ def _plain_table(frame: pl.DataFrame, title: str, note: str = "") -> Table:
     return Table(frame.head(_MOST_ROWS), columns, title=title, note=note, page_size=12)
 
 
-def _analysis(finding: Finding) -> Section:
+def _analysis(finding: AnalysisResult) -> Section:
     blocks: list[Block] = [Text(sentence(finding.summary))]
     if finding.verdict:
         blocks.append(Text(f"Verdict: {finding.verdict}.", VERDICT_TONES.get(finding.verdict, "plain")))

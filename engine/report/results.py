@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gridbench.engine.contrasts.verdicts import overall_verdict
-from gridbench.engine.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
-from gridbench.engine.report import page, scores
-from gridbench.engine.report.comparisons import (
+from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
+from gridbench.engine.core.wording import counted, figure, show_day, show_length
+from gridbench.engine.report import page
+from gridbench.engine.report.page import Page, Section, warnings_section
+from gridbench.engine.report.sections import scores
+from gridbench.engine.report.sections.comparisons import (
     VERDICT_TONES,
     contrast_sentence,
     contrasts_section,
     headlines,
     leave_out_blocks,
 )
-from gridbench.engine.report.fans import fans_section
-from gridbench.engine.report.learned import learned_section
-from gridbench.engine.report.page import Page, Section, warnings_section
-from gridbench.engine.report.provenance import provenance_section, rows_section
-from gridbench.engine.report.standings import Standings
-from gridbench.engine.report.wording import counted, figure, show_day, show_length
+from gridbench.engine.report.sections.fans import fans_section
+from gridbench.engine.report.sections.learned import learned_section
+from gridbench.engine.report.sections.provenance import provenance_section, rows_section
+from gridbench.engine.report.sections.standings import Standings
 from gridbench.engine.scoring.results import Results
 
 _LABELS = {

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, month_number, month_start
+from gridbench.engine.core.clock import DAY, month_number, month_start
 
 # A series whose origins span less than this keeps daily totals too, so that blocks shorter than a month
 # can be chosen once the row set is known.

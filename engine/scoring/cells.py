@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.clock import HOUR
-from gridbench.engine.rows import Rows
+from gridbench.engine.core.clock import HOUR
+from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring.blocks import BlockScheme, week_of
-from gridbench.engine.scoring.facts import Periods
+from gridbench.engine.scoring.facts import PeriodAttributes
 from gridbench.engine.scoring.segments import Segments
 from gridbench.engine.scoring.slices import LEAD_HOURS
 
@@ -26,7 +26,7 @@ class Cells:
 
 
 def cut_into_cells(
-    segments: Segments, periods: Periods, schemes: Iterable[BlockScheme], anchor: int
+    segments: Segments, periods: PeriodAttributes, schemes: Iterable[BlockScheme], anchor: int
 ) -> Cells:
     readings = periods.series.readings
     grid, schemes = readings.grid, tuple(schemes)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, WEEK, month_number
-from gridbench.engine.rows import Rows
+from gridbench.engine.core.clock import DAY, WEEK, month_number
+from gridbench.engine.core.rows import Rows
 from gridbench.engine.study.calendar import Calendar, calendar, day_date, holiday_names
 from gridbench.engine.study.model import Event, Series
 from gridbench.engine.study.settings import StudySettings
@@ -17,7 +17,7 @@ ExpectedWeather = Callable[[str, Rows], np.ndarray | None]  # a column's ensembl
 
 
 @dataclass(frozen=True)
-class Periods:
+class PeriodAttributes:
     """Facts of the periods that the series' readings span, each (position,). Periods go by their start."""
 
     series: Series
@@ -76,7 +76,7 @@ class Periods:
         return inside
 
     @cached_property
-    def by_detector(self) -> "Periods":
+    def by_detector(self) -> "PeriodAttributes":
         return replace(self, events=self.detected)
 
     def hours(self, since: int, until: int) -> np.ndarray:
@@ -89,10 +89,10 @@ class Periods:
 
 
 @dataclass(frozen=True)
-class Facts:
+class RowAttributes:
     """Facts of rows that lie within the readings, each (row,)."""
 
-    periods: Periods
+    periods: PeriodAttributes
     rows: Rows
 
     @cached_property

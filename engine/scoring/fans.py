@@ -5,22 +5,22 @@ from typing import Literal
 
 import numpy as np
 
-from gridbench.engine.clock import WEEK, window
+from gridbench.engine.core.clock import WEEK, window
+from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
 from gridbench.engine.scoring.rowset import within
 from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.sums import Summers
+from gridbench.engine.scoring.sums import Accumulators
 from gridbench.engine.scoring.supply import rows_between
 from gridbench.engine.scoring.weeks import Weeks, only
-from gridbench.engine.store.keys import digest
 
 _NEAR_MEDIAN = 50  # a typical origin's rank is within one part in this many of the middle
 
 
-def pick_fans(summers: Summers, arms: Sequence[str], best: int) -> tuple[Fan, ...]:
+def pick_fans(summers: Accumulators, arms: Sequence[str], best: int) -> tuple[Fan, ...]:
     """Origins are ranked by the best arm's score over their first week, if they have half its rows."""
     series, segments = summers.series, summers.row_set.segments
     readings = series.readings
@@ -58,7 +58,7 @@ def pick_fans(summers: Summers, arms: Sequence[str], best: int) -> tuple[Fan, ..
     return fan("typical", ranked[middle - margin : middle + margin + 1].min()), fan("worst", ranked[-1])
 
 
-def _losses(summers: Summers, arm: int, weeks: Weeks) -> np.ndarray:
+def _losses(summers: Accumulators, arm: int, weeks: Weeks) -> np.ndarray:
     """(origin, 2): the loss, and the rows."""
     supply, out = summers.supplies[arm], np.zeros((len(weeks.origins), 2))
     stale = weeks.recall(supply, "losses", out)
@@ -70,7 +70,7 @@ def _losses(summers: Summers, arm: int, weeks: Weeks) -> np.ndarray:
     return out
 
 
-def _quantiles(summers: Summers, arm: int, kind: str, shown: Segments) -> np.ndarray:
+def _quantiles(summers: Accumulators, arm: int, kind: str, shown: Segments) -> np.ndarray:
     """(level, row) of one origin."""
     supply, rows = summers.supplies[arm], shown.rows
     place = f"fan {kind}", int(week_of(rows.origin)[0]), digest(rows_between(rows, 0, len(rows.origin)))

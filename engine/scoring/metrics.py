@@ -9,10 +9,10 @@ from functools import cache
 
 import numpy as np
 
-from gridbench.engine.errors import InputError
-from gridbench.engine.levels import cell_widths
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.levels import cell_widths
+from gridbench.engine.core.settings import suggest
 from gridbench.engine.scoring.outcomes import Outcomes
-from gridbench.engine.study.settings import suggest
 
 Levels = tuple[float, ...]
 BANDS = (50, 80, 90, 95, 98)  # central bands, in percent, scored wherever the levels hold both ends

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.errors import InputError
-from gridbench.engine.rows import Forecast, Rows
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.segments import NO_ROWS, Segments
 from gridbench.engine.study.model import ForecastFile
@@ -58,7 +58,7 @@ def quantiles_of(forecast: Forecast, levels: Levels) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Outline:
+class OfferedRows:
     """All that the row set needs to know of a forecast."""
 
     rows: Rows
@@ -67,13 +67,13 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class Offer(Outline):
+class ValidatedForecast(OfferedRows):
     quantiles: np.ndarray  # (level, row)
     members: np.ndarray | None  # (member, row)
     flags: np.ndarray  # (row,) uint8
 
     @classmethod
-    def of(cls, forecast: Forecast, levels: Levels) -> "Offer":
+    def of(cls, forecast: Forecast, levels: Levels) -> "ValidatedForecast":
         from gridbench.kernels.pinball import UNUSABLE, flag_rows
 
         rows, given, members = forecast.rows, quantiles_of(forecast, levels), forecast.members

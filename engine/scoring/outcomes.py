@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbench.engine.rows import Rows
+from gridbench.engine.core.rows import Rows
 from gridbench.engine.study.model import Readings
 
 

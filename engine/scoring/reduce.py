@@ -5,25 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, WEEK, month_before
+from gridbench.engine.core.clock import DAY, WEEK, month_before
+from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
 from gridbench.engine.scoring.cells import Cells, cut_into_cells
-from gridbench.engine.scoring.facts import Facts, Periods
+from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
 from gridbench.engine.scoring.fans import pick_fans
 from gridbench.engine.scoring.metrics import Levels, metrics_for, sum_names
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
 from gridbench.engine.scoring.rowset import find_row_set, hash_rows
 from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.slices import Rule, month_rule
+from gridbench.engine.scoring.slices import SliceRule, month_rule
 from gridbench.engine.scoring.slicing import Slicing
-from gridbench.engine.scoring.sums import Summers
-from gridbench.engine.scoring.supply import Supply
+from gridbench.engine.scoring.sums import Accumulators
+from gridbench.engine.scoring.supply import ForecastSource
 from gridbench.engine.scoring.totals import ALL, RECENT_WEEKS, Slice
 from gridbench.engine.scoring.weeks import Pass, Weeks, only
 from gridbench.engine.store.folder import Tally
-from gridbench.engine.store.keys import digest
 from gridbench.engine.study.model import Series
 
 LIMIT_PERCENTILE = 95
@@ -61,7 +61,7 @@ class SeriesTotals:
 
 
 def score_series(
-    scoring: Scoring, periods: Periods, supplies: list[Supply], tally: Tally
+    scoring: Scoring, periods: PeriodAttributes, supplies: list[ForecastSource], tally: Tally
 ) -> tuple[ledger.Counts, SeriesTotals | None]:
     series, levels = periods.series, scoring.levels
     capacity = series.capacity()
@@ -75,7 +75,7 @@ def score_series(
     limit = limit_of(series, first_origin, scoring.rolling)
     if scoring.slicing.limit:
         select = scoring.slicing.rule(scoring.slicing.limit).select
-        row_set = row_set.narrowed(select(Facts(periods, row_set.segments.rows)))
+        row_set = row_set.narrowed(select(RowAttributes(periods, row_set.segments.rows)))
     segments = row_set.segments
     if not len(segments.rows):
         return row_set.counts, None
@@ -85,11 +85,11 @@ def score_series(
     span = Span(int(origins[0]), int(origins[-1]), int(horizon))
     daily = [BlockScheme(scheme.by, 1) for scheme in scoring.block_schemes if span.is_short]
     cells = cut_into_cells(segments, periods, dict.fromkeys((*scoring.block_schemes, *daily)), scoring.anchor)
-    samples = Facts(periods, cells.samples)
+    samples = RowAttributes(periods, cells.samples)
     rules = [scoring.slicing.rule(name) for name in scoring.slicing.names]
     rules += map(month_rule, np.unique(periods.month_number[samples.index]).tolist())
     coarse, fine = [rule for rule in rules if rule.coarse], [rule for rule in rules if not rule.coarse]
-    summers = Summers(series, supplies, row_set, levels, limit)
+    summers = Accumulators(series, supplies, row_set, levels, limit)
     by_pass, lacking = _cell_sums(scoring, periods, cells, summers, fine, tally)
     holds, every = np.array([rule.select(samples) for rule in coarse]), np.ones((1, len(cells.samples)), bool)
     folds = [_fold(scoring, cells, [rule.slice for rule in coarse], holds, by_pass[0])]
@@ -135,7 +135,12 @@ def limit_of(series: Series, first_origin: int, rolling: bool = False) -> float:
 
 
 def _cell_sums(
-    scoring: Scoring, periods: Periods, cells: Cells, summers: Summers, fine: list[Rule], tally: Tally
+    scoring: Scoring,
+    periods: PeriodAttributes,
+    cells: Cells,
+    summers: Accumulators,
+    fine: list[SliceRule],
+    tally: Tally,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(pass, cell, arm, sum), and (arm,) the rows that lack members.
 
@@ -143,9 +148,9 @@ def _cell_sums(
     slices beside it.
     """
 
-    def select(rules: list[Rule], part: Pass) -> dict[str, Pass]:
+    def select(rules: list[SliceRule], part: Pass) -> dict[str, Pass]:
         (segments, cell), found = part, {}
-        facts = Facts(periods, segments.joined())
+        facts = RowAttributes(periods, segments.joined())
         for rule in rules:
             picked = Segments.of(segments.rows).where(rule.select(facts))
             found[rule.slice.name] = Segments(picked.rows, segments.piece[picked.piece]), cell[picked.piece]

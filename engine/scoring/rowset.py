@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xxhash
 
-from gridbench.engine.clock import Grid, window
+from gridbench.engine.core.clock import Grid, window
 from gridbench.engine.scoring import ledger
-from gridbench.engine.scoring.offers import Outline
+from gridbench.engine.scoring.offers import OfferedRows
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.segments import Segments, overlay
 from gridbench.engine.study.model import Series
@@ -47,7 +47,7 @@ def origins_within(origins: np.ndarray, limits: RowLimits) -> np.ndarray:
 
 
 def find_row_set(
-    series: Series, capacity: float, offers: list[Outline], limits: RowLimits, leading: np.ndarray
+    series: Series, capacity: float, offers: list[OfferedRows], limits: RowLimits, leading: np.ndarray
 ) -> RowSet:
     """leading: (arm,) bool. Rows that no leading arm offers are not on offer at all."""
     readings, arms = series.readings, len(offers)

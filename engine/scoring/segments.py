@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.clock import Grid
-from gridbench.engine.rows import Rows
+from gridbench.engine.core.clock import Grid
+from gridbench.engine.core.rows import Rows
 
 NO_ROWS = Rows(*np.zeros((3, 0), np.int64))
 

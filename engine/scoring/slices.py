@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from gridbench.engine.clock import HOUR
-from gridbench.engine.scoring.facts import Facts, Periods
+from gridbench.engine.core.clock import HOUR
+from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
 from gridbench.engine.scoring.totals import ALL, Slice
 
 LEAD_HOURS = (24, 48, 96, 168, 240, 336)
@@ -17,56 +17,58 @@ SUNNY = 400.0  # W/m²
 _SEASONS = {"winter": (12, 1, 2), "spring": (3, 4, 5), "summer": (6, 7, 8), "autumn": (9, 10, 11)}
 _COORDINATES = "latitude and longitude in the series table"
 
-Select = Callable[[Facts], np.ndarray]
+Select = Callable[[RowAttributes], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Rule:
+class SliceRule:
     slice: Slice
     select: Select  # (row,) bool
     coarse: bool = False  # it takes or leaves a lead band of a month whole, so costs no pass over the rows
     needs: str | None = None  # what a study must hold for it to have rows
 
 
-def _of_periods(test: Callable[[Periods], np.ndarray]) -> Select:
+def _of_periods(test: Callable[[PeriodAttributes], np.ndarray]) -> Select:
     return lambda facts: test(facts.periods)[facts.index]
 
 
-def _lead_band(over: int, up_to: int | None) -> Rule:
+def _lead_band(over: int, up_to: int | None) -> SliceRule:
     name = f"lead_{over}_{up_to}h" if up_to else f"lead_over_{over}h"
     longest = up_to * HOUR if up_to else np.iinfo(np.int64).max
-    return Rule(Slice(name, "lead"), lambda f: (f.lead > over * HOUR) & (f.lead <= longest), coarse=True)
+    return SliceRule(Slice(name, "lead"), lambda f: (f.lead > over * HOUR) & (f.lead <= longest), coarse=True)
 
 
-def _in_months(name: str, family: str, months: tuple[int, ...]) -> Rule:
-    return Rule(Slice(name, family), _of_periods(lambda periods: periods.months(*months)), coarse=True)
+def _in_months(name: str, family: str, months: tuple[int, ...]) -> SliceRule:
+    return SliceRule(Slice(name, family), _of_periods(lambda periods: periods.months(*months)), coarse=True)
 
 
-def _light(name: str, low: float, high: float) -> Rule:
+def _light(name: str, low: float, high: float) -> SliceRule:
     select = _of_periods(lambda periods: (periods.sun_elevation >= low) & (periods.sun_elevation < high))
-    return Rule(Slice(name, "light"), select, needs=_COORDINATES)
+    return SliceRule(Slice(name, "light"), select, needs=_COORDINATES)
 
 
-def _by_detector(name: str, select: Select) -> Rule:
+def _by_detector(name: str, select: Select) -> SliceRule:
     """The detector picks these rows from the readings, so they carry no verdict."""
-    return Rule(Slice(name, DETECTED, True), lambda f: select(Facts(f.periods.by_detector, f.rows)))
+    return SliceRule(
+        Slice(name, DETECTED, True), lambda f: select(RowAttributes(f.periods.by_detector, f.rows))
+    )
 
 
-def _christmas(periods: Periods) -> np.ndarray:
+def _christmas(periods: PeriodAttributes) -> np.ndarray:
     """18 December to 4 January."""
     return periods.months(12) & (periods.day_of_month >= 18) | periods.months(1) & (periods.day_of_month <= 4)
 
 
-def month_rule(number: int) -> Rule:
+def month_rule(number: int) -> SliceRule:
     """One month of valid time, numbered from January 1970."""
     name = f"month_{np.datetime64(number, 'M')}"
-    return Rule(Slice(name, "month"), lambda f: f.periods.month_number[f.index] == number, coarse=True)
+    return SliceRule(Slice(name, "month"), lambda f: f.periods.month_number[f.index] == number, coarse=True)
 
 
 RULES = {
     rule.slice.name: rule
     for rule in (
-        Rule(Slice(ALL, ALL), lambda f: f.everywhere(True), coarse=True),
+        SliceRule(Slice(ALL, ALL), lambda f: f.everywhere(True), coarse=True),
         *(_lead_band(over, up_to) for over, up_to in pairwise((0, *LEAD_HOURS))),
         _lead_band(LEAD_HOURS[-1], None),
         *(_in_months(name, "season", months) for name, months in _SEASONS.items()),
@@ -75,27 +77,29 @@ RULES = {
         _light("daylight", 5, np.inf),
         _light("twilight", 0, 5),
         _light("night", -np.inf, 0),
-        Rule(
+        SliceRule(
             Slice("cold_nights", "weather"),
             lambda f: f.periods.hours(17, 8)[f.index] & (f.temperature < COLD),
             needs=f"weather, and a night forecast under {COLD:g} °C",
         ),
-        Rule(
+        SliceRule(
             Slice("sunny_middays", "weather"),
             lambda f: f.periods.hours(10, 15)[f.index] & (f.irradiance >= SUNNY),
             needs=f"weather, and a midday forecast of {SUNNY:g} W/m² or more",
         ),
-        Rule(
+        SliceRule(
             Slice("winter_evenings", "calendar"),
             _of_periods(lambda p: p.months(11, 12, 1, 2) & p.hours(17, 23)),
         ),
-        Rule(Slice("christmas", "calendar"), _of_periods(_christmas)),
-        Rule(
+        SliceRule(Slice("christmas", "calendar"), _of_periods(_christmas)),
+        SliceRule(
             Slice("holidays", "calendar"), _of_periods(lambda p: p.holiday), needs="study.holidays to be set"
         ),
-        Rule(Slice("in_switching", "switching"), _of_periods(lambda p: p.in_event), needs="an events table"),
-        Rule(Slice("outside_switching", "switching"), _of_periods(lambda p: ~p.in_event)),
-        Rule(Slice("lag_in_event", "switching"), lambda f: f.lag_in_event, needs="an events table"),
+        SliceRule(
+            Slice("in_switching", "switching"), _of_periods(lambda p: p.in_event), needs="an events table"
+        ),
+        SliceRule(Slice("outside_switching", "switching"), _of_periods(lambda p: ~p.in_event)),
+        SliceRule(Slice("lag_in_event", "switching"), lambda f: f.lag_in_event, needs="an events table"),
         _by_detector("in_detected", _of_periods(lambda p: p.in_event)),
         _by_detector("outside_detected", _of_periods(lambda p: ~p.in_event)),
         _by_detector("lag_in_detected", lambda f: f.lag_in_event),

@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import suggest
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.scoring.slices import DETECTED, FAMILIES, RULES, Rule, month_rule
+from gridbench.engine.scoring.slices import DETECTED, FAMILIES, RULES, SliceRule, month_rule
 from gridbench.engine.scoring.sql import ACTUAL, COLUMNS, Condition
 from gridbench.engine.scoring.totals import ALL, Slice
-from gridbench.engine.study.settings import Config, suggest
+from gridbench.engine.study.settings import Config
 
 _MONTH = re.compile(r"month_(\d{4}-(?:0[1-9]|1[0-2]))")
 _ROW_LIMIT = "the row set's slice"
@@ -67,14 +68,14 @@ class Slicing:
             Condition(*slicing.conditions[name]).check()
         return slicing
 
-    def rule(self, name: str, within: tuple[str, ...] = ()) -> Rule:
+    def rule(self, name: str, within: tuple[str, ...] = ()) -> SliceRule:
         if name in RULES:
             return RULES[name]
         if month := _MONTH.fullmatch(name):
             return month_rule(int(np.datetime64(month[1], "M").astype(int)))
         if name in self.groups:
             members = self.groups[name]
-            return Rule(
+            return SliceRule(
                 Slice(name, "group"), lambda f: f.everywhere(f.periods.series.meter.id in members), True
             )
         text, place = self.conditions[name]
@@ -91,7 +92,7 @@ class Slicing:
                 used[other] = self.rule(other, (*within, name))
         by_actual = ACTUAL in condition.names or any(rule.slice.by_actual for rule in used.values())
         select = partial(condition.select, slices={other: rule.select for other, rule in used.items()})
-        return Rule(Slice(name, "sql", by_actual), select)
+        return SliceRule(Slice(name, "sql", by_actual), select)
 
     @property
     def needs_detector(self) -> bool:

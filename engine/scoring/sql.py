@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import polars as pl
 
-from gridbench.engine.clock import DAY, HOUR, MINUTE
-from gridbench.engine.errors import InputError
-from gridbench.engine.scoring.facts import Facts, Periods
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
 from gridbench.engine.scoring.slices import Select
 
 ACTUAL = "actual"
 _STAMP = pl.Datetime("us")  # with no zone, so that stamps compare with plain literals such as '2025-07-01'
 
-Column = tuple[pl.DataType, Callable[[Facts], np.ndarray | str | float | None]]
+Column = tuple[pl.DataType, Callable[[RowAttributes], np.ndarray | str | float | None]]
 
 
-def _of_periods(dtype: pl.DataType, values: Callable[[Periods], np.ndarray]) -> Column:
+def _of_periods(dtype: pl.DataType, values: Callable[[PeriodAttributes], np.ndarray]) -> Column:
     return dtype, lambda facts: values(facts.periods)[facts.index]
 
 
@@ -58,7 +58,7 @@ class Condition:
         types = {name: COLUMNS[name][0] if name in COLUMNS else pl.Boolean() for name in self.names}
         self._evaluate([pl.Series(name, [1]).cast(dtype) for name, dtype in types.items()], 1)
 
-    def select(self, facts: Facts, slices: Mapping[str, Select]) -> np.ndarray:
+    def select(self, facts: RowAttributes, slices: Mapping[str, Select]) -> np.ndarray:
         """(row,) bool. As in SQL, a row whose condition is unknown is left out."""
         columns = []
         for name in self.names:

@@ -5,28 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.rows import Rows
+from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring.metrics import FORMULAS, Levels, bands_of, sum_names
-from gridbench.engine.scoring.offers import Offer
+from gridbench.engine.scoring.offers import ValidatedForecast
 from gridbench.engine.scoring.outcomes import Outcomes
 from gridbench.engine.scoring.rowset import RowSet
 from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.supply import Supply
+from gridbench.engine.scoring.supply import ForecastSource
 from gridbench.engine.study.model import Series
 from gridbench.kernels.arguments import checked
 
 
 @dataclass(frozen=True)
-class Summers:
+class Accumulators:
     """Every arm of one series."""
 
     series: Series
-    supplies: list[Supply]
+    supplies: list[ForecastSource]
     row_set: RowSet
     levels: Levels
     limit: float
 
-    def of(self, arm: int, segments: Segments) -> "Summer":
+    def of(self, arm: int, segments: Segments) -> "Accumulator":
         """Good for the origins of `segments`, which may first have to be forecast."""
         supply, shift = self.supplies[arm], self.row_set.shift[arm]
         offer = supply.offer(segments.rows.origin)
@@ -34,13 +34,13 @@ class Summers:
             rows, shift = offer.rows, np.zeros_like(shift)
             run = np.searchsorted(rows.origin, segments.rows.origin)
             shift[segments.piece] = (rows.offsets[:-1] - rows.first)[run]
-        return Summer(self.series, offer, shift, self.levels, self.limit)
+        return Accumulator(self.series, offer, shift, self.levels, self.limit)
 
 
 @dataclass(frozen=True)
-class Summer:
+class Accumulator:
     series: Series
-    offer: Offer
+    offer: ValidatedForecast
     shift: np.ndarray  # (piece,) a row's index in the offer's arrays, less its position
     levels: Levels
     limit: float

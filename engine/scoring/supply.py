@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gridbench.engine.rows import Rows
-from gridbench.engine.scoring.offers import Offer, Outline
+from gridbench.engine.core.rows import Rows
+from gridbench.engine.scoring.offers import OfferedRows, ValidatedForecast
 
 
 def rows_between(rows: Rows, start: int, stop: int) -> np.ndarray:
@@ -13,16 +13,16 @@ def rows_between(rows: Rows, start: int, stop: int) -> np.ndarray:
     return np.array([rows.origin[start:stop], rows.first[start:stop], rows.length[start:stop]], np.int64)
 
 
-class Supply:
+class ForecastSource:
     """A forecast that is all in hand, and of which nothing is kept."""
 
     keeps = False
 
-    def __init__(self, offer: Offer) -> None:
+    def __init__(self, offer: ValidatedForecast) -> None:
         self._offer = offer
-        self.outline: Outline = offer
+        self.outline: OfferedRows = offer
 
-    def offer(self, origins: np.ndarray) -> Offer:
+    def offer(self, origins: np.ndarray) -> ValidatedForecast:
         """At least these origins. One that lacks some of the outline's has a single run for each origin."""
         return self._offer
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.clock import DAY
+from gridbench.engine.core.clock import DAY
 from gridbench.engine.scoring.blocks import BlockScheme, BlockTotals, Span
 from gridbench.engine.scoring.metrics import Levels, Metric, metrics_for, sum_names
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.supply import Supply, rows_between
-from gridbench.engine.store.keys import digest
+from gridbench.engine.scoring.supply import ForecastSource, rows_between
 from gridbench.engine.study.model import Series
 
 Pass = tuple[Segments, np.ndarray]  # some of the row set, and each run's item
@@ -48,7 +48,7 @@ class Weeks:
         numbers, firsts = self._weeks
         return zip(numbers, self._keys, map(slice, firsts, firsts[1:]), strict=True)
 
-    def recall(self, supply: Supply, name: str, out: np.ndarray) -> np.ndarray:
+    def recall(self, supply: ForecastSource, name: str, out: np.ndarray) -> np.ndarray:
         """Fill out (item, ..., sum) with what was kept. Gives the (item,) mask of what is left to do."""
         stale = np.ones(len(out), bool)
         for week, key, items in self._spans() if supply.keeps else ():
@@ -56,7 +56,7 @@ class Weeks:
                 out[items][kept["filled"]], stale[items] = kept["sums"], False
         return stale
 
-    def keep(self, supply: Supply, name: str, sums: np.ndarray, stale: np.ndarray) -> None:
+    def keep(self, supply: ForecastSource, name: str, sums: np.ndarray, stale: np.ndarray) -> None:
         for week, key, items in self._spans() if supply.keeps else ():
             if stale[items.start]:
                 filled = np.asarray(sums[items].any(axis=-1))  # most slices miss most cells

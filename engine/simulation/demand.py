@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.clock import HOUR
+from gridbench.engine.core.clock import HOUR
 from gridbench.engine.simulation.processes import lagged, persistent, sigmoid, soft_hinge
 from gridbench.engine.simulation.settings import HOLIDAYS, TIMEZONE, FleetSettings
 from gridbench.engine.simulation.weather import Site

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import replacing, to_json, write_csv
 from gridbench.engine.network.events import STAMP, events_table
 from gridbench.engine.network.faults import faults_table
-from gridbench.engine.output import replacing, to_json, write_csv
-from gridbench.engine.simulation.fleet import Fleet, Simulation
+from gridbench.engine.simulation.fleet import FleetSimulator, Simulation
 from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
 from gridbench.engine.simulation.weather import forecast, observe
 from gridbench.engine.study.model import WeatherRuns
@@ -42,7 +42,7 @@ def simulate(
     """
     folder, settings = Path(folder), fleet_settings(settings, changes)
     _refuse_to_overwrite(folder)
-    fleet = Fleet(settings)
+    fleet = FleetSimulator(settings)
     with replacing(folder) as staging:
         (staging / "truth").mkdir()
         _write_weather(fleet, staging)
@@ -119,7 +119,7 @@ def _frame(key: str, name: str, columns: dict[str, np.ndarray]) -> pl.DataFrame:
     return frame.select(pl.lit(name, pl.Enum([name])).alias(key), pl.all())
 
 
-def _write_weather(fleet: Fleet, folder: Path) -> None:
+def _write_weather(fleet: FleetSimulator, folder: Path) -> None:
     with _appending(folder / "weather.parquet") as observed, _appending(folder / _RUNS) as archive:
         for name, site in fleet.sites.items():
             seen = observe(site, fleet.settings)
@@ -141,7 +141,7 @@ def _in_rows(runs: WeatherRuns, batch: int = 100) -> Iterator[dict[str, np.ndarr
         }
 
 
-def _write_series(fleet: Fleet, folder: Path, progress: Callable[[int, int], None] | None) -> None:
+def _write_series(fleet: FleetSimulator, folder: Path, progress: Callable[[int, int], None] | None) -> None:
     times = fleet.settings.grid.times(*fleet.settings.span)
     tables: dict[str, list[pl.DataFrame]] = {}
     done = 0

@@ -9,7 +9,6 @@ import xxhash
 
 from gridbench.engine.network.faults import Fault, draw_faults, random_stream
 from gridbench.engine.network.injection import inject
-from gridbench.engine.network.topology import require_series
 from gridbench.engine.simulation.demand import routine, simulate_demand
 from gridbench.engine.simulation.generation import growing_capacity, solar_yield, wind_yield
 from gridbench.engine.simulation.layout import District, lay_out
@@ -17,6 +16,7 @@ from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
 from gridbench.engine.simulation.weather import forecast, observe, simulate_site
 from gridbench.engine.study.model import Event, Meter, Readings, Study
 from gridbench.engine.study.settings import Config
+from gridbench.engine.study.topology import require_series
 
 _REACTIVE_SHARE = 0.12  # of gross demand
 
@@ -46,7 +46,7 @@ class Simulation:
 def simulate_study(settings: FleetSettings | None = None, **changes: Any) -> Simulation:
     """A fleet in memory. Keywords are fields of FleetSettings, as in `simulate_study(series=4, years=1)`."""
     settings = fleet_settings(settings, changes)
-    fleet = Fleet(settings)
+    fleet = FleetSimulator(settings)
     parts = [fleet.simulate(district) for district in fleet.districts]
     weather = {name: observe(site, settings) for name, site in fleet.sites.items()}
     runs = {name: forecast(site, settings) for name, site in fleet.sites.items() if settings.runs}
@@ -73,7 +73,7 @@ def simulate_study(settings: FleetSettings | None = None, **changes: Any) -> Sim
     )
 
 
-class Fleet:
+class FleetSimulator:
     """What all districts share. Thread-safe."""
 
     def __init__(self, settings: FleetSettings) -> None:

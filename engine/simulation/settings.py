@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from gridbench.engine.clock import DAY, MINUTE, Grid
+from gridbench.engine.core.clock import DAY, MINUTE, Grid
+from gridbench.engine.core.settings import Duration, Settings, parse
 from gridbench.engine.network.faults import FaultSettings
 from gridbench.engine.study.calendar import day_number
-from gridbench.engine.study.settings import Duration, Settings, StudySettings, parse
+from gridbench.engine.study.settings import StudySettings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Multiple = Annotated[float, Field(ge=0, le=5)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.network.faults import random_stream
 from gridbench.engine.simulation.processes import lagged, persistent, sigmoid
 from gridbench.engine.simulation.settings import FleetSettings

@@ -11,9 +11,9 @@ from os import PathLike
 from pathlib import Path
 from typing import get_args
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.digests import Scope, digest
+from gridbench.engine.core.errors import InputError
 from gridbench.engine.store.bundles import PARTIAL, UNUSED_DAYS, Bundle
-from gridbench.engine.store.keys import Scope, digest
 
 KINDS: tuple[Scope, ...] = get_args(Scope)
 _LAYOUT = "v1"

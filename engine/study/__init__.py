@@ -1,1 +1,1 @@
-"""Settings, readers and validation: from files or frames to one clean Study."""
+"""The validated study: its series, readings, weather, settings and calendar."""

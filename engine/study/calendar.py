@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from gridbench.engine.clock import DAY, MINUTE, Grid, month_number
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.clock import DAY, MINUTE, Grid, month_number
+from gridbench.engine.core.errors import InputError
 
 HOUR_BAND_STARTS = np.array([0, 6, 11, 16]) * 60  # minutes of the local day
 _BAND_OF_MINUTE = np.searchsorted(HOUR_BAND_STARTS, np.arange(DAY // MINUTE), "right") - 1

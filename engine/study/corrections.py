@@ -10,10 +10,10 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from gridbench.engine.clock import DAY, Grid, from_datetime
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.clock import DAY, Grid, from_datetime
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import Names, Settings, Shift, show_duration
 from gridbench.engine.study.model import Readings
-from gridbench.engine.study.settings import Names, Settings, Shift, show_duration
 
 
 def _instant(given: object, days_later: int = 0) -> int:

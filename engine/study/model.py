@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
-from gridbench.engine.clock import Grid
-from gridbench.engine.rows import Forecast
+from gridbench.engine.core.clock import Grid
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.study.settings import Config, StudySettings
 
 if TYPE_CHECKING:

@@ -1,139 +1,22 @@
 """`gridbench.toml` as typed objects. Tables that other parts own are checked there, with `parse`."""
 
-import re
-from collections.abc import Sequence
 from datetime import date, time
-from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    PlainSerializer,
-    ValidationError,
     field_validator,
     model_validator,
 )
-from pydantic.functional_validators import ModelWrapValidatorHandler
-from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from gridbench.engine.clock import DAY, HOUR, MINUTE, SECOND, WEEK
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE
+from gridbench.engine.core.settings import Duration, Names, Settings, Zone, as_list
 
 DEFAULT_LEVELS = (0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99)
 DEFAULT_HORIZON = 336 * HOUR
 
-_UNITS = {"y": 365 * DAY, "w": WEEK, "d": DAY, "h": HOUR, "min": MINUTE, "m": MINUTE, "s": SECOND}
-_PART = re.compile(rf"(\d+(?:\.\d+)?)\s*({'|'.join(_UNITS)})\s*")
-
-
-def parse_duration(text: object) -> int:
-    if not isinstance(text, str) or not text.strip() or _PART.sub("", text.lower()).strip():
-        raise ValueError(f'{text!r} is not a duration; write it like "3h30m", "168h" or "5d"')
-    duration = round(sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text.lower())))
-    if duration > 100 * _UNITS["y"]:
-        raise ValueError(f"{text!r} is over the limit of 100 years")
-    return duration
-
-
-def _signed_duration(text: object) -> int:
-    if isinstance(text, str) and text.startswith(("-", "+")):
-        return parse_duration(text[1:]) * (-1 if text[0] == "-" else 1)
-    return parse_duration(text)
-
-
-def show_duration(duration: int) -> str:
-    parts = []
-    for unit in "dhms":
-        amount, duration = divmod(duration, _UNITS[unit])
-        if amount:
-            parts.append(f"{amount}{unit}")
-    if duration:
-        parts.append(f"{duration / SECOND:f}s")
-    return "".join(parts) or "0h"
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f'unknown time zone {name!r}; use a name like "Europe/London"') from None
-    return name
-
-
-Zone = Annotated[str, AfterValidator(_known_zone)]
-Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(show_duration)]  # µs
-Shift = Annotated[int, BeforeValidator(_signed_duration)]  # µs
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 WeatherMode = Literal["forecast", "hindsight"]
-
-
-class Settings(BaseModel):
-    """Base of every table of settings: immutable, and a misspelt key is an error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _known_keys(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
-        """Suggests a key for each unknown one, without hiding the table's other mistakes."""
-        try:
-            return handler(given)
-        except ValidationError as error:
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            details: list[InitErrorDetails] = []
-            for mistake in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
-                kind, problem, (*tables, key) = mistake["type"], mistake["msg"], mistake["loc"] or ("",)
-                if kind == "extra_forbidden" and not tables:
-                    problem = f"unknown key {key!r}; {suggest(str(key), known)}"
-                worded = PydanticCustomError(kind, "{problem}", {"problem": problem})
-                details.append({"type": worded, "loc": mistake["loc"], "input": mistake["input"]})
-            raise ValidationError.from_exception_data(cls.__name__, details) from None
-
-
-def suggest(word: str, choices: list[str]) -> str:
-    """The remedy for a name that is not among `choices`."""
-    close = get_close_matches(word, choices, n=1)
-    if close:
-        return f"did you mean {close[0]!r}?"
-    return f"choose from {', '.join(choices[:30])}{', ...' if len(choices) > 30 else ''}"
-
-
-Table = TypeVar("Table", bound=BaseModel)
-
-
-KeyPath = tuple[int | str, ...]  # to a value, through tables and lists
-
-
-class SettingsError(InputError):
-    paths: Sequence[KeyPath] = ()  # of the mistakes, within the table
-
-
-def place_of(key: str, path: KeyPath) -> str:
-    return (key + "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path)).lstrip(".")
-
-
-def parse(kind: type[Table], given: object, source: str, key: str = "") -> Table:
-    """Check the table found at `key` of the file `source`, naming each mistake by its key."""
-    try:
-        return kind.model_validate(given)
-    except ValidationError as error:
-        mistakes = []
-        for mistake in error.errors():
-            problem = mistake["msg"].removeprefix("Value error, ")
-            path = mistake["loc"][: -1 if mistake["type"] == "extra_forbidden" else None]
-            mistakes.append(": ".join(filter(None, [source, place_of(key, path), problem])))
-        refusal = SettingsError("\n".join(mistakes))
-        refusal.paths = [mistake["loc"] for mistake in error.errors()]
-        raise refusal from None
 
 
 class Exclusion(Settings):
@@ -155,7 +38,7 @@ class StudySettings(Settings):
     holidays: str | None = None
     first_origin: date | None = None
     last_origin: date | None = None
-    origin_time: Annotated[tuple[time, ...], BeforeValidator(_listed), Field(min_length=1)] = (time(9),)
+    origin_time: Annotated[tuple[time, ...], BeforeValidator(as_list), Field(min_length=1)] = (time(9),)
     horizon: Annotated[Duration, Field(gt=0)] | None = None  # unset: DEFAULT_HORIZON, and files whole
     step: Annotated[Duration, Field(gt=0)] | None = None  # finer readings are averaged to it
     reading_delay: Duration = 3 * HOUR + 30 * MINUTE

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.weather.upsampling import Sky
 from gridbench.kernels.weather import analogue_days
 

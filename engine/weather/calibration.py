@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.backtest.lattice import LEAD_BAND_ENDS, LEAD_BANDS
-from gridbench.engine.clock import DAY, HOUR, MINUTE, month_number
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE, month_number
+from gridbench.engine.core.forecast_grid import LEAD_BAND_ENDS, LEAD_BANDS
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band, local_time
 from gridbench.engine.study.model import Observations, WeatherRuns
 from gridbench.engine.study.settings import StudySettings

@@ -5,8 +5,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gridbench.engine.backtest.lattice import Lattice
-from gridbench.engine.clock import window
+from gridbench.engine.core.clock import window
+from gridbench.engine.core.forecast_grid import ForecastGrid
 from gridbench.engine.study.model import Observations
 from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 from gridbench.engine.weather.analogues import MEMBERS, Analogues
@@ -128,7 +128,7 @@ class WeatherSource:
             out[missing] = self._analogues(name).mean(positions[missing], last)
         return out
 
-    def paths(self, name: str, lattice: Lattice) -> np.ndarray:
+    def paths(self, name: str, lattice: ForecastGrid) -> np.ndarray:
         """(origin, past + lead): the ensemble mean, led in by the best knowledge of the days before."""
         start, stop = lattice.start - self.past, lattice.stop
         observed = lattice.spread(window(self.observed(name), self.sky.start, start, stop), self.past)
@@ -154,7 +154,7 @@ class WeatherSource:
         return paths
 
     def members(
-        self, name: str, lattice: Lattice, mean: np.ndarray, chosen: Sequence[int] | None
+        self, name: str, lattice: ForecastGrid, mean: np.ndarray, chosen: Sequence[int] | None
     ) -> np.ndarray:
         """(member, origin, lead), given the mean's (origin, lead). A missing member takes the mean."""
         picked = np.arange(self.member_count) if chosen is None else np.array(chosen)

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, Grid
+from gridbench.engine.core.clock import DAY, Grid
 
 _J2000 = 10957.5  # days from 1970 to noon on 1 January 2000
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.clock import HOUR, Grid
+from gridbench.engine.core.clock import HOUR, Grid
 from gridbench.engine.study.model import Observations
 from gridbench.engine.weather.sun import Sun, sun_over
 from gridbench.kernels.weather import TILT, interpolate, spread_means

@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from gridbench.cli.main import app
-from gridbench.engine.errors import InputError
-from gridbench.engine.study.load import load_study
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers.load import load_study
 
 
 def run(*arguments):

@@ -143,9 +143,7 @@ def test_a_terminal_gets_a_bar_and_scoring_files_loads_no_model(folder, tmp_path
     os.close(terminal)
     os.close(screen)
     assert "2/2" in drawn
-    assert not {"lightgbm", "pandas", "holidays", "gridbench.engine.arms.catalogue"} & set(
-        done.stdout.split()
-    )
+    assert not {"lightgbm", "pandas", "holidays", "gridbench.engine.catalogue"} & set(done.stdout.split())
 
 
 def record(out):

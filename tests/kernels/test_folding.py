@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridbench.engine.arms.fold import size_quantiles
-from gridbench.engine.levels import normal_quantiles
+from gridbench.engine.core.levels import normal_quantiles
+from gridbench.engine.stages.fold import size_quantiles
 from gridbench.kernels.folding import folded_quantiles, likeliest_signs
 from tests.fleets import LEVELS
 

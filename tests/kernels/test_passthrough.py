@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridbench.engine.levels import cell_widths
+from gridbench.engine.core.levels import cell_widths
 from gridbench.kernels import pass_through
 from tests.twins import LEVELS, ensembles, level_sets, slow_pass_through
 

@@ -2,23 +2,23 @@
 
 import polars as pl
 
-from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.experiments.outcome import AnalysisResult
 from gridbench.engine.experiments.parts import Analysis
 from gridbench.engine.experiments.trial import Trial
-from gridbench.engine.network.closure.job import closure
-from gridbench.engine.network.topology import children
+from gridbench.engine.jobs.closure import closure
 from gridbench.engine.scoring.results import Results
+from gridbench.engine.study.topology import children
 
 
 class Closure(Analysis):
     def value_names(self) -> tuple[str, ...]:
         return ("residual", "placed", "placebo")
 
-    def run(self, trial: Trial, results: Results | None) -> Finding:
+    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
         """`residual` is the worst parent's, in points; `placed` the share of generators whose meter is found;
         `placebo` the largest slope against the output of 364 days before."""
         if not children(trial.study.meters):
-            return Finding(self.label, "No series has a metered parent.")
+            return AnalysisResult(self.label, "No series has a metered parent.")
         found = closure(trial.study, jobs=trial.jobs)
         values = found.audit.select(pl.col("residual").max()).row(0, named=True)
         if found.generators.height:
@@ -27,7 +27,7 @@ class Closure(Analysis):
             )
             values |= carried.select(pl.col("placed").mean(), pl.col("placebo").max()).row(0, named=True)
         tables = {"Closure audit": found.audit, "Generator test": found.generators, "Alarms": found.alarms}
-        return Finding(
+        return AnalysisResult(
             self.label,
             found.headline,
             {title: table for title, table in tables.items() if table.height},

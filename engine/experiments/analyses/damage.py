@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import polars as pl
 from pydantic import Field
 
-from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.core.settings import Names, suggest
+from gridbench.engine.experiments.outcome import AnalysisResult
 from gridbench.engine.experiments.parts import Analysis
 from gridbench.engine.experiments.trial import Trial, pooled_figure
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.study.settings import Names, suggest
 
 
 class Damage(Analysis):
@@ -43,12 +43,12 @@ class Damage(Analysis):
             if name not in known[key]
         ]
 
-    def run(self, trial: Trial, results: Results | None) -> Finding:
+    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
         assert results is not None
         arms = [self.clean, self.damaged, *self.arms]
         clean, damaged, *rest = (pooled_figure(results.totals, a, self.metric, self.slice) for a in arms)
         if clean is None or damaged is None or damaged <= clean:
-            return Finding(
+            return AnalysisResult(
                 self.label, f"The faults did no damage on {self.slice}, so there is none to remove."
             )
         figures = {arm: figure for arm, figure in zip(self.arms, rest, strict=True) if figure is not None}
@@ -65,4 +65,4 @@ class Damage(Analysis):
         summary = (
             f"The faults raise {self.metric} on {self.slice} by {damaged - clean:.3f}. Removed: {shares}."
         )
-        return Finding(self.label, summary, {"Damage removed": table}, removed)
+        return AnalysisResult(self.label, summary, {"Damage removed": table}, removed)

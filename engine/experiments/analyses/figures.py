@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import polars as pl
 from pydantic import Field
 
-from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.core.settings import Names, suggest
+from gridbench.engine.experiments.outcome import AnalysisResult
 from gridbench.engine.experiments.parts import Analysis
 from gridbench.engine.experiments.trial import Trial, pooled_figure
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.study.settings import Names, suggest
 
 
 class Figures(Analysis):
@@ -30,7 +30,7 @@ class Figures(Analysis):
             if name not in choices
         ] + ([] if known["arms"] else ["arms: the plan scores no arm; add one"])
 
-    def run(self, trial: Trial, results: Results | None) -> Finding:
+    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
         assert results is not None
         tables = {}
         for piece in self.slices:
@@ -41,4 +41,4 @@ class Figures(Analysis):
             tables[f"Slice: {piece}"] = pl.DataFrame(
                 {"arm": arms, **figures}, schema_overrides=dict.fromkeys(figures, pl.Float64)
             )
-        return Finding(self.label, "Pooled over the series, in the scored period.", tables)
+        return AnalysisResult(self.label, "Pooled over the series, in the scored period.", tables)

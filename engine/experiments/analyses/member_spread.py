@@ -7,12 +7,12 @@ import polars as pl
 from pydantic import Field
 
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.core.settings import Names
+from gridbench.engine.experiments.outcome import AnalysisResult
 from gridbench.engine.experiments.parts import Analysis
 from gridbench.engine.experiments.probing import Responses
 from gridbench.engine.experiments.trial import Trial, pooled_figure
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.study.settings import Names
 
 
 class MemberSpread(Analysis):
@@ -35,7 +35,7 @@ class MemberSpread(Analysis):
             return ["arm: a file of forecasts cannot be run again; name a model"]
         return [] if self.arm in trial.plan.scored_arms else ["arm: it is not scored; add it to `baselines`"]
 
-    def run(self, trial: Trial, results: Results | None) -> Finding:
+    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
         assert results is not None
         rows, every, rule = [], trial.origins(), trial.slicing().rule(self.slice)
         origins = np.unique(every[np.linspace(0, len(every) - 1, self.origins).astype(int)])
@@ -50,7 +50,7 @@ class MemberSpread(Analysis):
                 )
         varied = " and ".join(self.vary)
         if not rows:
-            return Finding(self.label, f"No row of {self.slice} has members that vary {varied}.")
+            return AnalysisResult(self.label, f"No row of {self.slice} has members that vary {varied}.")
         table = pl.DataFrame(rows)
         values = {name: float(np.average(table[name], weights=table["rows"])) for name in self.value_names()}
         width = None
@@ -60,4 +60,4 @@ class MemberSpread(Analysis):
             f"On {self.slice}, the members' {varied} moves {self.arm} with a standard deviation of "
             f"{values['spread']:.2f} points, and shifts it by {values['shift']:+.2f} on average."
         ) + (f" Its 90% band has a half-width of {width / 2:.2f} points." if width else "")
-        return Finding(self.label, summary, {"By series, in points": table}, values)
+        return AnalysisResult(self.label, summary, {"By series, in points": table}, values)

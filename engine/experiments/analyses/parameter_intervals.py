@@ -9,18 +9,18 @@ from typing import Any
 import polars as pl
 from pydantic import Field
 
-from gridbench.engine.arms.base import TooShort
-from gridbench.engine.arms.convex import Convex
-from gridbench.engine.arms.curves import convex_models
-from gridbench.engine.arms.intervals import FEWEST_MONTHS, parameter_intervals, parameter_lines
+from gridbench.engine.backtest.arm import TooLittleHistory
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.core.settings import Names
+from gridbench.engine.core.tasks.executor import run_tasks
+from gridbench.engine.experiments.outcome import AnalysisResult
 from gridbench.engine.experiments.parts import Analysis
 from gridbench.engine.experiments.planted import PlantedPool
 from gridbench.engine.experiments.trial import Trial
-from gridbench.engine.jobs.executor import run_tasks
+from gridbench.engine.models.gam.curves import gams_in
+from gridbench.engine.models.gam.intervals import FEWEST_MONTHS, parameter_intervals, parameter_lines
+from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.study.settings import Names
 
 
 class ParameterIntervals(Analysis):
@@ -42,18 +42,18 @@ class ParameterIntervals(Analysis):
         return [
             f"arms: {name!r} holds no convex model; choose one built on gam or gam_pooled"
             for name in self.arms
-            if name in trial.study.forecasts or not any(convex_models(trial.arm(name)))
+            if name in trial.study.forecasts or not any(gams_in(trial.arm(name)))
         ]
 
-    def run(self, trial: Trial, results: Results | None) -> Finding:
-        models = {name: next(convex_models(trial.arm(name))) for name in self.arms}
+    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
+        models = {name: next(gams_in(trial.arm(name))) for name in self.arms}
         backtest, origin = Backtest(trial.study, trial.levels), int(trial.origins()[-1])
 
         def described(series_id: str) -> list[dict[str, Any]]:
             rows: list[dict[str, Any]] = []
             view = backtest.series(series_id).view(origin)
             for arm, model in models.items():
-                with suppress(TooShort):
+                with suppress(TooLittleHistory):
                     found = parameter_intervals(model, view, self.confidence, self.replicates)
                     named = {"series": series_id, "unit": view.meter.unit, "arm": arm}
                     rows += [named | {"parameter": name} | asdict(each) for name, each in found.items()]
@@ -74,9 +74,9 @@ class ParameterIntervals(Analysis):
                 }
             held = ", ".join(f"{values[f'{arm} coverage']:.0%} for {arm}" for arm in self.arms)
             summary += f" On simulated fleets they held the known answer {held}."
-        return Finding(self.label, summary, tables, values)
+        return AnalysisResult(self.label, summary, tables, values)
 
-    def coverage(self, models: Mapping[str, Convex], jobs: int | None) -> pl.DataFrame:
+    def coverage(self, models: Mapping[str, GAM], jobs: int | None) -> pl.DataFrame:
         """By arm and parameter. `width` is the geometric mean, against that of the first arm's intervals."""
 
         def tried(seed: int) -> list[dict[str, Any]]:
@@ -84,7 +84,7 @@ class ParameterIntervals(Analysis):
             for series_id in pool.simulation.truth:
                 noisy, quiet = (each.series(series_id).view(pool.time) for each in (pool.noisy, pool.quiet))
                 for arm, model in models.items():
-                    lines, answer = parameter_lines(model, quiet), Convex.solve(model, quiet)
+                    lines, answer = parameter_lines(model, quiet), GAM.solve(model, quiet)
                     found = parameter_intervals(model, noisy, self.confidence, self.replicates, seed)
                     for name, each in found.items():
                         held, width = each.low <= lines[name] @ answer <= each.high, each.high - each.low

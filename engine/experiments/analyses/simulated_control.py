@@ -8,18 +8,18 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from gridbench.engine.contrasts.student import t_limit
-from gridbench.engine.errors import InputError
-from gridbench.engine.experiments.outcome import Finding
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import suggest
+from gridbench.engine.core.student import t_limit
+from gridbench.engine.evaluation.evaluate import score_study
+from gridbench.engine.experiments.outcome import AnalysisResult
 from gridbench.engine.experiments.parts import Analysis
 from gridbench.engine.experiments.trial import Trial, pooled_figure
-from gridbench.engine.jobs.score import score_study
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.simulation.settings import fleet_settings
-from gridbench.engine.study.settings import suggest
 
 
 class SimulatedControl(Analysis):
@@ -67,7 +67,7 @@ class SimulatedControl(Analysis):
         )
         return np.nan if arm is None or reference is None else arm - reference
 
-    def run(self, trial: Trial, results: Results | None) -> Finding:
+    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
         found = np.array(
             [[self._difference(trial, fleet, n) for n in range(self.seeds)] for fleet in self.fleets.values()]
         )
@@ -86,4 +86,6 @@ class SimulatedControl(Analysis):
             + ", ".join(f"{name} {value:+.3f}" for name, value in values.items())
             + f". The limit is {self.limit:g}."
         )
-        return Finding(self.label, summary, {"Differences, with 95% intervals": table}, values, verdict)
+        return AnalysisResult(
+            self.label, summary, {"Differences, with 95% intervals": table}, values, verdict
+        )

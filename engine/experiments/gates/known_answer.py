@@ -10,13 +10,13 @@ from pydantic import Field
 
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.core.settings import Names
+from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.outcome import GateResult
 from gridbench.engine.experiments.parts import Gate
 from gridbench.engine.experiments.probing import plain_fleet
 from gridbench.engine.experiments.trial import Trial
-from gridbench.engine.jobs.executor import run_tasks
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.study.settings import Names
 
 _ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the last weeks show the effect
 

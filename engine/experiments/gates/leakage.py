@@ -8,10 +8,11 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from gridbench.engine.arms.base import Arm
-from gridbench.engine.arms.custom import users_models
+from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import DAY, month_number, show
+from gridbench.engine.core.clock import DAY, month_number, show
+from gridbench.engine.core.settings import Names
+from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.decoy import judge_on_decoy
 from gridbench.engine.experiments.outcome import GateResult
 from gridbench.engine.experiments.overwriting import (
@@ -23,11 +24,10 @@ from gridbench.engine.experiments.overwriting import (
 )
 from gridbench.engine.experiments.parts import Gate
 from gridbench.engine.experiments.trial import Trial
-from gridbench.engine.jobs.executor import run_tasks
+from gridbench.engine.models.user.adapter import users_models
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import Names
 
 _LATER = np.arange(3) * DAY  # origins are run in batches, and one must not learn from those run with it
 

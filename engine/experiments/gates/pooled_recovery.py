@@ -7,19 +7,19 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from gridbench.engine.arms.convex import Convex
-from gridbench.engine.arms.curves import convex_models, solar_capacity
-from gridbench.engine.arms.pooled import Pooled
 from gridbench.engine.backtest.memory import SharedCache
 from gridbench.engine.backtest.view import View
-from gridbench.engine.clock import WEEK
+from gridbench.engine.core.clock import WEEK
+from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.outcome import GateResult
 from gridbench.engine.experiments.parts import Gate
 from gridbench.engine.experiments.planted import PlantedPool
 from gridbench.engine.experiments.spells import spell_runs
 from gridbench.engine.experiments.transforms.cut_history import beginning_at
 from gridbench.engine.experiments.trial import Trial
-from gridbench.engine.jobs.executor import run_tasks
+from gridbench.engine.models.gam.curves import gams_in, solar_capacity
+from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.gam.pooled import PooledGAM
 from gridbench.engine.scoring.results import Results
 
 Line = Literal["beats_none", "beats_complete", "oracle", "capacity", "offset_sign", "tuning", "full_history"]
@@ -55,9 +55,9 @@ class PooledRecovery(Gate):
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}
 
-    def _model(self, trial: Trial) -> Pooled | None:
-        models = () if self.arm in trial.study.forecasts else convex_models(trial.arm(self.arm))
-        return next((model for model in models if isinstance(model, Pooled)), None)
+    def _model(self, trial: Trial) -> PooledGAM | None:
+        models = () if self.arm in trial.study.forecasts else gams_in(trial.arm(self.arm))
+        return next((model for model in models if isinstance(model, PooledGAM)), None)
 
     def mistakes(self, trial: Trial) -> list[str]:
         return (
@@ -82,7 +82,7 @@ class PooledRecovery(Gate):
             [{k: v for k, v in row.items() if k not in _CLAIMS or k in self.lines} for row in rows],
         )
 
-    def measure(self, model: Pooled, seed: int) -> dict[str, Any]:
+    def measure(self, model: PooledGAM, seed: int) -> dict[str, Any]:
         """RMS heating errors in points, and whether each line holds."""
         pool = PlantedPool.of(self.series, seed, _ENDS[self.month])
         model = model.but(pool="all", hold_out=())
@@ -107,7 +107,7 @@ class PooledRecovery(Gate):
         }
 
 
-def _one_series(model: Pooled, pool: PlantedPool, series_id: str) -> dict[str, Any]:
+def _one_series(model: PooledGAM, pool: PlantedPool, series_id: str) -> dict[str, Any]:
     whole = pool.noisy.series(series_id).view(pool.time)
     study = beginning_at(pool.noisy.study, series_id, pool.time - 4 * WEEK)
     short = next(spell_runs(pool.noisy, series_id, [(study, np.empty(0))]))[0].view(pool.time)
@@ -145,7 +145,7 @@ def _one_series(model: Pooled, pool: PlantedPool, series_id: str) -> dict[str, A
 class _Year:
     """The last year's rows, with power in points."""
 
-    def __init__(self, model: Convex, view: View) -> None:
+    def __init__(self, model: GAM, view: View) -> None:
         self.design, self._per_day, self._point = model.design(view), view.grid.per_day, view.capacity / 100
         self.stop = min(view.known, view.settled)
         self.start = self.stop - 364 * self._per_day

@@ -6,11 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from gridbench.engine.clock import DAY
-from gridbench.engine.experiments.overlay import Overlay
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.settings import Duration, Names
+from gridbench.engine.experiments.overlay import PatchedTable
 from gridbench.engine.experiments.parts import Transform
 from gridbench.engine.study.model import Readings, Study
-from gridbench.engine.study.settings import Duration, Names
 
 
 def beginning_at(study: Study, series_id: str, time: int) -> Study:
@@ -23,7 +23,7 @@ def beginning_at(study: Study, series_id: str, time: int) -> Study:
         start += int(np.isfinite(readings.power[start - readings.start :]).argmax())
         return replace(readings, start=start, power=readings.power[start - readings.start :])
 
-    return replace(study, readings=Overlay(study.readings, cut))
+    return replace(study, readings=PatchedTable(study.readings, cut))
 
 
 class CutHistory(Transform):

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from gridbench.engine.core.settings import Names
 from gridbench.engine.experiments.parts import Transform
-from gridbench.engine.study.settings import Names
 
 
 class HoldOut(Transform):

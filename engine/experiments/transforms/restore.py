@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
+from gridbench.engine.core.settings import Names
 from gridbench.engine.experiments.parts import Transform
 from gridbench.engine.network.injection import without_faults
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.settings import Names
 
 
 class Restore(Transform):

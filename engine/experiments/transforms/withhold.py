@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Literal, TypeVar
 
-from gridbench.engine.experiments.overlay import Overlay
+from gridbench.engine.core.settings import Names
+from gridbench.engine.experiments.overlay import PatchedTable
 from gridbench.engine.experiments.parts import Transform
 from gridbench.engine.study.model import Observations, Study, WeatherRuns
-from gridbench.engine.study.settings import Names
 
 Weather = TypeVar("Weather", Observations, WeatherRuns)
 
@@ -18,10 +18,10 @@ class Withhold(Transform):
     def apply(self, study: Study) -> Study:
         return replace(
             study,
-            weather={} if "weather" in self.tables else Overlay(study.weather, self._fewer_columns),
+            weather={} if "weather" in self.tables else PatchedTable(study.weather, self._fewer_columns),
             weather_runs={}
             if "weather_forecasts" in self.tables
-            else Overlay(study.weather_runs, self._fewer_columns),
+            else PatchedTable(study.weather_runs, self._fewer_columns),
             events=() if "events" in self.tables else study.events,
             links=() if "links" in self.tables else study.links,
         )

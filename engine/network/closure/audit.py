@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.checking.robust import median, spread
-from gridbench.engine.clock import MINUTE
+from gridbench.engine.core.clock import MINUTE
+from gridbench.engine.core.robust import median, spread
 from gridbench.engine.network.closure.family import Family
 
 MOST_MULTIPLIER = 1.5

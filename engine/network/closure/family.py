@@ -9,13 +9,13 @@ from pydantic import Field
 
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.backtest.view import SOLAR
-from gridbench.engine.checking.robust import quantile
-from gridbench.engine.clock import DAY, WEEK, Grid, window
+from gridbench.engine.core.clock import DAY, WEEK, Grid, window
+from gridbench.engine.core.robust import quantile
+from gridbench.engine.core.running import window_mean
+from gridbench.engine.core.settings import Duration, Settings
 from gridbench.engine.network.expected import final_view, without_stuck_runs
-from gridbench.engine.network.running import window_mean
 from gridbench.engine.study.calendar import Calendar, calendar
 from gridbench.engine.study.model import Meter
-from gridbench.engine.study.settings import Duration, Settings
 
 FEWEST_DAYS = 28
 _GENERATING, _DIM = 0.25, 0.1  # of capacity

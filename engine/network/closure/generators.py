@@ -15,7 +15,7 @@ _UNKNOWN: Slope = (np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
-class Carriage:
+class GeneratorAttribution:
     generator_id: str
     series_id: str  # a child, or the parent, which stands for what it reads beyond its children
     slope: Slope
@@ -23,7 +23,7 @@ class Carriage:
     verdict: Verdict
 
 
-def generator_test(family: Family, block: int) -> list[Carriage]:
+def generator_test(family: Family, block: int) -> list[GeneratorAttribution]:
     """Intervals resample blocks of `block` µs."""
     if not family.generators:
         return []
@@ -38,7 +38,7 @@ def generator_test(family: Family, block: int) -> list[Carriage]:
         _slopes(family, readings, shifted, block // family.grid.step) for shifted in (outputs, earlier)
     )
     return [
-        Carriage(generator_id, series_id, slope, control, _verdict(slope, control, slopes))
+        GeneratorAttribution(generator_id, series_id, slope, control, _verdict(slope, control, slopes))
         for generator_id, slopes, controls in zip(family.generators, real, placebo, strict=True)
         for series_id, slope, control in zip(targets, slopes, controls, strict=True)
     ]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gridbench.engine.checking.robust import quantile
+from gridbench.engine.core.robust import quantile
+from gridbench.engine.core.running import running_sum, window_mean
 from gridbench.engine.network.closure.family import Family
-from gridbench.engine.network.running import running_sum, window_mean
 
 AGES = np.array([1, 2, 3, 5, 8, 12, 18, 25])  # whole days after its first, at which a fault is judged
 _FIT_DAYS, _FEWEST_FIT_DAYS = 60, 14

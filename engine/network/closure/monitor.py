@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.checking.robust import median
-from gridbench.engine.clock import DAY
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.robust import median
 from gridbench.engine.network.closure.family import ClosureSettings, Family
 from gridbench.engine.network.closure.marks import AGES, LOOK_BACK, Balance, Marks
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridbench.engine.backtest.memory import SharedCache
 from gridbench.engine.backtest.origins import reading_span
-from gridbench.engine.jobs.executor import Progress, job_count, one_blas_thread, run_tasks
+from gridbench.engine.core.tasks.executor import Progress, job_count, one_blas_thread, run_tasks
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.switching.channels import Channels
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest

@@ -9,9 +9,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from gridbench.engine.clock import DAY, HOUR, Grid
+from gridbench.engine.core.clock import DAY, HOUR, Grid
+from gridbench.engine.core.settings import Duration, Settings
 from gridbench.engine.study.model import Event
-from gridbench.engine.study.settings import Duration, Settings
 
 _LINK_BONUS = 6.0  # where both explain a spell, a transfer between neighbours is preferred to one series' own
 _APART = 6 * HOUR  # between one series' spells

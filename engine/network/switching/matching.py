@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gridbench.engine.clock import DAY, HOUR
-from gridbench.engine.network.topology import switchable
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.study.model import Event, Study
+from gridbench.engine.study.topology import switchable
 
 _START_WITHIN, _END_WITHIN, _END_WITHIN_SHARE = 2 * HOUR, 6 * HOUR, 0.1
 

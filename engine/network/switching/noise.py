@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.network.running import running_sum, window_mean
+from gridbench.engine.core.running import running_sum, window_mean
 
 _BANDS = 8  # parts of the day with coefficients of their own
 _SPREAD_DAYS = 15  # on each side

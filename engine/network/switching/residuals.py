@@ -6,12 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from gridbench.engine.arms.base import TooShort
-from gridbench.engine.arms.signs import signed
+from gridbench.engine.backtest.arm import TooLittleHistory
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.backtest.view import View
-from gridbench.engine.checking.robust import quantile, row_means, windows
-from gridbench.engine.clock import Grid, window
+from gridbench.engine.core.clock import Grid, window
+from gridbench.engine.core.robust import quantile, row_means, windows
+from gridbench.engine.core.running import window_mean
+from gridbench.engine.models.signs import signed
 from gridbench.engine.network.expected import (
     MODEL,
     Unlogged,
@@ -19,7 +20,6 @@ from gridbench.engine.network.expected import (
     final_view,
     without_stuck_runs,
 )
-from gridbench.engine.network.running import window_mean
 
 FEWEST_DAYS = 14  # of residuals, to learn their noise from
 
@@ -78,7 +78,7 @@ def as_known(latest: View, times: np.ndarray, drift_days: int) -> list[Residuals
         first = max(grid.after(view.fit_time(MODEL) - delay) - reach, view.start)
         try:
             expected = MODEL.explain(view, first)
-        except TooShort:
+        except TooLittleHistory:
             continue
         for at in group:
             start, stop = max(int(known[at]) - reach, view.start), int(known[at])

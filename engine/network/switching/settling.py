@@ -1,6 +1,6 @@
 """Live labels: recent weeks are searched afresh each time, and older spells are settled once a fortnight."""
 
-from gridbench.engine.clock import DAY, WEEK
+from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
 
 _EVERY = 2 * WEEK

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gridbench.engine.arms.catalogue import STANDARD_ARMS, as_arm
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import DAY, MINUTE
+from gridbench.engine.catalogue import STANDARD_ARMS, as_arm
+from gridbench.engine.core.clock import DAY, MINUTE
 from gridbench.engine.study.model import Event
 from tests.fleets import LEVELS, fleet, forecast, origins_after, with_settings
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gridbench.engine.checking.inspection import inspect
 from gridbench.engine.checking.subject import Subject
-from gridbench.engine.clock import DAY, HOUR, MINUTE, Grid
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE, Grid
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.calendar import local_time
 from gridbench.engine.study.model import Meter, Readings, Series

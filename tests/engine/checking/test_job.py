@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 
 from gridbench.engine import InputError, check, simulate, simulate_study
-from gridbench.engine.checking import page as page_module
-from gridbench.engine.clock import HOUR
-from gridbench.engine.study.load import load_study
+from gridbench.engine.core.clock import HOUR
+from gridbench.engine.readers.load import load_study
+from gridbench.engine.report.surveys import check as page_module
 from tests.browser import cells, drawn_charts, fits_window, section
 
 AWKWARD = '=</script>"\\ [red]\x1b'

@@ -6,7 +6,7 @@ from scipy import fft, stats
 
 from bench.coverage import TUNING, coverage, supported_share
 from gridbench.engine.contrasts.intervals import estimate
-from gridbench.engine.contrasts.student import t_limit
+from gridbench.engine.core.student import t_limit
 
 METHODS = ("robust", "t", "percentile")
 QUICK = (TUNING[0], TUNING[2], TUNING[4], TUNING[16])

@@ -4,13 +4,13 @@ import sys
 import numpy as np
 import pytest
 
-from gridbench.engine.clock import DAY
 from gridbench.engine.contrasts.blocks import suited_scheme
 from gridbench.engine.contrasts.intervals import estimate
 from gridbench.engine.contrasts.settings import ContrastSettings, default_contrasts, parse_contrasts
 from gridbench.engine.contrasts.table import contrast_table, headline_table, leave_out_table
 from gridbench.engine.contrasts.verdicts import VERDICTS, overall_verdict, verdict_numbers
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.errors import InputError
 from gridbench.engine.scoring.blocks import Span
 from gridbench.engine.scoring.totals import Slice
 from tests.block_totals import totals_of

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 from gridbench.engine import run_experiment, simulate_study
-from gridbench.engine.arms.bands import Bands
-from gridbench.engine.arms.catalogue import BUILT_IN_ARMS, as_arm
-from gridbench.engine.arms.convex import Convex
-from gridbench.engine.backtest.lattice import Issue
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.view import View
-from gridbench.engine.clock import DAY, window
+from gridbench.engine.catalogue import BUILT_IN_ARMS, as_arm
+from gridbench.engine.core.clock import DAY, window
+from gridbench.engine.core.forecast_grid import ForecastBatch
+from gridbench.engine.core.settings import parse_duration
 from gridbench.engine.experiments.gates.fake_ensemble import OFFSETS, judge_responses
 from gridbench.engine.experiments.gates.leakage import find_leaks, telling_origins
-from gridbench.engine.study.load import load_study
+from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.readers.load import load_study
+from gridbench.engine.stages.bands import Bands
 from gridbench.engine.study.model import Event
-from gridbench.engine.study.settings import parse_duration
 from tests.small_plans import fleet, plan
 
 SERIES = "primary_01"
@@ -131,11 +131,11 @@ def test_a_cheat_that_reads_a_file_makes_the_experiment_invalid_though_no_gate_w
 
 @pytest.mark.parametrize("peeked", ["power", "weather"])
 def test_an_arm_that_reaches_past_its_view_is_caught_and_the_input_named(peeked):
-    class Peeking(Convex):
+    class Peeking(GAM):
         def predict(self, view, lattice):
             later = View(view._run, view.time + 30 * DAY)
             span = lattice.start, lattice.stop
-            return Issue(
+            return ForecastBatch(
                 lattice.spread(
                     later.power(*span) if peeked == "power" else later.observed("temperature", *span)
                 )
@@ -148,9 +148,9 @@ def test_an_arm_that_reaches_past_its_view_is_caught_and_the_input_named(peeked)
 
 
 def test_an_arm_that_learns_from_later_origins_run_with_it_is_caught():
-    class Careless(Convex):
+    class Careless(GAM):
         def predict(self, view, lattice):
-            return Issue(np.full(lattice.shape, view.power(view.known - 1, view.known)[0]))
+            return ForecastBatch(np.full(lattice.shape, view.power(view.known - 1, view.known)[0]))
 
     assert leak(Bands(source=Careless(), window="14d")).passed is False
 

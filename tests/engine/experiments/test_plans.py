@@ -6,7 +6,7 @@ import pytest
 
 from gridbench.engine import InputError, load_plan, run_experiment, shipped_plans, simulate_study
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import DAY
+from gridbench.engine.core.clock import DAY
 from gridbench.engine.experiments.checking import set_trial
 from gridbench.engine.experiments.reading import shipped_dependencies
 from gridbench.engine.study.calendar import day_number

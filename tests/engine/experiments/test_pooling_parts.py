@@ -3,11 +3,11 @@
 import pytest
 
 from gridbench.engine import InputError, run_experiment
-from gridbench.engine.arms.pooled import Pooled
 from gridbench.engine.experiments.analyses.parameter_intervals import ParameterIntervals
 from gridbench.engine.experiments.gates.pooled_recovery import PooledRecovery
-from gridbench.engine.report.learned import learned_section
-from tests.engine.arms.test_pooled import FEW, POOLED, as_in_a_job, mature  # noqa: F401  (a fixture)
+from gridbench.engine.models.gam.pooled import PooledGAM
+from gridbench.engine.report.sections.learned import learned_section
+from tests.engine.models.test_pooled import FEW, POOLED, as_in_a_job, mature  # noqa: F401  (a fixture)
 
 PLAN = {
     "hypothesis": "Pooling helps.",
@@ -45,7 +45,7 @@ def test_an_arm_of_the_wrong_sort_is_refused(part, message):
 
 def test_the_recovery_gate_fails_a_model_that_does_not_pool():
     gate = PooledRecovery(kind="pooled_recovery", arm="any", series=3)
-    found = gate.measure(Pooled(pooling="none", **FEW), 0)
+    found = gate.measure(PooledGAM(pooling="none", **FEW), 0)
     assert not found["beats_none"] and found["arm's error"] == found["no pooling"] > 0
 
 
@@ -53,6 +53,6 @@ def test_coverage_follows_the_confidence_asked_for():
     def held(confidence):
         settings = {"confidence": confidence, "series": 2, "seeds": 1, "replicates": 10}
         analysis = ParameterIntervals(kind="parameter_intervals", arms="any", **settings)
-        return analysis.coverage({"any": Pooled(pooling="none", **FEW)}, 1)["coverage"].mean()
+        return analysis.coverage({"any": PooledGAM(pooling="none", **FEW)}, 1)["coverage"].mean()
 
     assert held(0.02) < 0.4 < 0.8 < held(0.9999)

@@ -19,8 +19,8 @@ from gridbench.engine import (
     run_experiment,
     simulate,
 )
-from gridbench.engine.experiments.outcome import Finding
-from gridbench.engine.experiments.overlay import Overlay
+from gridbench.engine.experiments.outcome import AnalysisResult
+from gridbench.engine.experiments.overlay import PatchedTable
 from gridbench.engine.experiments.parts import Analysis, Transform
 from gridbench.engine.experiments.registration import content_of, standing_of
 from gridbench.engine.experiments.tuning import choose
@@ -35,7 +35,9 @@ RULE = {"arms": "plain", "setting": "spread", "values": [0.1, 1.0, 3.0], "minimi
 
 class Doubled(Transform):
     def apply(self, study):
-        return replace(study, readings=Overlay(study.readings, lambda _, r: replace(r, power=2 * r.power)))
+        return replace(
+            study, readings=PatchedTable(study.readings, lambda _, r: replace(r, power=2 * r.power))
+        )
 
 
 class DoubledInTurn(Transform):
@@ -47,7 +49,7 @@ class DoubledInTurn(Transform):
 
 class Census(Analysis):
     def run(self, trial, results):
-        return Finding(
+        return AnalysisResult(
             self.label, "Counted.", {"Series": pl.DataFrame({"id": trial.series})}, verdict="refuted"
         )
 
@@ -117,7 +119,7 @@ def test_tuning_chooses_on_its_own_period_and_the_choice_is_scored():
     meters = {
         name: replace(m, capacity=fleet().series(name).capacity()) for name, m in fleet().meters.items()
     }
-    changed = replace(fleet(), readings=Overlay(fleet().readings, doubled_late), meters=meters)
+    changed = replace(fleet(), readings=PatchedTable(fleet().readings, doubled_late), meters=meters)
     again = run_experiment(plan(periods=TUNED, tuning=[RULE]), changed)
     assert_frame_equal(again.tuning[0].table, tuned.tuning[0].table)
     assert again.headlines["difference"][0] != tuned.headlines["difference"][0]

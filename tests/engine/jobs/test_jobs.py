@@ -10,11 +10,11 @@ import pytest
 
 from gridbench.engine import InputError, export_forecasts, forecast, score
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import HOUR
-from gridbench.engine.jobs import tasks
-from gridbench.engine.jobs.lineup import Lineup
+from gridbench.engine.core.clock import HOUR
+from gridbench.engine.evaluation import tasks
+from gridbench.engine.evaluation.arm_set import ArmSet
+from gridbench.engine.evaluation.tasks import plan_tasks
 from gridbench.engine.jobs.streaming import ParquetStream
-from gridbench.engine.jobs.tasks import plan_tasks
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.study.model import Meter, Observations
 from tests.scored_studies import HOURLY, line, random_study
@@ -95,7 +95,7 @@ def test_mistakes_in_arms(study, arms, message):
 
 
 def test_a_task_survives_pickling(study):
-    lineup = Lineup.of(study, "a,manual_heuristic")
+    lineup = ArmSet.of(study, "a,manual_heuristic")
     task, _, _ = plan_tasks(lineup, ScoreRequest(slices=("light",), sql_slices={"late": "hour > 20"}))
     totals = task("s1").totals
     assert isinstance(lineup.backtest, Backtest)

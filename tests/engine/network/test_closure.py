@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 from scipy.signal import lfilter
 
-from gridbench.engine.clock import DAY, from_datetime
-from gridbench.engine.errors import InputError
-from gridbench.engine.network.closure.job import closure
+from gridbench.engine.core.clock import DAY, from_datetime
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.jobs.closure import closure
 from gridbench.engine.network.faults import Fault
 from gridbench.engine.network.injection import inject
 from tests.browser import drawn_charts

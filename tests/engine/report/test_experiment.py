@@ -3,8 +3,8 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from gridbench.engine.experiments.outcome import Finding, GateResult, TuningResult
-from gridbench.engine.experiments.run import run_experiment
+from gridbench.engine.experiments.outcome import AnalysisResult, GateResult, TuningResult
+from gridbench.engine.jobs.experiment import run_experiment
 from gridbench.engine.report.experiment import experiment_page
 from tests.browser import cells, drawn_charts, fits_window, section
 from tests.scored_studies import random_study
@@ -68,7 +68,7 @@ def test_a_plan_of_analyses_alone(open_page, outcome):
         outcome,
         periods=(),
         headlines=outcome.headlines.clear(),
-        findings=(Finding("Closure", "The parent closes", {"Multipliers": table}),),
+        findings=(AnalysisResult("Closure", "The parent closes", {"Multipliers": table}),),
         tuning=(TuningResult("weight", "weight", ("a",), 1, False, "Every weight does harm", table),),
     )
     page = open_page(experiment_page(bare).html())

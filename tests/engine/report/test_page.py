@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gridbench.engine.clock import HOUR
+from gridbench.engine.core.clock import HOUR
 from gridbench.engine.report.charts import Axis, Band, Bars, Chart, Line, Points, Rule, Spans
 from gridbench.engine.report.page import Facts, Page, Picker, Section, Text
 from gridbench.engine.report.tables import Column, Table

@@ -7,9 +7,9 @@ import pytest
 from gridbench.engine import score
 from gridbench.engine.contrasts.settings import default_contrasts
 from gridbench.engine.contrasts.table import contrast_table
-from gridbench.engine.labels import HINDSIGHT, SIMULATED
-from gridbench.engine.report.comparisons import contrast_sentence
+from gridbench.engine.core.labels import HINDSIGHT, SIMULATED
 from gridbench.engine.report.results import render_report, report_page
+from gridbench.engine.report.sections.comparisons import contrast_sentence
 from gridbench.engine.study.model import Meter
 from tests.browser import cells, drawn_charts, fits_window, section
 from tests.scored_studies import line, random_study

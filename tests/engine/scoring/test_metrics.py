@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 import scoringrules
 
+from gridbench.engine.core.levels import cell_widths
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.jobs.score import score_study
-from gridbench.engine.levels import cell_widths
-from gridbench.engine.rows import Forecast
 from gridbench.engine.scoring.metrics import FORMULAS, Formula, sum_names
 from gridbench.engine.study.model import Meter, Readings
 from gridbench.engine.study.settings import DEFAULT_LEVELS

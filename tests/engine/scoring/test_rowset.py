@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridbench.engine import InputError
-from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.study.model import Meter

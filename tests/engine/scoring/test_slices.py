@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from gridbench.engine import InputError, score
-from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, TIME_MONTH, BlockScheme
 from gridbench.engine.scoring.request import ScoreRequest

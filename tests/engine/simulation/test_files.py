@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gridbench.engine.errors import InputError
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers.load import load_study
 from gridbench.engine.simulation import FleetSettings, simulate, simulate_study
-from gridbench.engine.study.load import load_study
 
 SMALL = FleetSettings(series=6, years=0.5, members=3)
 

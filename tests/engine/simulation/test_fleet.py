@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridbench.engine.errors import InputError
-from gridbench.engine.network.topology import children
+from gridbench.engine.core.errors import InputError
 from gridbench.engine.simulation import FleetSettings, simulate_study
 from gridbench.engine.simulation.layout import lay_out
 from gridbench.engine.study.calendar import calendar
+from gridbench.engine.study.topology import children
 
 
 @pytest.fixture(scope="module")

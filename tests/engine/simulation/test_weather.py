@@ -1,6 +1,6 @@
 import numpy as np
 
-from gridbench.engine.clock import HOUR
+from gridbench.engine.core.clock import HOUR
 from gridbench.engine.simulation import simulate_study
 
 

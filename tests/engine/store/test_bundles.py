@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from gridbench.engine.errors import InputError
-from gridbench.engine.store import keys
+from gridbench.engine.core import digests as keys
+from gridbench.engine.core.errors import InputError
 from gridbench.engine.store.bundles import UNUSED_DAYS, storable
 from gridbench.engine.store.folder import Store
 
@@ -93,7 +93,7 @@ def test_a_file_in_the_way_is_bad_input(tmp_path):
 @pytest.mark.parametrize(
     ("edited", "changed"),
     [
-        (("arms", "convex.py"), ["fits", "totals", "runs"]),
+        (("models", "blend.py"), ["fits", "totals", "runs"]),
         (("kalman.py",), ["fits", "totals", "runs"]),
         (("scoring", "sums.py"), ["totals", "runs"]),
         (("contrasts", "table.py"), ["runs"]),

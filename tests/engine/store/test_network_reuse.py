@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from gridbench.engine import forecast
-from gridbench.engine.clock import DAY, from_datetime
+from gridbench.engine.core.clock import DAY, from_datetime
 from gridbench.engine.jobs.forecast import export_forecasts
 from gridbench.engine.network.faults import Fault
 from gridbench.engine.network.injection import inject

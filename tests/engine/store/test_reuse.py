@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gridbench.engine import forecast, score
-from gridbench.engine.clock import DAY, HOUR
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.jobs.score import result_files
 from gridbench.engine.store.folder import Store
 from gridbench.engine.study.model import Event

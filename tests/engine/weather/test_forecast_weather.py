@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.clock import DAY, HOUR, MINUTE, Grid
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE, Grid
 from gridbench.engine.study.model import Observations
 from gridbench.engine.weather.upsampling import Sky, observed_on_grid
 from tests.fleets import LEVELS, fleet, origins_after, with_settings

@@ -3,7 +3,7 @@ import pandas as pd
 import pvlib
 import pytest
 
-from gridbench.engine.clock import DAY, HOUR, Grid
+from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.weather.upsampling import Sky
 from gridbench.kernels.weather import solar_yield
 

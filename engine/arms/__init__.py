@@ -1,1 +1,0 @@
-"""Ways of forecasting: models, and the stages that follow them."""

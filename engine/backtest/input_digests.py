@@ -1,0 +1,106 @@
+"""Digests of what was known at a time. Later data leaves them as they were."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from itertools import pairwise
+
+import numpy as np
+from xxhash import xxh3_64
+
+from gridbench.engine.backtest import tracing
+from gridbench.engine.backtest.memory import SharedCache
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.digests import digest
+from gridbench.engine.study.model import Event, Study
+from gridbench.engine.study.settings import DEFAULT_HORIZON
+
+
+class Prefixes:
+    """A table's digest up to the end of each UTC day. `shape` is whatever describes all of it."""
+
+    def __init__(self, times: np.ndarray, columns: Sequence[np.ndarray], shape: object) -> None:
+        self._first = (int(times[0]) - 1) // DAY
+        days = np.arange(self._first, (int(times[-1]) - 1) // DAY + 2)
+        columns = [np.ascontiguousarray(column) for column in columns]
+        state = xxh3_64(digest(int(times[0]), shape).encode())
+        digests = [state.intdigest()]
+        for start, stop in pairwise(np.searchsorted(times, days * DAY, "right").tolist()):
+            for column in columns:
+                state.update(column[start:stop].data)
+            digests.append(state.intdigest())
+        self._digests = np.array(digests, np.uint64)
+
+    def through(self, time: int) -> int:
+        return int(self._digests[min(max((time - 1) // DAY - self._first + 1, 0), len(self._digests) - 1)])
+
+
+class InputDigests:
+    """For one study. It keeps 8 bytes for each day of each series that it is asked about."""
+
+    def __init__(self, study: Study, first_day: Callable[[], int]) -> None:
+        self._study, self._first_day = study, first_day
+        self._readings, self._sites = cache(self._of_readings), SharedCache(limit=len(study.meters))
+        self._every_series = SharedCache(limit=4096)
+        self._events: dict[str, list[Event]] = {}
+        for event in study.events:
+            self._events.setdefault(event.series_id, []).append(event)
+
+    def key(self, series_id: str, time: int, reads: tracing.Reads) -> str:
+        """Of all that one series' work at `time` could see, given what it read besides."""
+        others = [self._of_read(read, time) for read in sorted(reads - {tracing.SERIES + series_id})]
+        return digest(self._of_series(series_id, time), others)
+
+    def _of_read(self, read: str, time: int) -> object:
+        if read == tracing.LAYOUT:
+            return self._layout
+        if read == tracing.FIRST_DAY:
+            return self._first_day()
+        if read == tracing.FUTURE:
+            return self._of_read(tracing.EVERY_SERIES, 2**61)
+        if read == tracing.EVERY_SERIES:
+            return self._every_series.get(
+                time, lambda: digest([self._of_series(other, time) for other in self._study.meters])
+            )
+        other = read.removeprefix(tracing.SERIES)
+        return other in self._study.meters and self._of_series(other, time)
+
+    @cached_property
+    def _layout(self) -> str:
+        return digest(list(self._study.meters.values()), self._study.config.groups, self._study.links)
+
+    def _of_series(self, series_id: str, time: int) -> object:
+        settings, site = self._study.settings, self._study.meters[series_id].site_id
+        observed, step, runs = self._sites.get(site, lambda: self._of_site(site))
+        if settings.weather == "hindsight":  # upsampling looks a little past the last target
+            observed_until = time + (settings.horizon or DEFAULT_HORIZON) + DAY + 2 * step
+        else:
+            observed_until = time - settings.weather_delay
+        return (
+            self._readings(series_id).through(time - settings.reading_delay),
+            observed and observed.through(observed_until),
+            runs and runs.through(time - settings.run_delay),
+            [
+                (int(event.start), int(min(event.end, time)), event.moved_power)
+                for event in self._events.get(series_id, ())
+                if event.start <= time
+            ],
+        )
+
+    def _of_readings(self, series_id: str) -> Prefixes:
+        readings = self._study.readings[series_id]
+        times = readings.grid.times(readings.start, readings.stop)
+        return Prefixes(times, [readings.power], (self._study.meters[series_id], int(readings.grid.step)))
+
+    def _of_site(self, site: str | None) -> tuple[Prefixes | None, int, Prefixes | None]:
+        """The observations, their step, and the runs."""
+        study, observed, step, runs = self._study, None, 0, None
+        if site is not None and site in study.weather:
+            table = study.weather[site]
+            step = int(table.step)
+            observed = Prefixes(table.times, [table.times, *table.columns.values()], (step, *table.columns))
+        unused = observed is not None and study.settings.weather == "hindsight"
+        if site is not None and site in study.weather_runs and not unused:
+            archive = study.weather_runs[site]
+            shape = archive.leads.tolist(), [(name, each.shape[1:]) for name, each in archive.columns.items()]
+            runs = Prefixes(archive.run_times, [archive.run_times, *archive.columns.values()], shape)
+        return observed, step, runs

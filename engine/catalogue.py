@@ -1,0 +1,219 @@
+"""From names and `[arms]` tables to arms.
+
+A table names a model, or an arm to start from, and overrides its keys. A key that is a stage's name adds that
+stage (`true`, or its settings) or removes it (`false`). Stages always run in the order of `_STAGES`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from gridbench.engine.backtest.arm import Arm
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import parse, suggest
+from gridbench.engine.study.settings import Config
+
+Recipe = dict[str, Any]
+
+# Classes are named, not imported, so that scoring files alone never loads a model.
+_MODELS = {
+    "manual_heuristic": "models.baselines.ManualHeuristic",
+    "climatology": "models.baselines.Climatology",
+    "gam": "models.gam.model.GAM",
+    "gam_pooled": "models.gam.pooled.PooledGAM",
+    "gam_hint": "models.gam.coherent.CoherentGAM",
+    "bottom_up": "network.bottom_up.BottomUp",
+    "boosted": "models.boosted.model.Boosted",
+    "blend": "models.blend.Blend",
+    "neural": "models.neural.model.Neural",
+}
+
+
+@dataclass(frozen=True)
+class _StageKind:
+    home: str
+    shorthand: str | None = None  # the setting that a bare value gives
+    needs_quantiles: bool = False
+
+
+_STAGES = {
+    "filter": _StageKind("stages.corrections.KalmanFilter"),
+    "profile": _StageKind("stages.corrections.ErrorProfile", "share"),
+    "correction": _StageKind("stages.corrections.MeanCorrection", "window"),
+    "bands": _StageKind("stages.bands.Bands", "window"),
+    "newcomer": _StageKind("stages.cold_start.ColdStart", "until"),
+    "members": _StageKind("stages.members.Members", "vary", needs_quantiles=True),
+    "spread": _StageKind("stages.bands.Spread", "factor", needs_quantiles=True),
+    "switching": _StageKind("network.switching.stage.SwitchingCorrection", "labels"),
+    "fold": _StageKind("stages.fold.Fold"),
+    "limits": _StageKind("stages.limits.Limits"),
+}
+
+_CENTRE_ONLY = {"bands": False, "fold": False, "limits": False}
+_AS_METERED = {"fold": True, "limits": True}
+_FILTERED = {"model": "gam_kalman", **_CENTRE_ONLY}
+BLEND_PARTS: dict[str, Recipe] = {
+    "gam_kalman": _FILTERED,
+    "boosted": {"model": "boosted", **_CENTRE_ONLY},
+    # The base's errors are partly the weather forecast's, so these trees learn from forecast weather.
+    # The base follows the seasons, so they score no better for being refitted monthly.
+    "booster on errors": {"model": "boosted", "base": _FILTERED, "train_on": "runs", **_CENTRE_ONLY}
+    | {"depth": 5, "leaves": 32, "rounds": 120, "fewest_rows": 100, "rows": 20_000, "refit": "quarterly"},
+}
+_BUILT_IN: dict[str, Recipe] = {
+    "manual_heuristic": {"model": "manual_heuristic"},
+    "climatology": {"model": "climatology"},
+    "gam": {"model": "gam", **_AS_METERED},
+    "gam_kalman": {"model": "gam", "filter": True, "profile": True, **_AS_METERED},
+    "gam_members": {"model": "gam", "filter": True, "profile": True, "members": True, **_AS_METERED},
+    "gam_pooled": {"model": "gam_pooled", "filter": True, "profile": True, **_AS_METERED},
+    "gam_hint": {"model": "gam_hint", **_AS_METERED},
+    "bottom_up": {"model": "bottom_up", "base": _FILTERED, **_AS_METERED},
+    "neural": {"model": "neural", "limits": True},
+    "boosted": {"model": "boosted", "limits": True},
+    "boosted_published": {
+        "model": "boosted",
+        "quantiles": "per_level",
+        "inputs": "published",
+        "leads": "all",
+        "train_on": "runs",
+        "refit": "weekly",
+        "half_life": "182.5d",
+        "rounds": 150,
+        "rate": 0.15,
+        "leaves": 64,
+        "fewest_rows": 20,
+        "row_share": 0.8,
+        "column_share": 1.0,
+        "bins": 255,
+        "spread": 1.15,
+        "limits": True,
+    },
+    "blend": {
+        "model": "blend",
+        "of": list(BLEND_PARTS.values()),
+        "newcomer": True,
+        **_AS_METERED,
+    },
+}
+BUILT_IN_ARMS = tuple(_BUILT_IN)
+STANDARD_ARMS = ("manual_heuristic", "climatology", "gam", "gam_kalman", "gam_members", "boosted", "blend")
+
+
+def _class(home: str) -> type[Arm]:
+    module, name = home.rsplit(".", 1)
+    kind: type[Arm] = getattr(import_module(f"gridbench.engine.{module}"), name)
+    return kind
+
+
+@dataclass(frozen=True)
+class _Resolver:
+    tables: Mapping[str, Any]
+    folder: Path | None
+    source: str
+
+    def _mistake(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self.source}: {key}: {problem}")
+
+    def recipe(self, given: object, key: str, trail: tuple[str, ...]) -> tuple[Recipe, tuple[str, ...]]:
+        """The keys of an arm and of all that it starts from, and the tables visited to find them."""
+        if isinstance(given, str):
+            if given in self.tables and given not in trail:
+                table = self.tables[given]
+                if not isinstance(table, dict):
+                    raise self._mistake(
+                        f"arms.{given}", f'write a table, like [arms.{given}] with model = "gam"'
+                    )
+                own = {"model": given} if given in _BUILT_IN else {}
+                return self.recipe(own | table, f"arms.{given}", (*trail, given))
+            if given in _BUILT_IN:
+                return _BUILT_IN[given], trail
+            if ":" in given:
+                return {"model": given}, trail
+            if given in trail:
+                problem = "it is made from itself" if len(trail) > 1 else "it needs a model other than itself"
+                raise self._mistake(key, f"{given!r}: {problem}; set model to one of {', '.join(_BUILT_IN)}")
+            raise self._mistake(
+                key, f"no arm is called {given!r}; {suggest(given, [*self.tables, *_BUILT_IN])}"
+            )
+        if not isinstance(given, dict):
+            return {"model": given}, trail
+        if "model" not in given:
+            raise self._mistake(key, f"model is missing; choose from {', '.join(_BUILT_IN)}")
+        start, trail = self.recipe(given["model"], f"{key}.model", trail)
+        merged = start | {name: value for name, value in given.items() if name != "model"}
+        if "of" in given and "newcomer" not in given:  # a blend of the user's arms holds those alone
+            merged.pop("newcomer", None)
+        for stage in _STAGES:
+            if isinstance(start.get(stage), dict) and isinstance(given.get(stage), dict):
+                merged[stage] = start[stage] | given[stage]
+        return merged, trail
+
+    def arm(self, given: object, key: str, trail: tuple[str, ...] = (), whole: bool = True) -> Arm:
+        """`whole` arms end with quantiles; one that only feeds another may not."""
+        if isinstance(given, Arm):
+            return given
+        recipe, trail = self.recipe(given, key, trail)
+        fields = dict(recipe)
+        model = fields.pop("model")
+        if isinstance(model, str) and model in _MODELS:
+            kind = _class(_MODELS[model])
+        else:
+            kind = _class("models.user.adapter.UserModel")
+            fields |= self._identify(model, fields.pop("options", {}), f"{self.source}: {key}.model")
+        stages = {
+            name: fields.pop(name) for name in _STAGES if name in fields and name not in kind.model_fields
+        }
+        if fields.get("children") is True:
+            fields["children"] = _FILTERED
+        for name in ("base", "children"):
+            if fields.get(name) is False:
+                del fields[name]
+            elif name in fields:
+                fields[name] = self.arm(fields[name], f"{key}.{name}", trail, whole=False)
+        if isinstance(fields.get("of"), list | tuple):
+            fields["of"] = [
+                self.arm(part, f"{key}.of[{at + 1}]", trail, whole=False)
+                for at, part in enumerate(fields["of"])
+            ]
+        for name in fields.keys() - kind.model_fields.keys():
+            raise self._mistake(key, f"unknown key {name!r}; {suggest(name, [*kind.model_fields, *_STAGES])}")
+        arm = parse(kind, fields, self.source, key)
+        for name, stage in _STAGES.items():
+            settings = stages.get(name, name == "bands" and not arm.gives_quantiles)
+            if settings is False:
+                continue
+            if not isinstance(settings, dict):
+                if settings is not True and stage.shorthand is None:
+                    raise self._mistake(
+                        f"{key}.{name}", "write true, false, or a table of the stage's settings"
+                    )
+                settings = {} if settings is True else {stage.shorthand: settings}
+            if stage.needs_quantiles and not arm.gives_quantiles:
+                raise self._mistake(f"{key}.{name}", "this stage needs quantiles; remove bands = false")
+            arm = parse(_class(stage.home), settings | {"source": arm}, self.source, f"{key}.{name}")
+        if whole and not arm.gives_quantiles:
+            raise self._mistake(f"{key}.bands", "an arm that is scored needs quantiles; remove bands = false")
+        return arm
+
+    def _identify(self, model: object, options: Any, where: str) -> dict[str, object]:
+        from gridbench.engine.models.user.adapter import UserModel, load_model
+
+        return UserModel.identify(
+            load_model(model, options, self.folder, where) if isinstance(model, str) else model, where
+        )
+
+
+def resolve_arms(
+    config: Config, names: Iterable[str], folder: Path | None = None, source: str = "gridbench.toml"
+) -> dict[str, Arm]:
+    """Each name is a table under `[arms]` or a built-in arm. Files of models are found from `folder`."""
+    resolver = _Resolver(config.arms, folder, source)
+    return {name: resolver.arm(name, f"arms.{name}") for name in names}
+
+
+def as_arm(given: object, config: Config | None = None, folder: Path | None = None) -> Arm:
+    """From Python: a name, a user's model, or a dictionary like an `[arms]` table that holds either."""
+    return _Resolver(config.arms if config else {}, folder, "arms").arm(given, "arm")

@@ -1,0 +1,1 @@
+"""What every layer uses: time, rows, levels, errors, settings, robust statistics and safe output."""

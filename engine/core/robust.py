@@ -1,0 +1,73 @@
+"""Statistics that faults cannot bend. NaN is missing, and a statistic of nothing is NaN, with no warning."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gridbench.engine.core.clock import window
+
+
+def quantile(values: np.ndarray, level: float) -> np.ndarray:
+    """Along the last axis. One sort: NumPy's nanquantile loops over rows in Python."""
+    if not values.shape[-1]:
+        return np.full(values.shape[:-1], np.nan)
+    ordered = np.sort(values, axis=-1)
+    place = level * np.maximum(np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1, 0)
+    low, high = (np.take_along_axis(ordered, end(place).astype(int), -1) for end in (np.floor, np.ceil))
+    return (low + (high - low) * (place % 1))[..., 0]
+
+
+def median(values: np.ndarray) -> float:
+    ordered = np.sort(values[np.isfinite(values)])
+    return (
+        float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else np.nan
+    )
+
+
+def spread(values: np.ndarray) -> float:
+    """The standard deviation of a normal law with the same median absolute deviation."""
+    return 1.4826 * median(np.abs(values - median(values)))
+
+
+def windows(values: np.ndarray, before: int, after: int) -> np.ndarray:
+    """(position, before + 1 + after): each value with its neighbours."""
+    return sliding_window_view(window(values, 0, -before, len(values) + after), before + 1 + after)
+
+
+def row_means(values: np.ndarray, present: float = 0.75) -> np.ndarray:
+    """Each row's mean, where at least that share of it is present."""
+    known = np.isfinite(values)
+    counts = known.sum(axis=1)
+    means = np.where(known, values, 0).sum(axis=1) / np.maximum(counts, 1)
+    return np.where(counts >= max(present * values.shape[1], 1), means, np.nan)
+
+
+def runs(mask: np.ndarray) -> np.ndarray:
+    """(run, 2): the [start, stop) of each run of True."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def lengths(spans: np.ndarray) -> np.ndarray:
+    return spans[:, 1] - spans[:, 0]
+
+
+def covered(spans: np.ndarray, size: int) -> np.ndarray:
+    """The inverse of `runs`."""
+    return (
+        np.cumsum(np.bincount(spans[:, 0], None, size + 1) - np.bincount(spans[:, 1], None, size + 1))[:-1]
+        > 0
+    )
+
+
+def regress(features: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients and their standard errors, from a second fit that leaves out the first one's outliers."""
+    kept = np.isfinite(target) & np.isfinite(features).all(axis=1)
+    x, y = features[kept], target[kept]
+    if len(y) < 3 * x.shape[1]:
+        return np.zeros(x.shape[1]), np.full(x.shape[1], np.inf)
+    for _ in range(2):
+        inverse = np.linalg.pinv(x.T @ x, hermitian=True)
+        coefficients = inverse @ (x.T @ y)
+        errors = y - x @ coefficients
+        usual = np.abs(errors) <= 2 * np.sort(np.abs(errors))[len(errors) * 9 // 10]
+        x, y = x[usual], y[usual]
+    return coefficients, np.sqrt(np.abs(np.diag(inverse)) * np.mean(errors[usual] ** 2))

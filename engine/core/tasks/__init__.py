@@ -1,0 +1,1 @@
+"""Running tasks on threads, on local worker processes or on a Dask cluster."""

@@ -1,0 +1,48 @@
+"""Figures and names as a sentence gives them."""
+
+import math
+import re
+
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE, to_datetime
+
+
+def figure(value: float, like: float | None = None) -> str:
+    """Three significant figures, or as many decimals as that would give `like`."""
+    size = abs(like or value)
+    if not math.isfinite(value):
+        return "–"
+    decimals = min(max(2 - math.floor(math.log10(size)), 0), 8) if size else 0
+    return f"{value:,.{decimals}f}".replace("-", "−")
+
+
+def sentence(text: str) -> str:
+    """With a full stop. The first letter is left alone, since it may begin an arm's name."""
+    text = " ".join(text.split())
+    return text if not text or text[-1] in ".?!" else f"{text}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 or noun == 'series' else 's'}"
+
+
+def show_day(time: int) -> str:
+    return to_datetime(time).date().isoformat()
+
+
+def show_length(duration: int) -> str:
+    if duration >= 2 * DAY:
+        return counted(round(duration / DAY), "day")
+    return f"{duration / HOUR:.3g} h" if duration >= HOUR else f"{duration / MINUTE:.3g} min"
+
+
+def show_level(confidence: float) -> str:
+    return f"{100 * confidence:.4g}%"
+
+
+def show_lead(slice_name: str) -> str:
+    """`lead_0_24h` as "0–24", and `lead_over_336h` as ">336"."""
+    return re.sub(r"^lead_|h$", "", slice_name).replace("over_", ">").replace("_", "–")
+
+
+def metric_unit(metric: str) -> str:
+    return "" if metric == "brier" else "own units" if metric.endswith("_own") else "points"

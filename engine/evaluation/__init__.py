@@ -1,0 +1,1 @@
+"""Forecasting and scoring a set of arms on every series of a study."""

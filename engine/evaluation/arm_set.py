@@ -1,0 +1,238 @@
+"""The arms of a run, and their forecasts of one series at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from traceback import extract_tb
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.rows import Forecast, Rows
+from gridbench.engine.core.settings import suggest
+from gridbench.engine.core.tasks.executor import one_blas_thread
+from gridbench.engine.evaluation.reuse import StoredForecastSource
+from gridbench.engine.scoring.metrics import Levels
+from gridbench.engine.scoring.offers import ValidatedForecast, choose_levels, no_forecast
+from gridbench.engine.scoring.request import RowLimits
+from gridbench.engine.scoring.results import Learned
+from gridbench.engine.scoring.rowset import origins_within
+from gridbench.engine.scoring.supply import ForecastSource
+from gridbench.engine.store.folder import Store, Tally
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.model import ForecastFile, Series, Study
+from gridbench.engine.study.settings import StudySettings
+
+if TYPE_CHECKING:
+    from gridbench.engine.backtest.arm import Arm
+    from gridbench.engine.backtest.runner import Backtest, SeriesRun
+
+EVERY_ARM = "all"
+_FOREVER = 2**62
+Made = TypeVar("Made")
+
+# Names, as a list or with commas; or a mapping from names to models. A list may hold such mappings too.
+Arms = str | Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ArmSet:
+    study: Study
+    files: Mapping[str, ForecastFile]
+    models: Mapping[str, "Arm"]  # built in, and users' own
+    levels: Levels
+    store: Store | None = None
+
+    @classmethod
+    def of(cls, study: Study, arms: Arms, store: Store | None = None) -> "ArmSet":
+        names, objects = _wanted(study, arms)
+        for name in names:
+            if name in study.forecasts and name in study.config.arms:
+                raise InputError(
+                    f"gridbench.toml: arms.{name}: {study.forecasts[name].source} has this name; rename one"
+                )
+        files = {name: study.forecasts[name] for name in names if name in study.forecasts}
+        models = _models(study, [name for name in names if name not in files], objects)
+        return cls(study, files, models, choose_levels(study.settings, list(files.values())), store)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted((*self.files, *self.models)))
+
+    @property
+    def follows_files(self) -> bool:
+        """Whether models take their origins from the files, because the study sets none."""
+        settings = self.study.settings
+        chosen = settings.first_origin or settings.last_origin or "origin_time" in settings.model_fields_set
+        return bool(self.files) and not chosen
+
+    @property
+    def has_users_models(self) -> bool:
+        if not self.models:
+            return False
+        from gridbench.engine.models.user.adapter import users_models
+
+        return any(users_models(list(self.models.values())))
+
+    @cached_property
+    def backtest(self) -> "Backtest":
+        from gridbench.engine.backtest.runner import Backtest
+
+        return Backtest(self.study, self.levels, self.store)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process makes a backtest of its own."""
+        return {name: value for name, value in vars(self).items() if name != "backtest"}
+
+    def model_origins(self) -> np.ndarray | None:
+        """None where each series takes those of its files."""
+        if self.follows_files or not self.models:
+            return None
+        from gridbench.engine.backtest.origins import study_origins
+
+        return study_origins(self.study)
+
+    def workload(self, series: int, origins: np.ndarray | None) -> int | None:
+        """For `spread_tasks`. Baselines, which have no stages, cost next to nothing."""
+        staged = sum(hasattr(arm, "source") for arm in self.models.values())
+        return series * staged * (0 if origins is None else len(origins)) if self.models else None
+
+    def running(self) -> AbstractContextManager[None]:
+        """Hold this while tasks run."""
+        if self.models:
+            _ = self.backtest  # made once, before threads race to make it
+        return one_blas_thread() if self.models else nullcontext()
+
+
+def _wanted(study: Study, arms: Arms) -> tuple[list[str], dict[str, Any]]:
+    names: list[str] = []
+    objects: dict[str, Any] = {}
+    known = {*study.forecasts, *study.config.arms}
+    for entry in [arms] if isinstance(arms, str | Mapping) else arms:
+        if isinstance(entry, Mapping):
+            objects.update(entry)
+        elif isinstance(entry, str):
+            names += [entry] if entry in known else filter(None, map(str.strip, entry.split(",")))
+        else:
+            raise InputError('arms: give each model a name, as in arms=["gam", {"mine": model}]')
+    if EVERY_ARM in names:
+        if not known:
+            from gridbench.engine.catalogue import STANDARD_ARMS
+
+            known = set(STANDARD_ARMS)
+        names = [*known, *(name for name in names if name != EVERY_ARM)]
+    if not names and not objects:
+        raise InputError("no arm is named; give --arms all, or names such as --arms manual_heuristic,gam")
+    return sorted(set(names) - set(objects)), objects
+
+
+def _models(study: Study, names: list[str], objects: Mapping[str, Any]) -> dict[str, "Arm"]:
+    if not names and not objects:
+        return {}
+    from gridbench.engine.catalogue import BUILT_IN_ARMS, as_arm, resolve_arms
+
+    known = [*study.forecasts, *study.config.arms, *BUILT_IN_ARMS]
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"no arm is called {name!r}: it is not in forecasts/, under [arms] in gridbench.toml, "
+                f"or built in; {suggest(name, known)}"
+            )
+    return {
+        **resolve_arms(study.config, names, study.folder),
+        **{name: as_arm(model, study.config, study.folder) for name, model in objects.items()},
+    }
+
+
+def study_limits(settings: StudySettings, limits: RowLimits) -> RowLimits:
+    """The limits, narrowed to the origins and horizon that the study sets."""
+    if settings.horizon:
+        over, up_to = limits.leads or (0, _FOREVER)
+        limits = replace(limits, leads=(over, max(min(up_to, settings.horizon), over)))
+    if settings.first_origin or settings.last_origin:
+        first = day_number(settings.first_origin) * DAY if settings.first_origin else -_FOREVER
+        stop = (day_number(settings.last_origin) + 1) * DAY if settings.last_origin else _FOREVER
+        spans = ((-_FOREVER, _FOREVER),) if limits.origins is None else limits.origins
+        limits = replace(limits, origins=tuple((max(low, first), min(high, stop)) for low, high in spans))
+    return limits
+
+
+class SeriesForecasts:
+    """One series' forecasts from every arm. A model that fails has none, and is named in `failures`."""
+
+    def __init__(self, lineup: ArmSet, series: Series, origins: np.ndarray | None, limits: RowLimits) -> None:
+        self._lineup, self._series_id = lineup, series.meter.id
+        self.failures: dict[str, str] = {}
+        self._nothing = nothing = no_forecast(lineup.levels)
+        self._read = {
+            name: file.read(series, lineup.levels) if series.meter.id in file.series_rows else nothing
+            for name, file in lineup.files.items()
+        }
+        if origins is None:
+            origins = np.unique(
+                np.concatenate([given.rows.origin for given in (nothing, *self._read.values())])
+            )
+        self._origins = origins[origins_within(origins, limits)]
+
+    def by_arm(self) -> dict[str, Forecast]:
+        return self._each(lambda given: given, lambda model: self._run.forecast(model, self._origins))
+
+    def supplies(self) -> list[ForecastSource]:
+        """For scoring. With a store, models forecast only what it lacks."""
+
+        def in_hand(given: Forecast) -> ForecastSource:
+            return ForecastSource(ValidatedForecast.of(given, self._lineup.levels))
+
+        def of_model(model: "Arm") -> ForecastSource:
+            if self._run.kept:
+                return StoredForecastSource(self._run, model, self._origins)
+            return in_hand(self._run.forecast(model, self._origins))
+
+        return list(self._each(in_hand, of_model).values())
+
+    def _each(self, given: Callable[[Forecast], Made], run: Callable[["Arm"], Made]) -> dict[str, Made]:
+        found = {name: given(forecast) for name, forecast in self._read.items()}
+        for name, model in self._lineup.models.items():
+            try:
+                found[name] = run(model) if len(self._origins) else given(self._nothing)
+            except (InputError, MemoryError):
+                raise
+            except Exception as error:
+                found[name], self.failures[name] = given(self._nothing), describe_failure(error)
+        return {name: found[name] for name in self._lineup.names}
+
+    def learned(self) -> tuple[Learned, ...]:
+        models = {name: arm for name, arm in self._lineup.models.items() if name not in self.failures}
+        if not models or not len(self._origins):
+            return ()
+        from gridbench.engine.evaluation.learned import learned_by
+
+        return learned_by(models, self._run, self._origins)
+
+    def finish(self, tally: Tally) -> str | None:
+        """Add the fits to `tally` and store the new work. Gives why that failed, if it did."""
+        if "_run" not in vars(self):
+            return None
+        run = vars(self).pop("_run")
+        tally.update(run.tally)
+        return run.close()
+
+    @cached_property
+    def _run(self) -> "SeriesRun":
+        return self._lineup.backtest.series(self._series_id)
+
+    def expected(self, column: str, rows: Rows) -> np.ndarray | None:
+        """The ensemble mean of a weather column, as known at each row's origin."""
+        study = self._lineup.study
+        if not study.weather and not study.weather_runs:
+            return None
+        return self._run.expected(column, rows)
+
+
+def describe_failure(error: BaseException) -> str:
+    frame = extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"

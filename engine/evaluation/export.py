@@ -1,0 +1,143 @@
+"""Each arm's forecasts as frames, a series at a time, from the same code that is backtested."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, time
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.core import clock
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.rows import Forecast
+from gridbench.engine.core.tasks.executor import Progress, spread_tasks
+from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, study_limits
+from gridbench.engine.evaluation.tasks import chosen_series, unknown_series
+from gridbench.engine.scoring.ledger import name_series
+from gridbench.engine.scoring.offers import quantiles_of
+from gridbench.engine.scoring.request import RowLimits
+from gridbench.engine.scoring.rowset import within
+from gridbench.engine.scoring.segments import Segments
+from gridbench.engine.store.folder import Store, Tally, report_unsaved
+from gridbench.engine.study.model import Series, Study
+
+LATEST = "latest"
+_STAMP = pl.Datetime("us", "UTC")
+
+Origin = str | date | datetime | None
+
+
+@dataclass(frozen=True)
+class Export:
+    lineup: ArmSet
+    origins: np.ndarray | None  # the models'; None where they follow the files
+    limits: RowLimits
+    latest: bool  # whether a file gives only each series' last origin
+    _gaps: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm, then series: why it has no rows
+
+    @classmethod
+    def of(cls, study: Study, arms: Arms, origin: Origin, store: Store | None) -> "Export":
+        lineup = ArmSet.of(study, arms, store)
+        limits = study_limits(study.settings, RowLimits())
+        if origin is None:
+            return cls(lineup, lineup.model_origins(), limits, False)
+        from gridbench.engine.backtest.origins import daily_origins, latest_origin
+
+        if origin == LATEST:
+            return cls(lineup, np.array([latest_origin(study)]), replace(limits, origins=None), True)
+        moment = _parse_origin(origin)
+        if isinstance(moment, datetime):
+            first = clock.from_datetime(moment)
+            return cls(lineup, np.array([first]), replace(limits, origins=((first, first + 1),)), False)
+        first = clock.from_datetime(datetime.combine(moment, time(), UTC))
+        origins = (
+            None if lineup.follows_files else daily_origins(study.settings, first, first + clock.DAY - 1)
+        )
+        return cls(lineup, origins, replace(limits, origins=((first, first + clock.DAY),)), False)
+
+    def frames(
+        self, jobs: int | None, scheduler: str | None, progress: Progress | None
+    ) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Each arm's frame for each series in turn. An arm with no rows at all is an error."""
+        lineup = self.lineup
+        ids = (
+            list(lineup.study.meters) if lineup.models and self.origins is not None else chosen_series(lineup)
+        )
+        empty, unsaved = set(lineup.names), None
+        workload = lineup.workload(len(ids), self.origins)
+        with lineup.running():
+            done = spread_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
+            for series_id, (by_arm, reason) in zip(ids, done, strict=True):
+                unsaved = unsaved or reason
+                for name, frame in by_arm.items():
+                    if isinstance(frame, str):
+                        self._gaps.setdefault(name, {})[series_id] = frame
+                    else:
+                        empty.discard(name)
+                        yield name, frame
+        report_unsaved(lineup.store, unsaved)
+        if empty:
+            raise InputError(
+                "\n".join((f"there are no forecasts from {', '.join(sorted(empty))}", *self.warnings()))
+                + "\ncheck --origin, and first_origin and last_origin in gridbench.toml"
+            )
+
+    def warnings(self) -> tuple[str, ...]:
+        found = list(self.lineup.study.warnings)
+        if unknown := sorted(unknown_series(self.lineup)):
+            found.append(f"the forecasts of {name_series(unknown)} are left out: there are no readings")
+        for name, gaps in sorted(self._gaps.items()):
+            for reason in dict.fromkeys(gaps.values()):
+                ids = [series_id for series_id, why in gaps.items() if why == reason]
+                found.append(f"{name} has no forecast of {name_series(ids)}: {reason}")
+        return tuple(found)
+
+    def _lost(self, series_id: str, reason: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
+        return dict.fromkeys(self.lineup.names, reason), None
+
+    def _series(self, series_id: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
+        """By arm, a frame or why there is none; and why its fits could not be stored."""
+        series = self.lineup.study.series(series_id)
+        forecasts = SeriesForecasts(self.lineup, series, self.origins, self.limits)
+        found: dict[str, pl.DataFrame | str] = {}
+        for name, given in forecasts.by_arm().items():
+            frame = self._frame(series, given)
+            reason = forecasts.failures.get(name) or next(
+                iter(given.left_out), "it has no rows at these origins"
+            )
+            found[name] = frame if len(frame) else reason
+        return found, forecasts.finish(Tally())
+
+    def _frame(self, series: Series, given: Forecast) -> pl.DataFrame:
+        rows, grid, levels = given.rows, series.readings.grid, self.lineup.levels
+        quantiles = quantiles_of(given, levels)
+        segments, inside = within(Segments.of(rows), grid, self.limits)
+        if self.latest:
+            inside &= segments.rows.origin == rows.origin.max(initial=np.iinfo(np.int64).min)
+        wanted = np.repeat(inside, segments.rows.length) & np.isfinite(quantiles).all(axis=0)
+        columns = {
+            "origin": pl.Series(rows.origins()).cast(_STAMP),
+            "time": pl.Series(grid.time(rows.positions())).cast(_STAMP),
+            **{
+                f"q{np.format_float_positional(at)}": values
+                for at, values in zip(levels, quantiles, strict=True)
+            },
+            **given.extras,
+        }
+        return (
+            pl.DataFrame(columns).filter(wanted).select(pl.lit(series.meter.id).alias("series_id"), pl.all())
+        )
+
+
+def _parse_origin(origin: str | date) -> date:
+    """A day, or an instant with its zone. Origins are in UTC unless they say otherwise."""
+    if isinstance(origin, str):
+        try:
+            is_day = len(origin) <= len("2025-07-01")
+            origin = date.fromisoformat(origin) if is_day else datetime.fromisoformat(origin)
+        except ValueError:
+            raise InputError(
+                f"--origin: cannot read {origin!r}; give latest, a day such as 2025-07-01, "
+                "or a time such as 2025-07-01T09:00Z"
+            ) from None
+    return origin.replace(tzinfo=UTC) if isinstance(origin, datetime) and not origin.tzinfo else origin

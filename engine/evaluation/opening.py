@@ -1,0 +1,64 @@
+"""From what a caller holds, a folder or frames, to a study."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from gridbench.engine.backtest.foresight import foresight_of
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
+from gridbench.engine.core.settings import parse
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.settings import StudySettings
+
+METADATA_KEY = "gridbench"  # of an exported Parquet file
+
+
+def open_study(
+    source: Any, weather: str | None, tables: Mapping[str, Any], out: str | PathLike[str] | None = None
+) -> Study:
+    """source: a folder, a Study, or a frame of readings, with `tables` as `study_from_frames` takes them.
+
+    Large tables that must be regrouped spill under `out`, since a run writes nowhere else.
+    """
+    from gridbench.engine.readers.load import load_study, study_from_frames
+
+    scratch = None if out is None else Path(out)
+    if not isinstance(source, str | PathLike | Study):
+        study = study_from_frames(source, **{"scratch": scratch, **tables})
+    elif tables:
+        raise InputError(f"{', '.join(tables)}: these go with a frame of readings, not with a study's folder")
+    else:
+        study = source if isinstance(source, Study) else load_study(Path(source), scratch=scratch)
+    if weather is None:
+        return study
+    settings = study.settings.model_copy(
+        update={"weather": parse(StudySettings, {"weather": weather}, "").weather}
+    )
+    return replace(study, config=study.config.model_copy(update={"study": settings}))
+
+
+def labels_of(study: Study, files: Iterable[str] = (), models: Iterable[object] = ()) -> tuple[str, ...]:
+    """The study's labels, those that the arms named in `files` came with, and what `models` foresee."""
+    applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
+    applies |= {HINDSIGHT_LABELS: False, ORACLE: False}
+    carried = [label for arm in files for label in _exported_labels(study, arm)]
+    carried += foresight_of(*models, *(getattr(study.forecasts.get(arm), "model", None) for arm in files))
+    return tuple(label for label, shown in applies.items() if shown or label in carried)
+
+
+def _exported_labels(study: Study, arm: str) -> list[str]:
+    path = study.folder / "forecasts" / f"{arm}.parquet" if study.folder else None
+    if path is None or not path.is_file():
+        return []
+    with path.open("rb") as file:
+        about = pl.read_parquet_metadata(file).get(METADATA_KEY)
+    with suppress(ValueError, TypeError, KeyError):  # not one of gridbench's exports
+        return list(json.loads(about or "")["labels"])
+    return []

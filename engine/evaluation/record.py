@@ -1,0 +1,67 @@
+"""run.json: what was run, on what, and how long it took."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from gridbench.engine.core.clock import HOUR, to_datetime
+from gridbench.engine.evaluation.arm_set import ArmSet
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.store.folder import Tally
+
+FORMAT = 1
+_COUNTED = ("series", "weeks", "fits")
+
+
+def run_record(
+    results: Results, lineup: ArmSet, tally: Tally, jobs: int, seconds: Mapping[str, float]
+) -> dict[str, Any]:
+    study, totals = lineup.study, results.totals
+    return {
+        "format": FORMAT,
+        "version": version("gridbench"),
+        "study": results.name,
+        "labels": list(results.labels),
+        "weather": study.settings.weather,
+        "simulated": study.simulated,
+        "settings": study.config.model_dump(mode="json", fallback=repr),
+        "arms": {
+            name: {"file": lineup.files[name].source}
+            if name in lineup.files
+            else {"model": repr(lineup.models[name])}
+            for name in lineup.names
+        },
+        "levels": list(totals.levels),
+        "input_hashes": dict(study.input_hashes),
+        "row_set": {
+            "hash": totals.row_set,
+            "rows": int(totals.rows[:, 0].sum()),
+            "series": len(totals.series),
+            "first_origin": to_datetime(totals.span.first_origin).isoformat(),
+            "last_origin": to_datetime(totals.span.last_origin).isoformat(),
+            "longest_lead_hours": totals.span.horizon / HOUR,
+        },
+        **_effort(tally, jobs, seconds),
+        "warnings": list(results.warnings),
+    }
+
+
+def repeated_record(run: Mapping[str, Any], jobs: int, seconds: float) -> dict[str, Any]:
+    """For a run that took an earlier one's results whole."""
+    tally = Tally({("reused", kind): run["computed"][kind] + run["reused"][kind] for kind in _COUNTED})
+    tally["reused", "results"] = 1
+    return {**run, **_effort(tally, jobs, {"recall": seconds})}
+
+
+def _effort(tally: Tally, jobs: int, seconds: Mapping[str, float]) -> dict[str, Any]:
+    return {
+        **{
+            how: {kind: tally[how, kind] for kind in ("results", *_COUNTED)} for how in ("computed", "reused")
+        },
+        "jobs": jobs,
+        "timings": {
+            step: round(taken, 3) for step, taken in {**seconds, "total": sum(seconds.values())}.items()
+        },
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+    }

@@ -1,0 +1,220 @@
+"""`gridbench check`: inspect every series and site, and gather what is found into tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.checking import remedies
+from gridbench.engine.checking.findings import Finding
+from gridbench.engine.checking.history import lockdown_finding, usable_days
+from gridbench.engine.checking.inspection import inspect
+from gridbench.engine.checking.sites import site_findings
+from gridbench.engine.checking.subject import Subject
+from gridbench.engine.core.clock import DAY, WEEK
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import Content
+from gridbench.engine.core.robust import median
+from gridbench.engine.core.settings import suggest
+from gridbench.engine.core.tasks.executor import Progress, run_tasks
+from gridbench.engine.core.wording import counted, show_day, show_length
+from gridbench.engine.jobs.survey import Folder, Survey, open_survey
+from gridbench.engine.network.events import STAMP
+from gridbench.engine.scoring.ledger import name_series
+from gridbench.engine.study.model import Meter, Study
+
+WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("the study"))
+_OWNER = {"series_id": pl.String, "site_id": pl.String, "finding": pl.String}
+_FINDINGS: dict[str, Any] = {
+    **_OWNER,
+    **{"severity": pl.String, "start": STAMP, "end": STAMP, "spells": pl.Int64, "size": pl.Float64},
+    **dict.fromkeys(["detail", "advice", "setting"], pl.String),
+}
+_SERIES: dict[str, Any] = {
+    **dict.fromkeys(["series_id", "kind", "unit"], pl.String),
+    **dict.fromkeys(["start", "end", "usable_from"], STAMP),
+    "readings": pl.Int64,
+    **dict.fromkeys(
+        ["usable_share", "usable_days", "training_days", "capacity", "offset_minutes"], pl.Float64
+    ),
+    **dict.fromkeys(["problems", "notes"], pl.Int64),
+}
+
+
+@dataclass(frozen=True)
+class SeriesSummary:
+    """What is kept of one series' inspection: little, so that memory does not follow the fleet."""
+
+    row: dict[str, Any]
+    findings: list[Finding]
+    noons: np.ndarray  # (day,) µs
+    sound_by_day: np.ndarray  # (day,) share of readings
+
+
+@dataclass(frozen=True)
+class CheckResult(Survey):
+    """The tables are described in docs/checking.md. Spans are (start, end]."""
+
+    command = "check"
+    series: pl.DataFrame
+    findings: pl.DataFrame
+    spells: pl.DataFrame
+    summaries: list[SeriesSummary] = field(repr=False)
+
+    @property
+    def headline(self) -> str:
+        problems = self.findings.filter(severity="problem")
+        if problems.is_empty():
+            return f"No problems found in {counted(len(self.series), 'series')}."
+        kinds = problems.group_by("finding").len().sort("len", "finding", descending=[True, False])["finding"]
+        weather = " and in the weather" * problems["site_id"].is_not_null().any()
+        where = f"{(self.series['problems'] > 0).sum():,} of {counted(len(self.series), 'series')}{weather}"
+        return f"{counted(len(problems), 'problem')}, at {where}: {', '.join(kinds)}."
+
+    def details(self) -> dict[str, Any]:
+        return {"series": self.series.to_dicts(), "findings": self.findings.to_dicts()}
+
+    def files(self) -> dict[str, Content]:
+        return self.csv_files("series", "findings", "spells")
+
+    def html(self, jobs: int | None) -> str:
+        from gridbench.engine.report.surveys.check import check_page
+
+        return check_page(self).html()
+
+
+def check(
+    study: Any = ".",
+    only: str | Sequence[str] | None = None,
+    *,
+    out: Folder = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    **tables: Any,
+) -> CheckResult:
+    """Check all of a study's readings and weather. The tables of the result are polars frames.
+
+    study: a study's folder, a Study, or a frame of readings, with its other tables as keywords.
+    only: series, or groups of them, as for `--series`. By default all are checked.
+    out: a folder to write the tables and the page in. By default nothing is written.
+    """
+    opened = open_survey(study, tables, out)
+    chosen = list(opened.meters) if only is None else _chosen(opened, only)
+    summaries = list(run_tasks(partial(_summarise, opened), chosen, jobs, progress))
+    return _gather(opened, summaries).written(out, jobs)
+
+
+def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
+    if isinstance(only, str):
+        only = [only] if only in study.meters else [name.strip() for name in only.split(",")]
+    groups = study.config.groups
+    for name in only:
+        if name not in study.meters and name not in groups:
+            raise InputError(
+                f"--series: no series is called {name!r}; {suggest(name, [*study.meters, *groups])}"
+            )
+    names = {member for name in only for member in groups.get(name, [name])}
+    if not names & study.meters.keys():
+        raise InputError(
+            "--series: none of these has readings; name a series, or leave it out to check them all"
+        )
+    return sorted(names & study.meters.keys())
+
+
+def _gather(study: Study, summaries: list[SeriesSummary]) -> CheckResult:
+    latest = max((summary.row["end"] for summary in summaries), default=0)
+    summaries = [_noting_a_stop(summary, latest) for summary in summaries]
+    found: list[tuple[str | None, str | None, Finding]]
+    found = [(s.row["series_id"], None, finding) for s in summaries for finding in s.findings]
+    found += [(None, site, finding) for site, finding in _shared_findings(study, summaries)]
+    found.sort(key=lambda entry: entry[2].severity != "problem")
+    rows = [
+        s.row | {f"{level}s": sum(f.severity == level for f in s.findings) for level in ("problem", "note")}
+        for s in summaries
+    ]
+    findings = pl.DataFrame([_finding_row(*entry) for entry in found], _FINDINGS, orient="row")
+    spans = np.concatenate([np.empty((0, 2), np.int64), *(finding.spells for *_, finding in found)])
+    spells = findings.select(*_OWNER)[np.repeat(np.arange(len(found)), findings["spells"])].with_columns(
+        start=pl.Series(spans[:, 0]).cast(STAMP), end=pl.Series(spans[:, 1]).cast(STAMP)
+    )
+    return CheckResult(study, pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, summaries)
+
+
+def _summarise(study: Study, series_id: str) -> SeriesSummary:
+    inspection = inspect(Subject.of(study, series_id))
+    subject, sound = inspection.subject, inspection.sound
+    readings = subject.series.readings
+    days, training_days = usable_days(subject, sound)
+    row = {
+        "series_id": series_id,
+        "kind": subject.meter.kind,
+        "unit": subject.meter.unit,
+        "start": subject.grid.time(readings.start - 1),
+        "end": subject.grid.time(readings.stop - 1),
+        "usable_from": int(subject.times[np.argmax(sound)]) - subject.grid.step if days else None,
+        "readings": int(np.isfinite(readings.power).sum()),
+        "usable_share": sound.sum() / max(len(readings.power), 1),
+        "usable_days": days,
+        "training_days": training_days,
+        "capacity": subject.series.capacity(),
+        "offset_minutes": None if inspection.offsets is None else median(inspection.offsets),
+    }
+    shares = subject.by_day(sound).sum(axis=1) / np.maximum(subject.by_day(subject.recorded).sum(axis=1), 1)
+    return SeriesSummary(row, inspection.findings, subject.noons, shares.astype(np.float32))
+
+
+def _noting_a_stop(summary: SeriesSummary, latest: int) -> SeriesSummary:
+    end = summary.row["end"]
+    if latest - end <= WEEK:
+        return summary
+    detail = f"Its readings stop on {show_day(end - 1)}, {show_length(latest - end)} before the study's last."
+    stopped = Finding(
+        "stopped", "note", detail, remedies.STOPPED, np.array([[end, latest]]), (latest - end) / DAY
+    )
+    return replace(summary, findings=[*summary.findings, stopped])
+
+
+def _shared_findings(study: Study, summaries: list[SeriesSummary]) -> Iterator[tuple[str | None, Finding]]:
+    """Those of a site's weather, with its id, and those of the whole study."""
+    spans = {summary.row["series_id"]: (summary.row["start"], summary.row["end"]) for summary in summaries}
+
+    def span(meters: list[Meter]) -> tuple[int, int]:
+        return min(spans[meter.id][0] for meter in meters), max(spans[meter.id][1] for meter in meters)
+
+    meters = [study.meters[series_id] for series_id in spans]
+    sites: dict[str, list[Meter]] = {}
+    for meter in meters:
+        sites.setdefault(meter.site_id or "", []).append(meter)
+    for site, there in sorted(sites.items()):
+        if site in study.weather:
+            for finding in site_findings(study.weather[site], there, *span(there), study.settings):
+                yield site, finding
+    bare = [m.id for m in meters if m.site_id not in study.weather and m.site_id not in study.weather_runs]
+    if bare and (study.weather or study.weather_runs):
+        yield (
+            None,
+            Finding(
+                "no weather",
+                "note",
+                f"There is no weather for {name_series(bare)}.",
+                remedies.NO_WEATHER,
+                size=len(bare),
+            ),
+        )
+    unplaced = [m.id for m in meters if m.latitude is None or m.longitude is None]
+    if unplaced and any(m.kind for m in meters):
+        detail = f"The sun's position is unknown for {name_series(unplaced)}: stamps are not checked."
+        yield None, Finding("no coordinates", "note", detail, remedies.COORDINATES, size=len(unplaced))
+    if not study.simulated and (lockdown := lockdown_finding(study.settings, *span(meters))):
+        yield None, lockdown
+
+
+def _finding_row(series_id: str | None, site_id: str | None, finding: Finding) -> tuple[object, ...]:
+    spells, remedy = finding.spells, finding.remedy
+    span = (int(spells[0, 0]), int(spells[-1, 1])) if len(spells) else (None, None)
+    size = None if finding.size is None else float(finding.size)
+    what = (finding.kind, finding.severity, *span, len(spells), size, finding.detail)
+    return series_id, site_id, *what, remedy.advice, remedy.setting or None

@@ -1,0 +1,1 @@
+"""The generalised additive model, alone, pooled, or tied to a supply point."""

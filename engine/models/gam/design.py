@@ -1,0 +1,219 @@
+"""The convex model's columns. A row has one non-zero for each term: about 35 among some 400."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.backtest.view import SOLAR, History, View
+from gridbench.engine.core.clock import HOUR, MINUTE
+from gridbench.engine.core.settings import Settings
+from gridbench.engine.study.calendar import hour_band
+from gridbench.engine.study.days import CHRISTMAS_REACH, OCCASIONS, describe_days
+from gridbench.kernels.regression import sparse_gram, sparse_products
+from gridbench.kernels.weather import hinge_response, trailing_means
+
+_HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
+_LIGHTING_ELEVATIONS = (-6, 0, 6, 12)
+_CHUNK_DAYS = 64
+
+
+@dataclass(frozen=True)
+class Hinge:
+    """Tens of kelvin by which the trailing mean temperature is past a knot."""
+
+    hours: float
+    knot: float
+    direction: int  # −1 heats, +1 cools
+
+
+@dataclass(frozen=True)
+class Term:
+    block: str
+    size: int  # columns
+    driver: Hinge | str | None = None  # the weather that multiplies it
+    non_negative: bool = False
+
+
+Hinges = tuple[
+    tuple[Annotated[float, Field(gt=0, le=168)], float], ...
+]  # (hours of trailing mean, knot in °C)
+_HEATING = ((1, 15.5), (3, 15.5), (3, 10), (3, 3), (12, 15.5), (24, 8), (48, 15.5), (168, 15.5))
+_COOLING = ((1, 16), (1, 24), (3, 20), (6, 27), (12, 18), (48, 18))
+
+
+class DesignSettings(Settings):
+    heating: Hinges = _HEATING
+    cooling: Hinges = _COOLING
+
+
+class Design:
+    """One series' columns, at any positions. Terms that need what the series lacks are left out."""
+
+    half_band_shares = np.diff([*_HALF_BAND_STARTS, 24 * 60]) / (24 * 60)  # of the day
+
+    def __init__(self, view: View, settings: DesignSettings) -> None:
+        self._view, self._settings = view, settings
+        self._chunks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.terms = [term for term, _, _ in self._terms(view.start, view.start + 1)]
+        self.offsets = np.cumsum([0] + [term.size for term in self.terms])
+        self.size = int(self.offsets[-1])
+        self._driven = [term.driver for term in self.terms if term.driver is not None]  # they come last
+        self._fixed = len(self.terms) - len(self._driven)
+        # Hinges of one width are put together, so that they share their trailing mean.
+        hinges = {at: driver for at, driver in enumerate(self._driven) if isinstance(driver, Hinge)}
+        self._hinged = np.array(sorted(hinges, key=lambda at: hinges[at].hours), np.int64)
+        hours, knots, directions = np.reshape([astuple(hinges[at]) for at in self._hinged], (-1, 3)).T
+        self._widths = np.round(hours * HOUR / view.grid.step).clip(1).astype(np.int64)
+        self._knots, self._slopes = knots.astype(np.float32), (directions / 10).astype(np.float32)
+
+    @classmethod
+    def of(cls, view: View, settings: DesignSettings) -> "Design":
+        return view.remember(("design", settings), lambda: cls(view, settings))
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """(column,) each column's block."""
+        return np.repeat([term.block for term in self.terms], np.diff(self.offsets))
+
+    @cached_property
+    def non_negative(self) -> np.ndarray:
+        return np.repeat([term.non_negative for term in self.terms], np.diff(self.offsets))
+
+    def column(self, block: str) -> int | None:
+        """A block's first."""
+        return next(
+            (int(self.offsets[at]) for at, term in enumerate(self.terms) if term.block == block), None
+        )
+
+    def _terms(self, start: int, stop: int) -> Iterator[tuple[Term, np.ndarray | int, np.ndarray | float]]:
+        """Each term with its column and its value, before weather, at each position."""
+        view = self._view
+        calendar, periods = view.calendar(start, stop), view.grid.per_day
+        days = describe_days(calendar.day, view.settings.holidays)
+        period = calendar.minute // (view.grid.step // MINUTE)
+        band = hour_band(calendar.minute)
+        half_band = np.searchsorted(_HALF_BAND_STARTS, calendar.minute, "right") - 1
+        # Each kind of day adds to a commoner one, so a kind not yet seen falls back on that.
+        rest = (calendar.weekday >= 5) | days.holiday
+        yield Term("level", 1), 0, 1
+        yield Term("profile", periods), period, 1
+        yield Term("weekend", periods), period, rest
+        yield (
+            Term("weekday", 6 * 8),
+            calendar.weekday % 6 * 8 + half_band,
+            (calendar.weekday < 6) & ~days.holiday,
+        )
+        yield Term("holiday", 8), half_band, days.holiday
+        yield Term("holiday", (OCCASIONS - 1) * 4), (days.occasion - 1).clip(0) * 4 + band, days.occasion > 0
+        near = (1 - np.abs(days.to_christmas) / (CHRISTMAS_REACH + 1)).clip(0)
+        yield Term("christmas", 4), band, near
+        yield Term("christmas", 4), band, near * days.to_christmas / (CHRISTMAS_REACH + 1)
+        for harmonic in (1, 2):
+            for wave in (np.sin, np.cos):
+                yield Term("annual", 8), half_band, wave(calendar.day * (2 * np.pi * harmonic / 365.25))
+        if view.has_sun:
+            for elevation in _LIGHTING_ELEVATIONS:
+                darkness = ((elevation - view.sun("elevation", start, stop)) / 6).clip(0, 1)
+                yield Term("lighting", 2), calendar.minute >= 12 * 60, darkness
+        if "temperature" in view.weather_columns:
+            for block, direction in (("heating", -1), ("cooling", 1)):
+                for hours, knot in getattr(self._settings, block):
+                    yield Term(block, 8, Hinge(hours, knot, direction), non_negative=True), half_band, 1
+        if SOLAR in view.weather_columns:
+            sign = 1 if view.meter.kind == "generator" else -1
+            yield Term("solar", 1, SOLAR, non_negative=view.meter.kind is not None), 0, sign
+            # Real panels face many ways, and dull days switch lights on.
+            yield Term("daylight", 8, "irradiance"), half_band, 1e-3
+            yield Term("daylight", 1, SOLAR), 0, view.sun("east", start, stop)
+            yield Term("daylight", 1, SOLAR), 0, view.sun("up", start, stop) - 0.5
+
+    def _pieces(self, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
+        """Each chunk's columns and values before weather, (term, position), and its part of the span."""
+        length = _CHUNK_DAYS * self._view.grid.per_day
+        for low in range(start // length * length, stop, length):
+            if low not in self._chunks:
+                columns = np.empty((len(self.terms), length), np.int16)
+                values = np.empty((len(self.terms), length), np.float32)
+                for at, (_, column, value) in enumerate(self._terms(low, low + length)):
+                    columns[at], values[at] = self.offsets[at] + column, value
+                self._chunks[low] = columns, values
+            yield *self._chunks[low], max(start - low, 0), min(stop - low, length)
+
+    def _rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and values before weather, each (term, position)."""
+        parts = [(at[:, low:high], value[:, low:high]) for at, value, low, high in self._pieces(start, stop)]
+        columns, values = (np.concatenate(pieces, axis=1) for pieces in zip(*parts, strict=True))
+        return columns, values
+
+    def history(self, weather: History, start: int, stop: int) -> dict[str, np.ndarray]:
+        """A span of past weather as one path, in the form that `response` takes."""
+        past = 7 * self._view.grid.per_day
+        return {name: weather(name, start - past, stop)[None] for name in self.drivers}
+
+    @cached_property
+    def drivers(self) -> list[str]:
+        return list(dict.fromkeys(name if isinstance(name, str) else "temperature" for name in self._driven))
+
+    def training_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and values with observed weather, each (term, position)."""
+        columns, values = self._rows(start, stop)
+        paths, driven = self.history(view.observed, start, stop), values[self._fixed :]
+        for at, driver in enumerate(self._driven):
+            if isinstance(driver, str):
+                driven[at] *= paths[driver][0, start - stop :]
+        if "temperature" in paths:
+            means = trailing_means(paths["temperature"], self._widths, stop - start)[:, 0]
+            driven[self._hinged] *= np.maximum(self._slopes[:, None] * (means - self._knots[:, None]), 0)
+            # A trailing mean can outlive the observations.
+            values[0, np.isnan(paths["temperature"][0, start - stop :])] = np.nan
+        return columns, values
+
+    def gram(
+        self, columns: np.ndarray, values: np.ndarray, target: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """[X y]ᵀW[X y], (column + 1, column + 1), over the rows that are complete."""
+        last = np.full((1, len(target)), self.size, np.int16)
+        return sparse_gram(np.vstack((columns, last)), np.vstack((values, target)), weights, self.size + 1)
+
+    def weights(self, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """What owes nothing to weather, (position,), and each weather term's multiplier, (term, position)."""
+        theta, fixed = theta.astype(np.float32), self._fixed
+        products = np.hstack(
+            [
+                sparse_products(at, value, theta, fixed, *span)
+                for at, value, *span in self._pieces(start, stop)
+            ]
+        )
+        return products[0], products[1:]
+
+    def response(
+        self,
+        weights: np.ndarray,
+        paths: Mapping[str, np.ndarray],
+        members: Mapping[str, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """(member, origin, lead): the sum of the terms that `paths` drive.
+
+        weights is (term, origin, lead), and each path (origin, past + lead). `members`, each (member, origin,
+        lead), take the place of the paths' leads; without them there is one.
+        """
+        leads = weights.shape[2]
+        members = members or {name: path[None, :, -leads:] for name, path in paths.items()}
+        if len(self._hinged) and "temperature" in paths:
+            past, ahead = (
+                paths["temperature"][:, :-leads].copy(),
+                np.require(members["temperature"], None, ["C", "W"]),
+            )
+            total = hinge_response(
+                past, ahead, self._widths, self._knots, self._slopes, weights[self._hinged]
+            )
+        else:
+            total = np.zeros((max(map(len, members.values()), default=1), *weights.shape[1:]), np.float32)
+        for name in (SOLAR, "irradiance"):
+            if name in paths:
+                total += weights[[driver == name for driver in self._driven]].sum(axis=0) * members[name]
+        return total

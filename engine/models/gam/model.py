@@ -1,0 +1,210 @@
+"""The convex model: calendar, heating, cooling and solar terms, by least squares with sign limits."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
+from gridbench.engine.backtest.origins import Refit
+from gridbench.engine.backtest.view import History, View
+from gridbench.engine.core.clock import DAY, MINUTE, month_number, month_start
+from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.core.settings import Duration
+from gridbench.engine.models.gam.design import Design, DesignSettings
+from gridbench.engine.models.least_squares import solve_bounded
+from gridbench.kernels.regression import add_entries, lower_entries, mirror_lower
+
+_FEWEST_DAYS = 4
+_RIDGE = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    """Minimise θᵀ·gram·θ − 2θᵀ·moments. θ is the design's columns, then the steps of those that drift."""
+
+    gram: np.ndarray
+    moments: np.ndarray
+    non_negative: np.ndarray
+    days: float  # of usable readings
+
+
+@dataclass(frozen=True)
+class MonthGram:
+    """A month's XᵀX and Xᵀy. Most terms meet only those of their own time of day, so XᵀX is kept sparse."""
+
+    places: np.ndarray  # (entry, 2), in the lower triangle
+    values: np.ndarray
+    lines: np.ndarray  # (3, column + 1): the level's, the solar term's and the target's, in [X y]ᵀ[X y]
+
+    @property
+    def days(self) -> float:
+        return float(self.lines[0, 0]) / 48
+
+    def __rmul__(self, times: float) -> "MonthGram":
+        return replace(self, values=times * self.values, lines=times * self.lines)
+
+
+def _filled(fit: Fit, response: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    missing = np.isnan(response)
+    if missing.any():
+        response[missing] = fit["usual"][positions[missing] % len(fit["usual"])]
+    return response
+
+
+class GAM(Arm, DesignSettings):
+    refit: Refit = "by_age"
+    window: Annotated[Duration, Field(gt=0)] = 1095 * DAY
+    half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY
+    ridge: float = Field(2.0, gt=0)
+    drift: float = Field(0.01, ge=0)
+    solar_growth: float = Field(0.01, ge=0)
+
+    @property
+    def schedule(self) -> Refit:
+        return self.refit
+
+    @property
+    def responds(self) -> bool:
+        return True
+
+    @cached_property
+    def _design_settings(self) -> DesignSettings:
+        return DesignSettings(heating=self.heating, cooling=self.cooling)
+
+    def design(self, view: View) -> Design:
+        return Design.of(view, self._design_settings)
+
+    def months(self, view: View) -> list[tuple[int, int, View]]:
+        """The window by calendar month: start, stop, and the earliest view that knows all about it."""
+        first, last = month_number(
+            np.array([max(view.time - self.window, view.grid.time(view.start)), view.time])
+        )
+        edges = month_start(np.arange(first, last + 2))
+        cuts = view.grid.after(edges).clip(
+            max(view.start, view.grid.after(view.time - self.window - DAY)), view.known
+        )
+        wait = max(view.settings.reading_delay, view.settings.weather_delay) + DAY
+        return [
+            (int(start), int(stop), view.at(end + wait))
+            for start, stop, end in zip(cuts[:-1], cuts[1:], edges[1:], strict=True)
+            if start < stop
+        ]
+
+    def _month_gram(self, start: int, stop: int, view: View) -> MonthGram:
+        def compute() -> MonthGram:
+            design = self.design(view)
+            weights = np.full(stop - start, view.grid.step / (30 * MINUTE))
+            gram = design.gram(
+                *design.training_rows(view, start, stop), view.training_power(start, stop), weights
+            )
+            places, values = lower_entries(gram)
+            inside = np.searchsorted(places[:, 0], design.size)
+            lines = gram[[0, design.column("solar") or 0, -1]]
+            return MonthGram(places[:inside].copy(), values[:inside].copy(), lines)
+
+        return view.remember(("gram", self._design_settings, start, stop, view.time), compute)
+
+    def month_grams(self, view: View) -> list[MonthGram]:
+        return [self._month_gram(*month) for month in self.months(view)]
+
+    def ridges(self, design: Design, days: float) -> np.ndarray:
+        ridge = np.array([_RIDGE.get(term.block, self.ridge) for term in design.terms], float).repeat(
+            np.diff(design.offsets)
+        )
+        # Less than a year cannot tell the seasons from a trend, and would extrapolate wildly.
+        ridge[design.blocks == "annual"] *= 5 * (1 + 300 * max(0, 1 - days / 365))
+        return ridge
+
+    def drifting(self, design: Design) -> list[tuple[int, float]]:
+        """The columns that may step each month, and their paces."""
+        paces = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
+        return [(column, pace) for column, pace in paces.items() if column is not None and pace > 0]
+
+    def normal_equations(self, view: View, grams: list[MonthGram] | None = None) -> NormalEquations:
+        """From each month's Gram matrix, which is computed once for all the fits that hold that month."""
+        design, months = self.design(view), self.months(view)
+        grams = grams or [self._month_gram(*month) for month in months]
+        days = sum(gram.days for gram in grams)
+        if days < _FEWEST_DAYS:
+            raise TooLittleHistory
+        ages = np.array([view.known - (start + stop) / 2 for start, stop, _ in months]) * view.grid.step
+        recency = 0.5 ** ((ages - ages[-1]) / (self.half_life or np.inf))
+        # A drifting column has one step for each month but the last. The step applies to that month and those
+        # before it, so that θ itself describes the present.
+        drifting = self.drifting(design)
+        steps = len(grams) - 1
+        columns = np.repeat([column for column, _ in drifting], steps).astype(int)
+        month = np.tile(np.arange(steps), len(drifting))
+        size = design.size
+        gram = np.zeros((size + len(month),) * 2)
+        for weight, own in zip(recency, grams, strict=True):
+            add_entries(gram, own.places, own.values, weight)
+        lines = np.array(
+            list(accumulate(weight * own.lines for weight, own in zip(recency, grams, strict=True)))
+        )
+        which = (columns > 0).astype(int)
+        cross = lines[month, which]
+        gram[size:, :size] = cross[:, :size]
+        gram[size:, size:] = lines[np.minimum.outer(month, month), which[:, None], columns]
+        mirror_lower(gram)
+        gram[np.diag_indices_from(gram)] += np.concatenate(
+            (self.ridges(design, days), np.repeat([1 / pace for _, pace in drifting], steps))
+        )
+        moments = np.concatenate((lines[-1, -1, :size], cross[:, size]))
+        return NormalEquations(
+            gram, moments, np.concatenate((design.non_negative, np.zeros(len(month), bool))), days
+        )
+
+    def fit(self, view: View) -> Fit:
+        return self.fit_of(view, self.solve(view))
+
+    def solve(self, view: View, grams: list[MonthGram] | None = None) -> np.ndarray:
+        """The design's parameters. `grams` stands in for the months' own, to resample them."""
+        equations = self.normal_equations(view, grams)
+        theta = solve_bounded(equations.gram, equations.moments, equations.non_negative)
+        return theta[: self.design(view).size]
+
+    def fit_of(self, view: View, theta: np.ndarray) -> Fit:
+        """Add the weather terms' recent mean by time of day, which stands in where weather is missing."""
+        design, periods = self.design(view), view.grid.per_day
+        stop = max(min(view.known, view.settled), view.start + periods) // periods * periods
+        start = stop - 14 * periods
+        _, weights = design.weights(theta, start, stop)
+        recent = design.response(weights[:, None], design.history(view.observed, start, stop)).reshape(
+            -1, periods
+        )
+        usual = np.nansum(recent, axis=0) / np.isfinite(recent).sum(axis=0).clip(1)
+        return {"theta": theta, "usual": usual.astype(np.float32)}
+
+    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
+        design = self.design(view)
+        fixed, weights = design.weights(view.fit(self)["theta"], lattice.start, lattice.stop)
+        paths = {name: view.paths(name, lattice) for name in design.drivers}
+        response = design.response(lattice.spread(weights), paths)[0]
+        return ForecastBatch(lattice.spread(fixed) + _filled(view.fit(self), response, lattice.positions))
+
+    def expected(self, view: View, fit: Fit, weather: History, start: int, stop: int) -> np.ndarray:
+        """A fit's mean over past positions, on `view.observed` or `view.nowcast` weather."""
+        design = self.design(view)
+        fixed, weights = design.weights(fit["theta"], start, stop)
+        response = design.response(weights[:, None], design.history(weather, start, stop))[0, 0]
+        return fixed + _filled(fit, response, np.arange(start, stop))
+
+    def explain(self, view: View, start: int) -> np.ndarray:
+        return self.expected(view, view.fit(self), view.nowcast, start, view.known)
+
+    def respond(self, view: View, lattice: ForecastGrid, vary: tuple[str, ...]) -> np.ndarray | None:
+        design = self.design(view)
+        members = view.members(lattice, [name for name in vary if name in design.drivers])
+        if not members:
+            return None
+        means = {name: view.paths(name, lattice) for name in members}
+        weights = lattice.spread(design.weights(view.fit(self)["theta"], lattice.start, lattice.stop)[1])
+        responses = design.response(weights, means, members)
+        responses -= design.response(weights, means)
+        responses[np.isnan(responses)] = 0
+        return responses

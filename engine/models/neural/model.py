@@ -1,0 +1,209 @@
+"""One small network for a pool of series: pre-trained on observed weather, then fine-tuned each month.
+
+Each month starts again from the pre-trained weights, so a fit does not depend on the months before it.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
+from gridbench.engine.backtest.fleet import Views
+from gridbench.engine.backtest.recent import Recent
+from gridbench.engine.backtest.view import View
+from gridbench.engine.core.clock import DAY, month_number
+from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.core.levels import median_of
+from gridbench.engine.core.settings import Duration, Names
+from gridbench.engine.models.boosted.features import Inputs, published_lags
+from gridbench.engine.models.boosted.training_rows import ANCHOR, FeatureSettings, FeatureTable, TrainingRows
+from gridbench.engine.models.pools import Pool, pool_of
+from gridbench.engine.study.days import CHRISTMAS_REACH
+
+if TYPE_CHECKING:
+    from gridbench.engine.models.neural.network import Examples
+
+_LAGS = ("usual", "latest", "day lag", "week lag", "usual week", "level")
+_CALENDAR = ("minute", "weekday", "christmas", "lead")
+_MOST_ROWS = 400_000  # in one fit, however large its pool
+_STEPS_A_SERIES = 1 / 8  # of the steps, so that a small pool is not learned by heart
+_PRETRAINED_MONTHS = 6
+_RATES = 4e-3, 1e-3
+
+
+class _Rows(FeatureSettings):
+    """The boosted model's rows, with lags as they were read, so that a shift can be faked in them."""
+
+    def known_inputs(self, view: View, lattice: ForecastGrid) -> tuple[Inputs, Inputs]:
+        powers, others = super().known_inputs(view, lattice)
+        recent = Recent(view.at(lattice.origins[-1]), lattice, view.power)
+        lags = {"usual week": recent.same_time_of_week(3), "level": recent.overall(1)}
+        return {"usual": powers[ANCHOR], **published_lags(recent), **lags}, others
+
+
+@dataclass(frozen=True)
+class _Network:
+    weights: Mapping[str, np.ndarray]
+    series: tuple[str, ...]  # of the embedding, after the stranger
+    weather: list[str]
+    scaling: np.ndarray  # (2, weather input): mean and standard deviation
+
+
+def _encoded(table: FeatureTable, weather: list[str], scaling: np.ndarray) -> dict[str, np.ndarray]:
+    """By group, (..., input)."""
+    lags = table.aligned(list(_LAGS))
+    minute, weekday, christmas, lead = table.aligned(list(_CALENDAR))
+    near = np.nan_to_num(1 - np.abs(christmas) / (CHRISTMAS_REACH + 1))
+    calendar = [wave(minute * (k * 2 * np.pi / 1440)) for k in (1, 2, 3, 4) for wave in (np.sin, np.cos)]
+    calendar += [weekday == day for day in range(8)]
+    calendar += [near, near * np.sign(np.nan_to_num(christmas)), np.log(lead / 48), np.exp(-lead / 12)]
+    outside = np.moveaxis(table.aligned(weather), 0, -1) if weather else np.zeros((*lead.shape, 1))
+    groups = {
+        "weather": np.nan_to_num((outside - scaling[0]) / scaling[1]).clip(-5, 5),
+        "calendar": np.stack(calendar, axis=-1),
+        "lags": np.moveaxis(np.where(np.isnan(lags), lags[0], lags), 0, -1),
+    }
+    return {group: np.ascontiguousarray(values, np.float32) for group, values in groups.items()}
+
+
+class Neural(Arm):
+    pool: Pool | Literal["none"] = "kind"
+    hold_out: Names = ()
+    rows: int = Field(24_000, ge=100)
+    steps: int = Field(2000, ge=1, le=1_000_000)
+    tuning_steps: int = Field(400, ge=1, le=1_000_000)
+    half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY
+    shifts: float = Field(0.1, ge=0, le=1)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (find_spec("jax") and find_spec("optax")):
+            raise ValueError("the neural arm needs JAX; install it with: pip install 'gridbench[neural]'")
+        return self
+
+    @property
+    def gives_quantiles(self) -> bool:
+        return True
+
+    def _gather(self, views: Views, pool: list[str], rows: _Rows, time: int) -> dict[str, TrainingRows]:
+        """Raises TooShort if no series has any."""
+        most = self.rows
+        if most * len(pool) > _MOST_ROWS:  # a live run would not count those that had yet to report
+            begun = sum(view.known > view.start for view in (views(other).at(time) for other in pool))
+            most = min(most, _MOST_ROWS // max(begun, 1))
+        parts = {}
+        for series_id in pool:
+            with suppress(TooLittleHistory):
+                parts[series_id] = rows.training_rows(views(series_id).at(time), most)
+        if not parts:
+            raise TooLittleHistory
+        return parts
+
+    def _trained(self, start: _Network | None, parts: Mapping[str, TrainingRows]) -> _Network:
+        from gridbench.engine.models.neural import network as neural_network
+
+        random = np.random.default_rng(self.seed)
+        weather, scaling = (start.weather, start.scaling) if start else _weather_scaling(parts)
+        series = tuple(dict.fromkeys((*(start.series if start else ()), *parts)))
+        examples = _examples(parts, series, weather, scaling)
+        widths = {group: values.shape[1] for group, values in examples.inputs.items()}
+        weights = dict(start.weights if start else neural_network.first_weights(widths, random))
+        known = weights["embedding"]
+        weights["embedding"] = np.vstack((known, known[:1].repeat(len(series) + 1 - len(known), axis=0)))
+        steps, rate = (self.tuning_steps, _RATES[1]) if start else (self.steps, _RATES[0])
+        steps = max(round(steps * min(len(parts) * _STEPS_A_SERIES, 1)), 1)
+        weights = dict(neural_network.train(weights, examples, steps, rate, self.shifts, random))
+        return _Network(weights, series, weather, scaling)
+
+    def _network(self, view: View, pool: list[str]) -> _Network:
+        """Pre-trained at the last New Year or midsummer, or now if nothing was known then."""
+        settings = repr([getattr(self, name) for name in Neural.model_fields if name != "hold_out"])
+
+        def trained(at: View, start: _Network | None, rows: _Rows) -> _Network:
+            key = ("neural", settings, tuple(pool), start is None)
+            if self.pool == "none":
+                return view.remember(
+                    (*key, at.time),
+                    lambda: self._trained(start, self._gather(lambda _: at, pool, rows, at.time)),
+                )
+            return at.across_fleet(
+                key, lambda views: self._trained(start, self._gather(views, pool, rows, at.time))
+            )
+
+        back = int(month_number(np.array(view.time))) % _PRETRAINED_MONTHS
+        observed = _Rows.model_construct(train_on="observed", half_life=3 * 365 * DAY, seed=self.seed)
+        try:
+            start = trained(view.at(view.month_start(back)), None, observed)
+        except TooLittleHistory:
+            start = trained(view, None, observed)
+        return trained(
+            view, start, _Rows.model_construct(train_on="runs", half_life=self.half_life, seed=self.seed)
+        )
+
+    def fit(self, view: View) -> Fit:
+        own, network = view.meter.id, None
+        if self.pool == "none":
+            pool = [own]
+        else:
+            pool = [other for other in pool_of(view, self.pool) if other not in self.hold_out]
+            with suppress(TooLittleHistory):  # a new series is refitted weekly, but its pool need not be
+                network = self._network(view.at(view.month_start()), pool)
+        network = network or self._network(view, pool)
+        row = network.series.index(own) + 1 if own in network.series else 0
+        weights = {**network.weights, "embedding": network.weights["embedding"][[row]]}
+        fit = {f"weights {name}": values.astype(np.float16) for name, values in weights.items()}
+        return fit | {"weather": np.array(network.weather, str), "scaling": network.scaling}
+
+    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
+        from gridbench.engine.models.neural import network as neural_network
+
+        fit, fitted_at, rows = view.fit(self), view.at(view.fit_time(self)), _Rows()
+        if fitted_at.known <= view.start + view.grid.per_day:
+            raise TooLittleHistory  # its capacity is not known
+        weights = {
+            name.removeprefix("weights "): values.astype(np.float32)
+            for name, values in fit.items()
+            if name.startswith("weights ")
+        }
+        table = rows.table(fitted_at, *rows.known_inputs(view, lattice), rows.forecast_weather(view, lattice))
+        inputs = _encoded(table, fit["weather"].tolist(), fit["scaling"])
+        # An origin at a time, since a product's rounding follows its shape.
+        parts = [
+            neural_network.quantiles(weights, {name: part[at] for name, part in inputs.items()}, view.levels)
+            for at in range(len(lattice.origins))
+        ]
+        quantiles = np.stack(parts, axis=1) * np.float32(fitted_at.capacity)
+        return ForecastBatch(median_of(quantiles, view.levels), quantiles)
+
+
+def _weather_scaling(parts: Mapping[str, TrainingRows]) -> tuple[list[str], np.ndarray]:
+    names = dict.fromkeys(name for part in parts.values() for name in part.inputs.names)
+    weather = [name for name in names if name not in (*_LAGS, *_CALENDAR)]
+    if not weather:
+        return weather, np.array([[0], [1]], np.float32)
+    values = np.ma.masked_invalid(np.hstack([part.inputs.aligned(weather) for part in parts.values()]))
+    return weather, np.array([values.mean(axis=1).filled(0), values.std(axis=1).filled(0) + 1e-3], np.float32)
+
+
+def _examples(
+    parts: Mapping[str, TrainingRows], series: tuple[str, ...], weather: list[str], scaling: np.ndarray
+) -> "Examples":
+    from gridbench.engine.models.neural.network import GROUPS, Examples
+
+    encoded = [_encoded(part.inputs, weather, scaling) for part in parts.values()]
+    inputs = {group: np.concatenate([part[group] for part in encoded]) for group in GROUPS}
+    places = {series_id: at + 1 for at, series_id in enumerate(series)}
+    codes = np.repeat([places[name] for name in parts], [len(part.target) for part in parts.values()])
+    target = np.concatenate([part.target for part in parts.values()]).astype(np.float32)
+    weights = np.concatenate([part.weights for part in parts.values()])
+    seen = np.isfinite(inputs["lags"][:, 0])
+    if not seen.any():
+        raise TooLittleHistory
+    kept = {group: values[seen] for group, values in inputs.items()}
+    return Examples(kept, codes[seen].astype(np.int32), target[seen].clip(-5, 5), weights[seen])

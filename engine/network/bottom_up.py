@@ -1,0 +1,140 @@
+"""A supply point as the weighted sum of its children's forecasts, plus a forecast of what they leave over."""
+
+from collections.abc import Hashable
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from gridbench.engine.backtest.arm import Arm, Fit
+from gridbench.engine.backtest.transforms import TargetTransform
+from gridbench.engine.backtest.view import View
+from gridbench.engine.core.clock import window
+from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.core.labels import ORACLE
+from gridbench.engine.core.settings import Settings
+from gridbench.engine.models.children import children_of, flows, forecasts, inflow, reporting
+
+_WINDOW_DAYS = 365
+_PULL = 0.01  # toward a weight of 1, as a share of the child's own variation
+
+
+class SumSettings(Settings):
+    weights: tuple[float, float] = (0.8, 1.2)  # their range; a generator's may also fall to 0
+    mva: bool = True  # include MVA children, as `power_factor` × their signed flow
+    signed: bool = True  # otherwise as they read, which counts export as demand
+    power_factor: float = Field(0.97, gt=0, le=1)
+    generators: bool = True
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not 0 <= self.weights[0] <= self.weights[1]:
+            raise ValueError("weights must be a range of no negative values, like [0.8, 1.2]")
+        return self
+
+
+class Weights(Arm, SumSettings):
+    """Only its fit is used: the children that are reporting, and what multiplies each one's flow."""
+
+    def fit(self, view: View) -> Fit:
+        meters = [view.fleet[name] for name in children_of(view, view.meter.id)]
+        wanted = [
+            meter.id
+            for meter in meters
+            if (self.generators if meter.kind == "generator" else self.mva or meter.unit == "MW")
+        ]
+        names = reporting(view, wanted) if wanted and view.known > view.start else ()
+        return {
+            "children": np.array(names, str),
+            "weights": self._learn(view, names) if names else np.ones(0),
+        }
+
+    def _learn(self, view: View, names: tuple[str, ...]) -> np.ndarray:
+        """From changes since the day before, in which the remainder's level and daily shape cancel."""
+        from scipy.optimize import lsq_linear
+
+        day, meters = view.grid.per_day, [view.fleet[name] for name in names]
+        start = view.known - _WINDOW_DAYS * day
+        factors = np.array([self.power_factor if meter.unit == "MVA" else 1.0 for meter in meters])
+        values = np.vstack(
+            (
+                factors[:, None] * flows(view, names, start, view.known, self.signed),
+                view.training_power(start, view.known),
+            )
+        )
+        changes = values[:, day:] - values[:, :-day]
+        changes = changes[:, np.isfinite(changes).all(axis=0)]
+        # A generator behind a child's meter is already counted there.
+        low = np.array([0.0 if meter.kind == "generator" else self.weights[0] for meter in meters])
+        high = np.nextafter(self.weights[1], np.inf)
+        weights = np.ones(len(names)).clip(low, high)
+        for _ in range(3 if changes.size else 0):  # reweighted, so that meter faults barely count
+            left = np.abs(changes[-1] - weights @ changes[:-1])
+            gram = (changes[:-1] / (1 + (left / (4 * np.median(left) + 1e-9)) ** 2)) @ changes.T
+            pull = _PULL * gram.diagonal() + 1e-9
+            root = np.linalg.cholesky(gram[:, :-1] + np.diag(pull))
+            weights = lsq_linear(root.T, np.linalg.solve(root, gram[:, -1] + pull), (low, high), "bvls").x
+        return factors * weights
+
+
+def _weighted(weights: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    return sum(
+        np.float32(weight) * part for weight, part in zip(weights, parts, strict=True)
+    ) + np.zeros_like(parts[0])
+
+
+class Remainder(TargetTransform):
+    """The parent less these children, by the weights in force. Until it has any, a child counts once."""
+
+    learner: Weights
+    children: tuple[str, ...]
+
+    def revision(self, view: View) -> Hashable:
+        return view.fit_time(self.learner)
+
+    def power(self, view: View, start: int, stop: int) -> np.ndarray:
+        fit = view.fit(self.learner)
+        learned = dict(zip(fit["children"].tolist(), fit["weights"].tolist(), strict=True))
+        weights = np.array([learned.get(name, 1.0) for name in self.children])
+        return view.power(start, stop) - _weighted(
+            weights, flows(view, self.children, start, stop, self.learner.signed)
+        )
+
+
+class BottomUp(Arm, SumSettings):
+    """`base` forecasts each child and the remainder. Without children, it forecasts the series itself."""
+
+    base: Arm
+    oracle: bool = False  # a control, which is given the children's future readings
+
+    @property
+    def foresight(self) -> str | None:
+        return ORACLE if self.oracle else None
+
+    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
+        learner = Weights(**{name: getattr(self, name) for name in SumSettings.model_fields})
+        fit = view.fit(learner)
+        names = tuple(fit["children"].tolist())
+        if not names:
+            return ForecastBatch(view.issued(self.base, lattice.origins).centre)
+        parts = forecasts(view, names, self.base, lattice, unfold=self.signed)
+        if self.oracle:
+            actual = np.array([_future_flow(view, name, lattice) for name in names])
+            parts = np.where(np.isfinite(actual), actual, parts)
+        remainder = Remainder(learner=learner, children=names).over(view)
+        centre = remainder.issued(self.base, lattice.origins).centre + _weighted(fit["weights"], parts)
+        if np.isnan(centre).any():
+            centre = np.where(np.isnan(centre), view.issued(self.base, lattice.origins).centre, centre)
+        return ForecastBatch(centre)
+
+
+def _future_flow(view: View, name: str, lattice: ForecastGrid) -> np.ndarray:
+    """Read in a backtest of its own, so that nothing foreseen enters a cache that other arms use."""
+
+    def whole() -> tuple[np.ndarray, int]:
+        from gridbench.engine.network.expected import backtest_of, final_view
+
+        child = final_view(backtest_of(view.foresee(), hindsight=True), name)
+        return inflow(child) * child.power(child.start, child.known), child.start
+
+    return lattice.spread(window(*view.remember(("oracle", name), whole), lattice.start, lattice.stop))

@@ -1,0 +1,72 @@
+"""Forecasting the normal running arrangement: switched load is taken out of the readings, or masked."""
+
+from collections.abc import Hashable
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from gridbench.engine.backtest.arm import Stage
+from gridbench.engine.backtest.transforms import TargetTransform
+from gridbench.engine.backtest.view import View
+from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.core.labels import HINDSIGHT_LABELS
+from gridbench.engine.core.settings import Settings
+from gridbench.engine.network.switching.known import spells_in_hindsight, spells_so_far
+from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of, moved_power
+from gridbench.engine.study.model import Event
+
+
+class LabelSettings(Settings):
+    labels: Literal["log", "live", "hindsight", "none"] = "live"
+    correct: bool = True  # subtract the moved power from the readings
+    mask: bool = False  # train on nothing within a day of an event
+    detector: SwitchingSettings = Field(default_factory=SwitchingSettings)
+
+
+class Labelled(TargetTransform, LabelSettings):
+    def _spells(self, view: View) -> list[Spell]:
+        if self.labels == "live":
+            return spells_so_far(view, self.detector)
+        return spells_in_hindsight(view, self.detector) if self.labels == "hindsight" else []
+
+    def moved(self, view: View, start: int, stop: int) -> np.ndarray:
+        """NaN in a logged event of no stated size, whose readings then count as missing."""
+        if not self.correct:
+            return view.moved(start, stop)
+        moved = moved_power(self._spells(view), view.meter.id, start, stop)
+        for event in view.events if self.labels == "log" else ():
+            first, last = (max(view.grid.after(time) - start, 0) for time in (event.start, event.end))
+            moved[first:last] += np.nan if event.moved_power is None else event.moved_power
+        return moved.astype(np.float32)
+
+    def power(self, view: View, start: int, stop: int) -> np.ndarray:
+        return view.power(start, stop) - self.moved(view, start, stop)
+
+    def events(self, view: View) -> list[Event]:
+        if self.mask and self.labels == "log":
+            return view.events
+        found = events_of(self._spells(view)) if self.mask else ()
+        return [event for event in found if event.series_id == view.meter.id]
+
+    def revision(self, view: View) -> Hashable:
+        if self.labels != "live" or not self.correct:
+            return None
+        return tuple((spell.start, *spell.sides, spell.moved.tobytes()) for spell in self._spells(view))
+
+
+class SwitchingCorrection(Stage, LabelSettings):
+    """Every stage before this one sees the corrected readings, and only these labels."""
+
+    @property
+    def foresight(self) -> str | None:
+        return HINDSIGHT_LABELS if self.labels == "hindsight" else None
+
+    def _seen(self, view: View) -> View:
+        return Labelled(**{name: getattr(self, name) for name in LabelSettings.model_fields}).over(view)
+
+    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
+        return self._seen(view).issued(self.source, lattice.origins)
+
+    def respond(self, view: View, lattice: ForecastGrid, vary: tuple[str, ...]) -> np.ndarray | None:
+        return self._seen(view).responses(self.source, lattice.origins, vary)

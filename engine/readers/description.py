@@ -1,0 +1,178 @@
+"""`[data.NAME]`: what the user says about the files of a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import Duration, Names, Settings, Shift, Zone, parse, suggest
+from gridbench.engine.readers.values.stamps import COUNTS
+from gridbench.engine.readers.values.units import UNITS, Conversion, unit_named
+from gridbench.engine.study.corrections import Correction
+
+SETTINGS_FILE = "gridbench.toml"
+BLANK = "FILL IN"  # what `gridbench init` leaves for the user
+TABLE_NAMES = ("power", "series", "weather", "weather_forecasts", "events", "links", "forecasts")
+_WEATHER = ("weather", "weather_forecasts")
+_ONLY_FOR = {  # elsewhere these would be ignored
+    "corrections": ("power",),
+    "step": ("power", "forecasts"),
+    "sign": ("power", "forecasts", "events"),
+    "site_id": _WEATHER,
+    "series_id": tuple(name for name in TABLE_NAMES if name not in _WEATHER),
+}
+_DATE_WORDS = ("day first", "month first", *COUNTS)
+
+
+def _unit_names(given: object) -> object:
+    names = given.values() if isinstance(given, dict) else given if isinstance(given, list) else [given]
+    for name in names:
+        if unit_named(str(name)) is None:
+            raise ValueError(f"unknown unit {name!r}; choose from {', '.join(UNITS)}")
+    return [unit_named(str(name)) for name in names]
+
+
+def _by_series(given: object) -> object:
+    return given if isinstance(given, dict) else {"*": given}
+
+
+def _texts(given: object) -> object:
+    return [str(value) for value in (given if isinstance(given, list) else [given])]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f'unknown encoding {name!r}; use a name like "cp1252" or "utf-16"') from None
+    return name
+
+
+def _known_format(form: str) -> str:
+    if "%" not in form and form not in _DATE_WORDS:
+        raise ValueError(f'write a pattern like "%d/%m/%Y %H:%M", or one of: {", ".join(_DATE_WORDS)}')
+    return form
+
+
+class DataSettings(Settings):
+    path: Names | None = None
+    columns: dict[str, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
+    where: dict[str, Annotated[tuple[str, ...], BeforeValidator(_texts)]] = Field(default_factory=dict)
+    series_id: str | None = None
+    site_id: str | None = None
+    timezone: Zone | None = None
+    date_format: Annotated[str, AfterValidator(_known_format)] | None = None
+    stamps: Literal["start", "end"] | None = None
+    step: Annotated[Duration, Field(gt=0)] | None = None  # the period that each value covers
+    shift: Annotated[dict[str, Shift], BeforeValidator(_by_series)] = Field(default_factory=dict)
+    unit: Annotated[tuple[str, ...], BeforeValidator(_unit_names)] = ()
+    sign: Annotated[dict[str, Literal[1, -1]], BeforeValidator(_by_series)] = Field(default_factory=dict)
+    decimal: Literal[".", ","] | None = None
+    missing: Annotated[tuple[str, ...], BeforeValidator(_texts)] = ()
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    sheet: str | None = None
+    corrections: tuple[Correction, ...] = ()
+
+    def conversion(self, quantity: str) -> Conversion | None:
+        return next((UNITS[name] for name in self.unit if UNITS[name].quantity == quantity), None)
+
+    def sign_of(self, key: str) -> int:
+        return self.sign.get(key, self.sign.get("*", 1))
+
+    def shift_of(self, key: str) -> int:
+        return self.shift.get(key, self.shift.get("*", 0))
+
+
+@dataclass(frozen=True)
+class Description:
+    table: str
+    settings: DataSettings
+    arm: str | None = None
+
+    @property
+    def heading(self) -> str:
+        """Where its settings go, for messages."""
+        if self.arm is None:
+            return f"[data.{self.table}]"
+        bare = self.arm.isascii() and self.arm.replace("_", "").replace("-", "").isalnum()
+        return f"[data.forecasts.{self.arm}]" if bare else f'[data.forecasts."{self.arm}"]'
+
+    def remedy(self, setting: str) -> str:
+        return f"set {setting} under {self.heading} in {SETTINGS_FILE}"
+
+
+class Descriptions:
+    """The whole of `[data]`. Keys set on `[data]` or `[data.forecasts]` hold for every table below them."""
+
+    def __init__(self, data: Mapping[str, Any], arms_found: tuple[str, ...] = ()) -> None:
+        self._shared, self._tables = _split(data)
+        for key in self._shared:
+            if key not in ("timezone", "date_format", "decimal", "missing", "encoding"):
+                raise InputError(f"{SETTINGS_FILE}: data.{key}: move it under a table, such as [data.power]")
+        forecasts = self._tables.pop("forecasts", {})
+        if not isinstance(forecasts, dict):
+            raise InputError(f"{SETTINGS_FILE}: data.forecasts: write [data.forecasts.ARM] for each arm")
+        self._of_forecasts, self._arms = _split(forecasts)
+        for name in [name for name in self._tables if name not in TABLE_NAMES]:
+            if not name.startswith("forecasts/") and name not in arms_found:
+                known = [*TABLE_NAMES, *DataSettings.model_fields]
+                raise InputError(f"{SETTINGS_FILE}: data.{name}: unknown table; {suggest(name, known)}")
+            self._arms[name.removeprefix("forecasts/")] = self._tables.pop(name)
+
+    @property
+    def arms(self) -> list[str]:
+        return list(self._arms)
+
+    @property
+    def corrections(self) -> tuple[Correction, ...]:
+        """Each holds for its series in every file, whichever `[[data.power]]` it follows."""
+        return tuple(c for each in self.of_table("power") for c in each.settings.corrections)
+
+    def describes(self, table: str) -> bool:
+        return table in self._tables
+
+    def of_table(self, table: str) -> list[Description]:
+        own = self._of_forecasts if table == "forecasts" else self._tables.get(table, {})
+        return [Description(table, settings) for settings in _parsed(self._shared, own, table)]
+
+    def of_arm(self, arm: str) -> list[Description]:
+        shared = self._shared | {key: value for key, value in self._of_forecasts.items() if key != "path"}
+        found = _parsed(shared, self._arms.get(arm, {}), f"forecasts.{arm}")
+        return [Description("forecasts", settings, arm) for settings in found]
+
+
+def _split(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A table's own settings, and the tables inside it."""
+    own = {key: value for key, value in given.items() if key in DataSettings.model_fields}
+    return own, {key: value for key, value in given.items() if key not in own}
+
+
+def _parsed(shared: dict[str, Any], given: object, key: str) -> list[DataSettings]:
+    parts: list[Any] = given if isinstance(given, list) and given else [given]
+    if not all(isinstance(part, dict) for part in parts):
+        remedy = suggest(key.rpartition(".")[2], list(DataSettings.model_fields))
+        raise InputError(f"{SETTINGS_FILE}: data.{key}: is neither a setting nor a table; {remedy}")
+    for part in parts:
+        if blank := [name for name, value in part.items() if BLANK in str(value)]:
+            raise InputError(f"{SETTINGS_FILE}: data.{key}: replace {BLANK!r} in {', '.join(blank)}")
+    found = [parse(DataSettings, shared | part, SETTINGS_FILE, f"data.{key}") for part in parts]
+    for settings in found:
+        _refuse_misplaced(settings, key)
+    return found
+
+
+def _refuse_misplaced(settings: DataSettings, key: str) -> None:
+    table = key.partition(".")[0]
+    for name, tables in _ONLY_FOR.items():
+        if name in settings.model_fields_set and table not in tables:
+            remedy = "; a series' site is the site_id of the series table" * (name == "site_id")
+            raise InputError(
+                f"{SETTINGS_FILE}: data.{key}.{name}: applies only to {', '.join(tables)}; remove it{remedy}"
+            )
+    quantities = [UNITS[name].quantity for name in settings.unit]
+    for name, quantity in zip(settings.unit, quantities, strict=True):
+        if (quantity == "power") == (table in _WEATHER) or quantities.count(quantity) > 1:
+            wanted = "temperature, and one of irradiance" if table in _WEATHER else "power"
+            raise InputError(f"{SETTINGS_FILE}: data.{key}.unit: {name!r} does not fit; give one of {wanted}")

@@ -1,0 +1,1 @@
+"""From bytes to tables: CSV, Parquet, Excel, Delta and frames."""

@@ -1,0 +1,139 @@
+"""CSV and its relatives: find the header among titles and notes, then let polars read what follows."""
+
+import codecs
+import csv
+import gzip
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers import limits
+from gridbench.engine.readers.description import Description
+from gridbench.engine.readers.formats.sheets import HEAD_ROWS, Sheet, batch_rows, reading
+from gridbench.engine.readers.values.headers import distinct_headers, header_likeness, records_in
+
+SEPARATORS = ",;\t|"
+_HEAD_BYTES = 1 << 20
+_HEAD_CELLS = 20_000
+_NUMBER = re.compile(r"\s*(?:[-+−]?[\d.,' \u00a0\u202f]+(?:e[-+]?\d+)?|nan?|null)?\s*", re.IGNORECASE)
+
+
+@dataclass
+class DelimitedSheet(Sheet):
+    separator: str = ","
+    line_end: str = "\n"
+    description: Description | None = None
+
+    def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+        assert self.description is not None
+        done = 0
+        with reading(self.name):
+            if numbers and not self.points_may_group and self.description.settings.decimal != ",":
+                try:
+                    for batch in self._scan(headers, numbers, 0):
+                        yield batch
+                        done += batch.height
+                    return
+                except pl.exceptions.ComputeError:
+                    pass  # some number is not plain, so the rest is read as text
+            try:
+                yield from self._scan(headers, (), done)
+            except pl.exceptions.ComputeError:
+                self._name_the_bad_line()
+                raise
+
+    def _scan(self, headers: list[str], numbers: Collection[str], start: int) -> Iterator[pl.DataFrame]:
+        assert self.path is not None and self.description is not None
+        source: Path | bytes = self.path
+        if codecs.lookup(self.description.settings.encoding).name not in ("utf-8", "utf-8-sig"):
+            with _open(self.path) as file:
+                source = file.read().decode(self.description.settings.encoding).encode()
+        # A spare column catches rows with too many cells, which polars overlooks in columns left unread.
+        names = {header: f"c{number}" for number, header in enumerate([*self.schema, ""])}
+        scan = pl.scan_csv(
+            source,
+            has_header=False,
+            separator=self.separator,
+            eol_char=self.line_end,
+            skip_lines=self.first_row - 1,
+            schema={name: pl.Float64 if header in numbers else pl.String for header, name in names.items()},
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+            raise_if_empty=False,
+            glob=False,
+        ).select(pl.col(names[header]).alias(header) for header in [*headers, ""])
+        for batch in (scan.slice(start) if start else scan).collect_batches(
+            chunk_size=batch_rows(len(headers))
+        ):
+            spare = batch.drop_in_place("")
+            if spare.null_count() < len(spare) and len(rows := (spare.str.strip_chars() != "").arg_true()):
+                raise InputError(
+                    f"{self.place(start + rows[0])}: has more cells than the header; "
+                    f"put quotes round any cell that holds {self.separator!r}"
+                )
+            start += batch.height
+            yield batch
+
+    def _name_the_bad_line(self) -> None:
+        """polars does not say where it failed."""
+        assert self.path is not None and self.description is not None
+        with _open(self.path) as file:
+            lines = codecs.iterdecode(file, self.description.settings.encoding)
+            rows = csv.reader(lines, delimiter=self.separator, strict=True)
+            last = 0
+            try:
+                for _ in rows:
+                    last = rows.line_num
+            except UnicodeError:
+                raise _not_text(f"{self.name}: line {rows.line_num + 1}", self.description) from None
+            except csv.Error:
+                raise InputError(f"{self.name}: line {last + 1}: has an unmatched quote; remove it") from None
+
+
+def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _not_text(place: str, description: Description) -> InputError:
+    remedy = description.remedy('encoding = "cp1252" (or "utf-16", ...)')
+    return InputError(f"{place}: is not {description.settings.encoding} text; save it as UTF-8, or {remedy}")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def delimited_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+    with _open(path) as file:
+        head = file.read(_HEAD_BYTES)
+    try:
+        text = codecs.getincrementaldecoder(description.settings.encoding)().decode(head)
+    except UnicodeError:
+        raise _not_text(name, description) from None
+    line_end = "\r" if "\r" in text and "\n" not in text else "\n"
+    lines = [
+        line.replace("\r", "") for line in text.removeprefix("\ufeff").split(line_end, HEAD_ROWS)[:HEAD_ROWS]
+    ]
+    widest = max(max(line.count(mark) for mark in SEPARATORS) for line in lines) + 1
+    limits.check_limit(name, widest, limits.COLUMNS, "columns", "write one row a reading")
+    lines = lines[: max(_HEAD_CELLS // widest, 20)]
+    header, separator = max(
+        ((row, mark) for row, line in enumerate(lines) for mark in SEPARATORS if mark in line or mark == ","),
+        key=lambda choice: header_likeness(_cells(lines[choice[0]], choice[1]), known),
+    )
+    rows = [_cells(line, separator) for line in lines]
+    schema: dict[str, pl.DataType] = {}
+    for column, title in enumerate(distinct_headers(rows[header])):
+        # Most, not all: one bad cell must be reported, and must not hide its column.
+        numeric = [bool(_NUMBER.fullmatch(row[column])) for row in rows[header + 1 :] if column < len(row)]
+        schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
+    notes = records_in(rows[:header])
+    return DelimitedSheet(
+        name, path, schema, header + 2, "line", notes, separator != ",", separator, line_end, description
+    )

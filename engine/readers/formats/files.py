@@ -1,0 +1,88 @@
+"""Which files make up a table, and which reader opens each."""
+
+import glob
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers.description import SETTINGS_FILE, Description
+from gridbench.engine.readers.formats.delimited import delimited_sheet
+from gridbench.engine.readers.formats.sheets import (
+    Sheet,
+    arrow_sheet,
+    delta_sheet,
+    excel_sheet,
+    json_sheet,
+    parquet_sheet,
+    reading,
+)
+
+FORMATS = {
+    **dict.fromkeys((".parquet", ".pq"), parquet_sheet),
+    **dict.fromkeys((".csv", ".tsv", ".csv.gz", ".tsv.gz"), delimited_sheet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), excel_sheet),
+    **dict.fromkeys((".arrow", ".feather"), arrow_sheet),
+    ".json": json_sheet,
+}
+
+
+def _suffix(path: Path) -> str:
+    return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), "")
+
+
+def stem(path: Path) -> str:
+    return path.name[: len(path.name) - len(_suffix(path) or ("" if path.is_dir() else path.suffix))]
+
+
+def _is_delta(path: Path) -> bool:
+    return (path / "_delta_log").is_dir()
+
+
+def entries(folder: Path) -> list[Path]:
+    """The tables and folders in a folder, without hidden files and the lock files of spreadsheets."""
+    with reading(str(folder)):
+        found = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [p for p in found if not p.name.startswith((".", "_", "~$")) and (_suffix(p) or p.is_dir())]
+
+
+def files_under(path: Path) -> list[Path]:
+    if not path.is_dir() or _is_delta(path):
+        return [path]
+    inside = [p for p in entries(path) if not (p.is_symlink() and path.resolve().is_relative_to(p.resolve()))]
+    return [file for entry in inside for file in files_under(entry)]
+
+
+def find_files(folder: Path, description: Description) -> list[Path]:
+    if description.settings.path is None:
+        home = folder if description.arm is None else folder / "forecasts"
+        if description.arm is None:
+            named = [path for path in entries(home) if stem(path).lower() == description.table]
+        else:
+            named = [path for path in entries(home) if stem(path) == description.arm]
+        return [file for path in named for file in files_under(path)]
+    found: list[Path] = []
+    for pattern in map(os.path.expanduser, description.settings.path):
+        exact = os.path.exists(folder / pattern)  # noqa: PTH110 (pathlib raises on an overlong name)
+        matches = [pattern] if exact else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+        paths = [folder / match for match in matches if not Path(match).name.startswith("~$")]
+        files = [file for path in paths for file in files_under(path)]
+        if not files:
+            raise InputError(
+                f"{SETTINGS_FILE}: {description.heading} path: no table matches {pattern!r}; "
+                f"write it relative to {folder}"
+            )
+        found += files
+    return list(dict.fromkeys(found))
+
+
+def shown(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
+
+
+def open_sheet(path: Path, folder: Path, description: Description, known: Collection[str]) -> Sheet:
+    """`known` holds tidy names that the header may have."""
+    name = shown(path, folder)
+    reader = delta_sheet if path.is_dir() else FORMATS.get(_suffix(path), delimited_sheet)
+    with reading(name):
+        return reader(name, path, description, known)

@@ -1,0 +1,63 @@
+"""Hashes of a table's content, for the record of a run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+import xxhash
+
+from gridbench.engine.readers.formats.sheets import Sheet, reading, side_by_side
+
+
+class Hashes(Mapping[str, str]):
+    """By table. All are found together, when one is first asked for."""
+
+    def __init__(self, tables: Mapping[str, Sequence[Sheet]]) -> None:
+        self._tables = tables
+
+    @cached_property
+    def _found(self) -> dict[str, str]:
+        return side_by_side(lambda name: _hash_table(self._tables[name]), list(self._tables))
+
+    def __getitem__(self, name: str) -> str:
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+
+def _hash_table(sheets: Sequence[Sheet]) -> str:
+    digest = xxhash.xxh3_128()
+    for sheet in sheets:
+        digest.update(sheet.name.encode(errors="replace") + b"\0")
+        with reading(sheet.name):
+            if sheet.path is None:
+                _add_frame(digest, sheet)
+            else:
+                for path in content_files(sheet.path):
+                    _add_file(digest, path)
+    return digest.hexdigest()
+
+
+def content_files(table: Path) -> list[Path]:
+    """A Delta table's log names every file that it has."""
+    return sorted(path for path in table.glob("_delta_log/*") if path.is_file()) or [table]
+
+
+def _add_file(digest: xxhash.xxh3_128, path: Path) -> None:
+    buffer = memoryview(bytearray(1 << 20))
+    with path.open("rb", buffering=0) as file:
+        while size := file.readinto(buffer):
+            digest.update(buffer[:size])
+
+
+def _add_frame(digest: xxhash.xxh3_128, sheet: Sheet) -> None:
+    """polars' row hashes may change with its version."""
+    digest.update(repr(dict(sheet.schema)).encode())
+    for batch in sheet.batches(list(sheet.schema), ()):
+        rows = batch.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows(seed=0)
+        digest.update(rows.to_numpy().tobytes())

@@ -1,0 +1,188 @@
+"""A table as it was saved: headers, and rows in batches. Nothing here knows what a column means."""
+
+import json
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers.description import Description
+from gridbench.engine.readers.values.headers import distinct_headers, header_likeness, records_in
+
+Item = TypeVar("Item")
+BATCH_CELLS = 4_000_000
+HEAD_ROWS = 200  # the header is among these
+SMALL_FILE = 4 << 20  # bytes of Parquet that are read whole, which saves importing pyarrow
+_READERS = 4  # tables read at once; each holds a few batches in memory
+
+# Arrow allows a zone such as "+05:30", at which polars would panic. Only the instants are used here.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Whatever a library finds wrong with a file is bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        reason = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        raise InputError(f"{name}: cannot be read ({reason}); repair it, or export it again") from None
+
+
+def side_by_side(work: Callable[[str], Item], tables: Sequence[str]) -> dict[str, Item]:
+    """On no more threads than polars has, which is what `--jobs` allows."""
+    pool = ThreadPoolExecutor(min(pl.thread_pool_size(), _READERS))
+    try:
+        return dict(zip(tables, pool.map(work, tables), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@dataclass
+class Sheet:
+    name: str
+    path: Path | None
+    schema: Mapping[str, pl.DataType]  # for text, a guess from the first rows
+    first_row: int = 1
+    row_word: str = "row"
+    notes: Sequence[Mapping[str, str]] = ()  # records that the file holds outside its table
+    points_may_group: bool = False  # as where commas are decimal marks
+
+    def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+        """The columns `headers`; of those, `numbers` may be parsed on the way, and the rest stay as saved."""
+        raise NotImplementedError
+
+    def place(self, row: int) -> str:
+        return f"{self.name}: {self.row_word} {row + self.first_row}"
+
+
+def batch_rows(columns: int) -> int:
+    return max(BATCH_CELLS // max(columns, 4), 1)
+
+
+@dataclass
+class FrameSheet(Sheet):
+    frame: pl.LazyFrame | pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+        with reading(self.name):
+            chosen = self.frame.select(pl.nth([list(self.schema).index(header) for header in headers]))
+            if isinstance(chosen, pl.DataFrame):
+                yield from chosen.iter_slices(batch_rows(len(headers)))
+            else:
+                yield from chosen.collect_batches(chunk_size=batch_rows(len(headers)))
+
+
+@dataclass
+class ParquetSheet(Sheet):
+    def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+        assert self.path is not None
+        with reading(self.name):
+            if self.path.stat().st_size < SMALL_FILE:
+                scan = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+                yield from FrameSheet(self.name, self.path, self.schema, frame=scan).batches(headers, numbers)
+                return
+            texts = [header for header in headers if self.schema[header] == pl.String]
+            with self.open(read_dictionary=texts) as file:
+                for batch in file.iter_batches(batch_rows(len(headers)), columns=headers, use_threads=False):
+                    yield pl.DataFrame(batch)
+
+    def open(self, **options: Any) -> Any:
+        from pyarrow.parquet import ParquetFile
+
+        return ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False, **options)
+
+
+def frame_sheet(name: str, table: Any) -> Sheet:
+    """From a polars, pandas or Arrow table."""
+    with reading(name):
+        if type(table).__module__.startswith("pandas"):
+            table = table.to_frame() if table.ndim == 1 else table
+            named = any(table.index.names) or table.index.dtype.kind == "M"
+            table = pl.from_pandas(table.reset_index(names=_index_names(table)) if named else table)
+        elif not isinstance(table, pl.DataFrame | pl.LazyFrame):
+            if not hasattr(table, "__arrow_c_stream__") and not isinstance(table, dict):
+                raise InputError(f"{name}: is a {type(table).__name__}; pass a polars, pandas or Arrow table")
+            table = pl.DataFrame(table)
+        return FrameSheet(name, None, table.collect_schema(), frame=table)
+
+
+def _index_names(table: Any) -> list[str]:
+    names = [name or "time" for name in table.index.names]
+    return [f"{name} (index)" if name in table.columns else name for name in names]
+
+
+def parquet_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+    return ParquetSheet(
+        name, path, pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema()
+    )
+
+
+def arrow_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+    frame = pl.scan_ipc(path, glob=False, hive_partitioning=False)
+    return FrameSheet(name, path, frame.collect_schema(), frame=frame)
+
+
+def delta_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+    _require("deltalake", "delta", name)
+    frame = pl.scan_delta(str(path))
+    return FrameSheet(name, path, frame.collect_schema(), frame=frame)
+
+
+def json_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+    """A list of records, or an object that holds one under `data` beside notes about it."""
+    content = json.loads(path.read_text(description.settings.encoding).removeprefix("\ufeff"))
+    notes = {}
+    if isinstance(content, dict):
+        if "data" not in content:
+            raise InputError(
+                f"{name}: has no `data`; write a list of records, or an object with one in `data`"
+            )
+        notes = {key: str(value) for key, value in content.items() if isinstance(value, str | int | float)}
+        content = content["data"]
+    records = [record or {} for record in content or []]
+    headers = dict.fromkeys(key for record in records for key in record)
+    texts = {
+        key: [None if (v := record.get(key)) is None else str(v) for record in records] for key in headers
+    }
+    frame = pl.DataFrame(texts, dict.fromkeys(headers, pl.String))
+    return FrameSheet(name, path, frame.schema, row_word="record", notes=[notes], frame=frame)
+
+
+def excel_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+    _require("fastexcel", "excel", name)
+    import fastexcel
+
+    book, wanted = fastexcel.read_excel(path), description.settings.sheet
+    if wanted is None and len(book.sheet_names) > 1:
+        used = [s for s in book.sheet_names if book.load_sheet(s, header_row=None, n_rows=1).width]
+        wanted = used[0] if len(used) == 1 else ""
+    if wanted is not None and wanted not in book.sheet_names:
+        remedy = description.remedy('sheet = "NAME"')
+        raise InputError(f"{name}: its sheets are {', '.join(book.sheet_names)}; {remedy}")
+    head = book.load_sheet(wanted or 0, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+    rows = [[cell or "" for cell in row] for row in pl.DataFrame(head).rows()] or [[]]
+    header = max(range(len(rows)), key=lambda row: header_likeness(rows[row], known))
+    body = book.load_sheet(wanted or 0, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
+    frame = pl.DataFrame(body)
+    frame.columns = distinct_headers(rows[header])[: frame.width]
+    # Excel keeps stamps as fractions of a day, so they come back a millisecond out.
+    frame = frame.with_columns(pl.col(pl.Datetime).dt.round("1s"))
+    return FrameSheet(
+        name, path, frame.schema, first_row=header + 2, notes=records_in(rows[:header]), frame=frame
+    )
+
+
+def _require(package: str, extra: str, name: str) -> None:
+    from importlib.util import find_spec
+
+    if find_spec(package) is None:
+        raise InputError(f"{name}: reading it needs {package}; run: pip install 'gridbench[{extra}]'")

@@ -1,0 +1,1 @@
+"""Grouping rows by series, so that each series is read once."""

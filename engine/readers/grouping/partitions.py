@@ -1,0 +1,154 @@
+"""Rows in any order, regrouped once by series so that each series is then read alone."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from io import FileIO
+from itertools import groupby
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.readers import limits
+from gridbench.engine.readers.grouping.keys import distinct, run_starts
+from gridbench.engine.readers.grouping.scratch import Scratch
+from gridbench.engine.readers.layouts.cells import CellParser
+from gridbench.engine.readers.layouts.native import ROW
+
+Piece = Mapping[str, np.ndarray]  # some rows of one series, by column
+_BLOCK = 1 << 13  # records that stay in cache while their columns are filled in
+_LONG_SPAN = 1 << 11  # rows of one series in a batch that are worth a read for each column
+_RECORDS = "#records"  # a column that holds all the others, row by row
+
+
+class Grouped(Protocol):
+    @property
+    def rows(self) -> Mapping[str, int]:
+        """By series or site."""
+
+    def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
+        """The rows of one key, with at least the columns `names` where the file has them."""
+
+
+def joined(pieces: list[Piece], name: str, default: float = np.nan) -> np.ndarray:
+    """One column, contiguous. `default` stands in for pieces that lack it."""
+    parts = [piece[name] if name in piece else np.full(len(piece["time"]), default) for piece in pieces]
+    return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
+
+
+def split_by(frame: pl.DataFrame, name: str, cells: CellParser) -> tuple[list[str], np.ndarray]:
+    """The labels in a column, and each row's place among them."""
+    examples, places = distinct(frame[name])
+    labels = cells.labels(examples)
+    if labels.has_nulls():
+        cells.refuse(
+            frame, name, labels.is_null().gather(places), "is no name; fill it in, or remove the row"
+        )
+    if labels.n_unique() < len(labels):  # they differed only in spaces
+        labels, merged = distinct(labels)
+        places = merged[places]
+    return labels.to_list(), places
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """One batch, sorted by key. Each column is in memory, or at an offset of the scratch file."""
+
+    dtypes: Mapping[str, np.dtype]
+    homes: Mapping[str, np.ndarray | int]
+
+
+class Partitions:
+    def __init__(self, scratch: Scratch) -> None:
+        self.rows: dict[str, int] = {}
+        self._scratch = scratch
+        self._file: Path | None = None
+        self._numbers: dict[str, int] = {}
+        self._chunks: list[_Chunk] = []
+        self._spans: list[np.ndarray] = []  # each (span, 4): key's number, chunk, first row, rows
+
+    def add(self, frame: pl.DataFrame, cells: CellParser) -> None:
+        key = cells.plan.table.key
+        labels, places = split_by(frame, key, cells)
+        numbers = np.array([self._numbers.setdefault(label, len(self._numbers)) for label in labels])
+        remedy = f"check that {cells.plan.columns.get(key, key)!r} names the series, or split the study"
+        limits.check_limit(cells.plan.sheet.name, len(self._numbers), limits.SERIES, "series", remedy)
+        columns = {each.name: each.to_numpy() for each in frame if each.name not in (key, ROW, "arm")}
+        if frame.height < _LONG_SPAN * len(labels):
+            columns = {_RECORDS: _records(columns)}
+        places = places.astype(np.min_scalar_type(len(labels)))
+        starts = run_starts(places)
+        if len(starts) > len(labels):
+            order = np.argsort(places, kind="stable")
+            columns = {name: _reordered(values, order) for name, values in columns.items()}
+            starts = run_starts(places := places.take(order))
+        counts = np.diff(starts, append=len(places))
+        chunk = np.full(len(starts), len(self._chunks))
+        self._spans.append(np.column_stack([numbers[places[starts]], chunk, starts, counts]))
+        homes: Sequence[np.ndarray | int]
+        if self._scratch.reserve(sum(values.nbytes for values in columns.values())):
+            homes = [values.copy() for values in columns.values()]  # a view would keep a whole table alive
+        else:
+            contents = [values.view(np.uint8).data for values in columns.values()]
+            self._file, homes = self._scratch.append(self._file, contents)
+        dtypes = {name: values.dtype for name, values in columns.items()}
+        self._chunks.append(_Chunk(dtypes, dict(zip(columns, homes, strict=True))))
+
+    def finish(self) -> None:
+        spans = np.concatenate(self._spans or [np.empty((0, 4), np.int64)])
+        spans = spans[np.argsort(spans[:, 0], kind="stable")]
+        self._spans = np.split(spans[:, 1:], run_starts(spans[:, 0])[1:])
+        self.rows = {
+            key: int(self._spans[number][:, 2].sum()) for key, number in sorted(self._numbers.items())
+        }
+
+    def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
+        pieces: list[Piece] = []
+        spans = self._spans[self._numbers[key]].tolist()
+        with FileIO(self._file) if self._file else nullcontext() as file:
+            for dtypes, group in groupby(spans, lambda span: self._chunks[span[0]].dtypes):
+                alike = list(group)
+                piece = {name: self._read(file, alike, name, dtype) for name, dtype in dtypes.items()}
+                pieces.append(_columns(piece[_RECORDS]) if _RECORDS in piece else piece)
+        return pieces
+
+    def _read(self, file: FileIO | None, spans: list[list[int]], name: str, dtype: np.dtype) -> np.ndarray:
+        size, done = dtype.itemsize, 0
+        out = np.empty(sum(count for _, _, count in spans) * size, np.uint8)
+        for chunk, first, count in spans:
+            home, into = self._chunks[chunk].homes[name], out[done : done + count * size]
+            if isinstance(home, np.ndarray):
+                into[:] = home[first : first + count].view(np.uint8)
+            else:
+                assert file is not None
+                file.seek(home + first * size)
+                if file.readinto(into.data) != len(into):
+                    raise OSError(f"{self._file} was cut short while in use")
+            done += len(into)
+        return out.view(dtype)
+
+
+def _records(columns: Piece) -> np.ndarray:
+    """Row by row, so that a series' share of a batch is one read however many columns it has."""
+    records = np.empty(len(columns["time"]), [(name, values.dtype) for name, values in columns.items()])
+    for start in range(0, len(records), _BLOCK):
+        block = records[start : start + _BLOCK]
+        for name, values in columns.items():
+            block[name] = values[start : start + _BLOCK]
+    return records
+
+
+def _columns(records: np.ndarray) -> Piece:
+    columns = {name: np.empty(len(records), records.dtype[name]) for name in records.dtype.names or ()}
+    for start in range(0, len(records), _BLOCK):
+        block = records[start : start + _BLOCK]
+        for name, values in columns.items():
+            values[start : start + _BLOCK] = block[name]
+    return columns
+
+
+def _reordered(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    whole = values.view(np.dtype((np.void, values.itemsize)))  # NumPy copies named fields one by one
+    return whole.take(order, mode="clip").view(values.dtype)

@@ -1,0 +1,1 @@
+"""From a file's headers to gridbench's own columns."""

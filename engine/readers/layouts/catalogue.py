@@ -1,0 +1,202 @@
+"""The layouts that files come in. To add one, add an entry to LAYOUTS: nothing else knows of them.
+
+Every layout whose marks a sheet has is applied, in order, so they combine: a wide export may be
+stamped by settlement period.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
+
+from gridbench.engine.core.clock import SECOND
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers.layouts.cells import CellParser
+from gridbench.engine.readers.layouts.forecast_columns import (
+    hubverse,
+    level_columns,
+    nixtla,
+    openstef,
+    percentile_columns,
+    unit_column,
+)
+from gridbench.engine.readers.layouts.native import OFFSET
+from gridbench.engine.readers.layouts.plan import ColumnMapping, matching
+from gridbench.engine.readers.layouts.split_stamps import date_and_clock, day_rows, settlement
+from gridbench.engine.readers.layouts.wide import wide
+from gridbench.engine.readers.values.headers import tidy
+from gridbench.engine.readers.values.numbers import parse_numbers, tidy_numbers
+
+TIMED = ("power", "weather", "weather_forecasts", "forecasts")
+_LOCATION = "#location"
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    tables: tuple[str, ...]
+    marks: str = ""  # space-separated headers, of which a sheet must have one; none means any sheet
+    columns: Mapping[str, str] = field(default_factory=dict)  # spellings of each column, best first
+    implies: Mapping[str, object] = field(default_factory=dict)  # settings
+    adapt: Callable[[ColumnMapping], list[ColumnMapping] | None] | None = (
+        None  # None where it does not apply; a plan an arm
+    )
+
+    def apply(self, plan: ColumnMapping) -> list[ColumnMapping]:
+        if self.marks and not any(matching(mark, plan.sheet.schema) for mark in self.marks.split()):
+            return [plan]
+        for name, spellings in self.columns.items():
+            if name in plan.table.columns:
+                plan.take(name, spellings)
+        plan.imply(**self.implies)
+        adapted = self.adapt(plan) if self.adapt else None
+        for each in adapted or ([plan] if self.marks else []):
+            each.layouts.append(self.name)
+        return adapted or [plan]
+
+
+def _nged_json(plan: ColumnMapping) -> list[ColumnMapping]:
+    notes = next(iter(plan.notes), {})
+    if "timeseriesid" in notes and not plan.has("series_id"):
+        plan.constants["series_id"] = notes["timeseriesid"]
+    if "units" in notes and not plan.has("unit"):
+        plan.constants["unit"] = notes["units"]
+    plan.facts = {"kind": notes.get("substationtype")} | {
+        key: notes.get(key) for key in ("latitude", "longitude")
+    }
+    return [plan]
+
+
+def _nged_live(plan: ColumnMapping) -> list[ColumnMapping]:
+    if "power" not in plan.description.settings.columns:
+        plan.imply(unit=("MVA" if "mva" in tidy(plan.columns.get("power", "")) else "MW",))
+    if not plan.has("series_id") and plan.sheet.path:
+        plan.constants["series_id"] = re.sub(r"(-primary)?-transformer-flows$", "", plan.label("{file}"))
+    return [plan]
+
+
+def _open_meteo(plan: ColumnMapping) -> list[ColumnMapping]:
+    """Each site's offset from UTC is in a table above the weather, and holds whatever the season."""
+    offsets: dict[str, int] = {}
+    for site in plan.notes:
+        if stated := site.get("utcoffsetseconds"):
+            seconds = parse_numbers(tidy_numbers(pl.Series([stated])), ".")[0]
+            if seconds is None or seconds % 900 or abs(seconds) > 14 * 3600:
+                raise InputError(f"{plan.sheet.name}: utc_offset_seconds is {stated!r}; write it like 3600")
+            offsets[site.get("locationid", "").strip()] = int(seconds) * SECOND
+    if offsets:
+        plan.impose(timezone="UTC")
+        if len(set(offsets.values())) > 1:
+            plan.columns[_LOCATION] = plan.header("location_id")
+        plan.reshapes.append(partial(_with_offsets, offsets))
+    return [plan]
+
+
+def _with_offsets(offsets: Mapping[str, int], frame: pl.DataFrame, cells: CellParser) -> pl.DataFrame:
+    if _LOCATION not in frame:
+        return frame.with_columns(pl.lit(min(offsets.values()), pl.Int64).alias(OFFSET))
+    found = cells.labels(frame[_LOCATION]).replace_strict(offsets, default=None, return_dtype=pl.Int64)
+    cells.refuse(frame, _LOCATION, found.is_null(), "has no utc_offset_seconds above the header; add its row")
+    return frame.with_columns(found.alias(OFFSET))
+
+
+def _period_edge(edge: str, plan: ColumnMapping) -> list[ColumnMapping] | None:
+    """A header that says which end of its period a stamp marks."""
+    if plan.has("time") or any(matching(name, plan.free) for name in ("settlement_period", "period")):
+        return None
+    if not plan.take("time", f"period_{edge} {edge}_time interval_{edge} {edge}"):
+        return None
+    plan.imply(stamps=edge)
+    return [plan]
+
+
+def _unnamed_index(plan: ColumnMapping) -> None:
+    """pandas saves an index of stamps with no header."""
+    for header in ("__index_level_0__", "#1", "Unnamed: 0"):
+        if not plan.has("time") and header in plan.sheet.schema:
+            plan.columns["time"] = header
+
+
+def _other_weather(plan: ColumnMapping) -> None:
+    is_plain = not {"Open Climate Fix", "Open-Meteo"}.intersection(plan.layouts)
+    if is_plain and plan.has("temperature") and "temperature" not in plan.description.settings.columns:
+        for header in plan.free:
+            name = header.strip().lower()
+            if (
+                plan.sheet.schema[header].is_numeric()
+                and not plan.has(name)
+                and not name.startswith(("_", "#"))
+            ):
+                plan.columns[name] = header
+                plan.numbers.add(name)
+
+
+_OCF = {
+    "series_id": "time_series_id",
+    "site_id": "h3_index",
+    "origin": "power_fcst_init_time",
+    "run_time": "init_time",
+    "member": "ensemble_member",
+    "value": "power_fcst",
+    "arm": "experiment_name",
+    "kind": "substation_type",
+    "temperature": "temperature_2m",
+    "irradiance": "downward_short_wave_radiation_flux_surface",
+}
+_HUB = {
+    "series_id": "location",
+    "origin": "forecast_date origin_date reference_date",
+    "time": "target_end_date target_date",
+    "arm": "model_id model",
+    "level": "quantile_level quantile",
+    "value": "predicted",
+    "power": "observed observation oracle_value",
+}
+WEATHER = ("weather", "weather_forecasts")
+LAYOUTS = (
+    Layout("NGED JSON", ("power",), "endTime", {"time": "endTime"}, {"stamps": "end"}, _nged_json),
+    Layout(
+        "NGED live",
+        ("power",),
+        "ValueDate",
+        {"time": "ValueDate", "power": "MW MW_Inst MVA Derived_MVA MVA_Inst"},
+        {"stamps": "end"},
+        _nged_live,
+    ),
+    Layout("Open Climate Fix", (*TIMED, "series"), "time_series_id h3_index", _OCF, {"stamps": "end"}),
+    Layout(
+        "Open-Meteo",
+        WEATHER,
+        "temperature_2m shortwave_radiation",
+        {"site_id": "location_id", "temperature": "temperature_2m", "irradiance": "shortwave_radiation"},
+        {"stamps": "end"},
+        _open_meteo,
+    ),
+    Layout("Nixtla", ("power",), "ds", {"series_id": "unique_id", "time": "ds", "power": "y"}),
+    Layout(
+        "Nixtla",
+        ("forecasts",),
+        "ds",
+        {"series_id": "unique_id", "time": "ds", "origin": "cutoff"},
+        adapt=nixtla,
+    ),
+    Layout(
+        "OpenSTEF", ("forecasts",), "available_at", {"origin": "available_at"}, {"stamps": "start"}, openstef
+    ),
+    Layout("OpenSTEF", ("power",), "available_at", {}, {"stamps": "start"}),
+    Layout("hubverse", ("forecasts",), "output_type_id", _HUB, adapt=hubverse),
+    Layout("long quantiles", ("forecasts", "power"), "quantile_level quantile target_end_date", _HUB),
+    Layout("quantile columns", ("forecasts",), adapt=level_columns),
+    Layout("percentile columns", ("forecasts",), adapt=percentile_columns),
+    Layout("unit column", ("forecasts",), adapt=unit_column),
+    Layout("period ends", TIMED, adapt=partial(_period_edge, "end")),
+    Layout("period starts", TIMED, adapt=partial(_period_edge, "start")),
+    Layout("GB settlement", TIMED, adapt=settlement),
+    Layout("one row a day", ("power",), adapt=day_rows),
+    Layout("date and time apart", TIMED, adapt=date_and_clock),
+    Layout("unnamed index", TIMED, adapt=_unnamed_index),
+    Layout("wide", ("power",), adapt=wide),
+    Layout("further weather", WEATHER, adapt=_other_weather),
+)

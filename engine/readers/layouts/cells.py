@@ -1,0 +1,205 @@
+"""The one validation path: a sheet's cells become labels, UTC stamps and numbers, or a message."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers import limits
+from gridbench.engine.readers.grouping.keys import distinct
+from gridbench.engine.readers.layouts.native import OFFSET, ROW
+from gridbench.engine.readers.layouts.plan import ColumnMapping
+from gridbench.engine.readers.values import numbers, stamps
+from gridbench.engine.readers.values.headers import as_written
+from gridbench.engine.study.calendar import local_time
+
+Proof = TypeVar("Proof")
+FIRST_STAMP, LAST_STAMP = (
+    int(np.datetime64(str(year), "us").astype(np.int64)) for year in (limits.FIRST_YEAR, limits.LAST_YEAR + 1)
+)
+
+
+class CellParser:
+    """Reads the columns of one plan. `siblings` may prove a format that this sheet leaves open."""
+
+    def __init__(self, plan: ColumnMapping, siblings: Sequence[ColumnMapping] = ()) -> None:
+        self.plan = plan
+        self.settings = plan.description.settings
+        self.siblings = siblings
+
+    def mistake(self, frame: pl.DataFrame, name: str, index: int, problem: str) -> InputError:
+        header = as_written(self.plan.columns.get(name, name))
+        value = frame[name].slice(index, 1).cast(pl.String, strict=False)[0]
+        shown = "an empty cell" if value is None else repr(value[:60])
+        return InputError(f"{self.plan.sheet.place(frame[ROW][index])}, column {header!r}: {shown} {problem}")
+
+    def refuse(self, frame: pl.DataFrame, name: str, wrong: pl.Series, problem: str) -> None:
+        if wrong.any():
+            raise self.mistake(frame, name, wrong.arg_true()[0], problem)
+
+    @staticmethod
+    def labels(column: pl.Series) -> pl.Series:
+        """Trimmed text, null where blank. A spreadsheet's 7.0 is 7, and macOS's e + ´ is é."""
+        text = column.cast(pl.String).str.strip_chars().str.normalize("NFC")
+        if column.dtype.is_float():
+            text = text.str.strip_suffix(".0").replace("NaN", None)
+        return text.replace("", None)
+
+    def numbers(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        """Float32 stays as it is; anything else becomes float64."""
+        column = frame[name]
+        if column.dtype.is_numeric() or column.dtype == pl.Null:
+            values = column if column.dtype in (pl.Float32, pl.Float64) else column.cast(pl.Float64)
+        else:
+            values = self._spelt_numbers(frame, name)
+        if self.settings.missing:
+            codes = pl.Series(self.settings.missing).cast(values.dtype, strict=False).drop_nulls()
+            values = values.set(values.is_in(codes.implode()).fill_null(False), None)
+        return values
+
+    def _spelt_numbers(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        column, grouping = frame[name].cast(pl.String), self.plan.sheet.points_may_group
+        if self.settings.decimal != ",":
+            values = column.cast(pl.Float64, strict=False)
+            plain = values.null_count() == column.null_count()
+            if plain and (not grouping or numbers.proven_mark(column.head(1000))):
+                return values
+        text = numbers.tidy_numbers(column, self.settings.missing)
+        mark = self.settings.decimal or numbers.proven_mark(text)
+        if mark is None and text.str.contains("[.,]").any():
+            mark = self._decimal_mark
+        if mark is None:
+            remedy = self.plan.description.remedy('decimal = "." or decimal = ","')
+            problem = f"may be a fraction or a number of thousands; {remedy}"
+            self.refuse(frame, name, numbers.doubtful(text, grouping), problem)
+        values = numbers.parse_numbers(text, mark or ".")
+        remedy = self.plan.description.remedy('missing = ["WORD"]')
+        wrong = values.is_null() & text.is_not_null()
+        self.refuse(frame, name, wrong, f"is not a number; correct it, or if it means no value, {remedy}")
+        return values
+
+    def wall_clock(self, frame: pl.DataFrame, name: str) -> pl.DataFrame:
+        """Text or typed stamps, as `stamps` describes them."""
+        column = frame[name]
+        if column.dtype == pl.Date or isinstance(column.dtype, pl.Datetime):
+            timed = column.dtype != pl.Date
+            ticks = column.dt.epoch("us") if timed else column.cast(pl.Int64).clip(-(10**6), 10**7) * DAY
+            local = getattr(column.dtype, "time_zone", None) is None
+            parsed = ticks.to_frame("stamp").with_columns(local=local, timed=timed)
+        else:
+            cells, places = distinct(
+                column.fill_null("") if column.dtype == pl.String else column.cast(pl.String).fill_null("")
+            )
+            parsed = self._spelt_stamps(frame, name, self.labels(cells).fill_null(""), places)[places]
+        self.check_stamps(frame, name, parsed["stamp"])
+        return parsed
+
+    def days(self, frame: pl.DataFrame, name: str) -> pl.Series:
+        """µs on the wall clock. A date may be saved as the instant of its midnight, in UTC or locally."""
+        parsed = self.wall_clock(frame, name)
+        ticks, zone = parsed["stamp"], self.settings.timezone or "UTC"
+        if not (zoned := ~parsed["local"] & (ticks % DAY != 0)).any():
+            return ticks
+        return pl.Series(local_time(ticks.to_numpy(), zone)).zip_with(zoned, ticks)
+
+    def check_stamps(self, frame: pl.DataFrame, name: str, ticks: pl.Series) -> None:
+        if ticks.has_nulls():
+            remedy = self.plan.description.remedy('date_format (such as "%d/%m/%Y %H:%M", or "excel")')
+            self.refuse(frame, name, ticks.is_null(), f"is not a date and time; correct it, or {remedy}")
+        if len(ticks) and not FIRST_STAMP <= ticks.min() <= ticks.max() < LAST_STAMP:  # type: ignore[operator]
+            problem = (
+                f"is outside the years {limits.FIRST_YEAR} to {limits.LAST_YEAR}; correct or remove the row"
+            )
+            self.refuse(frame, name, (ticks < FIRST_STAMP) | (ticks >= LAST_STAMP), problem)
+
+    def _spelt_stamps(
+        self, frame: pl.DataFrame, name: str, text: pl.Series, places: np.ndarray
+    ) -> pl.DataFrame:
+        form = self.settings.date_format
+        if form in stamps.COUNTS:
+            return stamps.parse_counts(text.str.replace(",", "."), form)
+        if (parsed := stamps.parse_iso(text)) is not None and "%Y-%d" not in (form or ""):
+            return parsed
+        for unix, digits in (("unix", 9), ("unix_ms", 12), ("unix_us", 15), ("unix_ns", 18)):
+            # From 2001 to 2033, where no such count is also a date like 2024010112.
+            count = rf"^1(\d{{{digits}}}(\.0)?|(\.\d+)?[eE]\+?0?{digits})$"
+            if form is None and text.str.contains(count).all():
+                return stamps.parse_counts(text, unix)
+        order = stamps.order_in(form) or stamps.proven_order(text)
+        if order is None and (open_cells := stamps.needs_order(text)).any():
+            order = self._date_order
+            if order is None:
+                remedy = self.plan.description.remedy('date_format = "day first" or "month first"')
+                self.refuse(
+                    frame, name, open_cells.gather(places), f"may be day first or month first; {remedy}"
+                )
+        if form is None or "%" not in form:
+            return stamps.parse_spelt(text, order or "day first")
+        return stamps.parse_described(text, form, order)
+
+    def from_local(
+        self, frame: pl.DataFrame, name: str, wall: pl.Series, second_pass: bool = False
+    ) -> pl.Series:
+        zone = self.settings.timezone
+        if zone is None:
+            remedy = self.plan.description.remedy('timezone = "UTC" (or "Europe/London", ...)')
+            raise self.mistake(frame, name, 0, f"has no offset from UTC; {remedy}")
+        if zone == "UTC":
+            return wall - frame[OFFSET] if OFFSET in frame else wall
+        ticks = stamps.in_utc(wall, zone, "latest" if second_pass else "earliest")
+        remedy = self.plan.description.remedy('timezone = "UTC"')
+        problem = f"never happened in {zone}; if the stamps ignore summer time, {remedy}"
+        self.refuse(frame, name, ticks.is_null(), problem)
+        return ticks
+
+    def instants(self, frame: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series | None]:
+        """µs in UTC. Where a stamp lies in a repeated hour, the second series holds its later meaning."""
+        column = frame[name]
+        if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is not None:
+            ticks = column.to_physical() if column.dtype.time_unit == "us" else column.dt.epoch("us")
+            self.check_stamps(frame, name, ticks)
+            return ticks, None
+        parsed = self.wall_clock(frame, name)
+        ticks, local = parsed["stamp"].alias(name), parsed["local"]
+        if not local.any() or (self.settings.timezone is None and not parsed["timed"].any()):
+            return ticks, None
+        rows, wall = (
+            frame.select(pl.selectors.by_name(ROW, name, OFFSET, require_all=False)).filter(local),
+            ticks.filter(local),
+        )
+        first = self.from_local(rows, name, wall)
+        second = (
+            first if self.settings.timezone == "UTC" else self.from_local(rows, name, wall, second_pass=True)
+        )
+        repeated = (first != second).any()
+        if not local.all():
+            first, second = (ticks.clone().scatter(local.arg_true(), part) for part in (first, second))
+        return first, second if repeated else None
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        return self._proof(
+            ColumnMapping.is_number, lambda text: numbers.proven_mark(numbers.tidy_numbers(text))
+        )
+
+    @cached_property
+    def _date_order(self) -> stamps.Order | None:
+        return self._proof(
+            lambda plan, name: name in (*plan.table.stamps, "date"),
+            lambda text: stamps.proven_order(text.unique()),
+        )
+
+    def _proof(
+        self, wanted: Callable[[ColumnMapping, str], bool], prove: Callable[[pl.Series], Proof | None]
+    ) -> Proof | None:
+        def texts(plan: ColumnMapping) -> Iterator[pl.Series]:
+            headers = list({header: None for name, header in plan.columns.items() if wanted(plan, name)})
+            for batch in plan.sheet.batches(headers, ()) if headers else ():
+                yield from (c.cast(pl.String) for c in batch if c.dtype in (pl.String, pl.Categorical))
+
+        plans = [self.plan, *(plan for plan in self.siblings if plan is not self.plan)]
+        return next((proof for plan in plans for text in texts(plan) if (proof := prove(text))), None)

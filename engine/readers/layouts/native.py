@@ -1,0 +1,81 @@
+"""The native tables: the columns that every layout is mapped on to."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+ROW = "#row"  # a row's place in its file, carried along for messages
+OFFSET = "#offset"  # µs by which a row's clock is ahead of UTC, in a file that states it
+
+
+@dataclass(frozen=True)
+class NativeTable:
+    labels: tuple[str, ...]  # text; the first names the series or site
+    stamps: tuple[str, ...]
+    numbers: tuple[str, ...]
+    required: tuple[str, ...]
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # other headers for a column, best first
+
+    @property
+    def key(self) -> str:
+        return self.labels[0]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.labels + self.stamps + self.numbers
+
+
+_SERIES = "series meter_id meter substation_id substation site_id site id"
+_TIME = "timestamp datetime valid_time target_time"
+_WEATHER = {"site_id": "site station location", "time": _TIME, "temperature": "temp t2m", "irradiance": "ghi"}
+TABLES = {
+    "power": NativeTable(
+        ("series_id", "unit"),
+        ("time",),
+        ("power",),
+        ("time", "power"),
+        {"series_id": _SERIES, "time": _TIME, "power": "value demand load", "unit": "units"},
+    ),
+    "series": NativeTable(
+        ("series_id", "kind", "unit", "site_id", "parent_id"),
+        (),
+        ("latitude", "longitude", "capacity", "limit"),
+        ("series_id",),
+        {"series_id": "series id", "unit": "units", "latitude": "lat", "longitude": "lon long lng"},
+    ),
+    "weather": NativeTable(
+        ("site_id",), ("time",), ("temperature", "irradiance"), ("time", "temperature"), _WEATHER
+    ),
+    "weather_forecasts": NativeTable(
+        ("site_id", "member"),
+        ("run_time", "time"),
+        ("temperature", "irradiance"),
+        ("run_time", "time", "temperature"),
+        _WEATHER,
+    ),
+    "events": NativeTable(("series_id",), ("start", "end"), ("moved_power",), ("series_id", "start", "end")),
+    "links": NativeTable(
+        ("series_id", "neighbour_id"), (), (), ("series_id", "neighbour_id"), {"neighbour_id": "neighbor_id"}
+    ),
+    "forecasts": NativeTable(
+        ("series_id", "arm", "member"),
+        ("origin", "time"),
+        ("level", "value"),
+        ("origin", "time"),
+        {"series_id": _SERIES, "time": _TIME, "origin": "origin_time issue_time issued_at init_time"},
+    ),
+}
+KEY_COLUMNS = ("series_id", "site_id", "arm", "member", "level", "origin", "run_time", "time")
+
+
+@lru_cache(maxsize=4096)
+def level_column(level: float) -> str:
+    """Six places absorb the error of 0.35000000000000003, and of 0.65 held as float32."""
+    return f"q{round(level, 6):.6f}".rstrip("0")
+
+
+@lru_cache(maxsize=4096)
+def column_level(name: str) -> float | None:
+    spelt = re.fullmatch(r"q(?:uantile)?[ _]?(\d*[.,]\d+|\d(?:\.\d+)?e-\d+)", name.strip().lower())
+    return round(float(spelt[1].replace(",", ".")), 6) if spelt else None

@@ -1,0 +1,120 @@
+"""How one sheet maps on to a native table. Layouts fill a plan in; the validation path follows it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import suggest
+from gridbench.engine.readers.description import Description
+from gridbench.engine.readers.formats.files import stem
+from gridbench.engine.readers.formats.sheets import Sheet
+from gridbench.engine.readers.layouts.native import TABLES, NativeTable
+from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
+
+if TYPE_CHECKING:
+    from gridbench.engine.readers.layouts.cells import CellParser
+
+
+@dataclass
+class ColumnMapping:
+    sheet: Sheet
+    description: Description
+    columns: dict[str, str] = field(default_factory=dict)  # header, by the name that it takes
+    numbers: set[str] = field(default_factory=set)  # names, beyond the table's own, that hold numbers
+    constants: dict[str, str] = field(default_factory=dict)  # labels that hold for the whole sheet
+    reshapes: list[Callable[[pl.DataFrame, CellParser], pl.DataFrame]] = field(default_factory=list)
+    derived: set[str] = field(default_factory=set)  # names that the reshapes add
+    facts: dict[str, Any] = field(default_factory=dict)  # of its series, as the `series` table has them
+    layouts: list[str] = field(default_factory=list)
+    origin_is_a_period: bool = False  # so it follows the `stamps` convention too
+
+    @property
+    def table(self) -> NativeTable:
+        return TABLES[self.description.table]
+
+    @property
+    def free(self) -> list[str]:
+        """The headers that have no part yet."""
+        taken = set(self.columns.values())
+        return [header for header in self.sheet.schema if header not in taken and as_written(header)]
+
+    @property
+    def is_native(self) -> bool:
+        """Whether it has gridbench's own headers, and so presumably its conventions."""
+        return all(self.columns.get(name) == name for name in self.table.required)
+
+    @property
+    def notes(self) -> list[dict[str, str]]:
+        return [{tidy(key): value for key, value in record.items()} for record in self.sheet.notes]
+
+    def has(self, name: str) -> bool:
+        return name in self.columns or name in self.constants or name in self.derived
+
+    def is_number(self, name: str) -> bool:
+        return name in self.numbers or name in self.table.numbers
+
+    def header(self, name: str) -> str:
+        """The header that the user called `name`."""
+        headers = list(self.sheet.schema)
+        found = [name] if name in headers else matching(name, headers)
+        if not found:
+            raise InputError(
+                f"{self.sheet.name}: has no column {name!r}, which {self.description.heading} names; "
+                + suggest(name, headers)
+            )
+        return found[0]
+
+    def take(self, name: str, spellings: str) -> bool:
+        """Give `name` to the first of the space-separated spellings that the sheet has, unless it has one."""
+        for spelling in spellings.split():
+            if self.has(name):
+                break
+            found = matching(spelling, self.free)
+            if len(found) > 1:
+                remedy = self.description.remedy(f'columns = {{ {name} = "HEADER" }}')
+                raise InputError(
+                    f"{self.sheet.name}: columns {found[0]!r} and {as_written(found[1])!r} could each be "
+                    f"{name}; remove one, or {remedy}"
+                )
+            if found:
+                self.columns[name] = found[0]
+            elif spelling_value := self.partitions.get(tidy(spelling)):
+                self.constants[name] = spelling_value
+        return self.has(name)
+
+    def imply(self, **settings: Any) -> None:
+        """Settings that come with the layout. The user's own win."""
+        own = self.description.settings
+        self.impose(**{key: value for key, value in settings.items() if not getattr(own, key)})
+
+    def impose(self, **settings: Any) -> None:
+        described = self.description
+        self.description = Description(
+            described.table, described.settings.model_copy(update=settings), described.arm
+        )
+
+    @property
+    def partitions(self) -> dict[str, str]:
+        """Columns that are written as folders, such as `series_id=007/`."""
+        pairs = re.findall(r"([^/=]+)=([^/]+)/", self.sheet.name)
+        return {tidy(name): unquote(value) for name, value in pairs}
+
+    def label(self, template: str) -> str:
+        path = self.sheet.path
+        if path is None:
+            return template.replace("{file}", self.description.table)
+        return template.replace("{file}", stem(path)).replace("{folder}", path.parent.name)
+
+
+def matching(spelling: str, headers: Iterable[str]) -> list[str]:
+    """The headers that spell this name, or else those that do with a unit after it."""
+    name, headers = tidy(spelling), list(headers)
+    exact = [header for header in headers if tidy(as_written(header)) == name]
+    return exact or [header for header in headers if split_unit(as_written(header))[0] == name]

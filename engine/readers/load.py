@@ -1,0 +1,240 @@
+"""From a folder, or from frames, to a validated study."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import parse, show_duration
+from gridbench.engine.readers.description import SETTINGS_FILE, TABLE_NAMES, Description, Descriptions
+from gridbench.engine.readers.formats.files import entries, files_under, find_files, open_sheet, stem
+from gridbench.engine.readers.formats.hashing import Hashes, content_files
+from gridbench.engine.readers.formats.sheets import Sheet, frame_sheet, side_by_side
+from gridbench.engine.readers.grouping.parts import TablePart, check_named_ids, gather
+from gridbench.engine.readers.grouping.scratch import Scratch
+from gridbench.engine.readers.layouts.mapping import convention_warnings, known_headers, make_plans
+from gridbench.engine.readers.layouts.plan import ColumnMapping
+from gridbench.engine.readers.tables import fleet
+from gridbench.engine.readers.tables.forecasts import BroughtForecasts, name_arms
+from gridbench.engine.readers.tables.power import SeriesSpacing, choose_step, load_readings, outline_power
+from gridbench.engine.readers.tables.weather import load_weather, load_weather_runs
+from gridbench.engine.study.model import SUBSTATION_KINDS, Meter, Study
+from gridbench.engine.study.settings import Config
+
+Folder = str | os.PathLike[str]
+Sheets = dict[str, list[tuple[Sheet, Description]]]  # by table, each arm's being "forecasts/ARM"
+_ARM = "forecasts/"
+_PLAIN_TABLES = [name for name in TABLE_NAMES if name != "forecasts"]
+
+
+def read_config(folder: Folder) -> Config:
+    path = Path(folder) / SETTINGS_FILE
+    try:
+        given = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{SETTINGS_FILE}: {error}; it must be TOML, saved as UTF-8") from None
+    return parse(Config, given, SETTINGS_FILE)
+
+
+def load_study(
+    folder: Folder, *, scratch: Folder | None = None, config: Config | None = None, forecasts: bool = True
+) -> Study:
+    """Read and check a study's folder, which is never written to.
+
+    Large tables that are not grouped by series are regrouped under `scratch` (default: the system's temporary
+    folder); those files go when the study does. `config` stands in for gridbench.toml, and
+    `forecasts=False` skips the files of forecasts.
+    """
+    folder = Path(folder)
+    if not os.path.isdir(folder):  # noqa: PTH112 (pathlib raises on an overlong name)
+        raise InputError(f"{folder}: is not a folder; name the folder that holds the study's power table")
+    folder, config = folder.absolute(), config or read_config(folder)
+    described, wanted = _tables(folder, config, forecasts)
+    sheets: Sheets = {}
+    for name, descriptions in wanted.items():
+        sheets[name] = [
+            (open_sheet(path, folder, description, known_headers(description)), description)
+            for description in descriptions
+            for path in find_files(folder, description)
+        ]
+        if not sheets[name] and (name == "power" or described.describes(name) or name.startswith(_ARM)):
+            remedy = descriptions[0].remedy('path = "FILE"')
+            raise InputError(
+                f"{folder}: has no {name}.csv, {name}.parquet or {name}/ folder of tables; add "
+                f"one, or {remedy}"
+                + ("" if (folder / SETTINGS_FILE).exists() else " (`gridbench init` drafts it)")
+            )
+    study = _assemble(config, described, sheets, scratch)
+    return replace(study, folder=folder, simulated=(folder / "simulated.json").is_file())
+
+
+def input_files(folder: Path) -> list[Path]:
+    """Every file that `load_study` would read, found without opening a table."""
+    folder = folder.absolute()
+    _, wanted = _tables(folder, read_config(folder), forecasts=True)
+    tables = [path for each in wanted.values() for one in each for path in find_files(folder, one)]
+    plain = [path for path in (folder / SETTINGS_FILE, folder / "simulated.json") if path.is_file()]
+    return plain + [file for path in tables for file in content_files(path)]
+
+
+def _tables(
+    folder: Path, config: Config, forecasts: bool
+) -> tuple[Descriptions, dict[str, list[Description]]]:
+    found = tuple(dict.fromkeys(stem(path) for path in entries(folder / "forecasts") if files_under(path)))
+    described = Descriptions(config.data, found)
+    wanted = {name: described.of_table(name) for name in _PLAIN_TABLES}
+    return described, wanted | (_arm_tables(folder, described, found) if forecasts else {})
+
+
+def _arm_tables(folder: Path, described: Descriptions, found: Sequence[str]) -> dict[str, list[Description]]:
+    """The arms that are described, then every other file that `[data.forecasts]` or forecasts/ holds."""
+    tables = {_ARM + arm: described.of_arm(arm) for arm in described.arms}
+    claimed = {path for each in tables.values() for one in each for path in find_files(folder, one)}
+    (shared,) = described.of_table("forecasts")
+    if shared.settings.path is None:
+        loose = [path for path in entries(folder) if stem(path) == "forecasts" and path.is_file()]
+        paths = [path for path in entries(folder / "forecasts") if stem(path) in found] + loose
+    else:
+        paths = find_files(folder, shared)
+    for path in paths:
+        if not claimed.intersection(files_under(path)):
+            settings = shared.settings.model_copy(update={"path": (str(path),)})
+            tables.setdefault(_ARM + stem(path), []).append(Description("forecasts", settings, stem(path)))
+    return tables
+
+
+def study_from_frames(
+    power: Any,
+    *,
+    series: Any = None,
+    weather: Any = None,
+    weather_forecasts: Any = None,
+    events: Any = None,
+    links: Any = None,
+    forecasts: Mapping[str, Any] | None = None,
+    settings: Config | Mapping[str, Any] | None = None,
+    scratch: Folder | None = None,
+    simulated: bool = False,
+) -> Study:
+    """A study from polars, pandas or Arrow tables, in any layout that a file may have.
+
+    `settings` is what gridbench.toml would hold: `{"study": {...}, "data": {...}}`.
+    """
+    config = settings if isinstance(settings, Config) else parse(Config, dict(settings or {}), "settings")
+    if forecasts is not None and not isinstance(forecasts, Mapping):
+        raise InputError('forecasts: pass a table for each arm, as in forecasts={"mine": table}')
+    described = Descriptions(config.data, tuple(forecasts or ()))
+    frames = dict(zip(_PLAIN_TABLES, (power, series, weather, weather_forecasts, events, links), strict=True))
+    sheets: Sheets = {
+        name: [] if frame is None else [(frame_sheet(name, frame), described.of_table(name)[0])]
+        for name, frame in frames.items()
+    }
+    for arm, frame in (forecasts or {}).items():
+        sheets[_ARM + arm] = [(frame_sheet(_ARM + arm, frame), described.of_arm(arm)[0])]
+    try:
+        return replace(_assemble(config, described, sheets, scratch), simulated=simulated)
+    except InputError as error:
+        how = 'in settings=, where [data.power] is {"data": {"power": {...}}}'
+        raise InputError(str(error).replace(f"in {SETTINGS_FILE}", how, 1)) from None
+
+
+def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: Folder | None) -> Study:
+    plans = {
+        name: [plan for sheet, description in each if sheet.schema for plan in make_plans(sheet, description)]
+        for name, each in sheets.items()
+    }
+    parts = _gather_all(plans, Scratch(None if scratch is None else Path(scratch)))
+    for name, each in parts.items():
+        if not any(part.grouped.rows for part in each) and (name == "power" or sheets[name]):
+            source = sheets[name][0][0].name if sheets[name] else name
+            raise InputError(f"{source}: has no rows with values; export it again, or remove it")
+        check_named_ids(each)
+    warnings = list(convention_warnings(plans))
+    forecasts = name_arms(
+        {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
+    )
+    forecasts = {name: replace(arm, power=parts["power"][0].description) for name, arm in forecasts.items()}
+    outlines = outline_power(parts["power"])
+    if not outlines:
+        raise InputError(f"{parts['power'][0].source}: has no finite readings; export it again")
+    weather, runs = load_weather(parts["weather"]), load_weather_runs(parts["weather_forecasts"])
+    meters = fleet.with_sites(_meters(plans, outlines, warnings), {*weather, *runs}, warnings)
+    step = config.study.step or choose_step(outlines, partial(_forecast_step, forecasts))
+    if config.study.step is None and (finer := {each.id for each in outlines if (each.step or step) < step}):
+        warnings.append(
+            f"series {fleet.some(finer)}: averaged to a step of {show_duration(step)}; [study] "
+            "step chooses another"
+        )
+    substations = frozenset(key for key, meter in meters.items() if meter.kind in SUBSTATION_KINDS)
+    faulty_zeros = substations if config.study.zeros == "fault" else frozenset()
+    _check_forecast_ids(forecasts, meters)
+    corrections = described.corrections
+    hashed = {name: [sheet for sheet, _ in each] for name, each in sheets.items() if each}
+    return Study(
+        config,
+        meters,
+        load_readings(parts["power"], outlines, step, faulty_zeros, corrections),
+        weather,
+        runs,
+        fleet.read_events(plans["events"], meters, warnings),
+        fleet.read_links(plans["links"], meters, warnings),
+        forecasts,
+        input_hashes=_hashes(hashed),
+        warnings=tuple(warnings),
+        corrections=corrections,
+    )
+
+
+def _gather_all(plans: Mapping[str, list[ColumnMapping]], scratch: Scratch) -> dict[str, list[TablePart]]:
+    names = [name for name in plans if name not in ("series", "events", "links")]
+    return side_by_side(lambda name: gather(plans[name], scratch), names)
+
+
+def _hashes(tables: Mapping[str, list[Sheet]]) -> Mapping[str, str]:
+    """Files are hashed when a run records them. Frames are hashed now, so that the study can let them go."""
+    hashes = Hashes(tables)
+    return dict(hashes) if any(sheet.path is None for each in tables.values() for sheet in each) else hashes
+
+
+def _meters(
+    plans: Mapping[str, list[ColumnMapping]], outlines: Sequence[SeriesSpacing], warnings: list[str]
+) -> dict[str, Meter]:
+    listed, unit_stated = fleet.read_meters(plans["series"], plans["power"])
+    meters = {key: listed.get(key, Meter(key)) for key in sorted({each.id for each in outlines})}
+    for each in outlines:
+        if each.unit and each.unit.apparent and each.id not in unit_stated:
+            meters[each.id] = replace(meters[each.id], unit="MVA")
+    if plans["series"]:
+        source = plans["series"][0].sheet.name
+        if listed and not listed.keys() & meters.keys():
+            raise InputError(
+                f"{source}: lists {fleet.some(listed)}, but the readings are of {fleet.some(meters)}; "
+                "make the ids agree"
+            )
+        if unlisted := meters.keys() - listed.keys():
+            warnings.append(f"{source}: does not list {fleet.some(unlisted)}, so they have no kind or place")
+        if unread := listed.keys() - meters.keys() - {meter.parent_id for meter in listed.values()}:
+            warnings.append(f"{source}: lists {fleet.some(unread)}, which have no readings")
+        if orphans := {m.parent_id for m in meters.values() if m.parent_id} - listed.keys() - meters.keys():
+            warnings.append(
+                f"{source}: parent_id names {fleet.some(orphans)}, which are neither listed nor metered"
+            )
+    return meters
+
+
+def _forecast_step(forecasts: Mapping[str, BroughtForecasts]) -> int | None:
+    return min((step for arm in forecasts.values() if (step := arm.step())), default=None)
+
+
+def _check_forecast_ids(forecasts: Mapping[str, BroughtForecasts], meters: Mapping[str, Meter]) -> None:
+    for arm in forecasts.values():
+        if not any(key in meters for key in arm.series_rows):
+            remedy = arm.parts[0].description.remedy('series_id = "ID"')
+            raise InputError(
+                f"{arm.source}: forecasts {fleet.some(arm.series_rows)}, but the readings are of "
+                f"{fleet.some(meters)}; make the ids agree, or for a file of one series {remedy}"
+            )

@@ -1,0 +1,1 @@
+"""Validation of each table of a study."""

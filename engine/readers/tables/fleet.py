@@ -1,0 +1,192 @@
+"""The small tables that describe the fleet: series, events and links."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+from gridbench.engine.core.clock import show
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import suggest
+from gridbench.engine.readers import limits
+from gridbench.engine.readers.layouts.cells import CellParser
+from gridbench.engine.readers.layouts.cleaning import clean_batches
+from gridbench.engine.readers.layouts.native import ROW
+from gridbench.engine.readers.layouts.plan import ColumnMapping
+from gridbench.engine.study.model import Event, Kind, Meter, Unit
+
+_KINDS = {kind: kind for kind in get_args(Kind)} | {
+    "bulk supply point": "bsp",
+    "grid supply point": "gsp",
+    "primary substation": "primary",
+}
+_RANGES = {"latitude": (-90, 90), "longitude": (-180, 360)}
+
+
+def some(names: Collection[str]) -> str:
+    listed = ", ".join(map(repr, sorted(names)[:5]))
+    return listed + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def _rows(plans: Sequence[ColumnMapping]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row's place and its filled cells, with amounts of power in MW."""
+    for plan in plans:
+        settings = plan.description.settings
+        unit = settings.conversion("power")
+        for frame in clean_batches(CellParser(plan, plans)):
+            for row in frame.iter_rows(named=True):
+                place = plan.sheet.place(row.pop(ROW))
+                cells = {name: value for name, value in row.items() if value is not None and value == value}
+                for name in cells.keys() & {"capacity", "limit", "moved_power"}:
+                    cells[name] *= unit.scale if unit else 1
+                if "moved_power" in cells:
+                    cells["moved_power"] *= settings.sign_of(cells["series_id"])
+                for name in cells.keys() & {"start", "end"}:
+                    cells[name] += settings.shift_of(cells["series_id"])
+                yield place, cells
+
+
+def _meter(place: str, cells: dict[str, Any]) -> Meter:
+    if "kind" in cells:
+        if (kind := _KINDS.get(cells["kind"].lower())) is None:
+            raise InputError(
+                f"{place}: unknown kind {cells['kind']!r}; choose from {', '.join(get_args(Kind))}"
+            )
+        cells["kind"] = kind
+    if "unit" in cells:
+        if cells["unit"].upper() not in get_args(Unit):
+            raise InputError(
+                f"{place}: unit is {cells['unit']!r}; write MW or MVA, and for readings in another unit "
+                'set unit = "kW" (or "W", "kVA", ...) under [data.power]'
+            )
+        cells["unit"] = cells["unit"].upper()
+    for name, (low, high) in _RANGES.items():
+        if not low <= cells.get(name, 0) <= high:
+            raise InputError(f"{place}: {name} is {cells[name]:g}; write degrees from {low} to {high}")
+    if ("latitude" in cells) != ("longitude" in cells):
+        raise InputError(f"{place}: has one of latitude and longitude; give both, or neither")
+    if not 0 < cells.get("capacity", 1) < math.inf:
+        raise InputError(
+            f"{place}: capacity is {cells['capacity']:g}; write a positive number, or leave it empty"
+        )
+    if math.isinf(cells.get("limit", 0)):
+        del cells["limit"]
+    return Meter(cells.pop("series_id"), **cells)
+
+
+def read_meters(
+    plans: Sequence[ColumnMapping], power: Sequence[ColumnMapping]
+) -> tuple[dict[str, Meter], set[str]]:
+    """The series table, over what the readings' files say; and the ids whose unit it states."""
+    meters: dict[str, Meter] = {}
+    places: dict[str, str] = {}
+    stated = set()
+    for place, cells in _rows(plans):
+        meter = _meter(place, cells)
+        if meters.setdefault(meter.id, meter) != meter:
+            raise InputError(f"{place}: series {meter.id!r} differs from {places[meter.id]}; remove one")
+        places[meter.id] = place
+        stated |= {meter.id} if "unit" in cells else set()
+        limits.check_limit(place, len(meters), limits.SERIES, "series", "split the study")
+    _refuse_cycles(meters, places)
+    for plan in power:
+        if plan.facts and (series_id := plan.constants.get("series_id")):
+            own = _meter(plan.sheet.name, _stated_facts(plan.facts) | {"series_id": series_id})
+            listed = meters.get(series_id, own)
+            unsaid = [name for name in plan.facts if getattr(listed, name) is None]
+            meters[series_id] = replace(listed, **{name: getattr(own, name) for name in unsaid})
+    return meters, stated
+
+
+def _stated_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's notes may hold kinds that gridbench has no word for, and blank coordinates."""
+    cells: dict[str, Any] = {"kind": facts["kind"]} if (facts["kind"] or "").lower() in _KINDS else {}
+    try:
+        return cells | {name: float(facts[name]) for name in _RANGES}
+    except (TypeError, ValueError):
+        return cells
+
+
+def _refuse_cycles(meters: Mapping[str, Meter], places: Mapping[str, str]) -> None:
+    rooted: set[str] = set()
+    for start in meters:
+        path: dict[str, None] = {}
+        current: str | None = start
+        while current in meters and current not in rooted:
+            assert current is not None
+            if current in path:
+                cycle = [*list(path)[list(path).index(current) :], current]
+                raise InputError(
+                    f"{places[current]}: series {current!r} is its own ancestor ({' -> '.join(cycle[:12])}); "
+                    "correct parent_id"
+                )
+            path[current] = None
+            current = meters[current].parent_id
+        rooted.update(path)
+
+
+def with_sites(meters: Mapping[str, Meter], sites: Collection[str], warnings: list[str]) -> dict[str, Meter]:
+    """A series that names no site takes the one with its own id, or the only one."""
+    only = next(iter(sites)) if len(sites) == 1 else None
+    placed = {
+        key: replace(meter, site_id=meter.site_id or (key if key in sites else only))
+        for key, meter in meters.items()
+    }
+    if sites and (lacking := [key for key, meter in placed.items() if meter.site_id not in sites]):
+        warnings.append(
+            f"no weather for series {some(lacking)}: the weather's sites are {some(sites)}; "
+            "give each series one of them as its site_id in the series table"
+        )
+    return placed
+
+
+def _metered(
+    rows: list[tuple[str, dict[str, Any]]],
+    names: tuple[str, ...],
+    meters: Collection[str],
+    warnings: list[str],
+) -> list[dict[str, Any]]:
+    """A log may cover more of the network than the study does, but one that matches nothing is a mistake."""
+    unknown = {
+        cells[name]: place for place, cells in rows[::-1] for name in names if cells[name] not in meters
+    }
+    kept = [cells for _, cells in rows if all(cells[name] in meters for name in names)]
+    if unknown:
+        series_id, place = next(reversed(unknown.items()))
+        if not kept:
+            raise InputError(
+                f"{place}: series {series_id!r} has no readings; {suggest(series_id, list(meters))}"
+            )
+        warnings.append(
+            f"{place}: left out {len(rows) - len(kept):,} rows for series with no readings: {some(unknown)}"
+        )
+    return kept
+
+
+def read_events(
+    plans: Sequence[ColumnMapping], meters: Collection[str], warnings: list[str]
+) -> tuple[Event, ...]:
+    rows = list(_rows(plans))
+    for place, cells in rows:
+        if cells["end"] < cells["start"]:
+            raise InputError(
+                f"{place}: the event ends ({show(cells['end'])}) before it starts "
+                f"({show(cells['start'])}); swap them"
+            )
+        if math.isinf(cells.get("moved_power", 0)):
+            raise InputError(f"{place}: moved_power is infinite; write a number, or leave it empty")
+    events = {Event(**cells) for cells in _metered(rows, ("series_id",), meters, warnings)}
+    return tuple(
+        sorted(events, key=lambda e: (e.series_id, e.start, e.end, e.moved_power is None, e.moved_power))
+    )
+
+
+def read_links(
+    plans: Sequence[ColumnMapping], meters: Collection[str], warnings: list[str]
+) -> tuple[tuple[str, str], ...]:
+    rows = list(_rows(plans))
+    for place, cells in rows:
+        if cells["series_id"] == cells["neighbour_id"]:
+            raise InputError(f"{place}: series {cells['series_id']!r} is linked to itself; remove the row")
+    kept = _metered(rows, ("series_id", "neighbour_id"), meters, warnings)
+    return tuple(sorted({(cells["series_id"], cells["neighbour_id"]) for cells in kept}))

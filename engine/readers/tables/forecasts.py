@@ -1,0 +1,304 @@
+"""Forecasts that the user brought, read one series at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from gridbench.engine.core.clock import DAY, HOUR, Grid
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.rows import Forecast, Rows
+from gridbench.engine.core.settings import show_duration
+from gridbench.engine.readers import limits
+from gridbench.engine.readers.description import SETTINGS_FILE, Description
+from gridbench.engine.readers.grouping.keys import place, ranks, run_starts
+from gridbench.engine.readers.grouping.partitions import Piece, joined
+from gridbench.engine.readers.grouping.parts import Loaded, TablePart, keys_of
+from gridbench.engine.readers.layouts.native import level_column
+from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
+from gridbench.engine.study.calendar import local_time
+from gridbench.engine.study.model import Series
+
+NOT_AHEAD = "time not after origin"
+REPEATED = "repeated row"
+_ROUGHLY = 10  # a factor within which sizes agree
+_FEWEST_REGULAR = 4  # times, below which their spacing says nothing
+
+
+@dataclass(frozen=True)
+class BroughtForecasts:
+    """A `ForecastFile`. Its parts agree on their levels."""
+
+    parts: tuple[TablePart, ...]
+    power: Description | None = None  # of the readings
+
+    @property
+    def source(self) -> str:
+        return self.parts[0].source
+
+    @cached_property
+    def levels(self) -> tuple[float, ...] | None:
+        return part_levels(self.parts[0]) or None
+
+    @cached_property
+    def series_rows(self) -> Mapping[str, int]:
+        return Loaded(keys_of(self.parts), partial(_rows_offered, self.parts), limits.SERIES)
+
+    def step(self) -> int | None:
+        """As it is set, or else the spacing of the first series' times."""
+        part = self.parts[0]
+        if part.description.settings.step:
+            return part.description.settings.step
+        times = ranks(joined(part.grouped.pieces(next(iter(part.grouped.rows))), "time"))[0]
+        return int(np.gcd.reduce(np.diff(times))) or None
+
+    def read(self, series: Series, levels: Sequence[float]) -> Forecast:
+        series_id, grid = series.meter.id, series.readings.grid
+        levels = [round(level, 6) for level in levels] if self.levels else []
+        if absent := sorted(set(levels) - set(self.levels or ())):
+            raise InputError(
+                f"{self.source}: has no level {absent[0]}; set levels under [study] in {SETTINGS_FILE}"
+            )
+        pieces = [piece for part in self.parts for piece in _pieces(part, series_id, grid, levels)]
+        if not pieces:
+            none = np.empty(0, np.int64)
+            empty = np.empty((len(levels) or 1, 0), np.float32)
+            return Forecast(Rows(none, none, none), *((empty, None) if levels else (None, empty)))
+        keys = _Keys(self.parts[0], series_id, grid, joined(pieces, "origin"), joined(pieces, "time"))
+        if "value" in pieces[0]:
+            rows, values, repeats = keys.from_long(pieces, levels)
+        else:
+            rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
+        self._check_step(series_id, rows, grid)
+        self._check_unit(series, values)
+        rows, values, behind = _ahead(rows, values, grid)
+        left_out = {reason: count for reason, count in ((NOT_AHEAD, behind), (REPEATED, repeats)) if count}
+        return Forecast(rows, values if levels else None, None if levels else values, left_out)
+
+    def _check_unit(self, series: Series, values: np.ndarray) -> None:
+        """Where only one of two files names a unit such as kW, their sizes show whether both are in it."""
+        ours = self.parts[0].description
+        if self.power is None or bool(ours.settings.unit) == bool(self.power.settings.unit):
+            return
+        silent, named = (self.power, ours) if ours.settings.unit else (ours, self.power)
+        unit = named.settings.conversion("power")
+        sizes = [np.abs(each[np.isfinite(each)]) for each in (values, series.readings.power)]
+        if unit is None or unit.scale == 1 or not all(each.any() for each in sizes):
+            return
+        ratio = float(sizes[0].mean() / sizes[1].mean())
+        if 1 / _ROUGHLY < (ratio * unit.scale if silent is ours else ratio / unit.scale) < _ROUGHLY:
+            raise InputError(
+                f"{self.source}: the forecasts of series {series.meter.id!r} are {ratio:.3g} times "
+                f"the size of its readings, and only {named.heading} names a unit; "
+                + silent.remedy(f'unit = "{named.settings.unit[0]}"')
+            )
+
+    def _check_step(self, series_id: str, rows: Rows, grid: Grid) -> None:
+        """An hour's mean must not be scored against the half-hour that ends with it."""
+        description, own = self.parts[0].description, show_duration(grid.step)
+        settings, start = description.settings, f"{self.source}: series {series_id!r} is forecast"
+        late = grid.step * (settings.stamps == "start")
+        step = settings.step or _coarser_step(rows, grid, late, settings.timezone or "UTC")
+        if step is None or step == grid.step:
+            return
+        average = f'set step = "{show_duration(step)}" under [study] in {SETTINGS_FILE}'
+        if settings.step:
+            raise InputError(f"{start} in steps of {show_duration(step)}, not the study's {own}; {average}")
+        single = f'step = "{own}" under {description.heading}'
+        raise InputError(
+            f"{start} every {show_duration(step)}, but its readings come every {own}. If each forecast is "
+            f"for the whole {show_duration(step)}, {average} to average the readings; if it is for one "
+            f"reading, set {single}"
+        )
+
+
+def _coarser_step(rows: Rows, grid: Grid, late: int, zone: str) -> int | None:
+    """The spacing of times that look like the stamps of longer periods, and not like chosen leads."""
+    if not len(rows) or rows.length.max() > 1:
+        return None
+    times = grid.time(np.unique(rows.first)) - late
+    gaps = np.diff(times)
+    if len(times) < _FEWEST_REGULAR or (step := int(np.median(gaps))) <= grid.step:
+        return None
+    if step <= HOUR:
+        return None if (gaps % step).any() else step
+    on_the_clock = (not (clock % min(step, DAY)).any() for clock in (times, local_time(times, zone)))
+    return step if any(on_the_clock) else None
+
+
+def _rows_offered(parts: Sequence[TablePart], series_id: str) -> int:
+    return sum(part.rows(series_id) for part in parts)
+
+
+def part_levels(part: TablePart) -> tuple[float, ...]:
+    flipped = part.description.settings.sign_of("*") < 0
+    return tuple(sorted(round(1 - level, 6) if flipped else level for level in part.levels))
+
+
+def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) -> list[Piece]:
+    """In gridbench's conventions. A file that already follows them is not copied."""
+    if series_id not in part.grouped.rows:
+        return []
+    settings = part.description.settings
+    sign, unit = settings.sign_of("*"), settings.conversion("power")
+    scale = sign * (1 if unit is None else unit.scale * (HOUR / grid.step if unit.per_hour else 1))
+    shift = settings.shift_of(series_id) + grid.step * (settings.stamps == "start")
+    saved = {level_column(level): level_column(level if sign > 0 else 1 - level) for level in levels}
+    pieces: list[Piece] = []
+    for given in part.grouped.pieces(series_id, [*saved.values(), "value"]):
+        measures = {"value": "value"} if "value" in given else saved
+        piece = {name: given[name] for name in ("origin", "time", "member", "level") if name in given}
+        piece |= {name: given[own] if scale == 1 else given[own] * scale for name, own in measures.items()}
+        if shift:
+            piece["time"] = piece["time"] + shift
+            piece["origin"] = piece["origin"] + shift * part.origin_is_a_period
+        if sign < 0 and "level" in piece:
+            piece["level"] = 1 - piece["level"]
+        if len(piece["time"]):
+            pieces.append(piece)
+    return pieces
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """The origin and time of each row of the file, for one series."""
+
+    part: TablePart
+    series_id: str
+    grid: Grid
+    origin: np.ndarray
+    time: np.ndarray
+
+    def from_wide(self, pieces: list[Piece], names: list[str]) -> tuple[Rows, np.ndarray, int]:
+        """The rows, their values (level, row), and how many repeats were dropped."""
+        dtype = np.result_type(np.float32, *{piece[name].dtype for piece in pieces for name in names})
+        if (rows := self._in_order()) is not None:
+            values = np.empty((len(names), len(self.time)), dtype)
+            for name, out in zip(names, values, strict=True):
+                np.concatenate([piece[name] for piece in pieces], out=out)
+            return rows, values, 0
+        rows, places = self._sorted()
+        values = np.empty((len(names), len(rows)), dtype)
+        order = np.empty(len(rows), np.int64)
+        order[places] = np.arange(len(places))
+        for name, out in zip(names, values, strict=True):
+            given = joined(pieces, name).astype(dtype, copy=False)
+            if len(rows) == len(places):
+                given.take(order, out=out, mode="clip")
+            else:
+                place(out, places, given, partial(self._name, name))
+        return rows, values, len(places) - len(rows)
+
+    def from_long(self, pieces: list[Piece], levels: list[float]) -> tuple[Rows, np.ndarray, int]:
+        """One row of the file holds one level or one member."""
+        starts = run_starts(self.origin, self.time)
+        rows, places = _Keys(
+            self.part, self.series_id, self.grid, self.origin[starts], self.time[starts]
+        )._sorted()
+        places = np.repeat(places, np.diff(starts, append=len(self.time)))
+        name, given = f"{self.part.source}: series {self.series_id!r}", joined(pieces, "value")
+        kinds, kind = ranks(
+            np.rint(joined(pieces, "level") * 1e6).astype(np.int64) if levels else joined(pieces, "member")
+        )
+        limits.check_limit(name, len(kinds), limits.MEMBERS, "members", "number them from 0 at each origin")
+        remedy = "number the members from 0 at each origin, or keep fewer"
+        limits.check_limit(name, len(kinds) * len(rows), limits.CELLS, "rows × members or levels", remedy)
+        values = np.full((len(kinds) + bool(levels), len(rows)), np.nan, given.dtype)
+
+        def describe(row: int) -> str:
+            return self._name(
+                f"level {kinds[kind[row]] / 1e6}" if levels else f"member {kinds[kind[row]]}", row
+            )
+
+        place(values.reshape(-1), kind * len(rows) + places, given, describe)
+        if levels:  # the spare last row stands for a level that this series lacks
+            index = {int(millionths): number for number, millionths in enumerate(kinds)}
+            values = values[[index.get(round(level * 1e6), -1) for level in levels]]
+        return rows, values, 0
+
+    def _name(self, what: str, row: int) -> str:
+        return (
+            f"{self.part.source}: {what} of series {self.series_id!r}, origin "
+            f"{show_stamp(self.origin[row])}, "
+            f"time {show_stamp(self.time[row])}"
+        )
+
+    def _in_order(self) -> Rows | None:
+        """One pass finds the runs; order and the grid are then checked run by run."""
+        if np.count_nonzero(self.origin[1:1024] < self.origin[:-1][:1023]):
+            return None
+        breaks = self.origin[1:] != self.origin[:-1]
+        breaks |= np.diff(self.time) != self.grid.step
+        starts = np.concatenate(([0], np.flatnonzero(breaks) + 1))
+        origin, first = self.origin[starts], self._positions(self.time[starts])
+        length = np.diff(starts, append=len(self.time))
+        later, same = origin[1:] > origin[:-1], origin[1:] == origin[:-1]
+        ordered = (later | (same & (first[1:] >= (first + length)[:-1]))).all()
+        return Rows(origin, first, length) if ordered else None
+
+    def _sorted(self) -> tuple[Rows, np.ndarray]:
+        """The distinct rows, and each given row's place among them."""
+        origins, which = ranks(self.origin)
+        after = self.grid.after(origins)
+        lead = self._positions(self.time)
+        lead -= after.take(which)
+        low = int(lead.min())
+        width = int(lead.max()) - low + 1
+        which *= width  # in place, as these arrays are as long as the file's series
+        which += lead
+        cells, places = ranks(which)
+        cells = cells - low
+        starts = run_starts(cells - np.arange(len(cells)), cells // width)
+        which, lead = np.divmod(cells[starts], width)
+        return Rows(origins[which], after[which] + lead + low, np.diff(starts, append=len(cells))), places
+
+    def _positions(self, times: np.ndarray) -> np.ndarray:
+        positions = (times - self.grid.phase) // self.grid.step
+        if (stray := self.grid.time(positions) != times).any():
+            stamps = np.unique(self.time[self.time >= times[stray].min()])
+            raise InputError(
+                f"{self.part.source}: series {self.series_id!r} is forecast for "
+                f"{show_stamps(stamps)}, but its "
+                f"readings come {show_grid(self.grid, int(stamps[0]))}; if the stamps are offset, "
+                f"{self.part.description.remedy('shift')}; if the forecasts are finer than "
+                f"{show_duration(self.grid.step)}, average them, or set step under [study]"
+            )
+        return positions
+
+
+def _ahead(rows: Rows, values: np.ndarray, grid: Grid) -> tuple[Rows, np.ndarray, int]:
+    """Without the rows whose time is not after their origin, and how many those were."""
+    behind = np.clip(grid.after(rows.origin) - rows.first, 0, rows.length)
+    if not behind.any():
+        return rows, values, 0
+    kept = behind < rows.length
+    ahead = np.arange(len(rows)) >= np.repeat(rows.offsets[:-1] + behind, rows.length)
+    trimmed = Rows(rows.origin[kept], (rows.first + behind)[kept], (rows.length - behind)[kept])
+    return trimmed, values.compress(ahead, axis=1), int(behind.sum())
+
+
+def name_arms(brought: Mapping[str, Sequence[TablePart]]) -> dict[str, BroughtForecasts]:
+    """A table that names its arms gives them those names, after its own where two tables would clash."""
+    tables: dict[str, set[str]] = {}
+    for table, parts in brought.items():
+        for part in parts:
+            tables.setdefault(part.arm or table, set()).add(table)
+    arms: dict[str, list[TablePart]] = {}
+    for table, parts in brought.items():
+        for part in parts:
+            clash = part.arm is not None and len(tables[part.arm]) > 1
+            arms.setdefault(f"{table}-{part.arm}" if clash else part.arm or table, []).append(part)
+    for first, *others in arms.values():
+        if set(first.description.settings.sign) - {"*"}:
+            raise InputError(
+                f"{SETTINGS_FILE}: {first.description.heading} sign: write 1 or -1 for the whole arm"
+            )
+        for other in others:
+            if part_levels(other) != part_levels(first) or other.is_long != first.is_long:
+                raise InputError(
+                    f"{first.source} and {other.source} belong to one arm, but their levels or "
+                    "columns differ; "
+                    "make them agree, or give each an arm of its own"
+                )
+    return {name: BroughtForecasts(tuple(parts)) for name, parts in sorted(arms.items())}

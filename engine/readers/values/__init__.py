@@ -1,0 +1,1 @@
+"""Headers, stamps, numbers and units as people write them."""

@@ -1,0 +1,160 @@
+"""Dates and times as people write them, and wall clocks as UTC.
+
+Text becomes a frame of `stamp` (µs; null where unreadable), `local` (it carried no offset) and `timed`
+(it had a time of day). A stamp with an offset is already in UTC.
+"""
+
+from typing import Literal
+
+import polars as pl
+
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE, SECOND
+
+Order = Literal["day first", "month first"]
+COUNTS = {  # µs: the scale, and zero
+    "unix": (SECOND, 0),
+    "unix_ms": (1000, 0),
+    "unix_us": (1, 0),
+    "unix_ns": (0.001, 0),
+    "excel": (DAY, -25569 * DAY),
+}
+
+_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = {name[:size]: str(n) for n, name in enumerate(_NAMES, 1) for size in (3, 4, 9)}
+_PART = r"(?:\d{1,4}|[a-z]{3,9})"
+_STAMP = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
+    rf"(?:(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/., ])\s*"
+    rf"(?P<b>{_PART})(?:st|nd|rd|th)?[-/., ]\s*(?P<c>\d{{1,4}})"
+    r"|(?P<packed>\d{8}))"
+    r"(?:(?:t|_|,?\s+(?:at\s+)?)?(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r"\s*(?P<half>[ap])?(?:\.?m\.?)?)?"
+    r"\s*(?P<zone>z|utc|gmt|bst)?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$"
+)
+_ISO = [f"%Y-%m-%d{gap}%H:%M{rest}" for gap in "T " for rest in (":%S%.f%#z", ":%S%.f", "%#z", "")]
+
+
+def _whole(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Int64, strict=False)
+
+
+def _parts(text: pl.Series) -> pl.DataFrame:
+    return text.str.strip_chars(' \t\u00a0"').str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
+
+
+def _open_order() -> pl.Expr:
+    """The date is all digits and does not start with its year."""
+    return _whole("a").is_not_null() & _whole("b").is_not_null() & (pl.col("a").str.len_bytes() <= 2)
+
+
+def proven_order(text: pl.Series) -> Order | None:
+    dates = _parts(text).filter(_open_order())
+    days, months = dates.select(a=(_whole("a") > 12).sum(), b=(_whole("b") > 12).sum()).row(0)
+    return None if days == months == 0 else "day first" if days >= months else "month first"
+
+
+def needs_order(text: pl.Series) -> pl.Series:
+    """Which cells read differently day first and month first."""
+    return _parts(text).select(_open_order() & (_whole("a") != _whole("b"))).to_series().fill_null(False)
+
+
+def parse_formatted(text: pl.Series, form: str) -> pl.DataFrame:
+    aware = any(code in form for code in ("%z", "%:z", "%#z", "%+", "%s")) or form.endswith("Z")
+    stamps = text.str.strip_chars().str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    timed = any(code in form for code in ("%H", "%I", "%T", "%R", "%k", "%+", "%s"))
+    return stamps.to_physical().to_frame("stamp").with_columns(local=not aware, timed=timed)
+
+
+def parse_iso(text: pl.Series) -> pl.DataFrame | None:
+    """The quick way, for text that is all in one ISO 8601 form."""
+    if text.str.contains(r"^\d{4}-").all():
+        for form in _ISO:
+            if not parse_formatted(text.head(1), form)["stamp"].has_nulls():
+                parsed = parse_formatted(text, form)
+                return None if parsed["stamp"].has_nulls() else parsed
+    return None
+
+
+def parse_spelt(text: pl.Series, order: Order) -> pl.DataFrame:
+    a, b, c, packed = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("packed")
+    year_first = a.str.contains(r"^\d{4}$")
+    month_first = a.str.contains("^[a-z]") | (_open_order() & (order == "month first"))
+    month = pl.when(month_first).then(a).otherwise(b).replace(_MONTHS)
+    parts = _parts(text).with_columns(
+        year=pl.coalesce(packed.str.slice(0, 4), pl.when(year_first).then(a).otherwise(c)),
+        month=pl.coalesce(packed.str.slice(4, 2), month),
+        day=pl.coalesce(
+            packed.str.slice(6, 2), pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
+        ),
+    )
+    century = pl.when(_whole("year") < 70).then(pl.lit("20")).otherwise(pl.lit("19"))
+    year = pl.when(pl.col("year").str.len_bytes() == 2).then(century + pl.col("year")).otherwise("year")
+    date = pl.concat_str(year, "month", "day", separator="-").str.to_date("%Y-%m-%d", strict=False)
+    hour, minute, half = _whole("hour").fill_null(0), _whole("minute").fill_null(0), pl.col("half")
+    second = pl.col("second").str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+    clock = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p").cast(pl.Int64)) * HOUR
+    clock = clock + minute * MINUTE + (second * SECOND).round().cast(pl.Int64)
+    offset = _whole("hours").fill_null(0) * HOUR + _whole("minutes").fill_null(0) * MINUTE
+    valid = (
+        (clock <= DAY)
+        & (minute < 60)
+        & (second < 60)
+        & (half.is_null() | (hour <= 12))
+        & (offset <= 14 * HOUR)
+    )
+    offset = (
+        pl.when(pl.col("sign") == "-")
+        .then(-offset)
+        .when(pl.col("zone") == "bst")
+        .then(HOUR)
+        .otherwise(offset)
+    )
+    return parts.select(
+        stamp=pl.when(valid).then(date.cast(pl.Int64) * DAY + clock - offset),
+        local=pl.col("zone").is_null() & pl.col("sign").is_null(),
+        timed=pl.col("hour").is_not_null(),
+    )
+
+
+def order_in(form: str | None) -> Order | None:
+    """The order that a `date_format` states."""
+    if form in ("day first", "month first"):
+        return "day first" if form == "day first" else "month first"
+    if form and "%d" in form and "%m" in form:
+        return "day first" if form.index("%d") < form.index("%m") else "month first"
+    return None
+
+
+def parse_described(text: pl.Series, form: str, order: Order | None) -> pl.DataFrame:
+    """By the user's format. Spreadsheets drop midnight and seconds, so the rest is read in the same order."""
+    spelt = parse_spelt(text, order or "day first")
+    try:
+        exact = parse_formatted(text, form)
+    except pl.exceptions.PolarsError:  # such as an hour without minutes
+        return spelt
+    fits = exact["stamp"].is_not_null()
+    return pl.DataFrame([exact[name].zip_with(fits, spelt[name]) for name in exact.columns])
+
+
+def parse_counts(counts: pl.Series, form: str) -> pl.DataFrame:
+    scale, zero = COUNTS[form]
+    seconds = ((counts.cast(pl.Float64, strict=False) * scale + zero) / SECOND).round().clip(-1e12, 1e12)
+    stamps = seconds.cast(pl.Int64, strict=False) * SECOND
+    return stamps.to_frame("stamp").with_columns(local=form == "excel", timed=True)
+
+
+def in_utc(wall: pl.Series, zone: str, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
+    """µs; null for a time that the clocks skipped."""
+    stamps = wall.cast(pl.Datetime("us"))
+    return stamps.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null").to_physical()
+
+
+def is_second_pass(column: str, others: list[str], newest_first: bool) -> pl.Expr:
+    """Over a repeated hour's rows, in file order: whether each came after the clocks went back."""
+    stamp, night = pl.col(column), [*others, pl.col(column) // DAY]
+    count, turn = pl.len().over([*others, column]), pl.int_range(pl.len()).over([*others, column])
+    turned = (
+        ((stamp.diff() > 0) if newest_first else (stamp.diff() < 0)).fill_null(False).cum_sum().over(night)
+    )
+    later_in_file = pl.when(count % 2 == 0).then(turn % 2 == 1).otherwise(turned > 0)
+    return later_in_file != newest_first

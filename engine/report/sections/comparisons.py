@@ -1,0 +1,216 @@
+"""The contrasts, as a sentence and as a section."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from gridbench.engine.core.wording import figure, metric_unit, sentence, show_level
+from gridbench.engine.report.page import Block, Picker, Section, Text
+from gridbench.engine.report.tables import Column, Table, Tone
+from gridbench.engine.scoring.totals import ALL
+
+VERDICT_TONES: Mapping[str, Tone] = {
+    **dict.fromkeys(["supported"], "good"),
+    **dict.fromkeys(["small gain", "partly supported"], "warn"),
+    **dict.fromkeys(["refuted", "invalid"], "bad"),
+    **dict.fromkeys(["not supported", "inconclusive"], "plain"),
+}
+_IDENTITY = (
+    "contrast",
+    "arm",
+    "reference",
+    "metric",
+    "method",
+    "block_scheme",
+    "relative",
+    "min_gain",
+    "margin",
+)
+DESCRIPTIVE = "In an unplanned contrast, supported means better and refuted means worse."
+_ROLES = {
+    "planned": ("Planned contrasts", "They share an error rate of 5%."),
+    "control": ("Controls", "Each says beforehand what should happen."),
+    "descriptive": ("Descriptive contrasts", f"No allowance is made for how many there are. {DESCRIPTIVE}"),
+}
+_MOST_LEFT_OUT = 50  # for each contrast
+_MOST_SERIES_ROWS = 10_000  # over all contrasts; past it, each keeps its extremes
+
+
+def headlines(contrasts: pl.DataFrame) -> pl.DataFrame:
+    """Each contrast's own row: its slice, in the headline pool."""
+    if contrasts.is_empty():
+        return contrasts
+    return contrasts.filter(pl.col("series_id") == ALL).unique(_IDENTITY, keep="first", maintain_order=True)
+
+
+def claim_of(row: Mapping[str, Any]) -> str:
+    """What "supported" would say of the arm."""
+    unit = "%" if row["relative"] else ""
+    if row["margin"] is not None:
+        return f"at most {row['margin']:g}{unit} worse"
+    return f"at least {row['min_gain']:g}{unit} better" if row["min_gain"] else "better"
+
+
+def contrast_sentence(row: Mapping[str, Any]) -> str:
+    """Claims a difference only where the interval excludes zero."""
+    arm, reference, difference = row["arm"], row["reference"], row["difference"]
+    where = _where(row)
+    if difference is None:
+        return f"{arm} and {reference} have no rows to be compared{where}."
+    if difference == 0:
+        return f"{arm} and {reference} score the same{where}."
+    low, high = (row["percent_low"], row["percent_high"]) if row["relative"] else (row["low"], row["high"])
+    size = f"{figure(abs(difference))} {metric_unit(row['metric'])}".strip()
+    side = "better" if difference < 0 else "worse"
+    share = (
+        ""
+        if row["percent"] is None
+        else f"{abs(row['percent']):.{1 if abs(row['percent']) >= 0.1 else 2}f}% "
+    )
+    claim = f"{arm} scores {share}{side} than {reference}{where}, by {size}"
+    if low is None or high is None:
+        return f"{claim}; with no interval, that may be chance."
+    # The limits are turned to read the same way as the size: positive is `side`.
+    ends = sorted(end if difference > 0 else -end for end in (low, high))
+    like, unit = (10, "%") if row["relative"] else (max(abs(difference), (high - low) / 2), "")
+    interval = f"{show_level(row['confidence'])} interval " + " to ".join(
+        figure(e, like) + unit for e in ends
+    )
+    caveat = ""
+    if row["margin"] is not None and difference > 0:
+        within = {"supported": "within", "refuted": "beyond"}.get(row["verdict"], "not shown to be within")
+        caveat = f", {within} the margin of {row['margin']:g}{unit}"
+    elif low <= 0 <= high:
+        caveat = ", which may be chance"
+    elif row["verdict"] == "small gain":
+        caveat = f", short of the {row['min_gain']:g}{unit} that would be worthwhile"
+    return f"{claim} ({interval}){caveat}."
+
+
+def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
+    units = {metric_unit(metric) for metric in rows["metric"].unique()}
+    unit = units.pop() if len(units) == 1 else "each metric's unit"
+    # Enough decimals for the smaller differences, but no more than about four figures of the largest.
+    sizes = pl.col("difference").abs()
+    size = rows.select(pl.max_horizontal(sizes.quantile(0.25), sizes.max() / 10)).item()
+    digits = min(max(len(figure(size).partition(".")[2]), 2), 5) if isinstance(size, float) and size else 3
+    return [
+        Column("verdict", "Verdict", tones=VERDICT_TONES),  # first, so that a narrow window still shows it
+        Column("difference", "Difference", unit=unit, signed=True, digits=digits),
+        Column("low", "Low", signed=True, digits=digits),
+        Column("high", "High", signed=True, digits=digits),
+        Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high")),
+        Column("percent", "Change", unit="%", signed=True, digits=1),
+    ]
+
+
+def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
+    """`main` holds each contrast's own row. The section's last block is the breakdown."""
+    if main.is_empty():
+        return Section("Contrasts", [])
+    role, name = pl.col("role"), pl.col("contrast")
+    if "control" in main.columns:  # an experiment's
+        role = pl.when(pl.col("control").is_null()).then(role).otherwise(pl.lit("control"))
+        name = pl.concat_str(
+            name, pl.format(" ({})", pl.col("control").str.replace("_", " ")), ignore_nulls=True
+        )
+        name = pl.when("post_hoc").then(name + " (post hoc)").otherwise(name)
+    groups = main.with_columns(role=role, name=name, won=pl.format("{} of {}", "series_won", "series_count"))
+    groups = groups.with_columns(claim=pl.Series([_in_words(row) for row in main.to_dicts()]))
+    blocks: list[Block] = []
+    for kind, (title, meaning) in _ROLES.items():
+        rows = groups.filter(role=kind)
+        if rows.is_empty():
+            continue
+        levels = " or ".join(show_level(level) for level in rows["confidence"].unique().sort())
+        how = (
+            f"{levels} intervals ({_listed(rows['method'])}) over {_listed(rows['block_scheme'])}. {meaning}"
+        )
+        columns = [Column("name", "Contrast"), *estimate_columns(rows), Column("won", "Series won")]
+        if not all(map(_name_says_all, rows.to_dicts())):
+            columns.insert(1, Column("claim", "Compares" if kind == "control" else "Claim"))
+        if rows["name"].is_duplicated().any() and rows["method"].n_unique() > 1:
+            columns.insert(1, Column("method", "Method"))
+        if kind == "descriptive":
+            rows = rows.sort("difference", nulls_last=True, maintain_order=True)
+        blocks.append(Table(rows, columns, title=title, note=how, picks="name"))
+    notes = main["note"].drop_nulls().unique(maintain_order=True)
+    blocks += [Text(sentence(note[:1].upper() + note[1:]), "warn") for note in notes]
+    blocks.append(Picker("Break down", _breakdowns(contrasts, groups)))
+    intro = "Each arm's score minus its reference's, on the same rows. Below zero is better."
+    return Section("Contrasts", blocks, intro)
+
+
+def leave_out_blocks(leave_out: pl.DataFrame) -> list[Block]:
+    """Named sets, and then the series whose absence is worst for each contrast."""
+    if leave_out.is_empty():
+        return []
+    rows = leave_out.sort(
+        pl.col("role") == "set", "difference", descending=True, nulls_last=True, maintain_order=True
+    )
+    rows = rows.with_columns(place=pl.int_range(pl.len()).over("contrast")).filter(
+        pl.col("place") < _MOST_LEFT_OUT
+    )
+    columns = [Column("contrast", "Contrast"), Column("without", "Without"), *estimate_columns(rows)]
+    note = "Each contrast's least favourable case comes first; leave_out.csv has them all."
+    rows = rows.sort("place", maintain_order=True)
+    return [Table(rows, columns, title="Leaving series out", note=note, filters=["contrast"], page_size=8)]
+
+
+def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[Block]]:
+    pooled = pl.col("series_count").is_not_null()
+    kept = contrasts.filter(pooled | pl.col("slice").is_in(main["slice"].implode()))
+    parts = kept.partition_by(_IDENTITY, as_dict=True)
+    most = _MOST_SERIES_ROWS // len(main) // 2 * 2
+    options: dict[str, list[Block]] = {}
+    ranked = main.sort(pl.col("role") != "planned", "difference", nulls_last=True, maintain_order=True)
+    for row in ranked.iter_rows(named=True):
+        part = parts[tuple(row[name] for name in _IDENTITY)]
+        slices = part.filter(pl.col("series_id") == ALL).sort(pl.col("low").is_null(), maintain_order=True)
+        series = part.filter(~pooled & (pl.col("slice") == row["slice"])).sort("difference", "series_id")
+        note = "95% intervals, for description: among many, some exclude zero by chance."
+        cut = ""
+        if len(series) > most:
+            cut = f" The {most // 2:,} at each end, of {len(series):,}; contrasts.csv has them all."
+            series = pl.concat([series.head(most // 2), series.tail(most // 2)])
+        columns = estimate_columns(slices)
+        name = row["name"]
+        while name in options:
+            name += f" ({claim_of(row)}, {row['method']}, {row['block_scheme']})"
+        options[name] = [
+            Text(contrast_sentence(row)),
+            Table(
+                slices,
+                [Column("slice", "Slice"), Column("rows", "Rows"), *columns],
+                title="By slice",
+                page_size=10,
+            ),
+            Table(
+                series,
+                [Column("series_id", "Series"), Column("rows", "Rows"), *columns],
+                title="By series",
+                note=note + cut,
+                page_size=10,
+            ),
+        ]
+    return options
+
+
+def _where(row: Mapping[str, Any]) -> str:
+    metric = "" if row["metric"] == "score" else f" in {row['metric']}"
+    return metric + ("" if row["slice"] == ALL else f" on {row['slice']}")
+
+
+def _in_words(row: Mapping[str, Any]) -> str:
+    """A control is not claimed to be better."""
+    relation = "with" if row.get("control") else f"{claim_of(row)} than"
+    return f"{row['arm']} {relation} {row['reference']}{_where(row)}"
+
+
+def _name_says_all(row: Mapping[str, Any]) -> bool:
+    return claim_of(row) == "better" and row["contrast"].startswith(f"{row['arm']} - {row['reference']}")
+
+
+def _listed(words: pl.Series) -> str:
+    return ", ".join(words.drop_nulls().unique(maintain_order=True))

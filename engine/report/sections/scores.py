@@ -1,0 +1,184 @@
+"""The sections on scores: the leaderboard, and where each arm does well or badly."""
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.core.wording import show_lead
+from gridbench.engine.report.charts import Axis, Chart, Line, Mark, Points, Rule
+from gridbench.engine.report.page import Block, Section, Text
+from gridbench.engine.report.sections.standings import Standings
+from gridbench.engine.report.tables import Column, Table
+from gridbench.engine.scoring.totals import ALL
+
+_SCORE = Axis("Score (points)")
+_LEADERBOARD = (
+    Column("score", "Score", unit="points", bar=True),
+    Column("skill", "Skill", percent=True, signed=True),
+    Column("score_weighted", "Weighted score", unit="points"),
+    Column("crps", "Fair CRPS", unit="points"),
+    Column("mae", "MAE", unit="points"),
+    Column("bias", "Bias", unit="points", signed=True, digits=2),
+    Column("coverage_90", "In 90% band", percent=True),
+    Column("width_90", "Band width", unit="points"),
+)
+
+
+def _arm_table(standings: Standings, columns: tuple[Column, ...], pool: str, title: str, note: str) -> Table:
+    """Arms in order of the first column. A metric that no arm has is left out."""
+    metrics = standings.totals.metrics
+    values = {c.name: standings.overall(c.name, pool) for c in columns if c.name in metrics}
+    if "score" in values and len(standings.order) > 1 and values["score"][standings.reference] > 0:
+        values["skill"] = 1 - values["score"] / values["score"][standings.reference]
+    present = [column for column in columns if np.isfinite(values.get(column.name, np.nan)).any()]
+    frame = pl.DataFrame({"arm": standings.totals.arms, **values}).sort(columns[0].name, maintain_order=True)
+    shown = [Column("rank", "#"), Column("arm", "Arm"), *present]
+    return Table(frame.with_row_index("rank", 1), shown, title=title, note=note, page_size=20)
+
+
+def leaderboard_section(standings: Standings) -> Section:
+    pools = standings.totals.pools
+    note = f"Skill is the gain over {standings.results.reference}. MAE and bias are those of the median."
+    titles = ["Substations", "Generators"] if len(pools) > 1 else [""]
+    notes = [note, "Pooled apart. Coverage counts only rows where the band has width."]
+    tables = [
+        _arm_table(standings, _LEADERBOARD, *given) for given in zip(pools, titles, notes, strict=False)
+    ]
+    intro = (
+        "The score is twice the mean pinball loss; lower is better. A point is 1% of a series' capacity. "
+        "Every arm is scored on the same rows."
+    )
+    return Section("Leaderboard", tables, intro + " Charts show the substations." * (len(pools) > 1))
+
+
+def _family_chart(
+    standings: Standings, family: str, title: str, y: Axis, values: np.ndarray, *under: Mark
+) -> list[Block]:
+    """`values` (arm, slice) across the lead bands or the months."""
+    slices = standings.slices(family)
+    names = [standings.totals.slice_names[n] for n in slices]
+    if not slices or not np.isfinite(values[:, slices]).any():
+        return []
+    if family == "lead":
+        x = Axis("Lead (hours)", categories=[show_lead(name) for name in names])
+    else:
+        x = Axis("Month", categories=[name.removeprefix("month_") for name in names])
+    return [Chart(title, x, y, [*under, *standings.lines(range(len(slices)), values[:, slices])], half=True)]
+
+
+def _by_arm(standings: Standings, scores: np.ndarray) -> tuple[dict[str, np.ndarray], list[Column]]:
+    """Columns of `scores` (arm, row), keyed by number so that no arm's name can clash with another column."""
+    arms = standings.totals.arms
+    columns = [Column(str(arm), arms[arm], unit="points", lowest=len(arms) > 1) for arm in standings.shown]
+    return {str(arm): scores[arm] for arm in standings.shown}, columns
+
+
+def _shown_note(standings: Standings) -> str:
+    if len(standings.shown) == len(standings.order):
+        return "The lowest score in each row is in bold." * (len(standings.order) > 1)
+    return "The leading arms and the reference, the lowest in bold; scores.csv has every arm."
+
+
+def slices_section(standings: Standings) -> Section:
+    totals = standings.totals
+    scores = totals.pooled("score")
+    blocks = _family_chart(standings, "lead", "Score by lead", _SCORE, scores)
+    blocks += _family_chart(standings, "month", "Score by month", _SCORE, scores)
+    others = [
+        n
+        for n, piece in enumerate(totals.slices)
+        if piece.family not in ("all", "lead", "month") and standings.pool_rows[n]
+    ]
+    if others:
+        values, columns = _by_arm(standings, scores[:, others])
+        names = [
+            totals.slices[n].name + " (chosen by the actual)" * totals.slices[n].by_actual for n in others
+        ]
+        frame = pl.DataFrame({"slice": names, "rows": standings.pool_rows[others], **values})
+        columns = [Column("slice", "Slice"), Column("rows", "Rows"), *columns]
+        blocks.append(Table(frame, columns, title="Score in other slices", note=_shown_note(standings)))
+    return Section("By lead and month", blocks)
+
+
+def series_section(standings: Standings) -> Section:
+    whole, arms = standings.whole, standings.totals.arms
+    scores = whole.per_series("score")[:, :, 0]
+    values, columns = _by_arm(standings, scores)
+    frame = pl.DataFrame(
+        {"series": whole.series, "rows": whole.rows[:, 0], "capacity": whole.capacity, **values}
+    )
+    columns = [
+        Column("series", "Series"),
+        Column("rows", "Rows"),
+        Column("capacity", "Capacity", unit="own unit"),
+        *columns,
+    ]
+    frame = frame.sort(str(standings.order[0]), descending=True, maintain_order=True)
+    blocks: list[Block] = [Table(frame, columns, note=_shown_note(standings), picks="series")]
+    if len(arms) > 1 and len(whole.series) > 3:
+        best, reference = next(a for a in standings.order if a != standings.reference), standings.reference
+        ends = [float(end(scores[[best, reference]])) for end in (np.min, np.max)]
+        marks: list[Mark] = [
+            Line("Equal scores", ends, ends, colour="grey", dashed=True),
+            Points("One series", scores[reference], scores[best], colour=0, labels=whole.series),
+        ]
+        x, y = (Axis(f"Score of {arms[arm]} (points)") for arm in (reference, best))
+        note = f"{arms[best]} is better at the series below the line."
+        blocks.append(Chart(f"{arms[best]} against {arms[reference]}", x, y, marks, note=note, height=320))
+    return Section("By series", blocks, "The series that are hardest for the leading arm come first.")
+
+
+def calibration_section(standings: Standings) -> Section:
+    levels = 100 * np.array(standings.totals.levels)
+    under = np.column_stack([standings.overall(f"under_{level:g}") for level in standings.totals.levels])
+    marks: list[Mark] = [Rule("", y=0), *standings.lines(levels, 100 * under - levels)]
+    x, y = Axis("Quantile level (%)", include=[0, 100]), Axis("Observed − level (% of rows)", include=[-5, 5])
+    note = "Above zero the quantile is too high. Falling from left to right, the bands are too narrow."
+    blocks: list[Block] = [Chart("Actuals at or under each quantile", x, y, marks, note=note, half=True)]
+    coverage = 100 * standings.totals.pooled("coverage_90")
+    y = Axis("Actuals inside the band (%)", include=[85, 95])
+    blocks += _family_chart(standings, "lead", "Coverage of the 90% band", y, coverage, Rule("", y=90))
+    return Section("Calibration", blocks, "A calibrated forecast lies on the dashed lines.")
+
+
+def exceedance_section(standings: Standings) -> Section:
+    title, totals = "Exceeding the limit", standings.totals
+    observed = standings.overall("exceedance")[0]
+    if not np.isfinite(observed):
+        text = (
+            "No series has a limit. Give one in the series table, or readings from before the first origin."
+        )
+        return Section(title, [Text(text)])
+    columns = (
+        Column("brier", "Brier score", bar=True),
+        Column("score_threshold", "Threshold-weighted score", unit="points"),
+        Column("exceedance_forecast", "Mean forecast chance", percent=True, digits=2),
+        Column("exceedance", "Observed", percent=True, digits=2),
+    )
+    note = "Lower scores are better. The threshold-weighted score counts only errors above the limit."
+    blocks: list[Block] = [_arm_table(standings, columns, ALL, "", note)]
+    months = standings.slices("month")
+    seen = Line(
+        "Observed",
+        range(len(months)),
+        100 * totals.pooled("exceedance")[0, months],
+        colour="ink",
+        dashed=True,
+        dots=True,
+    )
+    y = Axis("Rows over the limit (%)", include=[0])
+    blocks += _family_chart(
+        standings,
+        "month",
+        "Forecast and observed exceedance",
+        y,
+        100 * totals.pooled("exceedance_forecast"),
+        seen,
+    )
+    blocks += _family_chart(
+        standings, "lead", "Brier score by lead", Axis("Brier score"), totals.pooled("brier")
+    )
+    intro = (
+        f"Readings passed the limit in {observed:.2%} of rows. The limit is the series' own, or else the "
+        "95th percentile of its readings before the first origin."
+    )
+    return Section(title, blocks, intro)

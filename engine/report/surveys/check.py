@@ -1,0 +1,129 @@
+"""`check.html`: the findings, each series' usable history, and plots of the series that most need a look."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.checking.inspection import inspect
+from gridbench.engine.checking.subject import Subject
+from gridbench.engine.core.wording import show_day
+from gridbench.engine.jobs.check import WHERE, CheckResult, SeriesSummary
+from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
+from gridbench.engine.report.surveys.check_plots import series_plots
+from gridbench.engine.report.tables import Column, Table
+
+MOST_PLOTTED = 40
+_MOST_LISTED = 5_000  # findings, problems first
+_MOST_TABLES = 3  # of one finding's setting
+_STRIP = 60  # cells
+
+
+def check_page(checked: CheckResult) -> Page:
+    series, findings, study = checked.series, checked.findings, checked.study
+    first, last = (
+        end(summary.row[name] for summary in checked.summaries)
+        for end, name in ((min, "start"), (max, "end"))
+    )
+    usable = np.average(series["usable_share"], weights=(series["end"] - series["start"]).to_physical())
+    return Page(
+        study.name,
+        checked.headline,
+        [
+            _findings(findings),
+            warnings_section(study.warnings),
+            _history(checked, first, last),
+            _plots(checked),
+        ],
+        kind="Data check",
+        detail=(
+            "A problem bends fits or scores until it is dealt with. A note is already handled, or "
+            "only worth knowing."
+        ),
+        labels=[SIMULATED] * study.simulated,
+        figures=[
+            (f"{len(series):,}", "series"),
+            (f"{series['readings'].sum():,}", "readings"),
+            (f"{usable:.2%}", "of periods usable"),
+            (f"{show_day(first)} to {show_day(last - 1)}", "span"),
+        ],
+    )
+
+
+def _findings(findings: pl.DataFrame) -> Section:
+    tables = pl.col("setting").str.split("\n\n")
+    cut = pl.when(tables.list.len() > _MOST_TABLES).then(pl.lit("\n\n# more in check_findings.csv"))
+    setting = tables.list.head(_MOST_TABLES).list.join("\n\n") + cut.otherwise(pl.lit(""))
+    listed = findings.head(_MOST_LISTED).with_columns(where=WHERE, setting=setting)
+    columns = [
+        Column("where", "Where"),
+        Column("severity", "Severity", tones={"problem": "bad", "note": "plain"}),
+        Column("finding", "Finding"),
+        Column("detail", "What was found"),
+        Column("advice", "What to do"),
+        Column("setting", "Setting", folded=True),
+    ]
+    note = "Settings are lines for gridbench.toml. Choose a series to see its plots."
+    if len(findings) > _MOST_LISTED:
+        note += f" These are the first {_MOST_LISTED:,}; check_findings.csv has all {len(findings):,}."
+    filters = ["severity", "finding"]
+    table = Table(listed, columns, note=note, filters=filters, picks="where", page_size=12)
+    return Section("Findings", [table])
+
+
+def _strip(summary: SeriesSummary, first: int, last: int) -> str:
+    """0 outside the series' record, then 1 to 8 as more of it is usable, and 9 where 99% is."""
+    cells = np.clip((summary.noons - first) / (last - first) * _STRIP, 0, _STRIP - 1).astype(int)
+    filled, cell = np.unique(cells, return_inverse=True)
+    shares = np.bincount(cell, summary.sound_by_day) / np.bincount(cell)
+    digits = np.zeros(_STRIP, int)
+    inside = np.arange(filled[0], filled[-1] + 1)
+    digits[inside] = np.where(shares >= 0.99, 9, 1 + 8 * shares)[np.searchsorted(filled, inside)]
+    return "".join(map(str, digits))
+
+
+def _history(checked: CheckResult, first: int, last: int) -> Section:
+    frame = checked.series.with_columns(
+        pl.col("usable_from").dt.date(), strip=pl.Series([_strip(s, first, last) for s in checked.summaries])
+    ).sort("problems", descending=True, maintain_order=True)
+    columns = [
+        Column("series_id", "Series"),
+        Column("kind", "Kind"),
+        Column("strip", "Record", unit=f"{show_day(first)} to {show_day(last - 1)}", strip=True),
+        Column("usable_from", "Usable from"),
+        Column("usable_share", "Usable", percent=True),
+        Column("usable_days", "In all", unit="days", digits=0),
+        Column("training_days", "Before first origin", unit="days", digits=0),
+        Column("offset_minutes", "Stamps late", unit="minutes", digits=0, signed=True),
+        Column("problems", "Problems"),
+    ]
+    columns = [column for column in columns if frame[column.name].is_not_null().any()]
+    note = (
+        "The record is blue where 99% of readings are usable, amber and then red as fewer "
+        "are, and grey where there are none."
+    )
+    intro = "Readings that are present, have no fault found here, and come after any unreliable start."
+    return Section("Usable history", [Table(frame, columns, note=note, picks="series_id")], intro)
+
+
+def _plots(checked: CheckResult) -> Section:
+    options: dict[str, Sequence[Block]] = {}
+    for summary in _most_in_need(checked.summaries):
+        subject = Subject.of(checked.study, summary.row["series_id"])
+        options[subject.meter.id] = series_plots(subject, inspect(subject))
+    intro = ""
+    if len(options) < len(checked.summaries):
+        intro = f"The {len(options)} series that most need a look. To plot others, name them with --series."
+    return Section("Plots", [Picker("Series", options)], intro)
+
+
+def _most_in_need(summaries: list[SeriesSummary]) -> list[SeriesSummary]:
+    """Rare problems weigh most, so that every kind that was found has a plot."""
+    kinds = [{f.kind for f in summary.findings if f.severity == "problem"} for summary in summaries]
+    counts = Counter(kind for found in kinds for kind in found)
+    need = [
+        (sum(1 / counts[kind] for kind in sorted(found)), len(s.findings))
+        for found, s in zip(kinds, summaries, strict=True)
+    ]
+    return [summaries[n] for n in sorted(range(len(need)), key=need.__getitem__, reverse=True)[:MOST_PLOTTED]]

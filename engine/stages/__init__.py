@@ -1,0 +1,1 @@
+"""Stages, which refine the forecast of a model or of another stage."""

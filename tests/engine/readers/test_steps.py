@@ -1,0 +1,79 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+from gridbench.engine import InputError, score, study_from_frames
+from gridbench.engine.core.clock import HOUR, MINUTE, from_datetime
+
+START = from_datetime(datetime(2024, 1, 1, tzinfo=UTC))
+STAMP = pl.Datetime("us", "UTC")
+
+
+def readings(name, minutes, first=0, stop=96, power=None):
+    """Periods that end in hours (first, stop]. By default each half-hour past reads 1, and each hour 3."""
+    ends = np.arange(first * 60 + minutes, stop * 60 + 1, minutes)
+    power = np.where((ends - 1) % 60 < 30, 1.0, 3.0) if power is None else power
+    return pl.DataFrame({"series_id": name, "time": START + ends * MINUTE, "power": power}).cast(
+        {"time": STAMP}
+    )
+
+
+def forecasts(minutes, late=0):
+    rows = readings("a", minutes, power=2.0).rename({"power": "q0.5"})
+    return rows.with_columns(pl.col("time") + pl.duration(minutes=late), origin=pl.lit(START).cast(STAMP))
+
+
+def mae(arm, **settings):
+    results = score(readings("a", 30), forecasts={"m": arm}, settings=settings)
+    return results.scores.filter(slice="all", series_id="a")["mae"].item()
+
+
+@pytest.mark.parametrize(("minutes", "step"), [(60, "1h"), (180, "3h"), (1440, "1d")])
+def test_coarser_forecasts_are_refused_until_the_user_says_what_they_are(minutes, step):
+    with pytest.raises(InputError, match=rf'step = "{step}" under \[study\].*\[data.forecasts.m\]'):
+        mae(forecasts(minutes))
+    assert mae(forecasts(minutes), study={"step": step}) == 0
+    assert mae(forecasts(minutes), data={"forecasts": {"m": {"step": "30m"}}}) > 0
+
+
+def test_a_stated_step_must_be_the_studys():
+    with pytest.raises(InputError, match="steps of 1h, not the study's 30m"):
+        mae(forecasts(60), data={"forecasts": {"step": "1h"}})
+
+
+def test_a_forecast_of_each_evening_is_not_a_daily_mean():
+    assert mae(forecasts(1440, late=-360)) > 0
+
+
+def test_one_hourly_series_does_not_coarsen_the_rest():
+    power = pl.concat([readings("a", 30), readings("b", 60)])
+    with pytest.raises(InputError, match=r"'b' has readings every 1h.*'a' has readings every 30m.*step = "):
+        study_from_frames(power)
+    assert set(study_from_frames(power, settings={"study": {"step": "1h"}}).readings["a"].power) == {2}
+
+
+@pytest.mark.parametrize("stamps", ["start", "end"])
+@pytest.mark.parametrize("steps", [(30, 5), (5, 30)])
+def test_a_replaced_meter_keeps_both_spells(steps, stamps):
+    spells = [
+        readings("a", step, 96 * at, 96 * at + 96, power=step / 60).with_columns(
+            pl.col("time") - pl.duration(minutes=step * (stamps == "start"))
+        )
+        for at, step in enumerate(steps)
+    ]
+    settings = {"data": {"power": {"unit": "MWh", "stamps": stamps}}}
+    found = study_from_frames(pl.concat(spells), settings=settings).readings["a"]
+    assert (found.grid.time(found.start), len(found.power)) == (START + HOUR // 2, 384)
+    np.testing.assert_allclose(found.power, 1)
+
+
+def test_an_hourly_spell_is_not_taken_for_half_hours():
+    power = pl.concat([readings("a", 60), readings("a", 30, 96, 192)])
+    with pytest.raises(InputError, match="every 1h"):
+        study_from_frames(power)
+    with pytest.raises(InputError, match="only missing"):
+        study_from_frames(power, settings={"study": {"step": "30m"}})
+    gappy = study_from_frames(power, settings={"data": {"power": {"step": "30m"}}}).readings["a"]
+    assert np.isnan(gappy.power).sum() == 95
