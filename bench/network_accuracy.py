@@ -18,7 +18,8 @@ from gridbench.engine.network.switching.detector import find_spells, spells_know
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of, moved_power
 from gridbench.engine.network.switching.matching import compare_events
 from gridbench.engine.readers.load import load_study
-from gridbench.engine.study.model import Meter, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Meter
 from gridbench.engine.study.topology import children, switchable
 
 TRANSFERS = 3  # given by each series in a year, so that it takes part in about six

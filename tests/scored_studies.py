@@ -8,7 +8,8 @@ import polars as pl
 
 from gridbench.engine.core.clock import DAY, HOUR, Grid, from_datetime
 from gridbench.engine.core.rows import Forecast, Rows
-from gridbench.engine.study.model import Meter, Readings, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Meter, Readings
 from gridbench.engine.study.settings import DEFAULT_LEVELS, Config
 
 START = from_datetime(datetime(2024, 1, 1, tzinfo=UTC))

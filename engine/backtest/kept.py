@@ -12,7 +12,7 @@ from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.digests import Scope, code_digest, digest
 from gridbench.engine.store.bundles import Bundle, storable
 from gridbench.engine.store.folder import Store, Tally, save_all
-from gridbench.engine.study.model import Series
+from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import StudySettings
 
 _RECENT = 120 * DAY  # a horizon, a month and the longest run-in

@@ -22,7 +22,8 @@ from gridbench.engine.core.settings import show_duration
 from gridbench.engine.store.bundles import storable
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import Calendar, calendar
-from gridbench.engine.study.model import Series, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import DEFAULT_HORIZON
 from gridbench.engine.weather.analogues import YEARS
 from gridbench.engine.weather.calibration import CalibratedRuns

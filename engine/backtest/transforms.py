@@ -13,7 +13,8 @@ from gridbench.engine.backtest.memory import end_to_end
 from gridbench.engine.backtest.view import Value, View
 from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.settings import Settings
-from gridbench.engine.study.model import Event, Meter
+from gridbench.engine.study.model import Event
+from gridbench.engine.study.series import Meter
 
 
 class TargetTransform(Settings):

@@ -13,7 +13,8 @@ from gridbench.engine.backtest.origins import daily_origins
 from gridbench.engine.core.clock import DAY, MINUTE, month_before, window
 from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.study.calendar import Calendar, day_number
-from gridbench.engine.study.model import Event, Meter, Study
+from gridbench.engine.study.model import Event, Study
+from gridbench.engine.study.series import Meter
 from gridbench.kernels.weather import solar_yield
 
 if TYPE_CHECKING:

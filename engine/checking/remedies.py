@@ -10,7 +10,7 @@ from gridbench.engine.core.clock import DAY, MINUTE, to_datetime
 from gridbench.engine.core.wording import show_day
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.corrections import uncorrected
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 from gridbench.engine.study.settings import StudySettings
 
 MOST_SPELLS = 200  # written out as settings, the longest first

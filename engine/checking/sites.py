@@ -12,7 +12,8 @@ from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, Grid
 from gridbench.engine.core.robust import runs
 from gridbench.engine.core.wording import counted, show_day, show_length
-from gridbench.engine.study.model import Meter, Observations, Readings, Series
+from gridbench.engine.study.model import Observations
+from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import StudySettings
 
 

@@ -9,7 +9,8 @@ from gridbench.engine.core.clock import DAY, HOUR, Grid, window
 from gridbench.engine.core.robust import quantile, row_means
 from gridbench.engine.study.calendar import local_time
 from gridbench.engine.study.corrections import Correction, of_series
-from gridbench.engine.study.model import Meter, Observations, Series, Study
+from gridbench.engine.study.model import Observations, Study
+from gridbench.engine.study.series import Meter, Series
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.sun import sun_at
 

@@ -24,7 +24,9 @@ from gridbench.engine.scoring.rowset import origins_within
 from gridbench.engine.scoring.supply import ForecastSource
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import day_number
-from gridbench.engine.study.model import ForecastFile, Series, Study
+from gridbench.engine.study.forecast_file import ForecastFile
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import StudySettings
 
 if TYPE_CHECKING:

@@ -19,7 +19,8 @@ from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rowset import within
 from gridbench.engine.scoring.segments import Segments
 from gridbench.engine.store.folder import Store, Tally, report_unsaved
-from gridbench.engine.study.model import Series, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Series
 
 LATEST = "latest"
 _STAMP = pl.Datetime("us", "UTC")

@@ -22,7 +22,8 @@ from gridbench.engine.scoring.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, GENERATORS
 from gridbench.engine.store.folder import Tally
 from gridbench.engine.study.calendar import day_number
-from gridbench.engine.study.model import Event, Readings, Study
+from gridbench.engine.study.model import Event, Study
+from gridbench.engine.study.series import Readings
 
 
 @dataclass(frozen=True)

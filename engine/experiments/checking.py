@@ -22,7 +22,8 @@ from gridbench.engine.scoring.offers import choose_levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.slices import FAMILIES
 from gridbench.engine.scoring.slicing import Slicing
-from gridbench.engine.study.model import Readings, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Readings
 from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 
 

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.settings import Duration, Names, Settings
-from gridbench.engine.study.model import Kind, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Kind
 
 
 class Needs(Settings):

@@ -8,7 +8,8 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.experiments.overlay import PatchedTable
-from gridbench.engine.study.model import Event, Observations, Readings, Study, WeatherRuns
+from gridbench.engine.study.model import Event, Observations, Study, WeatherRuns
+from gridbench.engine.study.series import Readings
 
 Input = Literal["power", "weather", "weather_forecasts", "events"]
 INPUTS: tuple[Input, ...] = ("power", "weather", "weather_forecasts", "events")

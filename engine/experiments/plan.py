@@ -12,7 +12,7 @@ from gridbench.engine.core.settings import Duration, Names, Settings
 from gridbench.engine.experiments.needs import Needs
 from gridbench.engine.experiments.parts import Analysis, Gate, Part, Transform
 from gridbench.engine.experiments.periods import SCORED, PeriodSettings
-from gridbench.engine.study.model import Kind
+from gridbench.engine.study.series import Kind
 
 
 class PlanContrast(ContrastSettings):

@@ -27,7 +27,8 @@ from gridbench.engine.scoring.rowset import origins_within
 from gridbench.engine.scoring.slicing import Slicing
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.store.folder import Store
-from gridbench.engine.study.model import Readings, Series, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Readings, Series
 
 Steps = Callable[[str], AbstractContextManager[Progress | None]]  # opens a progress bar for a named step
 

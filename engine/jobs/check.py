@@ -24,7 +24,8 @@ from gridbench.engine.core.wording import counted, show_day, show_length
 from gridbench.engine.jobs.survey import Folder, Survey, open_survey
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.scoring.ledger import name_series
-from gridbench.engine.study.model import Meter, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Meter
 
 WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("the study"))
 _OWNER = {"series_id": pl.String, "site_id": pl.String, "finding": pl.String}

@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from gridbench.engine.backtest.view import View
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 
 MATURE_DAYS = 330  # of usable readings, so that it has seen every season
 _LOOK_BACK_DAYS = 3 * 365

@@ -14,7 +14,7 @@ from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
 from gridbench.engine.backtest.transforms import TargetTransform
 from gridbench.engine.backtest.view import SOLAR, View
 from gridbench.engine.core.clock import DAY, HOUR, month_number, month_start, window
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 from gridbench.kernels.folding import likeliest_signs
 
 _WINDOW_DAYS, _HALF_LIFE_DAYS, _FEWEST_DAYS = 400, 120, 4

@@ -11,7 +11,8 @@ import xxhash
 from gridbench.engine.core.clock import show
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.network.faults import Fault, FaultSettings, draw_faults
-from gridbench.engine.study.model import Event, Readings, Study
+from gridbench.engine.study.model import Event, Study
+from gridbench.engine.study.series import Readings
 from gridbench.engine.study.topology import ancestors, require_series
 
 

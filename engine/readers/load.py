@@ -22,7 +22,8 @@ from gridbench.engine.readers.tables import fleet
 from gridbench.engine.readers.tables.forecasts import BroughtForecasts, name_arms
 from gridbench.engine.readers.tables.power import SeriesSpacing, choose_step, load_readings, outline_power
 from gridbench.engine.readers.tables.weather import load_weather, load_weather_runs
-from gridbench.engine.study.model import SUBSTATION_KINDS, Meter, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import SUBSTATION_KINDS, Meter
 from gridbench.engine.study.settings import Config
 
 Folder = str | os.PathLike[str]

@@ -9,7 +9,8 @@ import numpy as np
 from gridbench.engine.core.clock import DAY, WEEK, month_number
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.study.calendar import Calendar, calendar, day_date, holiday_names
-from gridbench.engine.study.model import Event, Series
+from gridbench.engine.study.model import Event
+from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.sun import sun_over
 

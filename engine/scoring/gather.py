@@ -8,7 +8,7 @@ import xxhash
 from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
 from gridbench.engine.scoring.reduce import Scoring, SeriesTotals
 from gridbench.engine.scoring.totals import RECENT_WEEKS, BlockSums, Slice, Totals
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 
 
 def gather(scoring: Scoring, found: Mapping[str, SeriesTotals], meters: Mapping[str, Meter]) -> Totals:

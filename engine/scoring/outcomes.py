@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbench.engine.core.rows import Rows
-from gridbench.engine.study.model import Readings
+from gridbench.engine.study.series import Readings
 
 
 class Moments(NamedTuple):

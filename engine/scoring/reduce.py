@@ -24,7 +24,7 @@ from gridbench.engine.scoring.supply import ForecastSource
 from gridbench.engine.scoring.totals import ALL, RECENT_WEEKS, Slice
 from gridbench.engine.scoring.weeks import Pass, Weeks, only
 from gridbench.engine.store.folder import Tally
-from gridbench.engine.study.model import Series
+from gridbench.engine.study.series import Series
 
 LIMIT_PERCENTILE = 95
 

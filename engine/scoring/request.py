@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, BlockScheme
-from gridbench.engine.study.model import Readings
+from gridbench.engine.study.series import Readings
 
 
 @dataclass(frozen=True)

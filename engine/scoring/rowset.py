@@ -11,7 +11,7 @@ from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.offers import OfferedRows
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.segments import Segments, overlay
-from gridbench.engine.study.model import Series
+from gridbench.engine.study.series import Series
 
 
 @dataclass(frozen=True)

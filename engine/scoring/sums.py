@@ -12,7 +12,7 @@ from gridbench.engine.scoring.outcomes import Outcomes
 from gridbench.engine.scoring.rowset import RowSet
 from gridbench.engine.scoring.segments import Segments
 from gridbench.engine.scoring.supply import ForecastSource
-from gridbench.engine.study.model import Series
+from gridbench.engine.study.series import Series
 from gridbench.kernels.arguments import checked
 
 

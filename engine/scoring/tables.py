@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.scoring.totals import Totals
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 
 
 def scores_table(totals: Totals, reference: str, meters: Mapping[str, Meter]) -> pl.DataFrame:

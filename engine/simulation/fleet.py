@@ -14,7 +14,8 @@ from gridbench.engine.simulation.generation import growing_capacity, solar_yield
 from gridbench.engine.simulation.layout import District, lay_out
 from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
 from gridbench.engine.simulation.weather import forecast, observe, simulate_site
-from gridbench.engine.study.model import Event, Meter, Readings, Study
+from gridbench.engine.study.model import Event, Study
+from gridbench.engine.study.series import Meter, Readings
 from gridbench.engine.study.settings import Config
 from gridbench.engine.study.topology import require_series
 

@@ -5,7 +5,7 @@ from itertools import count, pairwise
 from math import ceil
 
 from gridbench.engine.simulation.settings import FleetSettings
-from gridbench.engine.study.model import Kind, Meter
+from gridbench.engine.study.series import Kind, Meter
 
 _DISTRICT_SIZE = 25
 _FAMILY_SIZE = 8  # a BSP, a generator and six Primaries

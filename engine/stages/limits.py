@@ -6,7 +6,7 @@ from gridbench.engine.backtest.arm import Fit, Stage
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
-from gridbench.engine.study.model import SUBSTATION_KINDS
+from gridbench.engine.study.series import SUBSTATION_KINDS
 
 _IDLE = 0.02  # of capacity: a generator's own consumption, or its meter's noise
 _DARK = -2.0  # degrees at mid-period, so that the sun is down for all of it

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from gridbench.engine.core.clock import DAY, Grid, from_datetime
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import Names, Settings, Shift, show_duration
-from gridbench.engine.study.model import Readings
+from gridbench.engine.study.series import Readings
 
 
 def _instant(given: object, days_later: int = 0) -> int:

@@ -1,82 +1,15 @@
 """A validated study. Nothing downstream checks it again; `dataclasses.replace` makes a variant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
-from gridbench.engine.core.clock import Grid
-from gridbench.engine.core.rows import Forecast
+from gridbench.engine.study.corrections import Correction
+from gridbench.engine.study.forecast_file import ForecastFile
+from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import Config, StudySettings
-
-if TYPE_CHECKING:
-    from gridbench.engine.study.corrections import Correction
-
-Kind = Literal["primary", "bsp", "gsp", "generator"]
-Unit = Literal["MW", "MVA"]
-SUBSTATION_KINDS = ("primary", "bsp", "gsp")
-
-
-@dataclass(frozen=True)
-class Meter:
-    """What the `series` table says of a series."""
-
-    id: str
-    kind: Kind | None = None
-    unit: Unit = "MW"
-    latitude: float | None = None
-    longitude: float | None = None
-    site_id: str | None = None
-    parent_id: str | None = None
-    capacity: float | None = None
-    limit: float | None = None
-
-
-@dataclass(frozen=True)
-class Readings:
-    """One series' readings as recorded, from its first to its last."""
-
-    grid: Grid
-    start: int  # position of power[0]
-    power: np.ndarray  # (position,) float64, own unit, NaN where missing
-
-    @property
-    def stop(self) -> int:
-        return self.start + len(self.power)
-
-
-@dataclass(frozen=True)
-class Series:
-    meter: Meter
-    readings: Readings
-    zeros_are_faults: bool = True
-
-    @cached_property
-    def usable(self) -> np.ndarray:
-        """(position,) the readings, with NaN for metering faults too."""
-        power = self.readings.power
-        faulty = np.zeros(len(power), bool)
-        if self.zeros_are_faults and self.meter.kind in SUBSTATION_KINDS:
-            faulty |= power == 0
-        if self.meter.unit == "MVA":
-            faulty |= power < 0
-        return np.where(faulty, np.nan, power)
-
-    def capacity(self, stop: int | None = None) -> float:
-        """Effective capacity, from the readings before position `stop` (default all); NaN with none."""
-        if self.meter.capacity is not None:
-            return self.meter.capacity
-        power = self.readings.power[: None if stop is None else max(stop - self.readings.start, 0)]
-        sizes = np.abs(power[np.isfinite(power)])
-        if not len(sizes):
-            return np.nan
-        # The 99th percentile. NumPy's own is five times slower, as it selects several ranks at once.
-        rank = 0.99 * (len(sizes) - 1)
-        top = np.sort(np.partition(sizes, int(rank))[int(rank) :])
-        return float(np.interp(rank % 1, np.arange(len(top)), top))
 
 
 @dataclass(frozen=True)
@@ -108,25 +41,6 @@ class Event:
     moved_power: float | None = None  # own unit; positive when the series gained load
 
 
-class ForecastFile(Protocol):
-    """An arm that the user brought as a table. Safe to read from several threads, and to pickle."""
-
-    @property
-    def source(self) -> str:
-        """Its name in messages."""
-
-    @property
-    def levels(self) -> tuple[float, ...] | None:
-        """Its quantile levels, increasing; None for an ensemble."""
-
-    @property
-    def series_rows(self) -> Mapping[str, int]:
-        """Rows offered for each series that it names, known to the study or not."""
-
-    def read(self, series: Series, levels: Sequence[float]) -> Forecast:
-        """One series' rows at `levels`, a subset of its own; an ensemble gives members alone."""
-
-
 @dataclass(frozen=True)
 class Study:
     """The mappings of readings and weather may load on access, so take from them only what a task needs."""
@@ -143,7 +57,7 @@ class Study:
     input_hashes: Mapping[str, str] = field(default_factory=dict)  # by table
     warnings: tuple[str, ...] = ()
     simulated: bool = False  # outputs must say so
-    corrections: tuple["Correction", ...] = ()  # already made to the readings
+    corrections: tuple[Correction, ...] = ()  # already made to the readings
 
     @property
     def settings(self) -> StudySettings:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
-from gridbench.engine.study.model import Meter, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Meter
 
 
 def require_series(study: Study, series_ids: Iterable[str], source: str) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from gridbench.cli.main import main
 from gridbench.engine import forecast
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 from tests.scored_studies import HOURLY, line, random_study
 
 TABLES = ("scores.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv")

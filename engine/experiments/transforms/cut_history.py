@@ -10,7 +10,8 @@ from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.settings import Duration, Names
 from gridbench.engine.experiments.overlay import PatchedTable
 from gridbench.engine.experiments.parts import Transform
-from gridbench.engine.study.model import Readings, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Readings
 
 
 def beginning_at(study: Study, series_id: str, time: int) -> Study:

@@ -6,7 +6,8 @@ from typing import Literal
 from gridbench.engine.experiments.parts import Transform
 from gridbench.engine.network.faults import FaultSettings
 from gridbench.engine.network.injection import inject
-from gridbench.engine.study.model import Kind, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Kind
 
 
 class Inject(Transform, FaultSettings):

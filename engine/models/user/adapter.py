@@ -28,7 +28,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.levels import median_of
 from gridbench.engine.core.settings import Duration
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gridbench.engine.core.running import window_mean
 from gridbench.engine.core.settings import Duration, Settings
 from gridbench.engine.network.expected import final_view, without_stuck_runs
 from gridbench.engine.study.calendar import Calendar, calendar
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 
 FEWEST_DAYS = 28
 _GENERATING, _DIM = 0.25, 0.1  # of capacity

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings
 from gridbench.engine.network.switching.residuals import Residuals
 from gridbench.engine.network.switching.search import FEWEST_PEERS, search
-from gridbench.engine.study.model import Meter, Study
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Meter
 from gridbench.engine.study.settings import Config
 from gridbench.engine.study.topology import neighbours, switchable
 

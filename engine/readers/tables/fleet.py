@@ -13,7 +13,8 @@ from gridbench.engine.readers.layouts.cells import CellParser
 from gridbench.engine.readers.layouts.cleaning import clean_batches
 from gridbench.engine.readers.layouts.native import ROW
 from gridbench.engine.readers.layouts.plan import ColumnMapping
-from gridbench.engine.study.model import Event, Kind, Meter, Unit
+from gridbench.engine.study.model import Event
+from gridbench.engine.study.series import Kind, Meter, Unit
 
 _KINDS = {kind: kind for kind in get_args(Kind)} | {
     "bulk supply point": "bsp",

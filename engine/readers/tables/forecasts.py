@@ -18,7 +18,7 @@ from gridbench.engine.readers.grouping.parts import Loaded, TablePart, keys_of
 from gridbench.engine.readers.layouts.native import level_column
 from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
 from gridbench.engine.study.calendar import local_time
-from gridbench.engine.study.model import Series
+from gridbench.engine.study.series import Series
 
 NOT_AHEAD = "time not after origin"
 REPEATED = "repeated row"

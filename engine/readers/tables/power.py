@@ -25,7 +25,7 @@ from gridbench.engine.readers.tables.spacing import (
 )
 from gridbench.engine.readers.values.units import UNITS, Conversion
 from gridbench.engine.study.corrections import Correction, corrected, of_series
-from gridbench.engine.study.model import Readings
+from gridbench.engine.study.series import Readings
 
 DEFAULT_STEP = 30 * MINUTE
 FINEST_MODELLED = 15 * MINUTE

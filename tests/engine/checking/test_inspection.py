@@ -13,7 +13,7 @@ from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, Grid
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.calendar import local_time
-from gridbench.engine.study.model import Meter, Readings, Series
+from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import Exclusion, StudySettings
 from gridbench.engine.weather.sun import sun_over
 

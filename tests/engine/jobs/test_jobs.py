@@ -16,7 +16,8 @@ from gridbench.engine.evaluation.arm_set import ArmSet
 from gridbench.engine.evaluation.tasks import plan_tasks
 from gridbench.engine.jobs.streaming import ParquetStream
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.study.model import Meter, Observations
+from gridbench.engine.study.model import Observations
+from gridbench.engine.study.series import Meter
 from tests.scored_studies import HOURLY, line, random_study
 
 SET_ORIGINS = {"first_origin": "2024-02-20", "last_origin": "2024-02-29", "horizon": "24h"}

@@ -21,7 +21,7 @@ from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
 from gridbench.engine.models.neural import model as neural
 from gridbench.engine.models.peers import mature_peers, sample_of
-from gridbench.engine.study.model import Readings
+from gridbench.engine.study.series import Readings
 from tests.engine.backtest.test_as_of import as_it_stood
 from tests.fleets import LEVELS, actuals, fleet, forecast, mean_loss, origins_after, with_power, with_settings
 

@@ -10,7 +10,7 @@ from gridbench.engine.contrasts.table import contrast_table
 from gridbench.engine.core.labels import HINDSIGHT, SIMULATED
 from gridbench.engine.report.results import render_report, report_page
 from gridbench.engine.report.sections.comparisons import contrast_sentence
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 from tests.browser import cells, drawn_charts, fits_window, section
 from tests.scored_studies import line, random_study
 

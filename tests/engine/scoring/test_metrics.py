@@ -10,7 +10,7 @@ from gridbench.engine.core.levels import cell_widths
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.scoring.metrics import FORMULAS, Formula, sum_names
-from gridbench.engine.study.model import Meter, Readings
+from gridbench.engine.study.series import Meter, Readings
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 from tests.scored_studies import HOURLY, HeldFile, joined_rows, line, random_study, slow_score
 

@@ -10,7 +10,7 @@ from gridbench.engine import InputError
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
-from gridbench.engine.study.model import Meter
+from gridbench.engine.study.series import Meter
 from tests.scored_studies import START, joined_rows, line, random_study, slow_score
 
 
