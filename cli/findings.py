@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from gridbench.cli.progress import printable
-from gridbench.engine.jobs.check import WHERE, CheckResult
+from gridbench.engine.checking.result import WHERE, CheckResult
 
 _MOST_SERIES = 20
 _MOST_EXAMPLES = 4  # of each kind of finding

@@ -8,7 +8,7 @@ from gridbench.cli.frames import print_heading
 from gridbench.cli.options import Format
 from gridbench.cli.progress import say, warn
 from gridbench.engine.core.output import to_json
-from gridbench.engine.jobs.survey import Survey
+from gridbench.engine.study.survey import Survey
 
 Found = TypeVar("Found", bound=Survey)
 

@@ -1,7 +1,7 @@
 """`gridbench check`: inspect every series and site, and gather what is found into tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,22 +12,22 @@ from gridbench.engine.checking import remedies
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import lockdown_finding, usable_days
 from gridbench.engine.checking.inspection import inspect
+from gridbench.engine.checking.result import CheckResult, SeriesSummary
 from gridbench.engine.checking.sites import site_findings
 from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import Content
 from gridbench.engine.core.robust import median
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, run_tasks
-from gridbench.engine.core.wording import counted, show_day, show_length
-from gridbench.engine.jobs.survey import Folder, Survey, open_survey
+from gridbench.engine.core.wording import show_day, show_length
+from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
 from gridbench.engine.network.events import STAMP
+from gridbench.engine.report.surveys.check import check_page
 from gridbench.engine.scoring.ledger import name_series
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Meter
 
-WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("the study"))
 _OWNER = {"series_id": pl.String, "site_id": pl.String, "finding": pl.String}
 _FINDINGS: dict[str, Any] = {
     **_OWNER,
@@ -43,48 +43,6 @@ _SERIES: dict[str, Any] = {
     ),
     **dict.fromkeys(["problems", "notes"], pl.Int64),
 }
-
-
-@dataclass(frozen=True)
-class SeriesSummary:
-    """What is kept of one series' inspection: little, so that memory does not follow the fleet."""
-
-    row: dict[str, Any]
-    findings: list[Finding]
-    noons: np.ndarray  # (day,) µs
-    sound_by_day: np.ndarray  # (day,) share of readings
-
-
-@dataclass(frozen=True)
-class CheckResult(Survey):
-    """The tables are described in docs/checking.md. Spans are (start, end]."""
-
-    command = "check"
-    series: pl.DataFrame
-    findings: pl.DataFrame
-    spells: pl.DataFrame
-    summaries: list[SeriesSummary] = field(repr=False)
-
-    @property
-    def headline(self) -> str:
-        problems = self.findings.filter(severity="problem")
-        if problems.is_empty():
-            return f"No problems found in {counted(len(self.series), 'series')}."
-        kinds = problems.group_by("finding").len().sort("len", "finding", descending=[True, False])["finding"]
-        weather = " and in the weather" * problems["site_id"].is_not_null().any()
-        where = f"{(self.series['problems'] > 0).sum():,} of {counted(len(self.series), 'series')}{weather}"
-        return f"{counted(len(problems), 'problem')}, at {where}: {', '.join(kinds)}."
-
-    def details(self) -> dict[str, Any]:
-        return {"series": self.series.to_dicts(), "findings": self.findings.to_dicts()}
-
-    def files(self) -> dict[str, Content]:
-        return self.csv_files("series", "findings", "spells")
-
-    def html(self, jobs: int | None) -> str:
-        from gridbench.engine.report.surveys.check import check_page
-
-        return check_page(self).html()
 
 
 def check(
@@ -105,7 +63,9 @@ def check(
     opened = open_survey(study, tables, out)
     chosen = list(opened.meters) if only is None else _chosen(opened, only)
     summaries = list(run_tasks(partial(_summarise, opened), chosen, jobs, progress))
-    return _gather(opened, summaries).written(out, jobs)
+    result = _gather(opened, summaries)
+    write_survey(result, out, lambda: check_page(result))
+    return result
 
 
 def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:

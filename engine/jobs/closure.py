@@ -12,13 +12,14 @@ from gridbench.engine.core.robust import row_means
 from gridbench.engine.core.settings import parse
 from gridbench.engine.core.tasks.executor import Progress, one_blas_thread, run_tasks
 from gridbench.engine.core.wording import counted
-from gridbench.engine.jobs.survey import Folder, Survey, open_survey
+from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
 from gridbench.engine.network.closure.audit import audit
 from gridbench.engine.network.closure.family import CannotAudit, ClosureSettings, Family, family_of
 from gridbench.engine.network.closure.generators import generator_test
 from gridbench.engine.network.closure.monitor import Watch, monitor
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.expected import backtest_of
+from gridbench.engine.study.survey import Survey
 from gridbench.engine.study.topology import children
 
 _TABLES = ("audit", "generators", "alarms")
@@ -85,11 +86,6 @@ class ClosureResult(Survey):
     def files(self) -> dict[str, Content]:
         return self.csv_files(*_TABLES)
 
-    def html(self, jobs: int | None) -> str:
-        from gridbench.engine.report.surveys.closure import closure_page
-
-        return closure_page(self).html()
-
 
 @dataclass(frozen=True)
 class _Examined:
@@ -135,14 +131,18 @@ def closure(
         {"parent_id": name, **vars(alarm)} for name, kept in days.items() for alarm in kept.watch.alarms
     ]
     generators = [row for part in parts for row in part.generators]
-    return ClosureResult(
+    from gridbench.engine.report.surveys.closure import closure_page
+
+    result = ClosureResult(
         opened,
         pl.DataFrame([part.audit for part in parts], _AUDIT).fill_nan(None),
         pl.DataFrame(generators, _GENERATORS, orient="row").fill_nan(None),
         pl.DataFrame(alarms, _ALARMS),
         chosen,
         days,
-    ).written(out, jobs)
+    )
+    write_survey(result, out, lambda: closure_page(result))
+    return result
 
 
 def _examine(family: Family, settings: ClosureSettings, head: dict[str, Any]) -> _Examined:

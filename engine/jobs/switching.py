@@ -17,7 +17,7 @@ from gridbench.engine.core.settings import parse
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.core.wording import counted
 from gridbench.engine.evaluation.opening import labels_of
-from gridbench.engine.jobs.survey import Folder, Survey, open_survey
+from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.faults import FaultSettings
 from gridbench.engine.network.injection import inject
@@ -27,6 +27,7 @@ from gridbench.engine.network.switching.matching import Comparison, compare_even
 from gridbench.engine.network.switching.residuals import FEWEST_DAYS
 from gridbench.engine.scoring.ledger import name_series
 from gridbench.engine.study.model import Study
+from gridbench.engine.study.survey import Survey
 from gridbench.engine.study.topology import switchable
 
 LOG, INJECTED = "the log", "injected transfers"
@@ -106,11 +107,6 @@ class SwitchingResult(Survey):
     def files(self) -> dict[str, Content]:
         return {"events.csv": self.events, "switching.json": self.record}
 
-    def html(self, jobs: int | None) -> str:
-        from gridbench.engine.report.surveys.switching import switching_page
-
-        return switching_page(self, jobs).html()
-
 
 def switching(
     study: Any = ".",
@@ -158,4 +154,8 @@ def switching(
         comparisons[INJECTED] = compare_events(
             injection.study, detected, injection.events, until, opened.events
         )
-    return SwitchingResult(opened, settings, spells, known_at, comparisons).written(out, jobs)
+    from gridbench.engine.report.surveys.switching import switching_page
+
+    result = SwitchingResult(opened, settings, spells, known_at, comparisons)
+    write_survey(result, out, lambda: switching_page(result, jobs))
+    return result

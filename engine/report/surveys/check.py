@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.checking.inspection import inspect
+from gridbench.engine.checking.result import WHERE, CheckResult, SeriesSummary
 from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.wording import show_day
-from gridbench.engine.jobs.check import WHERE, CheckResult, SeriesSummary
 from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
 from gridbench.engine.report.surveys.check_plots import series_plots
 from gridbench.engine.report.tables import Column, Table

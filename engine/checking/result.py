@@ -1,0 +1,51 @@
+"""The result of `check`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.checking.findings import Finding
+from gridbench.engine.core.output import Content
+from gridbench.engine.core.wording import counted
+from gridbench.engine.study.survey import Survey
+
+WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("the study"))
+
+
+@dataclass(frozen=True)
+class SeriesSummary:
+    """What is kept of one series' inspection: little, so that memory does not follow the fleet."""
+
+    row: dict[str, Any]
+    findings: list[Finding]
+    noons: np.ndarray  # (day,) µs
+    sound_by_day: np.ndarray  # (day,) share of readings
+
+
+@dataclass(frozen=True)
+class CheckResult(Survey):
+    """The tables are described in docs/checking.md. Spans are (start, end]."""
+
+    command = "check"
+    series: pl.DataFrame
+    findings: pl.DataFrame
+    spells: pl.DataFrame
+    summaries: list[SeriesSummary] = field(repr=False)
+
+    @property
+    def headline(self) -> str:
+        problems = self.findings.filter(severity="problem")
+        if problems.is_empty():
+            return f"No problems found in {counted(len(self.series), 'series')}."
+        kinds = problems.group_by("finding").len().sort("len", "finding", descending=[True, False])["finding"]
+        weather = " and in the weather" * problems["site_id"].is_not_null().any()
+        where = f"{(self.series['problems'] > 0).sum():,} of {counted(len(self.series), 'series')}{weather}"
+        return f"{counted(len(problems), 'problem')}, at {where}: {', '.join(kinds)}."
+
+    def details(self) -> dict[str, Any]:
+        return {"series": self.series.to_dicts(), "findings": self.findings.to_dicts()}
+
+    def files(self) -> dict[str, Content]:
+        return self.csv_files("series", "findings", "spells")
