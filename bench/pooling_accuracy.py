@@ -18,8 +18,8 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.catalogue import as_arm
 from gridbench.engine.core.clock import DAY, window
 from gridbench.engine.core.tasks.executor import one_blas_thread, run_tasks
+from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.analyses.parameter_intervals import ParameterIntervals
-from gridbench.engine.experiments.spells import spell_runs
 from gridbench.engine.experiments.transforms.cut_history import CutHistory, beginning_at
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
@@ -78,10 +78,10 @@ def one_series(whole: Backtest, work: str, names: Sequence[str], series_id: str)
         runs = [(whole.series(series_id), origins)]
         if days:
             cut = CutHistory(kind="cut_history", arms=("any",), keep=f"{days}d", every="28d")
-            runs = spell_runs(whole, series_id, cut.spells(whole.study, series_id, origins))
+            runs = episode_runs(whole, series_id, cut.episodes(whole.study, series_id, origins))
         for run, some in runs:
             for arm, table in arms.items():
-                # The cut series is left out of the mean, so that all its spells share one solve.
+                # The cut series is left out of the mean, so that all its episodes share one solve.
                 apart = {"hold_out": [series_id]} if days and table["model"] == "gam_pooled" else {}
                 rows.append({"days": days, "arm": arm} | tally(whole, run, table | apart, some))
     return rows
@@ -93,7 +93,7 @@ def fitted_once(whole: Backtest, series_id: str) -> list[dict]:
     first = int(origins[0])
     for days in (28, 91, 730):
         study = beginning_at(whole.study, series_id, first - whole.study.settings.reading_delay - days * DAY)
-        run, _ = next(spell_runs(whole, series_id, [(study, origins)]))
+        run, _ = next(episode_runs(whole, series_id, [(study, origins)]))
         models = {"solo": _Frozen(last=first), "pooled": _FrozenPooled(last=first, hold_out=(series_id,))}
         for name, model in models.items():
             arm = Bands(source=ErrorProfile(source=KalmanFilter(source=model)))

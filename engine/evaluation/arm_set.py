@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from traceback import extract_tb
@@ -32,6 +32,7 @@ from gridbench.engine.study.settings import StudySettings
 if TYPE_CHECKING:
     from gridbench.engine.backtest.arm import Arm
     from gridbench.engine.backtest.runner import Backtest, SeriesRun
+    from gridbench.engine.evaluation.variants import StudyVariant, VariantRun
 
 EVERY_ARM = "all"
 _FOREVER = 2**62
@@ -48,6 +49,7 @@ class ArmSet:
     models: Mapping[str, "Arm"]  # built in, and users' own
     levels: Levels
     store: Store | None = None
+    variants: Mapping[str, "StudyVariant"] = field(default_factory=dict)  # for models that see other data
 
     @classmethod
     def of(cls, study: Study, arms: Arms, store: Store | None = None) -> "ArmSet":
@@ -169,6 +171,7 @@ class SeriesForecasts:
     def __init__(self, lineup: ArmSet, series: Series, origins: np.ndarray | None, limits: RowLimits) -> None:
         self._lineup, self._series_id = lineup, series.meter.id
         self.failures: dict[str, str] = {}
+        self._variant_runs: dict[StudyVariant, VariantRun] = {}
         self._nothing = nothing = no_forecast(lineup.levels)
         self._read = {
             name: file.read(series, lineup.levels) if series.meter.id in file.series_rows else nothing
@@ -181,7 +184,12 @@ class SeriesForecasts:
         self._origins = origins[origins_within(origins, limits)]
 
     def by_arm(self) -> dict[str, Forecast]:
-        return self._each(lambda given: given, lambda model: self._run.forecast(model, self._origins))
+        def of_model(name: str, model: "Arm") -> Forecast:
+            if name in self._lineup.variants:
+                return self._variant_run(name).forecast(name, model)
+            return self._run.forecast(model, self._origins)
+
+        return self._each(lambda given: given, of_model)
 
     def supplies(self) -> list[ForecastSource]:
         """For scoring. With a store, models forecast only what it lacks."""
@@ -189,18 +197,20 @@ class SeriesForecasts:
         def in_hand(given: Forecast) -> ForecastSource:
             return ForecastSource(ValidatedForecast.of(given, self._lineup.levels))
 
-        def of_model(model: "Arm") -> ForecastSource:
+        def of_model(name: str, model: "Arm") -> ForecastSource:
+            if name in self._lineup.variants:
+                return self._variant_run(name).source(name, model)
             if self._run.kept:
                 return StoredForecastSource(self._run, model, self._origins)
             return in_hand(self._run.forecast(model, self._origins))
 
         return list(self._each(in_hand, of_model).values())
 
-    def _each(self, given: Callable[[Forecast], Made], run: Callable[["Arm"], Made]) -> dict[str, Made]:
+    def _each(self, given: Callable[[Forecast], Made], run: Callable[[str, "Arm"], Made]) -> dict[str, Made]:
         found = {name: given(forecast) for name, forecast in self._read.items()}
         for name, model in self._lineup.models.items():
             try:
-                found[name] = run(model) if len(self._origins) else given(self._nothing)
+                found[name] = run(name, model) if len(self._origins) else given(self._nothing)
             except (InputError, MemoryError):
                 raise
             except Exception as error:
@@ -208,7 +218,8 @@ class SeriesForecasts:
         return {name: found[name] for name in self._lineup.names}
 
     def learned(self) -> tuple[Learned, ...]:
-        models = {name: arm for name, arm in self._lineup.models.items() if name not in self.failures}
+        skipped = {*self.failures, *self._lineup.variants}
+        models = {name: arm for name, arm in self._lineup.models.items() if name not in skipped}
         if not models or not len(self._origins):
             return ()
         from gridbench.engine.evaluation.learned import learned_by
@@ -217,11 +228,22 @@ class SeriesForecasts:
 
     def finish(self, tally: Tally) -> str | None:
         """Add the fits to `tally` and store the new work. Gives why that failed, if it did."""
-        if "_run" not in vars(self):
-            return None
-        run = vars(self).pop("_run")
-        tally.update(run.tally)
-        return run.close()
+        errors = [run.close(tally) for run in self._variant_runs.values()]
+        self._variant_runs.clear()
+        if run := vars(self).pop("_run", None):
+            tally.update(run.tally)
+            errors.append(run.close())
+        return next(filter(None, errors), None)
+
+    def _variant_run(self, name: str) -> "VariantRun":
+        from gridbench.engine.evaluation.variants import VariantRun
+
+        lineup, variant = self._lineup, self._lineup.variants[name]
+        if variant not in self._variant_runs:
+            self._variant_runs[variant] = VariantRun(
+                variant, self._series_id, self._origins, lineup.levels, lineup.store
+            )
+        return self._variant_runs[variant]
 
     @cached_property
     def _run(self) -> "SeriesRun":

@@ -49,7 +49,7 @@ def labels_of(study: Study, files: Iterable[str] = (), models: Iterable[object] 
     applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
     applies |= {HINDSIGHT_LABELS: False, ORACLE: False}
     carried = [label for arm in files for label in _exported_labels(study, arm)]
-    carried += foresight_of(*models, *(getattr(study.forecasts.get(arm), "model", None) for arm in files))
+    carried += foresight_of(*models)
     return tuple(label for label, shown in applies.items() if shown or label in carried)
 
 

@@ -30,6 +30,7 @@ def run_record(
             name: {"file": lineup.files[name].source}
             if name in lineup.files
             else {"model": repr(lineup.models[name])}
+            | ({"transforms": lineup.variants[name].name} if name in lineup.variants else {})
             for name in lineup.names
         },
         "levels": list(totals.levels),

@@ -1,6 +1,6 @@
 """A model's forecasts of one series, made only for the weeks of origins that the store cannot answer for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from gridbench.engine.backtest import tracing
 from gridbench.engine.core.digests import digest
-from gridbench.engine.core.rows import Rows
+from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.offers import OfferedRows, ValidatedForecast
 from gridbench.engine.scoring.supply import ForecastSource, rows_between
@@ -25,15 +25,24 @@ class StoredForecastSource(ForecastSource):
 
     keeps = True
 
-    def __init__(self, run: "SeriesRun", arm: "Arm", origins: np.ndarray) -> None:
+    def __init__(
+        self,
+        run: "SeriesRun",
+        arm: "Arm",
+        origins: np.ndarray,
+        forecast: Callable[[np.ndarray], Forecast] | None = None,
+        version: str = "",
+    ) -> None:
+        """`forecast` replaces the run's own, and `version` is then a digest of whatever else it reads."""
         assert run.kept is not None
-        self._run, self._arm, self._bundle = run, arm, run.kept.bundle("totals", arm.key)
+        self._run, self._bundle = run, run.kept.bundle("totals", arm.key)
+        self._forecast = forecast or partial(run.forecast, arm)
         self._keys: dict[int, str] = {}
         self._in_hand: ValidatedForecast | None = None
         numbers, firsts = np.unique(week_of(origins), return_index=True)
         weeks = dict(zip(numbers.tolist(), np.split(origins, firsts[1:]), strict=True))
         keys = {
-            week: partial(run.kept.key, "totals", int(part[-1]), digest(part, run.servable(part)))
+            week: partial(run.kept.key, "totals", int(part[-1]), digest(part, run.servable(part), version))
             for week, part in weeks.items()
         }
         found: dict[int, Mapping[str, np.ndarray]] = {}
@@ -57,9 +66,7 @@ class StoredForecastSource(ForecastSource):
     def offer(self, origins: np.ndarray) -> ValidatedForecast:
         origins = np.unique(origins)
         if self._in_hand is None or not np.isin(origins, self._in_hand.rows.origin).all():
-            self._in_hand = ValidatedForecast.of(
-                self._run.forecast(self._arm, origins), tuple(self._run.levels.tolist())
-            )
+            self._in_hand = ValidatedForecast.of(self._forecast(origins), tuple(self._run.levels.tolist()))
         return self._in_hand
 
     def recall(self, slot: str, week: int, key: str) -> Mapping[str, np.ndarray] | None:

@@ -89,8 +89,8 @@ class Transform(Part):
         """The study as an arm sees it while forecasting one series."""
         return study
 
-    def spells(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
-        """The origins in order, in spells, each with a study that differs in that series' readings alone."""
+    def episodes(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
+        """Split the origins into episodes, each with a study that differs in that series alone."""
         return [(study, origins)]
 
     def settings_for(self, series_id: str) -> Mapping[str, object]:

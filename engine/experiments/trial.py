@@ -1,25 +1,26 @@
 """A plan set on a study: its arms, series and periods, ready to be scored. Every part is handed one."""
 
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.origins import study_origins
-from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import resolve_arms
 from gridbench.engine.contrasts.settings import ContrastSettings, with_contrasts
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.tasks.executor import Progress
-from gridbench.engine.evaluation.evaluate import score_study
+from gridbench.engine.evaluation.arm_set import ArmSet
+from gridbench.engine.evaluation.evaluate import evaluate
+from gridbench.engine.evaluation.variants import Episode, StudyVariant
+from gridbench.engine.experiments.parts import Transform
 from gridbench.engine.experiments.periods import SCORED, PeriodCalendar
 from gridbench.engine.experiments.plan import Plan
-from gridbench.engine.experiments.spells import joined, spell_runs
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.results import Results
@@ -28,7 +29,7 @@ from gridbench.engine.scoring.slicing import Slicing
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.store.folder import Store
 from gridbench.engine.study.model import Study
-from gridbench.engine.study.series import Readings, Series
+from gridbench.engine.study.series import Readings
 
 Steps = Callable[[str], AbstractContextManager[Progress | None]]  # opens a progress bar for a named step
 
@@ -98,11 +99,8 @@ class Trial:
 
     def seen_by(self, arm: str, series_id: str | None, period: str = SCORED) -> Study:
         """The study as an arm sees it while it forecasts one series (None: before any is chosen)."""
-        study = self.calendar.periods[period].of(self.study)
-        for transform in (self.plan.transforms[number] for number in self.transforms_of(arm)):
-            study = transform.apply(study) if transform.arms else study
-            study = study if series_id is None else transform.for_series(study, series_id)
-        return study
+        transforms = [self.plan.transforms[number] for number in self.transforms_of(arm)]
+        return _transformed(transforms, self.calendar.periods[period].of(self.study), series_id)
 
     def arm_for(self, name: str, series_id: str) -> Arm:
         """The arm as it forecasts one series, with any settings that transforms give it for that series."""
@@ -133,44 +131,57 @@ class Trial:
 
     def score(self, period: str, arms: Sequence[str], contrasts: Sequence[ContrastSettings] = ()) -> Results:
         """Score any arms on the plan's rows in one period."""
-        study = self.calendar.periods[period].of(self.study)
-        apart = {name: _SeenApart(self, name, period) for name in arms if self.transforms_of(name)}
-        files = {**{name: study.forecasts[name] for name in arms if name in study.forecasts}, **apart}
+        started, study = time.perf_counter(), self.calendar.periods[period].of(self.study)
+        files = {name: study.forecasts[name] for name in arms if name in study.forecasts}
         models = {name: self.arm(name) for name in arms if name not in files}
         study = replace(study, forecasts=files, config=study.config.model_copy(update={"arms": {}}))
+        arm_set = ArmSet.of(study, [*files, models], self.store)
+        arm_set = replace(arm_set, variants=self._variants(list(models), period))
         with self.steps(f"{period} period") as progress:
-            # An arm seen apart holds this trial and a backtest, which cannot be sent to a cluster.
-            options: dict[str, Any] = {"store": self.store, "scheduler": None if apart else self.scheduler}
-            return score_study(
-                study, [*files, models], self.request(period), contrasts, self.jobs, progress, **options
+            return evaluate(
+                arm_set, self.request(period), contrasts, self.jobs, self.scheduler, progress, started
             )
 
+    def _variants(self, arms: Sequence[str], period: str) -> dict[str, StudyVariant]:
+        """Return each transformed arm's version of the study. Arms with the same transforms share one."""
+        variants: dict[str, StudyVariant] = {}
+        for numbers in {self.transforms_of(name) for name in arms} - {()}:
+            names = [name for name in arms if self.transforms_of(name) == numbers]
+            transforms = tuple(self.plan.transforms[number] for number in numbers)
+            base = replace(self.calendar.periods[period].of(self.study), forecasts={})
+            variant = StudyVariant(
+                name=", ".join(map(repr, transforms)),
+                study=_transformed(transforms, base, None),
+                split=partial(_episodes, transforms),
+                for_series=partial(_transformed, transforms, base)
+                if any(t.in_turn for t in transforms)
+                else None,
+                overrides={
+                    (name, series_id): self.arm_for(name, series_id)
+                    for series_id in self.series
+                    if any(transform.settings_for(series_id) for transform in transforms)
+                    for name in names
+                },
+            )
+            variants |= dict.fromkeys(names, variant)
+        return variants
 
-class _SeenApart:
-    """An arm that sees its own version of the study. Scoring reads it as it would a file of forecasts."""
 
-    def __init__(self, trial: Trial, name: str, period: str) -> None:
-        self._trial, self._name, self._period = trial, name, period
-        transforms = [trial.plan.transforms[number] for number in trial.transforms_of(name)]
-        self.model = trial.arm(name)  # for the labels of one that sees the future
-        self.source = f"{trial.arm(name)!r} after {transforms!r}"
-        self.levels: tuple[float, ...] | None = trial.levels
-        self.series_rows: Mapping[str, int] = dict.fromkeys(trial.series, 0)
-        in_turn = any(transform.in_turn for transform in transforms)
-        self._shared = None if in_turn else Backtest(trial.seen_by(name, None, period), trial.levels)
+def _transformed(transforms: Iterable[Transform], study: Study, series_id: str | None) -> Study:
+    """A transform with no `arms` was applied to the study when the experiment was set up."""
+    for transform in transforms:
+        study = transform.apply(study) if transform.arms else study
+        study = study if series_id is None else transform.for_series(study, series_id)
+    return study
 
-    def read(self, series: Series, levels: Sequence[float]) -> Forecast:
-        trial, series_id = self._trial, series.meter.id
-        backtest = self._shared or Backtest(trial.seen_by(self._name, series_id, self._period), levels)
-        arm = trial.arm_for(self._name, series_id)
-        study, origins = backtest.study, trial.origins(self._period)
-        spells = [(study, origins)]
-        for number in trial.transforms_of(self._name):
-            transform = trial.plan.transforms[number]
-            spells = [part for seen, some in spells for part in transform.spells(seen, series_id, some)]
-        if len(spells) == 1 and spells[0][0] is study:
-            return backtest.series(series_id).forecast(arm, origins)
-        return joined([run.forecast(arm, some) for run, some in spell_runs(backtest, series_id, spells)])
+
+def _episodes(
+    transforms: Iterable[Transform], study: Study, series_id: str, origins: np.ndarray
+) -> list[Episode]:
+    episodes = [(study, origins)]
+    for transform in transforms:
+        episodes = [part for seen, own in episodes for part in transform.episodes(seen, series_id, own)]
+    return episodes
 
 
 def pooled_figure(totals: Totals, arm: str, metric: str, piece: str) -> float | None:

@@ -38,6 +38,7 @@ class Store:
     """Any number of runs may share one at once: the last to write a bundle wins, and either is right."""
 
     folder: Path
+    variant: str = ""  # names a transformed study, whose work is kept in bundles of its own
 
     @classmethod
     def at(cls, store: Folder | None, out: Folder | None = None) -> "Store | None":
@@ -50,7 +51,7 @@ class Store:
         return cls(folder)
 
     def bundle(self, kind: Scope, *identity: object) -> Bundle:
-        name = digest(*identity)
+        name = digest(self.variant, *identity)
         return Bundle(self.folder / _LAYOUT / kind / name[0] / f"{name}{_SUFFIX}")
 
     def files(self) -> list[StoredFile]:

@@ -11,10 +11,10 @@ from gridbench.engine.backtest.memory import SharedCache
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import WEEK
 from gridbench.engine.core.tasks.executor import run_tasks
+from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.outcome import GateResult
 from gridbench.engine.experiments.parts import Gate
 from gridbench.engine.experiments.planted import PlantedPool
-from gridbench.engine.experiments.spells import spell_runs
 from gridbench.engine.experiments.transforms.cut_history import beginning_at
 from gridbench.engine.experiments.trial import Trial
 from gridbench.engine.models.gam.curves import gams_in, solar_capacity
@@ -110,7 +110,7 @@ class PooledRecovery(Gate):
 def _one_series(model: PooledGAM, pool: PlantedPool, series_id: str) -> dict[str, Any]:
     whole = pool.noisy.series(series_id).view(pool.time)
     study = beginning_at(pool.noisy.study, series_id, pool.time - 4 * WEEK)
-    short = next(spell_runs(pool.noisy, series_id, [(study, np.empty(0))]))[0].view(pool.time)
+    short = next(episode_runs(pool.noisy, series_id, [(study, np.empty(0))]))[0].view(pool.time)
     year, truth = _Year(model, whole), pool.simulation.truth[series_id]
     planted = year.varying(truth.heating[year.start - whole.start : year.stop - whole.start])
 

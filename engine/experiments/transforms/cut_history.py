@@ -28,7 +28,7 @@ def beginning_at(study: Study, series_id: str, time: int) -> Study:
 
 
 class CutHistory(Transform):
-    """The series has `keep` of readings at the first origin of each spell, and gains more as it goes on.
+    """The series has `keep` of readings at the first origin of each episode, and gains more as it goes on.
 
     It starts afresh `every` so often, so that it is tried as a new series in every season.
     """
@@ -37,7 +37,11 @@ class CutHistory(Transform):
     keep: Annotated[Duration, Field(ge=7 * DAY)]
     every: Annotated[Duration, Field(ge=DAY)] = 14 * DAY
 
-    def spells(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
+    def episodes(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
         back = study.settings.reading_delay + self.keep
-        spells = np.split(origins, np.flatnonzero(np.diff((origins - origins[:1]) // self.every)) + 1)
-        return [(beginning_at(study, series_id, spell[0] - back), spell) for spell in spells if len(spell)]
+        episodes = np.split(origins, np.flatnonzero(np.diff((origins - origins[:1]) // self.every)) + 1)
+        return [
+            (beginning_at(study, series_id, episode[0] - back), episode)
+            for episode in episodes
+            if len(episode)
+        ]

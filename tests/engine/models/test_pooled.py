@@ -13,7 +13,7 @@ from gridbench.engine.catalogue import as_arm
 from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.executor import one_blas_thread
-from gridbench.engine.experiments.spells import spell_runs
+from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.transforms.cut_history import CutHistory, beginning_at
 from gridbench.engine.models.gam.curves import Curves, gams_in
 from gridbench.engine.models.gam.intervals import parameter_intervals, parameter_lines
@@ -208,13 +208,15 @@ def test_a_blend_with_no_peers_forecasts_from_two_weeks_as_a_live_run_would():
 @pytest.mark.parametrize("hold_out", [[], [OWN]])
 def test_spells_that_share_work_on_the_fleet_see_no_more_of_the_cut_series(hold_out):
     origins, arm = np.array([day(NEW_DAY + n) for n in range(4)]), POOLED | {"hold_out": hold_out}
-    spells = CutHistory(kind="cut_history", arms="a", keep="28d", every="2d").spells(mature(), OWN, origins)
+    episodes = CutHistory(kind="cut_history", arms="a", keep="28d", every="2d").episodes(
+        mature(), OWN, origins
+    )
     whole = Backtest(mature(), LEVELS)
     whole.series(OTHER).forecast(as_arm(arm), origins[:1])
-    for run, some in spell_runs(whole, OWN, spells):
+    for run, some in episode_runs(whole, OWN, episodes):
         assert len(some) == 2 and run.view(some[0]).known - run.series.readings.start == 28 * 24
     np.testing.assert_array_equal(
-        run.forecast(as_arm(arm), some).quantiles, forecast(spells[-1][0], OWN, arm, some).quantiles
+        run.forecast(as_arm(arm), some).quantiles, forecast(episodes[-1][0], OWN, arm, some).quantiles
     )
 
 

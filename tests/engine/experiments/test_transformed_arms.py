@@ -1,0 +1,63 @@
+"""Arms with transforms of their own use the store and the scheduler like any other."""
+
+from dataclasses import replace
+
+import pytest
+from polars.testing import assert_frame_equal
+
+from gridbench.engine import run_experiment
+from gridbench.engine.experiments.overlay import PatchedTable
+from tests.small_plans import fleet, plan
+
+GAM = {"model": "gam", "bands": "14d"}
+WITHHOLD = {"kind": "withhold", "tables": ["weather"], "arms": "wide"}
+CUT = {"kind": "cut_history", "arms": "wide", "keep": "28d", "every": "5d"}
+
+
+def twins(*transforms):
+    """Two equal arms, which would share their bundles if the store could not tell their data apart."""
+    periods = {"scored": {"length": "12d"}}
+    return plan(arms={"plain": GAM, "wide": GAM}, transforms=list(transforms), periods=periods)
+
+
+def scored(plan, study=None, **options):
+    return run_experiment(plan, study or fleet(), jobs=1, **options).results
+
+
+@pytest.mark.parametrize("transform", [WITHHOLD, CUT], ids=lambda table: table["kind"])
+def test_a_second_run_reuses_all_the_work_and_the_store_changes_nothing(transform, tmp_path):
+    first, second = (scored(twins(transform), store=tmp_path) for _ in range(2))
+    assert first.contrasts["difference"][0] != 0
+    assert second.run["computed"]["fits"] == second.run["computed"]["weeks"] == 0
+    assert second.run["reused"]["weeks"] == first.run["computed"]["weeks"] > 0
+    assert transform["kind"] in second.run["arms"]["wide"]["transforms"]
+    for results in (first, second):
+        assert_frame_equal(results.scores, scored(twins(transform)).scores, check_exact=True)
+
+
+def test_stored_work_is_not_used_once_the_transformed_data_changes(tmp_path):
+    scored(twins(CUT), store=tmp_path)
+    doubled = PatchedTable(fleet().readings, lambda _, readings: replace(readings, power=2 * readings.power))
+    for changed, study in (
+        (twins(CUT | {"keep": "21d"}), None),
+        (twins(CUT), replace(fleet(), readings=doubled)),
+    ):
+        stored, fresh = scored(changed, study, store=tmp_path), scored(changed, study)
+        assert_frame_equal(stored.scores, fresh.scores, check_exact=True)
+
+
+def test_a_cluster_gives_the_same_bytes():
+    distributed = pytest.importorskip("distributed")
+    both = twins(WITHHOLD, CUT)
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
+        remote = scored(both, scheduler=cluster.scheduler_address)
+        assert cluster.scheduler.task_prefixes["series"].all_durations
+    assert remote.scores.write_csv() == scored(both).scores.write_csv()
