@@ -20,8 +20,8 @@ from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.offers import ValidatedForecast, choose_levels, no_forecast
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Learned
-from gridbench.engine.scoring.rowset import origins_within
-from gridbench.engine.scoring.supply import ForecastSource
+from gridbench.engine.scoring.rows.row_set import origins_within
+from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.forecast_file import ForecastFile

@@ -26,7 +26,7 @@ from gridbench.engine.scoring.gather import gather
 from gridbench.engine.scoring.ledger import Ledger
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Learned, Results
-from gridbench.engine.scoring.slices import FAMILIES, RULES
+from gridbench.engine.scoring.slices.built_in import FAMILIES, RULES
 from gridbench.engine.scoring.tables import levels_table, scores_table
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.store.folder import Store, Tally, report_unsaved

@@ -16,8 +16,8 @@ from gridbench.engine.evaluation.tasks import chosen_series, unknown_series
 from gridbench.engine.scoring.ledger import name_series
 from gridbench.engine.scoring.offers import quantiles_of
 from gridbench.engine.scoring.request import RowLimits
-from gridbench.engine.scoring.rowset import within
-from gridbench.engine.scoring.segments import Segments
+from gridbench.engine.scoring.rows.row_set import within
+from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.store.folder import Store, Tally, report_unsaved
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series

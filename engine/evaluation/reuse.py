@@ -11,7 +11,7 @@ from gridbench.engine.core.digests import digest
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.offers import OfferedRows, ValidatedForecast
-from gridbench.engine.scoring.supply import ForecastSource, rows_between
+from gridbench.engine.scoring.series.source import ForecastSource, rows_between
 
 if TYPE_CHECKING:
     from gridbench.engine.backtest.arm import Arm

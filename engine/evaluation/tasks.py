@@ -12,13 +12,13 @@ from gridbench.engine.core.settings import suggest
 from gridbench.engine.evaluation.arm_set import ArmSet, SeriesForecasts, describe_failure, study_limits
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import MONDAY
-from gridbench.engine.scoring.facts import PeriodAttributes
 from gridbench.engine.scoring.metrics import contrast_metric
-from gridbench.engine.scoring.reduce import Scoring, SeriesTotals, score_series
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Learned
-from gridbench.engine.scoring.slices import FAMILIES
-from gridbench.engine.scoring.slicing import Slicing
+from gridbench.engine.scoring.series.reduce import Scoring, SeriesTotals, score_series
+from gridbench.engine.scoring.slices.attributes import PeriodAttributes
+from gridbench.engine.scoring.slices.built_in import FAMILIES
+from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, GENERATORS
 from gridbench.engine.store.folder import Tally
 from gridbench.engine.study.calendar import day_number

@@ -19,7 +19,7 @@ from gridbench.engine.core.digests import digest
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.evaluation.reuse import StoredForecastSource
 from gridbench.engine.scoring.offers import ValidatedForecast
-from gridbench.engine.scoring.supply import ForecastSource
+from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.model import Study
 

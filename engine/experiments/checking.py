@@ -20,8 +20,8 @@ from gridbench.engine.models.user.adapter import users_models
 from gridbench.engine.scoring.metrics import contrast_metric, metrics_for
 from gridbench.engine.scoring.offers import choose_levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
-from gridbench.engine.scoring.slices import FAMILIES
-from gridbench.engine.scoring.slicing import Slicing
+from gridbench.engine.scoring.slices.built_in import FAMILIES
+from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Readings
 from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings

@@ -8,7 +8,7 @@ import polars as pl
 from gridbench.engine.contrasts.verdicts import overall_verdict
 from gridbench.engine.experiments.outcome import AnalysisResult, GateResult, TuningResult
 from gridbench.engine.experiments.plan import Plan
-from gridbench.engine.scoring.slices import RULES
+from gridbench.engine.scoring.slices.built_in import RULES
 
 Ruling = tuple[str, str]  # a verdict, and why
 

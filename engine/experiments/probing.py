@@ -9,7 +9,7 @@ import numpy as np
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.runner import SeriesRun
 from gridbench.engine.core.rows import Rows
-from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
+from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttributes
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.model import Study
 

@@ -24,8 +24,8 @@ from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.scoring.rowset import origins_within
-from gridbench.engine.scoring.slicing import Slicing
+from gridbench.engine.scoring.rows.row_set import origins_within
+from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.store.folder import Store
 from gridbench.engine.study.model import Study

@@ -18,7 +18,7 @@ from gridbench.engine.evaluation.record import repeated_record
 from gridbench.engine.jobs.unchanged import LastRun
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.scoring.slices import FAMILIES
+from gridbench.engine.scoring.slices.built_in import FAMILIES
 from gridbench.engine.scoring.totals import ALL
 from gridbench.engine.store.folder import Store, report_unsaved
 

@@ -6,7 +6,7 @@ import numpy as np
 import xxhash
 
 from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
-from gridbench.engine.scoring.reduce import Scoring, SeriesTotals
+from gridbench.engine.scoring.series.reduce import Scoring, SeriesTotals
 from gridbench.engine.scoring.totals import RECENT_WEEKS, BlockSums, Slice, Totals
 from gridbench.engine.study.series import Meter
 

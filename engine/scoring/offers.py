@@ -8,7 +8,7 @@ import numpy as np
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.metrics import Levels
-from gridbench.engine.scoring.segments import NO_ROWS, Segments
+from gridbench.engine.scoring.rows.segments import NO_ROWS, Segments
 from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.settings import DEFAULT_LEVELS, StudySettings
 from gridbench.kernels.arguments import checked, real_type

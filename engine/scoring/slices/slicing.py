@@ -10,8 +10,8 @@ import numpy as np
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.scoring.slices import DETECTED, FAMILIES, RULES, SliceRule, month_rule
-from gridbench.engine.scoring.sql import ACTUAL, COLUMNS, Condition
+from gridbench.engine.scoring.slices.built_in import DETECTED, FAMILIES, RULES, SliceRule, month_rule
+from gridbench.engine.scoring.slices.sql import ACTUAL, COLUMNS, Condition
 from gridbench.engine.scoring.totals import ALL, Slice
 from gridbench.engine.study.settings import Config
 

@@ -9,20 +9,20 @@ from gridbench.engine.core.clock import DAY, WEEK, month_before
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
-from gridbench.engine.scoring.cells import Cells, cut_into_cells
-from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
-from gridbench.engine.scoring.fans import pick_fans
 from gridbench.engine.scoring.metrics import Levels, metrics_for, sum_names
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
-from gridbench.engine.scoring.rowset import find_row_set, hash_rows
-from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.slices import SliceRule, month_rule
-from gridbench.engine.scoring.slicing import Slicing
-from gridbench.engine.scoring.sums import Accumulators
-from gridbench.engine.scoring.supply import ForecastSource
+from gridbench.engine.scoring.rows.cells import Cells, cut_into_cells
+from gridbench.engine.scoring.rows.row_set import find_row_set, hash_rows
+from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.series.accumulator import Accumulators
+from gridbench.engine.scoring.series.fans import pick_fans
+from gridbench.engine.scoring.series.source import ForecastSource
+from gridbench.engine.scoring.series.weeks import Pass, Weeks, only
+from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttributes
+from gridbench.engine.scoring.slices.built_in import SliceRule, month_rule
+from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, RECENT_WEEKS, Slice
-from gridbench.engine.scoring.weeks import Pass, Weeks, only
 from gridbench.engine.store.folder import Tally
 from gridbench.engine.study.series import Series
 

@@ -9,9 +9,9 @@ from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring.metrics import FORMULAS, Levels, bands_of, sum_names
 from gridbench.engine.scoring.offers import ValidatedForecast
 from gridbench.engine.scoring.outcomes import Outcomes
-from gridbench.engine.scoring.rowset import RowSet
-from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.supply import ForecastSource
+from gridbench.engine.scoring.rows.row_set import RowSet
+from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.study.series import Series
 from gridbench.kernels.arguments import checked
 

@@ -10,7 +10,7 @@ from gridbench.engine.core.clock import Grid, window
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.offers import OfferedRows
 from gridbench.engine.scoring.request import RowLimits
-from gridbench.engine.scoring.segments import Segments, overlay
+from gridbench.engine.scoring.rows.segments import Segments, overlay
 from gridbench.engine.study.series import Series
 
 

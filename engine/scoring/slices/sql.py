@@ -7,8 +7,8 @@ import polars as pl
 
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
-from gridbench.engine.scoring.slices import Select
+from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttributes
+from gridbench.engine.scoring.slices.built_in import Select
 
 ACTUAL = "actual"
 _STAMP = pl.Datetime("us")  # with no zone, so that stamps compare with plain literals such as '2025-07-01'

@@ -11,11 +11,11 @@ from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
-from gridbench.engine.scoring.rowset import within
-from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.sums import Accumulators
-from gridbench.engine.scoring.supply import rows_between
-from gridbench.engine.scoring.weeks import Weeks, only
+from gridbench.engine.scoring.rows.row_set import within
+from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.series.accumulator import Accumulators
+from gridbench.engine.scoring.series.source import rows_between
+from gridbench.engine.scoring.series.weeks import Weeks, only
 
 _NEAR_MEDIAN = 50  # a typical origin's rank is within one part in this many of the middle
 

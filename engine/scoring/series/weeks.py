@@ -8,8 +8,8 @@ import numpy as np
 
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring.blocks import week_of
-from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.supply import ForecastSource, rows_between
+from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.series.source import ForecastSource, rows_between
 from gridbench.engine.study.series import Series
 
 Pass = tuple[Segments, np.ndarray]  # some of the row set, and each run's item

@@ -12,9 +12,9 @@ import numpy as np
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring.blocks import BlockScheme, week_of
-from gridbench.engine.scoring.facts import PeriodAttributes
-from gridbench.engine.scoring.segments import Segments
-from gridbench.engine.scoring.slices import LEAD_HOURS
+from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.slices.attributes import PeriodAttributes
+from gridbench.engine.scoring.slices.built_in import LEAD_HOURS
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from gridbench.engine.core.clock import HOUR
-from gridbench.engine.scoring.facts import PeriodAttributes, RowAttributes
+from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttributes
 from gridbench.engine.scoring.totals import ALL, Slice
 
 LEAD_HOURS = (24, 48, 96, 168, 240, 336)

@@ -1,0 +1,1 @@
+"""Which rows of a series are scored, and the cells in which they are added up."""

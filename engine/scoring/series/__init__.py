@@ -1,0 +1,1 @@
+"""From one series' forecasts to its totals."""

@@ -1,0 +1,1 @@
+"""Slices: named subsets of the rows, built in or written in SQL."""
