@@ -20,7 +20,7 @@ from gridbench.engine.core.clock import DAY, window
 from gridbench.engine.core.tasks.executor import one_blas_thread, run_tasks
 from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.analyses.parameter_intervals import ParameterIntervals
-from gridbench.engine.experiments.transforms.cut_history import CutHistory, beginning_at
+from gridbench.engine.experiments.transforms.cut_history import CutHistory, with_history_from
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
 from gridbench.engine.readers.load import load_study
@@ -92,7 +92,9 @@ def fitted_once(whole: Backtest, series_id: str) -> list[dict]:
     origins, rows = study_origins(whole.study), []
     first = int(origins[0])
     for days in (28, 91, 730):
-        study = beginning_at(whole.study, series_id, first - whole.study.settings.reading_delay - days * DAY)
+        study = with_history_from(
+            whole.study, series_id, first - whole.study.settings.reading_delay - days * DAY
+        )
         run, _ = next(episode_runs(whole, series_id, [(study, origins)]))
         models = {"solo": _Frozen(last=first), "pooled": _FrozenPooled(last=first, hold_out=(series_id,))}
         for name, model in models.items():

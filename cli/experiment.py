@@ -79,16 +79,16 @@ def register(
     plan: PlanArgument, study: StudyOption = None, out: OutOption = None, records: RecordsOption = None
 ) -> None:
     """Fix a plan by its hash before it is run. Whatever changes later is marked post hoc."""
-    from gridbench.engine.experiments.reading import draft_plan
+    from gridbench.engine.experiments.loading import draft_plan
     from gridbench.engine.experiments.records import RECORDS, Records
 
     loaded, mistakes = draft_plan(plan)
     if study is not None:
-        from gridbench.engine.experiments.checking import set_trial
+        from gridbench.engine.experiments.validation import set_up
         from gridbench.engine.readers.load import load_study
 
         with mistakes.ahead_of_errors():
-            set_trial(loaded, load_study(study), {}, mistakes)
+            set_up(loaded, load_study(study), {}, mistakes)
     mistakes.stop()
     folder = records or out_folder(study or Path(), out) / RECORDS
     registration = Records(folder).register(loaded)
@@ -103,7 +103,7 @@ def list_plans(
     ] = None,
 ) -> None:
     """The shipped plans."""
-    from gridbench.engine.experiments.reading import shipped_file, shipped_plans
+    from gridbench.engine.experiments.loading import shipped_file, shipped_plans
 
     if plan is not None:
         sys.stdout.write(shipped_file(plan).read_text("utf-8"))

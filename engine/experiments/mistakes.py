@@ -17,7 +17,7 @@ class Mistakes:
         self.source = source
         self.found: list[str] = []
         self.written_as: dict[str, str] = {}  # an entry's key in the file, if one before it could not be read
-        self._set_aside: list[list[str]] = []
+        self._skipped: list[list[str]] = []
 
     def add(self, key: str, problem: str) -> None:
         self.extend([f"{key}: {problem}" if key else problem])
@@ -27,35 +27,35 @@ class Mistakes:
         for given in keyed:
             entry, bracket, rest = given.partition("]")
             mistake = self.written_as.get(entry + bracket, entry + bracket) + rest
-            if not self.is_doubtful(mistake.partition(": ")[0]):
+            if not self.was_skipped(mistake.partition(": ")[0]):
                 self.found.append(f"{self.source}: {mistake}")
 
-    def is_doubtful(self, key: str) -> bool:
+    def was_skipped(self, key: str) -> bool:
         """Whether something at, around or inside `key` was set aside."""
         parts = _KEY.findall(key)
-        return any(parts[: len(other)] == other[: len(parts)] for other in self._set_aside)
+        return any(parts[: len(other)] == other[: len(parts)] for other in self._skipped)
 
-    def salvage(self, key: str, table: Any, read: Callable[[Any], Read]) -> Read | None:
+    def read_valid_part(self, key: str, table: Any, read: Callable[[Any], Read]) -> Read | None:
         """Reads a table, or notes its mistakes and reads it without those values, to check the rest."""
         try:
             return read(table)
         except InputError as error:
             self.found.append(str(error))
             paths = error.paths if isinstance(error, SettingsError) else [()]
-        self._set_aside += [_KEY.findall(place_of(key, path)) for path in paths]
+        self._skipped += [_KEY.findall(place_of(key, path)) for path in paths]
         if () not in paths:
             with suppress(InputError):
                 return read(_without(table, paths))
-        self._set_aside.append(_KEY.findall(key))
+        self._skipped.append(_KEY.findall(key))
         return None
 
-    def known(self, key: str, what: str, names: Iterable[str | None], choices: Collection[str]) -> None:
+    def check_names(self, key: str, what: str, names: Iterable[str | None], choices: Collection[str]) -> None:
         for name in names:
             if name is not None and name not in choices:
                 remedy = suggest(name, list(choices)) if choices else "there are none"
                 self.add(key, f"no {what} is called {name!r}; {remedy}")
 
-    def distinct(self, key: str, labels: list[str]) -> None:
+    def check_distinct(self, key: str, labels: list[str]) -> None:
         for number, label in enumerate(labels, 1):
             if label in labels[: number - 1]:
                 self.add(f"{key}[{number}].name", f"another is called {label!r}; give each its own name")

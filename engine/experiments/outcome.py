@@ -1,40 +1,13 @@
 """What an experiment hands to the terminal, the files and the page."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
+from gridbench.engine.experiments.parts import AnalysisResult, GateResult
+from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.scoring.results import Results
-
-if TYPE_CHECKING:
-    from gridbench.engine.experiments.plan import Plan
-
-
-@dataclass(frozen=True)
-class GateResult:
-    name: str
-    kind: str
-    required: bool
-    passed: bool | None  # None when it could not be run
-    detail: str
-    table: pl.DataFrame = field(default_factory=pl.DataFrame)
-
-    @property
-    def status(self) -> str:
-        return {True: "passed", False: "failed", None: "not run"}[self.passed]
-
-
-@dataclass(frozen=True)
-class AnalysisResult:
-    """What an analysis found."""
-
-    name: str
-    summary: str
-    tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # by title
-    values: Mapping[str, float] = field(default_factory=dict)  # figures that predictions can name
-    verdict: str | None = None  # with one, it counts beside the planned contrasts
 
 
 @dataclass(frozen=True)
@@ -57,7 +30,7 @@ class PredictionResult:
 
 
 @dataclass(frozen=True)
-class Trigger:
+class AuditTrigger:
     number: int
     name: str
     fired: bool | None  # None when there was nothing for it to look at
@@ -69,7 +42,7 @@ class Trigger:
 
 
 @dataclass(frozen=True)
-class Standing:
+class RegistrationStatus:
     """A plan against its registration."""
 
     hash: str  # of the plan as run
@@ -91,11 +64,11 @@ class PeriodResult:
 @dataclass(frozen=True)
 class Outcome:
     name: str
-    plan: "Plan"
+    plan: Plan
     study: str  # its name
     verdict: str
     reason: str  # why, in a sentence
-    standing: Standing
+    standing: RegistrationStatus
     periods: tuple[PeriodResult, ...]  # the scored period first; none in a plan of gates and analyses alone
     headlines: pl.DataFrame  # one row for each of the plan's contrasts in each period, with `period`
     leave_out: pl.DataFrame  # in the period that decides
@@ -103,7 +76,7 @@ class Outcome:
     findings: tuple[AnalysisResult, ...] = ()
     tuning: tuple[TuningResult, ...] = ()
     predictions: tuple[PredictionResult, ...] = ()
-    triggers: tuple[Trigger, ...] = ()
+    triggers: tuple[AuditTrigger, ...] = ()
     lacks: tuple[str, ...] = ()  # what the plan would have liked and this data lacks
     labels: tuple[str, ...] = ()  # simulated data, hindsight weather
 

@@ -1,23 +1,43 @@
 """The three kinds of part that a plan can use. A new one is a module of its package, and no more."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
-import numpy as np
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.settings import Names, Settings, parse, suggest
-from gridbench.engine.experiments.outcome import AnalysisResult, GateResult
+from gridbench.engine.core.settings import Settings, parse, suggest
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.setup.transforming import StudyTransform
+from gridbench.engine.scoring.results import Results
 
-if TYPE_CHECKING:
-    from gridbench.engine.experiments.trial import Trial
-    from gridbench.engine.scoring.results import Results
-    from gridbench.engine.study.model import Study
+
+@dataclass(frozen=True)
+class GateResult:
+    name: str
+    kind: str
+    required: bool
+    passed: bool | None  # None when it could not be run
+    detail: str
+    table: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    @property
+    def status(self) -> str:
+        return {True: "passed", False: "failed", None: "not run"}[self.passed]
+
+
+@dataclass(frozen=True)
+class AnalysisResult:
+    """What an analysis found."""
+
+    name: str
+    summary: str
+    tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # by title
+    values: Mapping[str, float] = field(default_factory=dict)  # figures that predictions can name
+    verdict: str | None = None  # with one, it counts beside the planned contrasts
 
 
 class Part(Settings):
@@ -38,7 +58,7 @@ class Part(Settings):
         """By key, the slices that it reads from the results. They are checked, and scored."""
         return {}
 
-    def mistakes(self, trial: Trial) -> list[str]:
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
         """Anything else that is wrong with it, each as "key: problem; remedy". It must compute nothing."""
         return []
 
@@ -49,7 +69,7 @@ class Gate(Part):
     required: bool = True
     invalidates: ClassVar[bool] = False  # its failure makes the verdict invalid, required or not
 
-    def check(self, trial: Trial, results: Results | None) -> GateResult:
+    def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         """`results` are the scored period's, where the plan has arms to score."""
         raise NotImplementedError
 
@@ -67,35 +87,15 @@ class Analysis(Part):
         """The figures that it gives, for predictions to name."""
         return ()
 
-    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
+    def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         raise NotImplementedError
 
 
-class Transform(Part):
-    """A change to the study. With `arms`, only they see it; the rest and scoring see the study as it was."""
-
-    arms: Names = ()
-    score_against: Literal["changed", "original"] = "changed"  # the readings, when every arm sees the change
-    in_turn: ClassVar[bool] = False  # it overrides `for_series`
+class Transform(StudyTransform, Part):
+    """A change to the study. Override whichever of `StudyTransform`'s methods it needs."""
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arms": self.arms}
-
-    def apply(self, study: Study) -> Study:
-        """Called before the plan is checked, so it should be cheap: change tables as they are read."""
-        return study
-
-    def for_series(self, study: Study, series_id: str) -> Study:
-        """The study as an arm sees it while forecasting one series."""
-        return study
-
-    def episodes(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
-        """Split the origins into episodes, each with a study that differs in that series alone."""
-        return [(study, origins)]
-
-    def settings_for(self, series_id: str) -> Mapping[str, object]:
-        """Settings that its arms take while they forecast one series."""
-        return {}
 
 
 def read_part(package: str, table: object, source: str, key: str) -> Part:

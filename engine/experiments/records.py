@@ -11,9 +11,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import file_name, write_files
-from gridbench.engine.experiments.outcome import Standing
+from gridbench.engine.experiments.outcome import RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
-from gridbench.engine.experiments.registration import Content, content_of, hash_of, standing_of
+from gridbench.engine.experiments.registration import (
+    PlanContent,
+    compare_with_registered,
+    content_of,
+    hash_of,
+)
 
 RECORDS = "experiments"  # the folder's name under --out
 
@@ -23,7 +28,7 @@ class _Stored(BaseModel):
     format: Literal[1] = 1
 
 
-class Summary(BaseModel):
+class PlanSummary(BaseModel):
     """What the index shows of a plan. It follows the plan's latest text."""
 
     model_config = ConfigDict(defer_build=True)
@@ -40,14 +45,14 @@ class Registration(_Stored):
     hash: str
     at: str
     content: dict[str, Any]
-    summary: Summary
+    summary: PlanSummary
     by_a_run: bool = False  # nobody registered it beforehand
     borrowed: dict[
         str, dict[str, Any]
     ] = {}  # by study: what the plan took from its settings on the first run
 
 
-class Width(BaseModel):
+class IntervalWidth(BaseModel):
     """A contrast's 95% interval, for other experiments on the same rows to compare theirs with."""
 
     model_config = ConfigDict(defer_build=True)
@@ -64,7 +69,7 @@ class PastResult(_Stored):
     post_hoc: bool
     finding: str
     labels: tuple[str, ...]
-    widths: tuple[Width, ...]
+    widths: tuple[IntervalWidth, ...]
 
 
 Stored = TypeVar("Stored", bound=_Stored)
@@ -97,7 +102,7 @@ class Records:
         if kept and kept.hash == hash_of(content):
             return self._save(kept.model_copy(update={"by_a_run": False}), plan)
         if kept and self._has_run(plan.name):
-            changes = ", ".join(standing_of(plan, kept.content, kept.at, {}, {}).changes)
+            changes = ", ".join(compare_with_registered(plan, kept.content, kept.at, {}, {}).changes)
             raise InputError(
                 f"{plan.source}: {changes}: changed since the plan was registered and run ({kept.at[:10]}); "
                 "run it, and the changes are marked post hoc, or save it under a new name as a new experiment"
@@ -107,7 +112,7 @@ class Records:
         )
         return self._save(fresh, plan)
 
-    def before_run(self, plan: Plan, study: str, borrowed: Content) -> Standing:
+    def before_run(self, plan: Plan, study: str, borrowed: PlanContent) -> RegistrationStatus:
         """A plan that nobody registered is registered now, while its results are still unknown."""
         kept = self.registration(plan.name)
         if kept is None or (
@@ -117,7 +122,7 @@ class Records:
         if not self._has_run(plan.name) or study not in kept.borrowed:
             kept = kept.model_copy(update={"borrowed": {**kept.borrowed, study: borrowed}})
         self._save(kept, plan)
-        return standing_of(plan, kept.content, kept.at, borrowed, kept.borrowed[study])
+        return compare_with_registered(plan, kept.content, kept.at, borrowed, kept.borrowed[study])
 
     def keep(self, result: PastResult, page: str) -> None:
         path = self.page(result)
@@ -135,8 +140,8 @@ class Records:
         return registration
 
 
-def _summary(plan: Plan) -> Summary:
-    return Summary(**plan.settings.model_dump(include=set(Summary.model_fields)))
+def _summary(plan: Plan) -> PlanSummary:
+    return PlanSummary(**plan.settings.model_dump(include=set(PlanSummary.model_fields)))
 
 
 def _read(kind: type[Stored], path: Path) -> Stored:

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from gridbench.engine.experiments.outcome import Standing
+from gridbench.engine.experiments.loading import listed
+from gridbench.engine.experiments.outcome import RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
-from gridbench.engine.experiments.reading import listed
 
-Content = dict[str, Any]  # by key, such as "hypothesis", "arms.weekly" or "contrasts.C1"
+PlanContent = dict[str, Any]  # by key, such as "hypothesis", "arms.weekly" or "contrasts.C1"
 
 # Written or revised after the run, by design.
 _EDITORIAL = {"title", "theme", "also_relevant", "status", "take_home", "caveats", "depends_on"}
@@ -20,9 +20,9 @@ _MOVES_EVERY_FIGURE = ("rows", "study", "fleet", "transforms", "tuning", "period
 _MOVES_THE_VERDICT = ("hypothesis", "gates", "analyses", "pilot", "pool", "decide_on")
 
 
-def content_of(plan: Plan) -> Content:
+def content_of(plan: Plan) -> PlanContent:
     """What registration fixes. Layout, comments and the order of keys are no part of it."""
-    content: Content = {}
+    content: PlanContent = {}
     for key, value in plan.tables.items():
         if key in _BY_NAME:
             content |= {f"{key}.{name}": table for name, table in value.items()}
@@ -33,17 +33,17 @@ def content_of(plan: Plan) -> Content:
     return plain(content)
 
 
-def plain(content: Mapping[str, Any]) -> Content:
+def plain(content: Mapping[str, Any]) -> PlanContent:
     return to_jsonable_python(
         content, inf_nan_mode="strings", fallback=lambda value: type(value).__qualname__
     )
 
 
-def hash_of(content: Content) -> str:
+def hash_of(content: PlanContent) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def reachable(content: Content, start: Any) -> set[str]:
+def reachable(content: PlanContent, start: Any) -> set[str]:
     """The keys of the arms, slices and groups that `start` names, and of those that they name in turn."""
     reached: set[str] = set()
     waiting = list(_words(start))
@@ -55,9 +55,9 @@ def reachable(content: Content, start: Any) -> set[str]:
     return reached
 
 
-def standing_of(
-    plan: Plan, registered: Content, at: str, borrowed: Content, first_borrowed: Content
-) -> Standing:
+def compare_with_registered(
+    plan: Plan, registered: PlanContent, at: str, borrowed: PlanContent, first_borrowed: PlanContent
+) -> RegistrationStatus:
     """`borrowed` is what the plan takes from the study's own settings, now and when it first ran on it."""
     content = content_of(plan)
     now, then = borrowed | content, first_borrowed | registered
@@ -77,14 +77,14 @@ def standing_of(
     verdict = everything or dropped or any(contrast.planned for contrast in touched)
     verdict |= any(_under(key, deciding) for key in changes)
     labels = tuple(contrast.label for contrast in touched)
-    return Standing(hash_of(content), hash_of(registered), at, tuple(changes), labels, verdict)
+    return RegistrationStatus(hash_of(content), hash_of(registered), at, tuple(changes), labels, verdict)
 
 
 def _under(key: str, tables: tuple[str, ...]) -> bool:
     return any(key == table or key.startswith(f"{table}.") for table in tables)
 
 
-def _is_planned(key: str, content: Content) -> bool:
+def _is_planned(key: str, content: PlanContent) -> bool:
     return key.startswith("contrasts.") and key in content and content[key]["planned"]
 
 

@@ -7,20 +7,22 @@ import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.experiments.outcome import TuningResult
-from gridbench.engine.experiments.periods import TUNING
-from gridbench.engine.experiments.plan import Measure, TuningRule
-from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
+from gridbench.engine.experiments.setup.periods import TUNING
+from gridbench.engine.experiments.setup.settings import ArmMetric, TuningRule
 
 
-def tune(trial: Trial) -> tuple[Trial, tuple[TuningResult, ...]]:
-    """The trial with every rule's choice in force. Each rule sees the choices of those before it."""
+def tune(
+    setup: ExperimentSetup, rules: Sequence[TuningRule]
+) -> tuple[ExperimentSetup, tuple[TuningResult, ...]]:
+    """The setup with every rule's choice in force. Each rule sees the choices of those before it."""
     results = []
-    for number, rule in enumerate(trial.plan.tuning, 1):
-        result = choose(rule, *_measure(trial, rule, f"tuning[{number}]"))
+    for number, rule in enumerate(rules, 1):
+        result = choose(rule, *_measure(setup, rule, f"tuning[{number}]"))
         for arm in rule.arms:
-            trial = trial.with_setting(arm, rule.setting, result.chosen)
+            setup = setup.with_setting(arm, rule.setting, result.chosen)
         results.append(result)
-    return trial, tuple(results)
+    return setup, tuple(results)
 
 
 def choose(rule: TuningRule, scores: Sequence[float], harms: Sequence[float] | None) -> TuningResult:
@@ -53,23 +55,23 @@ def choose(rule: TuningRule, scores: Sequence[float], harms: Sequence[float] | N
     )
 
 
-def _measure(trial: Trial, rule: TuningRule, key: str) -> tuple[list[float], list[float] | None]:
+def _measure(setup: ExperimentSetup, rule: TuningRule, key: str) -> tuple[list[float], list[float] | None]:
     """Every candidate is scored in one run, so they share their rows and whatever stages they can."""
     harm = rule.harm
     candidates: dict[str, list[str]] = {measure.arm: [] for measure in (rule.minimise, harm) if measure}
     for arm, names in candidates.items():
         for value in rule.values:
-            trial, name = trial.with_variant(arm, rule.setting, value)
+            setup, name = setup.with_variant(arm, rule.setting, value)
             names.append(name)
     arms = [name for names in candidates.values() for name in names]
-    totals = trial.score(TUNING, arms + ([harm.reference] if harm and harm.reference else [])).totals
+    totals = setup.score(TUNING, arms + ([harm.reference] if harm and harm.reference else [])).totals
 
-    def figure(arm: str, measure: Measure) -> float:
-        found = pooled_figure(totals, arm, measure.metric, measure.slice)
+    def figure(arm: str, measure: ArmMetric) -> float:
+        found = pooled_metric(totals, arm, measure.metric, measure.slice)
         if found is None:
             raise InputError(
-                f"{trial.plan.source}: {key}: this data lacks rows of {measure.slice} in the tuning period "
-                f"({trial.calendar.periods[TUNING]}); move the period, or choose another slice"
+                f"{setup.source}: {key}: this data lacks rows of {measure.slice} in the tuning period "
+                f"({setup.periods[TUNING]}); move the period, or choose another slice"
             )
         return found
 

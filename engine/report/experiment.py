@@ -5,7 +5,8 @@ from dataclasses import replace
 import polars as pl
 
 from gridbench.engine.core.wording import counted, sentence
-from gridbench.engine.experiments.outcome import AnalysisResult, Outcome
+from gridbench.engine.experiments.outcome import Outcome
+from gridbench.engine.experiments.parts import AnalysisResult
 from gridbench.engine.report.page import Block, Facts, Page, Picker, Section, Text
 from gridbench.engine.report.results import label_sentences, report_page
 from gridbench.engine.report.sections.comparisons import (

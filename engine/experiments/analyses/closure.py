@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from gridbench.engine.experiments.outcome import AnalysisResult
-from gridbench.engine.experiments.parts import Analysis
-from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.jobs.closure import closure
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.study.topology import children
@@ -14,12 +13,12 @@ class Closure(Analysis):
     def value_names(self) -> tuple[str, ...]:
         return ("residual", "placed", "placebo")
 
-    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
+    def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         """`residual` is the worst parent's, in points; `placed` the share of generators whose meter is found;
         `placebo` the largest slope against the output of 364 days before."""
-        if not children(trial.study.meters):
+        if not children(setup.study.meters):
             return AnalysisResult(self.label, "No series has a metered parent.")
-        found = closure(trial.study, jobs=trial.jobs)
+        found = closure(setup.study, jobs=setup.jobs)
         values = found.audit.select(pl.col("residual").max()).row(0, named=True)
         if found.generators.height:
             carried = found.generators.group_by("generator_id").agg(

@@ -6,9 +6,8 @@ import polars as pl
 from pydantic import Field
 
 from gridbench.engine.core.settings import Names, suggest
-from gridbench.engine.experiments.outcome import AnalysisResult
-from gridbench.engine.experiments.parts import Analysis
-from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.results import Results
 
@@ -28,14 +27,14 @@ class Damage(Analysis):
     def value_names(self) -> tuple[str, ...]:
         return self.arms
 
-    def mistakes(self, trial: Trial) -> list[str]:
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
         named = {
             "clean": (self.clean,),
             "damaged": (self.damaged,),
             "arms": self.arms,
             "metric": (self.metric,),
         }
-        known = dict.fromkeys(named, trial.plan.scored_arms) | {"metric": tuple(metrics_for(trial.levels))}
+        known = dict.fromkeys(named, setup.scored_arms) | {"metric": tuple(metrics_for(setup.levels))}
         return [
             f"{key}: {name!r} is not scored; {suggest(name, list(known[key]))}"
             for key, names in named.items()
@@ -43,10 +42,10 @@ class Damage(Analysis):
             if name not in known[key]
         ]
 
-    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
+    def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         assert results is not None
         arms = [self.clean, self.damaged, *self.arms]
-        clean, damaged, *rest = (pooled_figure(results.totals, a, self.metric, self.slice) for a in arms)
+        clean, damaged, *rest = (pooled_metric(results.totals, a, self.metric, self.slice) for a in arms)
         if clean is None or damaged is None or damaged <= clean:
             return AnalysisResult(
                 self.label, f"The faults did no damage on {self.slice}, so there is none to remove."

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
-from gridbench.engine.experiments.outcome import AnalysisResult
-from gridbench.engine.experiments.parts import Analysis
-from gridbench.engine.experiments.probing import Responses
-from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
+from gridbench.engine.experiments.synthetic.responses import MemberResponses
 from gridbench.engine.scoring.results import Results
 
 
@@ -30,18 +29,18 @@ class MemberSpread(Analysis):
     def value_names(self) -> tuple[str, ...]:
         return "spread", "shift"
 
-    def mistakes(self, trial: Trial) -> list[str]:
-        if self.arm in trial.study.forecasts:
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
+        if self.arm in setup.study.forecasts:
             return ["arm: a file of forecasts cannot be run again; name a model"]
-        return [] if self.arm in trial.plan.scored_arms else ["arm: it is not scored; add it to `baselines`"]
+        return [] if self.arm in setup.scored_arms else ["arm: it is not scored; add it to `baselines`"]
 
-    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
+    def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         assert results is not None
-        rows, every, rule = [], trial.origins(), trial.slicing().rule(self.slice)
+        rows, every, rule = [], setup.origins(), setup.slicing().rule(self.slice)
         origins = np.unique(every[np.linspace(0, len(every) - 1, self.origins).astype(int)])
-        for series_id in trial.series:
-            run = Backtest(trial.seen_by(self.arm, series_id), trial.levels).series(series_id)
-            probe = Responses.of(run, trial.arm_for(self.arm, series_id), origins, self.vary)
+        for series_id in setup.series:
+            run = Backtest(setup.seen_by(self.arm, series_id), setup.levels).series(series_id)
+            probe = MemberResponses.of(run, setup.arm_for(self.arm, series_id), origins, self.vary)
             if probe and (chosen := rule.select(probe.facts)).any():
                 points = probe.points[:, chosen]
                 spread, shift = points.std(axis=0).mean(dtype=float), points.mean(dtype=float)
@@ -55,7 +54,7 @@ class MemberSpread(Analysis):
         values = {name: float(np.average(table[name], weights=table["rows"])) for name in self.value_names()}
         width = None
         if "width_90" in results.totals.metrics:
-            width = pooled_figure(results.totals, self.arm, "width_90", self.slice)
+            width = pooled_metric(results.totals, self.arm, "width_90", self.slice)
         summary = (
             f"On {self.slice}, the members' {varied} moves {self.arm} with a standard deviation of "
             f"{values['spread']:.2f} points, and shifts it by {values['shift']:+.2f} on average."

@@ -13,10 +13,9 @@ from gridbench.engine.backtest.arm import TooLittleHistory
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
-from gridbench.engine.experiments.outcome import AnalysisResult
-from gridbench.engine.experiments.parts import Analysis
-from gridbench.engine.experiments.planted import PlantedPool
-from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
 from gridbench.engine.models.gam.curves import gams_in
 from gridbench.engine.models.gam.intervals import FEWEST_MONTHS, parameter_intervals, parameter_lines
 from gridbench.engine.models.gam.model import GAM
@@ -38,16 +37,16 @@ class ParameterIntervals(Analysis):
     def value_names(self) -> tuple[str, ...]:
         return tuple(f"{arm} {figure}" for arm in self.arms for figure in ("coverage", "width"))
 
-    def mistakes(self, trial: Trial) -> list[str]:
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
         return [
             f"arms: {name!r} holds no convex model; choose one built on gam or gam_pooled"
             for name in self.arms
-            if name in trial.study.forecasts or not any(gams_in(trial.arm(name)))
+            if name in setup.study.forecasts or not any(gams_in(setup.arm(name)))
         ]
 
-    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
-        models = {name: next(gams_in(trial.arm(name))) for name in self.arms}
-        backtest, origin = Backtest(trial.study, trial.levels), int(trial.origins()[-1])
+    def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
+        models = {name: next(gams_in(setup.arm(name))) for name in self.arms}
+        backtest, origin = Backtest(setup.study, setup.levels), int(setup.origins()[-1])
 
         def described(series_id: str) -> list[dict[str, Any]]:
             rows: list[dict[str, Any]] = []
@@ -59,15 +58,15 @@ class ParameterIntervals(Analysis):
                     rows += [named | {"parameter": name} | asdict(each) for name, each in found.items()]
             return rows
 
-        chosen = trial.series[:: -(-len(trial.series) // self.series)]
-        rows = [row for part in run_tasks(described, chosen, trial.jobs, None) for row in part]
+        chosen = setup.series[:: -(-len(setup.series) // self.series)]
+        rows = [row for part in run_tasks(described, chosen, setup.jobs, None) for row in part]
         summary = f"{self.confidence:.0%} intervals at the last origin; slopes are per kelvin."
         if not rows:
             summary = f"No series has weather and the {FEWEST_MONTHS} months that an interval needs."
         tables = {"Fitted parameters": pl.DataFrame(rows)} if rows else {}
         values: dict[str, float] = {}
         if self.seeds:
-            tables["Coverage (simulated data)"] = table = self.coverage(models, trial.jobs)
+            tables["Coverage (simulated data)"] = table = self.coverage(models, setup.jobs)
             for (arm,), part in table.group_by("arm", maintain_order=True):
                 values |= {
                     f"{arm} {name}": float(part[name].to_numpy().mean()) for name in ("coverage", "width")
@@ -80,7 +79,7 @@ class ParameterIntervals(Analysis):
         """By arm and parameter. `width` is the geometric mean, against that of the first arm's intervals."""
 
         def tried(seed: int) -> list[dict[str, Any]]:
-            pool, rows = PlantedPool.of(self.series, seed, date(2026, 7, 1)), []
+            pool, rows = SimulatedPool.of(self.series, seed, date(2026, 7, 1)), []
             for series_id in pool.simulation.truth:
                 noisy, quiet = (each.series(series_id).view(pool.time) for each in (pool.noisy, pool.quiet))
                 for arm, model in models.items():

@@ -1,7 +1,6 @@
 """One difference between arms, measured on simulated fleets that differ in a suspected cause."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.student import t_limit
 from gridbench.engine.evaluation.evaluate import score_study
-from gridbench.engine.experiments.outcome import AnalysisResult
-from gridbench.engine.experiments.parts import Analysis
-from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
+from gridbench.engine.experiments.setup.periods import with_settings
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.results import Results
@@ -38,38 +37,36 @@ class SimulatedControl(Analysis):
     def value_names(self) -> tuple[str, ...]:
         return tuple(self.fleets)
 
-    def mistakes(self, trial: Trial) -> list[str]:
-        metrics = list(metrics_for(trial.levels))
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
+        metrics = list(metrics_for(setup.levels))
         found = [] if self.metric in metrics else [f"metric: unknown; {suggest(self.metric, metrics)}"]
         for name, changes in self.fleets.items():
             try:
-                fleet_settings(None, trial.plan.settings.fleet | changes)
+                fleet_settings(None, setup.settings.fleet | changes)
             except InputError as error:
                 found.append(f"fleets.{name}: {error}")
         return found
 
-    def _difference(self, trial: Trial, changes: dict[str, Any], number: int) -> float:
-        fleet = trial.plan.settings.fleet | changes
+    def _difference(self, setup: ExperimentSetup, changes: dict[str, Any], number: int) -> float:
+        fleet = setup.settings.fleet | changes
         study = simulate_study(**fleet | {"seed": fleet.get("seed", 0) + number}).study
-        given = {key: getattr(trial.study.settings, key) for key in trial.plan.settings.study}
-        study = replace(
-            study, config=study.config.model_copy(update={"study": study.settings.model_copy(update=given)})
-        )
-        rows = trial.plan.settings.rows
+        given = {key: getattr(setup.study.settings, key) for key in setup.settings.study}
+        study = with_settings(study, **given)
+        rows = setup.settings.rows
         series = tuple(
             name for name, meter in study.meters.items() if not rows.kinds or meter.kind in rows.kinds
         )
-        arms = {name: trial.arm(name) for name in (self.arm, self.reference)}
+        arms = {name: setup.arm(name) for name in (self.arm, self.reference)}
         request = ScoreRequest(limits=RowLimits(rows.leads, series=series), fans=0)
-        totals = score_study(study, [arms], request, (), trial.jobs).totals
+        totals = score_study(study, [arms], request, (), setup.jobs).totals
         arm, reference = (
-            pooled_figure(totals, name, self.metric, "all") for name in (self.arm, self.reference)
+            pooled_metric(totals, name, self.metric, "all") for name in (self.arm, self.reference)
         )
         return np.nan if arm is None or reference is None else arm - reference
 
-    def run(self, trial: Trial, results: Results | None) -> AnalysisResult:
+    def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         found = np.array(
-            [[self._difference(trial, fleet, n) for n in range(self.seeds)] for fleet in self.fleets.values()]
+            [[self._difference(setup, fleet, n) for n in range(self.seeds)] for fleet in self.fleets.values()]
         )
         means = found.mean(axis=1)
         reach = t_limit(0.95, self.seeds - 1) * found.std(axis=1, ddof=1) / np.sqrt(self.seeds)

@@ -9,10 +9,10 @@ import numpy as np
 
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.experiments.outcome import GateResult
-from gridbench.engine.experiments.parts import Gate
-from gridbench.engine.experiments.probing import Responses, plain_fleet
-from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.synthetic.fleets import plain_fleet
+from gridbench.engine.experiments.synthetic.responses import MemberResponses
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.study.model import Study
 
@@ -32,18 +32,20 @@ class FakeEnsemble(Gate):
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}
 
-    def mistakes(self, trial: Trial) -> list[str]:
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
         return ["arm: a file of forecasts cannot be run again; name a model"] * (
-            self.arm in trial.study.forecasts
+            self.arm in setup.study.forecasts
         )
 
-    def check(self, trial: Trial, results: Results | None) -> GateResult:
+    def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         study = _with_fake_members(
             plain_fleet(0, date(2026, 3, 1), runs=True, members=1, run_years=0.25, solar=2)
         )
-        run = Backtest(study, trial.levels).series(next(iter(study.meters)))
-        origins, arm = study_origins(study)[-42::7], trial.arm(self.arm)
-        warmth, light = (Responses.of(run, arm, origins, (name,)) for name in ("temperature", "irradiance"))
+        run = Backtest(study, setup.levels).series(next(iter(study.meters)))
+        origins, arm = study_origins(study)[-42::7], setup.arm(self.arm)
+        warmth, light = (
+            MemberResponses.of(run, arm, origins, (name,)) for name in ("temperature", "irradiance")
+        )
         if warmth is None or light is None:
             return self.result(False, f"{self.arm} does not respond to the members' weather at all.")
         facts = warmth.facts

@@ -1,7 +1,6 @@
 """Plant heating or hidden solar in a simulated fleet, and see whether an arm's forecasts recover it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import date
 from typing import Any, Literal
 
@@ -12,10 +11,9 @@ from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
-from gridbench.engine.experiments.outcome import GateResult
-from gridbench.engine.experiments.parts import Gate
-from gridbench.engine.experiments.probing import plain_fleet
-from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.synthetic.fleets import plain_fleet, with_hindsight_weather
 from gridbench.engine.scoring.results import Results
 
 _ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the last weeks show the effect
@@ -36,15 +34,15 @@ class KnownAnswer(Gate):
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arms": self.arms}
 
-    def mistakes(self, trial: Trial) -> list[str]:
-        files = [name for name in self.arms if name in trial.study.forecasts]
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
+        files = [name for name in self.arms if name in setup.study.forecasts]
         return [
             f"arms: {name!r} is a file of forecasts, which cannot be run again; leave it out"
             for name in files
         ]
 
-    def check(self, trial: Trial, results: Results | None) -> GateResult:
-        tries = run_tasks(lambda seed: self._try(trial, seed), range(self.seeds), trial.jobs, None)
+    def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
+        tries = run_tasks(lambda seed: self._try(setup, seed), range(self.seeds), setup.jobs, None)
         rows = [row for rows in tries for row in rows]
         wins = {name: sum(row["passed"] for row in rows if row["arm"] == name) for name in self.arms}
         detail = ", ".join(f"{name} on {count} of {self.seeds} seeds" for name, count in wins.items())
@@ -55,20 +53,16 @@ class KnownAnswer(Gate):
             rows,
         )
 
-    def _try(self, trial: Trial, seed: int) -> list[dict[str, Any]]:
+    def _try(self, setup: ExperimentSetup, seed: int) -> list[dict[str, Any]]:
         fleets = [plain_fleet(seed, _ENDS[self.planted], **{self.planted: size}) for size in (2, 0)]
         series_id = next(iter(fleets[0].meters))
         origins = study_origins(fleets[0])[-56::7]
-        runs = []
-        for fleet in fleets:
-            settings = fleet.settings.model_copy(update={"weather": "hindsight"})
-            study = replace(fleet, config=fleet.config.model_copy(update={"study": settings}))
-            runs.append(Backtest(study, trial.levels).series(series_id))
+        runs = [Backtest(with_hindsight_weather(each), setup.levels).series(series_id) for each in fleets]
         places = runs[0].lattice(origins).positions - runs[0].series.readings.start
         planted = _about_profile((runs[0].power - runs[1].power)[places], runs[0].grid.per_day)
         rows = []
         for name in self.arms:
-            with_it, without = (run.issued(trial.arm(name), origins).centre for run in runs)
+            with_it, without = (run.issued(setup.arm(name), origins).centre for run in runs)
             recovered = _about_profile(with_it - without, runs[0].grid.per_day)
             error = float(np.sqrt(np.mean((recovered - planted) ** 2) / np.mean(planted**2)))
             slope = float(np.mean(recovered * planted) / np.mean(planted**2))

@@ -13,17 +13,16 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.clock import DAY, month_number, show
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
-from gridbench.engine.experiments.decoy import judge_on_decoy
-from gridbench.engine.experiments.outcome import GateResult
-from gridbench.engine.experiments.overwriting import (
+from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.synthetic.flat_inputs import check_with_flat_inputs
+from gridbench.engine.experiments.synthetic.overwriting import (
     INPUTS,
     Input,
     with_future_removed,
     with_future_scrambled,
     with_past_scrambled,
 )
-from gridbench.engine.experiments.parts import Gate
-from gridbench.engine.experiments.trial import Trial
 from gridbench.engine.models.user.adapter import users_models
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.results import Results
@@ -33,7 +32,7 @@ _LATER = np.arange(3) * DAY  # origins are run in batches, and one must not lear
 
 
 @dataclass(frozen=True)
-class Leak:
+class LeakCheck:
     arm: str
     series_id: str
     passed: bool | None  # None when there was too little to compare
@@ -50,34 +49,34 @@ class Leakage(Gate):
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arms": self.arms}
 
-    def mistakes(self, trial: Trial) -> list[str]:
-        files = [name for name in self.arms if name in trial.study.forecasts]
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
+        files = [name for name in self.arms if name in setup.study.forecasts]
         found = [
             f"arms: {name!r} is a file of forecasts, which cannot be run again; leave it out"
             for name in files
         ]
         return (
-            found if self._arms(trial) else ["arms: there is no model to check; name one, or drop this gate"]
+            found if self._arms(setup) else ["arms: there is no model to check; name one, or drop this gate"]
         )
 
-    def check(self, trial: Trial, results: Results | None) -> GateResult:
-        scored = [name for name in trial.series if results is None or name in results.totals.series]
+    def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
+        scored = [name for name in setup.series if results is None or name in results.totals.series]
         tried = [scored[n] for n in np.unique(np.linspace(0, len(scored) - 1, self.series).astype(int))]
         sharing: dict[tuple[int, ...], list[str]] = {}
-        for name in self._arms(trial):
-            sharing.setdefault(trial.transforms_of(name), []).append(name)
+        for name in self._arms(setup):
+            sharing.setdefault(setup.transforms_of(name), []).append(name)
         leaks = [
             leak
             for series_id in tried
             for names in sharing.values()
             for leak in find_leaks(
-                trial.seen_by(names[0], series_id),
-                trial.levels,
-                {name: trial.arm_for(name, series_id) for name in names},
+                setup.seen_by(names[0], series_id),
+                setup.levels,
+                {name: setup.arm_for(name, series_id) for name in names},
                 series_id,
-                telling_origins(_while_read(trial.origins(), trial.study, series_id), self.origins),
+                origins_to_test(_within_readings(setup.origins(), setup.study, series_id), self.origins),
                 self.hindsight,
-                trial.jobs,
+                setup.jobs,
             )
         ]
         rows = [asdict(leak) for leak in leaks]
@@ -85,19 +84,19 @@ class Leakage(Gate):
             if worst := [leak for leak in leaks if leak.passed is outcome]:
                 detail = "; ".join(f"{leak.arm} at {leak.series_id}: {leak.detail}" for leak in worst[:3])
                 return self.result(outcome, f"{detail}.", rows)
-        exempt = [*self.hindsight, *["observed weather"] * (trial.study.settings.weather == "hindsight")]
-        files = [name for name in trial.plan.scored_arms if name in trial.study.forecasts]
-        detail = f"{', '.join(self._arms(trial))}: no sign of the future at {', '.join(tried)}."
+        exempt = [*self.hindsight, *["observed weather"] * (setup.study.settings.weather == "hindsight")]
+        files = [name for name in setup.scored_arms if name in setup.study.forecasts]
+        detail = f"{', '.join(self._arms(setup))}: no sign of the future at {', '.join(tried)}."
         detail += f" Declared hindsight, so exempt: {', '.join(exempt)}." if exempt else ""
         return self.result(
             True, detail + (f" Files cannot be checked: {', '.join(files)}." if files else ""), rows
         )
 
-    def _arms(self, trial: Trial) -> Sequence[str]:
-        return self.arms or [name for name in trial.plan.scored_arms if name not in trial.study.forecasts]
+    def _arms(self, setup: ExperimentSetup) -> Sequence[str]:
+        return self.arms or [name for name in setup.scored_arms if name not in setup.study.forecasts]
 
 
-def telling_origins(origins: np.ndarray, count: int) -> list[int]:
+def origins_to_test(origins: np.ndarray, count: int) -> list[int]:
     """First, one on which monthly models refit, where a fit has most to gain; then some in between."""
     refits = np.flatnonzero(np.diff(month_number(origins))) + 1
     first = int(refits[0]) if len(refits) else 0
@@ -112,16 +111,16 @@ def find_leaks(
     origins: Sequence[int],
     hindsight: Sequence[Input] = (),
     jobs: int | None = 1,
-) -> list[Leak]:
+) -> list[LeakCheck]:
     """One verdict for each arm. The study's first origin must be set, or a shorter table would move it."""
     exempt = {*hindsight, *["weather"] * (study.settings.weather == "hindsight")}
     inputs = [name for name in INPUTS if name not in exempt]
     # The two ways of overwriting take turns, because either shows a dependence on the future's values.
     ways = [with_future_scrambled, with_future_removed]
-    trials = [(origins[n % len(origins)], ways[n % 2]) for n in range(max(len(origins), 2))]
+    overwrites = [(origins[n % len(origins)], ways[n % 2]) for n in range(max(len(origins), 2))]
     forecast = partial(_forecasts, levels, arms, series_id)
     studies = [(study, origins), (with_past_scrambled(study, origins[0]), origins[:1])]
-    studies += [(way(study, origin, inputs), [origin]) for origin, way in trials]
+    studies += [(way(study, origin, inputs), [origin]) for origin, way in overwrites]
     plain, other_past, *other_futures = run_tasks(lambda task: forecast(*task), studies, jobs, None)
 
     def judge(name: str) -> tuple[bool | None, str]:
@@ -129,7 +128,7 @@ def find_leaks(
         made = [origin for origin in origins if np.isfinite(plain[name, origin]).any()]
         if not made:
             return None, "it made no forecast at the origins tried"
-        for (origin, way), found in zip(trials, other_futures, strict=True):
+        for (origin, way), found in zip(overwrites, other_futures, strict=True):
             if _same(found[name, origin], plain[name, origin]):
                 continue
             if not _same(alone(study, [origin])[name, origin], plain[name, origin]):
@@ -148,7 +147,7 @@ def find_leaks(
             )
         first = made[0]
         own = any(users_models(arms[name]))
-        doubt = judge_on_decoy(study, levels, arms[name], series_id, first) if own else None
+        doubt = check_with_flat_inputs(study, levels, arms[name], series_id, first) if own else None
         if doubt and doubt[0] is False:
             return doubt
         changed = other_past if first == origins[0] else alone(with_past_scrambled(study, first), [first])
@@ -159,7 +158,7 @@ def find_leaks(
             return None, "no reading follows the origins tried, so there was no future to overwrite"
         return doubt or (True, "it depends on what was known, and on nothing else that was tried")
 
-    return [Leak(name, series_id, *judge(name)) for name in arms]
+    return [LeakCheck(name, series_id, *judge(name)) for name in arms]
 
 
 def _forecasts(
@@ -182,7 +181,7 @@ def _same(one: np.ndarray, other: np.ndarray) -> bool:
     return bool(np.allclose(one, other, rtol=0, atol=1e-6 * size, equal_nan=True))
 
 
-def _while_read(origins: np.ndarray, study: Study, series_id: str) -> np.ndarray:
+def _within_readings(origins: np.ndarray, study: Study, series_id: str) -> np.ndarray:
     """Origins with a month of readings behind them and some still to come, if there are any."""
     readings = study.readings[series_id]
     first, last = readings.grid.time(readings.start), readings.grid.time(readings.stop)

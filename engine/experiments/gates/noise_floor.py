@@ -5,11 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from gridbench.engine.experiments.outcome import GateResult
-from gridbench.engine.experiments.parts import Gate
-from gridbench.engine.experiments.periods import SCORED
-from gridbench.engine.experiments.plan import PlanContrast
-from gridbench.engine.experiments.trial import Trial, pooled_figure
+from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
+from gridbench.engine.experiments.setup.periods import SCORED
+from gridbench.engine.experiments.setup.settings import PlanContrast
 from gridbench.engine.scoring.results import Results
 
 
@@ -24,26 +23,26 @@ class NoiseFloor(Gate):
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}
 
-    def mistakes(self, trial: Trial) -> list[str]:
-        if not self._guarded(trial):
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
+        if not self._guarded(setup):
             return ["arm: it is in no planned contrast, so there is nothing to guard; name one that is"]
-        if problem := trial.refusal(self.arm, "seed", self.seed):
+        if problem := setup.setting_error(self.arm, "seed", self.seed):
             return [f"arm: it cannot take another seed ({problem})"]
-        varied, name = trial.with_variant(self.arm, "seed", self.seed)
+        varied, name = setup.with_variant(self.arm, "seed", self.seed)
         return ["seed: the arm already has it; choose another"] * (
-            varied.arm(name).key == trial.arm(self.arm).key
+            varied.arm(name).key == setup.arm(self.arm).key
         )
 
-    def check(self, trial: Trial, results: Results | None) -> GateResult:
+    def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         assert results is not None
-        varied, name = trial.with_variant(self.arm, "seed", self.seed)
+        varied, name = setup.with_variant(self.arm, "seed", self.seed)
         twins = varied.score(SCORED, [self.arm, name]).totals
         rows: list[dict[str, Any]] = []
-        for contrast in self._guarded(trial):
+        for contrast in self._guarded(setup):
             where = contrast.metric, contrast.slice
-            first, second = (pooled_figure(twins, arm, *where) for arm in (self.arm, name))
+            first, second = (pooled_metric(twins, arm, *where) for arm in (self.arm, name))
             score, reference = (
-                pooled_figure(results.totals, arm, *where) for arm in (contrast.arm, contrast.reference)
+                pooled_metric(results.totals, arm, *where) for arm in (contrast.arm, contrast.reference)
             )
             if first is None or second is None or score is None or reference is None:
                 continue
@@ -64,5 +63,5 @@ class NoiseFloor(Gate):
         detail += f", over {self.share:.0%} of what matters in {', '.join(drowned)}." if drowned else "."
         return self.result(not drowned, detail, rows)
 
-    def _guarded(self, trial: Trial) -> list[PlanContrast]:
-        return [c for c in trial.plan.contrasts if c.planned and self.arm in (c.arm, c.reference)]
+    def _guarded(self, setup: ExperimentSetup) -> list[PlanContrast]:
+        return [c for c in setup.contrasts if c.planned and self.arm in (c.arm, c.reference)]

@@ -12,11 +12,10 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import WEEK
 from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.evaluation.variants import episode_runs
-from gridbench.engine.experiments.outcome import GateResult
-from gridbench.engine.experiments.parts import Gate
-from gridbench.engine.experiments.planted import PlantedPool
-from gridbench.engine.experiments.transforms.cut_history import beginning_at
-from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
+from gridbench.engine.experiments.transforms.cut_history import with_history_from
 from gridbench.engine.models.gam.curves import gams_in, solar_capacity
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
@@ -55,17 +54,17 @@ class PooledRecovery(Gate):
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}
 
-    def _model(self, trial: Trial) -> PooledGAM | None:
-        models = () if self.arm in trial.study.forecasts else gams_in(trial.arm(self.arm))
+    def _model(self, setup: ExperimentSetup) -> PooledGAM | None:
+        models = () if self.arm in setup.study.forecasts else gams_in(setup.arm(self.arm))
         return next((model for model in models if isinstance(model, PooledGAM)), None)
 
-    def mistakes(self, trial: Trial) -> list[str]:
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
         return (
-            [] if self._model(trial) else [f'arm: {self.arm!r} does not pool; set its model to "gam_pooled"']
+            [] if self._model(setup) else [f'arm: {self.arm!r} does not pool; set its model to "gam_pooled"']
         )
 
-    def check(self, trial: Trial, results: Results | None) -> GateResult:
-        model = self._model(trial)
+    def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
+        model = self._model(setup)
         assert model is not None
 
         def measured(seed: int) -> dict[str, Any]:
@@ -73,7 +72,7 @@ class PooledRecovery(Gate):
                 (model.key, self.month, self.series, seed), lambda: self.measure(model, seed)
             )
 
-        rows = list(run_tasks(measured, range(self.seeds), trial.jobs, None))
+        rows = list(run_tasks(measured, range(self.seeds), setup.jobs, None))
         held = {line: sum(row[line] for row in rows) for line in self.lines}
         said = "; ".join(f"{_CLAIMS[line]} on {count} of {self.seeds} seeds" for line, count in held.items())
         return self.result(
@@ -84,7 +83,7 @@ class PooledRecovery(Gate):
 
     def measure(self, model: PooledGAM, seed: int) -> dict[str, Any]:
         """RMS heating errors in points, and whether each line holds."""
-        pool = PlantedPool.of(self.series, seed, _ENDS[self.month])
+        pool = SimulatedPool.of(self.series, seed, _ENDS[self.month])
         model = model.but(pool="all", hold_out=())
         each = [_one_series(model, pool, series_id) for series_id in pool.simulation.truth]
         found = {name: np.array([one[name] for one in each]) for name in each[0]}
@@ -107,9 +106,9 @@ class PooledRecovery(Gate):
         }
 
 
-def _one_series(model: PooledGAM, pool: PlantedPool, series_id: str) -> dict[str, Any]:
+def _one_series(model: PooledGAM, pool: SimulatedPool, series_id: str) -> dict[str, Any]:
     whole = pool.noisy.series(series_id).view(pool.time)
-    study = beginning_at(pool.noisy.study, series_id, pool.time - 4 * WEEK)
+    study = with_history_from(pool.noisy.study, series_id, pool.time - 4 * WEEK)
     short = next(episode_runs(pool.noisy, series_id, [(study, np.empty(0))]))[0].view(pool.time)
     year, truth = _Year(model, whole), pool.simulation.truth[series_id]
     planted = year.varying(truth.heating[year.start - whole.start : year.stop - whole.start])

@@ -8,13 +8,13 @@ from pydantic import Field
 
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.settings import Duration, Names
-from gridbench.engine.experiments.overlay import PatchedTable
 from gridbench.engine.experiments.parts import Transform
+from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Readings
 
 
-def beginning_at(study: Study, series_id: str, time: int) -> Study:
+def with_history_from(study: Study, series_id: str, time: int) -> Study:
     """The study without one series' readings up to `time`. Its last reading is always left."""
 
     def cut(name: str, readings: Readings) -> Readings:
@@ -41,7 +41,7 @@ class CutHistory(Transform):
         back = study.settings.reading_delay + self.keep
         episodes = np.split(origins, np.flatnonzero(np.diff((origins - origins[:1]) // self.every)) + 1)
         return [
-            (beginning_at(study, series_id, episode[0] - back), episode)
+            (with_history_from(study, series_id, episode[0] - back), episode)
             for episode in episodes
             if len(episode)
         ]

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Literal, TypeVar
 
 from gridbench.engine.core.settings import Names
-from gridbench.engine.experiments.overlay import PatchedTable
 from gridbench.engine.experiments.parts import Transform
+from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.study.model import Observations, Study, WeatherRuns
 
 Weather = TypeVar("Weather", Observations, WeatherRuns)

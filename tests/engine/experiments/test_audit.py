@@ -9,9 +9,10 @@ import pytest
 
 from gridbench.engine import load_plan
 from gridbench.engine.contrasts.table import headline_table, leave_out_table
-from gridbench.engine.experiments.audit import Evidence, _side, audit, widths
-from gridbench.engine.experiments.outcome import GateResult, Outcome, PeriodResult, Standing
-from gridbench.engine.experiments.predictions import check_predictions
+from gridbench.engine.experiments.outcome import Outcome, PeriodResult, RegistrationStatus
+from gridbench.engine.experiments.parts import GateResult
+from gridbench.engine.experiments.verdict.audit import AuditInputs, _side, audit, interval_widths
+from gridbench.engine.experiments.verdict.predictions import check_predictions
 from tests.block_totals import totals_of
 
 RANDOM = np.random.default_rng(3)
@@ -57,15 +58,20 @@ def triggers(scores=None, mae=None, gate=True, other_width=1.2, replicated=True)
         "",
         "",
         "",
-        Standing(""),
+        RegistrationStatus(""),
         (scored,),
         headlines,
         leave_out_table(totals, PLAN.contrasts),
         gates,
     )
     outcome = replace(outcome, predictions=tuple(check_predictions(outcome)))
-    theirs = [width.model_copy(update={"width": other_width * width.width}) for width in widths(PLAN, totals)]
-    return audit(Evidence(outcome, [totals], [SimpleNamespace(name="other", widths=theirs)], {"next": ["7"]}))
+    theirs = [
+        width.model_copy(update={"width": other_width * width.width})
+        for width in interval_widths(PLAN, totals)
+    ]
+    return audit(
+        AuditInputs(outcome, [totals], [SimpleNamespace(name="other", widths=theirs)], {"next": ["7"]})
+    )
 
 
 def test_every_trigger_looks_and_stays_quiet_on_a_clean_result():

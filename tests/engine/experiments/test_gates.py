@@ -12,7 +12,7 @@ from gridbench.engine.core.clock import DAY, window
 from gridbench.engine.core.forecast_grid import ForecastBatch
 from gridbench.engine.core.settings import parse_duration
 from gridbench.engine.experiments.gates.fake_ensemble import OFFSETS, judge_responses
-from gridbench.engine.experiments.gates.leakage import find_leaks, telling_origins
+from gridbench.engine.experiments.gates.leakage import find_leaks, origins_to_test
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.stages.bands import Bands
@@ -31,7 +31,7 @@ def settled(study, **settings):
 
 def leak(arm, study=None, **options):
     study = settled(study or fleet())
-    origins = telling_origins(study_origins(study), 2)
+    origins = origins_to_test(study_origins(study), 2)
     return find_leaks(study, LEVELS, {"arm": as_arm(arm)}, SERIES, origins, **options)[0]
 
 
@@ -69,7 +69,7 @@ def test_every_built_in_arm_passes_the_leakage_gate(weather):
     study = settled(
         study, weather="hindsight" if weather == "hindsight" else "forecast", first_origin=date(2026, 3, 20)
     )
-    origins = telling_origins(study_origins(study), 2)
+    origins = origins_to_test(study_origins(study), 2)
     events = [Event(SERIES, origin - 2 * DAY, origin + DAY, 1.0) for origin in origins]
     arms = {
         name: as_arm({"model": name, **(SMALL_TREES if "boosted" in name else {})}) for name in BUILT_IN_ARMS
@@ -95,7 +95,7 @@ def test_on_real_readings_an_honest_model_passes_and_a_cheat_does_not(shared, na
     series_id = next(name for name, meter in study.meters.items() if meter.kind != "generator")
     readings = study.readings[series_id]
     arms = {"honest": as_arm(Honest()), "cheat": as_arm(mixed_with(lambda: readings, 0.1))}
-    found = find_leaks(study, LEVELS, arms, series_id, telling_origins(study_origins(study), 2))
+    found = find_leaks(study, LEVELS, arms, series_id, origins_to_test(study_origins(study), 2))
     assert [leak.passed for leak in found] == [True, False]
 
 

@@ -7,8 +7,8 @@ import pytest
 from gridbench.engine import InputError, load_plan, run_experiment, shipped_plans, simulate_study
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.clock import DAY
-from gridbench.engine.experiments.checking import set_trial
-from gridbench.engine.experiments.reading import shipped_dependencies
+from gridbench.engine.experiments.loading import shipped_dependencies
+from gridbench.engine.experiments.validation import set_up
 from gridbench.engine.study.calendar import day_number
 from tests.small_plans import fleet, plan
 
@@ -119,18 +119,18 @@ def test_what_the_data_lacks_stops_a_plan_that_needs_it_and_is_noted_by_one_that
     asked = {"series": 5, "history": "3y", "weather": ["temperature", "snow"], "members": 51, "events": True}
     with pytest.raises(InputError) as error:
         run_experiment(plan(needs=asked), fleet())
-    _, lacks = set_trial(load_plan(plan(wants=asked)), fleet(), {})
+    _, _, lacks = set_up(load_plan(plan(wants=asked)), fleet(), {})
     assert len(lacks) == 5 and all(lack in str(error.value) for lack in lacks)
     assert "temperature" not in str(error.value)
 
 
 def test_periods_are_placed_from_the_scored_one_and_cut_to_the_readings():
     periods = TUNED | {"even": {"earlier": "240d", "months": "even"}, "ancient": {"earlier": "3y"}}
-    trial, lacks = set_trial(load_plan(plan(periods=periods)), fleet(), {})
-    placed = trial.calendar.periods
-    assert (placed["scored"].last, len(trial.origins())) == (day_number(fleet().settings.last_origin), 120)
-    assert trial.origins("tuning")[-1] + DAY + fleet().settings.reading_delay <= trial.origins()[0]
-    assert {day.month for day in trial.origins("even").astype("datetime64[us]").tolist()} == {8, 10}
+    _, setup, lacks = set_up(load_plan(plan(periods=periods)), fleet(), {})
+    placed = setup.periods
+    assert (placed["scored"].last, len(setup.origins())) == (day_number(fleet().settings.last_origin), 120)
+    assert setup.origins("tuning")[-1] + DAY + fleet().settings.reading_delay <= setup.origins()[0]
+    assert {day.month for day in setup.origins("even").astype("datetime64[us]").tolist()} == {8, 10}
     assert "ancient" not in placed and "ancient period" in lacks[0] and "cannot be run" in lacks[0]
 
 
@@ -142,7 +142,7 @@ def test_shipped_plans_answer_to_their_numbers():
 @pytest.mark.parametrize("shipped", shipped_plans(), ids=lambda shipped: shipped.name)
 def test_each_shipped_plan_is_sound_and_its_fleet_has_all_that_it_wants(shipped):
     light = {"step": 60, "members": max(shipped.settings.wants.members, 1), "run_years": 0.05}
-    assert set_trial(shipped, simulate_study(**shipped.settings.fleet | light).study, {})[1] == ()
+    assert set_up(shipped, simulate_study(**shipped.settings.fleet | light).study, {})[2] == ()
 
 
 def test_dependencies_are_read_without_loading_the_plans():

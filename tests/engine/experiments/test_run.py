@@ -19,10 +19,9 @@ from gridbench.engine import (
     run_experiment,
     simulate,
 )
-from gridbench.engine.experiments.outcome import AnalysisResult
-from gridbench.engine.experiments.overlay import PatchedTable
-from gridbench.engine.experiments.parts import Analysis, Transform
-from gridbench.engine.experiments.registration import content_of, standing_of
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Transform
+from gridbench.engine.experiments.registration import compare_with_registered, content_of
+from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.experiments.tuning import choose
 from tests.small_plans import FLEET, fleet, plan
 
@@ -48,9 +47,9 @@ class DoubledInTurn(Transform):
 
 
 class Census(Analysis):
-    def run(self, trial, results):
+    def run(self, setup, results):
         return AnalysisResult(
-            self.label, "Counted.", {"Series": pl.DataFrame({"id": trial.series})}, verdict="refuted"
+            self.label, "Counted.", {"Series": pl.DataFrame({"id": setup.series})}, verdict="refuted"
         )
 
 
@@ -232,7 +231,7 @@ C2 = {"name": "C2", "arm": "climatology", "reference": "plain"}
 )
 def test_changes_mark_what_they_touch(changes, post_hoc, verdict):
     registered = content_of(load_plan(plan(contrasts=[C1, C2])))
-    standing = standing_of(load_plan(plan(contrasts=[C1, C2]) | changes), registered, "", {}, {})
+    standing = compare_with_registered(load_plan(plan(contrasts=[C1, C2]) | changes), registered, "", {}, {})
     assert (standing.post_hoc, standing.verdict_post_hoc) == (post_hoc, verdict)
 
 

@@ -14,7 +14,7 @@ from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.executor import one_blas_thread
 from gridbench.engine.evaluation.variants import episode_runs
-from gridbench.engine.experiments.transforms.cut_history import CutHistory, beginning_at
+from gridbench.engine.experiments.transforms.cut_history import CutHistory, with_history_from
 from gridbench.engine.models.gam.curves import Curves, gams_in
 from gridbench.engine.models.gam.intervals import parameter_intervals, parameter_lines
 from gridbench.engine.models.gam.model import GAM
@@ -53,7 +53,7 @@ def day(number):
 
 
 def young(days=14):
-    return beginning_at(mature(), OWN, day(NEW_DAY - days) - 4 * HOUR)
+    return with_history_from(mature(), OWN, day(NEW_DAY - days) - 4 * HOUR)
 
 
 def theta(study, series_id=OWN, **settings):
@@ -149,7 +149,7 @@ def test_bad_settings_are_refused(settings, message):
 )
 def test_a_backtest_equals_a_live_run_that_lacks_a_series_yet_to_be_built(arm):
     origins = np.array([day(NEW_DAY + n) for n in range(-1, 3)])
-    study = beginning_at(
+    study = with_history_from(
         with_settings(young(14 if arm == "blend" else 22), weather="forecast"), LAST, origins[-1]
     )
     study = replace(study, links=((OWN, OTHER), (OWN, LAST)))

@@ -3,7 +3,8 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from gridbench.engine.experiments.outcome import AnalysisResult, GateResult, TuningResult
+from gridbench.engine.experiments.outcome import TuningResult
+from gridbench.engine.experiments.parts import AnalysisResult, GateResult
 from gridbench.engine.jobs.experiment import run_experiment
 from gridbench.engine.report.experiment import experiment_page
 from tests.browser import cells, drawn_charts, fits_window, section

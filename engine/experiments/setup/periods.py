@@ -17,8 +17,8 @@ from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import DEFAULT_HORIZON
 
 SCORED, TUNING, POOLED = "scored", "tuning", "pooled"
-LEAST_HISTORY = 13 * WEEK  # before the first origin of a period that is placed by `earlier`
-SHORTEST_DAYS = 14  # of such a period, once cut to fit the readings
+MIN_HISTORY = 13 * WEEK  # before the first origin of a period that is placed by `earlier`
+MIN_DAYS = 14  # of such a period, once cut to fit the readings
 
 
 class PeriodSettings(Settings):
@@ -59,9 +59,7 @@ class Period:
 
     def of(self, study: Study) -> Study:
         """The study with this period's first and last origins, so that a single fit is made before it."""
-        dates = {"first_origin": _date(self.first), "last_origin": _date(self.last)}
-        settings = study.settings.model_copy(update=dates)
-        return replace(study, config=study.config.model_copy(update={"study": settings}))
+        return with_settings(study, first_origin=_date(self.first), last_origin=_date(self.last))
 
     def __str__(self) -> str:
         return f"{_date(self.first)} to {_date(self.last)}" + (
@@ -70,17 +68,13 @@ class Period:
 
 
 @dataclass(frozen=True)
-class PeriodCalendar:
+class PlacedPeriods:
     periods: Mapping[str, Period]  # the scored one first
     lacks: tuple[str, ...]  # the periods that were cut or dropped to fit the readings
     mistakes: tuple[str, ...]  # each as "key: problem; remedy"
 
-    @property
-    def replicates(self) -> list[Period]:
-        return [period for name, period in self.periods.items() if name not in (SCORED, TUNING)]
 
-
-def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PeriodCalendar:
+def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PlacedPeriods:
     born, ended = reading_span(study)
     asked = given.get(SCORED, PeriodSettings())
     whole = _own_span(study) if not (asked.first and asked.last) else Period(SCORED, 0, 0)
@@ -92,9 +86,9 @@ def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PeriodCa
         period = _placed(name, settings, scored)
         if settings.earlier:
             period = replace(period, last=min(period.last, scored.first - 1))
-            if period.first < (earliest := (born + LEAST_HISTORY) // DAY + 1):
+            if period.first < (earliest := (born + MIN_HISTORY) // DAY + 1):
                 wanted, period = period, replace(period, first=earliest)
-                usable = len(period.days) >= SHORTEST_DAYS
+                usable = len(period.days) >= MIN_DAYS
                 lacks.append(
                     f"readings before {to_datetime(born):%Y-%m-%d}, so the {name} period ({wanted}) "
                     + (f"starts on {_date(earliest)}" if usable else "cannot be run")
@@ -119,7 +113,13 @@ def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PeriodCa
     for one, other in combinations(periods.values(), 2):
         if np.intersect1d(one.days, other.days).size and {one.name, other.name} != {SCORED, TUNING}:
             mistakes.append(f"periods.{other.name}: it shares origins with {one.name} ({one}); part them")
-    return PeriodCalendar(periods, tuple(lacks), tuple(mistakes))
+    return PlacedPeriods(periods, tuple(lacks), tuple(mistakes))
+
+
+def with_settings(study: Study, **changes: object) -> Study:
+    """Return a copy of the study with other values under [study]. They are not validated."""
+    settings = study.settings.model_copy(update=changes)
+    return replace(study, config=study.config.model_copy(update={"study": settings}))
 
 
 def _own_span(study: Study) -> Period:

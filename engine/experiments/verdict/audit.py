@@ -8,21 +8,21 @@ import polars as pl
 
 from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.contrasts.table import headline_table
-from gridbench.engine.experiments.outcome import Outcome, Trigger
-from gridbench.engine.experiments.periods import POOLED, SCORED
+from gridbench.engine.experiments.loading import same_plan
+from gridbench.engine.experiments.outcome import AuditTrigger, Outcome
 from gridbench.engine.experiments.plan import Plan
-from gridbench.engine.experiments.reading import same_plan
-from gridbench.engine.experiments.records import PastResult, Width
+from gridbench.engine.experiments.records import IntervalWidth, PastResult
+from gridbench.engine.experiments.setup.periods import POOLED, SCORED
 from gridbench.engine.scoring.totals import Totals
 
 Row = Mapping[str, Any]
 Checks = Iterator[str | None]  # for each thing looked at: what is wrong, or None
-_MOST_SHOWN = 4
+_MAX_SHOWN = 4
 _ROUNDING = 1e-4  # per cent of a score: what float32 forecasts can differ by and still be the same
 
 
 @dataclass(frozen=True)
-class Evidence:
+class AuditInputs:
     outcome: Outcome
     totals: Sequence[Totals]  # of the period, or the pooled periods, that decide
     past: Sequence[PastResult]
@@ -42,24 +42,22 @@ class Evidence:
         return headline_table(self.totals, [variant]).row(0, named=True)
 
 
-def audit(evidence: Evidence) -> tuple[Trigger, ...]:
+def audit(inputs: AuditInputs) -> tuple[AuditTrigger, ...]:
     triggers = []
     for number, (name, checks, idle) in enumerate(_TRIGGERS, 1):
-        found = list(checks(evidence))
+        found = list(checks(inputs))
         wrong = [problem for problem in found if problem]
-        more = f"; and {len(wrong) - _MOST_SHOWN} more" if len(wrong) > _MOST_SHOWN else ""
-        detail = (
-            "; ".join(wrong[:_MOST_SHOWN]) + more if wrong else f"{len(found)} checked" if found else idle
-        )
-        triggers.append(Trigger(number, name, bool(wrong) if found else None, f"{detail}."))
+        more = f"; and {len(wrong) - _MAX_SHOWN} more" if len(wrong) > _MAX_SHOWN else ""
+        detail = "; ".join(wrong[:_MAX_SHOWN]) + more if wrong else f"{len(found)} checked" if found else idle
+        triggers.append(AuditTrigger(number, name, bool(wrong) if found else None, f"{detail}."))
     return tuple(triggers)
 
 
-def widths(plan: Plan, totals: Totals) -> tuple[Width, ...]:
+def interval_widths(plan: Plan, totals: Totals) -> tuple[IntervalWidth, ...]:
     """At 95% whatever was planned, so that the number of contrasts in a plan makes no difference."""
     table = headline_table(totals, [c.model_copy(update={"planned": False}) for c in plan.contrasts])
     return tuple(
-        Width(
+        IntervalWidth(
             contrast=row["contrast"],
             question=(totals.row_set, row["metric"], row["slice"], *sorted([row["arm"], row["reference"]])),
             width=row["high"] - row["low"],
@@ -74,30 +72,30 @@ def _side(row: Row) -> int:
     return 0 if low is None else (low > 0) - (high < 0)
 
 
-def _failed_controls(evidence: Evidence) -> Checks:
-    for gate in evidence.outcome.gates:
+def _failed_controls(inputs: AuditInputs) -> Checks:
+    for gate in inputs.outcome.gates:
         if gate.passed is not None:
             yield None if gate.passed else f"the gate {gate.name} failed"
-    for row in evidence.rows(control="placebo"):
+    for row in inputs.rows(control="placebo"):
         yield f"the placebo {row['contrast']} gains ({row['difference']:+.3g})" if _side(row) < 0 else None
-    for row in evidence.rows(control="gain"):
+    for row in inputs.rows(control="gain"):
         shown = _side(row) < 0 and -row["percent" if row["relative"] else "difference"] >= row["min_gain"]
         yield None if shown else f"the control {row['contrast']} does not show its gain"
 
 
-def _failed_predictions(evidence: Evidence) -> Checks:
-    for prediction in evidence.outcome.predictions:
+def _failed_predictions(inputs: AuditInputs) -> Checks:
+    for prediction in inputs.outcome.predictions:
         if prediction.held is not None:
             problem = f"{prediction.claim}: found {prediction.found:.3g}, predicted {prediction.expected}"
             yield None if prediction.held else problem
 
 
-def _opposite_signs(evidence: Evidence) -> Checks:
+def _opposite_signs(inputs: AuditInputs) -> Checks:
     """Two differences that are both zero within noise are not opposite."""
-    for contrast in evidence.outcome.plan.contrasts if evidence.totals else ():
+    for contrast in inputs.outcome.plan.contrasts if inputs.totals else ():
         if not (contrast.planned and contrast.metric.startswith("score")):
             continue
-        score, error = evidence.measure(contrast), evidence.measure(contrast, metric="mae")
+        score, error = inputs.measure(contrast), inputs.measure(contrast, metric="mae")
         if score["difference"] is not None and error["difference"] is not None:
             beyond_noise = score["low"] is None or _side(score) or _side(error)
             opposite = score["difference"] * error["difference"] < 0 and beyond_noise
@@ -105,9 +103,9 @@ def _opposite_signs(evidence: Evidence) -> Checks:
             yield f"{contrast.label} is {both}" if opposite else None
 
 
-def _one_series_matters(evidence: Evidence) -> Checks:
-    for whole in evidence.rows(role="planned"):
-        rest = evidence.outcome.leave_out.filter(contrast=whole["contrast"], role="series")
+def _one_series_matters(inputs: AuditInputs) -> Checks:
+    for whole in inputs.rows(role="planned"):
+        rest = inputs.outcome.leave_out.filter(contrast=whole["contrast"], role="series")
         if rest.is_empty():
             continue
         flipped = pl.col("difference") * whole["difference"] < 0
@@ -120,16 +118,16 @@ def _one_series_matters(evidence: Evidence) -> Checks:
         yield f"{whole_words}, but {', '.join(shown)}" if shown else None
 
 
-def _impossible_gains(evidence: Evidence) -> Checks:
-    plan = evidence.outcome.plan
+def _impossible_gains(inputs: AuditInputs) -> Checks:
+    plan = inputs.outcome.plan
     like = next((c for c in plan.contrasts if c.planned), ContrastSettings(arm="", reference=""))
-    for outer, inners in plan.settings.contains.items() if evidence.totals else ():
+    for outer, inners in plan.settings.contains.items() if inputs.totals else ():
         for inner in inners:
-            row = evidence.measure(like, arm=inner, reference=outer)
+            row = inputs.measure(like, arm=inner, reference=outer)
             if row["low"] is not None:
                 gain = f"{inner} beats {outer}, which contains it, by {-row['difference']:.3g}"
                 yield gain if _side(row) < 0 else None
-    for row in evidence.rows(control="no_effect"):
+    for row in inputs.rows(control="no_effect"):
         if row["low"] is not None:
             # A lopsided interval can exclude zero with its estimate inside the half-width.
             half = (row["high"] - row["low"]) / 2
@@ -138,12 +136,12 @@ def _impossible_gains(evidence: Evidence) -> Checks:
             yield f"{row['contrast']} should do nothing, but {size}" if moved else None
 
 
-def _odd_widths(evidence: Evidence) -> Checks:
-    outcome = evidence.outcome
+def _odd_widths(inputs: AuditInputs) -> Checks:
+    outcome = inputs.outcome
     others = [
-        (past.name, width) for past in evidence.past if past.name != outcome.name for width in past.widths
+        (past.name, width) for past in inputs.past if past.name != outcome.name for width in past.widths
     ]
-    for own in widths(outcome.plan, outcome.results.totals) if outcome.results and others else ():
+    for own in interval_widths(outcome.plan, outcome.results.totals) if outcome.results and others else ():
         for name, other in others:
             if other.question == own.question:
                 odd = own.width > 2 * other.width or own.width < other.width / 2
@@ -154,10 +152,10 @@ def _odd_widths(evidence: Evidence) -> Checks:
                 )
 
 
-def _unreplicated(evidence: Evidence) -> Checks:
-    outcome = evidence.outcome
+def _unreplicated(inputs: AuditInputs) -> Checks:
+    outcome = inputs.outcome
     replicates = outcome.headlines.filter(~pl.col("period").is_in([SCORED, POOLED]), pl.col("rows") > 0)
-    for name, needed in evidence.dependencies.items():
+    for name, needed in inputs.dependencies.items():
         if name != outcome.name and any(same_plan(reference, outcome.name) for reference in needed):
             yield f"{name} depends on this result, which has no replicate" if replicates.is_empty() else None
 

@@ -11,22 +11,22 @@ import numpy as np
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.clock import WEEK, window
-from gridbench.engine.experiments.overwriting import decoy
+from gridbench.engine.experiments.synthetic.overwriting import with_flat_inputs
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.study.model import Study
 
 WEEKS = 26
-_FEWEST_WEEKS = 16  # of changes in level: among fewer, chance could pass the limit
+_MIN_WEEKS = 16  # of changes in level: among fewer, chance could pass the limit
 # Rank correlations. A model trained elsewhere reaches a little, through holidays and the sun.
 _LIMITS = {"detail": 0.3, "level": 0.9}
 _CHANCE = 4.2  # standard errors, which a limit must also exceed
 _TOO_FEW = (
     "too few weeks have both readings and its forecasts to show whether it reads them from somewhere else; "
-    f"that takes {_FEWEST_WEEKS + 7} weeks of readings"
+    f"that takes {_MIN_WEEKS + 7} weeks of readings"
 )
 
 
-def judge_on_decoy(
+def check_with_flat_inputs(
     study: Study, levels: Levels, arm: Arm, series_id: str, first: int
 ) -> tuple[Literal[False] | None, str] | None:
     """None if the arm is cleared. Otherwise False with the evidence, or None with why there can be none."""
@@ -39,7 +39,7 @@ def judge_on_decoy(
     origins = first + WEEK * weeks[: int(np.searchsorted(weeks, 0)) + WEEKS][-WEEKS:]
     if len(origins) < 3:
         return None, _TOO_FEW
-    run = Backtest(decoy(study), levels).series(series_id)
+    run = Backtest(with_flat_inputs(study), levels).series(series_id)
     issue = run.issued(arm, origins)
     forecast = issue.centre if issue.quantiles is None else issue.quantiles.mean(axis=0)
     actual = np.array([window(series.usable, start, at, at + run.leads) for at in grid.after(origins)])
@@ -57,7 +57,7 @@ def judge_on_decoy(
         pairs = view.reshape(2, -1)
         pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
         counts.append(count := pairs.shape[1])
-        if count < _FEWEST_WEEKS:
+        if count < _MIN_WEEKS:
             continue
         limit = max(_LIMITS[name], _CHANCE / np.sqrt(count) if name == "detail" else 0)
         if (found := _rank_correlation(pairs)) > limit:
@@ -65,7 +65,7 @@ def judge_on_decoy(
                 f"handed flat readings, it still follows the real ones' {name} "
                 f"(rank correlation {found:.2f}), so it reads them from somewhere else"
             )
-    return (None, _TOO_FEW) if min(counts[1:]) < _FEWEST_WEEKS else None
+    return (None, _TOO_FEW) if min(counts[1:]) < _MIN_WEEKS else None
 
 
 def _rank_correlation(pairs: np.ndarray) -> float:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from gridbench.engine.experiments.outcome import Outcome, PredictionResult
-from gridbench.engine.experiments.plan import Prediction
-from gridbench.engine.experiments.trial import pooled_figure
+from gridbench.engine.experiments.setup.experiment import pooled_metric
+from gridbench.engine.experiments.setup.settings import Prediction
 
 
 def check_predictions(outcome: Outcome) -> Iterator[PredictionResult]:
@@ -33,7 +33,7 @@ def _look_up(prediction: Prediction, outcome: Outcome) -> tuple[str, float | Non
             (period.results for period in outcome.periods if period.name == prediction.period), None
         )
         where = prediction.arm, prediction.metric, prediction.slice
-        found = pooled_figure(results.totals, *where) if results else None
+        found = pooled_metric(results.totals, *where) if results else None
         return f"{prediction.metric} of {prediction.arm} on {prediction.slice}", found, ""
     contrast = next(c for c in outcome.plan.contrasts if c.label == prediction.contrast)
     rows = outcome.headlines.filter(

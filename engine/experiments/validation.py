@@ -13,9 +13,9 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import parse, show_duration
 from gridbench.engine.experiments.gates.leakage import Leakage
 from gridbench.engine.experiments.mistakes import Mistakes
-from gridbench.engine.experiments.periods import SCORED, TUNING, place_periods
 from gridbench.engine.experiments.plan import Plan
-from gridbench.engine.experiments.trial import Trial
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.setup.periods import SCORED, TUNING, place_periods
 from gridbench.engine.models.user.adapter import users_models
 from gridbench.engine.scoring.metrics import contrast_metric, metrics_for
 from gridbench.engine.scoring.offers import choose_levels
@@ -27,10 +27,10 @@ from gridbench.engine.study.series import Readings
 from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 
 
-def set_trial(
+def set_up(
     plan: Plan, study: Study, models: Mapping[str, Any], mistakes: Mistakes | None = None
-) -> tuple[Trial, tuple[str, ...]]:
-    """The trial, and what the plan would like that the data lacks.
+) -> tuple[Plan, ExperimentSetup, tuple[str, ...]]:
+    """The setup, and what the plan would like that the data lacks.
 
     `models` are arms from Python. `mistakes` are those already found in a draft of the plan.
     """
@@ -47,24 +47,37 @@ def set_trial(
             with mistakes.caught(f"transforms[{number}]"):
                 study = transform.apply(study)
 
-    calendar = place_periods(settings.periods, study)
-    mistakes.extend(calendar.mistakes)
+    placed = place_periods(settings.periods, study)
+    mistakes.extend(placed.mistakes)
     series = _row_series(plan, study, mistakes)
     files = [study.forecasts[name] for name in plan.scored_arms if name in study.forecasts]
-    trial = Trial(plan, study, actuals, tables, calendar, series, choose_levels(study.settings, files))
-    unsound = _unsound_arms(trial, mistakes)
-    _check_slices(trial, mistakes)
-    _check_figures(trial, mistakes)
-    _check_tuning(trial, mistakes, unsound)
+    setup = ExperimentSetup(
+        source=plan.source,
+        settings=settings,
+        contrasts=plan.contrasts,
+        transforms=plan.transforms,
+        scored_arms=plan.scored_arms,
+        slices=tuple(dict.fromkeys(name for names in plan.named_slices().values() for name in names)),
+        study=study,
+        actuals=actuals,
+        tables=tables,
+        periods=placed.periods,
+        series=series,
+        levels=choose_levels(study.settings, files),
+    )
+    invalid = _invalid_arms(plan, setup, mistakes)
+    _check_slices(plan, setup, mistakes)
+    _check_figures(plan, setup, mistakes)
+    _check_tuning(plan, setup, mistakes, invalid)
     for key, part in plan.parts.items():
-        if unsound.isdisjoint(name for names in part.named_arms().values() for name in names):
+        if invalid.isdisjoint(name for names in part.named_arms().values() for name in names):
             with mistakes.caught():
-                mistakes.extend(f"{key}.{mistake}" for mistake in part.mistakes(trial))
+                mistakes.extend(f"{key}.{mistake}" for mistake in part.mistakes(setup))
 
-    first = calendar.periods[SCORED].first * DAY
+    first = placed.periods[SCORED].first * DAY
     lacks = settings.needs.lacking(study, series, first)
-    if plan.tuning and TUNING not in calendar.periods:
-        lacks += calendar.lacks
+    if plan.tuning and TUNING not in placed.periods:
+        lacks += placed.lacks
     if lacks:
         name = study.folder or "this data"
         mistakes.found.append(
@@ -72,7 +85,11 @@ def set_trial(
             + "\nAdd what is missing, or leave out --study to run the plan on a simulated fleet"
         )
     mistakes.stop()
-    return _guarded(trial), (*settings.wants.lacking(study, series, first), *calendar.lacks)
+    return (
+        _with_leakage_gate(plan, setup),
+        setup,
+        (*settings.wants.lacking(study, series, first), *placed.lacks),
+    )
 
 
 def _configured(plan: Plan, study: Study, own_arms: set[str]) -> Study:
@@ -109,8 +126,8 @@ def _beside_plan(value: Any, folder: Path | None) -> Any:
 def _row_series(plan: Plan, study: Study, mistakes: Mistakes) -> tuple[str, ...]:
     rows, groups = plan.settings.rows, study.config.groups
     for name, members in plan.settings.groups.items():
-        mistakes.known(f"groups.{name}", "series", members, study.meters)
-    mistakes.known("rows.series", "series or group", rows.series or (), [*study.meters, *groups])
+        mistakes.check_names(f"groups.{name}", "series", members, study.meters)
+    mistakes.check_names("rows.series", "series or group", rows.series or (), [*study.meters, *groups])
     named = {member for name in rows.series or study.meters for member in groups.get(name, (name,))}
     horizon = study.settings.horizon or DEFAULT_HORIZON
     if rows.leads and rows.leads[0] >= horizon and not study.forecasts:
@@ -124,29 +141,29 @@ def _row_series(plan: Plan, study: Study, mistakes: Mistakes) -> tuple[str, ...]
     )
 
 
-def _unsound_arms(trial: Trial, mistakes: Mistakes) -> set[str]:
-    files, unsound = trial.study.forecasts, set()
-    known = [*trial.tables, *files, *BUILT_IN_ARMS]
-    for key, names in trial.plan.named_arms().items():
+def _invalid_arms(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes) -> set[str]:
+    files, invalid = setup.study.forecasts, set()
+    known = [*setup.tables, *files, *BUILT_IN_ARMS]
+    for key, names in plan.named_arms().items():
         for name in names:
-            unsound.add(name)
+            invalid.add(name)
             if name not in known:
-                mistakes.known(key, "arm", [name], known)
-            elif name in files and trial.transforms_of(name):
+                mistakes.check_names(key, "arm", [name], known)
+            elif name in files and setup.transforms_of(name):
                 problem = "is a file of forecasts, which no transform can reach; name a model"
                 mistakes.add(key, f"{name!r} {problem}")
             else:
                 with mistakes.caught():
                     if name not in files:
-                        trial.arm(name)
-                        for series_id in trial.series[:1]:
-                            trial.arm_for(name, series_id)
-                    unsound.remove(name)
-    return unsound
+                        setup.arm(name)
+                        for series_id in setup.series[:1]:
+                            setup.arm_for(name, series_id)
+                    invalid.remove(name)
+    return invalid
 
 
-def _check_slices(trial: Trial, mistakes: Mistakes) -> None:
-    settings, config = trial.plan.settings, trial.study.config
+def _check_slices(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes) -> None:
+    settings, config = plan.settings, setup.study.config
     # Each of the plan's conditions is tried with the others blanked, so that no mistake hides another.
     blank, before = dict.fromkeys(settings.slices, "hour >= 0"), len(mistakes.found)
     for name, text in settings.slices.items():
@@ -161,7 +178,7 @@ def _check_slices(trial: Trial, mistakes: Mistakes) -> None:
         return  # already reported, and it would be again for every name
     with mistakes.caught("rows.slice"):
         Slicing.of(config, ScoreRequest(sql_slices=blank, limits=RowLimits(slice=settings.rows.slice)))
-    for key, names in trial.plan.named_slices().items():
+    for key, names in plan.named_slices().items():
         for name in names:
             if key != "cuts" and name in FAMILIES and name != "all":
                 mistakes.add(key, f"{name!r} is a family of slices; name one of them")
@@ -169,38 +186,37 @@ def _check_slices(trial: Trial, mistakes: Mistakes) -> None:
                 Slicing.of(config, ScoreRequest(slices=(name,), sql_slices=blank))
 
 
-def _check_figures(trial: Trial, mistakes: Mistakes) -> None:
-    plan, study = trial.plan, trial.study
+def _check_figures(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes) -> None:
+    study = setup.study
     for number, contrast in enumerate(plan.contrasts, 1):
         series = [*study.meters, *study.config.groups]
-        mistakes.extend(contrast_mistakes(contrast, f"contrasts[{number}]", trial.levels, series))
+        mistakes.extend(contrast_mistakes(contrast, f"contrasts[{number}]", setup.levels, series))
     for number, prediction in enumerate(plan.predictions, 1):
-        mistakes.known(
-            f"predictions[{number}].metric", "metric", [prediction.metric], metrics_for(trial.levels)
+        mistakes.check_names(
+            f"predictions[{number}].metric", "metric", [prediction.metric], metrics_for(setup.levels)
         )
     for key, measure in plan.measures().items():
         with mistakes.caught(""):
-            contrast_metric(measure.metric, trial.levels, f"{key}.metric")
+            contrast_metric(measure.metric, setup.levels, f"{key}.metric")
 
 
-def _check_tuning(trial: Trial, mistakes: Mistakes, unsound: set[str]) -> None:
-    for number, rule in enumerate(trial.plan.tuning, 1):
-        for arm in (arm for arm in rule.arms if arm in trial.plan.settings.arms and arm not in unsound):
+def _check_tuning(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes, invalid: set[str]) -> None:
+    for number, rule in enumerate(plan.tuning, 1):
+        for arm in (arm for arm in rule.arms if arm in plan.settings.arms and arm not in invalid):
             for value in rule.values:
-                if problem := trial.refusal(arm, rule.setting, value):
+                if problem := setup.setting_error(arm, rule.setting, value):
                     mistakes.add(
                         f"tuning[{number}].values", f"{rule.setting} = {value!r} is refused: {problem}"
                     )
                     break
 
 
-def _guarded(trial: Trial) -> Trial:
+def _with_leakage_gate(plan: Plan, setup: ExperimentSetup) -> Plan:
     """Users' own models face the leakage gate whether or not the plan asks."""
-    plan = trial.plan
     gates = [gate for gate in plan.gates if isinstance(gate, Leakage)]
     covered = {name for gate in gates for name in gate.arms or plan.scored_arms}
-    models = (name for name in plan.scored_arms if name not in {*covered, *trial.study.forecasts})
-    if not (arms := tuple(name for name in models if any(users_models(trial.arm(name))))):
-        return trial
+    models = (name for name in plan.scored_arms if name not in {*covered, *setup.study.forecasts})
+    if not (arms := tuple(name for name in models if any(users_models(setup.arm(name))))):
+        return plan
     added = Leakage(kind="leakage", name="leakage of own models", arms=arms)
-    return replace(trial, plan=replace(plan, gates=(added, *plan.gates)))
+    return replace(plan, gates=(added, *plan.gates))

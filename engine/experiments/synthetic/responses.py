@@ -1,8 +1,7 @@
 """Looking inside an arm: a plain fleet to try it on, and its responses to the ensemble's members."""
 
 from dataclasses import dataclass
-from datetime import date
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,19 +9,10 @@ from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.runner import SeriesRun
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttributes
-from gridbench.engine.simulation import simulate_study
-from gridbench.engine.study.model import Study
-
-_PLAIN: dict[str, Any] = {"series": 1, "years": 1.5, "runs": False, "faults": False, "mva_share": 0}
-
-
-def plain_fleet(seed: int, end: date, **changes: Any) -> Study:
-    """One simulated Primary with a sound MW meter."""
-    return simulate_study(None, **_PLAIN | {"seed": seed, "end": end} | changes).study
 
 
 @dataclass(frozen=True)
-class Responses:
+class MemberResponses:
     facts: RowAttributes  # of the rows, for slices to choose among them
     points: np.ndarray  # (member, row)
 

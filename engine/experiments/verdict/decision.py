@@ -6,20 +6,21 @@ from collections.abc import Sequence
 import polars as pl
 
 from gridbench.engine.contrasts.verdicts import overall_verdict
-from gridbench.engine.experiments.outcome import AnalysisResult, GateResult, TuningResult
+from gridbench.engine.experiments.outcome import TuningResult
+from gridbench.engine.experiments.parts import AnalysisResult, GateResult
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.scoring.slices.built_in import RULES
 
-Ruling = tuple[str, str]  # a verdict, and why
+Decision = tuple[str, str]  # a verdict, and why
 
 
-def _rows_of(piece: str) -> str:
+def _rows_of(slice_name: str) -> str:
     """A slice's rows, with what it takes to have any."""
-    needs = RULES[piece].needs if piece in RULES else None
-    return f"rows of {piece}" + (f", a slice that needs {needs}" if needs else "")
+    needs = RULES[slice_name].needs if slice_name in RULES else None
+    return f"rows of {slice_name}" + (f", a slice that needs {needs}" if needs else "")
 
 
-def gates_ruling(plan: Plan, gates: Sequence[GateResult]) -> Ruling | None:
+def gates_decision(plan: Plan, gates: Sequence[GateResult]) -> Decision | None:
     vital = {gate.label for gate in plan.gates if gate.invalidates}
     for gate in gates:
         if gate.passed is False and gate.name in vital:
@@ -31,11 +32,11 @@ def gates_ruling(plan: Plan, gates: Sequence[GateResult]) -> Ruling | None:
     return None
 
 
-def overruled(contrasts: pl.DataFrame, ruling: Ruling | None) -> pl.DataFrame:
+def override_verdicts(contrasts: pl.DataFrame, decision: Decision | None) -> pl.DataFrame:
     """The figures stay, but none of them may be read as a finding."""
-    if ruling is None:
+    if decision is None:
         return contrasts
-    return contrasts.with_columns(verdict=pl.when(pl.col("verdict").is_not_null()).then(pl.lit(ruling[0])))
+    return contrasts.with_columns(verdict=pl.when(pl.col("verdict").is_not_null()).then(pl.lit(decision[0])))
 
 
 def decide(
@@ -44,9 +45,9 @@ def decide(
     gates: Sequence[GateResult],
     findings: Sequence[AnalysisResult],
     tuning: Sequence[TuningResult],
-) -> Ruling:
-    if ruling := gates_ruling(plan, gates):
-        return ruling
+) -> Decision:
+    if decision := gates_decision(plan, gates):
+        return decision
     for rule in tuning:
         if not rule.within_limit:
             return "not supported", f"The tuning rule {rule.name} found no acceptable value. {rule.detail}"
@@ -55,10 +56,12 @@ def decide(
     if any(contrast.planned for contrast in plan.contrasts) and planned.is_empty():
         return "inconclusive", "The periods that were to be pooled could not all be run."
     if len(planned) == len(verdicts) > 0 and not planned["rows"].sum():
-        pieces = "; or ".join(_rows_of(piece) for piece in planned["slice"].unique(maintain_order=True))
+        slices = "; or ".join(
+            _rows_of(slice_name) for slice_name in planned["slice"].unique(maintain_order=True)
+        )
         return (
             "inconclusive",
-            f"This data cannot test the hypothesis: the {plan.settings.decide_on} period has no {pieces}.",
+            f"This data cannot test the hypothesis: the {plan.settings.decide_on} period has no {slices}.",
         )
     if verdicts:
         verdict = overall_verdict(verdicts)

@@ -1,27 +1,39 @@
 """A simulated pool of Primaries, beside the same pool without its noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, Self
 
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.clock import DAY
+from gridbench.engine.experiments.setup.periods import with_settings
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.simulation.fleet import Simulation
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
 
-_SOUND: dict[str, Any] = {
+_POOL: dict[str, Any] = {
     "runs": False,
     "faults": False,
     "mva_share": 0,
     "parents": False,
     "generators": False,
 }
+_SINGLE: dict[str, Any] = {"series": 1, "years": 1.5, "runs": False, "faults": False, "mva_share": 0}
+
+
+def plain_fleet(seed: int, end: date, **changes: Any) -> Study:
+    """Simulate one Primary with a fault-free MW meter."""
+    return simulate_study(None, **_SINGLE | {"seed": seed, "end": end} | changes).study
+
+
+def with_hindsight_weather(study: Study) -> Study:
+    """Return the study with models forecasting from the observed weather."""
+    return with_settings(study, weather="hindsight")
 
 
 @dataclass(frozen=True)
-class PlantedPool:
+class SimulatedPool:
     simulation: Simulation
     noisy: Backtest
     quiet: Backtest
@@ -29,7 +41,7 @@ class PlantedPool:
 
     @classmethod
     def of(cls, series: int, seed: int, end: date, years: float = 2) -> Self:
-        settings = _SOUND | {
+        settings = _POOL | {
             "series": series,
             "seed": seed,
             "end": end,
@@ -39,10 +51,5 @@ class PlantedPool:
         }
         noisy = simulate_study(None, **settings)
         quiet = simulate_study(None, **settings | {"noise": 0, "meter_noise": 0})
-        backtests = (Backtest(_in_hindsight(each.study), [0.5]) for each in (noisy, quiet))
+        backtests = (Backtest(with_hindsight_weather(each.study), [0.5]) for each in (noisy, quiet))
         return cls(noisy, next(backtests), next(backtests), day_number(end) * DAY)
-
-
-def _in_hindsight(study: Study) -> Study:
-    settings = study.settings.model_copy(update={"weather": "hindsight"})
-    return replace(study, config=study.config.model_copy(update={"study": settings}))

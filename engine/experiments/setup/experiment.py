@@ -1,7 +1,7 @@
 """A plan set on a study: its arms, series and periods, ready to be scored. Every part is handed one."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -17,10 +17,10 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import ArmSet
 from gridbench.engine.evaluation.evaluate import evaluate
-from gridbench.engine.evaluation.variants import Episode, StudyVariant
-from gridbench.engine.experiments.parts import Transform
-from gridbench.engine.experiments.periods import SCORED, PeriodCalendar
-from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.evaluation.variants import StudyVariant
+from gridbench.engine.experiments.setup.periods import SCORED, Period
+from gridbench.engine.experiments.setup.settings import PlanContrast, PlanSettings
+from gridbench.engine.experiments.setup.transforming import StudyTransform, split_episodes, transformed_study
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.results import Results
@@ -39,25 +39,30 @@ def no_steps(label: str) -> AbstractContextManager[None]:
 
 
 @dataclass(frozen=True)
-class Trial:
-    plan: Plan
+class ExperimentSetup:
+    source: str  # the plan's name in messages
+    settings: PlanSettings
+    contrasts: tuple[PlanContrast, ...]
+    transforms: tuple[StudyTransform, ...]
+    scored_arms: tuple[str, ...]  # the arms that share the row set
+    slices: tuple[str, ...]  # every slice that the plan names
     study: Study  # with the plan's settings, and the transforms that every arm sees
     actuals: Mapping[str, Readings]  # to score against, where they are not the study's readings
     tables: Mapping[str, Any]  # the study's [arms], the plan's, and models from Python
-    calendar: PeriodCalendar
+    periods: Mapping[str, Period]  # the scored one first
     series: tuple[str, ...]  # of the row set
     levels: Levels
     jobs: int | None = None
     steps: Steps = no_steps
     store: Store | None = None
     scheduler: str | None = None
-    stands_for: Mapping[str, str] = field(default_factory=dict)  # each variant's own arm
+    variant_of: Mapping[str, str] = field(default_factory=dict)  # by variant: the arm that it was made from
 
     def arm(self, name: str) -> Arm:
         """A model by name. Files of forecasts are in `study.forecasts`."""
         if name not in self._arms:
-            own = self.stands_for.get(name, name)
-            source = "gridbench.toml" if own in self.study.config.arms else self.plan.source
+            own = self.variant_of.get(name, name)
+            source = "gridbench.toml" if own in self.study.config.arms else self.source
             config = self.study.config.model_copy(update={"arms": self.tables})
             self._arms.update(resolve_arms(config, [name], self.study.folder, source))
         return self._arms[name]
@@ -66,20 +71,20 @@ class Trial:
     def _arms(self) -> dict[str, Arm]:
         return {name: table for name, table in self.tables.items() if isinstance(table, Arm)}
 
-    def with_setting(self, arm: str, setting: str, value: object) -> "Trial":
+    def with_setting(self, arm: str, setting: str, value: object) -> "ExperimentSetup":
         """Arms that are built on this one follow it."""
         return replace(self, tables={**self.tables, arm: _set(self.tables[arm], setting.split("."), value)})
 
-    def with_variant(self, arm: str, setting: str, value: object) -> tuple["Trial", str]:
+    def with_variant(self, arm: str, setting: str, value: object) -> tuple["ExperimentSetup", str]:
         """One more arm, like `arm` but for one setting, and its name."""
         name, table = f"{arm} ({setting} = {value})", self.tables.get(arm)
         table = {"model": arm} | (table if isinstance(table, dict) else {})
         tables = {**self.tables, name: _set(table, setting.split("."), value)}
         return replace(
-            self, tables=tables, stands_for={**self.stands_for, name: self.stands_for.get(arm, arm)}
+            self, tables=tables, variant_of={**self.variant_of, name: self.variant_of.get(arm, arm)}
         ), name
 
-    def refusal(self, arm: str, setting: str, value: object) -> str | None:
+    def setting_error(self, arm: str, setting: str, value: object) -> str | None:
         """Why an arm cannot take a setting, if it cannot."""
         varied, name = self.with_variant(arm, setting, value)
         try:
@@ -90,48 +95,47 @@ class Trial:
 
     def transforms_of(self, arm: str) -> tuple[int, ...]:
         """Which of the plan's transforms this arm sees and the study does not already hold."""
-        own = self.stands_for.get(arm, arm)
+        own = self.variant_of.get(arm, arm)
         return tuple(
             number
-            for number, transform in enumerate(self.plan.transforms)
+            for number, transform in enumerate(self.transforms)
             if own in transform.arms or (transform.in_turn and not transform.arms)
         )
 
     def seen_by(self, arm: str, series_id: str | None, period: str = SCORED) -> Study:
         """The study as an arm sees it while it forecasts one series (None: before any is chosen)."""
-        transforms = [self.plan.transforms[number] for number in self.transforms_of(arm)]
-        return _transformed(transforms, self.calendar.periods[period].of(self.study), series_id)
+        transforms = [self.transforms[number] for number in self.transforms_of(arm)]
+        return transformed_study(transforms, self.periods[period].of(self.study), series_id)
 
     def arm_for(self, name: str, series_id: str) -> Arm:
         """The arm as it forecasts one series, with any settings that transforms give it for that series."""
-        trial = self
+        setup = self
         for number in self.transforms_of(name):
-            for setting, value in self.plan.transforms[number].settings_for(series_id).items():
-                trial, name = trial.with_variant(name, setting, value)
-        return trial.arm(name)
+            for setting, value in self.transforms[number].settings_for(series_id).items():
+                setup, name = setup.with_variant(name, setting, value)
+        return setup.arm(name)
 
     def origins(self, period: str = SCORED) -> np.ndarray:
-        placed = self.calendar.periods[period]
+        placed = self.periods[period]
         origins = study_origins(placed.of(self.study))
         return origins[origins_within(origins, RowLimits(origins=placed.spans))]
 
     def request(self, period: str = SCORED) -> ScoreRequest:
-        plan, rows = self.plan, self.plan.settings.rows
-        slices = (name for names in plan.named_slices().values() for name in names)
+        rows = self.settings.rows
         request = ScoreRequest(
-            slices=tuple(dict.fromkeys(slices)),
-            sql_slices=plan.settings.slices,
-            limits=RowLimits(rows.leads, self.calendar.periods[period].spans, self.series, rows.slice),
+            slices=self.slices,
+            sql_slices=self.settings.slices,
+            limits=RowLimits(rows.leads, self.periods[period].spans, self.series, rows.slice),
             actuals=self.actuals,
         )
-        return with_contrasts(request, plan.contrasts)
+        return with_contrasts(request, self.contrasts)
 
     def slicing(self) -> Slicing:
         return Slicing.of(self.study.config, self.request())
 
     def score(self, period: str, arms: Sequence[str], contrasts: Sequence[ContrastSettings] = ()) -> Results:
         """Score any arms on the plan's rows in one period."""
-        started, study = time.perf_counter(), self.calendar.periods[period].of(self.study)
+        started, study = time.perf_counter(), self.periods[period].of(self.study)
         files = {name: study.forecasts[name] for name in arms if name in study.forecasts}
         models = {name: self.arm(name) for name in arms if name not in files}
         study = replace(study, forecasts=files, config=study.config.model_copy(update={"arms": {}}))
@@ -147,13 +151,13 @@ class Trial:
         variants: dict[str, StudyVariant] = {}
         for numbers in {self.transforms_of(name) for name in arms} - {()}:
             names = [name for name in arms if self.transforms_of(name) == numbers]
-            transforms = tuple(self.plan.transforms[number] for number in numbers)
-            base = replace(self.calendar.periods[period].of(self.study), forecasts={})
+            transforms = tuple(self.transforms[number] for number in numbers)
+            base = replace(self.periods[period].of(self.study), forecasts={})
             variant = StudyVariant(
                 name=", ".join(map(repr, transforms)),
-                study=_transformed(transforms, base, None),
-                split=partial(_episodes, transforms),
-                for_series=partial(_transformed, transforms, base)
+                study=transformed_study(transforms, base, None),
+                split=partial(split_episodes, transforms),
+                for_series=partial(transformed_study, transforms, base)
                 if any(t.in_turn for t in transforms)
                 else None,
                 overrides={
@@ -167,28 +171,11 @@ class Trial:
         return variants
 
 
-def _transformed(transforms: Iterable[Transform], study: Study, series_id: str | None) -> Study:
-    """A transform with no `arms` was applied to the study when the experiment was set up."""
-    for transform in transforms:
-        study = transform.apply(study) if transform.arms else study
-        study = study if series_id is None else transform.for_series(study, series_id)
-    return study
-
-
-def _episodes(
-    transforms: Iterable[Transform], study: Study, series_id: str, origins: np.ndarray
-) -> list[Episode]:
-    episodes = [(study, origins)]
-    for transform in transforms:
-        episodes = [part for seen, own in episodes for part in transform.episodes(seen, series_id, own)]
-    return episodes
-
-
-def pooled_figure(totals: Totals, arm: str, metric: str, piece: str) -> float | None:
+def pooled_metric(totals: Totals, arm: str, metric: str, slice_name: str) -> float | None:
     """Over the headline pool; None where the slice has no rows."""
-    if piece not in totals.slice_names:
+    if slice_name not in totals.slice_names:
         return None
-    found = float(totals.pooled(metric)[totals.arms.index(arm), totals.slice_names.index(piece)])
+    found = float(totals.pooled(metric)[totals.arms.index(arm), totals.slice_names.index(slice_name)])
     return found if np.isfinite(found) else None
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR
-from gridbench.engine.experiments.overlay import PatchedTable
+from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.study.model import Event, Observations, Study, WeatherRuns
 from gridbench.engine.study.series import Readings
 
@@ -41,7 +41,7 @@ def with_past_scrambled(study: Study, origin: int) -> Study:
     return _changed(study, origin, INPUTS, lambda values, known: _scrambled(values, slice(known)))
 
 
-def decoy(study: Study) -> Study:
+def with_flat_inputs(study: Study) -> Study:
     """The same stamps with flat readings and weather, in which nothing of the real ones can be found."""
 
     def flat(values: np.ndarray, known: int) -> np.ndarray:

@@ -13,8 +13,9 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import Settings, parse, suggest
 from gridbench.engine.experiments.mistakes import Mistakes
 from gridbench.engine.experiments.parts import read_part
-from gridbench.engine.experiments.periods import POOLED, SCORED, TUNING
-from gridbench.engine.experiments.plan import Plan, PlanContrast, PlanSettings, Prediction, TuningRule
+from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.setup.periods import POOLED, SCORED, TUNING
+from gridbench.engine.experiments.setup.settings import PlanContrast, PlanSettings, Prediction, TuningRule
 from gridbench.engine.simulation.settings import FleetSettings
 from gridbench.engine.study.settings import StudySettings
 
@@ -33,7 +34,7 @@ def shipped_files() -> dict[str, Traversable]:
 
 
 def shipped_plans() -> list[Plan]:
-    return [_sound(*_from_file(name, file, file.name)) for name, file in shipped_files().items()]
+    return [_valid_plan(*_from_file(name, file, file.name)) for name, file in shipped_files().items()]
 
 
 def shipped_dependencies() -> dict[str, Sequence[str]]:
@@ -51,10 +52,10 @@ def same_plan(reference: str, name: str) -> bool:
 
 def load_plan(plan: PlanLike) -> Plan:
     """A dictionary is laid out as the TOML would be, and takes its name from a `name` key."""
-    return _sound(*draft_plan(plan))
+    return _valid_plan(*draft_plan(plan))
 
 
-def _sound(plan: Plan, mistakes: Mistakes) -> Plan:
+def _valid_plan(plan: Plan, mistakes: Mistakes) -> Plan:
     mistakes.stop()
     return plan
 
@@ -101,16 +102,16 @@ def _from_tables(name: str, source: str, tables: Mapping[str, Any]) -> tuple[Pla
         return parse(PlanSettings, {**stand_in, **given}, source)
 
     known = {key: tables[key] for key in keys if key in tables}
-    if (settings := mistakes.salvage("", known, read_settings)) is None:
+    if (settings := mistakes.read_valid_part("", known, read_settings)) is None:
         raise InputError("\n".join(mistakes.found))
     for key, kind in (("study", StudySettings), ("fleet", FleetSettings)):
-        sound = mistakes.salvage(key, getattr(settings, key), partial(_checked, kind, source, key))
-        settings = settings.model_copy(update={key: sound or {}})
+        valid = mistakes.read_valid_part(key, getattr(settings, key), partial(_checked, kind, source, key))
+        settings = settings.model_copy(update={key: valid or {}})
     lists: dict[str, Any] = dict.fromkeys(_LISTS, ())
     for key, read in _LISTS.items():
         for number, table in enumerate(listed(tables, key), 1):
             place = f"{key}[{number}]"
-            if entry := mistakes.salvage(place, table, partial(read, source=source, key=place)):
+            if entry := mistakes.read_valid_part(place, table, partial(read, source=source, key=place)):
                 lists[key] += (entry,)
                 mistakes.written_as[f"{key}[{len(lists[key])}]"] = place
     plan = Plan(name, source, tables, settings, **lists)
@@ -141,7 +142,7 @@ def _check_references(plan: Plan, mistakes: Mistakes) -> None:
             "contrasts", "nothing could decide this plan; add a planned contrast, a gate or an analysis"
         )
     for key in ("contrasts", "tuning", "gates", "analyses"):
-        mistakes.distinct(key, [entry.label for entry in getattr(plan, key)])
+        mistakes.check_distinct(key, [entry.label for entry in getattr(plan, key)])
     for number, contrast in enumerate(plan.contrasts, 1):
         if contrast.arm == contrast.reference:
             mistakes.add(f"contrasts[{number}].reference", "it is the arm itself; name another")
@@ -149,16 +150,16 @@ def _check_references(plan: Plan, mistakes: Mistakes) -> None:
     periods = [SCORED, *(name for name in settings.periods if name not in (SCORED, TUNING))]
     if POOLED in settings.periods:
         mistakes.add(f"periods.{POOLED}", "that name is the pooled estimate's; list periods under `pool`")
-    periods += [name for name in settings.pool if mistakes.is_doubtful(f"periods.{name}")]
-    mistakes.known("pool", "scored or replicate period", settings.pool, periods)
+    periods += [name for name in settings.pool if mistakes.was_skipped(f"periods.{name}")]
+    mistakes.check_names("pool", "scored or replicate period", settings.pool, periods)
     if len(set(settings.pool)) == 1 or (settings.decide_on == POOLED and not settings.pool):
         mistakes.add("pool", 'a pooled estimate needs two periods, like ["scored", "replicate"]')
     if plan.tuning and TUNING not in settings.periods:
         mistakes.add("periods.tuning", 'tuning rules need a period of their own, like earlier = "1y"')
     for number, rule in enumerate(plan.tuning, 1):
-        mistakes.known(f"tuning[{number}].arms", "arm of this plan", rule.arms, settings.arms)
-        mistakes.known(f"tuning[{number}].minimise.arm", "tuned arm", [rule.minimise.arm], rule.arms)
-        mistakes.known(
+        mistakes.check_names(f"tuning[{number}].arms", "arm of this plan", rule.arms, settings.arms)
+        mistakes.check_names(f"tuning[{number}].minimise.arm", "tuned arm", [rule.minimise.arm], rule.arms)
+        mistakes.check_names(
             f"tuning[{number}].harm.arm", "tuned arm", [rule.harm.arm] if rule.harm else [], rule.arms
         )
 
@@ -172,9 +173,9 @@ def _check_references(plan: Plan, mistakes: Mistakes) -> None:
             ("analyses", "analysis", "analysis", list(analyses)),
         ):
             if kind in whole:  # or it may name an entry that could not be read
-                mistakes.known(f"{key}.{field}", what, [getattr(prediction, field)], labels)
+                mistakes.check_names(f"{key}.{field}", what, [getattr(prediction, field)], labels)
         pooled = [POOLED] if settings.pool and prediction.contrast else []
-        mistakes.known(f"{key}.period", "period", [prediction.period], periods + pooled)
+        mistakes.check_names(f"{key}.period", "period", [prediction.period], periods + pooled)
         if prediction.analysis in analyses:
             values = analyses[prediction.analysis].value_names()
-            mistakes.known(f"{key}.value", "figure", [prediction.value or ""], values)
+            mistakes.check_names(f"{key}.value", "figure", [prediction.value or ""], values)

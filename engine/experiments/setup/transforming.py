@@ -1,0 +1,51 @@
+"""The ways in which a transform can change the data that an arm sees."""
+
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from gridbench.engine.core.settings import Names, Settings
+from gridbench.engine.evaluation.variants import Episode
+from gridbench.engine.study.model import Study
+
+
+class StudyTransform(Settings):
+    """With `arms`, only those arms see the change. Other arms, and scoring, see the study as it was."""
+
+    arms: Names = ()
+    score_against: Literal["changed", "original"] = "changed"  # which readings, if every arm sees the change
+    in_turn: ClassVar[bool] = False  # set it in a subclass that overrides `for_series`
+
+    def apply(self, study: Study) -> Study:
+        """Return the changed study. This runs before the plan is checked, so use a `PatchedTable` if slow."""
+        return study
+
+    def for_series(self, study: Study, series_id: str) -> Study:
+        """Return the study that an arm sees while it forecasts one series."""
+        return study
+
+    def episodes(self, study: Study, series_id: str, origins: np.ndarray) -> list[Episode]:
+        """Split the origins into consecutive groups, each with its own version of that series' readings."""
+        return [(study, origins)]
+
+    def settings_for(self, series_id: str) -> Mapping[str, object]:
+        """Return the settings that the transform's arms take while they forecast one series."""
+        return {}
+
+
+def transformed_study(transforms: Iterable[StudyTransform], study: Study, series_id: str | None) -> Study:
+    """A transform with no `arms` was applied to the study when the experiment was set up."""
+    for transform in transforms:
+        study = transform.apply(study) if transform.arms else study
+        study = study if series_id is None else transform.for_series(study, series_id)
+    return study
+
+
+def split_episodes(
+    transforms: Iterable[StudyTransform], study: Study, series_id: str, origins: np.ndarray
+) -> list[Episode]:
+    episodes = [(study, origins)]
+    for transform in transforms:
+        episodes = [part for seen, own in episodes for part in transform.episodes(seen, series_id, own)]
+    return episodes
