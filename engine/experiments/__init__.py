@@ -1,1 +1,5 @@
-"""From a plan to a verdict: periods, tuning, gates, registration and the audit."""
+"""Experiments: from a plan to a verdict.
+
+`loading` reads a `Plan`, `validation` applies it to a study to give an `ExperimentSetup`, and `run` turns
+that into an `Outcome`. `registration` and `records` fix a plan before its results are known.
+"""

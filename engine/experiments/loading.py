@@ -1,4 +1,4 @@
-"""From a file, a shipped plan's name or a dictionary to a Plan, with every mistake named by its key."""
+"""Read a plan from a file, a shipped plan's name or a dictionary, and name each mistake by its key."""
 
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -29,29 +29,42 @@ _LISTS: Mapping[str, Callable[..., Any]] = {
 
 
 def shipped_files() -> dict[str, Traversable]:
+    """Return the TOML file of each plan that comes with gridbench, by name."""
     found = (file for file in (files(__package__) / "plans").iterdir() if file.name.endswith(".toml"))
     return {file.name.removesuffix(".toml"): file for file in sorted(found, key=lambda file: file.name)}
 
 
 def shipped_plans() -> list[Plan]:
+    """Load every plan that comes with gridbench, in order of name.
+
+    Any of them can be passed to `run_experiment`, as can its name or number.
+    """
     return [_valid_plan(*_from_file(name, file, file.name)) for name, file in shipped_files().items()]
 
 
 def shipped_dependencies() -> dict[str, Sequence[str]]:
-    """By plan, what it builds on. Loading the plans whole would import every part that they name."""
+    """Return the plans that each shipped plan depends on, without importing the parts that they use."""
     tables = {name: tomllib.loads(file.read_text("utf-8")) for name, file in shipped_files().items()}
     named = {name: table.get("depends_on", []) for name, table in tables.items()}
     return {name: [plans] if isinstance(plans, str) else plans for name, plans in named.items()}
 
 
 def same_plan(reference: str, name: str) -> bool:
-    """A plan can be called by its name, or by the number that starts it."""
+    """Return whether `reference` is the plan's name, or the number that starts it."""
     number = name.partition("-")[0]
     return reference == name or (reference.isdecimal() and reference.lstrip("0") == number.lstrip("0"))
 
 
 def load_plan(plan: PlanLike) -> Plan:
-    """A dictionary is laid out as the TOML would be, and takes its name from a `name` key."""
+    """Read and check a plan. Checks that need a study are left to `run_experiment`.
+
+    Args:
+        plan: A TOML file, a shipped plan's name or number, or a dictionary laid out like the file. A
+            dictionary takes its name from a `name` key.
+
+    Raises:
+        InputError: The plan has mistakes. The message lists them all, by key.
+    """
     return _valid_plan(*draft_plan(plan))
 
 
@@ -61,7 +74,10 @@ def _valid_plan(plan: Plan, mistakes: Mistakes) -> Plan:
 
 
 def draft_plan(plan: PlanLike) -> tuple[Plan, Mistakes]:
-    """As much of a plan as can be read, so that a study can show the rest of its mistakes in one round."""
+    """Read as much of a plan as is valid, and collect its mistakes.
+
+    The caller can then add those that only a study shows, and report them all together.
+    """
     if isinstance(plan, Plan):
         return plan, Mistakes(plan.source)
     if isinstance(plan, Mapping):
@@ -75,6 +91,7 @@ def draft_plan(plan: PlanLike) -> tuple[Plan, Mistakes]:
 
 
 def shipped_file(reference: str) -> Traversable:
+    """Return the file of the shipped plan with this name or number."""
     shipped = shipped_files()
     for name, file in shipped.items():
         if same_plan(reference, name):
@@ -125,7 +142,7 @@ def _checked(kind: type[Settings], source: str, key: str, table: dict[str, Any])
 
 
 def listed(tables: Mapping[str, Any], key: str) -> list[Any]:
-    """The tables of one `[[key]]`; contrasts come with `[every_contrast]` filled in."""
+    """Return the tables of one `[[key]]`. Contrasts come with `[every_contrast]` filled in."""
     found, common = tables.get(key), tables.get("every_contrast") if key == "contrasts" else None
     if not isinstance(found, list | tuple):
         return []
@@ -133,7 +150,7 @@ def listed(tables: Mapping[str, Any], key: str) -> list[Any]:
 
 
 def _check_references(plan: Plan, mistakes: Mistakes) -> None:
-    """What can be checked with no study."""
+    """Check that the plan's entries refer to each other correctly. This needs no study."""
     settings = plan.settings
     whole = {key for key in _LISTS if len(getattr(plan, key)) == len(listed(plan.tables, key))}
     decided = any(contrast.planned for contrast in plan.contrasts) or plan.gates or plan.analyses

@@ -1,4 +1,4 @@
-"""Mistakes, gathered so that a plan's author sees them all at once."""
+"""Collect a plan's mistakes, so that its author sees them all at once."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +13,8 @@ _KEY = re.compile(r"[^.\[\]]+")
 
 
 class Mistakes:
+    """The mistakes found so far, and the keys that were skipped because of them."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.found: list[str] = []
@@ -23,7 +25,7 @@ class Mistakes:
         self.extend([f"{key}: {problem}" if key else problem])
 
     def extend(self, keyed: Iterable[str]) -> None:
-        """A mistake that may only follow from a value that was set aside is left out."""
+        """Add mistakes written as "key: problem". Leave out any that a skipped value may have caused."""
         for given in keyed:
             entry, bracket, rest = given.partition("]")
             mistake = self.written_as.get(entry + bracket, entry + bracket) + rest
@@ -31,12 +33,12 @@ class Mistakes:
                 self.found.append(f"{self.source}: {mistake}")
 
     def was_skipped(self, key: str) -> bool:
-        """Whether something at, around or inside `key` was set aside."""
+        """Return whether `key`, a table around it or a value inside it was skipped as invalid."""
         parts = _KEY.findall(key)
         return any(parts[: len(other)] == other[: len(parts)] for other in self._skipped)
 
     def read_valid_part(self, key: str, table: Any, read: Callable[[Any], Read]) -> Read | None:
-        """Reads a table, or notes its mistakes and reads it without those values, to check the rest."""
+        """Read a table. If that fails, note its mistakes and try again without the invalid values."""
         try:
             return read(table)
         except InputError as error:
@@ -50,19 +52,24 @@ class Mistakes:
         return None
 
     def check_names(self, key: str, what: str, names: Iterable[str | None], choices: Collection[str]) -> None:
+        """Add a mistake for each of `names` that is not among `choices`."""
         for name in names:
             if name is not None and name not in choices:
                 remedy = suggest(name, list(choices)) if choices else "there are none"
                 self.add(key, f"no {what} is called {name!r}; {remedy}")
 
     def check_distinct(self, key: str, labels: list[str]) -> None:
+        """Add a mistake for each entry of the list `key` that repeats an earlier one's name."""
         for number, label in enumerate(labels, 1):
             if label in labels[: number - 1]:
                 self.add(f"{key}[{number}].name", f"another is called {label!r}; give each its own name")
 
     @contextmanager
     def caught(self, key: str | None = None) -> Iterator[None]:
-        """Keeps an InputError. With a key, it is about that key of the plan; with "", it names its own."""
+        """Record an InputError as a mistake.
+
+        It is filed under `key`. Pass "" if its message starts with a key, and None if it names its file too.
+        """
         try:
             yield
         except InputError as error:
@@ -73,13 +80,14 @@ class Mistakes:
 
     @contextmanager
     def ahead_of_errors(self) -> Iterator[None]:
-        """An InputError that ends the checking, such as the study's own, comes with the mistakes so far."""
+        """If an InputError ends the checking, list the mistakes found so far before it."""
         try:
             yield
         except InputError as error:
             raise InputError(_listed([*self.found, str(error)])) from None
 
     def stop(self) -> None:
+        """Raise an InputError that lists the mistakes, if there are any."""
         if self.found:
             raise InputError(_listed(self.found))
 
@@ -89,7 +97,7 @@ def _listed(mistakes: list[str]) -> str:
 
 
 def _without(table: Mapping[str, Any], paths: Sequence[KeyPath]) -> dict[str, Any]:
-    """A list that holds a mistake goes whole."""
+    """Return the table without the values at `paths`. A list that holds one of them is dropped whole."""
     kept = {}
     for key, value in table.items():
         inner = [path[1:] for path in paths if path[:1] == (key,)]

@@ -1,6 +1,6 @@
-"""What an experiment hands to the terminal, the files and the page."""
+"""The results of an experiment, from which the terminal's summary, the files and the page are made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,8 @@ from gridbench.engine.scoring.results import Results
 
 @dataclass(frozen=True)
 class TuningResult:
+    """The value that a tuning rule chose, and how every candidate scored."""
+
     name: str
     setting: str
     arms: tuple[str, ...]
@@ -23,6 +25,8 @@ class TuningResult:
 
 @dataclass(frozen=True)
 class PredictionResult:
+    """A registered prediction, beside the figure that was found."""
+
     claim: str
     expected: str  # the range, in words
     found: float | None
@@ -31,6 +35,8 @@ class PredictionResult:
 
 @dataclass(frozen=True)
 class AuditTrigger:
+    """One of the audit's checks. If it fired, the result needs a second look."""
+
     number: int
     name: str
     fired: bool | None  # None when there was nothing for it to look at
@@ -43,7 +49,7 @@ class AuditTrigger:
 
 @dataclass(frozen=True)
 class RegistrationStatus:
-    """A plan against its registration."""
+    """How a plan as run differs from the plan as registered."""
 
     hash: str  # of the plan as run
     registered_hash: str | None = None  # None when no records are kept
@@ -55,14 +61,18 @@ class RegistrationStatus:
 
 @dataclass(frozen=True)
 class PeriodResult:
+    """The contrasts and scores of one period."""
+
     name: str  # "scored", a replicate's name, or "pooled"
     span: str  # its origins, in words
-    contrasts: pl.DataFrame  # the contrasts table, with `post_hoc`
-    results: Results | None  # None for the pooled estimate
+    contrasts: pl.DataFrame = field(repr=False)  # with `post_hoc`
+    results: Results | None = field(repr=False)  # None for the pooled estimate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Outcome:
+    """Everything that an experiment found. `verdict` and `reason` are its conclusion."""
+
     name: str
     plan: Plan
     study: str  # its name
@@ -73,14 +83,18 @@ class Outcome:
     headlines: pl.DataFrame  # one row for each of the plan's contrasts in each period, with `period`
     leave_out: pl.DataFrame  # in the period that decides
     gates: tuple[GateResult, ...] = ()
-    findings: tuple[AnalysisResult, ...] = ()
+    findings: tuple[AnalysisResult, ...] = ()  # of the analyses
     tuning: tuple[TuningResult, ...] = ()
     predictions: tuple[PredictionResult, ...] = ()
     triggers: tuple[AuditTrigger, ...] = ()
     lacks: tuple[str, ...] = ()  # what the plan would have liked and this data lacks
     labels: tuple[str, ...] = ()  # simulated data, hindsight weather
 
+    def __repr__(self) -> str:
+        verdict = self.verdict + ", post hoc" * self.standing.verdict_post_hoc
+        return f"<Outcome of {self.name} on {self.study}: {verdict}. {self.reason}>"
+
     @property
     def results(self) -> Results | None:
-        """The scored period's, whose contrasts already carry the gates' effect on their verdicts."""
+        """The scored period's results, if any arm was scored. A failed gate overrides their verdicts."""
         return self.periods[0].results if self.periods else None

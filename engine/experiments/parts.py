@@ -1,6 +1,9 @@
-"""The three kinds of part that a plan can use. A new one is a module of its package, and no more."""
+"""The base classes of a plan's gates, analyses and transforms.
 
-from collections.abc import Mapping
+To add a kind, write one module in `gates/`, `analyses/` or `transforms/`. `read_part` finds it by its name.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import iter_modules
@@ -17,6 +20,8 @@ from gridbench.engine.scoring.results import Results
 
 @dataclass(frozen=True)
 class GateResult:
+    """Whether a gate passed, and the figures that show why."""
+
     name: str
     kind: str
     required: bool
@@ -41,7 +46,7 @@ class AnalysisResult:
 
 
 class Part(Settings):
-    """Its fields are the keys of its table in the plan."""
+    """A gate, analysis or transform. Its fields are the keys of its table in the plan."""
 
     kind: str
     name: str | None = None
@@ -51,43 +56,53 @@ class Part(Settings):
         return self.name or self.kind
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
-        """By key, the arms that it names. They are checked before anything is computed."""
+        """Return the arms that it names, by key. They are checked before anything is computed."""
         return {}
 
     def named_slices(self) -> Mapping[str, tuple[str, ...]]:
-        """By key, the slices that it reads from the results. They are checked, and scored."""
+        """Return the slices that it reads from the results, by key. They are checked, then scored."""
         return {}
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        """Anything else that is wrong with it, each as "key: problem; remedy". It must compute nothing."""
+        """Return its other mistakes, each as "key: problem; remedy". This must not run any model."""
         return []
 
 
+def file_mistakes(setup: ExperimentSetup, key: str, arms: Iterable[str]) -> list[str]:
+    """Return a mistake for each of `arms` that is a file, for a part that needs to run its arms."""
+    files = (name for name in arms if name in setup.study.forecasts)
+    return [
+        f"{key}: {name!r} is a file of forecasts, which cannot be run again; name a model" for name in files
+    ]
+
+
 class Gate(Part):
-    """A check of the method. If a required one does not pass, the verdict is inconclusive."""
+    """A check of the method. If a required gate does not pass, the verdict is inconclusive."""
 
     required: bool = True
     invalidates: ClassVar[bool] = False  # its failure makes the verdict invalid, required or not
 
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
-        """`results` are the scored period's, where the plan has arms to score."""
+        """Run the gate. `results` are the scored period's, or None if the plan scores no arm."""
         raise NotImplementedError
 
     def result(
         self, passed: bool | None, detail: str, rows: list[dict[str, Any]] | None = None
     ) -> GateResult:
+        """Build this gate's result. `passed` is None if it could not be run, and `rows` become a table."""
         table = pl.DataFrame(rows, infer_schema_length=None)
         return GateResult(self.label, self.kind, self.required, passed, detail, table)
 
 
 class Analysis(Part):
-    """A question that is not a contrast of scores."""
+    """A measurement that is not a contrast of scores."""
 
     def value_names(self) -> tuple[str, ...]:
-        """The figures that it gives, for predictions to name."""
+        """Return the names of the figures that it gives, which predictions may refer to."""
         return ()
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
+        """Run the analysis. `results` are the scored period's, or None if the plan scores no arm."""
         raise NotImplementedError
 
 
@@ -99,7 +114,7 @@ class Transform(StudyTransform, Part):
 
 
 def read_part(package: str, table: object, source: str, key: str) -> Part:
-    """The part that a table's `kind` names: `noise_floor` is `NoiseFloor`, in `package`/noise_floor.py."""
+    """Read the part that a table's `kind` names: `noise_floor` is `NoiseFloor`, in noise_floor.py."""
     home = import_module(f"{__package__}.{package}")
     kinds = [module.name for module in iter_modules(home.__path__)]
     kind = table.get("kind") if isinstance(table, dict) else None

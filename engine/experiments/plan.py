@@ -1,4 +1,4 @@
-"""A plan as typed objects. `reading.py` makes one from TOML; `checking.py` holds it against a study."""
+"""An experiment's plan, as typed objects."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,8 +15,10 @@ from gridbench.engine.experiments.setup.settings import (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Plan:
+    """A plan that has been read and checked, but not yet applied to a study. `load_plan` makes one."""
+
     name: str
     source: str  # its name in messages
     tables: Mapping[str, Any]  # as written
@@ -29,18 +31,21 @@ class Plan:
     analyses: tuple[Analysis, ...]
     folder: Path | None = None  # where its file is
 
+    def __repr__(self) -> str:
+        return f"<Plan {self.name}: {self.title}>" if self.settings.title else f"<Plan {self.name}>"
+
     @property
     def title(self) -> str:
         return self.settings.title or self.name
 
     @property
     def parts(self) -> dict[str, Part]:
-        """By key."""
+        """Its transforms, gates and analyses, by key, such as "gates[1]"."""
         lists = {"transforms": self.transforms, "gates": self.gates, "analyses": self.analyses}
         return {f"{key}[{n}]": part for key, parts in lists.items() for n, part in enumerate(parts, 1)}
 
     def measures(self) -> dict[str, ArmMetric]:
-        """By key, the figures that tuning rules read."""
+        """Return the figures that tuning rules read, by key."""
         return {
             f"tuning[{number}].{key}": measure
             for number, rule in enumerate(self.tuning, 1)
@@ -49,7 +54,7 @@ class Plan:
         }
 
     def named_arms(self) -> dict[str, tuple[str, ...]]:
-        """By key, every arm that the plan names."""
+        """Return every arm that the plan names, by the key that names it."""
         settings = self.settings
         named = {"arms": tuple(settings.arms), "baselines": settings.baselines}
         named |= {f"contains.{outer}": (outer, *inner) for outer, inner in settings.contains.items()}
@@ -62,6 +67,7 @@ class Plan:
         }
 
     def named_slices(self) -> dict[str, tuple[str, ...]]:
+        """Return every slice that the plan names, by the key that names it."""
         named = {"cuts": self.settings.cuts} | {
             f"{at}.slice": (e.slice,) for at, e in self._entries().items()
         }
@@ -76,7 +82,7 @@ class Plan:
 
     @property
     def scored_arms(self) -> tuple[str, ...]:
-        """The arms that share the row set."""
+        """The arms that are scored together, on one row set."""
         settings = self.settings
         compared = (name for contrast in self.contrasts for name in (contrast.arm, contrast.reference))
         nested = (name for outer, inner in settings.contains.items() for name in (outer, *inner))

@@ -21,6 +21,7 @@ from gridbench.engine.experiments.registration import (
 )
 
 RECORDS = "experiments"  # the folder's name under --out
+NOT_RUN = "not yet run"  # shown in place of a verdict
 
 
 class _Stored(BaseModel):
@@ -41,15 +42,16 @@ class PlanSummary(BaseModel):
 
 
 class Registration(_Stored):
+    """A plan as it was fixed, in registration.json."""
+
     name: str
     hash: str
     at: str
     content: dict[str, Any]
     summary: PlanSummary
     by_a_run: bool = False  # nobody registered it beforehand
-    borrowed: dict[
-        str, dict[str, Any]
-    ] = {}  # by study: what the plan took from its settings on the first run
+    # By study: what the plan took from the study's settings and models on its first run there.
+    borrowed: dict[str, dict[str, Any]] = {}
 
 
 class IntervalWidth(BaseModel):
@@ -62,6 +64,8 @@ class IntervalWidth(BaseModel):
 
 
 class PastResult(_Stored):
+    """The latest result of a plan on one study."""
+
     name: str
     study: str
     at: str
@@ -80,6 +84,8 @@ def now() -> str:
 
 
 class Records:
+    """A folder of registrations and results."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -97,7 +103,7 @@ class Records:
         return self._home(result.name) / "results" / f"{file_name(result.study)}.html"
 
     def register(self, plan: Plan) -> Registration:
-        """A plan can be registered afresh until it has a result. After that only its summary can change."""
+        """Register a plan. That can be done again until it has a result; then only its summary can change."""
         content, kept = content_of(plan), self.registration(plan.name)
         if kept and kept.hash == hash_of(content):
             return self._save(kept.model_copy(update={"by_a_run": False}), plan)
@@ -113,11 +119,12 @@ class Records:
         return self._save(fresh, plan)
 
     def before_run(self, plan: Plan, study: str, borrowed: PlanContent) -> RegistrationStatus:
-        """A plan that nobody registered is registered now, while its results are still unknown."""
+        """Compare a plan with its registration. One that has none is registered now, before its results
+        exist.
+        """
         kept = self.registration(plan.name)
-        if kept is None or (
-            kept.by_a_run and not self._has_run(plan.name)
-        ):  # that run failed; nothing was seen
+        # If the run that registered it failed, no result was seen, and so it may still change.
+        if kept is None or (kept.by_a_run and not self._has_run(plan.name)):
             kept = self.register(plan).model_copy(update={"by_a_run": True})
         if not self._has_run(plan.name) or study not in kept.borrowed:
             kept = kept.model_copy(update={"borrowed": {**kept.borrowed, study: borrowed}})
@@ -125,6 +132,7 @@ class Records:
         return compare_with_registered(plan, kept.content, kept.at, borrowed, kept.borrowed[study])
 
     def keep(self, result: PastResult, page: str) -> None:
+        """Save a result and its page, in place of the plan's earlier ones on that study."""
         path = self.page(result)
         write_files(path.parent, {path.name: page, f"{path.stem}.json": result.model_dump()})
 

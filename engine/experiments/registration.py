@@ -1,4 +1,7 @@
-"""A plan's hash, and which of its results are post hoc once it differs from what was registered."""
+"""Hash a plan, and find which of its results are post hoc once it differs from what was registered.
+
+Users' records hold these hashes, so a change to `content_of` or `hash_of` is a change of stored format.
+"""
 
 import hashlib
 import json
@@ -21,7 +24,7 @@ _MOVES_THE_VERDICT = ("hypothesis", "gates", "analyses", "pilot", "pool", "decid
 
 
 def content_of(plan: Plan) -> PlanContent:
-    """What registration fixes. Layout, comments and the order of keys are no part of it."""
+    """Return what registration fixes. Layout, comments and the order of keys are no part of it."""
     content: PlanContent = {}
     for key, value in plan.tables.items():
         if key in _BY_NAME:
@@ -34,6 +37,7 @@ def content_of(plan: Plan) -> PlanContent:
 
 
 def plain(content: Mapping[str, Any]) -> PlanContent:
+    """Return the content as JSON types. An object that has no JSON form stands as its class's name."""
     return to_jsonable_python(
         content, inf_nan_mode="strings", fallback=lambda value: type(value).__qualname__
     )
@@ -44,7 +48,7 @@ def hash_of(content: PlanContent) -> str:
 
 
 def reachable(content: PlanContent, start: Any) -> set[str]:
-    """The keys of the arms, slices and groups that `start` names, and of those that they name in turn."""
+    """Return the keys of the arms, slices and groups that `start` names, and of those that they name."""
     reached: set[str] = set()
     waiting = list(_words(start))
     while waiting:
@@ -58,7 +62,10 @@ def reachable(content: PlanContent, start: Any) -> set[str]:
 def compare_with_registered(
     plan: Plan, registered: PlanContent, at: str, borrowed: PlanContent, first_borrowed: PlanContent
 ) -> RegistrationStatus:
-    """`borrowed` is what the plan takes from the study's own settings, now and when it first ran on it."""
+    """Find what has changed since registration, and which contrasts that makes post hoc.
+
+    `borrowed` is what the plan takes from the study now, and `first_borrowed` what it took on its first run.
+    """
     content = content_of(plan)
     now, then = borrowed | content, first_borrowed | registered
     changes = sorted(key for key in now.keys() | then.keys() if now.get(key) != then.get(key))
@@ -89,7 +96,7 @@ def _is_planned(key: str, content: PlanContent) -> bool:
 
 
 def _words(value: Any) -> Iterator[str]:
-    """Every string in a table, and every word of those strings, since SQL names slices too."""
+    """Yield every string in a table, and every word of those strings, since SQL can name slices too."""
     if isinstance(value, str):
         yield value
         yield from "".join(letter if letter.isalnum() or letter == "_" else " " for letter in value).split()

@@ -25,7 +25,10 @@ AnyPart = TypeVar("AnyPart", bound=Part)
 def run_plan(
     plan: Plan, setup: ExperimentSetup, name: str, standing: RegistrationStatus, lacks: list[str]
 ) -> tuple[Outcome, list[Totals]]:
-    """The outcome so far, and the totals that decide it."""
+    """Return the outcome, without its predictions and audit, and the totals that decide it.
+
+    `name` is the study's. Periods and slices that turn out to have no rows are added to `lacks`.
+    """
     setup, tuning = tune(setup, plan.tuning)
     scored = _score_periods(setup, name, lacks)
     gates = [gate.check(setup, scored.get(SCORED)) for gate in _with_progress(plan.gates, setup.steps)]
@@ -79,6 +82,7 @@ def _with_progress(parts: Sequence[AnyPart], steps: Steps) -> Iterator[AnyPart]:
 
 
 def _score_periods(setup: ExperimentSetup, name: str, lacks: list[str]) -> dict[str, Results]:
+    """Score the scored period and each replicate. A replicate that cannot be scored is added to `lacks`."""
     scored = {}
     for period in setup.periods.values():
         if period.name == TUNING or not setup.scored_arms:
@@ -95,6 +99,7 @@ def _score_periods(setup: ExperimentSetup, name: str, lacks: list[str]) -> dict[
 
 
 def _headlines(plan: Plan, totals: Mapping[str, Sequence[Totals]]) -> pl.DataFrame:
+    """Return one row for each contrast in each period."""
     controls = pl.Series([contrast.control for contrast in plan.contrasts], dtype=pl.String)
     tables = [
         headline_table(parts, plan.contrasts).with_columns(period=pl.lit(period), control=controls)
@@ -105,6 +110,7 @@ def _headlines(plan: Plan, totals: Mapping[str, Sequence[Totals]]) -> pl.DataFra
 
 
 def _marked(contrasts: pl.DataFrame, decision: Decision | None, standing: RegistrationStatus) -> pl.DataFrame:
+    """Apply a failed gate's decision to the verdicts, and add the `post_hoc` column."""
     return override_verdicts(contrasts, decision).with_columns(
         post_hoc=pl.col("contrast").is_in(list(standing.post_hoc))
     )

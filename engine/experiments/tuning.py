@@ -15,7 +15,7 @@ from gridbench.engine.experiments.setup.settings import ArmMetric, TuningRule
 def tune(
     setup: ExperimentSetup, rules: Sequence[TuningRule]
 ) -> tuple[ExperimentSetup, tuple[TuningResult, ...]]:
-    """The setup with every rule's choice in force. Each rule sees the choices of those before it."""
+    """Apply the rules in order, and return the setup with every chosen value in force."""
     results = []
     for number, rule in enumerate(rules, 1):
         result = choose(rule, *_measure(setup, rule, f"tuning[{number}]"))
@@ -26,7 +26,7 @@ def tune(
 
 
 def choose(rule: TuningRule, scores: Sequence[float], harms: Sequence[float] | None) -> TuningResult:
-    """Ties go to the value listed first."""
+    """Pick the lowest score within the limit on harm, or else the least harm. Ties go to the first value."""
     allowed = np.ones(len(scores), bool)
     if rule.harm and harms:
         allowed = np.array(harms) <= rule.harm.limit
@@ -56,7 +56,7 @@ def choose(rule: TuningRule, scores: Sequence[float], harms: Sequence[float] | N
 
 
 def _measure(setup: ExperimentSetup, rule: TuningRule, key: str) -> tuple[list[float], list[float] | None]:
-    """Every candidate is scored in one run, so they share their rows and whatever stages they can."""
+    """Return each candidate's score and harm. They are scored in one run, to share rows and stages."""
     harm = rule.harm
     candidates: dict[str, list[str]] = {measure.arm: [] for measure in (rule.minimise, harm) if measure}
     for arm, names in candidates.items():

@@ -1,4 +1,4 @@
-"""Sets a plan on a study, and finds every mistake and everything that the data lacks before any computing."""
+"""Apply a plan to a study, and find its mistakes and what the data lacks before any model runs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,9 +30,9 @@ from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 def set_up(
     plan: Plan, study: Study, models: Mapping[str, Any], mistakes: Mistakes | None = None
 ) -> tuple[Plan, ExperimentSetup, tuple[str, ...]]:
-    """The setup, and what the plan would like that the data lacks.
+    """Return the plan as it will run, its setup, and whatever the plan wants that the data lacks.
 
-    `models` are arms from Python. `mistakes` are those already found in a draft of the plan.
+    `models` are arms given in Python. `mistakes` are those already found by `draft_plan`.
     """
     settings, mistakes = plan.settings, mistakes or Mistakes(plan.source)
     tables = {**study.config.arms, **_beside_plan(settings.arms, plan.folder)}
@@ -93,7 +93,7 @@ def set_up(
 
 
 def _configured(plan: Plan, study: Study, own_arms: set[str]) -> Study:
-    """The plan's settings, arms, slices and groups win over the study's, whose contrasts play no part."""
+    """Override the study's settings, arms, slices and groups with the plan's, and drop its contrasts."""
     config, given = study.config, plan.settings.study
     checked = parse(StudySettings, given, plan.source, "study")
     changes = {
@@ -108,7 +108,7 @@ def _configured(plan: Plan, study: Study, own_arms: set[str]) -> Study:
 
 
 def _beside_plan(value: Any, folder: Path | None) -> Any:
-    """A file of models that a plan names is looked for beside the plan, and then in the study."""
+    """Point each model's file at the one beside the plan, if there is one. Otherwise the study's is used."""
     if isinstance(value, dict):
         return {key: _beside_plan(inner, folder) for key, inner in value.items()}
     if isinstance(value, list):
@@ -124,6 +124,7 @@ def _beside_plan(value: Any, folder: Path | None) -> Any:
 
 
 def _row_series(plan: Plan, study: Study, mistakes: Mistakes) -> tuple[str, ...]:
+    """Return the series that `[rows]` selects."""
     rows, groups = plan.settings.rows, study.config.groups
     for name, members in plan.settings.groups.items():
         mistakes.check_names(f"groups.{name}", "series", members, study.meters)
@@ -142,6 +143,7 @@ def _row_series(plan: Plan, study: Study, mistakes: Mistakes) -> tuple[str, ...]
 
 
 def _invalid_arms(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes) -> set[str]:
+    """Build every arm that the plan names, and return the names of those that cannot be built."""
     files, invalid = setup.study.forecasts, set()
     known = [*setup.tables, *files, *BUILT_IN_ARMS]
     for key, names in plan.named_arms().items():
@@ -212,7 +214,7 @@ def _check_tuning(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes, invali
 
 
 def _with_leakage_gate(plan: Plan, setup: ExperimentSetup) -> Plan:
-    """Users' own models face the leakage gate whether or not the plan asks."""
+    """Add a leakage gate for any of the user's own models that the plan's gates do not cover."""
     gates = [gate for gate in plan.gates if isinstance(gate, Leakage)]
     covered = {name for gate in gates for name in gate.arms or plan.scored_arms}
     models = (name for name in plan.scored_arms if name not in {*covered, *setup.study.forecasts})

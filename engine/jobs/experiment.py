@@ -1,4 +1,4 @@
-"""Running a plan: check, register, tune, score each period, pass the gates, decide, audit, and record."""
+"""`gridbench experiment run` and `register`: check a plan, register it, run it, audit it and record it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.core.output import file_name, prepare_folder, write_files
 from gridbench.engine.core.tasks.executor import job_count, one_blas_thread
 from gridbench.engine.experiments.loading import PlanLike, draft_plan, load_plan, shipped_dependencies
@@ -22,7 +23,7 @@ from gridbench.engine.experiments.validation import set_up
 from gridbench.engine.experiments.verdict.audit import AuditInputs, audit, interval_widths
 from gridbench.engine.experiments.verdict.predictions import check_predictions
 from gridbench.engine.jobs.score import result_files
-from gridbench.engine.models.user.adapter import users_models
+from gridbench.engine.models.user.adapter import PointModel, QuantileModel, users_models
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.report.experiment import experiment_page
 from gridbench.engine.simulation import simulate_study
@@ -37,7 +38,7 @@ def run_experiment(
     plan: PlanLike,
     study: Folder | Study | None = None,
     *,
-    arms: Mapping[str, Any] | None = None,
+    arms: Mapping[str, PointModel | QuantileModel | Arm | dict[str, Any]] | None = None,
     out: Folder | None = None,
     records: Folder | None = None,
     store: Folder | None = None,
@@ -45,14 +46,21 @@ def run_experiment(
     jobs: int | None = None,
     steps: Steps = no_steps,
 ) -> Outcome:
-    """Take a plan to its verdict.
+    """Run a plan, and return its verdict with everything behind it.
 
-    plan: a TOML file, a shipped plan's name or number, or a dictionary laid out like the file.
-    study: a folder or a Study. With none, the plan's `[fleet]` is simulated.
-    arms: models of your own, by the names that the plan gives them.
-    out: a folder for the tables and the page. By default nothing is written.
-    records: where plans are registered and results kept; by default `experiments` under `out`.
-    store, scheduler: as for `score`.
+    Args:
+        plan: A TOML file, a shipped plan's name or number, a dictionary laid out like the file, or a `Plan`.
+        study: A study's folder, or a `Study`. With none, the plan's `[fleet]` is simulated.
+        arms: Your own models, by the names that the plan gives them. They always face the leakage gate.
+        out: A folder for the tables and the page. Without it or `records`, nothing is written.
+        records: Where plans are registered and results are kept. The default is `experiments` under `out`.
+        store: A folder of work to reuse. The default is `store` under `out`.
+        scheduler: The address of a Dask scheduler, on which to score the periods.
+        jobs: How many cores to use. The default is all of them.
+        steps: Called with each step's name, to open a progress bar for it.
+
+    Raises:
+        InputError: The plan has mistakes, or the study lacks something that it needs.
     """
     (plan, mistakes), jobs = draft_plan(plan), job_count(jobs)
     with mistakes.ahead_of_errors():
@@ -86,7 +94,15 @@ def run_experiment(
 
 
 def register_experiment(plan: PlanLike, records: Folder) -> str:
-    """Fix a plan before it is run, and return its hash."""
+    """Fix a plan before it is run, and return its SHA-256 hash. Later changes are marked post hoc.
+
+    Args:
+        plan: As for `run_experiment`.
+        records: The folder of records. Pass the same one to `run_experiment`.
+
+    Raises:
+        InputError: The plan has mistakes, or has changed since it was registered and run.
+    """
     return Records(Path(records)).register(load_plan(plan)).hash
 
 
@@ -148,7 +164,7 @@ def _remove_stale(out: Path, written: Collection[str]) -> None:
 
 
 def summary_of(outcome: Outcome) -> dict[str, Any]:
-    """`experiment.json`."""
+    """Return the content of experiment.json."""
 
     def listed(entries: Sequence[Any]) -> list[dict[str, Any]]:
         return [{key: _as_data(value) for key, value in vars(entry).items()} for entry in entries]

@@ -8,23 +8,24 @@ import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import write_files
-from gridbench.engine.core.wording import counted
-from gridbench.engine.experiments.records import RECORDS, PastResult, Records
-from gridbench.engine.report.page import Page, Section
-from gridbench.engine.report.sections.comparisons import VERDICT_TONES
-from gridbench.engine.report.tables import Column, Table
+from gridbench.engine.experiments.records import NOT_RUN, RECORDS, PastResult, Records
+from gridbench.engine.report.experiment_index import index_page
 
 _COLUMNS = (
     *("theme", "experiment", "date", "study", "hypothesis", "verdict", "status", "take_home", "relevance"),
     *("labels", "page"),
 )
-NOT_RUN = "not yet run"
 
 
 def experiment_index(*folders: str | PathLike[str], out: str | PathLike[str] | None = None) -> pl.DataFrame:
-    """One row for each plan, study and theme. A folder is one of records, of results, or a study's.
+    """Return a table of recorded experiments, with a row for each plan, study and theme, newest first.
 
-    With `out`, index.html and index.csv are written there.
+    Args:
+        *folders: Folders of records, folders of results, or studies.
+        out: A folder in which to write index.html and index.csv. By default nothing is written.
+
+    Raises:
+        InputError: A folder holds no records, or a record is damaged.
     """
     rows = [row for records in _found(map(Path, folders)) for row in _rows(records)]
     table = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
@@ -35,33 +36,8 @@ def experiment_index(*folders: str | PathLike[str], out: str | PathLike[str] | N
     return table
 
 
-def index_page(table: pl.DataFrame) -> Page:
-    tones = {**VERDICT_TONES, **{f"{verdict}, post hoc": tone for verdict, tone in VERDICT_TONES.items()}}
-    about = pl.concat_str(
-        "date",
-        "study",
-        "labels",
-        pl.when(pl.col("relevance") != "primary").then("relevance"),
-        separator=", ",
-        ignore_nulls=True,
-    )
-    shown = table.with_columns(experiment=pl.format("{} ({})", "experiment", about))
-    columns = [
-        Column("experiment", "Experiment"),
-        Column("hypothesis", "Hypothesis"),
-        Column("verdict", "Verdict", tones={**tones, NOT_RUN: "plain"}),
-        Column("status", "Production status"),
-        Column("take_home", "Take-home message"),
-    ]
-    themes = shown.partition_by("theme", as_dict=True)
-    sections = [
-        Section(str(theme), [Table(rows, columns, page_size=50)]) for (theme,), rows in themes.items()
-    ]
-    finding = f"{counted(table['experiment'].n_unique(), 'experiment')} in {counted(len(themes), 'theme')}."
-    return Page("Experiments", finding, sections, kind="Index", detail="Newest first within each theme.")
-
-
 def _found(folders: Iterable[Path]) -> list[Records]:
+    """Find the records in or just under each folder."""
     found: dict[Path, Records] = {}
     for folder in folders:
         places = (

@@ -24,18 +24,19 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(["not run", "does not apply", "no figure"], "plain"),
 }
 _STATUS = Column("status", "Status", tones=_TONES)
-_MOST_ROWS = 5_000  # of a gate's or an analysis' table
+_MAX_ROWS = 5_000  # of a gate's or an analysis' table
 
 
 def experiment_page(outcome: Outcome) -> Page:
+    """Build an experiment's page. Call `.html()` on it for the text of report.html."""
     scored = report_page(outcome.results) if outcome.results else Page("", "", [])
     sections = [section for section in scored.sections if section.title != "Contrasts"]
     verdict = outcome.verdict + ", post hoc" * outcome.standing.verdict_post_hoc
     finding = _finding(outcome)
-    alarms = [trigger.name[0].lower() + trigger.name[1:] for trigger in outcome.triggers if trigger.fired]
+    fired = [trigger.name[0].lower() + trigger.name[1:] for trigger in outcome.triggers if trigger.fired]
     detail = [sentence(outcome.reason)] if sentence(outcome.reason) not in finding else []
-    if alarms:
-        detail.append(f"{counted(len(alarms), 'audit trigger')} fired: {'; '.join(alarms)}.")
+    if fired:
+        detail.append(f"{counted(len(fired), 'audit trigger')} fired: {'; '.join(fired)}.")
     return replace(
         scored,
         title=outcome.plan.title,
@@ -59,12 +60,12 @@ def experiment_page(outcome: Outcome) -> Page:
 
 
 def _finding(outcome: Outcome) -> str:
-    """The first planned contrast, in the period that decides. A failed gate comes before any figure."""
+    """Describe the first planned contrast, unless a gate failed or that contrast has no verdict."""
     if outcome.verdict == "invalid" or any(gate.required and not gate.passed for gate in outcome.gates):
         return sentence(outcome.reason)
     rows = [row for row in outcome.headlines.to_dicts() if row["role"] == "planned"]
     deciding = [row for row in rows if row["period"] == outcome.plan.settings.decide_on] or rows
-    if deciding and not any(row["rows"] for row in deciding):
+    if deciding and (deciding[0]["verdict"] is None or not any(row["rows"] for row in deciding)):
         return sentence(outcome.reason)
     if len(deciding) > 1:
         return f"{sentence(outcome.reason)} In the first contrast, {contrast_sentence(deciding[0])}"
@@ -112,7 +113,7 @@ def _contrasts(outcome: Outcome) -> Section:
 
 
 def _plain_table(frame: pl.DataFrame, title: str, note: str = "") -> Table:
-    """A part's own table, whose columns this page does not know."""
+    """Show a gate's or an analysis' own table, whatever its columns."""
     tones = {**VERDICT_TONES, **_TONES}
     columns = [
         Column(
@@ -120,8 +121,8 @@ def _plain_table(frame: pl.DataFrame, title: str, note: str = "") -> Table:
         )
         for name in frame.columns
     ]
-    note += f" The first {_MOST_ROWS:,} of {len(frame):,} rows." * (len(frame) > _MOST_ROWS)
-    return Table(frame.head(_MOST_ROWS), columns, title=title, note=note, page_size=12)
+    note += f" The first {_MAX_ROWS:,} of {len(frame):,} rows." * (len(frame) > _MAX_ROWS)
+    return Table(frame.head(_MAX_ROWS), columns, title=title, note=note, page_size=12)
 
 
 def _analysis(finding: AnalysisResult) -> Section:
@@ -170,7 +171,7 @@ def _audit(outcome: Outcome) -> Section:
     return Section("Audit triggers", blocks, "A trigger that fires is a reason to look again, not a verdict.")
 
 
-def _provenance(outcome: Outcome, of_the_run: list[Section]) -> Section:
+def _provenance(outcome: Outcome, run_sections: list[Section]) -> Section:
     standing = outcome.standing
     facts = {
         "Plan": outcome.name,
@@ -180,6 +181,6 @@ def _provenance(outcome: Outcome, of_the_run: list[Section]) -> Section:
         "Builds on": ", ".join(outcome.plan.settings.depends_on),
     }
     plan = Facts({name: text for name, text in facts.items() if text})
-    if not of_the_run:
+    if not run_sections:
         return Section("Provenance", [plan])
-    return replace(of_the_run[0], blocks=[plan, *of_the_run[0].blocks])
+    return replace(run_sections[0], blocks=[plan, *run_sections[0].blocks])

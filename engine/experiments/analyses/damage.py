@@ -13,7 +13,7 @@ from gridbench.engine.scoring.results import Results
 
 
 class Damage(Analysis):
-    """Damage is `damaged` minus `clean`. Each of `arms` gives the share of it that is gone, by name."""
+    """The damage is `damaged`'s figure minus `clean`'s. Each of `arms` is given the share that it removes."""
 
     clean: str
     damaged: str

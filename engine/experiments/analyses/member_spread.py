@@ -1,4 +1,4 @@
-"""How far members move a forecast, beside the width of its band: why they help, or do not."""
+"""Measure how far the ensemble's members move a forecast, beside the width of its band."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.experiments.synthetic.responses import MemberResponses
 from gridbench.engine.scoring.results import Results
@@ -30,9 +30,9 @@ class MemberSpread(Analysis):
         return "spread", "shift"
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        if self.arm in setup.study.forecasts:
-            return ["arm: a file of forecasts cannot be run again; name a model"]
-        return [] if self.arm in setup.scored_arms else ["arm: it is not scored; add it to `baselines`"]
+        if self.arm not in setup.scored_arms:
+            return ["arm: it is not scored; add it to `baselines`"]
+        return file_mistakes(setup, "arm", [self.arm])
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         assert results is not None

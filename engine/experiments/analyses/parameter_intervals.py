@@ -76,7 +76,7 @@ class ParameterIntervals(Analysis):
         return AnalysisResult(self.label, summary, tables, values)
 
     def coverage(self, models: Mapping[str, GAM], jobs: int | None) -> pl.DataFrame:
-        """By arm and parameter. `width` is the geometric mean, against that of the first arm's intervals."""
+        """Return coverage by arm and parameter, and the geometric mean width over the first arm's."""
 
         def tried(seed: int) -> list[dict[str, Any]]:
             pool, rows = SimulatedPool.of(self.series, seed, date(2026, 7, 1)), []

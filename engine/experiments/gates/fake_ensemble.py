@@ -1,4 +1,4 @@
-"""Hand an arm members whose effect is known, and check the plumbing from members to responses."""
+"""Give an arm ensemble members whose effect is known, and check that its responses make sense."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,16 +9,15 @@ import numpy as np
 
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import plain_fleet
 from gridbench.engine.experiments.synthetic.responses import MemberResponses
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.study.model import Study
 
-OFFSETS = np.array(
-    [0, -4, -3, -2, -1, 1, 2, 3, 4], np.float32
-)  # K; they average 0, and member 0 is unperturbed
+# Kelvin. They average 0, and member 0 is unperturbed.
+OFFSETS = np.array([0, -4, -3, -2, -1, 1, 2, 3, 4], np.float32)
 COLD = 8.0  # °C
 _SUN_PER_KELVIN = 0.05  # each member's irradiance is scaled too
 _ROUNDING = 1e-3  # points
@@ -33,9 +32,7 @@ class FakeEnsemble(Gate):
         return {"arm": (self.arm,)}
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        return ["arm: a file of forecasts cannot be run again; name a model"] * (
-            self.arm in setup.study.forecasts
-        )
+        return file_mistakes(setup, "arm", [self.arm])
 
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         study = _with_fake_members(
@@ -61,7 +58,10 @@ class FakeEnsemble(Gate):
 def judge_responses(
     warmth: np.ndarray, light: np.ndarray, night: np.ndarray, cold: np.ndarray
 ) -> list[dict[str, Any]]:
-    """Responses are (member, row) in points, in the order of OFFSETS. A check with no rows fails."""
+    """Return a row for each check. One with nothing to check fails.
+
+    `warmth` and `light` are (member, row) responses in points, in the order of OFFSETS. The masks are (row,).
+    """
     by_warmth = warmth[np.argsort(OFFSETS)][:, night & cold]
     breaches = {
         "warmer members never raise demand on cold nights": np.diff(by_warmth, axis=0).max(axis=0)

@@ -11,7 +11,7 @@ from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
-from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import plain_fleet, with_hindsight_weather
 from gridbench.engine.scoring.results import Results
@@ -22,7 +22,8 @@ _ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the
 class KnownAnswer(Gate):
     """Two fleets differ only in what was planted, so an arm's forecasts of them should differ by just that.
 
-    Both sides are taken about their mean at each time of day: a profile alone can supply that much.
+    The mean at each time of day is removed from both differences, since a daily profile alone could supply
+    it.
     """
 
     arms: Names = Field(min_length=1)
@@ -35,11 +36,7 @@ class KnownAnswer(Gate):
         return {"arms": self.arms}
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        files = [name for name in self.arms if name in setup.study.forecasts]
-        return [
-            f"arms: {name!r} is a file of forecasts, which cannot be run again; leave it out"
-            for name in files
-        ]
+        return file_mistakes(setup, "arms", self.arms)
 
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         tries = run_tasks(lambda seed: self._try(setup, seed), range(self.seeds), setup.jobs, None)

@@ -1,4 +1,4 @@
-"""Overwrite what an origin did not know: the forecast must not change. Overwrite what it knew: it must."""
+"""Check that a forecast ignores changes to what its origin did not know, and follows what it knew."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -13,7 +13,7 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.clock import DAY, month_number, show
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
-from gridbench.engine.experiments.parts import Gate, GateResult
+from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.flat_inputs import check_with_flat_inputs
 from gridbench.engine.experiments.synthetic.overwriting import (
@@ -28,11 +28,13 @@ from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.study.model import Study
 
-_LATER = np.arange(3) * DAY  # origins are run in batches, and one must not learn from those run with it
+_LATER = np.arange(3) * DAY  # origins run in batches, and none may learn from a later one in its batch
 
 
 @dataclass(frozen=True)
 class LeakCheck:
+    """The result for one arm at one series."""
+
     arm: str
     series_id: str
     passed: bool | None  # None when there was too little to compare
@@ -50,14 +52,9 @@ class Leakage(Gate):
         return {"arms": self.arms}
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        files = [name for name in self.arms if name in setup.study.forecasts]
-        found = [
-            f"arms: {name!r} is a file of forecasts, which cannot be run again; leave it out"
-            for name in files
-        ]
-        return (
-            found if self._arms(setup) else ["arms: there is no model to check; name one, or drop this gate"]
-        )
+        if not self._arms(setup):
+            return ["arms: there is no model to check; name one, or drop this gate"]
+        return file_mistakes(setup, "arms", self.arms)
 
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         scored = [name for name in setup.series if results is None or name in results.totals.series]
@@ -97,7 +94,7 @@ class Leakage(Gate):
 
 
 def origins_to_test(origins: np.ndarray, count: int) -> list[int]:
-    """First, one on which monthly models refit, where a fit has most to gain; then some in between."""
+    """Pick an origin at which monthly models refit, where a fit has most to gain, then some later ones."""
     refits = np.flatnonzero(np.diff(month_number(origins))) + 1
     first = int(refits[0]) if len(refits) else 0
     return list(dict.fromkeys(int(origins[(first + 10 * n) % len(origins)]) for n in range(count)))
@@ -112,7 +109,7 @@ def find_leaks(
     hindsight: Sequence[Input] = (),
     jobs: int | None = 1,
 ) -> list[LeakCheck]:
-    """One verdict for each arm. The study's first origin must be set, or a shorter table would move it."""
+    """Check each arm at one series. Set the study's first origin, or a shortened table would move it."""
     exempt = {*hindsight, *["weather"] * (study.settings.weather == "hindsight")}
     inputs = [name for name in INPUTS if name not in exempt]
     # The two ways of overwriting take turns, because either shows a dependence on the future's values.
@@ -174,7 +171,7 @@ def _forecasts(
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:
-    """To a few units in the last place of a float32, since vector code may round by the array's length."""
+    """Compare to a few units in float32's last place, since rounding can follow an array's length."""
     if one.shape != other.shape:
         return False
     size = np.abs(other[np.isfinite(other)]).max(initial=0)
@@ -182,7 +179,7 @@ def _same(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _within_readings(origins: np.ndarray, study: Study, series_id: str) -> np.ndarray:
-    """Origins with a month of readings behind them and some still to come, if there are any."""
+    """Keep the origins with a month of readings before them and some after, if there are any such."""
     readings = study.readings[series_id]
     first, last = readings.grid.time(readings.start), readings.grid.time(readings.stop)
     inside = origins[(origins > first + 30 * DAY) & (origins < last - DAY)]

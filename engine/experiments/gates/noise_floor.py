@@ -1,4 +1,4 @@
-"""The same arm with another seed: a finding no larger than that difference is luck."""
+"""Run an arm again with another seed. A finding no larger than the difference may be luck."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,8 +13,10 @@ from gridbench.engine.scoring.results import Results
 
 
 class NoiseFloor(Gate):
-    """It guards the planned contrasts that the arm is in. What matters for each is its own difference, or its
-    margin or smallest worthwhile gain if that is larger; reseeding may move the score by `share` of it."""
+    """Reseeding may move the arm's score by at most `share` of what matters in each of its planned contrasts.
+
+    What matters is the contrast's difference, or its margin or smallest worthwhile gain if that is larger.
+    """
 
     arm: str
     seed: int = Field(1, ge=0)

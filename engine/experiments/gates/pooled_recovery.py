@@ -1,4 +1,4 @@
-"""Does pooling recover the heating and solar that were planted in a series with four weeks of readings?"""
+"""Check that pooling recovers the heating and solar planted in a series with four weeks of readings."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -21,12 +21,14 @@ from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
 from gridbench.engine.scoring.results import Results
 
-Line = Literal["beats_none", "beats_complete", "oracle", "capacity", "offset_sign", "tuning", "full_history"]
+Criterion = Literal[
+    "beats_none", "beats_complete", "oracle", "capacity", "offset_sign", "tuning", "full_history"
+]
 _ENDS = {"january": date(2026, 2, 1), "june": date(2026, 7, 1)}
 _GRID = (0.1, 0.3, 1, 3, 10, 30, 100)  # multiples of the arm's penalties
-_NEAR, _CAPACITY_WITHIN, _MOST_SERIES = 1.1, 0.25, 0.75
+_NEAR, _CAPACITY_WITHIN, _MOST_SERIES = 1.1, 0.25, 0.75  # the limits that _CLAIMS states
 _MEASURED = SharedCache(limit=256)  # gates that differ only in their lines share their fleets
-_CLAIMS: dict[Line, str] = {
+_CLAIMS: dict[Criterion, str] = {
     "beats_none": "heating error under no pooling's",
     "beats_complete": "heating error under complete pooling's",
     "oracle": "heating error within 10% of the fair oracle's",
@@ -46,7 +48,7 @@ class PooledRecovery(Gate):
 
     arm: str
     month: Literal["january", "june"] = "january"
-    lines: tuple[Line, ...] = Field(("beats_none", "beats_complete"), min_length=1)
+    lines: tuple[Criterion, ...] = Field(("beats_none", "beats_complete"), min_length=1)
     series: int = Field(8, ge=3, le=64)
     seeds: int = Field(5, ge=1, le=100)
     passing: float = Field(0.8, gt=0, le=1)  # the share of seeds on which each line must hold
@@ -82,7 +84,7 @@ class PooledRecovery(Gate):
         )
 
     def measure(self, model: PooledGAM, seed: int) -> dict[str, Any]:
-        """RMS heating errors in points, and whether each line holds."""
+        """Return one seed's RMS heating errors in points, and whether each of the `lines` holds."""
         pool = SimulatedPool.of(self.series, seed, _ENDS[self.month])
         model = model.but(pool="all", hold_out=())
         each = [_one_series(model, pool, series_id) for series_id in pool.simulation.truth]
@@ -107,6 +109,7 @@ class PooledRecovery(Gate):
 
 
 def _one_series(model: PooledGAM, pool: SimulatedPool, series_id: str) -> dict[str, Any]:
+    """Return the errors of each way of fitting, with this series cut to four weeks."""
     whole = pool.noisy.series(series_id).view(pool.time)
     study = with_history_from(pool.noisy.study, series_id, pool.time - 4 * WEEK)
     short = next(episode_runs(pool.noisy, series_id, [(study, np.empty(0))]))[0].view(pool.time)
@@ -142,7 +145,7 @@ def _one_series(model: PooledGAM, pool: SimulatedPool, series_id: str) -> dict[s
 
 
 class _Year:
-    """The last year's rows, with power in points."""
+    """The design rows of a series' last year, on which fitted heating is compared with the truth."""
 
     def __init__(self, model: GAM, view: View) -> None:
         self.design, self._per_day, self._point = model.design(view), view.grid.per_day, view.capacity / 100
@@ -153,7 +156,7 @@ class _Year:
         self._power = view.power(self.start, self.stop)
 
     def varying(self, power: np.ndarray) -> np.ndarray:
-        """About its mean at each time of day, which a profile can supply."""
+        """Convert to points and remove the mean at each time of day, which a daily profile could supply."""
         days = power.reshape(-1, self._per_day) / self._point
         return days - days.mean(axis=0)
 
@@ -161,6 +164,6 @@ class _Year:
         return self.varying((theta[self._columns[self._heats]] * self._values[self._heats]).sum(axis=0))
 
     def misfit(self, theta: np.ndarray) -> float:
-        """Against the readings, which is all that a tuning rule can see."""
+        """Return the RMS error against the readings, which is all that a tuning rule can see."""
         errors = self._power - (theta[self._columns] * self._values).sum(axis=0)
         return float(np.sqrt(np.mean(self.varying(errors) ** 2)))

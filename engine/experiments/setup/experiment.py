@@ -1,4 +1,4 @@
-"""A plan set on a study: its arms, series and periods, ready to be scored. Every part is handed one."""
+"""A plan applied to a study: its arms, series and periods, ready to be scored."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +40,8 @@ def no_steps(label: str) -> AbstractContextManager[None]:
 
 @dataclass(frozen=True)
 class ExperimentSetup:
+    """What gates, analyses and tuning rules use to build arms and score them."""
+
     source: str  # the plan's name in messages
     settings: PlanSettings
     contrasts: tuple[PlanContrast, ...]
@@ -59,7 +61,7 @@ class ExperimentSetup:
     variant_of: Mapping[str, str] = field(default_factory=dict)  # by variant: the arm that it was made from
 
     def arm(self, name: str) -> Arm:
-        """A model by name. Files of forecasts are in `study.forecasts`."""
+        """Return a model by name. Files of forecasts are in `study.forecasts`."""
         if name not in self._arms:
             own = self.variant_of.get(name, name)
             source = "gridbench.toml" if own in self.study.config.arms else self.source
@@ -72,11 +74,11 @@ class ExperimentSetup:
         return {name: table for name, table in self.tables.items() if isinstance(table, Arm)}
 
     def with_setting(self, arm: str, setting: str, value: object) -> "ExperimentSetup":
-        """Arms that are built on this one follow it."""
+        """Return a setup in which an arm has another setting. Arms that are built on it change too."""
         return replace(self, tables={**self.tables, arm: _set(self.tables[arm], setting.split("."), value)})
 
     def with_variant(self, arm: str, setting: str, value: object) -> tuple["ExperimentSetup", str]:
-        """One more arm, like `arm` but for one setting, and its name."""
+        """Add an arm that differs from `arm` in one setting. Returns the new setup and the new arm's name."""
         name, table = f"{arm} ({setting} = {value})", self.tables.get(arm)
         table = {"model": arm} | (table if isinstance(table, dict) else {})
         tables = {**self.tables, name: _set(table, setting.split("."), value)}
@@ -85,7 +87,7 @@ class ExperimentSetup:
         ), name
 
     def setting_error(self, arm: str, setting: str, value: object) -> str | None:
-        """Why an arm cannot take a setting, if it cannot."""
+        """Return the error that this setting would cause, or None if the arm accepts it."""
         varied, name = self.with_variant(arm, setting, value)
         try:
             varied.arm(name)
@@ -94,7 +96,7 @@ class ExperimentSetup:
         return None
 
     def transforms_of(self, arm: str) -> tuple[int, ...]:
-        """Which of the plan's transforms this arm sees and the study does not already hold."""
+        """Return the indices of the transforms that this arm sees, beyond those already in `study`."""
         own = self.variant_of.get(arm, arm)
         return tuple(
             number
@@ -103,12 +105,12 @@ class ExperimentSetup:
         )
 
     def seen_by(self, arm: str, series_id: str | None, period: str = SCORED) -> Study:
-        """The study as an arm sees it while it forecasts one series (None: before any is chosen)."""
+        """Return the study as an arm sees it while forecasting one series, or before any is chosen."""
         transforms = [self.transforms[number] for number in self.transforms_of(arm)]
         return transformed_study(transforms, self.periods[period].of(self.study), series_id)
 
     def arm_for(self, name: str, series_id: str) -> Arm:
-        """The arm as it forecasts one series, with any settings that transforms give it for that series."""
+        """Return the arm with any settings that its transforms give it for this series."""
         setup = self
         for number in self.transforms_of(name):
             for setting, value in self.transforms[number].settings_for(series_id).items():
@@ -116,11 +118,13 @@ class ExperimentSetup:
         return setup.arm(name)
 
     def origins(self, period: str = SCORED) -> np.ndarray:
+        """Return the period's origins, in µs."""
         placed = self.periods[period]
         origins = study_origins(placed.of(self.study))
         return origins[origins_within(origins, RowLimits(origins=placed.spans))]
 
     def request(self, period: str = SCORED) -> ScoreRequest:
+        """Return the rows and slices to score in a period."""
         rows = self.settings.rows
         request = ScoreRequest(
             slices=self.slices,
@@ -172,7 +176,7 @@ class ExperimentSetup:
 
 
 def pooled_metric(totals: Totals, arm: str, metric: str, slice_name: str) -> float | None:
-    """Over the headline pool; None where the slice has no rows."""
+    """Return an arm's metric on a slice, pooled over series, or None if the slice has no rows."""
     if slice_name not in totals.slice_names:
         return None
     found = float(totals.pooled(metric)[totals.arms.index(arm), totals.slice_names.index(slice_name)])
@@ -180,6 +184,7 @@ def pooled_metric(totals: Totals, arm: str, metric: str, slice_name: str) -> flo
 
 
 def _set(table: Any, path: Sequence[str], value: object) -> Any:
+    """Return a copy of a nested table, with `value` at `path`."""
     if not path:
         return value
     table = table if isinstance(table, dict) else {}

@@ -1,4 +1,4 @@
-"""What a plan asks of a study, and what a study lacks."""
+"""What a plan requires of a study's data."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,8 @@ from gridbench.engine.study.series import Kind
 
 
 class Needs(Settings):
+    """The `[needs]` or `[wants]` of a plan."""
+
     series: int = Field(1, ge=1)  # in the row set
     history: Duration = 0  # before the first scored origin, for at least one of them
     weather: Names = ()  # columns, observed or in runs
@@ -23,7 +25,7 @@ class Needs(Settings):
     links: bool = False
 
     def lacking(self, study: Study, series: Sequence[str], first_origin: int) -> list[str]:
-        """Each shortfall, in words that follow "this data lacks"."""
+        """Return each shortfall, in words that can follow "this data lacks"."""
         meters, every = [study.meters[name] for name in series], study.meters.values()
         sites = sorted({meter.site_id for meter in meters if meter.site_id is not None})
         lacks = []

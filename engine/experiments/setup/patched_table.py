@@ -1,4 +1,4 @@
-"""A study's table seen through a change, made only when an entry is read."""
+"""A lazily changed view of one of a study's tables."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
@@ -7,6 +7,8 @@ Entry = TypeVar("Entry")
 
 
 class PatchedTable(Mapping[str, Entry], Generic[Entry]):
+    """A mapping that calls `change(name, entry)` on each entry as it is read, and keeps nothing."""
+
     def __init__(self, table: Mapping[str, Entry], change: Callable[[str, Entry], Entry]) -> None:
         self._table, self._change = table, change
 

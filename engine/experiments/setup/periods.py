@@ -1,4 +1,4 @@
-"""Periods: the origins on which a plan tunes, decides and replicates."""
+"""The periods of origins on which a plan is tuned, scored and replicated."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ MIN_DAYS = 14  # of such a period, once cut to fit the readings
 
 
 class PeriodSettings(Settings):
-    """Dates, or a place relative to the scored period, so that one plan fits any study."""
+    """A period's dates, or its place relative to the scored period, so that one plan fits any study."""
 
     first: date | None = None
     last: date | None = None
@@ -41,6 +41,8 @@ class PeriodSettings(Settings):
 
 @dataclass(frozen=True)
 class Period:
+    """A range of days on which forecasts are made."""
+
     name: str
     first: int  # days since 1970, UTC
     last: int
@@ -53,12 +55,12 @@ class Period:
 
     @property
     def spans(self) -> tuple[tuple[int, int], ...]:
-        """[first, stop) in µs, for each run of days."""
+        """The [start, stop) in µs of each unbroken run of its days."""
         runs = np.split(self.days, np.flatnonzero(np.diff(self.days) > 1) + 1)
         return tuple((int(run[0]) * DAY, int(run[-1] + 1) * DAY) for run in runs if len(run))
 
     def of(self, study: Study) -> Study:
-        """The study with this period's first and last origins, so that a single fit is made before it."""
+        """Return the study limited to this period's origins, so that a single fit is made at its start."""
         return with_settings(study, first_origin=_date(self.first), last_origin=_date(self.last))
 
     def __str__(self) -> str:
@@ -69,13 +71,16 @@ class Period:
 
 @dataclass(frozen=True)
 class PlacedPeriods:
+    """A plan's periods, with their dates on one study."""
+
     periods: Mapping[str, Period]  # the scored one first
     lacks: tuple[str, ...]  # the periods that were cut or dropped to fit the readings
     mistakes: tuple[str, ...]  # each as "key: problem; remedy"
 
 
 def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PlacedPeriods:
-    born, ended = reading_span(study)
+    """Give each period its dates, cut it to fit the readings, and check that no two share an origin."""
+    first_reading, last_reading = reading_span(study)
     asked = given.get(SCORED, PeriodSettings())
     whole = _own_span(study) if not (asked.first and asked.last) else Period(SCORED, 0, 0)
     scored = _placed(SCORED, asked, whole)
@@ -86,11 +91,11 @@ def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PlacedPe
         period = _placed(name, settings, scored)
         if settings.earlier:
             period = replace(period, last=min(period.last, scored.first - 1))
-            if period.first < (earliest := (born + MIN_HISTORY) // DAY + 1):
+            if period.first < (earliest := (first_reading + MIN_HISTORY) // DAY + 1):
                 wanted, period = period, replace(period, first=earliest)
                 usable = len(period.days) >= MIN_DAYS
                 lacks.append(
-                    f"readings before {to_datetime(born):%Y-%m-%d}, so the {name} period ({wanted}) "
+                    f"readings before {to_datetime(first_reading):%Y-%m-%d}, so the {name} period ({wanted}) "
                     + (f"starts on {_date(earliest)}" if usable else "cannot be run")
                 )
                 if not usable:
@@ -107,8 +112,8 @@ def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PlacedPe
         else:
             periods[TUNING] = replace(tuning, last=min(tuning.last, scored.first - 1 + -wait // DAY))
     for name, period in periods.items():
-        if not np.any((period.days * DAY < ended) & ((period.days + 1) * DAY > born)):
-            span = " to ".join(f"{to_datetime(end):%Y-%m-%d}" for end in (born, ended))
+        if not np.any((period.days * DAY < last_reading) & ((period.days + 1) * DAY > first_reading)):
+            span = " to ".join(f"{to_datetime(end):%Y-%m-%d}" for end in (first_reading, last_reading))
             mistakes.append(f"periods.{name}: {period} has no origin among the readings ({span}); move it")
     for one, other in combinations(periods.values(), 2):
         if np.intersect1d(one.days, other.days).size and {one.name, other.name} != {SCORED, TUNING}:

@@ -12,7 +12,7 @@ from gridbench.engine.study.series import Kind
 
 
 class PlanContrast(ContrastSettings):
-    """A control says what should happen: no change, no gain (a placebo), or a gain. It is never planned."""
+    """A plan's contrast. A `control` should show no effect, no gain or a gain, and is never planned."""
 
     control: Literal["no_effect", "placebo", "gain"] | None = None
 
@@ -23,6 +23,8 @@ class PlanContrast(ContrastSettings):
 
 
 class RowSettings(Settings):
+    """Which rows are scored."""
+
     leads: tuple[Duration, Duration] | None = None  # over the first, up to and including the second
     series: Names | None = None  # ids or groups
     kinds: tuple[Kind, ...] | None = None  # a series of no declared kind always passes
@@ -36,7 +38,7 @@ class RowSettings(Settings):
 
 
 class ArmMetric(Settings):
-    """An arm's pooled figure."""
+    """One metric of one arm on one slice, pooled over series."""
 
     arm: str
     metric: str = "score"
@@ -44,6 +46,8 @@ class ArmMetric(Settings):
 
 
 class HarmLimit(ArmMetric):
+    """The most by which a tuned value may worsen a figure."""
+
     reference: str | None = None  # unset: the same arm at the rule's first value
     limit: float = Field(ge=0)
 
@@ -64,7 +68,7 @@ class TuningRule(Settings):
 
 
 class Prediction(Settings):
-    """The range that a figure is expected in: a contrast's, an arm's, a tuned setting, or an analysis'."""
+    """The range in which a contrast, an arm's metric, a tuned setting or an analysis' figure should fall."""
 
     claim: str | None = None
     contrast: str | None = None
@@ -92,7 +96,7 @@ class Prediction(Settings):
 
 
 class PlanSettings(Settings):
-    """A plan's keys. Those typed `Any` are read one by one, so that every mistake is reported at once."""
+    """A plan's top-level keys. Those typed `Any` are read one by one, so that no mistake hides another."""
 
     hypothesis: str = Field(min_length=1)
     title: str | None = None

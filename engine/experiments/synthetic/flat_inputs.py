@@ -1,7 +1,7 @@
-"""Catches a model that gets the readings from somewhere other than what it is handed.
+"""Catch a model that gets the readings from somewhere other than its inputs.
 
-Overwriting a copy of the study cannot reach a closure, a file or a database. So the model is handed a flat
-decoy. Whatever an honest model then forecasts, it cannot follow the real readings' week-to-week changes.
+Overwriting a copy of the study cannot reach a closure, a file or a database. So the model is given flat
+inputs. Whatever an honest model then forecasts, it cannot follow the real readings' week-to-week changes.
 """
 
 from typing import Literal
@@ -29,13 +29,12 @@ _TOO_FEW = (
 def check_with_flat_inputs(
     study: Study, levels: Levels, arm: Arm, series_id: str, first: int
 ) -> tuple[Literal[False] | None, str] | None:
-    """None if the arm is cleared. Otherwise False with the evidence, or None with why there can be none."""
+    """Return None if the arm is cleared, (False, why) if it leaks, or (None, why) if it cannot tell."""
     series = study.series(series_id)
     grid, start = series.readings.grid, series.readings.start
     # Whole weeks from `first`: the next ones that have a reading, and failing those the ones before.
-    weeks = np.unique((grid.time(start + np.flatnonzero(np.isfinite(series.usable))) - first - 1) // WEEK)[
-        4:-1
-    ]
+    times = grid.time(start + np.flatnonzero(np.isfinite(series.usable)))
+    weeks = np.unique((times - first - 1) // WEEK)[4:-1]  # leaving a month of history, and a week to follow
     origins = first + WEEK * weeks[: int(np.searchsorted(weeks, 0)) + WEEKS][-WEEKS:]
     if len(origins) < 3:
         return None, _TOO_FEW

@@ -1,4 +1,4 @@
-"""A simulated pool of Primaries, beside the same pool without its noise."""
+"""Small simulated fleets whose true behaviour is known."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -34,6 +34,8 @@ def with_hindsight_weather(study: Study) -> Study:
 
 @dataclass(frozen=True)
 class SimulatedPool:
+    """A simulated pool of Primaries, and the same pool without its noise."""
+
     simulation: Simulation
     noisy: Backtest
     quiet: Backtest
@@ -41,6 +43,7 @@ class SimulatedPool:
 
     @classmethod
     def of(cls, series: int, seed: int, end: date, years: float = 2) -> Self:
+        """Simulate `series` Primaries at one site, with hourly readings up to `end`."""
         settings = _POOL | {
             "series": series,
             "seed": seed,

@@ -1,4 +1,4 @@
-"""Copies of a study in which what an origin knew, or did not, is overwritten. The original is untouched."""
+"""Copies of a study with its past or its future overwritten, for the leakage gate."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -17,7 +17,7 @@ _Change = Callable[[np.ndarray, int], np.ndarray]  # values, and how many along 
 
 
 def with_future_scrambled(study: Study, origin: int, inputs: Collection[Input]) -> Study:
-    """Everything unknown at the origin takes other values, gaps included."""
+    """Give random values to everything unknown at the origin, gaps included."""
     changed = _changed(study, origin, inputs, lambda values, known: _scrambled(values, slice(known, None)))
     if "events" not in inputs:
         return changed
@@ -29,7 +29,7 @@ def with_future_scrambled(study: Study, origin: int, inputs: Collection[Input]) 
 
 
 def with_future_removed(study: Study, origin: int, inputs: Collection[Input]) -> Study:
-    """The tables end where they would have ended at the origin, so even their lengths say nothing."""
+    """End each table where it would have ended at the origin, so that even its length tells nothing."""
     changed = _changed(study, origin, inputs, _cut)
     if "events" not in inputs:
         return changed
@@ -38,11 +38,12 @@ def with_future_removed(study: Study, origin: int, inputs: Collection[Input]) ->
 
 
 def with_past_scrambled(study: Study, origin: int) -> Study:
+    """Give random values to everything known at the origin."""
     return _changed(study, origin, INPUTS, lambda values, known: _scrambled(values, slice(known)))
 
 
 def with_flat_inputs(study: Study) -> Study:
-    """The same stamps with flat readings and weather, in which nothing of the real ones can be found."""
+    """Keep the stamps, but make readings and weather flat, so that nothing of the real ones remains."""
 
     def flat(values: np.ndarray, known: int) -> np.ndarray:
         size = np.abs(values[np.isfinite(values)])
@@ -92,5 +93,5 @@ def _scrambled(values: np.ndarray, part: slice) -> np.ndarray:
 
 
 def _cut(values: np.ndarray, known: int) -> np.ndarray:
-    """A table is never empty, so one that has not yet begun keeps one blank entry."""
+    """Keep the known values. A table may not be empty, so one that has not begun keeps one NaN."""
     return values[:known] if known else np.full_like(values[:1], np.nan)

@@ -1,4 +1,4 @@
-"""Looking inside an arm: a plain fleet to try it on, and its responses to the ensemble's members."""
+"""How an arm's forecast responds to each member of the weather ensemble."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,12 +13,14 @@ from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttr
 
 @dataclass(frozen=True)
 class MemberResponses:
+    """The change that each member's weather makes to each row's forecast."""
+
     facts: RowAttributes  # of the rows, for slices to choose among them
     points: np.ndarray  # (member, row)
 
     @classmethod
     def of(cls, run: SeriesRun, arm: Arm, origins: np.ndarray, vary: tuple[str, ...]) -> Self | None:
-        """For the origins whose rows all lie within the readings. None if the arm does not respond."""
+        """Measure them at the origins whose rows all lie within the readings. None if the arm has none."""
         readings = run.series.readings
         first = run.grid.after(origins)
         inside = (origins >= run.born) & (first + run.leads <= readings.stop)

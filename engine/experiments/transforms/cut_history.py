@@ -15,7 +15,7 @@ from gridbench.engine.study.series import Readings
 
 
 def with_history_from(study: Study, series_id: str, time: int) -> Study:
-    """The study without one series' readings up to `time`. Its last reading is always left."""
+    """Drop one series' readings up to `time`. Its last reading is always kept."""
 
     def cut(name: str, readings: Readings) -> Readings:
         if name != series_id:
@@ -28,9 +28,9 @@ def with_history_from(study: Study, series_id: str, time: int) -> Study:
 
 
 class CutHistory(Transform):
-    """The series has `keep` of readings at the first origin of each episode, and gains more as it goes on.
+    """Leave the series only `keep` of readings at the start of each episode, and let it gain more from there.
 
-    It starts afresh `every` so often, so that it is tried as a new series in every season.
+    A new episode starts `every` so often, so that it is tried as a new series in every season.
     """
 
     arms: Names = Field(min_length=1)

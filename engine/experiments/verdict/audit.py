@@ -23,13 +23,15 @@ _ROUNDING = 1e-4  # per cent of a score: what float32 forecasts can differ by an
 
 @dataclass(frozen=True)
 class AuditInputs:
+    """The result under audit, and the other experiments that it is compared with."""
+
     outcome: Outcome
     totals: Sequence[Totals]  # of the period, or the pooled periods, that decide
     past: Sequence[PastResult]
     dependencies: Mapping[str, Sequence[str]]  # by plan: the plans that it depends on
 
     def rows(self, **values: Any) -> Sequence[Row]:
-        """The deciding period's contrasts that have those values, and rows."""
+        """Return the deciding period's contrasts that have these column values, and any rows."""
         outcome = self.outcome
         chosen = outcome.headlines.filter(
             pl.col("rows") > 0, period=outcome.plan.settings.decide_on, **values
@@ -37,12 +39,13 @@ class AuditInputs:
         return chosen.to_dicts()
 
     def measure(self, contrast: ContrastSettings, **changes: Any) -> Row:
-        """A variant of a contrast, at 95%."""
+        """Estimate a contrast with some settings changed, with a 95% interval."""
         variant = contrast.model_copy(update={"planned": False, "relative": False, **changes})
         return headline_table(self.totals, [variant]).row(0, named=True)
 
 
 def audit(inputs: AuditInputs) -> tuple[AuditTrigger, ...]:
+    """Run every trigger, in the order in which the manual numbers them."""
     triggers = []
     for number, (name, checks, idle) in enumerate(_TRIGGERS, 1):
         found = list(checks(inputs))
@@ -54,7 +57,7 @@ def audit(inputs: AuditInputs) -> tuple[AuditTrigger, ...]:
 
 
 def interval_widths(plan: Plan, totals: Totals) -> tuple[IntervalWidth, ...]:
-    """At 95% whatever was planned, so that the number of contrasts in a plan makes no difference."""
+    """Return each contrast's width at 95%, so that the number of planned contrasts makes no difference."""
     table = headline_table(totals, [c.model_copy(update={"planned": False}) for c in plan.contrasts])
     return tuple(
         IntervalWidth(
@@ -67,7 +70,7 @@ def interval_widths(plan: Plan, totals: Totals) -> tuple[IntervalWidth, ...]:
 
 
 def _side(row: Row) -> int:
-    """−1 or 1 when the interval that decides it lies wholly under or over zero; otherwise 0."""
+    """Return −1 or 1 if the interval that gives the verdict is wholly under or over zero, or else 0."""
     low, high = (row["percent_low"], row["percent_high"]) if row["relative"] else (row["low"], row["high"])
     return 0 if low is None else (low > 0) - (high < 0)
 
@@ -91,7 +94,7 @@ def _failed_predictions(inputs: AuditInputs) -> Checks:
 
 
 def _opposite_signs(inputs: AuditInputs) -> Checks:
-    """Two differences that are both zero within noise are not opposite."""
+    """Compare each score contrast with its MAE contrast. Two that are both within noise of zero agree."""
     for contrast in inputs.outcome.plan.contrasts if inputs.totals else ():
         if not (contrast.planned and contrast.metric.startswith("score")):
             continue
@@ -111,10 +114,10 @@ def _one_series_matters(inputs: AuditInputs) -> Checks:
         flipped = pl.col("difference") * whole["difference"] < 0
         changed = rest.filter(flipped | pl.col("verdict").ne_missing(whole["verdict"]))
         shown = [
-            f"without {row['without']} it is {row['difference']:+.3g} ({row['verdict']})"
+            f"without {row['without']} it is {row['difference']:+.3g} ({row['verdict'] or 'undecided'})"
             for row in changed.head(2).iter_rows(named=True)
         ] + [f"and so on for {len(changed) - 2} more"] * (len(changed) > 2)
-        whole_words = f"{whole['contrast']} is {whole['difference']:+.3g} ({whole['verdict']})"
+        whole_words = f"{whole['contrast']} is {whole['difference']:+.3g} ({whole['verdict'] or 'undecided'})"
         yield f"{whole_words}, but {', '.join(shown)}" if shown else None
 
 

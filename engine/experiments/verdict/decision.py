@@ -1,4 +1,4 @@
-"""The experiment's verdict: the planned contrasts', unless a gate or a tuning rule overrules them."""
+"""Decide an experiment's verdict. It is the planned contrasts', unless a gate or tuning rule overrides it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,15 +12,17 @@ from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.scoring.slices.built_in import RULES
 
 Decision = tuple[str, str]  # a verdict, and why
+_MAX_NOTES = 2  # in the reason; but a withheld verdict is always explained
 
 
 def _rows_of(slice_name: str) -> str:
-    """A slice's rows, with what it takes to have any."""
+    """Describe a slice's rows, and what data it takes to have any."""
     needs = RULES[slice_name].needs if slice_name in RULES else None
     return f"rows of {slice_name}" + (f", a slice that needs {needs}" if needs else "")
 
 
 def gates_decision(plan: Plan, gates: Sequence[GateResult]) -> Decision | None:
+    """Return the verdict that a gate forces, or None if the gates let the contrasts decide."""
     vital = {gate.label for gate in plan.gates if gate.invalidates}
     for gate in gates:
         if gate.passed is False and gate.name in vital:
@@ -33,7 +35,7 @@ def gates_decision(plan: Plan, gates: Sequence[GateResult]) -> Decision | None:
 
 
 def override_verdicts(contrasts: pl.DataFrame, decision: Decision | None) -> pl.DataFrame:
-    """The figures stay, but none of them may be read as a finding."""
+    """Replace each verdict with the gates', so that the figures stay but cannot be read as findings."""
     if decision is None:
         return contrasts
     return contrasts.with_columns(verdict=pl.when(pl.col("verdict").is_not_null()).then(pl.lit(decision[0])))
@@ -46,6 +48,7 @@ def decide(
     findings: Sequence[AnalysisResult],
     tuning: Sequence[TuningResult],
 ) -> Decision:
+    """Return the verdict and its reason. A contrast whose verdict is withheld counts as inconclusive."""
     if decision := gates_decision(plan, gates):
         return decision
     for rule in tuning:
@@ -67,9 +70,12 @@ def decide(
         verdict = overall_verdict(verdicts)
         counts = ", ".join(f"{count} {word}" for word, count in Counter(verdicts).most_common())
         reason = f"Planned {'tests' if len(verdicts) > len(planned) else 'contrasts'}: {counts}."
-        reason += "".join(
-            f" {row['contrast']}: {row['note']}." for row in planned.drop_nulls("note").head(2).to_dicts()
-        )
+        noted = planned.drop_nulls("note")
+        withheld = noted.filter(pl.col("verdict").is_null())
+        for row in withheld.to_dicts():
+            reason += f" {row['contrast']} is undecided: {row['note'].removeprefix('no verdict: ')}."
+        for row in noted.drop_nulls("verdict").head(max(_MAX_NOTES - len(withheld), 0)).to_dicts():
+            reason += f" {row['contrast']}: {row['note']}."
     elif gates:
         verdict = overall_verdict(
             [{True: "supported", False: "not supported", None: "inconclusive"}[g.passed] for g in gates]

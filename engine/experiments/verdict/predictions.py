@@ -1,4 +1,4 @@
-"""The plan's registered predictions, beside what was found."""
+"""Check a plan's predictions against what was found."""
 
 from collections.abc import Iterator
 
@@ -22,6 +22,7 @@ def check_predictions(outcome: Outcome) -> Iterator[PredictionResult]:
 
 
 def _look_up(prediction: Prediction, outcome: Outcome) -> tuple[str, float | None, str]:
+    """Return the prediction's subject in words, the figure found, and its unit."""
     if prediction.tuning:
         chosen = next(result.chosen for result in outcome.tuning if result.name == prediction.tuning)
         return f"the choice of {prediction.tuning}", float(chosen), ""
