@@ -78,7 +78,7 @@ class Subject:
     @cached_property
     def usable(self) -> np.ndarray:
         """(position,) what arms and scoring see."""
-        return self.laid_out(self.series.usable)
+        return self.laid_out(self.series.metered)
 
     @cached_property
     def recorded(self) -> np.ndarray:

@@ -6,11 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from gridbench.engine.core.clock import Grid
+from gridbench.engine.core.clock import HOUR, Grid
+from gridbench.engine.study.screening import Screening, reporting_spells, screen
 
 Kind = Literal["primary", "bsp", "gsp", "generator"]
 Unit = Literal["MW", "MVA"]
 SUBSTATION_KINDS = ("primary", "bsp", "gsp")
+
+# A series that is nearly always idle has a tiny percentile, and its few busy hours would decide any pool.
+_LEAST_SHARE_OF_PEAK = 0.5
+_PEAK_LASTS = 6 * HOUR  # in all, so that a few readings cannot set the peak
 
 
 @dataclass(frozen=True)
@@ -43,13 +48,15 @@ class Readings:
 
 @dataclass(frozen=True)
 class Series:
+    """A meter with its readings. Arrays are (position,), from `readings.start`, and in its own unit."""
+
     meter: Meter
     readings: Readings
     zeros_are_faults: bool = True
 
     @cached_property
-    def usable(self) -> np.ndarray:
-        """(position,) the readings, with NaN for metering faults too."""
+    def metered(self) -> np.ndarray:
+        """The readings, with NaN for false zeros at a substation and for negative MVA."""
         power = self.readings.power
         faulty = np.zeros(len(power), bool)
         if self.zeros_are_faults and self.meter.kind in SUBSTATION_KINDS:
@@ -58,15 +65,45 @@ class Series:
             faulty |= power < 0
         return np.where(faulty, np.nan, power)
 
+    @cached_property
+    def screening(self) -> Screening:
+        # A generator may stand idle for months, and then run briefly at its full capacity.
+        rating = self.meter.capacity if self.meter.kind == "generator" else None
+        return screen(self.metered, self.readings.grid.step, rating)
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """The readings that are scored: `metered`, with NaN for impossible values too."""
+        return np.where(self.screening.impossible, np.nan, self.metered)
+
+    @cached_property
+    def trusted(self) -> np.ndarray:
+        """The readings that models see: `metered`, with NaN for each that was doubted when it arrived."""
+        return np.where(self.screening.doubted, np.nan, self.metered)
+
+    @cached_property
+    def spells(self) -> np.ndarray:
+        """(spell, 2): the positions [start, stop) over which the meter reported, without stray stamps."""
+        return self.readings.start + reporting_spells(np.isfinite(self.usable), self.readings.grid.step)
+
     def capacity(self, stop: int | None = None) -> float:
-        """Effective capacity, from the readings before position `stop` (default all); NaN with none."""
+        """Return the stated capacity, or else the 99th percentile of |power|; NaN with no readings.
+
+        With `stop`, only readings that were trusted before that position count.
+        """
         if self.meter.capacity is not None:
             return self.meter.capacity
-        power = self.readings.power[: None if stop is None else max(stop - self.readings.start, 0)]
-        sizes = np.abs(power[np.isfinite(power)])
+        power, wild = self.readings.power, self.screening.impossible
+        if stop is not None:
+            known = slice(self.spells[0, 0] - self.readings.start, max(stop - self.readings.start, 0))
+            power, wild = power[known], self.screening.doubted[known]
+        sizes = np.abs(power[np.isfinite(power) & ~wild])
         if not len(sizes):
             return np.nan
-        # The 99th percentile. NumPy's own is five times slower, as it selects several ranks at once.
+        # NumPy's own percentile is five times slower, as it selects several ranks at once.
         rank = 0.99 * (len(sizes) - 1)
         top = np.sort(np.partition(sizes, int(rank))[int(rank) :])
-        return float(np.interp(rank % 1, np.arange(len(top)), top))
+        percentile = np.interp(rank % 1, np.arange(len(top)), top)
+        peak_rank = max(_PEAK_LASTS // self.readings.grid.step, 2)
+        peak = top[-peak_rank] if len(top) > peak_rank else 0
+        return float(max(percentile, _LEAST_SHARE_OF_PEAK * peak))

@@ -171,7 +171,7 @@ def test_a_mature_blend_reads_no_other_series_and_one_with_no_peers_stands_alone
         )
         assert (tracing.SERIES + OTHER in reads) == (tracing.LAYOUT in reads) == reads_others
         np.testing.assert_array_equal(made.quantiles, forecast(mature(), OWN, arm, origins).quantiles)
-    assert "Newcomer" in repr(as_arm("blend")) and "Newcomer" not in repr(as_arm(arm))
+    assert "ColdStart" in repr(as_arm("blend")) and "Newcomer" not in repr(as_arm(arm))
 
 
 def test_peers_are_bounded_and_must_be_mature_and_reporting():

@@ -1,0 +1,94 @@
+"""Which of a series' readings are impossible, and which of its stamps are strays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridbench.engine.core.clock import DAY, HOUR, WEEK
+
+# `ScreeningRules` explains these. Stricter values catch smaller faults, but doubt more real peaks and steps.
+_REACH = 2.0
+_COARSE_REACH = 10.0  # with over an hour between readings, real values can leap
+_STEP_SIZE, _STEP_LASTS = 5.0, 2 * HOUR
+_RECURS_FOR = 12 * HOUR
+_ABSURD_SIZE, _ABSURD_POWER, _ABSURD_LASTS = 10.0, 500.0, 2 * WEEK
+_IDLE_SHARE = 0.01
+_REPEAT_WEIGHT = 0.1
+_MEMORY = 6 * WEEK
+_FEWEST_TO_JUDGE = 24  # readings, or a day's if that is more
+_NEVER_REAL = (-999.0, -999.9, -9999.0, -9999.9, -99999.0, -999999.0)
+_INTEGER_LIMITS = np.array([3.2767, 3.2768, 6.5535, 2.147483647, 2.147483648, 4.294967295])
+
+_STRAY_GAP, _STRAY_GAP_STEPS = 6 * HOUR, 6
+_FEWEST_IN_A_SPELL = 4
+
+
+@dataclass(frozen=True)
+class Screening:
+    """The verdict on each reading. Both masks are (position,)."""
+
+    doubted: np.ndarray  # when it arrived; models never see these, so later readings change no forecast
+    impossible: np.ndarray  # even given the later readings; these are not scored
+    first_judged: int  # the first readings are judged together, once those before this index are in
+
+
+def screen(power: np.ndarray, step: int, rating: float | None = None) -> Screening:
+    """Judge (position,) readings, `step` µs apart. Up to `rating`, a reading is always plausible."""
+    from gridbench.kernels.screening import ScreeningRules, screen_readings
+
+    never_real = np.isin(power, _NEVER_REAL)
+    if never_real.any():
+        power = np.where(never_real, np.nan, power)
+    wanted = max(DAY // step, _FEWEST_TO_JUDGE)
+    present = np.flatnonzero(np.isfinite(power))
+    if len(present) < wanted:
+        return Screening(never_real, never_real, first_judged=np.iinfo(np.int32).max)
+
+    def count(duration: int, fewest: int) -> int:
+        return max(duration // step, fewest)
+
+    rules = ScreeningRules(
+        reach=_REACH if step <= HOUR else _COARSE_REACH,
+        step_size=_STEP_SIZE,
+        step_count=count(_STEP_LASTS, 3),
+        recurring_count=count(_RECURS_FOR, 3),
+        absurd_size=_ABSURD_SIZE,
+        absurd_power=_ABSURD_POWER,
+        absurd_count=count(_ABSURD_LASTS, 3),
+        idle_share=_IDLE_SHARE,
+        repeat_weight=_REPEAT_WEIGHT,
+        memory=count(_MEMORY, _FEWEST_TO_JUDGE),
+    )
+    # The first day's range is taken without its extremes, which may themselves be wild.
+    first_day, trimmed = np.sort(power[present[:wanted]]), wanted // 8
+    low, high = float(first_day[trimmed]), max(float(first_day[-1 - trimmed]), rating or -np.inf)
+    power = np.require(power, np.float64, ["C", "W"])
+    doubted, impossible = screen_readings(power, np.zeros(len(power), bool), low, high, rules)
+    if doubted.any():  # few series have any, so only those are searched for codes
+        doubted, impossible = screen_readings(power, _looks_like_a_code(power), low, high, rules)
+    return Screening(doubted | never_real, impossible | never_real, int(present[wanted - 1]) + 1)
+
+
+def _looks_like_a_code(power: np.ndarray) -> np.ndarray:
+    """Find all nines, or an integer type's limit, at any power of ten, since a unit may have scaled it."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        digits = 10 ** (np.log10(np.abs(power)) % 1)
+    return (digits > 9.98999) & (digits < 9.9999995) | (np.abs(digits[:, None] - _INTEGER_LIMITS) < 1e-7).any(
+        axis=1
+    )
+
+
+def reporting_spells(present: np.ndarray, step: int) -> np.ndarray:
+    """Return (spell, 2): the [start, stop) of each stretch in which a (position,) mask has no long gap.
+
+    A few readings far from any others are taken for mistyped stamps, and make no spell.
+    """
+    positions = np.flatnonzero(present)
+    if not len(positions):
+        return np.array([[0, len(present)]])
+    gaps = np.flatnonzero(np.diff(positions) > max(_STRAY_GAP // step, _STRAY_GAP_STEPS)) + 1
+    firsts, stops = np.append(0, gaps), np.append(gaps, len(positions))
+    spells = np.column_stack((positions[firsts], positions[stops - 1] + 1))
+    sound = stops - firsts >= _FEWEST_IN_A_SPELL
+    # Where most readings stand alone, the series is merely sparse.
+    return spells[sound] if 2 * (stops - firsts)[sound].sum() > len(positions) else spells

@@ -1,0 +1,77 @@
+"""Telling impossible readings from real peaks and steps, using only the readings that came before each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gridbench.kernels.compiling import inlined, kernel
+
+
+class ScreeningRules(NamedTuple):
+    """When a reading outside the plausible range is believed. Counts and spans are in readings."""
+
+    reach: float  # the plausible range ends at this multiple of the highest and lowest readings believed
+    step_size: float  # a reading up to this multiple of the furthest on its side of zero may be a step
+    step_count: int  # and is believed once this many like it have come in a row
+    recurring_count: int  # a larger one is believed once this many like it have come within `memory`
+    absurd_size: float  # a reading is absurd if it is over both this multiple of the largest so far
+    absurd_power: float  # and this much power, or if it is a sudden large flow in reverse
+    absurd_count: int  # and is believed only after this many
+    idle_share: float  # of a reading; a series that has never read more has no direction to reverse
+    repeat_weight: float  # what an exact repeat counts for, since a failed transducer sticks at its limit
+    memory: int
+
+
+@inlined
+def _plausible(value: float, low: float, high: float, reach: float) -> bool:
+    # Flow may reverse, so the range always extends to both sides of zero.
+    size = max(-low, high)
+    return min(reach * low, -reach * size / 4) <= value <= max(reach * high, reach * size / 4)
+
+
+@kernel
+def screen_readings(
+    power: np.ndarray, is_code: np.ndarray, low: float, high: float, rules: ScreeningRules
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return two (position,) masks: the readings doubted on arrival, and those still doubted at the end.
+
+    `low` and `high` are the range believed at the start. Where `is_code` is set, a value outside the
+    plausible range is an error code, and is never believed. NaN is skipped.
+    """
+    on_arrival, at_end = np.zeros(len(power), np.bool_), np.zeros(len(power), np.bool_)
+    doubted, count, oldest, streak = np.empty(len(power), np.int64), 0, 0, 0
+    for position in range(len(power)):
+        value = power[position]
+        if value != value:
+            continue
+        if _plausible(value, low, high, rules.reach):
+            low, high, streak = min(low, value), max(high, value), 0
+            continue
+        on_arrival[position] = True
+        if is_code[position]:
+            continue
+        doubted[count] = position
+        count, streak = count + 1, streak + 1
+        while doubted[oldest] <= position - rules.memory:
+            oldest += 1
+        alike, in_a_row, previous = 0.0, 0.0, np.nan
+        for at in range(oldest, count):
+            other = power[doubted[at]]
+            if 1 / rules.reach <= other / value <= rules.reach:
+                weight, previous = rules.repeat_weight if other == previous else 1.0, other
+                alike += weight
+                in_a_row += weight if at >= count - streak else 0.0
+        largest, size = max(-low, high), abs(value)
+        is_step = size <= rules.step_size * (high if value > 0 else -low)
+        in_reverse = not is_step and (value > 0) != (high > -low) and largest >= rules.idle_share * size
+        if in_reverse or size > max(rules.absurd_size * largest, rules.absurd_power):
+            believed = alike >= rules.absurd_count
+        else:
+            believed = alike >= rules.recurring_count or (is_step and in_a_row >= rules.step_count)
+        if believed:
+            on_arrival[position] = False
+            low, high, streak = min(low, value), max(high, value), 0
+    for position in range(len(power)):
+        if on_arrival[position]:
+            at_end[position] = is_code[position] or not _plausible(power[position], low, high, rules.reach)
+    return on_arrival, at_end

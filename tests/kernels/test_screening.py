@@ -1,0 +1,117 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gridbench.engine.core.clock import MINUTE, Grid
+from gridbench.engine.study.screening import screen
+from gridbench.engine.study.series import Meter, Readings, Series
+from gridbench.kernels.screening import ScreeningRules, screen_readings
+
+STEP = 30 * MINUTE
+RULES = ScreeningRules(2.0, 5.0, 2, 4, 10.0, 50.0, 6, 0.01, 0.25, 20)
+
+
+def slow_screen(power, is_code, low, high, rules):
+    believed, doubts, streak = [low, high], {}, []
+    on_arrival = np.zeros(len(power), bool)
+
+    def plausible(value):
+        size = max(map(abs, believed))
+        return min(2 * min(believed), -size / 2) <= value <= max(2 * max(believed), size / 2)
+
+    def count(positions, value):
+        alike = [at for at in doubts if 0.5 <= doubts[at] / value <= 2]
+        repeats = {b for a, b in pairwise(alike) if doubts[a] == doubts[b]}
+        return sum(rules.repeat_weight if at in repeats else 1 for at in alike if at in positions)
+
+    for at, value in enumerate(power):
+        if np.isnan(value):
+            continue
+        accepted = plausible(value)
+        if not accepted and not is_code[at]:
+            doubts = {p: v for p, v in doubts.items() if p > at - rules.memory} | {at: value}
+            streak.append(at)
+            largest = max(map(abs, believed))
+            step = abs(value) <= rules.step_size * max(np.sign(value) * np.array(believed))
+            reverse = (value > 0) != (max(believed) > -min(believed))
+            reverse = reverse and not step and largest >= rules.idle_share * abs(value)
+            if reverse or abs(value) > max(rules.absurd_size * largest, rules.absurd_power):
+                accepted = count(doubts, value) >= rules.absurd_count
+            else:
+                accepted = count(doubts, value) >= rules.recurring_count
+                accepted = accepted or (step and count(streak, value) >= rules.step_count)
+        if accepted:
+            believed, streak = [*believed, value], []
+        on_arrival[at] = not accepted
+    return on_arrival, on_arrival & (is_code | [not plausible(value) for value in power])
+
+
+@given(st.lists(st.sampled_from([1, 2, 5, 5.5, 6, 15, 16, -3, -20, -21, 99, 900, np.nan]), min_size=1))
+def test_the_kernel_equals_its_twin(values):
+    power = np.repeat(np.array(values, float), 2)
+    found, expected = (judge(power, power == 99, 1.0, 2.0, RULES) for judge in (screen_readings, slow_screen))
+    np.testing.assert_array_equal(found, expected)
+
+
+def load(days=60):
+    wave = 10 + 3 * np.sin(np.arange(48 * days) * np.pi / 24)
+    return wave + np.random.default_rng(0).normal(0, 0.3, len(wave))
+
+
+@given(st.integers(48, 48 * 60), st.integers(0, 2**32))
+def test_later_readings_change_no_doubt(known, seed):
+    random, power = np.random.default_rng(seed), load()
+    for start in random.choice(len(power), 6):
+        power[start : start + random.integers(1, 60)] *= random.choice([-8, 3, 20, 1000])
+    np.testing.assert_array_equal(screen(power[:known], STEP).doubted, screen(power, STEP).doubted[:known])
+
+
+@pytest.mark.parametrize("start", [0, 5, 1500])
+@pytest.mark.parametrize("value", [-9999, -9.999, 9999, 1e30, 32767, 40, -30])
+def test_a_wild_reading_is_impossible(start, value):
+    power = load()
+    power[start] = value
+    assert np.flatnonzero(screen(power, STEP).impossible).tolist() == [start]
+
+
+@pytest.mark.parametrize(
+    ("length", "fault"),
+    [
+        (1000, lambda power: np.full_like(power, -9.999)),  # an error code, in kW
+        (300, lambda power: 1000 * power),  # a wrong unit
+        (300, lambda power: power - 110),  # one of several transducers at the foot of its range
+        (20, lambda power: np.full_like(power, 45)),  # one stuck at the top
+    ],
+)
+def test_a_spell_of_wild_readings_is_impossible(length, fault):
+    power = load()
+    power[1000 : 1000 + length] = fault(power[1000 : 1000 + length])
+    assert np.flatnonzero(screen(power, STEP).impossible).tolist() == list(range(1000, 1000 + length))
+
+
+@pytest.mark.parametrize(
+    ("length", "factor", "withheld"), [(1, 1.8, 0), (6, 3, 3), (2000, 4, 3), (2000, 30, 24), (50, 0.01, 0)]
+)
+def test_real_peaks_and_steps_are_scored_whole_and_soon_reach_the_models(length, factor, withheld):
+    power = load()
+    power[780 : 780 + length] *= factor
+    found = screen(power, STEP)
+    assert not found.impossible.any()
+    assert found.doubted.sum() <= withheld
+
+
+def test_a_generator_that_runs_for_an_hour_a_day_is_believed():
+    power = np.random.default_rng(0).normal(0, 0.01, 48 * 60)
+    power[48 * 10 + 34 :: 48] += 20
+    power[48 * 10 + 35 :: 48] += 20
+    assert not screen(power, STEP).impossible.any()
+    assert not screen(power, STEP, rating=20).doubted[48:].any()
+
+
+def test_a_series_that_is_nearly_always_idle_takes_its_capacity_from_its_busy_hours():
+    power = load(400)
+    power[144:] = 0.001
+    assert 6 < Series(Meter("idle"), Readings(Grid(STEP), 0, power)).capacity() < 14
