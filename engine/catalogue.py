@@ -29,6 +29,7 @@ _MODELS = {
     "blend": "models.blend.Blend",
     "neural": "models.neural.model.Neural",
 }
+_LEARN_QUANTILES = ("boosted", "neural")
 
 
 @dataclass(frozen=True)
@@ -181,6 +182,8 @@ class _Resolver:
         for name in fields.keys() - kind.model_fields.keys():
             raise self._mistake(key, f"unknown key {name!r}; {suggest(name, [*kind.model_fields, *_STAGES])}")
         arm = parse(kind, fields, self.source, key)
+        if model in _LEARN_QUANTILES and arm.gives_quantiles and not stages.get("bands"):
+            arm = parse(_class("stages.staleness.StaleWidening"), {"source": arm}, self.source, key)
         for name, stage in _STAGES.items():
             settings = stages.get(name, name == "bands" and not arm.gives_quantiles)
             if settings is False:

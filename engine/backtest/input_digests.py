@@ -98,8 +98,7 @@ class InputDigests:
             table = study.weather[site]
             step = int(table.step)
             observed = Prefixes(table.times, [table.times, *table.columns.values()], (step, *table.columns))
-        unused = observed is not None and study.settings.weather == "hindsight"
-        if site is not None and site in study.weather_runs and not unused:
+        if site is not None and site in study.weather_runs:
             archive = study.weather_runs[site]
             shape = archive.leads.tolist(), [(name, each.shape[1:]) for name, each in archive.columns.items()]
             runs = Prefixes(archive.run_times, [archive.run_times, *archive.columns.values()], shape)

@@ -32,7 +32,7 @@ class SeriesStore:
     ) -> None:
         self._store, self._known, self._series_id, self._tally = store, known, series.meter.id, tally
         self._identity = settings, series.meter
-        self._recent = series.readings.grid.time(series.readings.stop) - _RECENT
+        self._recent = series.readings.grid.time(int(series.spells[-1, 1])) - _RECENT
         self._bundles: dict[tuple[Scope, str], Bundle] = {}
         self._keys: dict[tuple[Scope, int, tracing.Reads], str] = {}
 

@@ -9,6 +9,7 @@ from gridbench.engine.core.clock import DAY, SECOND, WEEK, month_number, month_s
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import parse_duration, show_duration
 from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings
 
@@ -49,12 +50,6 @@ def daily_origins(settings: StudySettings, since: int, until: int) -> np.ndarray
     times = [(t.hour * 3600 + t.minute * 60 + t.second) * SECOND for t in settings.origin_time]
     origins = (np.arange(since // DAY, until // DAY + 1)[:, None] * DAY + times).ravel()
     return origins[(origins >= since) & (origins <= until)]
-
-
-def reading_span(study: Study) -> tuple[int, int]:
-    """The ends of the study's first and last periods."""
-    spans = [(r.grid.time(r.start), r.grid.time(r.stop - 1)) for r in study.readings.values()]
-    return min(first for first, _ in spans), max(last for _, last in spans)
 
 
 def first_day(settings: StudySettings, span: tuple[int, int]) -> int:

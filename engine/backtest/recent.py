@@ -26,7 +26,7 @@ class Recent:
         run_in: int = 56 * DAY,
     ) -> None:
         self._view, self._lattice = view, lattice
-        self._start = min(max(view.start, view.grid.after(view.month_start() - run_in)), view.known)
+        self._start = min(view.run_in_start(view.month_start(), run_in), view.known)
         self._values = history(self._start, view.known)
         self._stops = lattice.known - self._start
 

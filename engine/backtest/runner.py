@@ -12,7 +12,7 @@ from gridbench.engine.backtest.fleet import Fleet
 from gridbench.engine.backtest.input_digests import InputDigests
 from gridbench.engine.backtest.kept import SeriesStore, settings_digest
 from gridbench.engine.backtest.memory import Arrays, OriginCache, SharedCache
-from gridbench.engine.backtest.origins import first_day, reading_span, refit_times
+from gridbench.engine.backtest.origins import first_day, refit_times
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, MINUTE
 from gridbench.engine.core.errors import InputError
@@ -22,6 +22,7 @@ from gridbench.engine.core.settings import show_duration
 from gridbench.engine.store.bundles import storable
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import Calendar, calendar
+from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import DEFAULT_HORIZON
@@ -32,6 +33,7 @@ from gridbench.engine.weather.upsampling import Sky
 
 Value = TypeVar("Value")
 STEPS = (15 * MINUTE, 30 * MINUTE, 60 * MINUTE)
+LONGEST_HORIZON = 366 * DAY
 TOO_SHORT = "too little history"
 _STALEST = 366 * DAY  # no forecast is made this long after a series' last reading
 _ORIGINS_AT_ONCE = 32
@@ -44,6 +46,11 @@ class Backtest:
     """What the tasks of one run share. Safe to use from several threads."""
 
     def __init__(self, study: Study, levels: Sequence[float], store: Store | None = None) -> None:
+        if (horizon := study.settings.horizon or DEFAULT_HORIZON) > LONGEST_HORIZON:
+            raise InputError(
+                f"gridbench.toml: study.horizon: {show_duration(horizon)} is over the limit for models, "
+                f"{show_duration(LONGEST_HORIZON)}; shorten it, or score only files of forecasts"
+            )
         self._study, self.levels, self._store = study, np.array(levels, np.float64), store
         self._known = InputDigests(study, lambda: self._first_day)
         self._settings = settings_digest(study.settings, levels)
@@ -98,12 +105,19 @@ class SeriesRun:
             )
         self.horizon = self.settings.horizon or DEFAULT_HORIZON
         self.leads = -(-self.horizon // self.grid.step)
-        self.power = self.series.usable.astype(np.float32)
+        self.power = self.series.trusted.astype(np.float32)
+        # For each position, the latest at or before it that has a reading.
+        self.last_seen = readings.start + np.maximum.accumulate(
+            np.arange(len(self.power)) * np.isfinite(self.power)
+        )
+        self.start, self.stop = int(self.series.spells[0, 0]), int(self.series.spells[-1, 1])
+        self.first_judged = readings.start + self.series.screening.first_judged
         self.events = [event for event in study.events if event.series_id == series_id]
-        self.born = self.grid.time(readings.start - 1) + self.settings.reading_delay
+        self.born = self.grid.time(self.start - 1) + self.settings.reading_delay
+        self.first_origin = self.grid.time(self.first_judged - 1) + self.settings.reading_delay
         self.cache = OriginCache(cache_bytes)
         self._memory: dict[Hashable, tuple[Any, tracing.Reads, Hashable]] = {}
-        self._reach = self.grid.time(readings.stop) + 2 * DAY
+        self._reach = self.grid.time(self.stop) + 2 * DAY
 
     def close(self) -> str | None:
         """Store the new work, and give why that failed if it did. The run cannot be used again."""
@@ -127,7 +141,7 @@ class SeriesRun:
         meter, grid = self.series.meter, self.grid
         observations = self._study.weather.get(meter.site_id) if meter.site_id else None
         hindsight = self.settings.weather == "hindsight" and observations is not None
-        since = grid.time(self.series.readings.start)
+        since = grid.time(self.start)
         if observations is not None and not hindsight:
             since = min(since, max(int(observations.times[0]), since - YEARS * 366 * DAY))
         block = _SPAN_DAYS * grid.per_day
@@ -136,8 +150,7 @@ class SeriesRun:
             grid.after(self._reach + self.horizon + DAY) // block + 1,
         )
         sky = Sky(grid, start * block, stop * block, meter.latitude, meter.longitude)
-        runs = None if hindsight else self.backtest.weather_runs(meter.site_id)
-        return WeatherSource(observations, runs, sky, self.settings)
+        return WeatherSource(observations, self.backtest.weather_runs(meter.site_id), sky, self.settings)
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -224,7 +237,7 @@ class SeriesRun:
         return np.concatenate(filled, axis=1)
 
     def servable(self, origins: np.ndarray) -> np.ndarray:
-        return (origins >= self.born) & (origins <= self.grid.time(self.series.readings.stop) + _STALEST)
+        return (origins >= self.first_origin) & (origins <= self.grid.time(self.stop) + _STALEST)
 
     def forecast(self, arm: Arm, origins: np.ndarray) -> Forecast:
         """`origins` increase. Those with too little history have no rows, and are counted in `left_out`."""

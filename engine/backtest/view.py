@@ -33,7 +33,7 @@ class View:
         self._run, self.time = run, time
         self.meter, self.grid, self.settings = run.series.meter, run.grid, run.settings
         self.levels, self.leads = run.levels, run.leads
-        self.start = run.series.readings.start
+        self.start = run.start
         self.known = int(self.grid.after(time - self.settings.reading_delay))
 
     def at(self, time: int) -> View:
@@ -76,7 +76,20 @@ class View:
     # Readings
 
     def power(self, start: int, stop: int) -> np.ndarray:
-        return window(self._run.power[: max(self.known - self.start, 0)], self.start, start, stop)
+        run, first = self._run, self._run.series.readings.start
+        known = self.known if self.known >= run.first_judged else self.start
+        return window(run.power[self.start - first : max(known - first, 0)], self.start, start, stop)
+
+    def silence(self, origins: np.ndarray) -> np.ndarray:
+        """Return (origin,): for how many periods the meter had been silent, beyond the usual delay."""
+        newest = self.grid.after(origins - self.settings.reading_delay) - 1
+        last_seen = self._run.last_seen.take(newest - self._run.series.readings.start, mode="clip")
+        return (newest - last_seen).clip(0)
+
+    def run_in_start(self, time: int, length: int) -> int:
+        """Return where a recursion starts that needs `length` µs of readings before `time`."""
+        silent_days = int(self.silence(np.array([time]))[0]) // self.grid.per_day
+        return max(self.start, self.grid.after(time - length - silent_days * DAY))
 
     def moved(self, start: int, stop: int) -> np.ndarray:
         """The switched load that a lens has taken out of `power`."""
@@ -204,6 +217,10 @@ class View:
         """(origin, lead): the ensemble mean."""
         return self.paths(name, lattice)[:, -lattice.leads :]
 
+    def weather_skill(self, lattice: ForecastGrid) -> np.ndarray:
+        self._check(lattice.origins)
+        return self._run.weather.skill(lattice)
+
     def members(
         self, lattice: ForecastGrid, vary: Sequence[str], chosen: Sequence[int] | None = None
     ) -> dict[str, np.ndarray]:
@@ -266,7 +283,7 @@ class View:
 
     def practice(self, since: int) -> np.ndarray:
         """The study's daily origins from `since` to now, scored or not: what stages learn from."""
-        return daily_origins(self.settings, max(since, self._run.born), self.time)
+        return daily_origins(self.settings, max(since, self._run.first_origin), self.time)
 
     def practice_months(self, since: int) -> list[np.ndarray]:
         origins = self.practice(since)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rows.row_set import within
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.store.folder import Store, Tally, report_unsaved
+from gridbench.engine.study.freshness import OVERDUE, StaleInput, stale_inputs, stale_warnings
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 
@@ -35,6 +37,7 @@ class Export:
     limits: RowLimits
     latest: bool  # whether a file gives only each series' last origin
     _gaps: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm, then series: why it has no rows
+    _outdated: dict[str, list[str]] = field(default_factory=dict)  # by file: series whose last origin is old
 
     @classmethod
     def of(cls, study: Study, arms: Arms, origin: Origin, store: Store | None) -> "Export":
@@ -75,6 +78,8 @@ class Export:
                         self._gaps.setdefault(name, {})[series_id] = frame
                     else:
                         empty.discard(name)
+                        if self.latest and self._is_outdated(frame):
+                            self._outdated.setdefault(name, []).append(series_id)
                         yield name, frame
         report_unsaved(lineup.store, unsaved)
         if empty:
@@ -83,8 +88,22 @@ class Export:
                 + "\ncheck --origin, and first_origin and last_origin in gridbench.toml"
             )
 
+    @cached_property
+    def stale(self) -> tuple[StaleInput, ...]:
+        """The models' feeds that had stopped by the last origin."""
+        study = self.lineup.study
+        if not self.lineup.models or self.origins is None:
+            return ()
+        return stale_inputs(study, list(study.meters), int(self.origins[-1]))
+
     def warnings(self) -> tuple[str, ...]:
         found = list(self.lineup.study.warnings)
+        if self.origins is not None:
+            found += stale_warnings(self.stale, int(self.origins[-1]))
+        for name, ids in sorted(self._outdated.items()):
+            found.append(
+                f"{name} is stale for {name_series(ids)}: its last origin is over a day before the latest"
+            )
         if unknown := sorted(unknown_series(self.lineup)):
             found.append(f"the forecasts of {name_series(unknown)} are left out: there are no readings")
         for name, gaps in sorted(self._gaps.items()):
@@ -92,6 +111,10 @@ class Export:
                 ids = [series_id for series_id, why in gaps.items() if why == reason]
                 found.append(f"{name} has no forecast of {name_series(ids)}: {reason}")
         return tuple(found)
+
+    def _is_outdated(self, frame: pl.DataFrame) -> bool:
+        assert self.origins is not None
+        return bool(self.origins[-1] - clock.from_datetime(frame["origin"][-1]) > OVERDUE)
 
     def _lost(self, series_id: str, reason: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
         return dict.fromkeys(self.lineup.names, reason), None

@@ -22,6 +22,7 @@ from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.levels import normal_quantiles, with_median
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.least_squares import solve_non_negative
+from gridbench.engine.stages.staleness import widening
 from gridbench.engine.study.days import describe_days
 from gridbench.kernels.averages import group_quantiles, slot_averages
 
@@ -92,7 +93,8 @@ class Bands(Stage):
         sizes = Recent(
             view, lattice, lambda start, stop: np.abs(view.errors(self.source, start)), run_in=28 * DAY
         )
-        usual = np.nan_to_num(sizes.same_time_of_day(7, blur_hours=1))
+        usual = sizes.same_time_of_day(7, blur_hours=1)
+        usual = np.where(np.isnan(usual), np.nan_to_num(sizes.overall(7)), usual)
         centre = view.issued(self.source, lattice.origins).centre
         days = describe_days(view.calendar(lattice.start, lattice.stop).day, view.settings.holidays)
         unusual = lattice.spread(days.holiday | (np.abs(days.to_christmas - 2) <= 6))
@@ -177,13 +179,16 @@ class Bands(Stage):
     def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
         fit, issue = view.fit(self), view.issued(self.source, lattice.origins)
         leads = np.arange(lattice.leads)
-        late = _lateness(view, leads)
+        silence = view.silence(lattice.origins)
+        late = _lateness(view, leads + silence[:, None] if silence.any() else leads)
         early_weights, late_weights = fit["weights"].transpose(1, 2, 0)[..., None, None]
         scales = np.full((2, *lattice.shape), fit["floor"], np.float32)
         signs = np.concatenate([self._signs(view, month) for month in lattice.by_month()], axis=1)
         for weight, sign in zip(early_weights * (1 - late) + late_weights * late, signs[1:], strict=True):
             scales += weight * sign
-        scales *= self._feedback(view, lattice, fit)
+        # The feedback soon sees the errors that stale inputs cause, so the two must not both count.
+        feedback = self._feedback(view, lattice, fit)
+        scales *= np.maximum(feedback, np.minimum(feedback, 1) * widening(view, lattice, self.source))
         draws = np.array([np.interp(leads, fit["leads"], row) for row in fit["draws"]], np.float32)
         quantiles = scales[(view.levels > 0.5).astype(int)]
         quantiles *= draws[:, None]

@@ -19,7 +19,7 @@ _RUN_IN = 42 * DAY
 
 def run_in_start(stage: Stage, view: View) -> int:
     """Where a recursion over the source's errors starts: long enough before its fit to have settled."""
-    return max(view.start, view.grid.after(view.fit_time(stage) - _RUN_IN))
+    return view.run_in_start(view.fit_time(stage), _RUN_IN)
 
 
 def _hour_bands(view: View, start: int, stop: int) -> np.ndarray:

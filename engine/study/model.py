@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,14 @@ class Study:
     @property
     def name(self) -> str:
         return self.folder.resolve().name if self.folder else "study"
+
+    @cached_property
+    def spells(self) -> Mapping[str, np.ndarray]:
+        """By series, (spell, 2): the first and last stamps of each stretch in which its meter reported."""
+        return {
+            series.meter.id: series.readings.grid.time(series.spells - [0, 1])
+            for series in map(self.series, self.meters)
+        }
 
     def series(self, series_id: str) -> Series:
         return Series(self.meters[series_id], self.readings[series_id], self.settings.zeros == "fault")

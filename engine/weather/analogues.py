@@ -39,7 +39,9 @@ class Analogues:
         self._table.ravel()[: len(observed)] = self._values
         shifts = _candidate_shifts(-(-reach // DAY) + 2)
         self._sources, normal = analogue_days(self._table, shifts, MEMBERS)
-        self._normal = normal.ravel()[: len(observed)]
+        # Long after a young record has stopped there are no analogues, so the last normal is held.
+        days = np.arange(len(normal))
+        self._normal = normal[np.maximum.accumulate(days * (self._sources[0] >= 0))].ravel()[: len(observed)]
 
     @cached_property
     def _anomalies(self) -> tuple[np.ndarray, np.ndarray]:

@@ -27,6 +27,7 @@ class CalibratedRuns:
         self.present = np.any([np.isfinite(mean) for mean in raw_means.values()], axis=0)  # (run, lead)
         # A run may lack leads that others have, and its steps are then longer.
         reached = np.maximum.accumulate(np.where(self.present, runs.leads, -1), axis=1)
+        self.ends = runs.run_times + reached[:, -1]  # (run,) the last time for which each has a value
         first_step = runs.leads[1] - runs.leads[0] if len(runs.leads) > 1 else HOUR
         self.steps = np.full(self._times.shape, first_step)
         self.steps[:, 1:] = np.where(

@@ -18,7 +18,11 @@ def rows_with_run(study: Study, series_id: str, rows: Rows) -> int | None:
     Returns None if the series' models use no runs: its site has none, or the weather is hindsight.
     """
     site, settings = study.meters[series_id].site_id, study.settings
-    if site not in study.weather_runs or (settings.weather == "hindsight" and site in study.weather):
+    if (
+        site is None
+        or site not in study.weather_runs
+        or (settings.weather == "hindsight" and site in study.weather)
+    ):
         return None
     runs = study.weather_runs[site]
     latest = np.searchsorted(runs.run_times, rows.origin - settings.run_delay, "right") - 1

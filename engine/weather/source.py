@@ -1,11 +1,15 @@
-"""One series' weather: as observed, as estimated when each reading came, and as forecast at each origin."""
+"""One series' weather: as observed, as estimated when each reading came, and as forecast at each origin.
+
+Each falls back on the best that there is: observations, then weather runs, then analogues from past days.
+"""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gridbench.engine.core.clock import window
+from gridbench.engine.core.clock import DAY, window
 from gridbench.engine.core.forecast_grid import ForecastGrid
 from gridbench.engine.study.model import Observations
 from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
@@ -15,10 +19,17 @@ from gridbench.engine.weather.upsampling import LONGEST_GAP, Sky, observed_on_gr
 from gridbench.kernels.weather import runs_on_grid
 
 PAST_DAYS = 7  # a forecast path starts this long before its origin, for trailing means
+# Roughly how fast each kind of information about the weather loses its skill.
+_RUN_SKILL_TIME, _OBSERVATION_SKILL_TIME = 7 * DAY, 3 * DAY
+
+Value = TypeVar("Value")
 
 
 class WeatherSource:
-    """Holds the future too: arms reach it only through the as-of view. Arrays span the sky, as float32."""
+    """It holds the future too, so arms reach it only through a `View`.
+
+    Arrays of one column are (position,) float32 over the sky's span, and NaN where nothing is known.
+    """
 
     def __init__(
         self,
@@ -27,16 +38,17 @@ class WeatherSource:
         sky: Sky,
         settings: StudySettings,
     ) -> None:
-        self.sky, self._settings, self._observations = sky, settings, observations
+        self.sky, self._settings, self._observations, self._runs = sky, settings, observations, runs
         self.hindsight = settings.weather == "hindsight" and observations is not None
-        self._runs = None if self.hindsight else runs
-        self.columns: tuple[str, ...] = tuple(
-            observations.columns if observations else runs.means if runs else ()
-        )
+        self._observed_columns = tuple(observations.columns if observations else ())
+        self._run_columns = tuple(runs.means if runs else ())
+        self.columns = tuple(dict.fromkeys((*self._observed_columns, *self._run_columns)))
         self.past = PAST_DAYS * sky.grid.per_day
-        self.observed: Callable[[str], np.ndarray] = cache(self._observed)
-        self.nowcast: Callable[[str], np.ndarray] = cache(self._nowcast)
-        self._analogues: Callable[[str], Analogues] = cache(self._build_analogues)
+        self._computed: dict[tuple[object, ...], Any] = {}
+        # A gap in the record is filled with what was known this long after it.
+        self._record_delay = settings.reading_delay
+        if observations is not None:
+            self._record_delay = min(settings.reading_delay, settings.weather_delay)
 
     @property
     def member_count(self) -> int:
@@ -44,45 +56,161 @@ class WeatherSource:
 
     @property
     def has_control(self) -> bool:
-        """Only a weather run has an unperturbed member. Each member made from the past is some other year."""
-        return self._runs is not None
+        """Only a weather run has an unperturbed member. Each analogue is some other day."""
+        return self._runs is not None and not self.hindsight
+
+    def observed(self, name: str) -> np.ndarray:
+        """Return the record that models train on: observations, with estimates where there are none."""
+        return self._once(WeatherSource._record, name)
+
+    def nowcast(self, name: str) -> np.ndarray:
+        """Return the best estimate of each period's weather at the moment when its reading became usable."""
+        if self.hindsight:
+            return self.observed(name)
+        return self._once(WeatherSource._estimate, name, self._settings.reading_delay)
 
     def settled(self, times: np.ndarray) -> np.ndarray:
-        """At each time, `observed` is known before this position. Upsampling looks one stamp ahead."""
+        """Return, for each time, the position before which `observed` is final."""
         if self.hindsight:
-            return np.full(len(times), self.sky.stop)
-        if self._observations is None:
             return self.sky.grid.after(times - self._settings.reading_delay)
-        return self._last_observed(times, stamps_back=1) + 1
+        return self._last_recorded(times, stamps_back=1) + 1  # upsampling looks one stamp ahead
 
-    def _last_observed(self, times: np.ndarray, stamps_back: int = 0) -> np.ndarray:
-        assert self._observations is not None
-        stamps = self._observations.times
-        count = np.searchsorted(stamps, times - self._settings.weather_delay, "right") - stamps_back
-        return self._last_positions.take(count, mode="clip")
+    def paths(self, name: str, grid: ForecastGrid) -> np.ndarray:
+        """Return (origin, past + lead): the ensemble mean, led in by what is known of the days before."""
+
+        def by_origin(values: np.ndarray) -> np.ndarray:
+            return grid.spread(window(values, self.sky.start, grid.start - self.past, grid.stop), self.past)
+
+        measured = by_origin(self._once(WeatherSource._measured, name, True))
+        if self.hindsight and np.isfinite(measured).all():
+            return measured
+        positions = grid.first[:, None] + np.arange(-self.past, grid.leads)
+        last = self._last_recorded(grid.origins)
+        paths = by_origin(self.nowcast(name))
+        paths[positions >= grid.known[:, None]] = np.nan
+        if name in self._run_columns:
+            assert self._runs is not None
+            runs = self._latest_runs(grid.origins)
+            means, lengths = self._runs.means[name][runs, None], np.full(len(runs), paths.shape[1])
+            self._fill_from_runs(name, runs, means, positions[:, 0], lengths, paths[None])
+        else:
+            paths[positions > last[:, None]] = np.nan  # the origin may know more than the nowcast did
+        usable = self.hindsight or positions < self.settled(grid.origins)[:, None]
+        np.copyto(paths, measured, where=usable & np.isfinite(measured))
+        if len(missing := np.flatnonzero(np.isnan(paths))):
+            analogues = self._once(WeatherSource._analogues, name)
+            paths.put(missing, analogues.mean(positions.take(missing), last[missing // paths.shape[1]]))
+        return paths
+
+    def members(
+        self, name: str, grid: ForecastGrid, mean: np.ndarray, chosen: Sequence[int] | None
+    ) -> np.ndarray:
+        """Return (member, origin, lead), given the (origin, lead) mean. A missing member takes the mean."""
+        picked = np.arange(self.member_count) if chosen is None else np.array(chosen)
+        out = np.empty((len(picked), *grid.shape), np.float32)
+        out[:] = mean
+        if self.hindsight:
+            return out
+        reached = np.zeros(len(grid.origins), bool)
+        if name in self._run_columns:
+            assert self._runs is not None
+            runs, lengths = self._latest_runs(grid.origins), np.full(len(reached), grid.leads)
+            values = self._runs.members(name, runs)[:, picked]
+            self._fill_from_runs(name, runs, values, grid.first, lengths, out)
+            reached = (runs >= 0) & (self._runs.ends[runs] >= self.sky.grid.time(grid.first))
+        last = self._last_recorded(grid.origins)
+        for row in np.flatnonzero(~reached):
+            first, analogues = int(grid.first[row]), self._once(WeatherSource._analogues, name)
+            replayed = analogues.members(first, first + grid.leads, int(last[row]))[picked % MEMBERS]
+            np.copyto(out[:, row], replayed, where=np.isfinite(replayed))
+        return out
+
+    def skill(self, grid: ForecastGrid) -> np.ndarray:
+        """Return (origin, lead): roughly how much is known of the weather, from 0 for its normal to 1."""
+        skill, times = np.zeros(grid.shape, np.float32), self.sky.grid.time(grid.positions)
+        if self._observations is not None and len(stamps := self._observed_stamps):
+            count = np.searchsorted(stamps, grid.origins - self._settings.weather_delay, "right")[:, None]
+            age = (times - stamps[count - 1]).clip(0)
+            skill[:] = (count > 0) * np.exp(-age / _OBSERVATION_SKILL_TIME)
+        if self._runs is not None:
+            runs = self._latest_runs(grid.origins)[:, None]
+            of_run = np.exp((self._runs.run_times[runs] - times).clip(None, 0) / _RUN_SKILL_TIME)
+            np.maximum(skill, of_run, out=skill, where=(runs >= 0) & (times <= self._runs.ends[runs]))
+        if self.hindsight:
+            measured = self._once(WeatherSource._measured, self._observed_columns[0], True)
+            skill[np.isfinite(measured[grid.positions - self.sky.start])] = 1
+        return skill
+
+    def _once(self, method: Callable[..., Value], *arguments: object) -> Value:
+        if (method, *arguments) not in self._computed:
+            self._computed[method, *arguments] = method(self, *arguments)
+        value: Value = self._computed[method, *arguments]
+        return value
 
     @cached_property
-    def _last_positions(self) -> np.ndarray:
-        """By the number of stamps that are known, the last position that they reach."""
+    def _observed_stamps(self) -> np.ndarray:
+        """The stamps that hold a value, since a feed that has failed may go on sending blanks."""
         assert self._observations is not None
-        return np.concatenate(([self.sky.start], self.sky.grid.after(self._observations.times))) - 1
+        return self._observations.times[np.isfinite(self._observations.columns[self._observed_columns[0]])]
 
-    def _observed(self, name: str) -> np.ndarray:
+    def _last_recorded(self, times: np.ndarray, stamps_back: int = 0) -> np.ndarray:
+        """Return, for each time, the last position whose observation has arrived or been given up on."""
+        grid = self.sky.grid
         if self._observations is None:
-            return self.nowcast(name)
-        return observed_on_grid(self._observations, name, self.sky)
-
-    def _build_analogues(self, name: str) -> Analogues:
-        assert self._observations is not None
-        settings = self._settings
-        reach = (settings.horizon or DEFAULT_HORIZON) + settings.weather_delay
-        unsmoothed = observed_on_grid(self._observations, name, self.sky, smooth=False)
-        return Analogues(name, unsmoothed, self.sky, reach + max(LONGEST_GAP, self._observations.step))
+            return grid.after(times - self._record_delay) - 1
+        stamps, times = self._observations.times, times - self._settings.weather_delay
+        count = np.searchsorted(stamps, times, "right") - stamps_back
+        given_up = times - max(LONGEST_GAP, 2 * self._observations.step) - grid.step
+        return (
+            grid.after(np.where(count > 0, np.maximum(stamps[(count - 1).clip(0)], given_up), given_up)) - 1
+        )
 
     def _latest_runs(self, times: np.ndarray) -> np.ndarray:
-        """−1 before the first is usable."""
+        """Return the index of the latest usable run at each time, or −1 before the first."""
         assert self._runs is not None
         return np.searchsorted(self._runs.run_times, times - self._settings.run_delay, "right") - 1
+
+    def _measured(self, name: str, smooth: bool) -> np.ndarray:
+        if self._observations is None or name not in self._observed_columns:
+            return np.full(self.sky.stop - self.sky.start, np.nan, np.float32)
+        return observed_on_grid(self._observations, name, self.sky, smooth)
+
+    def _from_runs(self, name: str, delay: int) -> np.ndarray:
+        """Give each period the latest run that had begun before it, and was usable `delay` after it."""
+        sky = self.sky
+        out = np.full(sky.stop - sky.start, np.nan, np.float32)
+        if self._runs is not None and name in self._run_columns:
+            wait = max(self._settings.run_delay - delay, 1)
+            cuts = sky.grid.after(self._runs.run_times + wait - 1).clip(sky.start, sky.stop)
+            runs, lengths = np.arange(len(cuts)), np.diff(cuts, append=sky.stop)
+            means = self._runs.means[name][:, None]
+            self._fill_from_runs(name, runs, means, cuts, lengths, out[None, cuts[0] - sky.start :])
+        return out
+
+    def _analogues(self, name: str) -> Analogues:
+        record, wait = self._measured(name, smooth=False), self._record_delay
+        np.copyto(record, self._once(WeatherSource._from_runs, name, wait), where=np.isnan(record))
+        if self._observations is not None:
+            wait = self._settings.weather_delay + max(LONGEST_GAP, self._observations.step)
+        return Analogues(name, record, self.sky, (self._settings.horizon or DEFAULT_HORIZON) + wait)
+
+    def _estimate(self, name: str, delay: int) -> np.ndarray:
+        """Estimate each period's weather from what was known `delay` after it."""
+        positions = np.arange(self.sky.start, self.sky.stop)
+        out = self._once(WeatherSource._from_runs, name, delay).copy()
+        wanted = np.isnan(out)
+        if self._observations is not None and self._settings.weather_delay <= delay:
+            # Observations come with the readings, so a run is used only while they are overdue.
+            lag = positions - self._last_recorded(self.sky.grid.time(positions) + delay)
+            wanted |= lag * self.sky.grid.step <= self._observations.step
+        last = self._last_recorded(self.sky.grid.time(positions[wanted]) + delay)
+        out[wanted] = self._once(WeatherSource._analogues, name).mean(positions[wanted], last)
+        return out
+
+    def _record(self, name: str) -> np.ndarray:
+        measured = self._once(WeatherSource._measured, name, True)
+        estimated = self._once(WeatherSource._estimate, name, self._record_delay)
+        return np.where(np.isnan(measured), estimated, measured)
 
     def _fill_from_runs(
         self,
@@ -93,7 +221,7 @@ class WeatherSource:
         lengths: np.ndarray,
         out: np.ndarray,
     ) -> None:
-        """Write spans of (run, member, lead) end to end into out (member, ...). Run −1 writes nothing."""
+        """Write spans of (run, member, lead) values end to end into (member, ...). Run −1 writes nothing."""
         assert self._runs is not None
         archive, sky = self._runs, self.sky
         runs_on_grid(
@@ -105,75 +233,3 @@ class WeatherSource:
             sky.clear if name == "irradiance" else sky.clear[:0],
             out.reshape(len(out), -1),
         )
-
-    def _nowcast(self, name: str) -> np.ndarray:
-        """The best estimate of each period's weather at the moment when its reading became usable."""
-        if self.hindsight:
-            return self.observed(name)
-        sky, settings = self.sky, self._settings
-        positions = np.arange(sky.start, sky.stop)
-        arrivals = sky.grid.time(positions) + settings.reading_delay
-        out = np.full(len(positions), np.nan, np.float32)
-        prompt = self._observations is not None and settings.weather_delay <= settings.reading_delay
-        if self._runs is not None and name in self._runs.means and not prompt:
-            # A period takes the latest run that had begun before it, and was usable with its reading.
-            wait = max(settings.run_delay - settings.reading_delay, 1)
-            cuts = sky.grid.after(self._runs.run_times + wait - 1).clip(sky.start, sky.stop)
-            runs, lengths = np.arange(len(cuts)), np.diff(cuts, append=sky.stop)
-            means = self._runs.means[name][:, None]
-            self._fill_from_runs(name, runs, means, cuts, lengths, out[None, cuts[0] - sky.start :])
-        if self._observations is not None:
-            missing = np.isnan(out)
-            last = self._last_observed(arrivals[missing])
-            out[missing] = self._analogues(name).mean(positions[missing], last)
-        return out
-
-    def paths(self, name: str, lattice: ForecastGrid) -> np.ndarray:
-        """(origin, past + lead): the ensemble mean, led in by the best knowledge of the days before."""
-        start, stop = lattice.start - self.past, lattice.stop
-        observed = lattice.spread(window(self.observed(name), self.sky.start, start, stop), self.past)
-        if self.hindsight:
-            return observed
-        positions = lattice.first[:, None] + np.arange(-self.past, lattice.leads)
-        paths = lattice.spread(window(self.nowcast(name), self.sky.start, start, stop), self.past)
-        paths[positions >= lattice.known[:, None]] = np.nan
-        if self._runs is not None and name in self._runs.means:
-            runs = self._latest_runs(lattice.origins)
-            means, lengths = self._runs.means[name][runs, None], np.full(len(runs), paths.shape[1])
-            self._fill_from_runs(name, runs, means, positions[:, 0], lengths, paths[None])
-            last = self._last_observed(lattice.origins) if self._observations else None
-        else:
-            last = self._last_observed(lattice.origins)
-            paths[positions > last[:, None]] = np.nan  # the origin may know more than the nowcast did
-        settled = positions < self.settled(lattice.origins)[:, None]
-        np.copyto(paths, observed, where=settled & np.isfinite(observed))
-        if last is not None and len(missing := np.flatnonzero(np.isnan(paths))):
-            paths.put(
-                missing, self._analogues(name).mean(positions.take(missing), last[missing // paths.shape[1]])
-            )
-        return paths
-
-    def members(
-        self, name: str, lattice: ForecastGrid, mean: np.ndarray, chosen: Sequence[int] | None
-    ) -> np.ndarray:
-        """(member, origin, lead), given the mean's (origin, lead). A missing member takes the mean."""
-        picked = np.arange(self.member_count) if chosen is None else np.array(chosen)
-        out = np.empty((len(picked), *lattice.shape), np.float32)
-        out[:] = mean
-        reached = np.zeros(len(lattice.origins), bool)
-        if self._runs is not None and name in self._runs.means:
-            runs, lengths = self._latest_runs(lattice.origins), np.full(len(reached), lattice.leads)
-            self._fill_from_runs(
-                name, runs, self._runs.members(name, runs)[:, picked], lattice.first, lengths, out
-            )
-            ends = self._runs.run_times[runs] + self._runs.leads[-1]
-            reached = (runs >= 0) & (ends >= self.sky.grid.time(lattice.first))
-        if self._observations is not None and not self.hindsight:
-            last = self._last_observed(lattice.origins)
-            for row in np.flatnonzero(~reached):
-                first = int(lattice.first[row])
-                analogues = self._analogues(name).members(first, first + lattice.leads, int(last[row]))
-                np.copyto(
-                    out[:, row], analogues[picked % MEMBERS], where=np.isfinite(analogues[picked % MEMBERS])
-                )
-        return out

@@ -9,10 +9,11 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from gridbench.engine.backtest.origins import reading_span, study_origins
+from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.core.clock import DAY, WEEK, month_number, to_datetime
 from gridbench.engine.core.settings import Duration, Settings
 from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import DEFAULT_HORIZON
 

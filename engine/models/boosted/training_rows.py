@@ -56,6 +56,11 @@ def _uniform(keys: np.ndarray, seed: int) -> np.ndarray:
     return (mixed >> np.uint64(11)) / 2.0**53
 
 
+def _weather_of_readings(view: View, name: str, start: int, stop: int) -> np.ndarray:
+    """The weather of the periods that have a reading, so that its averages match those of the readings."""
+    return np.where(np.isnan(view.power(start, stop)), np.nan, view.nowcast(name, start, stop))
+
+
 class FeatureSettings(Settings):
     """Inputs come in three groups: in the unit of power, the target's weather, and the others."""
 
@@ -94,7 +99,7 @@ class FeatureSettings(Settings):
             powers = published_lags(readings)
         for name in ("temperature", SOLAR) if extended else ():
             if name in view.weather_columns:
-                then = Recent(view, lattice, partial(view.nowcast, name))
+                then = Recent(view, lattice, partial(_weather_of_readings, view, name))
                 others[f"usual {name}"] = then.same_time_of_day(4)
                 if name == "temperature":
                     others["usual temperature 24h"] = then.overall(4)

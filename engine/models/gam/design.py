@@ -158,6 +158,11 @@ class Design:
     def drivers(self) -> list[str]:
         return list(dict.fromkeys(name if isinstance(name, str) else "temperature" for name in self._driven))
 
+    def calendar_rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and values of the terms that need no weather, each (term, position)."""
+        columns, values = self._rows(start, stop)
+        return columns[: self._fixed], values[: self._fixed]
+
     def training_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Columns and values with observed weather, each (term, position)."""
         columns, values = self._rows(start, stop)

@@ -19,6 +19,7 @@ from gridbench.engine.models.least_squares import solve_bounded
 from gridbench.kernels.regression import add_entries, lower_entries, mirror_lower
 
 _FEWEST_DAYS = 4
+_FEWEST_WEATHER_DAYS = 28
 _RIDGE = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
 
 
@@ -94,22 +95,29 @@ class GAM(Arm, DesignSettings):
             if start < stop
         ]
 
-    def _month_gram(self, start: int, stop: int, view: View) -> MonthGram:
+    def _month_gram(self, start: int, stop: int, view: View, blind: bool = False) -> MonthGram:
         def compute() -> MonthGram:
             design = self.design(view)
             weights = np.full(stop - start, view.grid.step / (30 * MINUTE))
-            gram = design.gram(
-                *design.training_rows(view, start, stop), view.training_power(start, stop), weights
-            )
+            rows = design.calendar_rows(start, stop) if blind else design.training_rows(view, start, stop)
+            gram = design.gram(*rows, view.training_power(start, stop), weights)
             places, values = lower_entries(gram)
             inside = np.searchsorted(places[:, 0], design.size)
             lines = gram[[0, design.column("solar") or 0, -1]]
             return MonthGram(places[:inside].copy(), values[:inside].copy(), lines)
 
-        return view.remember(("gram", self._design_settings, start, stop, view.time), compute)
+        return view.remember(("gram", self._design_settings, start, stop, view.time, blind), compute)
 
     def month_grams(self, view: View) -> list[MonthGram]:
-        return [self._month_gram(*month) for month in self.months(view)]
+        months = self.months(view)
+        grams = [self._month_gram(*month) for month in months]
+        days = sum(gram.days for gram in grams)
+        if days < _FEWEST_WEATHER_DAYS and self.design(view).drivers:
+            # The weather's record begins long after the readings', so for now they teach more without it.
+            blind = [self._month_gram(*month, blind=True) for month in months]
+            if sum(gram.days for gram in blind) > days + _FEWEST_WEATHER_DAYS:
+                return blind
+        return grams
 
     def ridges(self, design: Design, days: float) -> np.ndarray:
         ridge = np.array([_RIDGE.get(term.block, self.ridge) for term in design.terms], float).repeat(
@@ -127,7 +135,7 @@ class GAM(Arm, DesignSettings):
     def normal_equations(self, view: View, grams: list[MonthGram] | None = None) -> NormalEquations:
         """From each month's Gram matrix, which is computed once for all the fits that hold that month."""
         design, months = self.design(view), self.months(view)
-        grams = grams or [self._month_gram(*month) for month in months]
+        grams = grams or self.month_grams(view)
         days = sum(gram.days for gram in grams)
         if days < _FEWEST_DAYS:
             raise TooLittleHistory

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from gridbench.engine.backtest.memory import SharedCache
-from gridbench.engine.backtest.origins import reading_span
 from gridbench.engine.core.tasks.executor import Progress, job_count, one_blas_thread, run_tasks
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.switching.channels import Channels
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
 from gridbench.engine.network.switching.residuals import Residuals, as_known, in_hindsight
 from gridbench.engine.network.switching.settling import settle, settling_times, with_recent
+from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
 
 _CACHED_SERIES = 48

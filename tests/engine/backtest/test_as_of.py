@@ -9,7 +9,7 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import STANDARD_ARMS, as_arm
 from gridbench.engine.core.clock import DAY, MINUTE
 from gridbench.engine.study.model import Event
-from tests.fleets import LEVELS, fleet, forecast, origins_after, with_settings
+from tests.fleets import LEVELS, fleet, forecast, origins_after, with_power, with_settings
 
 SMALL = {"model": "boosted", "rounds": 8}
 ARMS = [
@@ -83,3 +83,29 @@ def test_a_view_holds_nothing_unknown_and_refuses_later_origins():
     assert view.at(origin + DAY).time == origin
     with pytest.raises(ValueError, match="future"):
         view.issued(as_arm("gam"), np.array([origin + 1]))
+
+
+@pytest.mark.parametrize("settings", [{}, {"weather_delay": "1h"}, {"weather": "hindsight"}])
+def test_a_backtest_equals_a_live_run_while_feeds_stop_and_start(settings):
+    study = with_settings(fleet().study, horizon="48h", **settings)
+    origins = origins_after(study, "primary_01", *range(60, 100))
+    power = study.readings["primary_01"].power.copy()
+    power[24 * 70 : 24 * 85], power[24 * 90 : 24 * 94] = np.nan, 4 * power[24 * 90 : 24 * 94]
+
+    def paused(table, field, since, until):
+        kept = (getattr(table, field) < since) | (getattr(table, field) > until)
+        columns = {name: values[kept] for name, values in table.columns.items()}
+        return replace(table, **{field: getattr(table, field)[kept]}, columns=columns)
+
+    study = replace(
+        with_power(study, "primary_01", power),
+        weather={"site_1": paused(study.weather["site_1"], "times", origins[0], origins[22])},
+        weather_runs={"site_1": paused(study.weather_runs["site_1"], "run_times", origins[3], origins[30])},
+    )
+    whole = Backtest(study, LEVELS).series("primary_01")
+    for origin in origins[[8, 20, 24, 28, 31]]:
+        live = Backtest(as_it_stood(study, origin), LEVELS).series("primary_01")
+        for arm in map(as_arm, ("gam_members", "blend")):
+            backtested, alone = whole.forecast(arm, origins), live.forecast(arm, np.array([origin]))
+            ours = backtested.quantiles[:, backtested.rows.origins() == origin]
+            np.testing.assert_array_equal(ours, alone.quantiles)

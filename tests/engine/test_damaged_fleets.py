@@ -1,0 +1,208 @@
+"""Every standard arm is held to a bound on the harm that damaged inputs can do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gridbench.engine import forecast as export
+from gridbench.engine import score
+from gridbench.engine.backtest.origins import latest_origin, study_origins
+from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.catalogue import STANDARD_ARMS, as_arm
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.errors import InputError
+from tests.fleets import LEVELS, actuals, fleet, forecast, mean_loss, origins_after, with_power, with_settings
+
+SERIES = "primary_01"
+DAYS = range(150, 190, 2)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return with_settings(fleet().study, horizon="48h")
+
+
+@pytest.fixture(scope="module")
+def clean_forecasts(clean):
+    return forecasts_of(clean)
+
+
+def forecasts_of(study):
+    run = Backtest(study, LEVELS).series(SERIES)
+    origins = origins_after(fleet().study, SERIES, *DAYS)
+    return {name: run.forecast(as_arm(name), origins) for name in STANDARD_ARMS}
+
+
+def ended(table, field, time):
+    count = np.searchsorted(getattr(table, field), time)
+    columns = {name: values[:count] for name, values in table.columns.items()}
+    return replace(table, **{field: getattr(table, field)[:count]}, columns=columns)
+
+
+def runs_stop(study, day):
+    time = origins_after(study, SERIES, day)[0]
+    return replace(
+        study, weather_runs={s: ended(r, "run_times", time) for s, r in study.weather_runs.items()}
+    )
+
+
+def observations_stop(study, day):
+    time = origins_after(study, SERIES, day)[0]
+    return replace(study, weather={s: ended(o, "times", time) for s, o in study.weather.items()})
+
+
+def meter_stops(study, day, series_id=SERIES):
+    return with_power(study, series_id, study.readings[series_id].power[: 24 * day])
+
+
+def wild_values(study, random):
+    for name, readings in study.readings.items():
+        power, peak = readings.power.copy(), np.nanmax(np.abs(readings.power))
+        places = random.choice(24 * DAYS[-1], 5, replace=False)
+        places[0] = random.integers(24)  # one has no earlier readings to be judged by
+        power[places] = random.choice([-9999, 9999, 1e30, 3 * peak, -2 * peak, 100 * peak], 5)
+        study = with_power(study, name, power)
+    return study
+
+
+def gaps(study, random):
+    power = study.readings[SERIES].power.copy()
+    for start in random.choice(24 * DAYS[-1], 8):
+        power[start : start + random.integers(1, 24)] = np.nan
+    return with_power(study, SERIES, power)
+
+
+def stray_stamps(study, random):
+    readings = study.readings[SERIES]
+    before, after = 24 * random.integers(30, 900, 2)
+    power = np.concatenate(([9.0], np.full(before, np.nan), readings.power, np.full(after, np.nan), [9.0]))
+    return with_power(study, SERIES, power, start=readings.start - before - 1)
+
+
+DAMAGES = {  # with the most that each may multiply an arm's loss by
+    "wild values": (wild_values, 1.05),  # trees move this much with any change to a small sample
+    "gaps": (gaps, 1.05),
+    "stray stamps": (stray_stamps, 1.002),
+    "observations stop": (lambda study, random: observations_stop(study, random.integers(60, 140)), 1.15),
+    "runs stop": (lambda study, random: runs_stop(study, random.integers(120, 170)), 2.0),
+    "the meter stops": (lambda study, random: meter_stops(study, random.integers(160, 175)), 2.0),
+}
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("kind", DAMAGES)
+def test_the_harm_is_bounded(clean, clean_forecasts, kind, seed):
+    damage, bound = DAMAGES[kind]
+    for name, made in forecasts_of(damage(clean, np.random.default_rng(seed))).items():
+        expected = clean_forecasts[name]
+        assert len(made.rows) == len(expected.rows), name
+        assert mean_loss(clean, SERIES, made) <= bound * mean_loss(clean, SERIES, expected), name
+
+
+def test_a_wild_value_does_no_more_than_a_missing_one(clean):
+    damaged = wild_values(clean, np.random.default_rng(2))
+    power, sound = damaged.readings[SERIES].power, clean.readings[SERIES].power
+    blanked = forecasts_of(with_power(clean, SERIES, np.where(power == sound, sound, np.nan)))
+    for name, made in forecasts_of(damaged).items():
+        np.testing.assert_array_equal(made.quantiles, blanked[name].quantiles, name)
+
+
+def test_a_spike_at_a_peer_leaves_a_young_series_alone():
+    study = with_settings(fleet(years=1.2).study, horizon="24h")
+    young = study.readings[SERIES]
+    study = with_power(study, SERIES, young.power[24 * 370 :], start=young.start + 24 * 370)
+    origins, spiked = origins_after(study, SERIES, *range(30, 40)), study
+    for name in set(study.meters) - {SERIES}:
+        power = study.readings[name].power.copy()
+        power[[24 * 200, 24 * 360]] = 8000
+        spiked = with_power(spiked, name, power)
+    before, after = (forecast(each, SERIES, "blend", origins) for each in (study, spiked))
+    assert mean_loss(study, SERIES, after) == pytest.approx(mean_loss(study, SERIES, before), rel=0.02)
+
+
+def test_impossible_readings_are_faults_in_the_ledger(clean):
+    power = clean.readings[SERIES].power.copy()
+    power[-500] = -9999
+    before, after = (score(each, "climatology", jobs=1) for each in (clean, with_power(clean, SERIES, power)))
+    faults = after.rows.filter(series_id=SERIES, reason="the reading is a metering fault")
+    assert faults["rows"].to_list() == [2]
+    assert after.totals.pooled("score")[0, 0] == pytest.approx(before.totals.pooled("score")[0, 0], rel=1e-3)
+
+
+def width(made):
+    return float(np.mean(made.quantiles[-2] - made.quantiles[1]))
+
+
+PER_LEVEL = {"model": "boosted", "quantiles": "per_level", "rounds": 10}
+
+
+@pytest.mark.parametrize("arm", ["gam", "gam_kalman", "boosted", "blend", PER_LEVEL])
+def test_bands_widen_as_a_meter_stays_silent(clean, arm):
+    origin = origins_after(clean, SERIES, 250)
+    widths = [width(forecast(meter_stops(clean, day), SERIES, arm, origin)) for day in (251, 130)]
+    assert widths[1] > 1.1 * widths[0]
+
+
+@pytest.mark.parametrize("observed", [True, False])
+def test_bands_widen_and_hold_when_the_runs_stop(clean, observed):
+    study, origins = clean if observed else replace(clean, weather={}), origins_after(clean, SERIES, *DAYS)
+    live, stale = (forecast(each, SERIES, "gam_kalman", origins) for each in (study, runs_stop(study, 135)))
+    actual = actuals(clean, SERIES, stale.rows)
+    assert width(stale) > 1.1 * width(live)
+    assert np.mean((actual >= stale.quantiles[1]) & (actual <= stale.quantiles[-2])) > 0.85
+
+
+@pytest.mark.parametrize("mode", ["forecast", "hindsight"])
+def test_observations_that_stop_are_no_worse_than_none(clean, mode):
+    study, origins = with_settings(clean, weather=mode), origins_after(clean, SERIES, *range(150, 330, 2))
+    stopped, none = observations_stop(study, 60), replace(study, weather={})
+    losses = [mean_loss(clean, SERIES, forecast(each, SERIES, "gam", origins)) for each in (stopped, none)]
+    assert losses[0] < 1.1 * losses[1]
+
+
+def test_weather_that_begins_late_costs_no_forecasts(clean):
+    origins, observed = origins_after(clean, SERIES, *DAYS), clean.weather["site_1"]
+    kept = observed.times > origins[5]
+    late = replace(
+        observed, times=observed.times[kept], columns={n: v[kept] for n, v in observed.columns.items()}
+    )
+    study = replace(clean, weather_runs={})
+    made = forecast(replace(study, weather={"site_1": late}), SERIES, "gam_kalman", origins)
+    without = forecast(replace(study, weather={}), SERIES, "gam_kalman", origins)
+    assert len(made.rows) == len(without.rows)
+    assert mean_loss(clean, SERIES, made) < 1.1 * mean_loss(clean, SERIES, without)
+
+
+@pytest.mark.parametrize("count", [1, 3, 48])
+@pytest.mark.parametrize("days_away", [3, 400])
+def test_stray_stamps_move_no_origin(clean, count, days_away):
+    readings, gap, stray = clean.readings[SERIES], np.full(24 * days_away, np.nan), np.full(count, 9.0)
+    power = np.concatenate((stray, gap, readings.power, gap, stray))
+    damaged = with_power(clean, SERIES, power, start=readings.start - len(gap) - count)
+    assert latest_origin(damaged) == latest_origin(clean)
+    np.testing.assert_array_equal(study_origins(damaged), study_origins(clean))
+
+
+def test_a_fleet_that_comes_back_after_an_outage_is_forecast_from_its_return(clean):
+    damaged = clean
+    for name, readings in clean.readings.items():
+        power = readings.power.copy()
+        power[-24 * 30 : -12] = np.nan
+        damaged = with_power(damaged, name, power)
+    assert latest_origin(damaged) == latest_origin(clean)
+
+
+def test_an_export_names_each_stale_series_and_run(clean):
+    study = runs_stop(meter_stops(meter_stops(clean, 300), 350, "primary_02"), 260)
+    with pytest.warns(UserWarning) as caught:
+        export(study, "climatology", origin="latest", jobs=1)
+    readings, runs = (str(warning.message) for warning in caught)
+    assert "series primary_01 (65 days old), primary_02 (15 days old)" in readings
+    assert "weather runs are stale for site site_1 (105 days old)" in runs
+    assert latest_origin(study) - origins_after(clean, SERIES, 365)[0] < DAY
+
+
+def test_a_huge_horizon_is_refused(clean):
+    with pytest.raises(InputError, match="over the limit for models, 366d"):
+        score(with_settings(clean, horizon="367d"), "gam")
