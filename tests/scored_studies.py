@@ -24,6 +24,8 @@ class HeldFile:
     levels: tuple | None
     source: str = "held"
 
+    labels = ()
+
     @property
     def series_rows(self):
         return {series_id: len(forecast.rows) for series_id, forecast in self.by_series.items()}

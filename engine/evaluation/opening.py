@@ -1,14 +1,10 @@
 """From what a caller holds, a folder or frames, to a study."""
 
-import json
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from gridbench.engine.backtest.foresight import foresight_of
 from gridbench.engine.core.errors import InputError
@@ -16,8 +12,6 @@ from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SI
 from gridbench.engine.core.settings import parse
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings
-
-METADATA_KEY = "gridbench"  # of an exported Parquet file
 
 
 def open_study(
@@ -46,19 +40,9 @@ def open_study(
 
 def labels_of(study: Study, files: Iterable[str] = (), models: Iterable[object] = ()) -> tuple[str, ...]:
     """The study's labels, those that the arms named in `files` came with, and what `models` foresee."""
+    files = list(files)
     applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
     applies |= {HINDSIGHT_LABELS: False, ORACLE: False}
-    carried = [label for arm in files for label in _exported_labels(study, arm)]
+    carried = [label for arm in files if arm in study.forecasts for label in study.forecasts[arm].labels]
     carried += foresight_of(*models)
     return tuple(label for label, shown in applies.items() if shown or label in carried)
-
-
-def _exported_labels(study: Study, arm: str) -> list[str]:
-    path = study.folder / "forecasts" / f"{arm}.parquet" if study.folder else None
-    if path is None or not path.is_file():
-        return []
-    with path.open("rb") as file:
-        about = pl.read_parquet_metadata(file).get(METADATA_KEY)
-    with suppress(ValueError, TypeError, KeyError):  # not one of gridbench's exports
-        return list(json.loads(about or "")["labels"])
-    return []

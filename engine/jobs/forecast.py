@@ -17,8 +17,9 @@ from gridbench.engine.core.output import file_name, replacing
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import Arms
 from gridbench.engine.evaluation.export import Export, Origin
-from gridbench.engine.evaluation.opening import METADATA_KEY, labels_of, open_study
+from gridbench.engine.evaluation.opening import labels_of, open_study
 from gridbench.engine.jobs.streaming import ParquetStream
+from gridbench.engine.readers.formats.labels import METADATA_KEY
 from gridbench.engine.store.folder import Store
 
 FORMAT = 1

@@ -1,9 +1,14 @@
 """The most that a study may hold. Each is well above what users bring, and is checked before it costs."""
 
-from gridbench.engine.core.clock import DAY
+from datetime import UTC, datetime
+
+from gridbench.engine.core.clock import DAY, from_datetime
 from gridbench.engine.core.errors import InputError
 
 FIRST_YEAR, LAST_YEAR = 1971, 2099  # 1970 is where a stamp of zero lands
+FIRST_STAMP, LAST_STAMP = (
+    from_datetime(datetime(year, 1, 1, tzinfo=UTC)) for year in (FIRST_YEAR, LAST_YEAR + 1)
+)
 SPAN = 50 * 366 * DAY  # of one series' readings
 PERIODS = 20_000_000  # in one series' span
 SERIES = 100_000

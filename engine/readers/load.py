@@ -2,23 +2,26 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.labels import SIMULATED
 from gridbench.engine.core.settings import parse, show_duration
 from gridbench.engine.readers.description import SETTINGS_FILE, TABLE_NAMES, Description, Descriptions
 from gridbench.engine.readers.formats.files import entries, files_under, find_files, open_sheet, stem
 from gridbench.engine.readers.formats.hashing import Hashes, content_files
+from gridbench.engine.readers.formats.labels import carried_labels
 from gridbench.engine.readers.formats.sheets import Sheet, frame_sheet, side_by_side
 from gridbench.engine.readers.grouping.parts import TablePart, check_named_ids, gather
 from gridbench.engine.readers.grouping.scratch import Scratch
 from gridbench.engine.readers.layouts.mapping import convention_warnings, known_headers, make_plans
 from gridbench.engine.readers.layouts.plan import ColumnMapping
 from gridbench.engine.readers.tables import fleet
+from gridbench.engine.readers.tables.amounts import SeriesSize
 from gridbench.engine.readers.tables.forecasts import BroughtForecasts, name_arms
 from gridbench.engine.readers.tables.power import SeriesSpacing, choose_step, load_readings, outline_power
 from gridbench.engine.readers.tables.weather import load_weather, load_weather_runs
@@ -28,6 +31,7 @@ from gridbench.engine.study.settings import Config
 
 Folder = str | os.PathLike[str]
 Sheets = dict[str, list[tuple[Sheet, Description]]]  # by table, each arm's being "forecasts/ARM"
+_SIMULATION_MARKER = "simulated.json"
 _ARM = "forecasts/"
 _PLAIN_TABLES = [name for name in TABLE_NAMES if name != "forecasts"]
 
@@ -69,8 +73,15 @@ def load_study(
                 f"one, or {remedy}"
                 + ("" if (folder / SETTINGS_FILE).exists() else " (`gridbench init` drafts it)")
             )
-    study = _assemble(config, described, sheets, scratch)
-    return replace(study, folder=folder, simulated=(folder / "simulated.json").is_file())
+    homes = {folder, *(sheet.path.parent for sheet, _ in sheets["power"] if sheet.path)}
+    simulated = any((home / _SIMULATION_MARKER).is_file() for home in homes)
+    study = _assemble(config, described, sheets, scratch, simulated)
+    hollow = [name for name in _PLAIN_TABLES if not sheets[name] and (folder / name).is_dir()]
+    warnings = (
+        *study.warnings,
+        *(f"{name}/: holds no tables, so the study has no {name}" for name in hollow),
+    )
+    return replace(study, folder=folder, warnings=warnings)
 
 
 def input_files(folder: Path) -> list[Path]:
@@ -78,7 +89,7 @@ def input_files(folder: Path) -> list[Path]:
     folder = folder.absolute()
     _, wanted = _tables(folder, read_config(folder), forecasts=True)
     tables = [path for each in wanted.values() for one in each for path in find_files(folder, one)]
-    plain = [path for path in (folder / SETTINGS_FILE, folder / "simulated.json") if path.is_file()]
+    plain = [path for path in (folder / SETTINGS_FILE, folder / _SIMULATION_MARKER) if path.is_file()]
     return plain + [file for path in tables for file in content_files(path)]
 
 
@@ -137,13 +148,17 @@ def study_from_frames(
     for arm, frame in (forecasts or {}).items():
         sheets[_ARM + arm] = [(frame_sheet(_ARM + arm, frame), described.of_arm(arm)[0])]
     try:
-        return replace(_assemble(config, described, sheets, scratch), simulated=simulated)
+        return _assemble(config, described, sheets, scratch, simulated)
     except InputError as error:
         how = 'in settings=, where [data.power] is {"data": {"power": {...}}}'
         raise InputError(str(error).replace(f"in {SETTINGS_FILE}", how, 1)) from None
 
 
-def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: Folder | None) -> Study:
+def _assemble(
+    config: Config, described: Descriptions, sheets: Sheets, scratch: Folder | None, simulated: bool
+) -> Study:
+    simulated = simulated or any(SIMULATED in carried_labels(sheet) for sheet, _ in sheets["power"][:1])
+    warnings = list(_empty_tables(sheets, simulated))
     plans = {
         name: [plan for sheet, description in each if sheet.schema for plan in make_plans(sheet, description)]
         for name, each in sheets.items()
@@ -154,16 +169,20 @@ def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: 
             source = sheets[name][0][0].name if sheets[name] else name
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)
-    warnings = list(convention_warnings(plans))
+    warnings += convention_warnings(plans)
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )
     forecasts = {name: replace(arm, power=parts["power"][0].description) for name, arm in forecasts.items()}
-    outlines = outline_power(parts["power"])
+    outlines = outline_power(parts["power"], warnings)
     if not outlines:
         raise InputError(f"{parts['power'][0].source}: has no finite readings; export it again")
-    weather, runs = load_weather(parts["weather"]), load_weather_runs(parts["weather_forecasts"])
-    meters = fleet.with_sites(_meters(plans, outlines, warnings), {*weather, *runs}, warnings)
+    weather, runs = (
+        load_weather(parts["weather"], warnings),
+        load_weather_runs(parts["weather_forecasts"], warnings),
+    )
+    sizes = {each.id: each.size for each in outlines}
+    meters = fleet.with_sites(_meters(plans, outlines, sizes, warnings), {*weather, *runs}, warnings)
     step = config.study.step or choose_step(outlines, partial(_forecast_step, forecasts))
     if config.study.step is None and (finer := {each.id for each in outlines if (each.step or step) < step}):
         warnings.append(
@@ -181,13 +200,31 @@ def _assemble(config: Config, described: Descriptions, sheets: Sheets, scratch: 
         load_readings(parts["power"], outlines, step, faulty_zeros, corrections),
         weather,
         runs,
-        fleet.read_events(plans["events"], meters, warnings),
-        fleet.read_links(plans["links"], meters, warnings),
+        fleet.read_events(plans["events"], sizes, warnings),
+        fleet.read_links(plans["links"], sizes, warnings),
         forecasts,
         input_hashes=_hashes(hashed),
-        warnings=tuple(warnings),
+        warnings=tuple(dict.fromkeys(warnings)),
+        simulated=simulated,
         corrections=corrections,
     )
+
+
+def _empty_tables(sheets: Sheets, simulated: bool) -> Iterator[str]:
+    """Refuse a table that is empty, and warn of empty files in a table that has others.
+
+    Headers with no rows are a true account of a network with no events or links, so they draw only a warning.
+    """
+    for name, each in sheets.items():
+        empty = [sheet for sheet, _ in each if not sheet.has_rows()]
+        if len(empty) < len(each):
+            if empty:
+                yield f"{name}: found no rows in {fleet.some([sheet.name for sheet in empty])}"
+        elif empty and name in ("events", "links") and all(sheet.schema for sheet in empty):
+            if not simulated:
+                yield f"{empty[0].name}: has no rows, so the study has no {name}"
+        elif empty and (name in ("events", "links") or not any(sheet.schema for sheet in empty)):
+            raise InputError(f"{empty[0].name}: has no rows with values; export it again, or remove it")
 
 
 def _gather_all(plans: Mapping[str, list[ColumnMapping]], scratch: Scratch) -> dict[str, list[TablePart]]:
@@ -202,9 +239,12 @@ def _hashes(tables: Mapping[str, list[Sheet]]) -> Mapping[str, str]:
 
 
 def _meters(
-    plans: Mapping[str, list[ColumnMapping]], outlines: Sequence[SeriesSpacing], warnings: list[str]
+    plans: Mapping[str, list[ColumnMapping]],
+    outlines: Sequence[SeriesSpacing],
+    sizes: Mapping[str, SeriesSize],
+    warnings: list[str],
 ) -> dict[str, Meter]:
-    listed, unit_stated = fleet.read_meters(plans["series"], plans["power"])
+    listed, unit_stated = fleet.read_meters(plans["series"], plans["power"], sizes, warnings)
     meters = {key: listed.get(key, Meter(key)) for key in sorted({each.id for each in outlines})}
     for each in outlines:
         if each.unit and each.unit.apparent and each.id not in unit_stated:

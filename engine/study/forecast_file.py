@@ -1,6 +1,6 @@
 """The interface to forecasts that the user brought as a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from gridbench.engine.core.rows import Forecast
@@ -21,6 +21,10 @@ class ForecastFile(Protocol):
     @property
     def series_rows(self) -> Mapping[str, int]:
         """Rows offered for each series that it names, known to the study or not."""
+
+    @property
+    def labels(self) -> Collection[str]:
+        """The labels of the run that made it, such as "hindsight weather". Results that use it show them."""
 
     def read(self, series: Series, levels: Sequence[float]) -> Forecast:
         """One series' rows at `levels`, a subset of its own; an ensemble gives members alone."""

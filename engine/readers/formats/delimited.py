@@ -28,31 +28,38 @@ class DelimitedSheet(Sheet):
     separator: str = ","
     line_end: str = "\n"
     description: Description | None = None
+    is_empty: bool = False
+
+    def has_rows(self) -> bool:
+        return not self.is_empty
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         assert self.description is not None
         done = 0
-        with reading(self.name):
+        with reading(self.name), self.open() as file:
             if numbers and not self.points_may_group and self.description.settings.decimal != ",":
                 try:
-                    for batch in self._scan(headers, numbers, 0):
+                    for batch in self._scan(file, headers, numbers, 0):
                         yield batch
                         done += batch.height
                     return
                 except pl.exceptions.ComputeError:
                     pass  # some number is not plain, so the rest is read as text
             try:
-                yield from self._scan(headers, (), done)
+                yield from self._scan(file, headers, (), done)
             except pl.exceptions.ComputeError:
                 self._name_the_bad_line()
                 raise
 
-    def _scan(self, headers: list[str], numbers: Collection[str], start: int) -> Iterator[pl.DataFrame]:
+    def _scan(
+        self, file: IO[bytes], headers: list[str], numbers: Collection[str], start: int
+    ) -> Iterator[pl.DataFrame]:
         assert self.path is not None and self.description is not None
-        source: Path | bytes = self.path
+        file.seek(0)
+        source: IO[bytes] | bytes = file
         if codecs.lookup(self.description.settings.encoding).name not in ("utf-8", "utf-8-sig"):
-            with _open(self.path) as file:
-                source = file.read().decode(self.description.settings.encoding).encode()
+            with _open(self.path) as unzipped:
+                source = unzipped.read().decode(self.description.settings.encoding).encode()
         # A spare column catches rows with too many cells, which polars overlooks in columns left unread.
         names = {header: f"c{number}" for number, header in enumerate([*self.schema, ""])}
         scan = pl.scan_csv(
@@ -66,7 +73,6 @@ class DelimitedSheet(Sheet):
             missing_columns="insert",
             extra_columns="ignore",
             raise_if_empty=False,
-            glob=False,
         ).select(pl.col(names[header]).alias(header) for header in [*headers, ""])
         for batch in (scan.slice(start) if start else scan).collect_batches(
             chunk_size=batch_rows(len(headers))
@@ -134,6 +140,17 @@ def delimited_sheet(name: str, path: Path, description: Description, known: Coll
         numeric = [bool(_NUMBER.fullmatch(row[column])) for row in rows[header + 1 :] if column < len(row)]
         schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
     notes = records_in(rows[:header])
+    is_empty = not any(cell.strip() for row in rows[header + 1 :] for cell in row)
     return DelimitedSheet(
-        name, path, schema, header + 2, "line", notes, separator != ",", separator, line_end, description
+        name,
+        path,
+        schema,
+        header + 2,
+        "line",
+        notes,
+        separator != ",",
+        separator,
+        line_end,
+        description,
+        is_empty,
     )

@@ -32,7 +32,22 @@ def _suffix(path: Path) -> str:
 
 
 def stem(path: Path) -> str:
-    return path.name[: len(path.name) - len(_suffix(path) or ("" if path.is_dir() else path.suffix))]
+    suffix = _suffix(path) or ("" if path.is_dir() else path.suffix)
+    return as_text(path.name[: len(path.name) - len(suffix)])
+
+
+def as_text(name: str) -> str:
+    """A file's name as valid text. The bytes that the locale could not decode are read as UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _as_path(text: str) -> str:
+    """The inverse of `as_text`, for a path in the settings, with `~` expanded."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        text = os.fsdecode(text.encode(errors="surrogateescape"))
+    return os.path.expanduser(text)  # noqa: PTH111 (pathlib would tidy the pattern)
 
 
 def _is_delta(path: Path) -> bool:
@@ -62,7 +77,7 @@ def find_files(folder: Path, description: Description) -> list[Path]:
             named = [path for path in entries(home) if stem(path) == description.arm]
         return [file for path in named for file in files_under(path)]
     found: list[Path] = []
-    for pattern in map(os.path.expanduser, description.settings.path):
+    for pattern in map(_as_path, description.settings.path):
         exact = os.path.exists(folder / pattern)  # noqa: PTH110 (pathlib raises on an overlong name)
         matches = [pattern] if exact else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
         paths = [folder / match for match in matches if not Path(match).name.startswith("~$")]
@@ -77,7 +92,7 @@ def find_files(folder: Path, description: Description) -> list[Path]:
 
 
 def shown(path: Path, folder: Path) -> str:
-    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
+    return as_text(path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path))
 
 
 def open_sheet(path: Path, folder: Path, description: Description, known: Collection[str]) -> Sheet:

@@ -4,10 +4,10 @@ import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import polars as pl
 
@@ -60,6 +60,18 @@ class Sheet:
         """The columns `headers`; of those, `numbers` may be parsed on the way, and the rest stay as saved."""
         raise NotImplementedError
 
+    def open(self) -> BinaryIO:
+        """polars is given open files, because it assumes that a path is UTF-8 whatever the locale."""
+        assert self.path is not None
+        return self.path.open("rb")
+
+    def has_rows(self) -> bool:
+        raise NotImplementedError
+
+    def metadata(self) -> Mapping[str, str]:
+        """The key-value metadata of a Parquet file or an Arrow table."""
+        return {}
+
     def place(self, row: int) -> str:
         return f"{self.name}: {self.row_word} {row + self.first_row}"
 
@@ -71,39 +83,73 @@ def batch_rows(columns: int) -> int:
 @dataclass
 class FrameSheet(Sheet):
     frame: pl.LazyFrame | pl.DataFrame = field(default_factory=pl.DataFrame)
+    arrow_metadata: Mapping[str, str] = field(default_factory=dict)
+
+    def scan(self) -> AbstractContextManager[pl.LazyFrame | pl.DataFrame]:
+        return nullcontext(self.frame)
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
-        with reading(self.name):
-            chosen = self.frame.select(pl.nth([list(self.schema).index(header) for header in headers]))
+        with reading(self.name), self.scan() as frame:
+            chosen = frame.select(pl.nth([list(self.schema).index(header) for header in headers]))
             if isinstance(chosen, pl.DataFrame):
                 yield from chosen.iter_slices(batch_rows(len(headers)))
             else:
                 yield from chosen.collect_batches(chunk_size=batch_rows(len(headers)))
 
+    def has_rows(self) -> bool:
+        with reading(self.name), self.scan() as frame:
+            return bool(self.schema and frame.lazy().select(pl.len()).collect().item())
 
-@dataclass
-class ParquetSheet(Sheet):
+    def metadata(self) -> Mapping[str, str]:
+        return self.arrow_metadata
+
+
+class ArrowSheet(FrameSheet):
+    @contextmanager
+    def scan(self) -> Iterator[pl.LazyFrame]:
+        with self.open() as file:
+            yield pl.scan_ipc(file)
+
+
+class ParquetSheet(FrameSheet):
+    @contextmanager
+    def scan(self) -> Iterator[pl.LazyFrame]:
+        with self.open() as file:
+            yield pl.scan_parquet(file)
+
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         assert self.path is not None
         with reading(self.name):
             if self.path.stat().st_size < SMALL_FILE:
-                scan = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-                yield from FrameSheet(self.name, self.path, self.schema, frame=scan).batches(headers, numbers)
+                yield from super().batches(headers, numbers)
                 return
             texts = [header for header in headers if self.schema[header] == pl.String]
-            with self.open(read_dictionary=texts) as file:
+            with self.open_parquet(read_dictionary=texts) as file:
                 for batch in file.iter_batches(batch_rows(len(headers)), columns=headers, use_threads=False):
                     yield pl.DataFrame(batch)
 
-    def open(self, **options: Any) -> Any:
+    def metadata(self) -> Mapping[str, str]:
+        with self.open() as file:
+            return pl.read_parquet_metadata(file)
+
+    @contextmanager
+    def open_parquet(self, **options: Any) -> Iterator[Any]:
+        """The file as a `pyarrow.parquet.ParquetFile`."""
+        from pyarrow import OSFile
         from pyarrow.parquet import ParquetFile
 
-        return ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False, **options)
+        assert self.path is not None
+        with OSFile(os.fsencode(self.path)) as file:
+            yield ParquetFile(file, buffer_size=1 << 18, pre_buffer=False, **options)
 
 
 def frame_sheet(name: str, table: Any) -> Sheet:
     """From a polars, pandas or Arrow table."""
     with reading(name):
+        stored = (
+            getattr(table.schema, "metadata", None) if type(table).__module__.startswith("pyarrow") else None
+        )
+        metadata = {key.decode("latin-1"): text.decode("latin-1") for key, text in (stored or {}).items()}
         if type(table).__module__.startswith("pandas"):
             table = table.to_frame() if table.ndim == 1 else table
             named = any(table.index.names) or table.index.dtype.kind == "M"
@@ -112,7 +158,7 @@ def frame_sheet(name: str, table: Any) -> Sheet:
             if not hasattr(table, "__arrow_c_stream__") and not isinstance(table, dict):
                 raise InputError(f"{name}: is a {type(table).__name__}; pass a polars, pandas or Arrow table")
             table = pl.DataFrame(table)
-        return FrameSheet(name, None, table.collect_schema(), frame=table)
+        return FrameSheet(name, None, table.collect_schema(), frame=table, arrow_metadata=metadata)
 
 
 def _index_names(table: Any) -> list[str]:
@@ -121,19 +167,18 @@ def _index_names(table: Any) -> list[str]:
 
 
 def parquet_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
-    return ParquetSheet(
-        name, path, pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema()
-    )
+    with path.open("rb") as file:
+        return ParquetSheet(name, path, pl.scan_parquet(file).collect_schema())
 
 
 def arrow_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
-    frame = pl.scan_ipc(path, glob=False, hive_partitioning=False)
-    return FrameSheet(name, path, frame.collect_schema(), frame=frame)
+    with path.open("rb") as file:
+        return ArrowSheet(name, path, pl.scan_ipc(file).collect_schema())
 
 
 def delta_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
     _require("deltalake", "delta", name)
-    frame = pl.scan_delta(str(path))
+    frame = pl.scan_delta(path.as_uri())
     return FrameSheet(name, path, frame.collect_schema(), frame=frame)
 
 
@@ -161,7 +206,7 @@ def excel_sheet(name: str, path: Path, description: Description, known: Collecti
     _require("fastexcel", "excel", name)
     import fastexcel
 
-    book, wanted = fastexcel.read_excel(path), description.settings.sheet
+    book, wanted = fastexcel.read_excel(path.read_bytes()), description.settings.sheet
     if wanted is None and len(book.sheet_names) > 1:
         used = [s for s in book.sheet_names if book.load_sheet(s, header_row=None, n_rows=1).width]
         wanted = used[0] if len(used) == 1 else ""

@@ -12,6 +12,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.description import SETTINGS_FILE, Description
+from gridbench.engine.readers.formats.labels import carried_labels
 from gridbench.engine.readers.grouping.keys import ranks, run_starts
 from gridbench.engine.readers.grouping.partitions import Grouped, Partitions, joined, split_by
 from gridbench.engine.readers.grouping.row_groups import index_row_groups
@@ -35,6 +36,7 @@ class TablePart:
     levels: set[float] = field(default_factory=set)
     origin_is_a_period: bool = False
     is_long: bool = False  # one level or member a row
+    labels: frozenset[str] = frozenset()  # such as "hindsight weather", from the run that wrote the files
 
     def rows(self, key: str) -> int:
         """The distinct (origin, time) keys of a long table take a read; for the rest it is a count."""
@@ -62,6 +64,8 @@ def _levels(plan: ColumnMapping) -> frozenset[float]:
 def _gather_alike(plans: list[ColumnMapping], scratch: Scratch) -> list[TablePart]:
     first, files = plans[0], [CellParser(plan, plans) for plan in plans]
     source = first.sheet.name + (f" (and {len(plans) - 1} more)" if len(plans) > 1 else "")
+    labelled = plans if first.description.table == "forecasts" else []
+    labels = frozenset(label for plan in labelled for label in carried_labels(plan.sheet))
 
     def part(grouped: Grouped, arm: str | None) -> TablePart:
         return TablePart(
@@ -72,6 +76,7 @@ def _gather_alike(plans: list[ColumnMapping], scratch: Scratch) -> list[TablePar
             set(_levels(first)),
             first.origin_is_a_period,
             first.has("value"),
+            labels,
         )
 
     if (in_place := index_row_groups(files)) is not None:

@@ -19,9 +19,10 @@ from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import ParquetSheet, reading
 from gridbench.engine.readers.grouping.keys import run_starts
 from gridbench.engine.readers.grouping.partitions import Piece
-from gridbench.engine.readers.layouts.cells import FIRST_STAMP, LAST_STAMP, CellParser
+from gridbench.engine.readers.layouts.cells import CellParser
 from gridbench.engine.readers.layouts.cleaning import clean, renamed
 from gridbench.engine.readers.layouts.native import ROW
+from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 
 SMALL_TABLE = 2 << 20  # bytes; smaller tables are simply regrouped in memory
 LONG_RUN = 1 << 15  # rows of one series that are worth a read of their own
@@ -128,7 +129,7 @@ class RowGroups:
             for name, header in plan.columns.items()
             if name != plan.table.key and (names is None or name in names or not plan.is_number(name))
         }
-        with reading(sheet.name), sheet.open(metadata=self._handles.footers.get(group.file)) as file:
+        with reading(sheet.name), sheet.open_parquet(metadata=self._handles.footers.get(group.file)) as file:
             self._handles.footers[group.file] = file.metadata
             for batch in file.iter_batches(
                 BATCH, [group.number], list(set(columns.values())), use_threads=False
@@ -218,7 +219,7 @@ def _index_file(cells: CellParser, file_number: int, handles: _Handles) -> list[
     plan, sheet = cells.plan, cells.plan.sheet
     assert isinstance(sheet, ParquetSheet)
     header, groups, start = plan.columns.get(plan.table.key), [], 0
-    with sheet.open(read_dictionary=[header] if header else None) as file:
+    with sheet.open_parquet(read_dictionary=[header] if header else None) as file:
         handles.footers[file_number] = file.metadata
         for number in range(file.num_row_groups):
             if (size := file.metadata.row_group(number).num_rows) == 0:

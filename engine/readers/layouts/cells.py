@@ -13,14 +13,14 @@ from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.keys import distinct
 from gridbench.engine.readers.layouts.native import OFFSET, ROW
 from gridbench.engine.readers.layouts.plan import ColumnMapping
+from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 from gridbench.engine.readers.values import numbers, stamps
 from gridbench.engine.readers.values.headers import as_written
 from gridbench.engine.study.calendar import local_time
 
 Proof = TypeVar("Proof")
-FIRST_STAMP, LAST_STAMP = (
-    int(np.datetime64(str(year), "us").astype(np.int64)) for year in (limits.FIRST_YEAR, limits.LAST_YEAR + 1)
-)
+# Stands for any stamp outside the allowed years. It is early enough to stay outside them after any shift.
+_OUT_OF_RANGE = FIRST_STAMP - 180 * DAY
 
 
 class CellParser:
@@ -95,8 +95,8 @@ class CellParser:
                 column.fill_null("") if column.dtype == pl.String else column.cast(pl.String).fill_null("")
             )
             parsed = self._spelt_stamps(frame, name, self.labels(cells).fill_null(""), places)[places]
-        self.check_stamps(frame, name, parsed["stamp"])
-        return parsed
+        ticks = self._checked_stamps(frame, name, parsed["stamp"])
+        return pl.DataFrame([ticks, parsed["local"], parsed["timed"]])
 
     def days(self, frame: pl.DataFrame, name: str) -> pl.Series:
         """µs on the wall clock. A date may be saved as the instant of its midnight, in UTC or locally."""
@@ -106,7 +106,8 @@ class CellParser:
             return ticks
         return pl.Series(local_time(ticks.to_numpy(), zone)).zip_with(zoned, ticks)
 
-    def check_stamps(self, frame: pl.DataFrame, name: str, ticks: pl.Series) -> None:
+    def _checked_stamps(self, frame: pl.DataFrame, name: str, ticks: pl.Series) -> pl.Series:
+        """Refuse unreadable stamps. A few outside the allowed years are marked, for their table to drop."""
         if ticks.has_nulls():
             remedy = self.plan.description.remedy('date_format (such as "%d/%m/%Y %H:%M", or "excel")')
             self.refuse(frame, name, ticks.is_null(), f"is not a date and time; correct it, or {remedy}")
@@ -114,7 +115,11 @@ class CellParser:
             problem = (
                 f"is outside the years {limits.FIRST_YEAR} to {limits.LAST_YEAR}; correct or remove the row"
             )
-            self.refuse(frame, name, (ticks < FIRST_STAMP) | (ticks >= LAST_STAMP), problem)
+            outside = (ticks < FIRST_STAMP) | (ticks >= LAST_STAMP)
+            if self.plan.description.table == "events" or outside.sum() > max(len(ticks) / 2, 1):
+                self.refuse(frame, name, outside, problem)
+            return ticks.clone().scatter(outside.arg_true(), _OUT_OF_RANGE)
+        return ticks
 
     def _spelt_stamps(
         self, frame: pl.DataFrame, name: str, text: pl.Series, places: np.ndarray
@@ -161,8 +166,7 @@ class CellParser:
         column = frame[name]
         if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is not None:
             ticks = column.to_physical() if column.dtype.time_unit == "us" else column.dt.epoch("us")
-            self.check_stamps(frame, name, ticks)
-            return ticks, None
+            return self._checked_stamps(frame, name, ticks), None
         parsed = self.wall_clock(frame, name)
         ticks, local = parsed["stamp"].alias(name), parsed["local"]
         if not local.any() or (self.settings.timezone is None and not parsed["timed"].any()):

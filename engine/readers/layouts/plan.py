@@ -13,7 +13,7 @@ import polars as pl
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers.description import Description
-from gridbench.engine.readers.formats.files import stem
+from gridbench.engine.readers.formats.files import as_text, stem
 from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.layouts.native import TABLES, NativeTable
 from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
@@ -110,7 +110,7 @@ class ColumnMapping:
         path = self.sheet.path
         if path is None:
             return template.replace("{file}", self.description.table)
-        return template.replace("{file}", stem(path)).replace("{folder}", path.parent.name)
+        return template.replace("{file}", stem(path)).replace("{folder}", as_text(path.parent.name))
 
 
 def matching(spelling: str, headers: Iterable[str]) -> list[str]:

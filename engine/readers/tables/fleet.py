@@ -13,6 +13,9 @@ from gridbench.engine.readers.layouts.cells import CellParser
 from gridbench.engine.readers.layouts.cleaning import clean_batches
 from gridbench.engine.readers.layouts.native import ROW
 from gridbench.engine.readers.layouts.plan import ColumnMapping
+from gridbench.engine.readers.tables.amounts import AMOUNTS, Amount, SeriesSize, amount_scale
+from gridbench.engine.readers.values.headers import split_unit
+from gridbench.engine.readers.values.units import UNITS
 from gridbench.engine.study.model import Event
 from gridbench.engine.study.series import Kind, Meter, Unit
 
@@ -29,22 +32,50 @@ def some(names: Collection[str]) -> str:
     return listed + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
-def _rows(plans: Sequence[ColumnMapping]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _rows(
+    plans: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each row's place and its filled cells, with amounts of power in MW."""
     for plan in plans:
         settings = plan.description.settings
-        unit = settings.conversion("power")
-        for frame in clean_batches(CellParser(plan, plans)):
-            for row in frame.iter_rows(named=True):
-                place = plan.sheet.place(row.pop(ROW))
-                cells = {name: value for name, value in row.items() if value is not None and value == value}
-                for name in cells.keys() & {"capacity", "limit", "moved_power"}:
-                    cells[name] *= unit.scale if unit else 1
-                if "moved_power" in cells:
-                    cells["moved_power"] *= settings.sign_of(cells["series_id"])
-                for name in cells.keys() & {"start", "end"}:
-                    cells[name] += settings.shift_of(cells["series_id"])
-                yield place, cells
+        rows = [
+            (plan.sheet.place(row.pop(ROW)), {k: v for k, v in row.items() if v is not None and v == v})
+            for frame in clean_batches(CellParser(plan, plans))
+            for row in frame.iter_rows(named=True)
+        ]
+        for name in AMOUNTS:
+            _to_megawatts(name, [row for row in rows if name in row[1]], plan, sizes, warnings)
+        for place, cells in rows:
+            if "moved_power" in cells:
+                cells["moved_power"] *= settings.sign_of(cells["series_id"])
+            for name in cells.keys() & {"start", "end"}:
+                cells[name] += settings.shift_of(cells["series_id"])
+            yield place, cells
+
+
+def _to_megawatts(
+    name: str,
+    rows: list[tuple[str, dict[str, Any]]],
+    plan: ColumnMapping,
+    sizes: Mapping[str, SeriesSize],
+    warnings: list[str],
+) -> None:
+    """Convert one column in place, by its stated unit or else by its size beside the readings."""
+    in_headers = {key: split_unit(plan.columns[key])[1] for key in AMOUNTS if key in plan.columns}
+    stated = plan.description.settings.conversion("power")
+    if len(set(in_headers.values()) - {None}) > 1:
+        stated = UNITS.get(in_headers.get(name) or "", stated)
+    by_file_unit: dict[float | None, list[tuple[str, dict[str, Any]]]] = {}
+    for row in rows:
+        size = sizes.get(row[1]["series_id"])
+        by_file_unit.setdefault(size and size.scale, []).append(row)
+    for file_scale, group in by_file_unit.items():
+        scale = stated.scale if stated else 1.0
+        if not stated and file_scale:
+            amounts = [Amount(place, cells["series_id"], cells[name]) for place, cells in group]
+            scale = amount_scale(name, amounts, sizes, plan.description, warnings)
+        for _, cells in group:
+            cells[name] *= scale
 
 
 def _meter(place: str, cells: dict[str, Any]) -> Meter:
@@ -76,19 +107,24 @@ def _meter(place: str, cells: dict[str, Any]) -> Meter:
 
 
 def read_meters(
-    plans: Sequence[ColumnMapping], power: Sequence[ColumnMapping]
+    plans: Sequence[ColumnMapping],
+    power: Sequence[ColumnMapping],
+    sizes: Mapping[str, SeriesSize],
+    warnings: list[str],
 ) -> tuple[dict[str, Meter], set[str]]:
     """The series table, over what the readings' files say; and the ids whose unit it states."""
     meters: dict[str, Meter] = {}
     places: dict[str, str] = {}
     stated = set()
-    for place, cells in _rows(plans):
+    for place, cells in _rows(plans, sizes, warnings):
         meter = _meter(place, cells)
         if meters.setdefault(meter.id, meter) != meter:
             raise InputError(f"{place}: series {meter.id!r} differs from {places[meter.id]}; remove one")
         places[meter.id] = place
         stated |= {meter.id} if "unit" in cells else set()
         limits.check_limit(place, len(meters), limits.SERIES, "series", "split the study")
+    if plans and not meters:
+        raise InputError(f"{plans[0].sheet.name}: has no rows with values; export it again, or remove it")
     _refuse_cycles(meters, places)
     for plan in power:
         if plan.facts and (series_id := plan.constants.get("series_id")):
@@ -165,9 +201,9 @@ def _metered(
 
 
 def read_events(
-    plans: Sequence[ColumnMapping], meters: Collection[str], warnings: list[str]
+    plans: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
 ) -> tuple[Event, ...]:
-    rows = list(_rows(plans))
+    rows = list(_rows(plans, sizes, warnings))
     for place, cells in rows:
         if cells["end"] < cells["start"]:
             raise InputError(
@@ -176,18 +212,18 @@ def read_events(
             )
         if math.isinf(cells.get("moved_power", 0)):
             raise InputError(f"{place}: moved_power is infinite; write a number, or leave it empty")
-    events = {Event(**cells) for cells in _metered(rows, ("series_id",), meters, warnings)}
+    events = {Event(**cells) for cells in _metered(rows, ("series_id",), sizes, warnings)}
     return tuple(
         sorted(events, key=lambda e: (e.series_id, e.start, e.end, e.moved_power is None, e.moved_power))
     )
 
 
 def read_links(
-    plans: Sequence[ColumnMapping], meters: Collection[str], warnings: list[str]
+    plans: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
 ) -> tuple[tuple[str, str], ...]:
-    rows = list(_rows(plans))
+    rows = list(_rows(plans, sizes, warnings))
     for place, cells in rows:
         if cells["series_id"] == cells["neighbour_id"]:
             raise InputError(f"{place}: series {cells['series_id']!r} is linked to itself; remove the row")
-    kept = _metered(rows, ("series_id", "neighbour_id"), meters, warnings)
+    kept = _metered(rows, ("series_id", "neighbour_id"), sizes, warnings)
     return tuple(sorted({(cells["series_id"], cells["neighbour_id"]) for cells in kept}))

@@ -17,11 +17,14 @@ from gridbench.engine.readers.grouping.partitions import Piece, joined
 from gridbench.engine.readers.grouping.parts import Loaded, TablePart, keys_of
 from gridbench.engine.readers.layouts.native import level_column
 from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
+from gridbench.engine.readers.tables.strays import YEAR
 from gridbench.engine.study.calendar import local_time
-from gridbench.engine.study.series import Series
+from gridbench.engine.study.series import Readings, Series
 
 NOT_AHEAD = "time not after origin"
 REPEATED = "repeated row"
+STRAY = "stamp years from any reading"
+_STRAY_BEYOND = 5 * YEAR  # from the span of the series' readings
 _ROUGHLY = 10  # a factor within which sizes agree
 _FEWEST_REGULAR = 4  # times, below which their spacing says nothing
 
@@ -45,6 +48,10 @@ class BroughtForecasts:
     def series_rows(self) -> Mapping[str, int]:
         return Loaded(keys_of(self.parts), partial(_rows_offered, self.parts), limits.SERIES)
 
+    @property
+    def labels(self) -> frozenset[str]:
+        return frozenset().union(*(part.labels for part in self.parts))
+
     def step(self) -> int | None:
         """As it is set, or else the spacing of the first series' times."""
         part = self.parts[0]
@@ -61,10 +68,15 @@ class BroughtForecasts:
                 f"{self.source}: has no level {absent[0]}; set levels under [study] in {SETTINGS_FILE}"
             )
         pieces = [piece for part in self.parts for piece in _pieces(part, series_id, grid, levels)]
+        pieces, strays = _without_strays(pieces, series.readings)
         if not pieces:
             none = np.empty(0, np.int64)
             empty = np.empty((len(levels) or 1, 0), np.float32)
-            return Forecast(Rows(none, none, none), *((empty, None) if levels else (None, empty)))
+            return Forecast(
+                Rows(none, none, none),
+                *((empty, None) if levels else (None, empty)),
+                {STRAY: strays} if strays else {},
+            )
         keys = _Keys(self.parts[0], series_id, grid, joined(pieces, "origin"), joined(pieces, "time"))
         if "value" in pieces[0]:
             rows, values, repeats = keys.from_long(pieces, levels)
@@ -73,7 +85,8 @@ class BroughtForecasts:
         self._check_step(series_id, rows, grid)
         self._check_unit(series, values)
         rows, values, behind = _ahead(rows, values, grid)
-        left_out = {reason: count for reason, count in ((NOT_AHEAD, behind), (REPEATED, repeats)) if count}
+        counts = {NOT_AHEAD: behind, REPEATED: repeats, STRAY: strays}
+        left_out = {reason: count for reason, count in counts.items() if count}
         return Forecast(rows, values if levels else None, None if levels else values, left_out)
 
     def _check_unit(self, series: Series, values: np.ndarray) -> None:
@@ -111,6 +124,25 @@ class BroughtForecasts:
             f"for the whole {show_duration(step)}, {average} to average the readings; if it is for one "
             f"reading, set {single}"
         )
+
+
+def _without_strays(pieces: list[Piece], readings: Readings) -> tuple[list[Piece], int]:
+    """Drop the rows whose origin or time is years from any reading, and count them."""
+    low = max(readings.grid.time(readings.start) - _STRAY_BEYOND, limits.FIRST_STAMP)
+    high = readings.grid.time(readings.stop) + _STRAY_BEYOND
+    kept, strays = [], []
+    for piece in pieces:
+        origin, time = piece["origin"], piece["time"]
+        if min(origin.min(), time.min()) < low or max(origin.max(), time.max()) > high:
+            stray = (np.minimum(origin, time) < low) | (np.maximum(origin, time) > high)
+            strays.append(np.column_stack([origin[stray], time[stray]]))
+            piece = {name: values[~stray] for name, values in piece.items()}
+        if len(piece["time"]):
+            kept.append(piece)
+    if not strays:
+        return kept, 0
+    keys = np.concatenate(strays)
+    return kept, len(np.unique(keys, axis=0) if "value" in pieces[0] else keys)
 
 
 def _coarser_step(rows: Rows, grid: Grid, late: int, zone: str) -> int | None:

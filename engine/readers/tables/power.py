@@ -15,6 +15,8 @@ from gridbench.engine.readers.grouping.keys import place, ranks
 from gridbench.engine.readers.grouping.partitions import joined
 from gridbench.engine.readers.grouping.parts import Loaded, TablePart
 from gridbench.engine.readers.layouts.cleaning import UNIT_NAMES
+from gridbench.engine.readers.tables.amounts import SeriesSize
+from gridbench.engine.readers.tables.fleet import some
 from gridbench.engine.readers.tables.spacing import (
     FEW,
     reading_spans,
@@ -23,6 +25,7 @@ from gridbench.engine.readers.tables.spacing import (
     usual_phase,
     usual_step,
 )
+from gridbench.engine.readers.tables.strays import describe_strays, stray_stamps
 from gridbench.engine.readers.values.units import UNITS, Conversion
 from gridbench.engine.study.corrections import Correction, corrected, of_series
 from gridbench.engine.study.series import Readings
@@ -30,6 +33,7 @@ from gridbench.engine.study.series import Readings
 DEFAULT_STEP = 30 * MINUTE
 FINEST_MODELLED = 15 * MINUTE
 KEPT = 128 << 20  # bytes of readings that stay in memory
+_SIZE_SAMPLE = 1000  # readings that are enough to tell kW from MW
 _SET_STEP = f"under [study] in {SETTINGS_FILE}"
 
 
@@ -44,6 +48,8 @@ class Recorded:
     step: int | None
     spans: np.ndarray | None  # each reading's period, where the meter's step changes
     unit: Conversion | None
+    file_scale: float  # MW in the unit that the file has
+    strays: np.ndarray  # the stamps that were left out
 
     @property
     def name(self) -> str:
@@ -61,12 +67,14 @@ class SeriesSpacing:
     longest: int | None  # the step of its coarsest spell
     is_settled: bool  # there are enough readings to be sure of the step
     unit: Conversion | None
+    size: SeriesSize
 
 
 def _recorded(part: TablePart, series_id: str) -> Recorded:
     pieces, settings = part.grouped.pieces(series_id), part.description.settings
     times, values = joined(pieces, "time"), joined(pieces, "power").astype(np.float64)
     unit = settings.conversion("power")
+    file_scale = unit.scale if unit else 1.0
     if unit is None and any("unit" in piece for piece in pieces):
         codes, places = ranks(joined(pieces, "unit", UNIT_NAMES.index("MW")))
         units = [UNITS[UNIT_NAMES[code]] for code in codes]
@@ -75,14 +83,23 @@ def _recorded(part: TablePart, series_id: str) -> Recorded:
             raise InputError(
                 f"{part.source}: series {series_id!r} mixes {mixed}; {part.description.remedy(remedy)}"
             )
+        file_scale = units[int(np.bincount(places).argmax())].scale
         values, unit = (
             _scaled(values, np.array([each.scale for each in units])[places]),
             replace(units[0], scale=1.0),
         )
     if not (finite := np.isfinite(values)).all():
         times, values = times[finite], values[finite]
+    places, given = None, values
     if not (times[1:] > times[:-1]).all():
-        given, (times, places) = values, ranks(times)
+        times, places = ranks(times)
+    strays = times[:0]
+    if (stray := stray_stamps(times)) is not None:
+        rows = ~stray if places is None else ~stray[places]
+        strays, times, values = times[stray], times[~stray], values[rows]
+        if places is not None:
+            places, given = places[rows] - stray.argmin(), values
+    if places is not None:
         values = np.empty(len(times))
         place(
             values,
@@ -92,7 +109,9 @@ def _recorded(part: TablePart, series_id: str) -> Recorded:
         )
     step = settings.step or usual_step(times)
     spans = reading_spans(times, step, settings.stamps == "start") if step and not settings.step else None
-    return Recorded(part, series_id, times + settings.shift_of(series_id), values, step, spans, unit)
+    return Recorded(
+        part, series_id, times + settings.shift_of(series_id), values, step, spans, unit, file_scale, strays
+    )
 
 
 def _scaled(values: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
@@ -198,20 +217,41 @@ def _merged(parts: Sequence[TablePart], step: int, faulty_zeros: frozenset[str],
     return Readings(grid, start, power)
 
 
-def outline_power(parts: Sequence[TablePart]) -> list[SeriesSpacing]:
+def _size(recorded: Recorded) -> SeriesSize:
+    sample = np.abs(recorded.values[:: len(recorded.values) // _SIZE_SAMPLE | 1])
+    sample = np.sort(sample[sample > 0])
+    typical = float(sample[len(sample) * 9 // 10]) if len(sample) else np.nan
+    if unit := recorded.unit:
+        typical *= unit.scale * (HOUR / (recorded.step or DEFAULT_STEP) if unit.per_hour else 1)
+    return SeriesSize(typical, recorded.file_scale)
+
+
+def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[SeriesSpacing]:
     """One pass, which also refuses repeated keys. Series with no finite reading are left out."""
-    outlines = []
+    outlines, strays = [], {}
     for part in parts:
         for series_id in part.grouped.rows:
             each = _recorded(part, series_id)
+            if len(each.strays):
+                strays[series_id] = each.strays
             if len(each.times):
                 longest = each.step if each.spans is None else int(each.spans.max())
                 count, stated = len(each.times), part.description.settings.step is not None
                 outlines.append(
                     SeriesSpacing(
-                        each.name, series_id, count, each.step, longest, stated or count >= FEW, each.unit
+                        each.name,
+                        series_id,
+                        count,
+                        each.step,
+                        longest,
+                        stated or count >= FEW,
+                        each.unit,
+                        _size(each),
                     )
                 )
+    if strays:
+        stamps = np.concatenate(list(strays.values()))
+        warnings.append(f"{parts[0].source}: series {some(strays)}: {describe_strays(stamps)}")
     return outlines
 
 

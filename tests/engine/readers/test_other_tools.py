@@ -94,7 +94,7 @@ def test_percentiles_that_could_run_either_way_are_refused(values):
 
 def test_a_mistake_beside_a_half_hour_offset_is_named(folder):
     power = FORMS["half-hour offset"](POWER)
-    power.loc[3, "time"] -= pd.Timedelta(days=30_000)
+    power.loc[3:, "time"] -= pd.Timedelta(days=30_000)
     power.loc[5, "power"] = None
     power.to_feather(folder / "power.feather")
     with pytest.raises(InputError, match=r"row 4, column 'time': '1942.*outside the years"):
