@@ -9,8 +9,8 @@ import numpy as np
 from gridbench.engine.core.clock import DAY, window
 from gridbench.engine.core.running import window_mean
 from gridbench.engine.network.closure.audit import fit_closure
-from gridbench.engine.network.closure.family import ClosureSettings, Family, family_of
 from gridbench.engine.network.closure.monitor import monitor
+from gridbench.engine.network.closure.supply_point import ClosureSettings, SupplyPoint, supply_point_of
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.faults import Fault, FaultSettings
 from gridbench.engine.network.injection import Injection, inject
@@ -154,7 +154,7 @@ def _monitor_trials(
     study: Study, parent: str, below: tuple[str, ...], seed: int
 ) -> Iterator[tuple[str, float]]:
     random = np.random.default_rng(seed)
-    clean = family_of(backtest_of(study, hindsight=True), parent, below)
+    clean = supply_point_of(backtest_of(study, hindsight=True), parent, below)
     first, last = int(clean.times[0]) + 365 * DAY, int(clean.times[-1]) - _WINDOW
     starts = [start + int(random.integers(60 * DAY)) for start in range(first, last - 60 * DAY, 180 * DAY)]
     faults = [
@@ -167,7 +167,7 @@ def _monitor_trials(
         )
         for start in starts
     ]
-    faulty = family_of(backtest_of(inject(study, faults).study, hindsight=True), parent, below)
+    faulty = supply_point_of(backtest_of(inject(study, faults).study, hindsight=True), parent, below)
     alarms, windows = monitor(faulty, ClosureSettings()).alarms, range(first, last, _WINDOW)
     for fault in faults:
         raised = [alarm for alarm in alarms if fault.start < alarm.raised <= fault.end]
@@ -182,7 +182,7 @@ def _monitor_trials(
     yield from (("frozen: false alarms", hit) for hit in _frozen_alarms(clean, first, windows))
 
 
-def _frozen_alarms(family: Family, cut: int, starts: Sequence[int]) -> list[bool]:
+def _frozen_alarms(family: SupplyPoint, cut: int, starts: Sequence[int]) -> list[bool]:
     length, learned = _WINDOW // family.grid.step, family.complete & (family.times <= cut)
     means = window_mean(fit_closure(family, np.flatnonzero(learned)).residual, 0, length - 1)
     limit = 3 * np.nanstd(means[family.times <= cut - _WINDOW])

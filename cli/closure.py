@@ -10,7 +10,7 @@ from gridbench.cli.progress import progress_bar
 from gridbench.engine.core.tasks.executor import claim_threads
 
 if TYPE_CHECKING:
-    from gridbench.engine.jobs.closure import ClosureResult
+    from gridbench.engine.network.closure.result import ClosureResult
 
 _AUDIT = {
     "parent_id": ("parent", ""),

@@ -11,7 +11,7 @@ from gridbench.cli.progress import progress_bar
 from gridbench.engine.core.tasks.executor import claim_threads
 
 if TYPE_CHECKING:
-    from gridbench.engine.jobs.switching import SwitchingResult
+    from gridbench.engine.network.switching.result import SwitchingResult
 
 _TIMES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M%z", "%Y-%m-%dT%H:%M:%S%z"]
 _EVENTS = {

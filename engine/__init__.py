@@ -28,7 +28,7 @@ _HOMES = {
     "switching": "jobs.switching",
     "SwitchingSettings": "network.switching.labels",
     "closure": "jobs.closure",
-    "ClosureSettings": "network.closure.family",
+    "ClosureSettings": "network.closure.supply_point",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(__name__, _HOMES)

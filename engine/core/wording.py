@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, to_datetime
 
@@ -46,3 +47,8 @@ def show_lead(slice_name: str) -> str:
 
 def metric_unit(metric: str) -> str:
     return "" if metric == "brier" else "own units" if metric.endswith("_own") else "points"
+
+
+def name_series(ids: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
+    return f"series {', '.join(ids[:most])}{more}"

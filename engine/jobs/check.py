@@ -20,11 +20,10 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.robust import median
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, run_tasks
-from gridbench.engine.core.wording import show_day, show_length
+from gridbench.engine.core.wording import name_series, show_day, show_length
 from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.report.surveys.check import check_page
-from gridbench.engine.scoring.ledger import name_series
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Meter
 

@@ -1,4 +1,4 @@
-"""Events as tables."""
+"""A log of switching events as a table."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ STAMP = pl.Datetime("us", "UTC")
 
 
 def events_table(events: Iterable[Event]) -> pl.DataFrame:
-    """Laid out as a study's `events`."""
+    """Return the events in the layout of a study's `events` table."""
     schema = {"series_id": pl.String, "start": pl.Int64, "end": pl.Int64, "moved_power": pl.Float64}
     rows = [(event.series_id, event.start, event.end, event.moved_power) for event in events]
     table = pl.DataFrame(rows, schema=schema, orient="row")

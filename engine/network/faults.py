@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.settings import Duration, Names, Settings
+from gridbench.engine.network.events import STAMP
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.topology import neighbours, require_series, switchable
@@ -22,12 +23,12 @@ FaultKind = Literal["transfer", "gap", "stuck", "scale"]
 Rate = Annotated[float, Field(ge=0, le=100)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Length = Annotated[Duration, Field(gt=0)]
-_ATTEMPTS = 20  # at finding a free spell for one fault
+_ATTEMPTS = 20  # at finding a free time for one fault, which is then skipped
 
 
 @dataclass(frozen=True)
 class Fault:
-    """A distortion of the periods that end in (start, end].
+    """A distortion of the periods that end in (start, end]. Times are µs since 1970, UTC.
 
     A transfer moves the share `size` of the series' load to `neighbour_id`, or out of the study if that is
     None. A scale error multiplies readings by 1 + `size`. A stuck meter repeats its last reading.
@@ -42,7 +43,11 @@ class Fault:
 
 
 class FaultSettings(Settings):
-    """Rates are per series and year; a transfer counts for the series that gives load. Pairs are ranges."""
+    """How to draw faults at random.
+
+    Rates are per series and year, and a transfer counts for the series that gives load. Each pair is a range,
+    from which a value is drawn uniformly.
+    """
 
     transfers: Rate = 0
     transfer_share: tuple[Share, Share] = (0.15, 0.30)
@@ -71,12 +76,12 @@ class FaultSettings(Settings):
 
 
 def random_stream(seed: int, *names: str) -> np.random.Generator:
-    """Each named thing has a stream of its own, so that adding one thing leaves the others as they were."""
+    """Return a generator for one named thing, so that adding another leaves its draws as they were."""
     return np.random.default_rng([seed, *(zlib.crc32(name.encode()) for name in names)])
 
 
 def draw_faults(study: Study, settings: FaultSettings) -> tuple[Fault, ...]:
-    """Random faults that never overlap at a series. Transfers follow the study's links, where it has any."""
+    """Draw faults that never overlap at a series. Transfers follow the study's links, if it has any."""
     require_series(study, settings.series or (), "faults: series")
     chosen = sorted(set(settings.series or study.meters))
     linked, donors = neighbours(study), set(switchable(study.meters))
@@ -113,7 +118,7 @@ def draw_faults(study: Study, settings: FaultSettings) -> tuple[Fault, ...]:
 
 
 def _span(study: Study, series_id: str, settings: FaultSettings) -> tuple[int, int, int]:
-    """The first and last times that a fault may touch, and the step. Each end keeps a clean day."""
+    """Return the first and last times that a fault may touch, and the step. Each end keeps a clean day."""
     readings = study.readings[series_id]
     grid = readings.grid
     first, last = grid.time(readings.start) + DAY, grid.time(readings.stop - 1) - DAY
@@ -139,8 +144,7 @@ def _size(kind: FaultKind, settings: FaultSettings, random: np.random.Generator)
 
 
 def faults_table(faults: Iterable[Fault]) -> pl.DataFrame:
-    stamp = pl.Datetime("us", "UTC")
     text, whole = pl.String, pl.Int64
     schema = {"kind": text, "series_id": text, "start": whole, "end": whole, "size": pl.Float64}
     table = pl.DataFrame([vars(fault) for fault in faults], schema={**schema, "neighbour_id": text})
-    return table.cast({"start": stamp, "end": stamp})
+    return table.cast({"start": STAMP, "end": STAMP})

@@ -10,17 +10,23 @@ import xxhash
 
 from gridbench.engine.core.clock import show
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.wording import counted
 from gridbench.engine.network.faults import Fault, FaultSettings, draw_faults
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.series import Readings
 from gridbench.engine.study.topology import ancestors, require_series
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Injection:
+    """A study with injected faults, the same study without them, and the faults themselves."""
+
     study: Study  # with the faults; its log of events is unchanged
     clean: Study  # the normal running arrangement, as sound meters would read it
     faults: tuple[Fault, ...]
+
+    def __repr__(self) -> str:
+        return f"<Injection of {counted(len(self.faults), 'fault')} into {self.clean.name}>"
 
     @cached_property
     def events(self) -> tuple[Event, ...]:
@@ -36,7 +42,15 @@ class Injection:
 
 
 def inject(study: Study, faults: FaultSettings | Iterable[Fault]) -> Injection:
-    """A copy of the study with the given faults, or with random ones. Readings change as they are read."""
+    """Return a copy of the study with faults in its readings, to test a detector or a forecast against.
+
+    Args:
+        study: The study, which is left unchanged.
+        faults: The faults themselves, or the rates and sizes from which to draw them.
+
+    Raises:
+        InputError: A fault names an unknown series, has no size, or covers no reading.
+    """
     faults = draw_faults(study, faults) if isinstance(faults, FaultSettings) else tuple(faults)
     for fault in faults:
         _check(study, fault)
@@ -47,7 +61,7 @@ def inject(study: Study, faults: FaultSettings | Iterable[Fault]) -> Injection:
 
 
 def without_faults(study: Study) -> Study:
-    """The readings and the log as they were before any injection."""
+    """Return the study with its readings and log as they were before any injection."""
     while isinstance(study.readings, _FaultyReadings):
         clean = study.readings.clean
         study = replace(study, readings=clean.readings, events=clean.events, input_hashes=clean.input_hashes)
@@ -79,7 +93,7 @@ def _times(study: Study, fault: Fault, series_id: str | None = None) -> np.ndarr
 
 
 def _moved(study: Study, transfer: Fault, times: np.ndarray) -> np.ndarray:
-    """Load keeps flowing while the giver's meter is out, so its gaps are bridged."""
+    """Return the moved load, which keeps flowing while the giver's meter is out, so gaps are bridged."""
     giver = study.series(transfer.series_id)
     known = np.flatnonzero(np.isfinite(giver.usable))
     if not len(known):
@@ -89,6 +103,8 @@ def _moved(study: Study, transfer: Fault, times: np.ndarray) -> np.ndarray:
 
 
 class _FaultyReadings(Mapping[str, Readings]):
+    """Applies the faults to each series as it is read, so that a large study is never copied whole."""
+
     def __init__(self, clean: Study, faults: tuple[Fault, ...]) -> None:
         self.clean = clean
         self._transfers: dict[str, list[tuple[Fault, int]]] = defaultdict(list)
@@ -103,6 +119,7 @@ class _FaultyReadings(Mapping[str, Readings]):
                 self._transfers[series_id].append((fault, 1 if series_id in takers else -1))
 
     def _path(self, series_id: str | None) -> set[str]:
+        """Return the series, and every series that feeds it."""
         return set() if series_id is None else {series_id, *ancestors(self.clean.meters, series_id)}
 
     def __iter__(self) -> Iterator[str]:

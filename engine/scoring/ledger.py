@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from gridbench.engine.core.wording import name_series
 from gridbench.engine.scoring.totals import ALL
 
 COSTLY_SHARE = 0.01
@@ -119,8 +120,3 @@ class Ledger:
             f"{self.arms[index]} failed on {name_series(list(errors))}: {next(iter(errors.values()))}"
             for index, errors in sorted(failed.items())
         ]
-
-
-def name_series(ids: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
-    return f"series {', '.join(ids[:most])}{more}"

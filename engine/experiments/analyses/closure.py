@@ -4,21 +4,26 @@ import polars as pl
 
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
-from gridbench.engine.jobs.closure import closure
+from gridbench.engine.network.closure.examine import examine_supply_points
+from gridbench.engine.network.closure.supply_point import ClosureSettings
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.study.topology import children
 
 
 class Closure(Analysis):
+    """Gives three figures.
+
+    `residual` is the worst parent's, in points. `placed` is the share of generators whose meter is found.
+    `placebo` is the largest slope against the output of 364 days before.
+    """
+
     def value_names(self) -> tuple[str, ...]:
         return ("residual", "placed", "placebo")
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
-        """`residual` is the worst parent's, in points; `placed` the share of generators whose meter is found;
-        `placebo` the largest slope against the output of 364 days before."""
         if not children(setup.study.meters):
             return AnalysisResult(self.label, "No series has a metered parent.")
-        found = closure(setup.study, jobs=setup.jobs)
+        found = examine_supply_points(setup.study, ClosureSettings(), setup.jobs)
         values = found.audit.select(pl.col("residual").max()).row(0, named=True)
         if found.generators.height:
             carried = found.generators.group_by("generator_id").agg(

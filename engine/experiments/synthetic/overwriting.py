@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR
-from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.study.model import Event, Observations, Study, WeatherRuns
+from gridbench.engine.study.patched_table import PatchedTable
 from gridbench.engine.study.series import Readings
 
 Input = Literal["power", "weather", "weather_forecasts", "events"]

@@ -9,8 +9,8 @@ from pydantic import Field
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.settings import Duration, Names
 from gridbench.engine.experiments.parts import Transform
-from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.study.model import Study
+from gridbench.engine.study.patched_table import PatchedTable
 from gridbench.engine.study.series import Readings
 
 

@@ -5,8 +5,8 @@ from typing import Literal, TypeVar
 
 from gridbench.engine.core.settings import Names
 from gridbench.engine.experiments.parts import Transform
-from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.study.model import Observations, Study, WeatherRuns
+from gridbench.engine.study.patched_table import PatchedTable
 
 Weather = TypeVar("Weather", Observations, WeatherRuns)
 

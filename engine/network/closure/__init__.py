@@ -1,1 +1,1 @@
-"""Does a supply point read what its children add up to?"""
+"""Checks that a supply point reads what its children add up to."""

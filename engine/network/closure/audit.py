@@ -1,4 +1,4 @@
-"""How much of each kind of child enters the parent's reading, and what is left over."""
+"""Fit a supply point's readings to its children's, and measure what is left over."""
 
 from dataclasses import dataclass
 
@@ -6,18 +6,21 @@ import numpy as np
 
 from gridbench.engine.core.clock import MINUTE
 from gridbench.engine.core.robust import median, spread
-from gridbench.engine.network.closure.family import Family
+from gridbench.engine.network.closure.supply_point import CannotAudit, SupplyPoint
 
-MOST_MULTIPLIER = 1.5
+MAX_MULTIPLIER = 1.5  # room for losses and unmetered load; beyond it, the children do not explain the parent
 _LEVEL_DAYS = 30  # between the level's steps
 _STEP_PENALTY_DAYS = 30  # a step costs as much as this many days of a residual its size
 _PROFILE_PENALTY = 0.2  # as a share of each period's rows
 _HELD_OUT_DAYS = 365
+_REWEIGHTINGS = 4  # each discounts meter errors further, and costs another fit
 
 
 @dataclass(frozen=True)
 class ClosureFit:
-    multipliers: dict[str, float]  # by the family's `sums`
+    """One fit of the parent to its children, its hidden solar and its heating."""
+
+    multipliers: dict[str, float]  # by the supply_point's `sums`
     unmetered_solar: float  # capacity, in the parent's unit
     heating: float  # for 10 K of cold
     fitted: np.ndarray  # (position,); past the rows that it learned from, the level stays as it was
@@ -25,12 +28,12 @@ class ClosureFit:
 
 
 @dataclass(frozen=True)
-class Audit:
-    """Residuals are in points of the parent's capacity."""
+class ClosureAudit:
+    """A fit to all readings, and one tested on later ones. Residuals are in points."""
 
     whole: ClosureFit
     frozen: ClosureFit  # learned before `cut`
-    cut: int  # an index of the family's arrays
+    cut: int  # an index of the supply_point's arrays
 
     @property
     def residual(self) -> float:
@@ -43,7 +46,7 @@ class Audit:
 
     @property
     def later_residual(self) -> float:
-        """The same out of sample, about zero, so that drift counts."""
+        """The frozen fit's robust spread on later readings. It is taken about zero, so that drift counts."""
         return 1.4826 * median(np.abs(self.frozen.residual[self.cut :]))
 
     @property
@@ -51,26 +54,26 @@ class Audit:
         return median(self.frozen.residual[self.cut :])
 
 
-def audit(family: Family) -> Audit:
-    """The frozen fit leaves out the last year of complete rows, or the last third if that is less."""
-    rows = np.flatnonzero(family.complete)
-    cut = int(rows[-min(len(rows) // 3, _HELD_OUT_DAYS * family.grid.per_day)])
-    return Audit(fit_closure(family, rows), fit_closure(family, rows[rows < cut]), cut)
+def audit(supply_point: SupplyPoint) -> ClosureAudit:
+    """Make both fits. The frozen one leaves out the last year of rows, or the last third if that is less."""
+    rows = np.flatnonzero(supply_point.complete)
+    cut = int(rows[-min(len(rows) // 3, _HELD_OUT_DAYS * supply_point.grid.per_day)])
+    return ClosureAudit(fit_closure(supply_point, rows), fit_closure(supply_point, rows[rows < cut]), cut)
 
 
-def fit_closure(family: Family, rows: np.ndarray) -> ClosureFit:
-    """Bounded least squares on `rows`, reweighted so that spells of meter error barely count."""
+def fit_closure(supply_point: SupplyPoint, rows: np.ndarray) -> ClosureFit:
+    """Fit by bounded least squares on `rows`, reweighted so that spells of meter error barely count."""
     from scipy.optimize import lsq_linear
 
-    day, size = family.grid.per_day, len(family.complete)
+    day, size = supply_point.grid.per_day, len(supply_point.complete)
     steps = np.arange(rows[0], rows[-1], _LEVEL_DAYS * day)[1:]
-    period = family.calendar.minute // (family.grid.step // MINUTE)
-    groups = len(family.sums)
+    period = supply_point.calendar.minute // (supply_point.grid.step // MINUTE)
+    groups = len(supply_point.sums)
     design = np.vstack(
         [
-            *(np.nan_to_num(total) / family.capacity for total in family.sums.values()),
-            -family.solar,
-            family.heating,
+            *(np.nan_to_num(total) / supply_point.capacity for total in supply_point.sums.values()),
+            -supply_point.solar,
+            supply_point.heating,
             np.ones(size),
             np.arange(size) >= steps[:, None],
             period == np.arange(day)[:, None],
@@ -79,20 +82,25 @@ def fit_closure(family: Family, rows: np.ndarray) -> ClosureFit:
     penalties = [1e-6] * (groups + 3) + [_STEP_PENALTY_DAYS * day] * len(steps)
     penalties += [_PROFILE_PENALTY * len(rows) / day] * day
     low, high = np.full(len(design), -np.inf), np.full(len(design), np.inf)
-    low[: groups + 1], high[:groups] = 0, MOST_MULTIPLIER
-    target = np.where(family.complete, family.power[family.parent.id] / family.capacity, np.nan)
-    trust, learned = np.ones(len(rows)), design[:, rows]
-    for _ in range(4):
-        weighted = learned * trust
+    low[: groups + 1], high[:groups] = 0, MAX_MULTIPLIER
+    target = np.where(
+        supply_point.complete, supply_point.power[supply_point.parent.id] / supply_point.capacity, np.nan
+    )
+    weights, learned = np.ones(len(rows)), design[:, rows]
+    for _ in range(_REWEIGHTINGS):
+        weighted = learned * weights
         root = np.linalg.cholesky(weighted @ learned.T + np.diag(penalties))
-        theta = lsq_linear(root.T, np.linalg.solve(root, weighted @ target[rows]), (low, high), "bvls").x
+        solution = lsq_linear(root.T, np.linalg.solve(root, weighted @ target[rows]), (low, high), "bvls")
+        if not solution.success:
+            raise CannotAudit(f"its fit did not converge ({solution.message})")
+        theta = solution.x
         left = target[rows] - theta @ learned
-        trust = 1 / (1 + (left / (3 * spread(left) + 1e-9)) ** 2)
-    fitted = np.where(family.complete, theta @ design, np.nan)
+        weights = 1 / (1 + (left / (3 * spread(left) + 1e-9)) ** 2)
+    fitted = np.where(supply_point.complete, theta @ design, np.nan)
     return ClosureFit(
-        dict(zip(family.sums, theta[:groups].tolist(), strict=True)),
-        unmetered_solar=float(theta[groups]) * family.capacity,
-        heating=float(theta[groups + 1]) * family.capacity,
-        fitted=fitted * family.capacity,
+        dict(zip(supply_point.sums, theta[:groups].tolist(), strict=True)),
+        unmetered_solar=float(theta[groups]) * supply_point.capacity,
+        heating=float(theta[groups + 1]) * supply_point.capacity,
+        fitted=fitted * supply_point.capacity,
         residual=100 * (target - fitted),
     )

@@ -10,26 +10,28 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.robust import median
-from gridbench.engine.network.closure.family import ClosureSettings, Family
-from gridbench.engine.network.closure.marks import AGES, LOOK_BACK, Balance, Marks
+from gridbench.engine.network.closure.signatures import AGES, LOOK_BACK, Balance, Signatures
+from gridbench.engine.network.closure.supply_point import ClosureSettings, SupplyPoint
 
-_DAYS_AT_ONCE = 365
+_DAYS_AT_ONCE = 365  # more is faster while all is well, but more is redone after each alarm
 _LONGEST_ALARM = 90  # days, after which the shift is the new normal
-_TAILS = np.array([4, 4, 10, 4, 10], np.float32).reshape(-1, 1, 1, 1)  # each mark's degrees of freedom
+_DEGREES_OF_FREEDOM = np.array([4, 4, 10, 4, 10], np.float32).reshape(-1, 1, 1, 1)  # of each signature
 _JUMP_INFLATION = 1.3  # a day's largest jump is picked from many
-_SLACK = 0.05  # a mark may miss its predicted size by this share
+_SLACK = 0.05  # a signature may miss its predicted size by this share
 
-# Prices and limits are log likelihoods.
-_GRADUAL_PRICE = 2.0  # of a fault with no jump
-_SMALL_PRICE, _SMALL = 8.0, 0.2  # for each factor of e by which an error is under that share of the reading
-_AGE_PRICES = 4 + 1.5 * np.log(AGES[-1] / AGES)  # load often strays for a few days, and seldom for weeks
-_MOST_FROM_CHILD = 14 - 5 * np.log(AGES[-1] / AGES)  # its load may really have changed, as in switching
-_MOST_FROM_BALANCE = 8.0  # and so may the unmetered load,
+# Penalties and limits are log likelihoods.
+_GRADUAL_PENALTY = 2.0  # of a fault with no jump
+_SMALL_PENALTY, _SMALL = 8.0, 0.2  # for each factor of e by which an error is under that share of the reading
+_AGE_PENALTYS = 4 + 1.5 * np.log(AGES[-1] / AGES)  # load often strays for a few days, and seldom for weeks
+_MAX_FROM_CHILD = 14 - 5 * np.log(AGES[-1] / AGES)  # its load may really have changed, as in switching
+_MAX_FROM_BALANCE = 8.0  # and so may the unmetered load,
 _UNMETERED_SHIFT = 4.0  # though seldom by many more points than this
 
 
 @dataclass(frozen=True)
-class Alarm:
+class MeterAlarm:
+    """A lasting shift in a supply point's balance that looks like one meter's scale error."""
+
     start: int  # the shift lies in (start, end], to the day
     raised: int
     end: int
@@ -40,29 +42,30 @@ class Alarm:
 
 
 @dataclass(frozen=True)
-class Watch:
-    """Arrays are (day,), in points; NaN on days that were not judged."""
+class MonitorResult:
+    """The alarms, and the daily errors behind them. Arrays are (day,) points, NaN on days not judged."""
 
     days: np.ndarray  # when each began
     error: np.ndarray
     usual: np.ndarray  # the standard deviation of earlier errors
-    alarms: list[Alarm]
+    alarms: list[MeterAlarm]
 
 
-def monitor(family: Family, settings: ClosureSettings) -> Watch:
-    family = family.as_read
-    balance = Balance(family)
-    starts = family.times[:: family.grid.per_day] - family.grid.step
-    meters = [*(child.id for child in family.children), family.parent.id]
+def monitor(supply_point: SupplyPoint, settings: ClosureSettings) -> MonitorResult:
+    """Go through the days in order, starting afresh after each alarm without the days that it covers."""
+    supply_point = supply_point.as_read
+    balance = Balance(supply_point)
+    starts = supply_point.times[:: supply_point.grid.per_day] - supply_point.grid.step
+    meters = [*(child.id for child in supply_point.children), supply_point.parent.id]
     error, usual = np.full((2, len(starts)), np.nan)
     sound, waiting, alarms = balance.days[:0], balance.days, []
     while len(waiting):
         sound = sound[-LOOK_BACK:]
         days = np.concatenate((sound, waiting[: _DAYS_AT_ONCE + AGES[-1]]))
-        marks, new = balance.marks(days), slice(len(sound), len(sound) + _DAYS_AT_ONCE)
-        usual[days[new]] = marks.balance_level.noise[new, 0, 0]
-        error[days[new]] = (balance.means[days[new]] * marks.fits[new, :, -1]).sum(axis=1)
-        evidence, likelihood = _weigh(marks, settings.least_shift)
+        signatures, new = balance.signatures(days), slice(len(sound), len(sound) + _DAYS_AT_ONCE)
+        usual[days[new]] = signatures.balance_level.noise[new, 0, 0]
+        error[days[new]] = (balance.means[days[new]] * signatures.fits[new, :, -1]).sum(axis=1)
+        evidence, likelihood = _weigh(signatures, settings.least_shift)
         raised = np.arange(len(days))[:, None] + AGES
         due = (evidence.max(axis=2) >= settings.threshold) & (raised >= new.start) & (raised < new.stop)
         if not due.any():
@@ -72,7 +75,7 @@ def monitor(family: Family, settings: ClosureSettings) -> Watch:
         tried = np.where((due & (raised == today))[..., None], likelihood, -np.inf)
         first, age, suspect = map(int, np.unravel_index(tried.argmax(), tried.shape))
         later = np.concatenate((days[first + 1 :], waiting[_DAYS_AT_ONCE + AGES[-1] :]))
-        _, excess, noise = balance.excess(marks, first, suspect, later[: AGES[age] + _LONGEST_ALARM])
+        _, excess, noise = balance.excess(signatures, first, suspect, later[: AGES[age] + _LONGEST_ALARM])
         size = median(excess[: AGES[age]])
         size = np.copysign(max(abs(size), 0.01), size)
         back = _return_day(excess[AGES[age] :] / size, median(noise) / abs(size))
@@ -81,52 +84,67 @@ def monitor(family: Family, settings: ClosureSettings) -> Watch:
         whole = likelihood[first : today + 1, np.searchsorted(AGES, length, "right") - 1]
         late, suspect = map(int, np.unravel_index(whole.argmax(), whole.shape))
         spell, waiting = later[:length], later[length + 1 :]  # the next day may hold the fault's last hours
-        error[spell], excess, _ = balance.excess(marks, first, suspect, spell)
-        usual[spell] = marks.balance_level.noise[first, 0, 0]
+        error[spell], excess, _ = balance.excess(signatures, first, suspect, spell)
+        usual[spell] = signatures.balance_level.noise[first, 0, 0]
         start, raised_at, end = (
             starts[[days[first + late], days[today], spell[-1]]] + np.array([0, DAY, DAY])
         ).tolist()
         scale_error = 1 / (1 - min(median(excess), 0.99)) - 1
         ongoing = back is None and length == len(later)
         alarms.append(
-            Alarm(start, raised_at, end, ongoing, median(error[spell]), meters[suspect], scale_error)
+            MeterAlarm(start, raised_at, end, ongoing, median(error[spell]), meters[suspect], scale_error)
         )
         sound = spell if back is None else days[:first]  # a lasting shift is the new normal
-    return Watch(starts, np.where(np.isnan(usual), np.nan, error), usual, alarms)
+    return MonitorResult(starts, np.where(np.isnan(usual), np.nan, error), usual, alarms)
 
 
-def _weigh(marks: Marks, least_shift: float) -> tuple[np.ndarray, np.ndarray]:
-    """(first day, age, meter): the evidence for a scale error against its innocent rivals, and its log
-    likelihood ratio against no change at all."""
-    each = (marks.balance_jump, marks.own_jump, marks.balance_level, marks.own_level, marks.wiggles)
-    seen, reach = np.zeros((2, len(each), *marks.own_level.seen.shape), np.float32)
-    for at, mark in enumerate(each):
-        noise = mark.noise * (_JUMP_INFLATION if at < 2 else 1)
-        seen[at], reach[at] = mark.seen / noise, mark.reach / noise
-    unknown = ~np.isfinite(seen + reach)
-    seen[unknown] = reach[unknown] = 0
-    trust = reach
+def _weigh(signatures: Signatures, least_shift: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return two (first day, age, meter) log likelihood ratios for a scale error.
+
+    The first is against the harmless explanations, and the second against no change at all.
+    """
+    each = (
+        signatures.balance_jump,
+        signatures.own_jump,
+        signatures.balance_level,
+        signatures.own_level,
+        signatures.fluctuations,
+    )
+    observed, sensitivity = np.zeros((2, len(each), *signatures.own_level.observed.shape), np.float32)
+    for at, signature in enumerate(each):
+        noise = signature.noise * (_JUMP_INFLATION if at < 2 else 1)
+        observed[at], sensitivity[at] = signature.observed / noise, signature.sensitivity / noise
+    unknown = ~np.isfinite(observed + sensitivity)
+    observed[unknown] = sensitivity[unknown] = 0
+    weights = sensitivity
     for _ in range(2):  # least squares, then reweighted for the heavy tails
-        excess = (trust * seen).sum(axis=0) / ((trust * reach).sum(axis=0) + 1e-9)
-        trust = reach / (_TAILS + (seen - excess * reach) ** 2)
-    expected = excess * reach
+        excess = (weights * observed).sum(axis=0) / ((weights * sensitivity).sum(axis=0) + 1e-9)
+        weights = sensitivity / (_DEGREES_OF_FREEDOM + (observed - excess * sensitivity) ** 2)
+    expected = excess * sensitivity
     variance = 1 + (_SLACK * expected) ** 2
-    ratios = (_TAILS + 1) / 2 * np.log((_TAILS + seen**2) / (_TAILS + (seen - expected) ** 2 / variance))
+    ratios = (
+        (_DEGREES_OF_FREEDOM + 1)
+        / 2
+        * np.log(
+            (_DEGREES_OF_FREEDOM + observed**2)
+            / (_DEGREES_OF_FREEDOM + (observed - expected) ** 2 / variance)
+        )
+    )
     ratios -= np.log(variance) / 2
-    small = _SMALL_PRICE * np.log(_SMALL / np.abs(excess).clip(1e-6, _SMALL))
-    shift = np.nan_to_num(np.abs(marks.balance_level.seen))
-    most = _MOST_FROM_BALANCE + (shift / _UNMETERED_SHIFT) ** 2
+    small = _SMALL_PENALTY * np.log(_SMALL / np.abs(excess).clip(1e-6, _SMALL))
+    shift = np.nan_to_num(np.abs(signatures.balance_level.observed))
+    most = _MAX_FROM_BALANCE + (shift / _UNMETERED_SHIFT) ** 2
     evidence, likelihood = np.full((2, *excess.shape), -np.inf)
-    for (balance, own), price in ((ratios[:2] + ratios[2:4], 0.0), (ratios[2:4], _GRADUAL_PRICE)):
-        total = balance + own + ratios[4] - price - small
-        rivals = np.logaddexp(0, np.logaddexp(own - _MOST_FROM_CHILD[:, None], balance - most))
+    for (balance, own), penalty in ((ratios[:2] + ratios[2:4], 0.0), (ratios[2:4], _GRADUAL_PENALTY)):
+        total = balance + own + ratios[4] - penalty - small
+        rivals = np.logaddexp(0, np.logaddexp(own - _MAX_FROM_CHILD[:, None], balance - most))
         evidence, likelihood = np.maximum(evidence, total - rivals), np.maximum(likelihood, total)
     judged = ~unknown[2] & (shift > least_shift)
-    return np.where(judged, evidence - _AGE_PRICES[:, None], -np.inf), likelihood
+    return np.where(judged, evidence - _AGE_PENALTYS[:, None], -np.inf), likelihood
 
 
 def _return_day(shares: np.ndarray, noise: float) -> int | None:
-    """How many days the shift lasted, given each one's error as a share of it; None until surely over."""
+    """Return how many days a shift lasted, given each day's error as a share of it. None if it may go on."""
     lead = np.concatenate(([0], np.cumsum(shares.clip(-0.25, 1.25) - 0.5)))
     sure = np.flatnonzero(np.maximum.accumulate(lead) - lead > 1 + 3 * min(noise, 1))
     return int(lead[: sure[0]].argmax()) if len(sure) else None

@@ -1,4 +1,4 @@
-"""Search every series and every link, then settle the spells that compete. No log is read."""
+"""The switching detector. It searches every series and link, and reads no log."""
 
 from bisect import bisect
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ from gridbench.engine.network.switching.settling import settle, settling_times, 
 from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
 
-_CACHED_SERIES = 48
+_CACHED_SERIES = 48  # whose residuals are held; more use memory, and fewer refit distant neighbours
 
 
 def find_spells(
@@ -24,7 +24,10 @@ def find_spells(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> list[Spell]:
-    """In hindsight: from all readings and the observed weather. Not for use inside a fair backtest."""
+    """Find switching in hindsight, from all readings and the observed weather.
+
+    These labels leak the future, so a fair backtest needs `spells_known_at`.
+    """
     settings, backtest = settings or SwitchingSettings(), backtest_of(study, hindsight=True)
 
     def residuals(series_id: str) -> list[Residuals | None]:
@@ -41,10 +44,11 @@ def spells_known_at(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> dict[int, list[Spell]]:
-    """For each time, the spells as they could have been labelled then, back to `since` or the first reading.
+    """Return, for each time, the spells as they could have been labelled then.
 
-    The answer for one time does not depend on which others are asked for. Recent weeks are searched afresh at
-    each time; older spells are settled by a search each fortnight, which all later times share.
+    Times are µs since 1970, UTC. Spells go back to `since`, or to the first reading. The answer for one time
+    does not depend on which others are asked for. Recent weeks are searched afresh at each time, and older
+    spells are settled by a search each fortnight, which all later times share.
     """
     settings, asked = settings or SwitchingSettings(), sorted({int(time) for time in times})
     if not asked:
@@ -77,7 +81,7 @@ def _search_fleet(
     jobs: int | None,
     progress: Progress | None,
 ) -> list[list[Spell]]:
-    """The spells seen at each moment."""
+    """Return the spells found at each moment. `residuals` gives one series' residuals for each."""
     channels = Channels(study.meters, study.links, settings)
     cache = SharedCache(_CACHED_SERIES + 2 * job_count(jobs))
 

@@ -1,4 +1,4 @@
-"""What the detector is asked, and what it answers."""
+"""The detector's settings, and the spells of switching that it finds."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,6 +18,8 @@ _APART = 6 * HOUR  # between one series' spells
 
 
 class SwitchingSettings(Settings):
+    """How much evidence a spell needs, how long it may last, and whether linked pairs are searched."""
+
     threshold: float = Field(12, gt=0)  # the least evidence; higher gives fewer false alarms
     shortest: Annotated[Duration, Field(ge=6 * HOUR)] = DAY
     longest: Annotated[Duration, Field(le=90 * DAY)] = 14 * DAY
@@ -55,20 +57,23 @@ class Spell:
 
     @property
     def events(self) -> list[Event]:
+        """The spell as a log would list it, once for each side."""
         return [
             Event(name, self.start, self.end, sign * float(self.moved.mean())) for name, sign in self.sides
         ]
 
 
 def events_of(spells: Iterable[Spell]) -> tuple[Event, ...]:
-    """As a study's log: `dataclasses.replace(study, events=events_of(spells))`."""
+    """Return the spells as a study's log, for `dataclasses.replace(study, events=events_of(spells))`."""
     events = [event for spell in spells for event in spell.events]
     return tuple(sorted(events, key=lambda event: (event.series_id, event.start)))
 
 
 def moved_power(spells: Iterable[Spell], series_id: str, start: int, stop: int) -> np.ndarray:
-    """The load that a series had gained at each of its positions in [start, stop). Subtract it from the
-    readings to estimate the normal running arrangement."""
+    """Return the load that a series had gained at each position in [start, stop), in its own unit.
+
+    Subtract it from the readings to estimate the normal running arrangement.
+    """
     moved = np.zeros(stop - start)
     for spell in spells:
         if sign := dict(spell.sides).get(series_id):
@@ -80,7 +85,7 @@ def moved_power(spells: Iterable[Spell], series_id: str, start: int, stop: int) 
 
 
 def strongest(spells: Iterable[Spell]) -> list[Spell]:
-    """Of spells that overlap at a series, the one with most evidence. In order of time."""
+    """Where spells overlap at a series, keep the one with most evidence. Returns them in order of time."""
     kept, busy = [], defaultdict[str, list[Spell]](list)
     for spell in sorted(spells, key=lambda spell: -spell.evidence - _LINK_BONUS * len(spell.sides)):
         others = (other for name, _ in spell.sides for other in busy[name])

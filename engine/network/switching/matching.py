@@ -1,4 +1,4 @@
-"""Detected events against a log, or against injected truth."""
+"""Compare detected events with a log, or with injected transfers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ _START_WITHIN, _END_WITHIN, _END_WITHIN_SHARE = 2 * HOUR, 6 * HOUR, 0.1
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Each side of a transfer is an event of its own. Shares of nothing are NaN."""
+class EventComparison:
+    """Detected events against reference ones. Each side of a transfer is an event, and 0 / 0 is NaN."""
 
     reference: tuple[Event, ...]
     found: tuple[bool, ...]  # for each reference event
@@ -31,13 +31,13 @@ class Comparison:
 
     @property
     def weighted_recall(self) -> float:
-        """By the power moved, over the events that state it."""
+        """Recall weighted by the power moved, over the events that state it."""
         sizes = np.abs([event.moved_power or 0.0 for event in self.reference])
         return _share(float(sizes @ np.array(self.found, float)), float(sizes.sum()))
 
     @property
     def false_alarm_rate(self) -> float:
-        """Per series and year of readings."""
+        """False alarms per series and year of readings."""
         return _share(self.confirmed.count(False), self.series_years)
 
     @property
@@ -65,7 +65,7 @@ def _share(part: float, whole: float) -> float:
 
 
 def matches(detected: Event, reference: Event) -> bool:
-    """The start within 2 h, the end within 6 h or a tenth of the length, and not the opposite direction."""
+    """Require the start within 2 h, the end within 6 h or a tenth of the length, and the same direction."""
     slack = max(_END_WITHIN, _END_WITHIN_SHARE * (reference.end - reference.start))
     return (
         abs(detected.start - reference.start) <= _START_WITHIN
@@ -80,10 +80,11 @@ def compare_events(
     reference: Sequence[Event],
     until: int | None = None,
     excused: Sequence[Event] = (),
-) -> Comparison:
-    """Over the readings up to `until`. Reference events that cover none, at a searched series, are left out.
+) -> EventComparison:
+    """Compare over the readings up to `until`, leaving out reference events that cover no searched reading.
 
-    So are detections of `excused` events: real switching, in a trial on injected transfers.
+    Detections of `excused` events are left out too. They are the real switching in a trial on injected
+    transfers.
     """
     real = defaultdict(list)
     for event in excused:
@@ -114,4 +115,4 @@ def compare_events(
     confirmed = tuple(
         any(matches(ours, event) for event in by_series[ours.series_id][1]) for ours in detected
     )
-    return Comparison(tuple(judged), found, confirmed, years, *periods.tolist())
+    return EventComparison(tuple(judged), found, confirmed, years, *periods.tolist())

@@ -17,7 +17,7 @@ _RIDGE = 0.3  # in rows
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseModel:
     """The arguments of the kernels in `kernels/spells.py`, which describes them."""
 
     windows: np.ndarray
@@ -27,7 +27,7 @@ class Noise:
 
 
 def _lag_windows(per_day: int) -> np.ndarray:
-    """(tap, 2) the nearest and farthest lag of each window."""
+    """Return (window, 2): the nearest and farthest lag that each input averages over."""
     hour, day = per_day // 24, per_day
     recent = [(1, 1), (2, 2), (3, 2 + 3 * hour), (3 + 3 * hour, day - 2)]
     return np.array([*recent, (day - 1, day - 1), (day, day), (day + 1, day + 1)])
@@ -43,8 +43,11 @@ def _lagged(values: np.ndarray, windows: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def fit_noise(signal: np.ndarray, companions: Sequence[np.ndarray], per_day: int) -> Noise:
-    """Arrays are (position,) over whole days. `companions` are unmoved by the steps sought in `signal`."""
+def fit_noise(signal: np.ndarray, companions: Sequence[np.ndarray], per_day: int) -> NoiseModel:
+    """Fit a robust autoregression of `signal`, with coefficients for each part of the day.
+
+    Arrays are (position,) over whole days. `companions` are further inputs, which switching does not move.
+    """
     windows = _lag_windows(per_day)
     columns = _lagged(signal, windows)
     for companion in companions:
@@ -60,26 +63,26 @@ def fit_noise(signal: np.ndarray, companions: Sequence[np.ndarray], per_day: int
         return np.moveaxis(split, -2, 0).reshape(_BANDS, *values.shape[:-1], -1)
 
     design, target = by_band(np.array(columns)), by_band(np.where(present, signal, 0))
-    trust = by_band(learned.astype(float))
+    row_weights = by_band(learned.astype(float))
     for _ in range(2):  # the second fit discounts the first one's outliers
-        weighted = design * trust[:, None]
+        weighted = design * row_weights[:, None]
         gram = weighted @ design.transpose(0, 2, 1)
         diagonal = np.einsum("bii->bi", gram)
-        diagonal += _RIDGE * diagonal / (trust > 0).sum(axis=1, keepdims=True).clip(1) + 1e-12
+        diagonal += _RIDGE * diagonal / (row_weights > 0).sum(axis=1, keepdims=True).clip(1) + 1e-12
         coefficients = np.linalg.solve(gram, weighted @ target[..., None])[..., 0]
-        left = target - (coefficients[:, None] @ design)[:, 0]
-        left = np.moveaxis(left.reshape(_BANDS, days, -1), 0, 1).ravel()
-        spread = _spread(np.where(learned, left, np.nan), per_day)
-        trust = by_band(np.where(learned, 1 / (4 * spread**2 + left**2), 0))
+        errors = target - (coefficients[:, None] @ design)[:, 0]
+        errors = np.moveaxis(errors.reshape(_BANDS, days, -1), 0, 1).ravel()
+        spread = _spread(np.where(learned, errors, np.nan), per_day)
+        row_weights = by_band(np.where(learned, 1 / (4 * spread**2 + errors**2), 0))
     spread = np.where(resumed, np.maximum(4 * spread, np.nanstd(signal)), spread)
     precision = np.where(present, 1 / spread, 0)
     weights = coefficients[:, : len(windows)] / (windows[:, 1] - windows[:, 0] + 1)
-    return Noise(windows, weights.repeat(per_day // _BANDS, axis=0), left * precision, precision)
+    return NoiseModel(windows, weights.repeat(per_day // _BANDS, axis=0), errors * precision, precision)
 
 
-def _spread(left: np.ndarray, per_day: int) -> np.ndarray:
-    """By time of day over the surrounding weeks, raised where the surrounding hours are rough."""
-    size = np.abs(left)
+def _spread(errors: np.ndarray, per_day: int) -> np.ndarray:
+    """Return the errors' usual size by time of day and season, raised where nearby hours are rough."""
+    size = np.abs(errors)
     overall = float(np.nanmean(size)) + 1e-9
     size = np.minimum(size, 8 * overall)
     usual = window_mean(window_mean(size, -1, 1).reshape(-1, per_day), -_SPREAD_DAYS, _SPREAD_DAYS).ravel()

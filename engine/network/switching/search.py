@@ -15,21 +15,21 @@ from gridbench.engine.network.switching.noise import fit_noise
 from gridbench.engine.network.switching.residuals import FEWEST_DAYS, Residuals
 from gridbench.kernels.spells import edge_scores, peaks, weigh_spells
 
-_LEAST_EDGE = 2.0  # z-score of the jump at a candidate edge
-_LEAST_STEP = 0.5  # of the daily step there, in its standard deviations
-_LEAST_LEVEL = 1.0  # of the mean residual inside a candidate, in the same unit
+_MIN_EDGE = 2.0  # z-score of the jump at a candidate edge
+_MIN_STEP = 0.5  # of the daily step there, in its standard deviations
+_MIN_LEVEL = 1.0  # of the mean residual inside a candidate, in the same unit
 _EDGE_PERIODS = 2  # a switch in mid-period splits its jump
 _LEVEL_SCALE = 10.0  # evidence from the level alone grows only logarithmically past this
-_LAPSE_COST = 10.0
-_LEAST_SHOWN = 0.2  # of the moved load, at each side of a link
-_FLAT_PRICE = 2.0  # moved load usually has the giver's daily shape, but need not
-FEWEST_PEERS = 3
+_LAPSE_COST = 10.0  # evidence lost for a day at the normal level; higher splits more spells in two
+_MIN_SHOWN = 0.2  # of the moved load, at each side of a link
+_FLAT_PENALTY = 2.0  # moved load usually has the giver's daily shape, but need not
+MIN_PEERS = 3  # with fewer, one peer's own switching would move their median
 
 
 def search(
     sides: Mapping[str, Residuals], peers: Sequence[Residuals], settings: SwitchingSettings
 ) -> list[Spell]:
-    """sides: one series, or two that are linked. peers: others under the same weather."""
+    """Find spells in `sides`, which is one series or a linked pair. `peers` share their weather."""
     name, other_name = [*sides, None][:2]
     own = sides[str(name)]
     other = own if other_name is None else sides[other_name].over(own)
@@ -45,18 +45,18 @@ def search(
     spells = [
         spell
         for sign, load, giver, taker in ((-1, own, name, other_name), (1, other, other_name, name))
-        for shape, price in ((load.expected, 0.0), (load.smoothed, _FLAT_PRICE))
-        for spell in channel.spells(sign, shape, price, giver, taker)
+        for shape, penalty in ((load.expected, 0.0), (load.smoothed, _FLAT_PENALTY))
+        for spell in channel.spells(sign, shape, penalty, giver, taker)
     ]
     return strongest(spell for spell in spells if other_name is None or _both_show(spell, sides))
 
 
 def _both_show(spell: Spell, sides: Mapping[str, Residuals]) -> bool:
-    """A step at one series alone must not label its neighbour."""
+    """Check that both series moved, so that a step at one alone does not label its neighbour."""
     first = spell.grid.after(spell.start)
     for name, sign in spell.sides:
         values = sides[name].values[first - sides[name].start :][: len(spell.moved)]
-        if sign * np.nansum(values * spell.moved) < _LEAST_SHOWN * np.sum(
+        if sign * np.nansum(values * spell.moved) < _MIN_SHOWN * np.sum(
             spell.moved**2, where=~np.isnan(values)
         ):
             return False
@@ -64,14 +64,16 @@ def _both_show(spell: Spell, sides: Mapping[str, Residuals]) -> bool:
 
 
 def _shared_error(own: Residuals, peers: Sequence[Residuals]) -> list[np.ndarray]:
-    """What the model misses at all of a site's series alike. A median ignores any one peer's switching."""
-    if len(peers) < FEWEST_PEERS:
+    """Return the error that a site's series share. As a median, it ignores any one peer's switching."""
+    if len(peers) < MIN_PEERS:
         return []
     scaled = [peer.over(own).values / (np.nanmean(np.abs(peer.values)) + 1e-9) for peer in peers]
     return [quantile(np.nan_to_num(np.stack(scaled, axis=1)), 0.5)]
 
 
 class _Channel:
+    """One residual signal, with its noise model and running sums."""
+
     def __init__(
         self, signal: np.ndarray, companions: list[np.ndarray], own: Residuals, settings: SwitchingSettings
     ) -> None:
@@ -86,9 +88,9 @@ class _Channel:
         self._daily = window_mean(signal, 0, self._day - 1, self._day / 2)
 
     def spells(
-        self, sign: int, shape: np.ndarray, price: float, giver: str | None, taker: str | None
+        self, sign: int, shape: np.ndarray, penalty: float, giver: str | None, taker: str | None
     ) -> Iterator[Spell]:
-        """Those in which the signal rises (`sign` 1) or falls (−1) by a share of `shape`."""
+        """Yield the spells in which the signal rises (`sign` 1) or falls (−1) by a share of `shape`."""
         noise, grid = self._noise, self._own.grid
         sums = running_sum(np.where(self._present, sign * shape, 0))
         model = (sums, noise.windows, noise.weights, noise.innovations, noise.precision)
@@ -99,7 +101,7 @@ class _Channel:
         ongoing = spans[:, 1] == self._end
         # Switching has two sharp edges, so the weaker counts twice. A level alone may be the model's mistake.
         evidence = first + last + np.where(ongoing, 0.5 * first, np.minimum(first, last))
-        evidence += _LEVEL_SCALE * np.arcsinh((inside + after) / _LEVEL_SCALE) - price
+        evidence += _LEVEL_SCALE * np.arcsinh((inside + after) / _LEVEL_SCALE) - penalty
         for at in np.flatnonzero((evidence >= self._settings.threshold) & (shares > 0)).tolist():
             start, stop = spans[at].tolist()
             # A day at under half the level suggests two spells, and not one.
@@ -112,7 +114,7 @@ class _Channel:
                 yield Spell(giver, taker, since, until, bool(ongoing[at]), weight, grid, moved)
 
     def _candidates(self, sign: int, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Spans (candidate, 2), and the mean of `sign` × the signal over each."""
+        """Return (candidate, 2) spans, and the mean of `sign` × the signal over each."""
         starts, stops = self._edges(scores, sign * self._step), self._edges(-scores, -sign * self._step)
         shortest, longest = (
             time // self._own.grid.step for time in (self._settings.shortest, self._settings.longest)
@@ -127,10 +129,10 @@ class _Channel:
         since = np.concatenate((starts.repeat(counts), recent))
         until = np.concatenate((stops[partners], np.full(len(recent), self._end)))
         levels = sign * (self._sums[until] - self._sums[since]) / (self._counts[until] - self._counts[since])
-        high_enough = levels > _LEAST_LEVEL * self._unit
+        high_enough = levels > _MIN_LEVEL * self._unit
         return np.stack((since, until), axis=1)[high_enough], levels[high_enough]
 
     def _edges(self, scores: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """A daily step that is unknown, beside a gap or the latest reading, rules nothing out."""
-        allowed = (scores > _LEAST_EDGE) & ~(steps < _LEAST_STEP * self._unit)
+        """Return candidate edges. An unknown daily step, beside a gap or the last reading, rules none out."""
+        allowed = (scores > _MIN_EDGE) & ~(steps < _MIN_STEP * self._unit)
         return np.flatnonzero(peaks(scores, allowed, self._day // 24))

@@ -7,16 +7,17 @@ _EVERY = 2 * WEEK
 
 
 def _wait(settings: SwitchingSettings) -> int:
-    """A spell that began this long ago has ended, with days to spare."""
+    """Return the age by which any spell has ended, with days to spare."""
     return settings.drift_days * DAY
 
 
 def settling_times(since: int, until: int, settings: SwitchingSettings) -> list[int]:
+    """Return the fortnightly times at which old spells become final."""
     return [n * _EVERY for n in range((since + _wait(settings)) // _EVERY + 1, until // _EVERY + 1)]
 
 
 def settle(settled: list[Spell], seen: list[Spell], moment: int, settings: SwitchingSettings) -> list[Spell]:
-    """Each search also covers a day of the one before, whose estimate of a start may differ a little."""
+    """Add the spells that become final at `moment`. Searches overlap by a day, as their starts may differ."""
     due = [spell for spell in seen if -_EVERY - DAY < spell.start - (moment - _wait(settings)) <= 0]
     return strongest([*settled, *due])
 
@@ -24,5 +25,6 @@ def settle(settled: list[Spell], seen: list[Spell], moment: int, settings: Switc
 def with_recent(
     settled: list[Spell], seen: list[Spell], time: int, settings: SwitchingSettings
 ) -> list[Spell]:
+    """Add to the settled spells those that are still too recent to be final."""
     fresh_from = time // _EVERY * _EVERY - _wait(settings) - DAY
     return strongest([*settled, *(spell for spell in seen if spell.start > fresh_from)])

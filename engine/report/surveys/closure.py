@@ -4,21 +4,22 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.clock import DAY, from_datetime
-from gridbench.engine.jobs.closure import ClosureResult
+from gridbench.engine.network.closure.result import ClosureResult
 from gridbench.engine.report.charts import Axis, Band, Chart, Line, Mark, Rule, Spans
 from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
 from gridbench.engine.report.tables import Column, Table
 
-_MOST_PLOTTED = 40
+_MAX_PLOTTED = 40
 _TIME = Axis("Date (UTC)", time=True)
 _PARENT = Column("parent_id", "Supply point")
 
 
 def closure_page(closure: ClosureResult) -> Page:
+    """Build the page, with plots of the supply points that close worst."""
     worst = closure.audit.drop_nulls("residual").sort("residual_rms", descending=True, maintain_order=True)
     plots = {
         row["parent_id"]: _charts(closure, row["parent_id"], from_datetime(row["held_out_from"]))
-        for row in worst.head(_MOST_PLOTTED).to_dicts()
+        for row in worst.head(_MAX_PLOTTED).to_dicts()
     }
     intro = f"The {len(plots)} with the largest residuals." if len(plots) < len(worst) else ""
     return Page(
@@ -106,7 +107,7 @@ def _generators(tests: pl.DataFrame) -> Section:
 
 def _charts(closure: ClosureResult, parent_id: str, cut: int) -> list[Block]:
     days, unit = closure.days[parent_id], closure.study.meters[parent_id].unit
-    watch, noons = days.watch, days.watch.days + DAY // 2
+    monitored, noons = days.monitored, days.monitored.days + DAY // 2
     balance = [
         Line("Reading", noons, days.reading, colour="ink"),
         Line("Children", noons, days.children, colour=0),
@@ -117,15 +118,15 @@ def _charts(closure: ClosureResult, parent_id: str, cut: int) -> list[Block]:
         Rule("Frozen here", x=cut),
     ]
     watched: list[Mark] = [
-        Band("Usual (± 2 SD)", noons, -2 * watch.usual, 2 * watch.usual, colour=0),
-        Line("Error", noons, watch.error, colour="ink"),
+        Band("Usual (± 2 SD)", noons, -2 * monitored.usual, 2 * monitored.usual, colour=0),
+        Line("Error", noons, monitored.error, colour="ink"),
     ]
-    if watch.alarms:
-        edges = [alarm.start for alarm in watch.alarms], [alarm.end for alarm in watch.alarms]
+    if monitored.alarms:
+        edges = [alarm.start for alarm in monitored.alarms], [alarm.end for alarm in monitored.alarms]
         watched.insert(0, Spans("Alarm", *edges, colour="alert"))
     charts = [
         Chart(f"{parent_id} and the sum of its children", _TIME, Axis(f"Daily mean ({unit})"), balance),
         Chart("The audit's residual", _TIME, Axis("Daily mean (points)"), residuals),
         Chart("The monitor", _TIME, Axis("Daily mean (points)"), watched),
     ]
-    return [*charts] if np.isfinite(watch.error).any() else [*charts[:2]]
+    return [*charts] if np.isfinite(monitored.error).any() else [*charts[:2]]

@@ -11,21 +11,22 @@ from gridbench.engine.core.clock import DAY, show
 from gridbench.engine.core.robust import row_means
 from gridbench.engine.core.tasks.executor import one_blas_thread, run_tasks
 from gridbench.engine.core.wording import figure, show_day, show_length
-from gridbench.engine.jobs.switching import SwitchingResult
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.switching.labels import Spell, moved_power
 from gridbench.engine.network.switching.residuals import Residuals, in_hindsight
+from gridbench.engine.network.switching.result import SwitchingResult
 from gridbench.engine.report.charts import Axis, Chart, Colour, Line, Mark, Spans
 from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
 from gridbench.engine.report.tables import Column, Table
 from gridbench.engine.study.model import Event
 
-_MOST_PLOTTED, _CLOSE_UPS, _MOST_LISTED = 24, 4, 10_000
+_MAX_PLOTTED, _CLOSE_UPS, _MAX_LISTED = 24, 4, 10_000
 _TIME = Axis("Date (UTC)", time=True)
 _HINDSIGHT = "Hindsight labels: each spell was judged with the readings and weather that came after it."
 
 
 def switching_page(found: SwitchingResult, jobs: int | None = None) -> Page:
+    """Build the page. Its plots refit the expected load of the series shown, on `jobs` cores."""
     events = found.events.sort("evidence", descending=True, maintain_order=True)
     known = (
         _HINDSIGHT
@@ -73,7 +74,7 @@ def _accuracy(found: SwitchingResult) -> Section:
 
 
 def _events(events: pl.DataFrame) -> Section:
-    listed = events.head(_MOST_LISTED).with_columns(
+    listed = events.head(_MAX_LISTED).with_columns(
         days=(pl.col("end") - pl.col("start")).dt.total_minutes() / 1440,
         state=pl.when("ongoing").then(pl.lit("ongoing")),
         log=pl.col("in_log").replace_strict({True: "logged", False: "not logged"}, return_dtype=pl.String),
@@ -95,7 +96,7 @@ def _events(events: pl.DataFrame) -> Section:
 
 
 def _plots(found: SwitchingResult, affected: list[str], jobs: int | None) -> Section:
-    chosen = affected[:_MOST_PLOTTED]
+    chosen = affected[:_MAX_PLOTTED]
     with one_blas_thread():
         charts = list(
             run_tasks(partial(_charts, found, backtest_of(found.study, hindsight=True)), chosen, jobs)

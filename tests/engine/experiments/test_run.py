@@ -21,8 +21,8 @@ from gridbench.engine import (
 )
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Transform
 from gridbench.engine.experiments.registration import compare_with_registered, content_of
-from gridbench.engine.experiments.setup.patched_table import PatchedTable
 from gridbench.engine.experiments.tuning import choose
+from gridbench.engine.study.patched_table import PatchedTable
 from tests.small_plans import FLEET, fleet, plan
 
 C1 = plan()["contrasts"][0]

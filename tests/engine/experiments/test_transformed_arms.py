@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from gridbench.engine import run_experiment
-from gridbench.engine.experiments.setup.patched_table import PatchedTable
+from gridbench.engine.study.patched_table import PatchedTable
 from tests.small_plans import fleet, plan
 
 GAM = {"model": "gam", "bands": "14d"}

@@ -8,12 +8,13 @@ import pytest
 
 from gridbench.engine.core.clock import DAY, HOUR, from_datetime
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.jobs.switching import INJECTED, LOG, switching
+from gridbench.engine.jobs.switching import switching
 from gridbench.engine.network.faults import Fault
 from gridbench.engine.network.injection import inject
 from gridbench.engine.network.switching.detector import find_spells, spells_known_at
 from gridbench.engine.network.switching.labels import SwitchingSettings, events_of, moved_power
 from gridbench.engine.network.switching.matching import compare_events, matches
+from gridbench.engine.network.switching.result import INJECTED, LOG
 from gridbench.engine.study.model import Event
 from tests.browser import drawn_charts
 from tests.fleets import fleet, with_power

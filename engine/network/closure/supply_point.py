@@ -1,4 +1,4 @@
-"""A supply point and the meters beneath it, side by side."""
+"""The readings of a supply point and of the meters beneath it, aligned in time."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,12 +17,14 @@ from gridbench.engine.network.expected import final_view, without_stuck_runs
 from gridbench.engine.study.calendar import Calendar, calendar
 from gridbench.engine.study.series import Meter
 
-FEWEST_DAYS = 28
-_GENERATING, _DIM = 0.25, 0.1  # of capacity
-_NEAR_ZERO = 0.15  # of an MVA meter's capacity
+MIN_DAYS = 28  # on which all the meters have readings
+_GENERATING, _DIM = 0.25, 0.1  # shares of capacity: over the first is strong output, under the second weak
+_NEAR_ZERO = 0.15  # of an MVA meter's capacity; higher leaves out more periods that may be exports
 
 
 class ClosureSettings(Settings):
+    """The limits that `closure` judges by. A point is 1% of the parent's capacity."""
+
     closes_within: float = Field(5, gt=0)  # points of residual
     threshold: float = Field(7, gt=0)  # the least evidence for an alarm; higher gives fewer false ones
     least_shift: float = Field(0.5, ge=0)  # points, for an alarm
@@ -30,12 +32,12 @@ class ClosureSettings(Settings):
 
 
 class CannotAudit(Exception):
-    """Its text says why."""
+    """A supply point cannot be examined, for the reason in the message."""
 
 
 @dataclass(frozen=True)
-class Family:
-    """Arrays are (position,) over whole UTC days, NaN where there is no sound reading."""
+class SupplyPoint:
+    """A parent and its children. Arrays are (position,) over whole UTC days, NaN with no usable reading."""
 
     parent: Meter
     children: tuple[Meter, ...]
@@ -46,14 +48,14 @@ class Family:
     calendar: Calendar
     solar: np.ndarray  # output per unit of capacity; 0 where unknown
     heating: np.ndarray  # tens of kelvin by which the last day was under 15.5 °C; 0 where unknown
-    folded: np.ndarray  # where an MVA meter's sign is in doubt; elsewhere its `power` is signed
+    sign_in_doubt: np.ndarray  # where an MVA meter's sign is in doubt; elsewhere its `power` is signed
 
     @property
-    def as_read(self) -> "Family":
-        """Without the signs, which later readings help to choose, or the periods that need them."""
+    def as_read(self) -> "SupplyPoint":
+        """The same with MVA readings unsigned, because later readings help to choose their signs."""
         meters = [self.parent, *self.children]
         power = {m.id: np.abs(self.power[m.id]) if m.unit == "MVA" else self.power[m.id] for m in meters}
-        return replace(self, power=power, folded=_folded(meters, power, self.solar))
+        return replace(self, power=power, sign_in_doubt=_sign_in_doubt(meters, power, self.solar))
 
     @property
     def times(self) -> np.ndarray:
@@ -69,7 +71,8 @@ class Family:
 
     @cached_property
     def complete(self) -> np.ndarray:
-        return np.isfinite(sum(self.power.values())) & ~self.folded
+        """Where every meter has a usable reading, and no sign is in doubt."""
+        return np.isfinite(sum(self.power.values())) & ~self.sign_in_doubt
 
     @cached_property
     def sums(self) -> dict[str, np.ndarray]:
@@ -81,10 +84,12 @@ class Family:
         return sums
 
     def contribution(self, series_id: str) -> np.ndarray:
+        """Return what a child adds to the parent's reading. A generator's output counts as negative."""
         return -self.power[series_id] if series_id in self.generators else self.power[series_id]
 
 
-def family_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) -> Family:
+def supply_point_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) -> SupplyPoint:
+    """Align the meters' readings, without stuck runs. Raises CannotAudit if they share too few."""
     study, view = backtest.study, final_view(backtest, parent_id).as_recorded
     grid, day = view.grid, view.grid.per_day
     start, stop = (view.start - 1) // day * day + 1, -(-(view.known - 1) // day) * day + 1
@@ -103,29 +108,32 @@ def family_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) ->
             sound = np.copysign(sound, flow)
         power[series_id] = window(sound, series.readings.start, start, stop)
     children = tuple(study.meters[child_id] for child_id in child_ids)
-    folded = _folded([view.meter, *children], power, solar)
+    sign_in_doubt = _sign_in_doubt([view.meter, *children], power, solar)
     local = calendar(grid, start, stop, study.settings.timezone)
     heating = np.nan_to_num(cold).clip(0)
-    family = Family(view.meter, children, grid, start, power, view.capacity, local, solar, heating, folded)
-    if family.complete.sum() < FEWEST_DAYS * day:
+    supply_point = SupplyPoint(
+        view.meter, children, grid, start, power, view.capacity, local, solar, heating, sign_in_doubt
+    )
+    if supply_point.complete.sum() < MIN_DAYS * day:
         sparsest = min(power, key=lambda name: np.isfinite(power[name]).sum())
-        raise CannotAudit(f"its meters share under {FEWEST_DAYS} days of readings; {sparsest} has the fewest")
-    return family
+        raise CannotAudit(f"its meters share under {MIN_DAYS} days of readings; {sparsest} has the fewest")
+    return supply_point
 
 
-def _folded(meters: list[Meter], power: dict[str, np.ndarray], solar: np.ndarray) -> np.ndarray:
-    """Where an MVA meter's sign is in doubt: under strong sun or generation, if it then nearly touches zero.
+def _sign_in_doubt(meters: list[Meter], power: dict[str, np.ndarray], solar: np.ndarray) -> np.ndarray:
+    """Find where an MVA meter may be exporting: under strong sun or generation, if it then nears zero.
 
-    The fold-aware fit settles the sun's case, once it has seen an export, for all but flows close to zero.
+    Under sun alone, the fit that gives the signs settles all but the smallest flows, once it has seen an
+    export.
     """
     outputs = [power[meter.id] for meter in meters if meter.kind == "generator"]
-    folded = np.zeros(len(solar), bool)
+    sign_in_doubt = np.zeros(len(solar), bool)
     for flow in (power[meter.id] for meter in meters if meter.unit == "MVA" and meter.kind != "generator"):
         size, sunny = np.abs(flow), solar > _GENERATING
         near_zero = _NEAR_ZERO * quantile(size, 0.99)
         if quantile(size[sunny], 0.02) < near_zero:
-            folded |= sunny & ((size < near_zero) | ~np.logical_or.accumulate(flow < 0))
+            sign_in_doubt |= sunny & ((size < near_zero) | ~np.logical_or.accumulate(flow < 0))
         for strong in (each > _GENERATING * quantile(each, 0.99) for each in outputs):
             if quantile(size[strong & (solar < _DIM)], 0.02) < near_zero:
-                folded |= strong
-    return folded
+                sign_in_doubt |= strong
+    return sign_in_doubt

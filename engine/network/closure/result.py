@@ -1,0 +1,63 @@
+"""What `closure` found at each supply point."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.core.output import Content
+from gridbench.engine.core.wording import counted
+from gridbench.engine.network.closure.monitor import MonitorResult
+from gridbench.engine.network.closure.supply_point import ClosureSettings
+from gridbench.engine.study.survey import Survey
+
+_TABLES = ("audit", "generators", "alarms")
+
+
+@dataclass(frozen=True)
+class DailyBalance:
+    """One supply point's (day,) means, for its plots."""
+
+    monitored: MonitorResult
+    reading: np.ndarray  # own unit
+    children: np.ndarray  # their plain sum, less the generators
+    residual: np.ndarray  # points
+    frozen_residual: np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
+class ClosureResult(Survey):
+    """The `audit`, `generators` and `alarms` tables, which docs/network.md describes."""
+
+    command = "closure"
+    audit: pl.DataFrame
+    generators: pl.DataFrame
+    alarms: pl.DataFrame
+    settings: ClosureSettings
+    days: dict[str, DailyBalance]
+
+    def __repr__(self) -> str:
+        return f"<ClosureResult of {self.study.name}: {self.headline}>"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        skipped = self.audit.filter(verdict="not audited").select("parent_id", "note")
+        return *super().warnings, *(f"{name} was not audited: {why}" for name, why in skipped.iter_rows())
+
+    @property
+    def headline(self) -> str:
+        closing, skipped = ((self.audit["verdict"] == verdict).sum() for verdict in ("closes", "not audited"))
+        others = f", and {skipped:,} could not be audited" if skipped else ""
+        return (
+            f"{closing:,} of {counted(len(self.audit), 'supply point')} close{'s' * (closing == 1)} "
+            f"to within {self.settings.closes_within:g} points{others}. "
+            f"The monitor raised {counted(len(self.alarms), 'alarm')}."
+        )
+
+    def details(self) -> dict[str, Any]:
+        tables = {name: getattr(self, name).to_dicts() for name in _TABLES}
+        return {"settings": self.settings.model_dump(mode="json"), **tables}
+
+    def files(self) -> dict[str, Content]:
+        return self.csv_files(*_TABLES)
