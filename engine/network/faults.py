@@ -14,6 +14,7 @@ from pydantic import Field, model_validator
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.settings import Duration, Names, Settings
 from gridbench.engine.network.events import STAMP
+from gridbench.engine.network.reporting import without_stray_stamps
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.topology import neighbours, require_series, switchable
@@ -85,7 +86,8 @@ def draw_faults(study: Study, settings: FaultSettings) -> tuple[Fault, ...]:
     require_series(study, settings.series or (), "faults: series")
     chosen = sorted(set(settings.series or study.meters))
     linked, donors = neighbours(study), set(switchable(study.meters))
-    spans = {name: _span(study, name, settings) for name in {*chosen, *linked}}
+    trimmed = without_stray_stamps(study)
+    spans = {name: _span(trimmed, name, settings) for name in {*chosen, *linked}}
     busy: dict[str, list[tuple[int, int]]] = defaultdict(list)
     kinds: list[tuple[FaultKind, float, tuple[int, int]]] = [
         ("transfer", settings.transfers, settings.transfer_length),

@@ -137,13 +137,13 @@ class _FaultyReadings(Mapping[str, Readings]):
             moved = np.abs(moved) if series.meter.unit == "MVA" else moved
             power[covered] = np.where(np.isfinite(series.usable[covered]), moved, power[covered])
         for fault in self._meter_faults.get(series_id, ()):
-            covered = _covered(series.readings, fault)
+            covered, impossible = _covered(series.readings, fault), series.screening.impossible
             if fault.kind == "scale":
-                power[covered] *= 1 + (fault.size or 0.0)
+                power[covered] *= np.where(impossible[covered], 1, 1 + (fault.size or 0.0))
             elif fault.kind == "gap":
                 power[covered] = np.nan
             else:
-                earlier = power[: max(covered.start, 1)]
+                earlier = np.where(impossible, np.nan, power)[: max(covered.start, 1)]
                 earlier = earlier[np.isfinite(earlier)]
                 power[covered] = earlier[-1] if len(earlier) else np.nan
         return replace(series.readings, power=power)

@@ -179,8 +179,8 @@ def _same(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _within_readings(origins: np.ndarray, study: Study, series_id: str) -> np.ndarray:
-    """Keep the origins with a month of readings before them and some after, if there are any such."""
-    readings = study.readings[series_id]
-    first, last = readings.grid.time(readings.start), readings.grid.time(readings.stop)
-    inside = origins[(origins > first + 30 * DAY) & (origins < last - DAY)]
+    """Keep the origins at which the meter is reporting and has a month of history, if there are any."""
+    firsts, lasts = study.spells[series_id].T
+    reporting = ((origins[:, None] >= firsts) & (origins[:, None] + DAY <= lasts)).any(axis=1)
+    inside = origins[reporting & (origins > firsts[0] + 30 * DAY)]
     return inside if len(inside) else origins

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.settings import Duration, Names, Settings
+from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Kind
 
@@ -32,8 +33,8 @@ class Needs(Settings):
         if len(meters) < self.series:
             lacks.append(f"{self.series} series to score (it has {len(meters)})")
         if self.history and series:
-            starts = (study.readings[name].grid.time(study.readings[name].start) for name in series)
-            if (longest := max(first_origin - min(starts), 0)) < self.history:
+            start = max(min(int(study.spells[name][0, 0]) for name in series), reading_span(study)[0])
+            if (longest := max(first_origin - start, 0)) < self.history:
                 lacks.append(
                     f"{self.history // DAY} days of readings before scoring starts (it has {longest // DAY})"
                 )

@@ -47,7 +47,7 @@ def with_flat_inputs(study: Study) -> Study:
 
     def flat(values: np.ndarray, known: int) -> np.ndarray:
         size = np.abs(values[np.isfinite(values)])
-        level = (size.mean() if size.size else 0) or 1
+        level = (np.quantile(size, 0.75) if size.size else 0) or 1  # not the mean, which a wild value moves
         return (level * np.random.default_rng(0).normal(1, 1e-4, values.shape)).astype(values.dtype)
 
     return replace(_changed(study, 0, INPUTS, flat), events=())

@@ -21,6 +21,7 @@ from gridbench.engine.network.closure.supply_point import (
 )
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.expected import backtest_of
+from gridbench.engine.network.reporting import without_stray_stamps
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.topology import children
 
@@ -56,7 +57,7 @@ def examine_supply_points(
     study: Study, settings: ClosureSettings, jobs: int | None = None, progress: Progress | None = None
 ) -> ClosureResult:
     """Examine each series that others name as their parent. One that cannot be audited is listed with why."""
-    child_ids, backtest = children(study.meters), backtest_of(study, hindsight=True)
+    child_ids, backtest = children(study.meters), backtest_of(without_stray_stamps(study), hindsight=True)
     if not child_ids:
         raise InputError(
             "series: parent_id: no series has a metered parent, so there is nothing to audit; "

@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.output import Content
-from gridbench.engine.core.wording import counted
+from gridbench.engine.core.wording import counted, name_series
 from gridbench.engine.network.closure.monitor import MonitorResult
 from gridbench.engine.network.closure.supply_point import ClosureSettings
+from gridbench.engine.network.reporting import stopped_feeds
 from gridbench.engine.study.survey import Survey
+from gridbench.engine.study.topology import children
 
 _TABLES = ("audit", "generators", "alarms")
 
@@ -43,7 +45,15 @@ class ClosureResult(Survey):
     @property
     def warnings(self) -> tuple[str, ...]:
         skipped = self.audit.filter(verdict="not audited").select("parent_id", "note")
-        return *super().warnings, *(f"{name} was not audited: {why}" for name, why in skipped.iter_rows())
+        warnings = [f"{name} was not audited: {why}" for name, why in skipped.iter_rows()]
+        child_ids = children(self.study.meters)
+        silent = set(stopped_feeds(self.study, self.study.meters))
+        for parent_id in self.days:
+            if stopped := [name for name in (parent_id, *child_ids[parent_id]) if name in silent]:
+                warnings.append(
+                    f"{parent_id} is not monitored now: {name_series(stopped)} stopped over a week ago"
+                )
+        return *super().warnings, *warnings
 
     @property
     def headline(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from gridbench.engine.backtest.memory import SharedCache
 from gridbench.engine.core.tasks.executor import Progress, job_count, one_blas_thread, run_tasks
 from gridbench.engine.network.expected import backtest_of
+from gridbench.engine.network.reporting import without_stray_stamps
 from gridbench.engine.network.switching.channels import Channels
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
 from gridbench.engine.network.switching.residuals import Residuals, as_known, in_hindsight
@@ -28,7 +29,10 @@ def find_spells(
 
     These labels leak the future, so a fair backtest needs `spells_known_at`.
     """
-    settings, backtest = settings or SwitchingSettings(), backtest_of(study, hindsight=True)
+    settings, backtest = (
+        settings or SwitchingSettings(),
+        backtest_of(without_stray_stamps(study), hindsight=True),
+    )
 
     def residuals(series_id: str) -> list[Residuals | None]:
         return [in_hindsight(backtest, series_id, settings.drift_days)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gridbench.engine.core.clock import DAY, show
@@ -11,6 +12,7 @@ from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS
 from gridbench.engine.core.output import Content
 from gridbench.engine.core.wording import counted, name_series
 from gridbench.engine.network.events import STAMP
+from gridbench.engine.network.reporting import stopped_feeds
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of
 from gridbench.engine.network.switching.matching import EventComparison
 from gridbench.engine.network.switching.residuals import FEWEST_DAYS
@@ -37,12 +39,15 @@ class SwitchingResult(Survey):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        readings = ((name, self.study.readings[name]) for name in switchable(self.study.meters))
-        short = [name for name, read in readings if len(read.power) * read.grid.step < FEWEST_DAYS * DAY]
-        unsearched = (
-            [f"under {FEWEST_DAYS} days of readings, so not searched: {name_series(short)}"] if short else []
-        )
-        return *super().warnings, *unsearched
+        searched, warnings = switchable(self.study.meters), list(super().warnings)
+        reported = {name: np.diff(self.study.spells[name]).sum() for name in searched}
+        if short := [name for name in searched if reported[name] < FEWEST_DAYS * DAY]:
+            warnings.append(f"under {FEWEST_DAYS} days of readings, so not searched: {name_series(short)}")
+        if stopped := stopped_feeds(self.study, searched, self.known_at):
+            warnings.append(
+                f"readings stopped over a week ago, so later switching is unseen: {name_series(stopped)}"
+            )
+        return tuple(warnings)
 
     @property
     def labels(self) -> list[str]:

@@ -12,6 +12,7 @@ from gridbench.engine.core.robust import row_means
 from gridbench.engine.core.tasks.executor import one_blas_thread, run_tasks
 from gridbench.engine.core.wording import figure, show_day, show_length
 from gridbench.engine.network.expected import backtest_of
+from gridbench.engine.network.reporting import without_stray_stamps
 from gridbench.engine.network.switching.labels import Spell, moved_power
 from gridbench.engine.network.switching.residuals import Residuals, in_hindsight
 from gridbench.engine.network.switching.result import SwitchingResult
@@ -99,7 +100,11 @@ def _plots(found: SwitchingResult, affected: list[str], jobs: int | None) -> Sec
     chosen = affected[:_MAX_PLOTTED]
     with one_blas_thread():
         charts = list(
-            run_tasks(partial(_charts, found, backtest_of(found.study, hindsight=True)), chosen, jobs)
+            run_tasks(
+                partial(_charts, found, backtest_of(without_stray_stamps(found.study), hindsight=True)),
+                chosen,
+                jobs,
+            )
         )
     intro = "The expected load is fitted in hindsight."
     if len(chosen) < len(affected):

@@ -61,3 +61,14 @@ def test_a_cluster_gives_the_same_bytes():
         remote = scored(both, scheduler=cluster.scheduler_address)
         assert cluster.scheduler.task_prefixes["series"].all_durations
     assert remote.scores.write_csv() == scored(both).scores.write_csv()
+
+
+def test_a_peers_readings_reach_the_keys_of_a_pooled_arm_with_a_cut_history(tmp_path):
+    pooled = twins(CUT) | {"arms": {"plain": GAM, "wide": GAM | {"model": "gam_pooled"}}}
+    pooled["rows"] = {"series": "primary_01"}
+    peer = fleet().readings["primary_02"]
+    reversed_peer = {**fleet().readings, "primary_02": replace(peer, power=peer.power[::-1].copy())}
+    changed = replace(fleet(), readings=reversed_peer)
+    before, after = (scored(pooled, study, store=tmp_path) for study in (fleet(), changed))
+    assert before.contrasts["difference"][0] != after.contrasts["difference"][0]
+    assert_frame_equal(after.scores, scored(pooled, changed).scores, check_exact=True)
