@@ -22,7 +22,7 @@ _SLACK = 0.05  # a signature may miss its predicted size by this share
 # Penalties and limits are log likelihoods.
 _GRADUAL_PENALTY = 2.0  # of a fault with no jump
 _SMALL_PENALTY, _SMALL = 8.0, 0.2  # for each factor of e by which an error is under that share of the reading
-_AGE_PENALTYS = 4 + 1.5 * np.log(AGES[-1] / AGES)  # load often strays for a few days, and seldom for weeks
+_AGE_PENALTIES = 4 + 1.5 * np.log(AGES[-1] / AGES)  # load often strays for a few days, and seldom for weeks
 _MAX_FROM_CHILD = 14 - 5 * np.log(AGES[-1] / AGES)  # its load may really have changed, as in switching
 _MAX_FROM_BALANCE = 8.0  # and so may the unmetered load,
 _UNMETERED_SHIFT = 4.0  # though seldom by many more points than this
@@ -140,7 +140,7 @@ def _weigh(signatures: Signatures, least_shift: float) -> tuple[np.ndarray, np.n
         rivals = np.logaddexp(0, np.logaddexp(own - _MAX_FROM_CHILD[:, None], balance - most))
         evidence, likelihood = np.maximum(evidence, total - rivals), np.maximum(likelihood, total)
     judged = ~unknown[2] & (shift > least_shift)
-    return np.where(judged, evidence - _AGE_PENALTYS[:, None], -np.inf), likelihood
+    return np.where(judged, evidence - _AGE_PENALTIES[:, None], -np.inf), likelihood
 
 
 def _return_day(shares: np.ndarray, noise: float) -> int | None:
