@@ -11,8 +11,8 @@ from gridbench.engine.core.errors import InputError
 
 def init(study: Annotated[Path, typer.Argument(help="The folder of exports.")] = Path()) -> None:
     """Draft gridbench.toml from the files in a folder."""
-    from gridbench.engine.readers.description import SETTINGS_FILE
     from gridbench.engine.readers.drafting import draft_settings
+    from gridbench.engine.readers.settings import SETTINGS_FILE
 
     path = study / SETTINGS_FILE
     if path.exists():

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from gridbench.engine.checking import remedies
+from gridbench.engine.checking.clock_offsets import daily_offsets, offset_findings
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.direction import generation_findings, reversed_days, sign_finding
 from gridbench.engine.checking.faults import fault_findings, find_faults
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import history_findings, reliable_start
-from gridbench.engine.checking.levels import Levels, find_levels, level_findings
-from gridbench.engine.checking.offsets import daily_offsets, offset_findings
-from gridbench.engine.checking.subject import Subject
+from gridbench.engine.checking.level_shifts import DailyLevels, find_levels, level_findings
 from gridbench.engine.checking.summer_time import summer_time_findings
 from gridbench.engine.core.robust import covered
 
@@ -21,40 +21,43 @@ _MUCH_SOLAR = 0.4  # of the peak: beyond it, passing clouds hide everything else
 
 @dataclass(frozen=True)
 class Inspection:
-    subject: Subject
+    daily: DailySeries
     findings: list[Finding]
     sound: np.ndarray  # (position,) usable, with no fault found, after any unreliable start
-    levels: Levels | None
+    levels: DailyLevels | None
     offsets: np.ndarray | None  # (day,) minutes, at a solar farm with coordinates
 
 
-def inspect(subject: Subject) -> Inspection:
+def inspect(daily: DailySeries) -> Inspection:
+    """Run every check on one series."""
     findings = []
-    reversals = reversed_days(subject)
+    reversals = reversed_days(daily)
     if len(reversals):
-        findings.append(sign_finding(subject, reversals))
-        subject = subject.turned_over(np.repeat(covered(reversals, len(subject.noons)), subject.per_day))
-    faults = find_faults(subject)
-    power = subject.by_day(np.where(faults.lasting, np.nan, subject.usable))
+        findings.append(sign_finding(daily, reversals))
+        daily = daily.with_sign_reversed(np.repeat(covered(reversals, len(daily.noons)), daily.per_day))
+    faults = find_faults(daily)
+    power = daily.by_day(np.where(faults.lasting, np.nan, daily.usable))
 
     levels = offsets = None
-    if subject.is_demand:
-        generation = list(generation_findings(subject, power))
-        findings += [*generation, *summer_time_findings(subject, power)]
-        sunlit = any((finding.size or subject.peak) > _MUCH_SOLAR * subject.peak for finding in generation)
-        levels = find_levels(subject, power, sunlit)
-        shifted = np.repeat(levels.shifted, subject.per_day)
-        faults = faults.excusing(shifted, np.tile(sunlit & ~subject.night, len(power)), subject.per_day // 4)
-    elif subject.is_solar and subject.place:
-        offsets = daily_offsets(subject, power)
-        remedy = partial(remedies.move_stamps, subject)
-        findings += offset_findings(subject, offsets, "Stamps", remedy)
+    if daily.is_demand:
+        generation = list(generation_findings(daily, power))
+        findings += [*generation, *summer_time_findings(daily, power)]
+        sunlit = any((finding.size or daily.peak) > _MUCH_SOLAR * daily.peak for finding in generation)
+        levels = find_levels(daily, power, sunlit)
+        shifted = np.repeat(levels.shifted, daily.per_day)
+        faults = faults.without_explained(
+            shifted, np.tile(sunlit & ~daily.night, len(power)), daily.per_day // 4
+        )
+    elif daily.is_solar and daily.place:
+        offsets = daily_offsets(daily, power)
+        remedy = partial(remedies.move_stamps, daily)
+        findings += offset_findings(daily, offsets, "Stamps", remedy)
 
-    first_day, flaw = reliable_start(subject, faults, levels)
+    first_day, flaw = reliable_start(daily, faults, levels)
     if levels:
-        findings += level_findings(subject, levels, first_day)
-    findings += fault_findings(subject, faults)
-    sound = np.isfinite(subject.usable) & ~(faults.lasting | faults.spikes | faults.dropouts)
-    sound[: first_day * subject.per_day] = False
-    findings += history_findings(subject, first_day, flaw, sound)
-    return Inspection(subject, findings, sound, levels, offsets)
+        findings += level_findings(daily, levels, first_day)
+    findings += fault_findings(daily, faults)
+    sound = np.isfinite(daily.usable) & ~(faults.lasting | faults.spikes | faults.dropouts)
+    sound[: first_day * daily.per_day] = False
+    findings += history_findings(daily, first_day, flaw, sound)
+    return Inspection(daily, findings, sound, levels, offsets)

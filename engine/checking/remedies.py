@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Remedy
-from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, MINUTE, to_datetime
 from gridbench.engine.core.wording import show_day
 from gridbench.engine.study.calendar import day_number
@@ -49,13 +49,13 @@ def _exclusion(series_id: str | None, start: int, end: int) -> str:
     return f"[[study.exclude]]\n{series}start = {show_day(start)}\nend = {show_day(end - 1)}"
 
 
-def _corrections(subject: Subject, change: str, spells: np.ndarray | None) -> str:
-    """One table for each spell, or with none, one for the whole series."""
-    start = f"[[data.power.corrections]]\nseries = {_quoted(subject.meter.id)}\n"
+def _corrections(daily: DailySeries, change: str, spells: np.ndarray | None) -> str:
+    """The TOML for a correction of each spell, or of the whole series if `spells` is None."""
+    start = f"[[data.power.corrections]]\nseries = {_quoted(daily.meter.id)}\n"
     if spells is None:
         return start + change
     longest = np.sort(np.argsort(spells[:, 0] - spells[:, 1], kind="stable")[:MOST_SPELLS])
-    dated = (map(to_datetime, spell) for spell in uncorrected(spells[longest], subject.corrections))
+    dated = (map(to_datetime, spell) for spell in uncorrected(spells[longest], daily.corrections))
     return "\n\n".join(f"{start}start = {a:{_INSTANT}}\nend = {b:{_INSTANT}}\n{change}" for a, b in dated)
 
 
@@ -69,10 +69,10 @@ def is_excluded(settings: StudySettings, series_id: str | None, start: int, end:
     return not len(days)
 
 
-def bad_readings(subject: Subject, spells: np.ndarray) -> Remedy:
+def bad_readings(daily: DailySeries, spells: np.ndarray) -> Remedy:
     some = f" These are the {MOST_SPELLS} longest of {len(spells):,}." * (len(spells) > MOST_SPELLS)
     advice = "Drop those readings from fits and scores."
-    return Remedy(advice + some, _corrections(subject, "drop = true", spells))
+    return Remedy(advice + some, _corrections(daily, "drop = true", spells))
 
 
 def zeros(meter: Meter) -> Remedy:
@@ -102,16 +102,16 @@ def lockdown(start: int, end: int) -> Remedy:
 
 
 def more_history(enough: np.ndarray) -> Remedy:
-    """`enough` holds the time by which there are enough readings, or is empty."""
+    """Advise a later first origin. `enough` holds the time by which there are enough readings, if any."""
     advice = "The built-in models will fit it poorly, or leave it out."
     if not len(enough):
         return Remedy(f"{advice} Add older readings, or use an arm that pools series.")
     return Remedy(f"{advice} Start later.", f"[study]\nfirst_origin = {show_day(enough[0] + DAY)}")
 
 
-def reverse(subject: Subject, spells: np.ndarray | None) -> Remedy:
+def reverse(daily: DailySeries, spells: np.ndarray | None) -> Remedy:
     advice = "Demand, and a generator's output, must be positive. Turn those readings over."
-    return Remedy(advice, _corrections(subject, "sign = -1", spells))
+    return Remedy(advice, _corrections(daily, "sign = -1", spells))
 
 
 def _likely_cause(step: int, late: int, whole: bool) -> str:
@@ -124,13 +124,13 @@ def _likely_cause(step: int, late: int, whole: bool) -> str:
     return ""
 
 
-def move_stamps(subject: Subject, late: int, spells: np.ndarray | None) -> Remedy:
-    step = subject.grid.step
+def move_stamps(daily: DailySeries, late: int, spells: np.ndarray | None) -> Remedy:
+    step = daily.grid.step
     if spells is not None and late % step:
         advice = "A spell cannot move by part of a step, so drop it."
-        return Remedy(advice, _corrections(subject, "drop = true", spells))
+        return Remedy(advice, _corrections(daily, "drop = true", spells))
     advice = f"Shift those stamps.{_likely_cause(step, late, spells is None)}"
-    return Remedy(advice, _corrections(subject, f'shift = "{-late // MINUTE}m"', spells))
+    return Remedy(advice, _corrections(daily, f'shift = "{-late // MINUTE}m"', spells))
 
 
 def local_stamps(timezone: str) -> Remedy:

@@ -15,8 +15,8 @@ WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("
 
 
 @dataclass(frozen=True)
-class SeriesSummary:
-    """What is kept of one series' inspection: little, so that memory does not follow the fleet."""
+class SeriesCheck:
+    """What is kept of one series' inspection. It is small, so that memory hardly grows with the fleet."""
 
     row: dict[str, Any]
     findings: list[Finding]
@@ -26,13 +26,13 @@ class SeriesSummary:
 
 @dataclass(frozen=True)
 class CheckResult(Survey):
-    """The tables are described in docs/checking.md. Spans are (start, end]."""
+    """What `check` found. docs/checking.md describes the frames, whose spans are (start, end]."""
 
     command = "check"
     series: pl.DataFrame
     findings: pl.DataFrame
     spells: pl.DataFrame
-    summaries: list[SeriesSummary] = field(repr=False)
+    summaries: list[SeriesCheck] = field(repr=False)
 
     @property
     def headline(self) -> str:

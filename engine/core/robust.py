@@ -1,4 +1,4 @@
-"""Statistics that faults cannot bend. NaN is missing, and a statistic of nothing is NaN, with no warning."""
+"""Robust statistics. They skip NaN, and give NaN with no warning when there are no values."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -7,7 +7,7 @@ from gridbench.engine.core.clock import window
 
 
 def quantile(values: np.ndarray, level: float) -> np.ndarray:
-    """Along the last axis. One sort: NumPy's nanquantile loops over rows in Python."""
+    """The quantile along the last axis, by one sort. NumPy's `nanquantile` loops over rows in Python."""
     if not values.shape[-1]:
         return np.full(values.shape[:-1], np.nan)
     ordered = np.sort(values, axis=-1)
@@ -17,6 +17,7 @@ def quantile(values: np.ndarray, level: float) -> np.ndarray:
 
 
 def median(values: np.ndarray) -> float:
+    """The median of all the finite values."""
     ordered = np.sort(values[np.isfinite(values)])
     return (
         float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else np.nan
@@ -29,12 +30,12 @@ def spread(values: np.ndarray) -> float:
 
 
 def windows(values: np.ndarray, before: int, after: int) -> np.ndarray:
-    """(position, before + 1 + after): each value with its neighbours."""
+    """A (position, before + 1 + after) view of each value with its neighbours, padded with NaN."""
     return sliding_window_view(window(values, 0, -before, len(values) + after), before + 1 + after)
 
 
 def row_means(values: np.ndarray, present: float = 0.75) -> np.ndarray:
-    """Each row's mean, where at least that share of it is present."""
+    """Each row's mean, or NaN where less than the share `present` of the row is finite."""
     known = np.isfinite(values)
     counts = known.sum(axis=1)
     means = np.where(known, values, 0).sum(axis=1) / np.maximum(counts, 1)
@@ -42,16 +43,17 @@ def row_means(values: np.ndarray, present: float = 0.75) -> np.ndarray:
 
 
 def runs(mask: np.ndarray) -> np.ndarray:
-    """(run, 2): the [start, stop) of each run of True."""
+    """The [start, stop) of each run of True, as a (run, 2) array."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def lengths(spans: np.ndarray) -> np.ndarray:
+    """The length of each of the (span, 2) spans."""
     return spans[:, 1] - spans[:, 0]
 
 
 def covered(spans: np.ndarray, size: int) -> np.ndarray:
-    """The inverse of `runs`."""
+    """A (size,) mask that is True inside the spans: the inverse of `runs`."""
     return (
         np.cumsum(np.bincount(spans[:, 0], None, size + 1) - np.bincount(spans[:, 1], None, size + 1))[:-1]
         > 0
@@ -59,7 +61,7 @@ def covered(spans: np.ndarray, size: int) -> np.ndarray:
 
 
 def regress(features: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and their standard errors, from a second fit that leaves out the first one's outliers."""
+    """Least-squares coefficients and their standard errors, refitted without the first fit's outliers."""
     kept = np.isfinite(target) & np.isfinite(features).all(axis=1)
     x, y = features[kept], target[kept]
     if len(y) < 3 * x.shape[1]:

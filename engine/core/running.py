@@ -8,7 +8,7 @@ from gridbench.kernels.spells import window_means
 
 
 def running_sum(values: np.ndarray) -> np.ndarray:
-    """(n + 1, ...) sums of the first 0, 1, ... rows, with NaN as 0."""
+    """The (n + 1, ...) sums of the first 0, 1, ..., n rows, counting NaN as 0."""
     sums = np.zeros((len(values) + 1, *values.shape[1:]))
     np.cumsum(np.where(np.isnan(values), 0, values), axis=0, out=sums[1:])
     return sums
@@ -21,6 +21,8 @@ def window_mean(values: np.ndarray, first: int, last: int, least: float = 1) -> 
 
 
 def step_statistic(values: np.ndarray, width: int) -> np.ndarray:
-    """The mean of the `width` values from each position less that of the `width` before it; NaN unless each
-    side is 75% present."""
+    """At each position, the mean of the next `width` values minus the mean of the previous `width`.
+
+    It is NaN unless 75% of each side is present.
+    """
     return window_mean(values, 0, width - 1, 0.75 * width) - window_mean(values, -width, -1, 0.75 * width)

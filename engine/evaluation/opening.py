@@ -1,4 +1,4 @@
-"""From what a caller holds, a folder or frames, to a study."""
+"""Open a study from a folder or from frames, and work out which labels its results carry."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,19 +10,25 @@ from gridbench.engine.backtest.foresight import foresight_of
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
 from gridbench.engine.core.settings import parse
+from gridbench.engine.readers.formats.sheets import TableLike
+from gridbench.engine.readers.load import load_study, study_from_frames
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings
 
+StudySource = str | PathLike[str] | Study | TableLike
+
 
 def open_study(
-    source: Any, weather: str | None, tables: Mapping[str, Any], out: str | PathLike[str] | None = None
+    source: StudySource,
+    weather: str | None,
+    tables: Mapping[str, Any],
+    out: str | PathLike[str] | None = None,
 ) -> Study:
-    """source: a folder, a Study, or a frame of readings, with `tables` as `study_from_frames` takes them.
+    """Open a folder, a `Study`, or a frame of readings with `tables` as `study_from_frames` takes them.
 
-    Large tables that must be regrouped spill under `out`, since a run writes nowhere else.
+    `weather` overrides the study's weather mode. Large tables are regrouped under `out`, since a run
+    writes nowhere else.
     """
-    from gridbench.engine.readers.load import load_study, study_from_frames
-
     scratch = None if out is None else Path(out)
     if not isinstance(source, str | PathLike | Study):
         study = study_from_frames(source, **{"scratch": scratch, **tables})
@@ -39,7 +45,7 @@ def open_study(
 
 
 def labels_of(study: Study, files: Iterable[str] = (), models: Iterable[object] = ()) -> tuple[str, ...]:
-    """The study's labels, those that the arms named in `files` came with, and what `models` foresee."""
+    """The labels for results: the study's, those of the arms in `files`, and those of `models`."""
     files = list(files)
     applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
     applies |= {HINDSIGHT_LABELS: False, ORACLE: False}

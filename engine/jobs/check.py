@@ -3,26 +3,28 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from gridbench.engine.checking import remedies
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import lockdown_finding, usable_days
 from gridbench.engine.checking.inspection import inspect
-from gridbench.engine.checking.result import CheckResult, SeriesSummary
-from gridbench.engine.checking.sites import site_findings
-from gridbench.engine.checking.subject import Subject
+from gridbench.engine.checking.result import CheckResult, SeriesCheck
+from gridbench.engine.checking.weather import site_findings
 from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.robust import median
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, run_tasks
 from gridbench.engine.core.wording import name_series, show_day, show_length
+from gridbench.engine.evaluation.opening import StudySource
 from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
 from gridbench.engine.network.events import STAMP
+from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.report.surveys.check import check_page
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Meter
@@ -45,19 +47,29 @@ _SERIES: dict[str, Any] = {
 
 
 def check(
-    study: Any = ".",
+    study: StudySource = ".",
     only: str | Sequence[str] | None = None,
     *,
     out: Folder = None,
     jobs: int | None = None,
     progress: Progress | None = None,
-    **tables: Any,
+    **tables: Unpack[StudyTables],
 ) -> CheckResult:
-    """Check all of a study's readings and weather. The tables of the result are polars frames.
+    """Check all of a study's readings and observed weather, and say how to deal with what is wrong.
 
-    study: a study's folder, a Study, or a frame of readings, with its other tables as keywords.
-    only: series, or groups of them, as for `--series`. By default all are checked.
-    out: a folder to write the tables and the page in. By default nothing is written.
+    Args:
+        study: A study's folder, a `Study`, or a frame of readings.
+        only: The series, or groups of them, to check. The default is all.
+        out: A folder for the tables and `check.html`. By default nothing is written.
+        jobs: How many cores to use. The default is all.
+        progress: Called with the number of series done and the number in all.
+        **tables: Beside a frame of readings, the other arguments of `study_from_frames`.
+
+    Returns:
+        A `headline`, and the polars frames `series`, `findings` and `spells`.
+
+    Raises:
+        InputError: The study cannot be read, or `only` names an unknown series.
     """
     opened = open_survey(study, tables, out)
     chosen = list(opened.meters) if only is None else _chosen(opened, only)
@@ -84,7 +96,7 @@ def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
     return sorted(names & study.meters.keys())
 
 
-def _gather(study: Study, summaries: list[SeriesSummary]) -> CheckResult:
+def _gather(study: Study, summaries: list[SeriesCheck]) -> CheckResult:
     latest = max((summary.row["end"] for summary in summaries), default=0)
     summaries = [_noting_a_stop(summary, latest) for summary in summaries]
     found: list[tuple[str | None, str | None, Finding]]
@@ -103,30 +115,31 @@ def _gather(study: Study, summaries: list[SeriesSummary]) -> CheckResult:
     return CheckResult(study, pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, summaries)
 
 
-def _summarise(study: Study, series_id: str) -> SeriesSummary:
-    inspection = inspect(Subject.of(study, series_id))
-    subject, sound = inspection.subject, inspection.sound
-    readings = subject.series.readings
-    days, training_days = usable_days(subject, sound)
+def _summarise(study: Study, series_id: str) -> SeriesCheck:
+    inspection = inspect(DailySeries.of(study, series_id))
+    daily, sound = inspection.daily, inspection.sound
+    readings = daily.series.readings
+    days, training_days = usable_days(daily, sound)
     row = {
         "series_id": series_id,
-        "kind": subject.meter.kind,
-        "unit": subject.meter.unit,
-        "start": subject.grid.time(readings.start - 1),
-        "end": subject.grid.time(readings.stop - 1),
-        "usable_from": int(subject.times[np.argmax(sound)]) - subject.grid.step if days else None,
+        "kind": daily.meter.kind,
+        "unit": daily.meter.unit,
+        "start": daily.grid.time(readings.start - 1),
+        "end": daily.grid.time(readings.stop - 1),
+        "usable_from": int(daily.times[np.argmax(sound)]) - daily.grid.step if days else None,
         "readings": int(np.isfinite(readings.power).sum()),
         "usable_share": sound.sum() / max(len(readings.power), 1),
         "usable_days": days,
         "training_days": training_days,
-        "capacity": subject.series.capacity(),
+        "capacity": daily.series.capacity(),
         "offset_minutes": None if inspection.offsets is None else median(inspection.offsets),
     }
-    shares = subject.by_day(sound).sum(axis=1) / np.maximum(subject.by_day(subject.recorded).sum(axis=1), 1)
-    return SeriesSummary(row, inspection.findings, subject.noons, shares.astype(np.float32))
+    shares = daily.by_day(sound).sum(axis=1) / np.maximum(daily.by_day(daily.recorded).sum(axis=1), 1)
+    return SeriesCheck(row, inspection.findings, daily.noons, shares.astype(np.float32))
 
 
-def _noting_a_stop(summary: SeriesSummary, latest: int) -> SeriesSummary:
+def _noting_a_stop(summary: SeriesCheck, latest: int) -> SeriesCheck:
+    """Add a note if the series ends over a week before the study's `latest` reading."""
     end = summary.row["end"]
     if latest - end <= WEEK:
         return summary
@@ -137,8 +150,8 @@ def _noting_a_stop(summary: SeriesSummary, latest: int) -> SeriesSummary:
     return replace(summary, findings=[*summary.findings, stopped])
 
 
-def _shared_findings(study: Study, summaries: list[SeriesSummary]) -> Iterator[tuple[str | None, Finding]]:
-    """Those of a site's weather, with its id, and those of the whole study."""
+def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[tuple[str | None, Finding]]:
+    """Yield the findings about each site's weather with its id, and those about the study with None."""
     spans = {summary.row["series_id"]: (summary.row["start"], summary.row["end"]) for summary in summaries}
 
     def span(meters: list[Meter]) -> tuple[int, int]:

@@ -1,12 +1,12 @@
 """How `check`, `closure` and `switching` open a study and write their results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from gridbench.engine.core.output import prepare_folder, write_files
-from gridbench.engine.evaluation.opening import open_study
+from gridbench.engine.evaluation.opening import StudySource, open_study
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.report.page import Page
 from gridbench.engine.study.model import Study
@@ -15,7 +15,7 @@ from gridbench.engine.study.survey import Survey
 Folder = str | PathLike[str] | None
 
 
-def open_survey(study: Any, tables: dict[str, Any], out: Folder) -> Study:
+def open_survey(study: StudySource, tables: Mapping[str, Any], out: Folder) -> Study:
     """Open the study without its forecast files, and fail before any work if `out` cannot be written."""
     folder = None if out is None else Path(out)
     if isinstance(study, str | PathLike) and not tables:

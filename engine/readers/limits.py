@@ -1,4 +1,4 @@
-"""The most that a study may hold. Each is well above what users bring, and is checked before it costs."""
+"""The most that a study may hold. Each limit is well above real use, and is checked before the work."""
 
 from datetime import UTC, datetime
 

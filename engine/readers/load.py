@@ -6,37 +6,39 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import SIMULATED
 from gridbench.engine.core.settings import parse, show_duration
-from gridbench.engine.readers.description import SETTINGS_FILE, TABLE_NAMES, Description, Descriptions
 from gridbench.engine.readers.formats.files import entries, files_under, find_files, open_sheet, stem
-from gridbench.engine.readers.formats.hashing import Hashes, content_files
+from gridbench.engine.readers.formats.hashing import TableHashes, content_files
 from gridbench.engine.readers.formats.labels import carried_labels
-from gridbench.engine.readers.formats.sheets import Sheet, frame_sheet, side_by_side
-from gridbench.engine.readers.grouping.parts import TablePart, check_named_ids, gather
-from gridbench.engine.readers.grouping.scratch import Scratch
-from gridbench.engine.readers.layouts.mapping import convention_warnings, known_headers, make_plans
-from gridbench.engine.readers.layouts.plan import ColumnMapping
+from gridbench.engine.readers.formats.sheets import Sheet, TableLike, frame_sheet, in_parallel
+from gridbench.engine.readers.grouping.scratch import ScratchSpace
+from gridbench.engine.readers.grouping.table_parts import TablePart, check_named_ids, group_rows
+from gridbench.engine.readers.layouts.detection import convention_warnings, known_headers, map_columns
+from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.settings import SETTINGS_FILE, TABLE_NAMES, DataSection, TableDescription
 from gridbench.engine.readers.tables import fleet
 from gridbench.engine.readers.tables.amounts import SeriesSize
-from gridbench.engine.readers.tables.forecasts import BroughtForecasts, name_arms
-from gridbench.engine.readers.tables.power import SeriesSpacing, choose_step, load_readings, outline_power
+from gridbench.engine.readers.tables.forecasts import ForecastTable, name_arms
+from gridbench.engine.readers.tables.power import SeriesOutline, choose_step, load_readings, outline_power
 from gridbench.engine.readers.tables.weather import load_weather, load_weather_runs
+from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import SUBSTATION_KINDS, Meter
 from gridbench.engine.study.settings import Config
 
 Folder = str | os.PathLike[str]
-Sheets = dict[str, list[tuple[Sheet, Description]]]  # by table, each arm's being "forecasts/ARM"
+Sheets = dict[str, list[tuple[Sheet, TableDescription]]]  # by table; an arm's table is "forecasts/ARM"
 _SIMULATION_MARKER = "simulated.json"
 _ARM = "forecasts/"
 _PLAIN_TABLES = [name for name in TABLE_NAMES if name != "forecasts"]
 
 
 def read_config(folder: Folder) -> Config:
+    """Read a folder's `gridbench.toml`, or return the defaults if it has none."""
     path = Path(folder) / SETTINGS_FILE
     try:
         given = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
@@ -48,11 +50,20 @@ def read_config(folder: Folder) -> Config:
 def load_study(
     folder: Folder, *, scratch: Folder | None = None, config: Config | None = None, forecasts: bool = True
 ) -> Study:
-    """Read and check a study's folder, which is never written to.
+    """Read and validate a study's folder, which is never written to.
 
-    Large tables that are not grouped by series are regrouped under `scratch` (default: the system's temporary
-    folder); those files go when the study does. `config` stands in for gridbench.toml, and
-    `forecasts=False` skips the files of forecasts.
+    Args:
+        folder: Holds the `power` table, any other tables, and an optional `gridbench.toml`.
+        scratch: Where to regroup large tables that are not grouped by series. The default is the
+            system's temporary folder. The files are removed with the study.
+        config: Settings to use in place of `gridbench.toml`.
+        forecasts: Whether to read the files of forecasts.
+
+    Returns:
+        The study. Its `warnings` name whatever was left out or assumed.
+
+    Raises:
+        InputError: A table or setting is wrong or ambiguous. The message names the remedy.
     """
     folder = Path(folder)
     if not os.path.isdir(folder):  # noqa: PTH112 (pathlib raises on an overlong name)
@@ -76,10 +87,10 @@ def load_study(
     homes = {folder, *(sheet.path.parent for sheet, _ in sheets["power"] if sheet.path)}
     simulated = any((home / _SIMULATION_MARKER).is_file() for home in homes)
     study = _assemble(config, described, sheets, scratch, simulated)
-    hollow = [name for name in _PLAIN_TABLES if not sheets[name] and (folder / name).is_dir()]
+    empty_folders = [name for name in _PLAIN_TABLES if not sheets[name] and (folder / name).is_dir()]
     warnings = (
         *study.warnings,
-        *(f"{name}/: holds no tables, so the study has no {name}" for name in hollow),
+        *(f"{name}/: holds no tables, so the study has no {name}" for name in empty_folders),
     )
     return replace(study, folder=folder, warnings=warnings)
 
@@ -95,15 +106,17 @@ def input_files(folder: Path) -> list[Path]:
 
 def _tables(
     folder: Path, config: Config, forecasts: bool
-) -> tuple[Descriptions, dict[str, list[Description]]]:
+) -> tuple[DataSection, dict[str, list[TableDescription]]]:
     found = tuple(dict.fromkeys(stem(path) for path in entries(folder / "forecasts") if files_under(path)))
-    described = Descriptions(config.data, found)
+    described = DataSection(config.data, found)
     wanted = {name: described.of_table(name) for name in _PLAIN_TABLES}
     return described, wanted | (_arm_tables(folder, described, found) if forecasts else {})
 
 
-def _arm_tables(folder: Path, described: Descriptions, found: Sequence[str]) -> dict[str, list[Description]]:
-    """The arms that are described, then every other file that `[data.forecasts]` or forecasts/ holds."""
+def _arm_tables(
+    folder: Path, described: DataSection, found: Sequence[str]
+) -> dict[str, list[TableDescription]]:
+    """Describe each arm's table: first the arms in the settings, then every other file of forecasts."""
     tables = {_ARM + arm: described.of_arm(arm) for arm in described.arms}
     claimed = {path for each in tables.values() for one in each for path in find_files(folder, one)}
     (shared,) = described.of_table("forecasts")
@@ -115,31 +128,59 @@ def _arm_tables(folder: Path, described: Descriptions, found: Sequence[str]) -> 
     for path in paths:
         if not claimed.intersection(files_under(path)):
             settings = shared.settings.model_copy(update={"path": (str(path),)})
-            tables.setdefault(_ARM + stem(path), []).append(Description("forecasts", settings, stem(path)))
+            tables.setdefault(_ARM + stem(path), []).append(
+                TableDescription("forecasts", settings, stem(path))
+            )
     return tables
 
 
+class StudyTables(TypedDict, total=False):
+    """The keywords of `study_from_frames`, which every job also takes beside a frame of readings."""
+
+    series: TableLike | None
+    weather: TableLike | None
+    weather_forecasts: TableLike | None
+    events: TableLike | None
+    links: TableLike | None
+    forecasts: Mapping[str, TableLike] | None
+    settings: Config | Mapping[str, Any] | None
+    scratch: Folder | None
+    simulated: bool
+
+
 def study_from_frames(
-    power: Any,
+    power: TableLike,
     *,
-    series: Any = None,
-    weather: Any = None,
-    weather_forecasts: Any = None,
-    events: Any = None,
-    links: Any = None,
-    forecasts: Mapping[str, Any] | None = None,
+    series: TableLike | None = None,
+    weather: TableLike | None = None,
+    weather_forecasts: TableLike | None = None,
+    events: TableLike | None = None,
+    links: TableLike | None = None,
+    forecasts: Mapping[str, TableLike] | None = None,
     settings: Config | Mapping[str, Any] | None = None,
     scratch: Folder | None = None,
     simulated: bool = False,
 ) -> Study:
-    """A study from polars, pandas or Arrow tables, in any layout that a file may have.
+    """Build a study from polars, pandas or Arrow tables, in any layout that a file may have.
 
-    `settings` is what gridbench.toml would hold: `{"study": {...}, "data": {...}}`.
+    Args:
+        power: The readings: `series_id, time, power`.
+        series, weather, weather_forecasts, events, links: The optional tables of those names.
+        forecasts: A table of forecasts for each arm, by the arm's name.
+        settings: What `gridbench.toml` would hold, as in `{"study": {...}, "data": {...}}`.
+        scratch: Where to regroup large tables. The default is the system's temporary folder.
+        simulated: Whether to label every result "simulated data".
+
+    Returns:
+        The study. Its `warnings` name whatever was left out or assumed.
+
+    Raises:
+        InputError: A table or setting is wrong or ambiguous. The message names the remedy.
     """
     config = settings if isinstance(settings, Config) else parse(Config, dict(settings or {}), "settings")
     if forecasts is not None and not isinstance(forecasts, Mapping):
         raise InputError('forecasts: pass a table for each arm, as in forecasts={"mine": table}')
-    described = Descriptions(config.data, tuple(forecasts or ()))
+    described = DataSection(config.data, tuple(forecasts or ()))
     frames = dict(zip(_PLAIN_TABLES, (power, series, weather, weather_forecasts, events, links), strict=True))
     sheets: Sheets = {
         name: [] if frame is None else [(frame_sheet(name, frame), described.of_table(name)[0])]
@@ -155,21 +196,26 @@ def study_from_frames(
 
 
 def _assemble(
-    config: Config, described: Descriptions, sheets: Sheets, scratch: Folder | None, simulated: bool
+    config: Config, described: DataSection, sheets: Sheets, scratch: Folder | None, simulated: bool
 ) -> Study:
     simulated = simulated or any(SIMULATED in carried_labels(sheet) for sheet, _ in sheets["power"][:1])
     warnings = list(_empty_tables(sheets, simulated))
-    plans = {
-        name: [plan for sheet, description in each if sheet.schema for plan in make_plans(sheet, description)]
+    mappings = {
+        name: [
+            mapping
+            for sheet, description in each
+            if sheet.schema
+            for mapping in map_columns(sheet, description)
+        ]
         for name, each in sheets.items()
     }
-    parts = _gather_all(plans, Scratch(None if scratch is None else Path(scratch)))
+    parts = _group_all(mappings, ScratchSpace(None if scratch is None else Path(scratch)))
     for name, each in parts.items():
         if not any(part.grouped.rows for part in each) and (name == "power" or sheets[name]):
             source = sheets[name][0][0].name if sheets[name] else name
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)
-    warnings += convention_warnings(plans)
+    warnings += convention_warnings(mappings)
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )
@@ -182,11 +228,11 @@ def _assemble(
         load_weather_runs(parts["weather_forecasts"], warnings),
     )
     sizes = {each.id: each.size for each in outlines}
-    meters = fleet.with_sites(_meters(plans, outlines, sizes, warnings), {*weather, *runs}, warnings)
+    meters = fleet.with_sites(_meters(mappings, outlines, sizes, warnings), {*weather, *runs}, warnings)
     step = config.study.step or choose_step(outlines, partial(_forecast_step, forecasts))
     if config.study.step is None and (finer := {each.id for each in outlines if (each.step or step) < step}):
         warnings.append(
-            f"series {fleet.some(finer)}: averaged to a step of {show_duration(step)}; [study] "
+            f"series {list_names(finer)}: averaged to a step of {show_duration(step)}; [study] "
             "step chooses another"
         )
     substations = frozenset(key for key, meter in meters.items() if meter.kind in SUBSTATION_KINDS)
@@ -200,8 +246,8 @@ def _assemble(
         load_readings(parts["power"], outlines, step, faulty_zeros, corrections),
         weather,
         runs,
-        fleet.read_events(plans["events"], sizes, warnings),
-        fleet.read_links(plans["links"], sizes, warnings),
+        fleet.read_events(mappings["events"], sizes, warnings),
+        fleet.read_links(mappings["links"], sizes, warnings),
         forecasts,
         input_hashes=_hashes(hashed),
         warnings=tuple(dict.fromkeys(warnings)),
@@ -219,7 +265,7 @@ def _empty_tables(sheets: Sheets, simulated: bool) -> Iterator[str]:
         empty = [sheet for sheet, _ in each if not sheet.has_rows()]
         if len(empty) < len(each):
             if empty:
-                yield f"{name}: found no rows in {fleet.some([sheet.name for sheet in empty])}"
+                yield f"{name}: found no rows in {list_names([sheet.name for sheet in empty])}"
         elif empty and name in ("events", "links") and all(sheet.schema for sheet in empty):
             if not simulated:
                 yield f"{empty[0].name}: has no rows, so the study has no {name}"
@@ -227,55 +273,57 @@ def _empty_tables(sheets: Sheets, simulated: bool) -> Iterator[str]:
             raise InputError(f"{empty[0].name}: has no rows with values; export it again, or remove it")
 
 
-def _gather_all(plans: Mapping[str, list[ColumnMapping]], scratch: Scratch) -> dict[str, list[TablePart]]:
-    names = [name for name in plans if name not in ("series", "events", "links")]
-    return side_by_side(lambda name: gather(plans[name], scratch), names)
+def _group_all(
+    mappings: Mapping[str, list[ColumnMapping]], scratch: ScratchSpace
+) -> dict[str, list[TablePart]]:
+    names = [name for name in mappings if name not in ("series", "events", "links")]
+    return in_parallel(lambda name: group_rows(mappings[name], scratch), names)
 
 
 def _hashes(tables: Mapping[str, list[Sheet]]) -> Mapping[str, str]:
     """Files are hashed when a run records them. Frames are hashed now, so that the study can let them go."""
-    hashes = Hashes(tables)
+    hashes = TableHashes(tables)
     return dict(hashes) if any(sheet.path is None for each in tables.values() for sheet in each) else hashes
 
 
 def _meters(
-    plans: Mapping[str, list[ColumnMapping]],
-    outlines: Sequence[SeriesSpacing],
+    mappings: Mapping[str, list[ColumnMapping]],
+    outlines: Sequence[SeriesOutline],
     sizes: Mapping[str, SeriesSize],
     warnings: list[str],
 ) -> dict[str, Meter]:
-    listed, unit_stated = fleet.read_meters(plans["series"], plans["power"], sizes, warnings)
+    listed, unit_stated = fleet.read_meters(mappings["series"], mappings["power"], sizes, warnings)
     meters = {key: listed.get(key, Meter(key)) for key in sorted({each.id for each in outlines})}
     for each in outlines:
         if each.unit and each.unit.apparent and each.id not in unit_stated:
             meters[each.id] = replace(meters[each.id], unit="MVA")
-    if plans["series"]:
-        source = plans["series"][0].sheet.name
+    if mappings["series"]:
+        source = mappings["series"][0].sheet.name
         if listed and not listed.keys() & meters.keys():
             raise InputError(
-                f"{source}: lists {fleet.some(listed)}, but the readings are of {fleet.some(meters)}; "
+                f"{source}: lists {list_names(listed)}, but the readings are of {list_names(meters)}; "
                 "make the ids agree"
             )
         if unlisted := meters.keys() - listed.keys():
-            warnings.append(f"{source}: does not list {fleet.some(unlisted)}, so they have no kind or place")
+            warnings.append(f"{source}: does not list {list_names(unlisted)}, so they have no kind or place")
         if unread := listed.keys() - meters.keys() - {meter.parent_id for meter in listed.values()}:
-            warnings.append(f"{source}: lists {fleet.some(unread)}, which have no readings")
+            warnings.append(f"{source}: lists {list_names(unread)}, which have no readings")
         if orphans := {m.parent_id for m in meters.values() if m.parent_id} - listed.keys() - meters.keys():
             warnings.append(
-                f"{source}: parent_id names {fleet.some(orphans)}, which are neither listed nor metered"
+                f"{source}: parent_id names {list_names(orphans)}, which are neither listed nor metered"
             )
     return meters
 
 
-def _forecast_step(forecasts: Mapping[str, BroughtForecasts]) -> int | None:
+def _forecast_step(forecasts: Mapping[str, ForecastTable]) -> int | None:
     return min((step for arm in forecasts.values() if (step := arm.step())), default=None)
 
 
-def _check_forecast_ids(forecasts: Mapping[str, BroughtForecasts], meters: Mapping[str, Meter]) -> None:
+def _check_forecast_ids(forecasts: Mapping[str, ForecastTable], meters: Mapping[str, Meter]) -> None:
     for arm in forecasts.values():
         if not any(key in meters for key in arm.series_rows):
             remedy = arm.parts[0].description.remedy('series_id = "ID"')
             raise InputError(
-                f"{arm.source}: forecasts {fleet.some(arm.series_rows)}, but the readings are of "
-                f"{fleet.some(meters)}; make the ids agree, or for a file of one series {remedy}"
+                f"{arm.source}: forecasts {list_names(arm.series_rows)}, but the readings are of "
+                f"{list_names(meters)}; make the ids agree, or for a file of one series {remedy}"
             )

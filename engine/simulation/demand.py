@@ -11,7 +11,7 @@ import numpy as np
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.simulation.processes import lagged, persistent, sigmoid, soft_hinge
 from gridbench.engine.simulation.settings import HOLIDAYS, TIMEZONE, FleetSettings
-from gridbench.engine.simulation.weather import Site
+from gridbench.engine.simulation.weather import SiteWeather
 from gridbench.engine.study.calendar import calendar, day_date, holiday_names
 
 
@@ -26,12 +26,13 @@ class Routine:
     winter: np.ndarray  # (day, 1) 1 in midwinter, −1 in midsummer
 
     def in_time(self, table: np.ndarray) -> np.ndarray:
+        """Lay a (day, period) table out along the (position,) axis, by local time."""
         return np.broadcast_to(table, (len(self.rest), len(self.hour))).astype(np.float32).ravel()[self.cell]
 
 
 @dataclass(frozen=True)
-class Demand:
-    """(position,) shares of the substation's size."""
+class DemandShares:
+    """Demand as (position,) shares of the substation's size."""
 
     total: np.ndarray
     heating: np.ndarray  # before noise
@@ -62,8 +63,8 @@ def _bump(hour: np.ndarray, centre: np.ndarray | float, width: float) -> np.ndar
 
 
 def simulate_demand(
-    site: Site, days: Routine, settings: FleetSettings, random: np.random.Generator
-) -> Demand:
+    site: SiteWeather, days: Routine, settings: FleetSettings, random: np.random.Generator
+) -> DemandShares:
     size, per_hour = len(days.cell), 60 / settings.step
     persistence = settings.noise_persistence / HOUR * per_hour
 
@@ -107,10 +108,10 @@ def simulate_demand(
     jitter = persistent(random, size, 0)
     noise += 0.006 * jitter * (1 + 0.25 * jitter**2)  # heavy tails
     noise *= settings.noise * random.uniform(0.8, 1.3)
-    return Demand((base + heating + cooling + lighting) * level * np.exp(noise), heating * level)
+    return DemandShares((base + heating + cooling + lighting) * level * np.exp(noise), heating * level)
 
 
-def _cold(site: Site, size: int, per_hour: float, random: np.random.Generator) -> np.ndarray:
+def _cold(site: SiteWeather, size: int, per_hour: float, random: np.random.Generator) -> np.ndarray:
     """The need for heat, from 0 to a saturation at 1.5."""
     outside = site.temperature[:size] + 0.005 * site.irradiance[:size] - 0.25 * (site.wind_speed[:size] - 5)
     walls = lagged(outside, random.uniform(18, 60) * per_hour)

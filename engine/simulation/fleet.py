@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -10,8 +9,8 @@ import xxhash
 from gridbench.engine.network.faults import Fault, draw_faults, random_stream
 from gridbench.engine.network.injection import inject
 from gridbench.engine.simulation.demand import routine, simulate_demand
+from gridbench.engine.simulation.districts import District, lay_out
 from gridbench.engine.simulation.generation import growing_capacity, solar_yield, wind_yield
-from gridbench.engine.simulation.layout import District, lay_out
 from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
 from gridbench.engine.simulation.weather import forecast, observe, simulate_site
 from gridbench.engine.study.model import Event, Study
@@ -36,6 +35,8 @@ class SeriesTruth:
 
 @dataclass(frozen=True)
 class Simulation:
+    """A simulated study, with what really happened in it."""
+
     study: Study
     clean: Study  # the same fleet with no switching and no meter faults
     truth: Mapping[str, SeriesTruth]
@@ -44,8 +45,20 @@ class Simulation:
     carriers: Mapping[str, str | None]  # for each generator, the lowest meter that its output passes through
 
 
-def simulate_study(settings: FleetSettings | None = None, **changes: Any) -> Simulation:
-    """A fleet in memory. Keywords are fields of FleetSettings, as in `simulate_study(series=4, years=1)`."""
+def simulate_study(settings: FleetSettings | None = None, **changes: object) -> Simulation:
+    """Simulate a fleet in memory, as in `simulate_study(series=4, years=1)`.
+
+    Args:
+        settings: The kind of fleet. The default is `FleetSettings()`.
+        **changes: Fields of `FleetSettings` to change. `faults=False` gives a fleet with none.
+
+    Returns:
+        The study, the same study without faults, and the truth behind both. The same settings
+        always give the same fleet.
+
+    Raises:
+        InputError: A setting is unknown or out of range.
+    """
     settings = fleet_settings(settings, changes)
     fleet = FleetSimulator(settings)
     parts = [fleet.simulate(district) for district in fleet.districts]
@@ -75,7 +88,7 @@ def simulate_study(settings: FleetSettings | None = None, **changes: Any) -> Sim
 
 
 class FleetSimulator:
-    """What all districts share. Thread-safe."""
+    """Simulates districts, and holds the weather and calendar that they share. It is thread-safe."""
 
     def __init__(self, settings: FleetSettings) -> None:
         self.settings = settings
@@ -88,7 +101,7 @@ class FleetSimulator:
         self._size = len(self._routine.cell)
 
     def simulate(self, district: District) -> Simulation:
-        """One district, without its weather tables."""
+        """Simulate one district, without its weather tables."""
         settings = self.settings
         carriers = {
             meter.id: self._carrier(meter, district) for meter in district.meters if meter.kind == "generator"
@@ -184,7 +197,7 @@ class FleetSimulator:
         return replace(total, flow=total.flow + self.settings.losses * 1.5 * total.flow**2 / peak)
 
     def _generator(self, meter: Meter) -> SeriesTruth:
-        """Odd numbers are solar farms, and even ones wind farms."""
+        """Simulate a generator: a solar farm if its number is odd, and a wind farm if it is even."""
         random, site = self._random("generator", meter.id), self.sites[str(meter.site_id)]
         capacity, per_hour = random.uniform(5, 14), 60 / self.settings.step
         none = np.zeros(self._size, np.float32)
@@ -195,7 +208,7 @@ class FleetSimulator:
         return SeriesTruth(output, output, none, none, none, none)
 
     def _read(self, meter: Meter, truth: SeriesTruth) -> list[Readings]:
-        """What a sound meter shows without switching, and with it."""
+        """What a sound meter would read, first without switching and then with it."""
         noise = self._random("meter", meter.id).standard_normal(self._size, np.float32)
         gain = 1 + self.settings.meter_noise * noise
         flows = [truth.normal_flow, truth.flow]

@@ -3,13 +3,13 @@
 import numpy as np
 
 from gridbench.engine.simulation.processes import persistent, sigmoid
-from gridbench.engine.simulation.weather import Site
+from gridbench.engine.simulation.weather import SiteWeather
 
 
 def solar_yield(
-    site: Site, size: int, per_hour: float, roofs: int, random: np.random.Generator
+    site: SiteWeather, size: int, per_hour: float, roofs: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Panels on several planes, under their own clouds, behind inverters that clip."""
+    """The (position,) output of panels on `roofs` planes, with local cloud and inverters that clip."""
     day = np.flatnonzero(site.irradiance[:size] > 0)
     east, north, up = site.sun.east[day], site.sun.north[day], np.maximum(site.sun.up[day], 0.07)
     total = site.irradiance[day] * np.exp(0.1 * persistent(random, len(day), 1.5 * per_hour))
@@ -28,13 +28,15 @@ def solar_yield(
     return shares
 
 
-def wind_yield(site: Site, size: int, per_hour: float, random: np.random.Generator) -> np.ndarray:
+def wind_yield(site: SiteWeather, size: int, per_hour: float, random: np.random.Generator) -> np.ndarray:
     at_hub = 1.45 * site.wind_speed[:size] * np.exp(0.12 * persistent(random, size, 2 * per_hour))
     return np.maximum(1.03 * sigmoid((at_hub - 8.5) / 1.5) - 0.03, 0) * sigmoid(25 - at_hub)
 
 
 def growing_capacity(final: float, size: int, years: float, random: np.random.Generator) -> np.ndarray:
-    """Installations arrive in steps, about four a year, and add about 6% a year."""
+    """The (position,) capacity in MW, which grows to `final` by about 6% a year, in about four steps a
+    year.
+    """
     arrivals = np.sort(random.integers(size, size=round(4 * years)))
     levels = np.exp(np.cumsum(random.exponential(0.015, len(arrivals) + 1)))
     return np.repeat(final * levels / levels[-1], np.diff(arrivals, prepend=0, append=size)).astype(

@@ -1,7 +1,7 @@
 """What kind of fleet to simulate."""
 
 from datetime import date, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -26,6 +26,8 @@ def _none_if_false(faults: object) -> object:
 
 
 class FleetSettings(Settings):
+    """The size, climate, network and faults of a simulated fleet. docs/simulation.md lists every field."""
+
     series: int = Field(16, ge=1, le=20_000)  # in all: Primaries, parents and generators
     years: float = Field(3, ge=0.1, le=20)
     seed: int = Field(0, ge=0)
@@ -75,14 +77,17 @@ class FleetSettings(Settings):
 
     @property
     def study(self) -> StudySettings:
-        """Origins are the last year whose forecasts can all be scored, after about half the span at least."""
+        """The study's settings.
+
+        Origins are the last year that can be scored, after at least 45% of the span.
+        """
         earliest = self.end - timedelta(round(self.days * 0.55))
         last = max(self.end - timedelta(15), earliest)
         first = max(last - timedelta(364), earliest)
         return StudySettings(timezone=TIMEZONE, holidays=HOLIDAYS, first_origin=first, last_origin=last)
 
 
-def fleet_settings(settings: FleetSettings | None, changes: dict[str, Any]) -> FleetSettings:
+def fleet_settings(settings: FleetSettings | None, changes: dict[str, object]) -> FleetSettings:
     """`settings` with `changes` on top. `faults=False` is short for no faults."""
     checked = parse(FleetSettings, changes, "simulate")
     return (settings or FleetSettings()).model_copy(update={name: getattr(checked, name) for name in changes})

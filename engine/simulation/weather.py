@@ -38,8 +38,8 @@ _DRIVERS = {
 
 
 @dataclass(frozen=True)
-class Site:
-    """Arrays are (position,) float32 from the first reading until the last run ends."""
+class SiteWeather:
+    """A site's true weather. Arrays are (position,) float32, from the first reading to the last run's end."""
 
     id: str
     latitude: float
@@ -80,7 +80,7 @@ def _wind_speed(times: np.ndarray, wind: np.ndarray) -> np.ndarray:
     return (4.6 + 0.8 * _winter(times)) * np.exp(0.45 * wind)
 
 
-def simulate_site(site_id: str, settings: FleetSettings) -> Site:
+def simulate_site(site_id: str, settings: FleetSettings) -> SiteWeather:
     random = random_stream(settings.seed, "site", site_id)
     latitude, longitude = round(random.uniform(50.5, 53.5), 3), round(random.uniform(-4, 0), 3)
     times, per_hour = _times(settings), 60 / settings.step
@@ -95,7 +95,7 @@ def simulate_site(site_id: str, settings: FleetSettings) -> Site:
     exact = sun_at(times - settings.grid.step // 2, latitude, longitude)
     sun = Sun(*(part.astype(np.float32) for part in (exact.east, exact.north, exact.up, exact.distance)))
     passing_clouds = 0.4 * persistent(random, len(times), per_hour)
-    return Site(
+    return SiteWeather(
         site_id,
         latitude,
         longitude,
@@ -107,8 +107,8 @@ def simulate_site(site_id: str, settings: FleetSettings) -> Site:
     )
 
 
-def observe(site: Site, settings: FleetSettings) -> Observations:
-    """Hourly and slightly wrong, like a reanalysis."""
+def observe(site: SiteWeather, settings: FleetSettings) -> Observations:
+    """Hourly observations of the true weather, with small errors like those of a reanalysis."""
     random = random_stream(settings.seed, "observations", site.id)
     per_hour, hours = 60 // settings.step, settings.days * 24
     on_the_hour = slice(per_hour - 1, hours * per_hour, per_hour)
@@ -122,8 +122,8 @@ def observe(site: Site, settings: FleetSettings) -> Observations:
     return Observations(_times(settings)[on_the_hour], HOUR, _rounded(columns))
 
 
-def forecast(site: Site, settings: FleetSettings) -> WeatherRuns:
-    """A run each midnight UTC, at ECMWF's steps."""
+def forecast(site: SiteWeather, settings: FleetSettings) -> WeatherRuns:
+    """An ensemble run for each midnight UTC, at ECMWF's steps."""
     times, per_hour = _times(settings), 60 // settings.step
     days = np.arange(max(settings.days - round(settings.run_years * 365.25) - 1, 1), settings.days + 1)
     ends = (days[:, None] * 24 + LEAD_HOURS) * per_hour  # (run, lead), periods gone by at each stamp
@@ -153,7 +153,10 @@ def forecast(site: Site, settings: FleetSettings) -> WeatherRuns:
 def _draw_members(
     truth: np.ndarray, driver: _Driver, settings: FleetSettings, random: np.random.Generator
 ) -> np.ndarray:
-    """truth: (run, lead). Returns (run, lead, member); the control is not perturbed."""
+    """Draw (run, lead, member) values of a driver from its (run, lead) `truth`.
+
+    The control is unperturbed.
+    """
     noise = random.standard_normal((len(LEAD_HOURS), len(truth), settings.members), np.float32)
     for lead, memory in enumerate(np.exp(-np.diff(LEAD_HOURS) / driver.hours).tolist(), 1):
         noise[lead] = memory * noise[lead - 1] + (1 - memory**2) ** 0.5 * noise[lead]
@@ -170,5 +173,5 @@ def _draw_members(
 
 
 def _rounded(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """To the precision that providers publish, which also keeps the files small."""
+    """Round to the precision that providers publish, which also keeps the files small."""
     return {name: values.round(0 if name == "irradiance" else 1) for name, values in columns.items()}

@@ -13,8 +13,8 @@ import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.description import Description
-from gridbench.engine.readers.formats.sheets import HEAD_ROWS, Sheet, batch_rows, reading
+from gridbench.engine.readers.formats.sheets import HEAD_ROWS, Sheet, as_input_error, batch_rows
+from gridbench.engine.readers.settings import TableDescription
 from gridbench.engine.readers.values.headers import distinct_headers, header_likeness, records_in
 
 SEPARATORS = ",;\t|"
@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"\s*(?:[-+−]?[\d.,' \u00a0\u202f]+(?:e[-+]?\d+)?|nan?|nu
 class DelimitedSheet(Sheet):
     separator: str = ","
     line_end: str = "\n"
-    description: Description | None = None
+    description: TableDescription | None = None
     is_empty: bool = False
 
     def has_rows(self) -> bool:
@@ -36,7 +36,7 @@ class DelimitedSheet(Sheet):
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         assert self.description is not None
         done = 0
-        with reading(self.name), self.open() as file:
+        with as_input_error(self.name), self.open() as file:
             if numbers and not self.points_may_group and self.description.settings.decimal != ",":
                 try:
                     for batch in self._scan(file, headers, numbers, 0):
@@ -87,7 +87,7 @@ class DelimitedSheet(Sheet):
             yield batch
 
     def _name_the_bad_line(self) -> None:
-        """polars does not say where it failed."""
+        """Raise an error that names the malformed line, which polars' own error does not."""
         assert self.path is not None and self.description is not None
         with _open(self.path) as file:
             lines = codecs.iterdecode(file, self.description.settings.encoding)
@@ -106,7 +106,7 @@ def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
-def _not_text(place: str, description: Description) -> InputError:
+def _not_text(place: str, description: TableDescription) -> InputError:
     remedy = description.remedy('encoding = "cp1252" (or "utf-16", ...)')
     return InputError(f"{place}: is not {description.settings.encoding} text; save it as UTF-8, or {remedy}")
 
@@ -115,7 +115,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def delimited_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+def delimited_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     with _open(path) as file:
         head = file.read(_HEAD_BYTES)
     try:
@@ -136,7 +136,7 @@ def delimited_sheet(name: str, path: Path, description: Description, known: Coll
     rows = [_cells(line, separator) for line in lines]
     schema: dict[str, pl.DataType] = {}
     for column, title in enumerate(distinct_headers(rows[header])):
-        # Most, not all: one bad cell must be reported, and must not hide its column.
+        # Half is enough, so that one bad cell is reported and does not turn its column into text.
         numeric = [bool(_NUMBER.fullmatch(row[column])) for row in rows[header + 1 :] if column < len(row)]
         schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
     notes = records_in(rows[:header])

@@ -6,17 +6,17 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.readers.description import SETTINGS_FILE, Description
 from gridbench.engine.readers.formats.delimited import delimited_sheet
 from gridbench.engine.readers.formats.sheets import (
     Sheet,
     arrow_sheet,
+    as_input_error,
     delta_sheet,
     excel_sheet,
     json_sheet,
     parquet_sheet,
-    reading,
 )
+from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 
 FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), parquet_sheet),
@@ -32,6 +32,7 @@ def _suffix(path: Path) -> str:
 
 
 def stem(path: Path) -> str:
+    """A file's name without the suffix of its format."""
     suffix = _suffix(path) or ("" if path.is_dir() else path.suffix)
     return as_text(path.name[: len(path.name) - len(suffix)])
 
@@ -56,19 +57,21 @@ def _is_delta(path: Path) -> bool:
 
 def entries(folder: Path) -> list[Path]:
     """The tables and folders in a folder, without hidden files and the lock files of spreadsheets."""
-    with reading(str(folder)):
+    with as_input_error(str(folder)):
         found = sorted(folder.iterdir()) if folder.is_dir() else []
     return [p for p in found if not p.name.startswith((".", "_", "~$")) and (_suffix(p) or p.is_dir())]
 
 
 def files_under(path: Path) -> list[Path]:
+    """The tables at or below `path`. A Delta folder is one table."""
     if not path.is_dir() or _is_delta(path):
         return [path]
     inside = [p for p in entries(path) if not (p.is_symlink() and path.resolve().is_relative_to(p.resolve()))]
     return [file for entry in inside for file in files_under(entry)]
 
 
-def find_files(folder: Path, description: Description) -> list[Path]:
+def find_files(folder: Path, description: TableDescription) -> list[Path]:
+    """The files that a table's `path` setting matches, or else those named after the table."""
     if description.settings.path is None:
         home = folder if description.arm is None else folder / "forecasts"
         if description.arm is None:
@@ -92,12 +95,13 @@ def find_files(folder: Path, description: Description) -> list[Path]:
 
 
 def shown(path: Path, folder: Path) -> str:
+    """A file's name in messages: relative to the study's folder, if it is inside."""
     return as_text(path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path))
 
 
-def open_sheet(path: Path, folder: Path, description: Description, known: Collection[str]) -> Sheet:
-    """`known` holds tidy names that the header may have."""
+def open_sheet(path: Path, folder: Path, description: TableDescription, known: Collection[str]) -> Sheet:
+    """Open a file by its suffix. `known` holds the tidy names by which to recognise its header row."""
     name = shown(path, folder)
     reader = delta_sheet if path.is_dir() else FORMATS.get(_suffix(path), delimited_sheet)
-    with reading(name):
+    with as_input_error(name):
         return reader(name, path, description, known)

@@ -7,18 +7,18 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
-from gridbench.engine.readers.formats.sheets import Sheet, reading, side_by_side
+from gridbench.engine.readers.formats.sheets import Sheet, as_input_error, in_parallel
 
 
-class Hashes(Mapping[str, str]):
-    """By table. All are found together, when one is first asked for."""
+class TableHashes(Mapping[str, str]):
+    """Each table's hash, by name. All are computed together when the first is asked for."""
 
     def __init__(self, tables: Mapping[str, Sequence[Sheet]]) -> None:
         self._tables = tables
 
     @cached_property
     def _found(self) -> dict[str, str]:
-        return side_by_side(lambda name: _hash_table(self._tables[name]), list(self._tables))
+        return in_parallel(lambda name: _hash_table(self._tables[name]), list(self._tables))
 
     def __getitem__(self, name: str) -> str:
         return self._found[name]
@@ -34,7 +34,7 @@ def _hash_table(sheets: Sequence[Sheet]) -> str:
     digest = xxhash.xxh3_128()
     for sheet in sheets:
         digest.update(sheet.name.encode(errors="replace") + b"\0")
-        with reading(sheet.name):
+        with as_input_error(sheet.name):
             if sheet.path is None:
                 _add_frame(digest, sheet)
             else:
@@ -44,7 +44,7 @@ def _hash_table(sheets: Sequence[Sheet]) -> str:
 
 
 def content_files(table: Path) -> list[Path]:
-    """A Delta table's log names every file that it has."""
+    """The files to hash for a table. For a Delta table its log is enough, as it names every data file."""
     return sorted(path for path in table.glob("_delta_log/*") if path.is_file()) or [table]
 
 
@@ -56,7 +56,7 @@ def _add_file(digest: xxhash.xxh3_128, path: Path) -> None:
 
 
 def _add_frame(digest: xxhash.xxh3_128, sheet: Sheet) -> None:
-    """polars' row hashes may change with its version."""
+    """Hash a frame's rows. The result may change with the version of polars."""
     digest.update(repr(dict(sheet.schema)).encode())
     for batch in sheet.batches(list(sheet.schema), ()):
         rows = batch.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows(seed=0)

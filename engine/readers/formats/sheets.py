@@ -7,17 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, Protocol, TypeVar
 
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.readers.description import Description
+from gridbench.engine.readers.settings import TableDescription
 from gridbench.engine.readers.values.headers import distinct_headers, header_likeness, records_in
 
 Item = TypeVar("Item")
-BATCH_CELLS = 4_000_000
-HEAD_ROWS = 200  # the header is among these
+BATCH_CELLS = 4_000_000  # Larger batches are quicker, and take more memory.
+HEAD_ROWS = 200  # The header is sought among this many rows.
 SMALL_FILE = 4 << 20  # bytes of Parquet that are read whole, which saves importing pyarrow
 _READERS = 4  # tables read at once; each holds a few batches in memory
 
@@ -26,8 +26,8 @@ os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Whatever a library finds wrong with a file is bad input."""
+def as_input_error(name: str) -> Iterator[None]:
+    """Report any library's failure to read the table `name` as an `InputError`."""
     try:
         yield
     except InputError:
@@ -37,8 +37,8 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"{name}: cannot be read ({reason}); repair it, or export it again") from None
 
 
-def side_by_side(work: Callable[[str], Item], tables: Sequence[str]) -> dict[str, Item]:
-    """On no more threads than polars has, which is what `--jobs` allows."""
+def in_parallel(work: Callable[[str], Item], tables: Sequence[str]) -> dict[str, Item]:
+    """Run `work` for each table, on no more threads than polars has, which is what `--jobs` allows."""
     pool = ThreadPoolExecutor(min(pl.thread_pool_size(), _READERS))
     try:
         return dict(zip(tables, pool.map(work, tables), strict=True))
@@ -48,16 +48,18 @@ def side_by_side(work: Callable[[str], Item], tables: Sequence[str]) -> dict[str
 
 @dataclass
 class Sheet:
+    """One file or frame: its headers, and its rows in batches."""
+
     name: str
     path: Path | None
     schema: Mapping[str, pl.DataType]  # for text, a guess from the first rows
     first_row: int = 1
     row_word: str = "row"
     notes: Sequence[Mapping[str, str]] = ()  # records that the file holds outside its table
-    points_may_group: bool = False  # as where commas are decimal marks
+    points_may_group: bool = False  # whether a point may separate thousands, as in a file with semicolons
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
-        """The columns `headers`; of those, `numbers` may be parsed on the way, and the rest stay as saved."""
+        """Yield the columns `headers`. Those in `numbers` may be parsed as floats; the rest stay as saved."""
         raise NotImplementedError
 
     def open(self) -> BinaryIO:
@@ -73,6 +75,7 @@ class Sheet:
         return {}
 
     def place(self, row: int) -> str:
+        """Name the file and row, for a message."""
         return f"{self.name}: {self.row_word} {row + self.first_row}"
 
 
@@ -82,6 +85,8 @@ def batch_rows(columns: int) -> int:
 
 @dataclass
 class FrameSheet(Sheet):
+    """A sheet that polars holds or can scan."""
+
     frame: pl.LazyFrame | pl.DataFrame = field(default_factory=pl.DataFrame)
     arrow_metadata: Mapping[str, str] = field(default_factory=dict)
 
@@ -89,7 +94,7 @@ class FrameSheet(Sheet):
         return nullcontext(self.frame)
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
-        with reading(self.name), self.scan() as frame:
+        with as_input_error(self.name), self.scan() as frame:
             chosen = frame.select(pl.nth([list(self.schema).index(header) for header in headers]))
             if isinstance(chosen, pl.DataFrame):
                 yield from chosen.iter_slices(batch_rows(len(headers)))
@@ -97,7 +102,7 @@ class FrameSheet(Sheet):
                 yield from chosen.collect_batches(chunk_size=batch_rows(len(headers)))
 
     def has_rows(self) -> bool:
-        with reading(self.name), self.scan() as frame:
+        with as_input_error(self.name), self.scan() as frame:
             return bool(self.schema and frame.lazy().select(pl.len()).collect().item())
 
     def metadata(self) -> Mapping[str, str]:
@@ -119,7 +124,7 @@ class ParquetSheet(FrameSheet):
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         assert self.path is not None
-        with reading(self.name):
+        with as_input_error(self.name):
             if self.path.stat().st_size < SMALL_FILE:
                 yield from super().batches(headers, numbers)
                 return
@@ -143,9 +148,20 @@ class ParquetSheet(FrameSheet):
             yield ParquetFile(file, buffer_size=1 << 18, pre_buffer=False, **options)
 
 
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class PandasTable(Protocol):
+    def to_numpy(self) -> object: ...
+
+
+TableLike = pl.DataFrame | pl.LazyFrame | ArrowStream | PandasTable | dict[str, Any]
+
+
 def frame_sheet(name: str, table: Any) -> Sheet:
-    """From a polars, pandas or Arrow table."""
-    with reading(name):
+    """Wrap a polars, pandas or Arrow table."""
+    with as_input_error(name):
         stored = (
             getattr(table.schema, "metadata", None) if type(table).__module__.startswith("pyarrow") else None
         )
@@ -166,24 +182,24 @@ def _index_names(table: Any) -> list[str]:
     return [f"{name} (index)" if name in table.columns else name for name in names]
 
 
-def parquet_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+def parquet_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     with path.open("rb") as file:
         return ParquetSheet(name, path, pl.scan_parquet(file).collect_schema())
 
 
-def arrow_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+def arrow_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     with path.open("rb") as file:
         return ArrowSheet(name, path, pl.scan_ipc(file).collect_schema())
 
 
-def delta_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+def delta_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     _require("deltalake", "delta", name)
     frame = pl.scan_delta(path.as_uri())
     return FrameSheet(name, path, frame.collect_schema(), frame=frame)
 
 
-def json_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
-    """A list of records, or an object that holds one under `data` beside notes about it."""
+def json_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
+    """Read a list of records, or an object that holds one under `data` beside notes about it."""
     content = json.loads(path.read_text(description.settings.encoding).removeprefix("\ufeff"))
     notes = {}
     if isinstance(content, dict):
@@ -202,7 +218,7 @@ def json_sheet(name: str, path: Path, description: Description, known: Collectio
     return FrameSheet(name, path, frame.schema, row_word="record", notes=[notes], frame=frame)
 
 
-def excel_sheet(name: str, path: Path, description: Description, known: Collection[str]) -> Sheet:
+def excel_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     _require("fastexcel", "excel", name)
     import fastexcel
 

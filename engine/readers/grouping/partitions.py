@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.grouping.keys import distinct, run_starts
-from gridbench.engine.readers.grouping.scratch import Scratch
-from gridbench.engine.readers.layouts.cells import CellParser
-from gridbench.engine.readers.layouts.native import ROW
+from gridbench.engine.readers.grouping.scratch import ScratchSpace
+from gridbench.engine.readers.indexing import distinct, run_starts
+from gridbench.engine.readers.parsing.cell_parser import CellParser
+from gridbench.engine.readers.parsing.schemas import ROW
 
 Piece = Mapping[str, np.ndarray]  # some rows of one series, by column
 _BLOCK = 1 << 13  # records that stay in cache while their columns are filled in
@@ -23,27 +23,29 @@ _LONG_SPAN = 1 << 11  # rows of one series in a batch that are worth a read for 
 _RECORDS = "#records"  # a column that holds all the others, row by row
 
 
-class Grouped(Protocol):
+class GroupedRows(Protocol):
+    """A table's rows, to be read one series or site at a time."""
+
     @property
     def rows(self) -> Mapping[str, int]:
-        """By series or site."""
+        """The number of rows of each series or site."""
 
     def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
         """The rows of one key, with at least the columns `names` where the file has them."""
 
 
-def joined(pieces: list[Piece], name: str, default: float = np.nan) -> np.ndarray:
-    """One column, contiguous. `default` stands in for pieces that lack it."""
+def join_column(pieces: list[Piece], name: str, default: float = np.nan) -> np.ndarray:
+    """Join one column of the pieces into a contiguous array, with `default` for pieces that lack it."""
     parts = [piece[name] if name in piece else np.full(len(piece["time"]), default) for piece in pieces]
     return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
 
-def split_by(frame: pl.DataFrame, name: str, cells: CellParser) -> tuple[list[str], np.ndarray]:
-    """The labels in a column, and each row's place among them."""
+def split_by(frame: pl.DataFrame, name: str, parser: CellParser) -> tuple[list[str], np.ndarray]:
+    """The distinct labels in a column, and each row's index among them."""
     examples, places = distinct(frame[name])
-    labels = cells.labels(examples)
+    labels = parser.labels(examples)
     if labels.has_nulls():
-        cells.refuse(
+        parser.refuse(
             frame, name, labels.is_null().gather(places), "is no name; fill it in, or remove the row"
         )
     if labels.n_unique() < len(labels):  # they differed only in spaces
@@ -61,7 +63,9 @@ class _Chunk:
 
 
 class Partitions:
-    def __init__(self, scratch: Scratch) -> None:
+    """`GroupedRows` that are built batch by batch, in memory and then in a scratch file."""
+
+    def __init__(self, scratch: ScratchSpace) -> None:
         self.rows: dict[str, int] = {}
         self._scratch = scratch
         self._file: Path | None = None
@@ -69,12 +73,12 @@ class Partitions:
         self._chunks: list[_Chunk] = []
         self._spans: list[np.ndarray] = []  # each (span, 4): key's number, chunk, first row, rows
 
-    def add(self, frame: pl.DataFrame, cells: CellParser) -> None:
-        key = cells.plan.table.key
-        labels, places = split_by(frame, key, cells)
+    def add(self, frame: pl.DataFrame, parser: CellParser) -> None:
+        key = parser.mapping.table.key
+        labels, places = split_by(frame, key, parser)
         numbers = np.array([self._numbers.setdefault(label, len(self._numbers)) for label in labels])
-        remedy = f"check that {cells.plan.columns.get(key, key)!r} names the series, or split the study"
-        limits.check_limit(cells.plan.sheet.name, len(self._numbers), limits.SERIES, "series", remedy)
+        remedy = f"check that {parser.mapping.columns.get(key, key)!r} names the series, or split the study"
+        limits.check_limit(parser.mapping.sheet.name, len(self._numbers), limits.SERIES, "series", remedy)
         columns = {each.name: each.to_numpy() for each in frame if each.name not in (key, ROW, "arm")}
         if frame.height < _LONG_SPAN * len(labels):
             columns = {_RECORDS: _records(columns)}
@@ -131,7 +135,7 @@ class Partitions:
 
 
 def _records(columns: Piece) -> np.ndarray:
-    """Row by row, so that a series' share of a batch is one read however many columns it has."""
+    """Pack columns into records, so that a series' share of a batch takes one read however wide it is."""
     records = np.empty(len(columns["time"]), [(name, values.dtype) for name, values in columns.items()])
     for start in range(0, len(records), _BLOCK):
         block = records[start : start + _BLOCK]

@@ -16,17 +16,16 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.formats.sheets import ParquetSheet, reading
-from gridbench.engine.readers.grouping.keys import run_starts
+from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error
 from gridbench.engine.readers.grouping.partitions import Piece
-from gridbench.engine.readers.layouts.cells import CellParser
-from gridbench.engine.readers.layouts.cleaning import clean, renamed
-from gridbench.engine.readers.layouts.native import ROW
+from gridbench.engine.readers.indexing import run_starts
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
+from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
+from gridbench.engine.readers.parsing.schemas import ROW
 
 SMALL_TABLE = 2 << 20  # bytes; smaller tables are simply regrouped in memory
 LONG_RUN = 1 << 15  # rows of one series that are worth a read of their own
-BATCH = 1 << 17
+BATCH = 1 << 17  # rows decoded at once; more is quicker, and takes more memory
 CACHE = 256 << 20  # bytes, for every file together
 CURSORS = 32  # part-read row groups, each of which holds a page of every column
 _NUMBERS = {"float": "float32", "double": "float64", "timestamp[us": "int64"} | {
@@ -34,8 +33,8 @@ _NUMBERS = {"float": "float32", "double": "float64", "timestamp[us": "int64"} | 
 }
 
 
-class _Shelf:
-    """What is kept for a later read. Taking removes it; the oldest goes when there is no room."""
+class _BoundedCache:
+    """Holds items for one later read. Taking an item removes it, and the oldest goes when it is full."""
 
     def __init__(self, room: int) -> None:
         self._room = room
@@ -56,7 +55,7 @@ class _Shelf:
             return item
 
 
-_waiting, _cursors, _serial = _Shelf(CACHE), _Shelf(CURSORS), count()
+_waiting, _cursors, _serial = _BoundedCache(CACHE), _BoundedCache(CURSORS), count()
 
 
 @dataclass
@@ -70,7 +69,7 @@ class _RowGroup:
 
 @dataclass
 class _Handles:
-    """What a process needs in order to read, and a pickle leaves behind."""
+    """One process's locks and Parquet footers, which are not pickled."""
 
     serial: int = field(default_factory=lambda: next(_serial))
     locks: dict[int, threading.Lock] = field(default_factory=dict)
@@ -81,7 +80,9 @@ class _Handles:
 
 
 class RowGroups:
-    def __init__(self, files: list[CellParser], groups: list[_RowGroup], handles: _Handles) -> None:
+    """`GroupedRows` that are read straight from Parquet files. A run is a stretch of rows of one series."""
+
+    def __init__(self, files: list[SheetReader], groups: list[_RowGroup], handles: _Handles) -> None:
         self._files, self._groups, self._handles = files, groups, handles
         self._runs: dict[str, list[tuple[int, int]]] = {}
         rows: dict[str, int] = {}
@@ -121,40 +122,45 @@ class RowGroups:
         return list(found.values())
 
     def _batches(self, group: _RowGroup, names: frozenset[str] | None) -> Iterator[Piece]:
-        cells = self._files[group.file]
-        plan, sheet, start = cells.plan, cells.plan.sheet, group.start
+        reader = self._files[group.file]
+        mapping, sheet, start = reader.mapping, reader.mapping.sheet, group.start
         assert isinstance(sheet, ParquetSheet)
         columns = {
             name: header
-            for name, header in plan.columns.items()
-            if name != plan.table.key and (names is None or name in names or not plan.is_number(name))
+            for name, header in mapping.columns.items()
+            if name != mapping.table.key and (names is None or name in names or not mapping.is_number(name))
         }
-        with reading(sheet.name), sheet.open_parquet(metadata=self._handles.footers.get(group.file)) as file:
+        with (
+            as_input_error(sheet.name),
+            sheet.open_parquet(metadata=self._handles.footers.get(group.file)) as file,
+        ):
             self._handles.footers[group.file] = file.metadata
             for batch in file.iter_batches(
                 BATCH, [group.number], list(set(columns.values())), use_threads=False
             ):
-                piece = _as_saved(batch, columns, cells)
+                piece = _as_saved(batch, columns, reader)
                 if piece is None:
-                    frame = clean(renamed(pl.DataFrame(batch), columns, start), cells)
+                    frame = clean(renamed(pl.DataFrame(batch), columns, start), reader)
                     piece = {each.name: each.to_numpy() for each in frame if each.name in (*columns, ROW)}
                 start += batch.num_rows
                 yield piece
 
 
-def _as_saved(batch: Any, columns: dict[str, str], cells: CellParser) -> Piece | None:
-    """The batch's own memory, where cleaning would change nothing: floats, zoned µs stamps and numbered
-    members, with no nulls."""
-    if cells.settings.missing:
+def _as_saved(batch: Any, columns: dict[str, str], reader: SheetReader) -> Piece | None:
+    """The batch's own memory if cleaning would change nothing, and otherwise None.
+
+    That holds for floats, zoned µs stamps and numbered members, with no nulls.
+    """
+    if reader.settings.missing:
         return None
-    plan, piece = cells.plan, {}
+    mapping, piece = reader.mapping, {}
     for name, header in columns.items():
-        column, stamps = batch[header], name in plan.table.stamps
+        column, stamps = batch[header], name in mapping.table.stamps
         values = None if column.null_count else _numbers(column)
         if values is None or not (
             str(column.type).startswith("timestamp[us, tz=")
             if stamps
-            else values.dtype.kind in ("f" if plan.is_number(name) else "iu" if name == "member" else "")
+            else values.dtype.kind in ("f" if mapping.is_number(name) else "iu" if name == "member" else "")
         ):
             return None
         piece[name] = values
@@ -164,14 +170,14 @@ def _as_saved(batch: Any, columns: dict[str, str], cells: CellParser) -> Piece |
 
 
 def _numbers(column: Any) -> np.ndarray | None:
-    """An Arrow array's own memory. The libraries' conversions import pandas or pyarrow.compute."""
+    """View an Arrow array as NumPy. The libraries' own conversions import pandas or pyarrow.compute."""
     if (dtype := _NUMBERS.get(str(column.type).partition(",")[0])) is None:
         return None
     return np.frombuffer(column.buffers()[1], dtype, column.offset + len(column))[column.offset :]
 
 
 def _cut(batch: Piece, group: _RowGroup, start: int) -> Iterator[tuple[int, Piece]]:
-    """Each run's share of a batch that begins `start` rows into its group. Empty rows may have gone."""
+    """Split a batch that begins `start` rows into its group by run. Cleaning may have dropped empty rows."""
     first = int(np.searchsorted(group.bounds, start, "right")) - 1
     last = int(np.searchsorted(group.bounds, start + BATCH))
     bounds = np.array(group.bounds[first : last + 1])
@@ -180,30 +186,33 @@ def _cut(batch: Piece, group: _RowGroup, start: int) -> Iterator[tuple[int, Piec
         yield run, {name: values[low:high] for name, values in batch.items() if name != ROW}
 
 
-def _is_plain(cells: CellParser) -> bool:
-    """Each row of the file is a row of the table, and reads the same wherever a batch begins."""
-    plan, sheet = cells.plan, cells.plan.sheet
-    stamps = [sheet.schema[plan.columns[name]] for name in plan.table.stamps if name in plan.columns]
+def _is_plain(reader: SheetReader) -> bool:
+    """Whether each row of the file is one row of the table, and reads the same wherever a batch begins."""
+    mapping, sheet = reader.mapping, reader.mapping.sheet
+    stamps = [sheet.schema[mapping.columns[name]] for name in mapping.table.stamps if name in mapping.columns]
     return (
         isinstance(sheet, ParquetSheet)
-        and not (plan.reshapes or cells.settings.where or {"arm", "level"} & plan.columns.keys())
+        and not (mapping.reshapes or reader.settings.where or {"arm", "level"} & mapping.columns.keys())
         and (
-            cells.settings.timezone in (None, "UTC")
+            reader.settings.timezone in (None, "UTC")
             or all(getattr(kind, "time_zone", None) for kind in stamps)
         )
     )
 
 
-def index_row_groups(files: list[CellParser]) -> RowGroups | None:
-    """None where regrouping would be quicker, or is needed."""
+def index_row_groups(files: list[SheetReader]) -> RowGroups | None:
+    """Index files for reading in place, or return None if regrouping is needed or would be quicker."""
     if not all(map(_is_plain, files)):
         return None
-    if sum(cells.plan.sheet.path.stat().st_size for cells in files if cells.plan.sheet.path) < SMALL_TABLE:
+    if (
+        sum(reader.mapping.sheet.path.stat().st_size for reader in files if reader.mapping.sheet.path)
+        < SMALL_TABLE
+    ):
         return None
     groups, handles = [], _Handles()
-    for number, cells in enumerate(files):
-        with reading(cells.plan.sheet.name):
-            found = _index_file(cells, number, handles)
+    for number, reader in enumerate(files):
+        with as_input_error(reader.mapping.sheet.name):
+            found = _index_file(reader, number, handles)
         if found is None:
             return None
         groups += found
@@ -215,17 +224,17 @@ def index_row_groups(files: list[CellParser]) -> RowGroups | None:
     )
 
 
-def _index_file(cells: CellParser, file_number: int, handles: _Handles) -> list[_RowGroup] | None:
-    plan, sheet = cells.plan, cells.plan.sheet
+def _index_file(reader: SheetReader, file_number: int, handles: _Handles) -> list[_RowGroup] | None:
+    mapping, sheet = reader.mapping, reader.mapping.sheet
     assert isinstance(sheet, ParquetSheet)
-    header, groups, start = plan.columns.get(plan.table.key), [], 0
+    header, groups, start = mapping.columns.get(mapping.table.key), [], 0
     with sheet.open_parquet(read_dictionary=[header] if header else None) as file:
         handles.footers[file_number] = file.metadata
         for number in range(file.num_row_groups):
             if (size := file.metadata.row_group(number).num_rows) == 0:
                 continue
             if header is None:
-                starts, keys = [0], [plan.constants[plan.table.key]]
+                starts, keys = [0], [mapping.constants[mapping.table.key]]
             elif runs := _runs(file.read_row_group(number, [header], use_threads=False).column(0)):
                 starts, keys = runs
             else:
@@ -236,7 +245,7 @@ def _index_file(cells: CellParser, file_number: int, handles: _Handles) -> list[
 
 
 def _runs(column: Any) -> tuple[list[int], list[str]] | None:
-    """Where each run of one id starts, found from the dictionary's codes. None unless ids are grouped."""
+    """The first row and the id of each run of one id, or None unless the ids are grouped."""
     column = column.combine_chunks() if column.num_chunks > 1 else column.chunk(0)
     indices = getattr(column, "indices", column)
     if indices.null_count or (codes := _numbers(indices)) is None:
@@ -253,5 +262,5 @@ def _runs(column: Any) -> tuple[list[int], list[str]] | None:
 
 @lru_cache(maxsize=256)
 def _labels(ids: tuple[Any, ...], floats: bool) -> tuple[str, ...]:
-    """The same few ids head the row groups of every arm. `floats` keeps 7.0 and 7 apart in the cache."""
-    return tuple(CellParser.labels(pl.Series(ids)))
+    """Parse ids, with a cache since every arm repeats them. `floats` keeps 7.0 and 7 apart in the cache."""
+    return tuple(SheetReader.labels(pl.Series(ids)))

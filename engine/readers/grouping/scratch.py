@@ -1,4 +1,4 @@
-"""Room for regrouped rows: a little memory, then a folder that goes when the study does."""
+"""Space for regrouped rows: a little memory, then a folder that is removed with the study."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from gridbench.engine.core.output import SCRATCH
 MEMORY = 32 << 20  # bytes for a whole study, which also bounds its pickle
 
 
-class Scratch:
+class ScratchSpace:
     """Nothing is created until a table needs it. A pickled copy reads the folder and never removes it."""
 
     def __init__(self, parent: Path | None = None) -> None:
@@ -27,7 +27,7 @@ class Scratch:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scratch, (self._parent,)
+        return ScratchSpace, (self._parent,)
 
     def reserve(self, size: int) -> bool:
         """Whether `size` more bytes may stay in memory."""
@@ -37,7 +37,7 @@ class Scratch:
             return fits
 
     def append(self, path: Path | None, contents: Sequence[memoryview]) -> tuple[Path, list[int]]:
-        """Add to a file, or to a new one. Gives the file, and the offset of each content."""
+        """Append to a file, or to a new one if `path` is None. Returns the file and each content's offset."""
         try:
             path = path or self._new_file()
             with path.open("r+b") as file:

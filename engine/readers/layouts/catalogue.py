@@ -13,7 +13,6 @@ import polars as pl
 
 from gridbench.engine.core.clock import SECOND
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.readers.layouts.cells import CellParser
 from gridbench.engine.readers.layouts.forecast_columns import (
     hubverse,
     level_columns,
@@ -22,10 +21,11 @@ from gridbench.engine.readers.layouts.forecast_columns import (
     percentile_columns,
     unit_column,
 )
-from gridbench.engine.readers.layouts.native import OFFSET
-from gridbench.engine.readers.layouts.plan import ColumnMapping, matching
 from gridbench.engine.readers.layouts.split_stamps import date_and_clock, day_rows, settlement
 from gridbench.engine.readers.layouts.wide import wide
+from gridbench.engine.readers.parsing.cell_parser import CellParser
+from gridbench.engine.readers.parsing.column_mapping import ColumnMapping, matching
+from gridbench.engine.readers.parsing.schemas import OFFSET
 from gridbench.engine.readers.values.headers import tidy
 from gridbench.engine.readers.values.numbers import parse_numbers, tidy_numbers
 
@@ -35,102 +35,110 @@ _LOCATION = "#location"
 
 @dataclass(frozen=True)
 class Layout:
+    """A convention for headers: how to recognise it, and how it maps to gridbench's columns."""
+
     name: str
     tables: tuple[str, ...]
     marks: str = ""  # space-separated headers, of which a sheet must have one; none means any sheet
     columns: Mapping[str, str] = field(default_factory=dict)  # spellings of each column, best first
-    implies: Mapping[str, object] = field(default_factory=dict)  # settings
-    adapt: Callable[[ColumnMapping], list[ColumnMapping] | None] | None = (
-        None  # None where it does not apply; a plan an arm
-    )
+    implies: Mapping[str, object] = field(default_factory=dict)  # settings, unless the user gives their own
+    # Finishes the mapping. It returns one mapping for each arm, or None if the layout does not apply.
+    adapt: Callable[[ColumnMapping], list[ColumnMapping] | None] | None = None
 
-    def apply(self, plan: ColumnMapping) -> list[ColumnMapping]:
-        if self.marks and not any(matching(mark, plan.sheet.schema) for mark in self.marks.split()):
-            return [plan]
+    def apply(self, mapping: ColumnMapping) -> list[ColumnMapping]:
+        if self.marks and not any(matching(mark, mapping.sheet.schema) for mark in self.marks.split()):
+            return [mapping]
         for name, spellings in self.columns.items():
-            if name in plan.table.columns:
-                plan.take(name, spellings)
-        plan.imply(**self.implies)
-        adapted = self.adapt(plan) if self.adapt else None
-        for each in adapted or ([plan] if self.marks else []):
+            if name in mapping.table.columns:
+                mapping.take(name, spellings)
+        mapping.imply(**self.implies)
+        adapted = self.adapt(mapping) if self.adapt else None
+        for each in adapted or ([mapping] if self.marks else []):
             each.layouts.append(self.name)
-        return adapted or [plan]
+        return adapted or [mapping]
 
 
-def _nged_json(plan: ColumnMapping) -> list[ColumnMapping]:
-    notes = next(iter(plan.notes), {})
-    if "timeseriesid" in notes and not plan.has("series_id"):
-        plan.constants["series_id"] = notes["timeseriesid"]
-    if "units" in notes and not plan.has("unit"):
-        plan.constants["unit"] = notes["units"]
-    plan.facts = {"kind": notes.get("substationtype")} | {
+def _nged_json(mapping: ColumnMapping) -> list[ColumnMapping]:
+    notes = next(iter(mapping.notes), {})
+    if "timeseriesid" in notes and not mapping.has("series_id"):
+        mapping.constants["series_id"] = notes["timeseriesid"]
+    if "units" in notes and not mapping.has("unit"):
+        mapping.constants["unit"] = notes["units"]
+    mapping.facts = {"kind": notes.get("substationtype")} | {
         key: notes.get(key) for key in ("latitude", "longitude")
     }
-    return [plan]
+    return [mapping]
 
 
-def _nged_live(plan: ColumnMapping) -> list[ColumnMapping]:
-    if "power" not in plan.description.settings.columns:
-        plan.imply(unit=("MVA" if "mva" in tidy(plan.columns.get("power", "")) else "MW",))
-    if not plan.has("series_id") and plan.sheet.path:
-        plan.constants["series_id"] = re.sub(r"(-primary)?-transformer-flows$", "", plan.label("{file}"))
-    return [plan]
+def _nged_live(mapping: ColumnMapping) -> list[ColumnMapping]:
+    if "power" not in mapping.description.settings.columns:
+        mapping.imply(unit=("MVA" if "mva" in tidy(mapping.columns.get("power", "")) else "MW",))
+    if not mapping.has("series_id") and mapping.sheet.path:
+        mapping.constants["series_id"] = re.sub(
+            r"(-primary)?-transformer-flows$", "", mapping.label("{file}")
+        )
+    return [mapping]
 
 
-def _open_meteo(plan: ColumnMapping) -> list[ColumnMapping]:
-    """Each site's offset from UTC is in a table above the weather, and holds whatever the season."""
+def _open_meteo(mapping: ColumnMapping) -> list[ColumnMapping]:
+    """Read each site's offset from UTC from the table above the weather. It holds in every season."""
     offsets: dict[str, int] = {}
-    for site in plan.notes:
+    for site in mapping.notes:
         if stated := site.get("utcoffsetseconds"):
             seconds = parse_numbers(tidy_numbers(pl.Series([stated])), ".")[0]
             if seconds is None or seconds % 900 or abs(seconds) > 14 * 3600:
-                raise InputError(f"{plan.sheet.name}: utc_offset_seconds is {stated!r}; write it like 3600")
+                raise InputError(
+                    f"{mapping.sheet.name}: utc_offset_seconds is {stated!r}; write it like 3600"
+                )
             offsets[site.get("locationid", "").strip()] = int(seconds) * SECOND
     if offsets:
-        plan.impose(timezone="UTC")
+        mapping.impose(timezone="UTC")
         if len(set(offsets.values())) > 1:
-            plan.columns[_LOCATION] = plan.header("location_id")
-        plan.reshapes.append(partial(_with_offsets, offsets))
-    return [plan]
+            mapping.columns[_LOCATION] = mapping.header("location_id")
+        mapping.reshapes.append(partial(_with_offsets, offsets))
+    return [mapping]
 
 
-def _with_offsets(offsets: Mapping[str, int], frame: pl.DataFrame, cells: CellParser) -> pl.DataFrame:
+def _with_offsets(offsets: Mapping[str, int], frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
     if _LOCATION not in frame:
         return frame.with_columns(pl.lit(min(offsets.values()), pl.Int64).alias(OFFSET))
-    found = cells.labels(frame[_LOCATION]).replace_strict(offsets, default=None, return_dtype=pl.Int64)
-    cells.refuse(frame, _LOCATION, found.is_null(), "has no utc_offset_seconds above the header; add its row")
+    found = parser.labels(frame[_LOCATION]).replace_strict(offsets, default=None, return_dtype=pl.Int64)
+    parser.refuse(
+        frame, _LOCATION, found.is_null(), "has no utc_offset_seconds above the header; add its row"
+    )
     return frame.with_columns(found.alias(OFFSET))
 
 
-def _period_edge(edge: str, plan: ColumnMapping) -> list[ColumnMapping] | None:
-    """A header that says which end of its period a stamp marks."""
-    if plan.has("time") or any(matching(name, plan.free) for name in ("settlement_period", "period")):
+def _period_edge(edge: str, mapping: ColumnMapping) -> list[ColumnMapping] | None:
+    """Recognise a header, such as `period_end`, that says which end of its period a stamp marks."""
+    if mapping.has("time") or any(matching(name, mapping.unused) for name in ("settlement_period", "period")):
         return None
-    if not plan.take("time", f"period_{edge} {edge}_time interval_{edge} {edge}"):
+    if not mapping.take("time", f"period_{edge} {edge}_time interval_{edge} {edge}"):
         return None
-    plan.imply(stamps=edge)
-    return [plan]
+    mapping.imply(stamps=edge)
+    return [mapping]
 
 
-def _unnamed_index(plan: ColumnMapping) -> None:
-    """pandas saves an index of stamps with no header."""
+def _unnamed_index(mapping: ColumnMapping) -> None:
+    """Take the times from a column with no header, which is how pandas saves an index."""
     for header in ("__index_level_0__", "#1", "Unnamed: 0"):
-        if not plan.has("time") and header in plan.sheet.schema:
-            plan.columns["time"] = header
+        if not mapping.has("time") and header in mapping.sheet.schema:
+            mapping.columns["time"] = header
 
 
-def _other_weather(plan: ColumnMapping) -> None:
-    is_plain = not {"Open Climate Fix", "Open-Meteo"}.intersection(plan.layouts)
-    if is_plain and plan.has("temperature") and "temperature" not in plan.description.settings.columns:
-        for header in plan.free:
+def _other_weather(mapping: ColumnMapping) -> None:
+    """Keep a plain weather table's other numeric columns, under their own names."""
+    is_plain = not {"Open Climate Fix", "Open-Meteo"}.intersection(mapping.layouts)
+    if is_plain and mapping.has("temperature") and "temperature" not in mapping.description.settings.columns:
+        for header in mapping.unused:
             name = header.strip().lower()
             if (
-                plan.sheet.schema[header].is_numeric()
-                and not plan.has(name)
+                mapping.sheet.schema[header].is_numeric()
+                and not mapping.has(name)
                 and not name.startswith(("_", "#"))
             ):
-                plan.columns[name] = header
-                plan.numbers.add(name)
+                mapping.columns[name] = header
+                mapping.numbers.add(name)
 
 
 _OCF = {

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.readers.description import Description
+from gridbench.engine.readers.settings import TableDescription
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Amount:
 
 # Believable multiples of a series' typical reading: in MW, and in the readings' unit. What lies between the
 # two ranges is refused. The first is the wider, since MW is the documented unit.
-_BELIEVABLE = {
+_BELIEVABLE: dict[str, tuple[tuple[float, float], tuple[float, float]]] = {
     "capacity": ((0.01, 100), (0.3, 100)),
     "limit": ((0, 100), (0.3, 100)),
     "moved_power": ((0, 3), (0.01, 3)),
@@ -42,7 +42,7 @@ def amount_scale(
     name: str,
     amounts: Sequence[Amount],
     sizes: Mapping[str, SeriesSize],
-    description: Description,
+    description: TableDescription,
     warnings: list[str],
 ) -> float:
     """The factor that turns one column's amounts into MW. Their series' readings must share a unit."""

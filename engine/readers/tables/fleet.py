@@ -9,13 +9,13 @@ from gridbench.engine.core.clock import show
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.layouts.cells import CellParser
-from gridbench.engine.readers.layouts.cleaning import clean_batches
-from gridbench.engine.readers.layouts.native import ROW
-from gridbench.engine.readers.layouts.plan import ColumnMapping
+from gridbench.engine.readers.parsing.batches import SheetReader, clean_batches
+from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.parsing.schemas import ROW
 from gridbench.engine.readers.tables.amounts import AMOUNTS, Amount, SeriesSize, amount_scale
 from gridbench.engine.readers.values.headers import split_unit
 from gridbench.engine.readers.values.units import UNITS
+from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Event
 from gridbench.engine.study.series import Kind, Meter, Unit
 
@@ -27,24 +27,19 @@ _KINDS = {kind: kind for kind in get_args(Kind)} | {
 _RANGES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 
 
-def some(names: Collection[str]) -> str:
-    listed = ", ".join(map(repr, sorted(names)[:5]))
-    return listed + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
 def _rows(
-    plans: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
+    mappings: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each row's place and its filled cells, with amounts of power in MW."""
-    for plan in plans:
-        settings = plan.description.settings
+    for mapping in mappings:
+        settings = mapping.description.settings
         rows = [
-            (plan.sheet.place(row.pop(ROW)), {k: v for k, v in row.items() if v is not None and v == v})
-            for frame in clean_batches(CellParser(plan, plans))
+            (mapping.sheet.place(row.pop(ROW)), {k: v for k, v in row.items() if v is not None and v == v})
+            for frame in clean_batches(SheetReader(mapping, mappings))
             for row in frame.iter_rows(named=True)
         ]
         for name in AMOUNTS:
-            _to_megawatts(name, [row for row in rows if name in row[1]], plan, sizes, warnings)
+            _to_megawatts(name, [row for row in rows if name in row[1]], mapping, sizes, warnings)
         for place, cells in rows:
             if "moved_power" in cells:
                 cells["moved_power"] *= settings.sign_of(cells["series_id"])
@@ -56,24 +51,24 @@ def _rows(
 def _to_megawatts(
     name: str,
     rows: list[tuple[str, dict[str, Any]]],
-    plan: ColumnMapping,
+    mapping: ColumnMapping,
     sizes: Mapping[str, SeriesSize],
     warnings: list[str],
 ) -> None:
     """Convert one column in place, by its stated unit or else by its size beside the readings."""
-    in_headers = {key: split_unit(plan.columns[key])[1] for key in AMOUNTS if key in plan.columns}
-    stated = plan.description.settings.conversion("power")
+    in_headers = {key: split_unit(mapping.columns[key])[1] for key in AMOUNTS if key in mapping.columns}
+    stated = mapping.description.settings.conversion("power")
     if len(set(in_headers.values()) - {None}) > 1:
         stated = UNITS.get(in_headers.get(name) or "", stated)
     by_file_unit: dict[float | None, list[tuple[str, dict[str, Any]]]] = {}
     for row in rows:
         size = sizes.get(row[1]["series_id"])
-        by_file_unit.setdefault(size and size.scale, []).append(row)
+        by_file_unit.setdefault(size.scale if size else None, []).append(row)
     for file_scale, group in by_file_unit.items():
         scale = stated.scale if stated else 1.0
         if not stated and file_scale:
             amounts = [Amount(place, cells["series_id"], cells[name]) for place, cells in group]
-            scale = amount_scale(name, amounts, sizes, plan.description, warnings)
+            scale = amount_scale(name, amounts, sizes, mapping.description, warnings)
         for _, cells in group:
             cells[name] *= scale
 
@@ -107,36 +102,39 @@ def _meter(place: str, cells: dict[str, Any]) -> Meter:
 
 
 def read_meters(
-    plans: Sequence[ColumnMapping],
+    mappings: Sequence[ColumnMapping],
     power: Sequence[ColumnMapping],
     sizes: Mapping[str, SeriesSize],
     warnings: list[str],
 ) -> tuple[dict[str, Meter], set[str]]:
-    """The series table, over what the readings' files say; and the ids whose unit it states."""
+    """Read the series table, adding what the readings' own files say of each series.
+
+    Returns the meters by id, and the ids whose unit the table states.
+    """
     meters: dict[str, Meter] = {}
     places: dict[str, str] = {}
     stated = set()
-    for place, cells in _rows(plans, sizes, warnings):
+    for place, cells in _rows(mappings, sizes, warnings):
         meter = _meter(place, cells)
         if meters.setdefault(meter.id, meter) != meter:
             raise InputError(f"{place}: series {meter.id!r} differs from {places[meter.id]}; remove one")
         places[meter.id] = place
         stated |= {meter.id} if "unit" in cells else set()
         limits.check_limit(place, len(meters), limits.SERIES, "series", "split the study")
-    if plans and not meters:
-        raise InputError(f"{plans[0].sheet.name}: has no rows with values; export it again, or remove it")
+    if mappings and not meters:
+        raise InputError(f"{mappings[0].sheet.name}: has no rows with values; export it again, or remove it")
     _refuse_cycles(meters, places)
-    for plan in power:
-        if plan.facts and (series_id := plan.constants.get("series_id")):
-            own = _meter(plan.sheet.name, _stated_facts(plan.facts) | {"series_id": series_id})
+    for mapping in power:
+        if mapping.facts and (series_id := mapping.constants.get("series_id")):
+            own = _meter(mapping.sheet.name, _stated_facts(mapping.facts) | {"series_id": series_id})
             listed = meters.get(series_id, own)
-            unsaid = [name for name in plan.facts if getattr(listed, name) is None]
+            unsaid = [name for name in mapping.facts if getattr(listed, name) is None]
             meters[series_id] = replace(listed, **{name: getattr(own, name) for name in unsaid})
     return meters, stated
 
 
 def _stated_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """A file's notes may hold kinds that gridbench has no word for, and blank coordinates."""
+    """The usable facts in a file's notes, which may hold unknown kinds and blank coordinates."""
     cells: dict[str, Any] = {"kind": facts["kind"]} if (facts["kind"] or "").lower() in _KINDS else {}
     try:
         return cells | {name: float(facts[name]) for name in _RANGES}
@@ -163,7 +161,7 @@ def _refuse_cycles(meters: Mapping[str, Meter], places: Mapping[str, str]) -> No
 
 
 def with_sites(meters: Mapping[str, Meter], sites: Collection[str], warnings: list[str]) -> dict[str, Meter]:
-    """A series that names no site takes the one with its own id, or the only one."""
+    """Give a series that names no weather site the site with its own id, or the only site."""
     only = next(iter(sites)) if len(sites) == 1 else None
     placed = {
         key: replace(meter, site_id=meter.site_id or (key if key in sites else only))
@@ -171,7 +169,7 @@ def with_sites(meters: Mapping[str, Meter], sites: Collection[str], warnings: li
     }
     if sites and (lacking := [key for key, meter in placed.items() if meter.site_id not in sites]):
         warnings.append(
-            f"no weather for series {some(lacking)}: the weather's sites are {some(sites)}; "
+            f"no weather for series {list_names(lacking)}: the weather's sites are {list_names(sites)}; "
             "give each series one of them as its site_id in the series table"
         )
     return placed
@@ -183,7 +181,7 @@ def _metered(
     meters: Collection[str],
     warnings: list[str],
 ) -> list[dict[str, Any]]:
-    """A log may cover more of the network than the study does, but one that matches nothing is a mistake."""
+    """Keep the rows whose series have readings. A log may cover more than the study, but must match some."""
     unknown = {
         cells[name]: place for place, cells in rows[::-1] for name in names if cells[name] not in meters
     }
@@ -195,15 +193,16 @@ def _metered(
                 f"{place}: series {series_id!r} has no readings; {suggest(series_id, list(meters))}"
             )
         warnings.append(
-            f"{place}: left out {len(rows) - len(kept):,} rows for series with no readings: {some(unknown)}"
+            f"{place}: left out {len(rows) - len(kept):,} rows for series with no readings: "
+            f"{list_names(unknown)}"
         )
     return kept
 
 
 def read_events(
-    plans: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
+    mappings: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
 ) -> tuple[Event, ...]:
-    rows = list(_rows(plans, sizes, warnings))
+    rows = list(_rows(mappings, sizes, warnings))
     for place, cells in rows:
         if cells["end"] < cells["start"]:
             raise InputError(
@@ -219,9 +218,9 @@ def read_events(
 
 
 def read_links(
-    plans: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
+    mappings: Sequence[ColumnMapping], sizes: Mapping[str, SeriesSize], warnings: list[str]
 ) -> tuple[tuple[str, str], ...]:
-    rows = list(_rows(plans, sizes, warnings))
+    rows = list(_rows(mappings, sizes, warnings))
     for place, cells in rows:
         if cells["series_id"] == cells["neighbour_id"]:
             raise InputError(f"{place}: series {cells['series_id']!r} is linked to itself; remove the row")

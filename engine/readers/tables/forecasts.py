@@ -11,11 +11,12 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import show_duration
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.description import SETTINGS_FILE, Description
-from gridbench.engine.readers.grouping.keys import place, ranks, run_starts
-from gridbench.engine.readers.grouping.partitions import Piece, joined
-from gridbench.engine.readers.grouping.parts import Loaded, TablePart, keys_of
-from gridbench.engine.readers.layouts.native import level_column
+from gridbench.engine.readers.grouping.partitions import Piece, join_column
+from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
+from gridbench.engine.readers.indexing import ranks, run_starts, scatter
+from gridbench.engine.readers.parsing.schemas import level_column
+from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
+from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
 from gridbench.engine.readers.tables.strays import YEAR
 from gridbench.engine.study.calendar import local_time
@@ -25,16 +26,16 @@ NOT_AHEAD = "time not after origin"
 REPEATED = "repeated row"
 STRAY = "stamp years from any reading"
 _STRAY_BEYOND = 5 * YEAR  # from the span of the series' readings
-_ROUGHLY = 10  # a factor within which sizes agree
-_FEWEST_REGULAR = 4  # times, below which their spacing says nothing
+_ROUGHLY = 10  # Forecasts and readings within this factor of each other are in the same unit.
+_FEWEST_REGULAR = 4  # With fewer times than this, their spacing says nothing.
 
 
 @dataclass(frozen=True)
-class BroughtForecasts:
-    """A `ForecastFile`. Its parts agree on their levels."""
+class ForecastTable:
+    """The `ForecastFile` of one arm, made of table parts that agree on their levels."""
 
     parts: tuple[TablePart, ...]
-    power: Description | None = None  # of the readings
+    power: TableDescription | None = None  # the readings' settings, to compare units with
 
     @property
     def source(self) -> str:
@@ -46,18 +47,18 @@ class BroughtForecasts:
 
     @cached_property
     def series_rows(self) -> Mapping[str, int]:
-        return Loaded(keys_of(self.parts), partial(_rows_offered, self.parts), limits.SERIES)
+        return LazyMapping(keys_of(self.parts), partial(_rows_offered, self.parts), limits.SERIES)
 
     @property
     def labels(self) -> frozenset[str]:
         return frozenset().union(*(part.labels for part in self.parts))
 
     def step(self) -> int | None:
-        """As it is set, or else the spacing of the first series' times."""
+        """The step that is set for the file, or else the spacing of its first series' times."""
         part = self.parts[0]
         if part.description.settings.step:
             return part.description.settings.step
-        times = ranks(joined(part.grouped.pieces(next(iter(part.grouped.rows))), "time"))[0]
+        times = ranks(join_column(part.grouped.pieces(next(iter(part.grouped.rows))), "time"))[0]
         return int(np.gcd.reduce(np.diff(times))) or None
 
     def read(self, series: Series, levels: Sequence[float]) -> Forecast:
@@ -72,25 +73,28 @@ class BroughtForecasts:
         if not pieces:
             none = np.empty(0, np.int64)
             empty = np.empty((len(levels) or 1, 0), np.float32)
+            left_out = {STRAY: strays} if strays else {}
             return Forecast(
-                Rows(none, none, none),
-                *((empty, None) if levels else (None, empty)),
-                {STRAY: strays} if strays else {},
+                Rows(none, none, none), empty if levels else None, None if levels else empty, left_out
             )
-        keys = _Keys(self.parts[0], series_id, grid, joined(pieces, "origin"), joined(pieces, "time"))
+        keys = _ForecastKeys(
+            self.parts[0], series_id, grid, join_column(pieces, "origin"), join_column(pieces, "time")
+        )
         if "value" in pieces[0]:
             rows, values, repeats = keys.from_long(pieces, levels)
         else:
             rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
         self._check_step(series_id, rows, grid)
         self._check_unit(series, values)
-        rows, values, behind = _ahead(rows, values, grid)
+        rows, values, behind = _after_origin(rows, values, grid)
         counts = {NOT_AHEAD: behind, REPEATED: repeats, STRAY: strays}
         left_out = {reason: count for reason, count in counts.items() if count}
         return Forecast(rows, values if levels else None, None if levels else values, left_out)
 
     def _check_unit(self, series: Series, values: np.ndarray) -> None:
-        """Where only one of two files names a unit such as kW, their sizes show whether both are in it."""
+        """Refuse forecasts whose size shows that a unit, named for only them or the readings, holds for
+        both.
+        """
         ours = self.parts[0].description
         if self.power is None or bool(ours.settings.unit) == bool(self.power.settings.unit):
             return
@@ -108,7 +112,9 @@ class BroughtForecasts:
             )
 
     def _check_step(self, series_id: str, rows: Rows, grid: Grid) -> None:
-        """An hour's mean must not be scored against the half-hour that ends with it."""
+        """Refuse forecasts of longer periods: an hour's mean must not be scored against its last half-
+        hour.
+        """
         description, own = self.parts[0].description, show_duration(grid.step)
         settings, start = description.settings, f"{self.source}: series {series_id!r} is forecast"
         late = grid.step * (settings.stamps == "start")
@@ -146,7 +152,7 @@ def _without_strays(pieces: list[Piece], readings: Readings) -> tuple[list[Piece
 
 
 def _coarser_step(rows: Rows, grid: Grid, late: int, zone: str) -> int | None:
-    """The spacing of times that look like the stamps of longer periods, and not like chosen leads."""
+    """The spacing of times that look like the ends of longer periods, or None if they are chosen leads."""
     if not len(rows) or rows.length.max() > 1:
         return None
     times = grid.time(np.unique(rows.first)) - late
@@ -169,7 +175,7 @@ def part_levels(part: TablePart) -> tuple[float, ...]:
 
 
 def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) -> list[Piece]:
-    """In gridbench's conventions. A file that already follows them is not copied."""
+    """One series' rows, in gridbench's unit, sign and stamps. Rows that need no change are not copied."""
     if series_id not in part.grouped.rows:
         return []
     settings = part.description.settings
@@ -193,7 +199,7 @@ def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) ->
 
 
 @dataclass(frozen=True)
-class _Keys:
+class _ForecastKeys:
     """The origin and time of each row of the file, for one series."""
 
     part: TablePart
@@ -215,23 +221,25 @@ class _Keys:
         order = np.empty(len(rows), np.int64)
         order[places] = np.arange(len(places))
         for name, out in zip(names, values, strict=True):
-            given = joined(pieces, name).astype(dtype, copy=False)
+            given = join_column(pieces, name).astype(dtype, copy=False)
             if len(rows) == len(places):
                 given.take(order, out=out, mode="clip")
             else:
-                place(out, places, given, partial(self._name, name))
+                scatter(out, places, given, partial(self._name, name))
         return rows, values, len(places) - len(rows)
 
     def from_long(self, pieces: list[Piece], levels: list[float]) -> tuple[Rows, np.ndarray, int]:
-        """One row of the file holds one level or one member."""
+        """Like `from_wide`, for a file in which each row holds one level or one member."""
         starts = run_starts(self.origin, self.time)
-        rows, places = _Keys(
+        rows, places = _ForecastKeys(
             self.part, self.series_id, self.grid, self.origin[starts], self.time[starts]
         )._sorted()
         places = np.repeat(places, np.diff(starts, append=len(self.time)))
-        name, given = f"{self.part.source}: series {self.series_id!r}", joined(pieces, "value")
+        name, given = f"{self.part.source}: series {self.series_id!r}", join_column(pieces, "value")
         kinds, kind = ranks(
-            np.rint(joined(pieces, "level") * 1e6).astype(np.int64) if levels else joined(pieces, "member")
+            np.rint(join_column(pieces, "level") * 1e6).astype(np.int64)
+            if levels
+            else join_column(pieces, "member")
         )
         limits.check_limit(name, len(kinds), limits.MEMBERS, "members", "number them from 0 at each origin")
         remedy = "number the members from 0 at each origin, or keep fewer"
@@ -243,7 +251,7 @@ class _Keys:
                 f"level {kinds[kind[row]] / 1e6}" if levels else f"member {kinds[kind[row]]}", row
             )
 
-        place(values.reshape(-1), kind * len(rows) + places, given, describe)
+        scatter(values.reshape(-1), kind * len(rows) + places, given, describe)
         if levels:  # the spare last row stands for a level that this series lacks
             index = {int(millionths): number for number, millionths in enumerate(kinds)}
             values = values[[index.get(round(level * 1e6), -1) for level in levels]]
@@ -257,7 +265,7 @@ class _Keys:
         )
 
     def _in_order(self) -> Rows | None:
-        """One pass finds the runs; order and the grid are then checked run by run."""
+        """The rows, if the file already has them in order with no repeats, and otherwise None."""
         if np.count_nonzero(self.origin[1:1024] < self.origin[:-1][:1023]):
             return None
         breaks = self.origin[1:] != self.origin[:-1]
@@ -299,8 +307,8 @@ class _Keys:
         return positions
 
 
-def _ahead(rows: Rows, values: np.ndarray, grid: Grid) -> tuple[Rows, np.ndarray, int]:
-    """Without the rows whose time is not after their origin, and how many those were."""
+def _after_origin(rows: Rows, values: np.ndarray, grid: Grid) -> tuple[Rows, np.ndarray, int]:
+    """Drop the rows whose time is not after their origin, and count them."""
     behind = np.clip(grid.after(rows.origin) - rows.first, 0, rows.length)
     if not behind.any():
         return rows, values, 0
@@ -310,14 +318,14 @@ def _ahead(rows: Rows, values: np.ndarray, grid: Grid) -> tuple[Rows, np.ndarray
     return trimmed, values.compress(ahead, axis=1), int(behind.sum())
 
 
-def name_arms(brought: Mapping[str, Sequence[TablePart]]) -> dict[str, BroughtForecasts]:
-    """A table that names its arms gives them those names, after its own where two tables would clash."""
+def name_arms(tables_given: Mapping[str, Sequence[TablePart]]) -> dict[str, ForecastTable]:
+    """Name each arm after its table, or as the table names it. Names that clash get the table's in front."""
     tables: dict[str, set[str]] = {}
-    for table, parts in brought.items():
+    for table, parts in tables_given.items():
         for part in parts:
             tables.setdefault(part.arm or table, set()).add(table)
     arms: dict[str, list[TablePart]] = {}
-    for table, parts in brought.items():
+    for table, parts in tables_given.items():
         for part in parts:
             clash = part.arm is not None and len(tables[part.arm]) > 1
             arms.setdefault(f"{table}-{part.arm}" if clash else part.arm or table, []).append(part)
@@ -333,4 +341,4 @@ def name_arms(brought: Mapping[str, Sequence[TablePart]]) -> dict[str, BroughtFo
                     "columns differ; "
                     "make them agree, or give each an arm of its own"
                 )
-    return {name: BroughtForecasts(tuple(parts)) for name, parts in sorted(arms.items())}
+    return {name: ForecastTable(tuple(parts)) for name, parts in sorted(arms.items())}

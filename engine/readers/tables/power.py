@@ -1,4 +1,4 @@
-"""Readings: each series on its own lattice, then averaged to the study's step."""
+"""Put each series' readings on a regular grid, and average them to the study's step."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,15 +10,15 @@ from gridbench.engine.core.clock import HOUR, MINUTE, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import show_duration, suggest
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.description import SETTINGS_FILE
-from gridbench.engine.readers.grouping.keys import place, ranks
-from gridbench.engine.readers.grouping.partitions import joined
-from gridbench.engine.readers.grouping.parts import Loaded, TablePart
-from gridbench.engine.readers.layouts.cleaning import UNIT_NAMES
+from gridbench.engine.readers.grouping.partitions import join_column
+from gridbench.engine.readers.grouping.table_parts import TablePart
+from gridbench.engine.readers.indexing import ranks, scatter
+from gridbench.engine.readers.parsing.batches import UNIT_NAMES
+from gridbench.engine.readers.settings import SETTINGS_FILE
 from gridbench.engine.readers.tables.amounts import SeriesSize
-from gridbench.engine.readers.tables.fleet import some
+from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import (
-    FEW,
+    ENOUGH_READINGS,
     reading_spans,
     show_grid,
     show_stamp,
@@ -26,19 +26,20 @@ from gridbench.engine.readers.tables.spacing import (
     usual_step,
 )
 from gridbench.engine.readers.tables.strays import describe_strays, stray_stamps
-from gridbench.engine.readers.values.units import UNITS, Conversion
+from gridbench.engine.readers.values.units import UNITS, UnitConversion
+from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.corrections import Correction, corrected, of_series
 from gridbench.engine.study.series import Readings
 
 DEFAULT_STEP = 30 * MINUTE
 FINEST_MODELLED = 15 * MINUTE
-KEPT = 128 << 20  # bytes of readings that stay in memory
+CACHED_BYTES = 128 << 20  # bytes of readings that stay in memory
 _SIZE_SAMPLE = 1000  # readings that are enough to tell kW from MW
 _SET_STEP = f"under [study] in {SETTINGS_FILE}"
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedSeries:
     """One part's readings of one series, as stamped: increasing, finite and in the file's unit."""
 
     part: TablePart
@@ -47,7 +48,7 @@ class Recorded:
     values: np.ndarray
     step: int | None
     spans: np.ndarray | None  # each reading's period, where the meter's step changes
-    unit: Conversion | None
+    unit: UnitConversion | None
     file_scale: float  # MW in the unit that the file has
     strays: np.ndarray  # the stamps that were left out
 
@@ -57,8 +58,8 @@ class Recorded:
 
 
 @dataclass(frozen=True)
-class SeriesSpacing:
-    """What is remembered of a `Recorded` until the study's step is known."""
+class SeriesOutline:
+    """What is kept of a `RecordedSeries` until the study's step is known."""
 
     name: str
     id: str
@@ -66,31 +67,31 @@ class SeriesSpacing:
     step: int | None
     longest: int | None  # the step of its coarsest spell
     is_settled: bool  # there are enough readings to be sure of the step
-    unit: Conversion | None
+    unit: UnitConversion | None
     size: SeriesSize
 
 
-def _recorded(part: TablePart, series_id: str) -> Recorded:
+def _recorded(part: TablePart, series_id: str) -> RecordedSeries:
     pieces, settings = part.grouped.pieces(series_id), part.description.settings
-    times, values = joined(pieces, "time"), joined(pieces, "power").astype(np.float64)
+    times, values = join_column(pieces, "time"), join_column(pieces, "power").astype(np.float64)
     unit = settings.conversion("power")
     file_scale = unit.scale if unit else 1.0
     if unit is None and any("unit" in piece for piece in pieces):
-        codes, places = ranks(joined(pieces, "unit", UNIT_NAMES.index("MW")))
+        codes, which = ranks(join_column(pieces, "unit", UNIT_NAMES.index("MW")))
         units = [UNITS[UNIT_NAMES[code]] for code in codes]
         if len({replace(each, scale=1.0) for each in units}) > 1:
             mixed, remedy = " and ".join(UNIT_NAMES[code] for code in codes), 'where = { unit = "MW" }'
             raise InputError(
                 f"{part.source}: series {series_id!r} mixes {mixed}; {part.description.remedy(remedy)}"
             )
-        file_scale = units[int(np.bincount(places).argmax())].scale
+        file_scale = units[int(np.bincount(which).argmax())].scale
         values, unit = (
-            _scaled(values, np.array([each.scale for each in units])[places]),
+            _scaled(values, np.array([each.scale for each in units])[which]),
             replace(units[0], scale=1.0),
         )
     if not (finite := np.isfinite(values)).all():
         times, values = times[finite], values[finite]
-    places, given = None, values
+    places: np.ndarray | None = None
     if not (times[1:] > times[:-1]).all():
         times, places = ranks(times)
     strays = times[:0]
@@ -98,10 +99,10 @@ def _recorded(part: TablePart, series_id: str) -> Recorded:
         rows = ~stray if places is None else ~stray[places]
         strays, times, values = times[stray], times[~stray], values[rows]
         if places is not None:
-            places, given = places[rows] - stray.argmin(), values
+            places = places[rows] - stray.argmin()
     if places is not None:
-        values = np.empty(len(times))
-        place(
+        given, values = values, np.empty(len(times))
+        scatter(
             values,
             places,
             given,
@@ -109,20 +110,20 @@ def _recorded(part: TablePart, series_id: str) -> Recorded:
         )
     step = settings.step or usual_step(times)
     spans = reading_spans(times, step, settings.stamps == "start") if step and not settings.step else None
-    return Recorded(
+    return RecordedSeries(
         part, series_id, times + settings.shift_of(series_id), values, step, spans, unit, file_scale, strays
     )
 
 
 def _scaled(values: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
-    """Dividing makes 2190 kW exactly the 2.19 that a file in MW would hold."""
+    """Scale values. Dividing by 1,000 makes 2190 kW exactly the 2.19 that a file in MW would hold."""
     return np.where(np.less(scale, 1), values / np.round(1 / np.minimum(scale, 1)), values * scale)
 
 
-def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
+def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Readings:
     settings, times, values = recorded.part.description.settings, recorded.times, recorded.values
     own = recorded.step or step
-    if own > step and own % step == 0 and len(times) < FEW and not settings.step:
+    if own > step and own % step == 0 and len(times) < ENOUGH_READINGS and not settings.step:
         own = step
     spans = own if recorded.spans is None else recorded.spans
     if (longest := int(np.max(spans))) > step:
@@ -165,14 +166,16 @@ def _on_grid(recorded: Recorded, step: int, zeros_are_faults: bool) -> Readings:
             f"correct it, or set a longer step {_SET_STEP} to average them"
         )
     power = np.full(positions[-1] - positions[0] + 1, np.nan)
-    place(power, positions - positions[0], values, lambda row: f"{recorded.name} at {show_stamp(times[row])}")
+    scatter(
+        power, positions - positions[0], values, lambda row: f"{recorded.name} at {show_stamp(times[row])}"
+    )
     return Readings(grid, int(positions[0]), power)
 
 
 def _averaged(
     ends: np.ndarray, values: np.ndarray, spans: np.ndarray, grid: Grid, zeros_are_faults: bool
 ) -> Readings:
-    """A period needs half of its readings. False zeros are left out, or the mean would hide them."""
+    """Average to `grid`. A period needs half its readings, and false zeros are left out of the mean."""
     positions = grid.after(ends - 1)
     bins, shortest = positions - positions.min(), spans.min()
     weights = spans / shortest
@@ -196,6 +199,7 @@ def _readings(
 
 
 def _merged(parts: Sequence[TablePart], step: int, faulty_zeros: frozenset[str], series_id: str) -> Readings:
+    """Join one series' readings from every part of the table."""
     recorded = [_recorded(part, series_id) for part in parts if series_id in part.grouped.rows]
     found = [_on_grid(each, step, series_id in faulty_zeros) for each in recorded if len(each.times)]
     if len(found) == 1:
@@ -213,11 +217,13 @@ def _merged(parts: Sequence[TablePart], step: int, faulty_zeros: frozenset[str],
     power = np.full(periods, np.nan)
     positions = np.concatenate([np.arange(each.start, each.stop) for each in found])
     values = np.concatenate([each.power for each in found])
-    place(power, positions - start, values, lambda row: f"{name} at {show_stamp(grid.time(positions[row]))}")
+    scatter(
+        power, positions - start, values, lambda row: f"{name} at {show_stamp(grid.time(positions[row]))}"
+    )
     return Readings(grid, start, power)
 
 
-def _size(recorded: Recorded) -> SeriesSize:
+def _size(recorded: RecordedSeries) -> SeriesSize:
     sample = np.abs(recorded.values[:: len(recorded.values) // _SIZE_SAMPLE | 1])
     sample = np.sort(sample[sample > 0])
     typical = float(sample[len(sample) * 9 // 10]) if len(sample) else np.nan
@@ -226,8 +232,8 @@ def _size(recorded: Recorded) -> SeriesSize:
     return SeriesSize(typical, recorded.file_scale)
 
 
-def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[SeriesSpacing]:
-    """One pass, which also refuses repeated keys. Series with no finite reading are left out."""
+def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[SeriesOutline]:
+    """Outline every series in one pass, which also refuses repeated keys. Blank series are left out."""
     outlines, strays = [], {}
     for part in parts:
         for series_id in part.grouped.rows:
@@ -238,26 +244,29 @@ def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[Serie
                 longest = each.step if each.spans is None else int(each.spans.max())
                 count, stated = len(each.times), part.description.settings.step is not None
                 outlines.append(
-                    SeriesSpacing(
+                    SeriesOutline(
                         each.name,
                         series_id,
                         count,
                         each.step,
                         longest,
-                        stated or count >= FEW,
+                        stated or count >= ENOUGH_READINGS,
                         each.unit,
                         _size(each),
                     )
                 )
     if strays:
         stamps = np.concatenate(list(strays.values()))
-        warnings.append(f"{parts[0].source}: series {some(strays)}: {describe_strays(stamps)}")
+        warnings.append(f"{parts[0].source}: series {list_names(strays)}: {describe_strays(stamps)}")
     return outlines
 
 
-def choose_step(outlines: Sequence[SeriesSpacing], forecast_step: Callable[[], int | None]) -> int:
-    """The readings' own step. Where they are finer than the models take, that of the forecasts brought,
-    or else half an hour. Readings that the models could take are averaged only if the user says so."""
+def choose_step(outlines: Sequence[SeriesOutline], forecast_step: Callable[[], int | None]) -> int:
+    """Choose the study's step when the user has not.
+
+    It is the readings' own, unless they are finer than the models take. Then it is that of the
+    forecast files, or else half an hour.
+    """
     settled = {
         step: each for each in outlines if each.is_settled for step in (each.step, each.longest) if step
     }
@@ -281,20 +290,20 @@ def choose_step(outlines: Sequence[SeriesSpacing], forecast_step: Callable[[], i
 
 def load_readings(
     parts: Sequence[TablePart],
-    outlines: Sequence[SeriesSpacing],
+    outlines: Sequence[SeriesOutline],
     step: int,
     faulty_zeros: frozenset[str],
     corrections: Sequence[Correction],
 ) -> Mapping[str, Readings]:
     ids, size = sorted({each.id for each in outlines}), 8 * sum(each.count for each in outlines)
-    small = size <= KEPT
+    small = size <= CACHED_BYTES
     for series_id in sorted({name for each in corrections for name in each.series or ()} - set(ids)):
         raise InputError(
             f"{SETTINGS_FILE}: data.power.corrections: no series is called {series_id!r}; "
             + suggest(series_id, ids)
         )
     load = partial(_readings, parts, step, faulty_zeros, corrections)
-    readings = Loaded(ids, load, min(len(ids), 256) if small else 8)
+    readings = LazyMapping(ids, load, min(len(ids), 256) if small else 8)
     for series_id in ids if small else ids[:1]:
         readings[series_id]  # so that mistakes show before any work starts
     return readings

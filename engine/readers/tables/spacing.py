@@ -6,14 +6,14 @@ import numpy as np
 
 from gridbench.engine.core.clock import HOUR, MINUTE, Grid, to_datetime
 from gridbench.engine.core.settings import show_duration
-from gridbench.engine.readers.grouping.keys import run_starts
+from gridbench.engine.readers.indexing import run_starts
 
-FEW = 48  # readings that may be a few of a finer series, and so do not settle its step
+ENOUGH_READINGS = 48  # readings that may be a few of a finer series, and so do not settle its step
 _COMMON = 0.05  # a gap this frequent is part of the pattern
 
 
 def usual_step(times: np.ndarray) -> int | None:
-    """Of increasing stamps: the longest step that fits every common gap. None for a single stamp."""
+    """The longest step that divides every common gap between increasing stamps, or None for one stamp."""
     gaps = np.diff(times)
     if not len(gaps):
         return None
@@ -28,13 +28,13 @@ def usual_step(times: np.ndarray) -> int | None:
 
 
 def reading_spans(times: np.ndarray, step: int, stamped_at_start: bool) -> np.ndarray | None:
-    """Each reading's period, if for a long spell they come at a coarser step, as when a meter is replaced."""
+    """Each reading's period in µs, if the step is coarser for a long spell, and otherwise None."""
     gaps = np.diff(times)
-    if step >= HOUR or np.count_nonzero(gaps > step) < FEW:
+    if step >= HOUR or np.count_nonzero(gaps > step) < ENOUGH_READINGS:
         return None
     gaps = (gaps + step // 2) // step * step
     lengths = np.diff(run_starts(gaps), append=len(gaps))
-    coarse = np.repeat(lengths >= FEW, lengths) & (gaps > step) & (gaps <= HOUR)
+    coarse = np.repeat(lengths >= ENOUGH_READINGS, lengths) & (gaps > step) & (gaps <= HOUR)
     if not coarse.any():
         return None
     # The reading at the open end of a spell, or beside a hole in it, is like its neighbour.
@@ -45,6 +45,7 @@ def reading_spans(times: np.ndarray, step: int, stamped_at_start: bool) -> np.nd
 
 
 def usual_phase(times: np.ndarray, step: int) -> int:
+    """The commonest offset of the stamps from a multiple of `step`."""
     sample = times[:: max(len(times) // 1009, 1)]
     if step >= 4 * MINUTE:
         sample = (sample + MINUTE // 2) // MINUTE * MINUTE

@@ -12,13 +12,14 @@ from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.wording import counted
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.grouping.keys import place, ranks
-from gridbench.engine.readers.grouping.partitions import Piece, joined
-from gridbench.engine.readers.grouping.parts import Loaded, TablePart, keys_of
-from gridbench.engine.readers.tables.fleet import some
+from gridbench.engine.readers.grouping.partitions import Piece, join_column
+from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
+from gridbench.engine.readers.indexing import ranks, scatter
+from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import show_stamp, usual_step
 from gridbench.engine.readers.tables.strays import YEAR, describe_strays, stray_stamps
 from gridbench.engine.readers.tables.wild_weather import POSSIBLE, impossible, missing_codes, wrong_unit
+from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Observations, WeatherRuns
 
 Weather = TypeVar("Weather")
@@ -78,7 +79,7 @@ def _observations(parts: Sequence[TablePart], site: str, notes: list[str]) -> Ob
     parts = [part for part in parts if site in part.grouped.rows]
     for part in parts:
         pieces, settings = part.grouped.pieces(site), part.description.settings
-        times = joined(pieces, "time") + settings.shift_of(site)
+        times = join_column(pieces, "time") + settings.shift_of(site)
         stamps, places = ranks(times)
         rows: slice | np.ndarray = slice(None)
         if (stray := stray_stamps(stamps)) is not None:
@@ -88,10 +89,10 @@ def _observations(parts: Sequence[TablePart], site: str, notes: list[str]) -> Ob
         step = usual_step(stamps) or HOUR
         for name in _measures(pieces) if len(stamps) else ():
             given = _converted(
-                part, name, _without_codes(joined(pieces, name)[rows], wild[name]), step / HOUR
+                part, name, _without_codes(join_column(pieces, name)[rows], wild[name]), step / HOUR
             )
             values = np.full(len(stamps), np.nan, np.float32)
-            place(
+            scatter(
                 values, places, given, partial(_key, f"{part.source}: {name} of site {site!r}", times, None)
             )
             _drop_impossible(part, site, name, values, wild[name])
@@ -106,7 +107,7 @@ def _observations(parts: Sequence[TablePart], site: str, notes: list[str]) -> Ob
         times, values = (np.concatenate(arrays) for arrays in zip(*each, strict=True))
         column = np.full(len(stamps), np.nan, np.float32)
         key = partial(_key, f"{parts[0].source}: {name} of site {site!r}", times, None)
-        place(column, np.searchsorted(stamps, times), values, key)
+        scatter(column, np.searchsorted(stamps, times), values, key)
         if name == "temperature" or not np.isnan(column).all():
             columns[name] = column
     return Observations(stamps, usual_step(stamps) or HOUR, columns)
@@ -131,7 +132,7 @@ def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRun
                 "or shift; convert one of them"
             )
     pieces = [piece for each in parts for piece in each.grouped.pieces(site)]
-    made, times = joined(pieces, "run_time"), joined(pieces, "time") + settings.shift_of(site)
+    made, times = join_column(pieces, "run_time"), join_column(pieces, "time") + settings.shift_of(site)
     (run_times, cells), (leads, lead) = ranks(made), ranks(times - made)
     rows: slice | np.ndarray = slice(None)
     stray_runs, stray_leads = stray_stamps(run_times), np.abs(leads) > _LONGEST_LEAD
@@ -143,7 +144,7 @@ def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRun
             rows = ~stray
             made, times = made[rows], times[rows]
             (run_times, cells), (leads, lead) = ranks(made), ranks(times - made)
-    members, member = ranks(joined(pieces, "member", 0)[rows])
+    members, member = ranks(join_column(pieces, "member", 0)[rows])
     name, shape = f"{part.source}: site {site!r}", (len(run_times), len(leads), len(members))
     limits.check_limit(name, len(members), limits.MEMBERS, "members", "keep fewer")
     remedy = "check run_time, or keep fewer runs"
@@ -156,9 +157,9 @@ def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRun
     columns = {}
     wild: dict[str, list[np.ndarray]] = defaultdict(list)
     for measure in _measures(pieces):
-        given = _without_codes(joined(pieces, measure)[rows], wild[measure])
+        given = _without_codes(join_column(pieces, measure)[rows], wild[measure])
         values = np.full(shape, np.nan, given.dtype)
-        place(values.reshape(-1), cells, given, partial(_key, f"{name}: {measure}", times, made))
+        scatter(values.reshape(-1), cells, given, partial(_key, f"{name}: {measure}", times, made))
         values = _run_measure(part, measure, values[:, first:], leads[first:])
         _drop_impossible(part, site, measure, values, wild[measure])
         if measure == "temperature" or not np.isnan(values).all():
@@ -168,7 +169,7 @@ def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRun
 
 
 def _run_measure(part: TablePart, name: str, values: np.ndarray, leads: np.ndarray) -> np.ndarray:
-    """values: (run, lead, member)."""
+    """Convert one (run, lead, member) column to gridbench's unit and stamps."""
     settings = part.description.settings
     if name == "irradiance":
         if settings.stamps == "start":
@@ -199,7 +200,7 @@ class _SiteReader(Generic[Weather]):
 
     def sites(self, keep: int, warnings: list[str]) -> Mapping[str, Weather]:
         """Every site, read on demand. The first ones are read now, so that mistakes show before any work."""
-        sites, rows = Loaded(keys_of(self._parts), self, keep), 0
+        sites, rows = LazyMapping(keys_of(self._parts), self, keep), 0
         for site in sites:
             sites[site]
             if (
@@ -211,7 +212,9 @@ class _SiteReader(Generic[Weather]):
         for site in noted[:_SITES_NAMED]:
             warnings += [f"{self._parts[0].source}: site {site!r}: {note}" for note in self._notes[site]]
         if others := noted[_SITES_NAMED:]:
-            warnings.append(f"{self._parts[0].source}: values were also left out at sites {some(others)}")
+            warnings.append(
+                f"{self._parts[0].source}: values were also left out at sites {list_names(others)}"
+            )
         return sites
 
 

@@ -12,13 +12,13 @@ _VALUE = re.compile(r"[-+−(]?[\d.,]")
 
 @lru_cache(maxsize=4096)
 def tidy(header: str) -> str:
-    """`Series ID`, `series-id` and `SeriesID` are one name."""
+    """Normalise a header, so that `Series ID`, `series-id` and `SeriesID` are equal."""
     return re.sub(r"[\s_\-\ufeff]+", "", header).casefold()
 
 
 @lru_cache(maxsize=4096)
 def split_unit(header: str) -> tuple[str, str | None]:
-    """The tidy name without its unit, and the unit: `Power (kW)` and `power_kW` give ("power", "kW")."""
+    """Split a header into its tidy name and its unit: `Power (kW)` and `power_kW` give ("power", "kW")."""
     header = header.strip()
     if bracketed := _BRACKETED.fullmatch(header):
         unit = "UTC" if bracketed[2].upper() in ("UTC", "GMT") else unit_named(bracketed[2])
@@ -31,21 +31,21 @@ def split_unit(header: str) -> tuple[str, str | None]:
 
 
 def header_likeness(cells: Sequence[str], known: Collection[str]) -> tuple[int, int]:
-    """Titles and notes may come first. The header is the row with most known names, then most words."""
+    """Rank a row as a possible header: by how many known names it has, and then by how many words."""
     words = {cell for cell in map(str.strip, cells) if cell and len(cell) < 200 and not _VALUE.match(cell)}
     names = {tidy(word) for word in words} | {split_unit(word)[0] for word in words}
     return (len(names.intersection(known)) if any(map(str.strip, cells[1:])) else 0), len(words)
 
 
 def records_in(rows: Sequence[Sequence[str]]) -> list[dict[str, str]]:
-    """Rows above the header may hold a small table, headed by the row with most words."""
+    """Read the rows above a header as a small table of notes, headed by the row with the most words."""
     rows = [row for row in rows if any(row)]
     first = max(range(len(rows)), key=lambda row: header_likeness(rows[row], ()), default=0)
     return [dict(zip(rows[first], row, strict=False)) for row in rows[first + 1 :]]
 
 
 def distinct_headers(cells: Sequence[str]) -> list[str]:
-    """Blank and repeated names are numbered, so that each column has its own."""
+    """Number blank and repeated headers, as in `power#3`, so that each column has its own."""
     headers: dict[str, None] = {}
     for number, cell in enumerate(cells, 1):
         name = cell.strip()
@@ -55,4 +55,5 @@ def distinct_headers(cells: Sequence[str]) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def as_written(header: str) -> str:
+    """Undo the numbering of `distinct_headers`."""
     return re.sub(r"#\d+$", "", header)

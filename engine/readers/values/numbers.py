@@ -9,12 +9,12 @@ _GAPS = "[ '’\u00a0\u202f\u2009]"
 
 
 def _grouped(mark: str) -> str:
-    """Digits that `mark` may be cutting into thousands."""
+    """A regular expression for digits that `mark` may be separating into thousands."""
     return rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+"
 
 
 def tidy_numbers(cells: pl.Series, missing: Iterable[str] = ()) -> pl.Series:
-    """Null where missing, with signs made plain and spaces between thousands removed."""
+    """Turn words for "missing" into null, make signs plain, and remove spaces between thousands."""
     text = cells.cast(pl.String).str.strip_chars().str.strip_chars('"').str.to_lowercase()
     text = text.set(text.is_in([*MISSING, *(word.lower() for word in missing)]), None)
     text = text.str.replace("−", "-", literal=True).str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")
@@ -34,16 +34,16 @@ def proven_mark(text: pl.Series) -> str | None:
 
 
 def doubtful(text: pl.Series, points_may_group: bool) -> pl.Series:
-    """Where no mark is proven, the cells that could be read in two ways.
+    """A mask of the cells that could be read in two ways when no decimal mark is proven.
 
-    A point is a decimal mark unless the dialect, and 987 beside 1.012, say otherwise.
+    A point is a decimal mark, unless the file's dialect allows otherwise and 987 stands beside 1.012.
     """
     suspect = points_may_group and text.str.contains(r"^[-+]?\d{3}$").any()
     return text.str.contains(rf"^[-+]?{_grouped(',.' if suspect else ',')}$").fill_null(False)
 
 
 def parse_numbers(text: pl.Series, mark: str) -> pl.Series:
-    """Null where a cell is not a number with this decimal mark."""
+    """Parse tidy text with this decimal mark, giving null where a cell is not a number."""
     other = "," if mark == "." else "."
     grouped = text.str.contains(rf"^[-+]?{_grouped(other)}(?:[{mark}]\d*)?$").fill_null(False)
     text = text.str.replace_all(other, "", literal=True).zip_with(grouped, text)

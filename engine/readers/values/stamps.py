@@ -43,11 +43,12 @@ def _parts(text: pl.Series) -> pl.DataFrame:
 
 
 def _open_order() -> pl.Expr:
-    """The date is all digits and does not start with its year."""
+    """Whether a date is all digits and does not start with its year, so that its order is in doubt."""
     return _whole("a").is_not_null() & _whole("b").is_not_null() & (pl.col("a").str.len_bytes() <= 2)
 
 
 def proven_order(text: pl.Series) -> Order | None:
+    """The order of day and month that numbers over 12 prove, if there are any."""
     dates = _parts(text).filter(_open_order())
     days, months = dates.select(a=(_whole("a") > 12).sum(), b=(_whole("b") > 12).sum()).row(0)
     return None if days == months == 0 else "day first" if days >= months else "month first"
@@ -66,7 +67,7 @@ def parse_formatted(text: pl.Series, form: str) -> pl.DataFrame:
 
 
 def parse_iso(text: pl.Series) -> pl.DataFrame | None:
-    """The quick way, for text that is all in one ISO 8601 form."""
+    """Quickly parse text that is all in one ISO 8601 form, or return None if it is not."""
     if text.str.contains(r"^\d{4}-").all():
         for form in _ISO:
             if not parse_formatted(text.head(1), form)["stamp"].has_nulls():
@@ -76,6 +77,7 @@ def parse_iso(text: pl.Series) -> pl.DataFrame | None:
 
 
 def parse_spelt(text: pl.Series, order: Order) -> pl.DataFrame:
+    """Parse dates and times in any common spelling."""
     a, b, c, packed = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("packed")
     year_first = a.str.contains(r"^\d{4}$")
     month_first = a.str.contains("^[a-z]") | (_open_order() & (order == "month first"))
@@ -126,7 +128,7 @@ def order_in(form: str | None) -> Order | None:
 
 
 def parse_described(text: pl.Series, form: str, order: Order | None) -> pl.DataFrame:
-    """By the user's format. Spreadsheets drop midnight and seconds, so the rest is read in the same order."""
+    """Parse by the user's format, and by `order` where a spreadsheet has dropped midnight or seconds."""
     spelt = parse_spelt(text, order or "day first")
     try:
         exact = parse_formatted(text, form)
@@ -137,6 +139,7 @@ def parse_described(text: pl.Series, form: str, order: Order | None) -> pl.DataF
 
 
 def parse_counts(counts: pl.Series, form: str) -> pl.DataFrame:
+    """Parse Unix times or Excel's day numbers."""
     scale, zero = COUNTS[form]
     seconds = ((counts.cast(pl.Float64, strict=False) * scale + zero) / SECOND).round().clip(-1e12, 1e12)
     stamps = seconds.cast(pl.Int64, strict=False) * SECOND
@@ -144,13 +147,13 @@ def parse_counts(counts: pl.Series, form: str) -> pl.DataFrame:
 
 
 def in_utc(wall: pl.Series, zone: str, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
-    """µs; null for a time that the clocks skipped."""
+    """Convert wall-clock times to UTC, both in µs. A time that the clocks skipped becomes null."""
     stamps = wall.cast(pl.Datetime("us"))
     return stamps.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null").to_physical()
 
 
 def is_second_pass(column: str, others: list[str], newest_first: bool) -> pl.Expr:
-    """Over a repeated hour's rows, in file order: whether each came after the clocks went back."""
+    """For the rows of a repeated hour, in file order, whether each came after the clocks went back."""
     stamp, night = pl.col(column), [*others, pl.col(column) // DAY]
     count, turn = pl.len().over([*others, column]), pl.int_range(pl.len()).over([*others, column])
     turned = (

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Conversion:
+class UnitConversion:
+    """A value in gridbench's unit is the file's value times `scale`, plus `offset`."""
+
     quantity: str
     scale: float = 1.0
     offset: float = 0.0
@@ -16,19 +18,19 @@ class Conversion:
 
 _PREFIXES = {"": 1e-6, "k": 1e-3, "M": 1.0, "G": 1e3}
 UNITS = {
-    **{f"{prefix}W": Conversion("power", scale) for prefix, scale in _PREFIXES.items()},
-    **{f"{prefix}VA": Conversion("power", scale, apparent=True) for prefix, scale in _PREFIXES.items()},
-    **{f"{prefix}Wh": Conversion("power", scale, per_hour=True) for prefix, scale in _PREFIXES.items()},
-    "C": Conversion("temperature"),
-    "K": Conversion("temperature", offset=-273.15),
-    "F": Conversion("temperature", 5 / 9, -32 * 5 / 9),
-    "W/m2": Conversion("irradiance"),
-    "kW/m2": Conversion("irradiance", 1e3),
-    "Wh/m2": Conversion("irradiance", per_hour=True),
-    "J/m2": Conversion("irradiance", 1 / 3600, per_hour=True),
-    "kJ/m2": Conversion("irradiance", 1e3 / 3600, per_hour=True),
-    "MJ/m2": Conversion("irradiance", 1e6 / 3600, per_hour=True),
-    "J/m2 since run": Conversion("irradiance", 1 / 3600, per_hour=True, running=True),
+    **{f"{prefix}W": UnitConversion("power", scale) for prefix, scale in _PREFIXES.items()},
+    **{f"{prefix}VA": UnitConversion("power", scale, apparent=True) for prefix, scale in _PREFIXES.items()},
+    **{f"{prefix}Wh": UnitConversion("power", scale, per_hour=True) for prefix, scale in _PREFIXES.items()},
+    "C": UnitConversion("temperature"),
+    "K": UnitConversion("temperature", offset=-273.15),
+    "F": UnitConversion("temperature", 5 / 9, -32 * 5 / 9),
+    "W/m2": UnitConversion("irradiance"),
+    "kW/m2": UnitConversion("irradiance", 1e3),
+    "Wh/m2": UnitConversion("irradiance", per_hour=True),
+    "J/m2": UnitConversion("irradiance", 1 / 3600, per_hour=True),
+    "kJ/m2": UnitConversion("irradiance", 1e3 / 3600, per_hour=True),
+    "MJ/m2": UnitConversion("irradiance", 1e6 / 3600, per_hour=True),
+    "J/m2 since run": UnitConversion("irradiance", 1 / 3600, per_hour=True, running=True),
 }
 
 

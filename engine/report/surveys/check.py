@@ -6,18 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.inspection import inspect
-from gridbench.engine.checking.result import WHERE, CheckResult, SeriesSummary
-from gridbench.engine.checking.subject import Subject
+from gridbench.engine.checking.result import WHERE, CheckResult, SeriesCheck
 from gridbench.engine.core.wording import show_day
 from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
 from gridbench.engine.report.surveys.check_plots import series_plots
 from gridbench.engine.report.tables import Column, Table
 
 MOST_PLOTTED = 40
-_MOST_LISTED = 5_000  # findings, problems first
-_MOST_TABLES = 3  # of one finding's setting
-_STRIP = 60  # cells
+_MOST_LISTED = 5_000  # findings on the page, with problems first
+_MOST_TABLES = 3  # TOML tables shown of one finding's setting
+_STRIP = 60  # cells in the strip that shows a series' record
 
 
 def check_page(checked: CheckResult) -> Page:
@@ -72,8 +72,8 @@ def _findings(findings: pl.DataFrame) -> Section:
     return Section("Findings", [table])
 
 
-def _strip(summary: SeriesSummary, first: int, last: int) -> str:
-    """0 outside the series' record, then 1 to 8 as more of it is usable, and 9 where 99% is."""
+def _strip(summary: SeriesCheck, first: int, last: int) -> str:
+    """One digit for each cell: 0 outside the record, 1 to 8 as more is usable, and 9 where 99% is."""
     cells = np.clip((summary.noons - first) / (last - first) * _STRIP, 0, _STRIP - 1).astype(int)
     filled, cell = np.unique(cells, return_inverse=True)
     shares = np.bincount(cell, summary.sound_by_day) / np.bincount(cell)
@@ -110,16 +110,16 @@ def _history(checked: CheckResult, first: int, last: int) -> Section:
 def _plots(checked: CheckResult) -> Section:
     options: dict[str, Sequence[Block]] = {}
     for summary in _most_in_need(checked.summaries):
-        subject = Subject.of(checked.study, summary.row["series_id"])
-        options[subject.meter.id] = series_plots(subject, inspect(subject))
+        daily = DailySeries.of(checked.study, summary.row["series_id"])
+        options[daily.meter.id] = series_plots(daily, inspect(daily))
     intro = ""
     if len(options) < len(checked.summaries):
         intro = f"The {len(options)} series that most need a look. To plot others, name them with --series."
     return Section("Plots", [Picker("Series", options)], intro)
 
 
-def _most_in_need(summaries: list[SeriesSummary]) -> list[SeriesSummary]:
-    """Rare problems weigh most, so that every kind that was found has a plot."""
+def _most_in_need(summaries: list[SeriesCheck]) -> list[SeriesCheck]:
+    """Choose the series to plot. Rare problems weigh most, so that every kind that was found has a plot."""
     kinds = [{f.kind for f in summary.findings if f.severity == "problem"} for summary in summaries]
     counts = Counter(kind for found in kinds for kind in found)
     need = [

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.inspection import Inspection
-from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.robust import lengths, quantile, row_means
 from gridbench.engine.core.wording import show_day
@@ -20,22 +20,22 @@ _MOST_POINTS = 1000  # in the overview, which joins days beyond that
 _MOST_SPELLS = 300
 
 
-def series_plots(recorded: Subject, inspection: Inspection) -> list[Chart]:
-    """`recorded` is the series as it came; the inspection's own has any reversed sign put right."""
+def series_plots(recorded: DailySeries, inspection: Inspection) -> list[Chart]:
+    """Plot one series. `recorded` has the readings as they came, before any reversed sign was put right."""
     findings = inspection.findings
     charts = [_overview(recorded, findings)]
     for kind in _CLOSE_UPS:
         if alike := [finding for finding in findings if finding.kind == kind]:
             charts.append(_close_up(recorded, max(alike, key=lambda finding: abs(finding.size or 0))))
-    subject, levels = inspection.subject, inspection.levels
+    daily, levels = inspection.daily, inspection.levels
     if levels and levels.shifts:
         marks: list[Mark] = [
             *_shaded([finding for finding in findings if finding.kind == "level shift"]),
-            Line("Less weather and weekday", subject.noons, levels.adjusted, colour=0),
+            Line("Less weather and weekday", daily.noons, levels.adjusted, colour=0),
         ]
-        charts.append(Chart("Daily level", _TIME, _power(subject), marks, half=True, height=240))
+        charts.append(Chart("Daily level", _TIME, _power(daily), marks, half=True, height=240))
     if inspection.offsets is not None:
-        marks = [Rule("", y=0), Points("One day", subject.noons, inspection.offsets, colour=0)]
+        marks = [Rule("", y=0), Points("One day", daily.noons, inspection.offsets, colour=0)]
         y = Axis("Stamps late by (minutes)", include=[-30, 30])
         note = "Midway between first and last output, less solar noon."
         charts.append(Chart("Stamps against the sun", _TIME, y, marks, note=note, half=True, height=240))
@@ -44,8 +44,8 @@ def series_plots(recorded: Subject, inspection: Inspection) -> list[Chart]:
     return charts
 
 
-def _power(subject: Subject) -> Axis:
-    return Axis(f"Power ({subject.meter.unit})")
+def _power(daily: DailySeries) -> Axis:
+    return Axis(f"Power ({daily.meter.unit})")
 
 
 def _shaded(findings: list[Finding]) -> list[Mark]:
@@ -58,14 +58,12 @@ def _shaded(findings: list[Finding]) -> list[Mark]:
     return marks
 
 
-def _overview(subject: Subject, findings: list[Finding]) -> Chart:
-    joined = -(-len(subject.noons) // _MOST_POINTS)
-    width = joined * subject.per_day
-    power = np.pad(subject.raw, (0, -len(subject.raw) % width), constant_values=np.nan).reshape(-1, width)
-    times = subject.noons[::joined] + (width - subject.per_day) * subject.grid.step // 2
-    span = (
-        "each day" if joined == 1 and subject.has_days else f"each {width * subject.grid.step / DAY:g} days"
-    )
+def _overview(daily: DailySeries, findings: list[Finding]) -> Chart:
+    joined = -(-len(daily.noons) // _MOST_POINTS)
+    width = joined * daily.per_day
+    power = np.pad(daily.raw, (0, -len(daily.raw) % width), constant_values=np.nan).reshape(-1, width)
+    times = daily.noons[::joined] + (width - daily.per_day) * daily.grid.step // 2
+    span = "each day" if joined == 1 and daily.has_days else f"each {width * daily.grid.step / DAY:g} days"
     marks = [
         *_shaded(findings),
         Band(
@@ -78,39 +76,39 @@ def _overview(subject: Subject, findings: list[Finding]) -> Chart:
         ),
         Line("Mean", times, row_means(power, 0), colour=0),
     ]
-    return Chart(f"All readings of {subject.meter.id}", _TIME, _power(subject), marks)
+    return Chart(f"All readings of {daily.meter.id}", _TIME, _power(daily), marks)
 
 
-def _close_up(subject: Subject, finding: Finding) -> Chart:
+def _close_up(daily: DailySeries, finding: Finding) -> Chart:
     spells = finding.spells
-    edges = np.searchsorted(subject.times, spells, "right")
+    edges = np.searchsorted(daily.times, spells, "right")
     if finding.kind in ("spikes", "dropouts"):
         sign = 1 if finding.kind == "spikes" else -1
-        chosen = np.argmax([np.max(sign * subject.raw[first:stop]) for first, stop in edges])
+        chosen = np.argmax([np.max(sign * daily.raw[first:stop]) for first, stop in edges])
     else:
         chosen = np.argmax(lengths(spells))
     first, stop = edges[chosen]
-    margin = (4 if finding.kind == "level shift" else 2) * subject.per_day
-    view = slice(max(first - margin, 0), min(stop, first + 8 * subject.per_day) + margin)
+    margin = (4 if finding.kind == "level shift" else 2) * daily.per_day
+    view = slice(max(first - margin, 0), min(stop, first + 8 * daily.per_day) + margin)
     marks: list[Mark] = [
         Spans("", spells[chosen, :1], spells[chosen, 1:], colour=_SHADES[finding.kind]),
-        Line("", subject.times[view], subject.raw[view], colour="ink"),
+        Line("", daily.times[view], daily.raw[view], colour="ink"),
     ]
     title = f"{finding.kind.capitalize()}: around {show_day(spells[chosen, 0])}"
-    return Chart(title, _TIME, _power(subject), marks, half=True, height=240)
+    return Chart(title, _TIME, _power(daily), marks, half=True, height=240)
 
 
-def _profile(subject: Subject) -> Chart:
-    days = subject.by_day(subject.raw)
-    hours = subject.hours
+def _profile(daily: DailySeries) -> Chart:
+    days = daily.by_day(daily.raw)
+    hours = daily.hours
     marks: list[Mark] = [
         Band("80% of days", hours, quantile(days.T, 0.1), quantile(days.T, 0.9), colour="grey"),
         Line("Median", hours, quantile(days.T, 0.5), colour=0),
     ]
-    if subject.irradiance is not None:
-        sun = row_means(subject.irradiance)
+    if daily.irradiance is not None:
+        sun = row_means(daily.irradiance)
         marks.append(
             Line("Sunniest tenth", hours, quantile(days[sun >= quantile(sun, 0.9)].T, 0.5), colour=1)
         )
     x = Axis("Hour of day (standard time at the site)", ticks=range(0, 25, 6))
-    return Chart("Shape of the day", x, _power(subject), marks, half=True, height=240)
+    return Chart("Shape of the day", x, _power(daily), marks, half=True, height=240)

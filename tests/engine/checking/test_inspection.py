@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.inspection import inspect
-from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, Grid
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.calendar import local_time
@@ -27,12 +27,12 @@ def fleet():
 
 @pytest.fixture
 def demand(fleet):
-    return Subject.of(fleet, "primary_04")
+    return DailySeries.of(fleet, "primary_04")
 
 
 @pytest.fixture
 def farm(fleet):
-    return Subject.of(fleet, "generator_01")
+    return DailySeries.of(fleet, "generator_01")
 
 
 def changed(subject, power=None, **meter):
@@ -60,7 +60,7 @@ def indices(subject, finding):
 @pytest.mark.parametrize("step", [15, 30, 60])
 def test_clean_series_have_no_problems(step):
     study = simulate_study(series=14, years=1, step=step, runs=False, faults=False, seed=11).study
-    assert [(name, f.detail) for name in study.meters for f in found(Subject.of(study, name))] == []
+    assert [(name, f.detail) for name in study.meters for f in found(DailySeries.of(study, name))] == []
 
 
 def test_gaps_and_false_zeros_are_notes_while_they_are_left_out(demand):
@@ -132,7 +132,7 @@ def test_unreliable_first_months(demand, flaw):
 
 @pytest.mark.parametrize("name", ["primary_04", "primary_02", "generator_01"])
 def test_a_reversed_sign_is_the_only_problem_reported(fleet, name):
-    subject = Subject.of(fleet, name)
+    subject = DailySeries.of(fleet, name)
     [sign] = found(changed(subject, -power_of(subject)))
     assert sign.kind == "reversed sign" and "throughout" in sign.detail
 
@@ -150,7 +150,7 @@ def test_steady_export_is_not_a_reversed_sign(demand):
 
 def test_hidden_generation_is_sized_and_its_bounce_found():
     study = simulate_study(series=6, years=1.5, runs=False, faults=False, solar=0, mva_share=0).study
-    plain = Subject.of(study, "primary_01")
+    plain = DailySeries.of(study, "primary_01")
     assert "hidden generation" not in kinds(plain)
     sun = np.nan_to_num(plain.irradiance.ravel()[plain.recorded]) / 1000
     net = changed(plain, power_of(plain) - 1.5 * plain.peak * sun)
@@ -202,8 +202,8 @@ def test_panels_that_face_west_are_not_a_clock_offset(latitude, longitude):
     beam = np.maximum(0.87 * sun.up - 0.35 * sun.east - 0.35 * np.sign(latitude) * sun.north, 0)
     power = sun.clear_sky * (0.25 + 0.75 * beam / np.maximum(sun.up, 0.25))
     meter = Meter("farm", "generator", latitude=latitude, longitude=longitude)
-    assert found(Subject(Series(meter, Readings(grid, 900_000, power)), StudySettings())) == []
-    [late] = found(Subject(Series(meter, Readings(grid, 900_001, power)), StudySettings()))
+    assert found(DailySeries(Series(meter, Readings(grid, 900_000, power)), StudySettings())) == []
+    [late] = found(DailySeries(Series(meter, Readings(grid, 900_001, power)), StudySettings()))
     assert "30 minutes late" in late.detail
 
 
@@ -217,6 +217,6 @@ def test_panels_that_face_west_are_not_a_clock_offset(latitude, longitude):
 )
 def test_any_readings_can_be_inspected(pattern, length, step, kind, unit):
     readings = Readings(Grid(step), 19_000 * DAY // step, np.resize(pattern, length))
-    inspection = inspect(Subject(Series(Meter("a", kind, unit, 52, 0), readings), StudySettings()))
+    inspection = inspect(DailySeries(Series(Meter("a", kind, unit, 52, 0), readings), StudySettings()))
     assert inspection.sound.sum() <= np.isfinite(readings.power).sum()
     assert all((finding.spells[:, 0] < finding.spells[:, 1]).all() for finding in inspection.findings)

@@ -15,7 +15,7 @@ from gridbench.cli.init import init
 from gridbench.engine.core.clock import HOUR, show
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.grouping import partitions, row_groups, scratch
-from gridbench.engine.readers.grouping.keys import distinct, ranks
+from gridbench.engine.readers.indexing import distinct, ranks
 from gridbench.engine.readers.load import load_study, study_from_frames
 
 HEAD = "series_id,time,power\n"

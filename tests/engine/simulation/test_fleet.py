@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.simulation import FleetSettings, simulate_study
-from gridbench.engine.simulation.layout import lay_out
+from gridbench.engine.simulation.districts import lay_out
 from gridbench.engine.study.calendar import calendar
 from gridbench.engine.study.topology import children
 

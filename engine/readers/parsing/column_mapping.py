@@ -1,47 +1,35 @@
-"""How one sheet maps on to a native table. Layouts fill a plan in; the validation path follows it."""
-
-from __future__ import annotations
+"""The mapping from one sheet's headers to gridbench's columns."""
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
-from gridbench.engine.readers.description import Description
 from gridbench.engine.readers.formats.files import as_text, stem
-from gridbench.engine.readers.formats.sheets import Sheet
-from gridbench.engine.readers.layouts.native import TABLES, NativeTable
+from gridbench.engine.readers.parsing.cell_parser import CellParser, SheetColumns
+from gridbench.engine.readers.settings import TableDescription
 from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
-
-if TYPE_CHECKING:
-    from gridbench.engine.readers.layouts.cells import CellParser
 
 
 @dataclass
-class ColumnMapping:
-    sheet: Sheet
-    description: Description
-    columns: dict[str, str] = field(default_factory=dict)  # header, by the name that it takes
-    numbers: set[str] = field(default_factory=set)  # names, beyond the table's own, that hold numbers
-    constants: dict[str, str] = field(default_factory=dict)  # labels that hold for the whole sheet
+class ColumnMapping(SheetColumns):
+    """How one sheet becomes one of gridbench's tables. Layouts fill it in, and `SheetReader` follows it."""
+
+    constants: dict[str, str] = field(default_factory=dict)  # text columns with one value for the whole sheet
     reshapes: list[Callable[[pl.DataFrame, CellParser], pl.DataFrame]] = field(default_factory=list)
     derived: set[str] = field(default_factory=set)  # names that the reshapes add
-    facts: dict[str, Any] = field(default_factory=dict)  # of its series, as the `series` table has them
+    facts: dict[str, Any] = field(default_factory=dict)  # what the file says of its series, such as its kind
     layouts: list[str] = field(default_factory=list)
-    origin_is_a_period: bool = False  # so it follows the `stamps` convention too
+    origin_is_a_period: bool = False  # whether `stamps` applies to the origin too
 
     @property
-    def table(self) -> NativeTable:
-        return TABLES[self.description.table]
-
-    @property
-    def free(self) -> list[str]:
-        """The headers that have no part yet."""
+    def unused(self) -> list[str]:
+        """The headers that are not yet mapped to a column."""
         taken = set(self.columns.values())
         return [header for header in self.sheet.schema if header not in taken and as_written(header)]
 
@@ -57,9 +45,6 @@ class ColumnMapping:
     def has(self, name: str) -> bool:
         return name in self.columns or name in self.constants or name in self.derived
 
-    def is_number(self, name: str) -> bool:
-        return name in self.numbers or name in self.table.numbers
-
     def header(self, name: str) -> str:
         """The header that the user called `name`."""
         headers = list(self.sheet.schema)
@@ -72,11 +57,14 @@ class ColumnMapping:
         return found[0]
 
     def take(self, name: str, spellings: str) -> bool:
-        """Give `name` to the first of the space-separated spellings that the sheet has, unless it has one."""
+        """Map the column `name` to the first of the space-separated spellings that the sheet has.
+
+        A column that is already mapped is left alone. Returns whether it is mapped now.
+        """
         for spelling in spellings.split():
             if self.has(name):
                 break
-            found = matching(spelling, self.free)
+            found = matching(spelling, self.unused)
             if len(found) > 1:
                 remedy = self.description.remedy(f'columns = {{ {name} = "HEADER" }}')
                 raise InputError(
@@ -90,13 +78,14 @@ class ColumnMapping:
         return self.has(name)
 
     def imply(self, **settings: Any) -> None:
-        """Settings that come with the layout. The user's own win."""
+        """Apply the settings that come with a layout, except where the user gave their own."""
         own = self.description.settings
         self.impose(**{key: value for key, value in settings.items() if not getattr(own, key)})
 
     def impose(self, **settings: Any) -> None:
+        """Apply settings over the user's own."""
         described = self.description
-        self.description = Description(
+        self.description = TableDescription(
             described.table, described.settings.model_copy(update=settings), described.arm
         )
 
@@ -107,6 +96,7 @@ class ColumnMapping:
         return {tidy(name): unquote(value) for name, value in pairs}
 
     def label(self, template: str) -> str:
+        """Fill in `{file}` and `{folder}` in an id."""
         path = self.sheet.path
         if path is None:
             return template.replace("{file}", self.description.table)

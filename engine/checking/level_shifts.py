@@ -7,23 +7,23 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gridbench.engine.checking import remedies
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding
-from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, to_datetime
 from gridbench.engine.core.robust import median, quantile, regress, row_means, spread, windows
 from gridbench.engine.core.wording import figure, show_day, show_length
 from gridbench.engine.study.calendar import holiday_names
 
-FEWEST_DAYS = 28
+FEWEST_DAYS = 28  # A shorter record cannot show what the usual level is.
 _SPANS = (3, 14)  # days compared on each side of a step
-_SIGMAS = 6
+_SIGMAS = 6  # Fewer would find smaller shifts, and more that are only weather.
 _LEAST_STEP = 0.2  # of the usual level
 _LONGEST_SPELL = 90  # days within which an opposite step ends a shift
 _HEATING_BELOW, _COOLING_ABOVE = 15.5, 18.0  # °C
 
 
 @dataclass(frozen=True)
-class Shift:
+class LevelShift:
     start: int  # day
     stop: int | None  # None where it never shifts back
     size: float  # own unit
@@ -31,10 +31,10 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Levels:
+class DailyLevels:
     observed: np.ndarray  # (day,) mean power
     adjusted: np.ndarray  # (day,) the same at average weather on an average day
-    shifts: list[Shift]
+    shifts: list[LevelShift]
     cooling: float  # own unit per °C on warm days; 0 unless it is clear
 
     @property
@@ -46,40 +46,40 @@ class Levels:
         return days
 
 
-def find_levels(subject: Subject, power: np.ndarray, sunlit: bool) -> Levels:
-    """`power` is (day, period). Where panels feed the substation, only its dark hours show its level."""
-    observed = row_means(power[:, np.abs(subject.hours - 12) > 7] if sunlit else power)
-    features = _features(subject, sunlit)
+def find_levels(daily: DailySeries, power: np.ndarray, sunlit: bool) -> DailyLevels:
+    """Find daily levels and shifts in (day, period) `power`. If `sunlit` by panels, only dark hours count."""
+    observed = row_means(power[:, np.abs(daily.hours - 12) > 7] if sunlit else power)
+    features = _features(daily, sunlit)
     # Fitted to day-to-day changes, where a shift is one outlier and cannot pull the fit.
     coefficients, errors = regress(np.diff(features, axis=0), np.diff(observed))
     explained = features @ coefficients
     adjusted = observed - explained + median(explained)
     usual = max(abs(median(observed)), 0.3 * float(quantile(np.abs(power).ravel(), 0.9)))
     cooling = 0.0
-    if subject.temperature is not None and coefficients[-1] > max(8 * errors[-1], 0.005 * usual):
+    if daily.temperature is not None and coefficients[-1] > max(8 * errors[-1], 0.005 * usual):
         cooling = float(coefficients[-2:].sum())
-    working = np.where(_holidays(subject), np.nan, adjusted)
+    working = np.where(_holidays(daily), np.nan, adjusted)
     shifts = [
         _widened(shift, adjusted) for shift in _shifts(working, features[:, 6:] @ coefficients[6:], usual)
     ]
-    return Levels(observed, adjusted, shifts, cooling)
+    return DailyLevels(observed, adjusted, shifts, cooling)
 
 
-def _widened(shift: Shift, level: np.ndarray) -> Shift:
-    """Holidays are kept out of the search, but a shift may well begin or end on one."""
+def _widened(shift: LevelShift, level: np.ndarray) -> LevelShift:
+    """Extend a shift over adjoining holidays, which the search leaves out."""
     outside = np.flatnonzero(~((level - shift.before) / shift.size > 0.5))
     start = int(outside[outside < shift.start].max(initial=-1)) + 1
     stop = shift.stop and int(outside[outside >= shift.stop].min(initial=len(level)))
     return replace(shift, start=start, stop=stop)
 
 
-def _features(subject: Subject, sunlit: bool) -> np.ndarray:
+def _features(daily: DailySeries, sunlit: bool) -> np.ndarray:
     """(day, feature): six weekdays, then the weather, with the day's own cooling last."""
-    columns = list(np.eye(7)[subject.noons // DAY % 7].T[1:])
-    if subject.irradiance is not None and not sunlit:
-        columns.append(_filled(row_means(subject.irradiance)))
-    if subject.temperature is not None:
-        today = _filled(subject.temperature)
+    columns = list(np.eye(7)[daily.noons // DAY % 7].T[1:])
+    if daily.irradiance is not None and not sunlit:
+        columns.append(_filled(row_means(daily.irradiance)))
+    if daily.temperature is not None:
+        today = _filled(daily.temperature)
         lately = row_means(windows(today, 2, 0), 0)
         columns += [np.maximum(5 - today, 0), np.maximum(today - 24, 0)]
         columns += [np.maximum(_HEATING_BELOW - felt, 0) for felt in (lately, today)]
@@ -92,23 +92,23 @@ def _filled(values: np.ndarray) -> np.ndarray:
     return np.interp(np.arange(len(values)), known, values[known]) if len(known) else np.zeros(len(values))
 
 
-def _holidays(subject: Subject) -> np.ndarray:
+def _holidays(daily: DailySeries) -> np.ndarray:
     """(day,) public holidays, and the days around Christmas where that is one."""
-    first, last = (to_datetime(noon).year for noon in subject.noons[[0, -1]])
-    names = holiday_names(subject.settings.holidays, first, last)
+    first, last = (to_datetime(noon).year for noon in daily.noons[[0, -1]])
+    names = holiday_names(daily.settings.holidays, first, last)
     christmas = [
         day + near for day, name in names.items() if name == "Christmas Day" for near in range(-2, 9)
     ]
-    return np.isin(subject.noons // DAY, [*names, *christmas])
+    return np.isin(daily.noons // DAY, [*names, *christmas])
 
 
-def _shifts(level: np.ndarray, weather: np.ndarray, usual: float) -> list[Shift]:
-    """`weather` is the part that was taken out of `level`."""
+def _shifts(level: np.ndarray, weather: np.ndarray, usual: float) -> list[LevelShift]:
+    """Find the shifts in the (day,) `level`, from which the effect `weather` has already been removed."""
     days = np.flatnonzero(np.isfinite(level))  # gaps close up, so that a shift across one is seen
     if len(days) < FEWEST_DAYS or not usual > 0:
         return []
     level, weather = level[days], weather[days]
-    steps: dict[int, Shift] = {}
+    steps: dict[int, LevelShift] = {}
     for span in _SPANS:
         medians, weathers = (quantile(sliding_window_view(values, span), 0.5) for values in (level, weather))
         sizes = medians[span:] - medians[:-span]  # sizes[i] is the step into day i + span
@@ -124,7 +124,7 @@ def _shifts(level: np.ndarray, weather: np.ndarray, usual: float) -> list[Shift]
             size = float(sizes[index])
             day = _sharpest(level, int(index) + span, span, size)
             if not any(abs(day - other) <= span and size * step.size > 0 for other, step in steps.items()):
-                steps.setdefault(day, Shift(day, None, size, float(medians[index])))
+                steps.setdefault(day, LevelShift(day, None, size, float(medians[index])))
     shifts, ended = [], -1
     for day, step in sorted(steps.items()):
         if day <= ended:
@@ -141,7 +141,7 @@ def _shifts(level: np.ndarray, weather: np.ndarray, usual: float) -> list[Shift]
             stop = day + ahead
         ended = day if stop is None else stop + 1
         size = step.size if stop is None else median(level[start:stop]) - before
-        shifts.append(Shift(days[start], stop and days[stop - 1] + 1, size, before))
+        shifts.append(LevelShift(days[start], stop and days[stop - 1] + 1, size, before))
     return shifts
 
 
@@ -162,13 +162,13 @@ def _lasts(level: np.ndarray, usual: float, shifted: float) -> int:
     return 0
 
 
-def level_findings(subject: Subject, levels: Levels, first_day: int) -> Iterator[Finding]:
-    """Shifts up to `first_day` are part of an unreliable start, and are reported as that."""
-    unit = subject.meter.unit
+def level_findings(daily: DailySeries, levels: DailyLevels, first_day: int) -> Iterator[Finding]:
+    """Report shifts and cooling. Shifts up to `first_day` are reported as an unreliable start instead."""
+    unit = daily.meter.unit
     for shift in levels.shifts:
         if first_day and shift.start <= first_day + _SPANS[0]:
             continue
-        spells = subject.day_spells(np.array([[shift.start, shift.stop or len(levels.observed)]]))
+        spells = daily.day_spells(np.array([[shift.start, shift.stop or len(levels.observed)]]))
         start, end = spells[0]
         share = f" ({shift.size / shift.before:+.0%})" if shift.before > 0.2 * abs(shift.size) else ""
         lasting = f"for {show_length(end - start)} from {show_day(start)}" if shift.stop else ""
@@ -176,15 +176,15 @@ def level_findings(subject: Subject, levels: Levels, first_day: int) -> Iterator
             f"The level {'rises' if shift.size > 0 else 'falls'} by {figure(abs(shift.size))} {unit}{share} "
             f"{lasting or f'on {show_day(start)}, with no step back'}."
         )
-        if remedies.is_excluded(subject.settings, subject.meter.id, start, end):
+        if remedies.is_excluded(daily.settings, daily.meter.id, start, end):
             yield Finding("level shift", "note", detail, remedies.EXCLUDED, spells, shift.size)
         elif shift.stop:
-            remedy = remedies.switching(subject.meter.id, start, end)
+            remedy = remedies.switching(daily.meter.id, start, end)
             yield Finding("level shift", "problem", detail, remedy, spells, shift.size)
         else:
-            first = int(subject.day_spells(np.array([0]))[0])
-            handled = remedies.is_excluded(subject.settings, subject.meter.id, first, start)
-            remedy = remedies.EXCLUDED if handled else remedies.new_level(subject.meter.id, first, start)
+            first = int(daily.day_spells(np.array([0]))[0])
+            handled = remedies.is_excluded(daily.settings, daily.meter.id, first, start)
+            remedy = remedies.EXCLUDED if handled else remedies.new_level(daily.meter.id, first, start)
             yield Finding("level shift", "note" if handled else "problem", detail, remedy, spells, shift.size)
     if levels.cooling:
         detail = f"Demand rises by {figure(levels.cooling)} {unit} for each °C above {_COOLING_ABOVE:g} °C."

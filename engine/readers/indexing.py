@@ -1,4 +1,4 @@
-"""Rows in any order on to a lattice, in linear time, with a repeated key allowed only an equal value."""
+"""Index and arrange rows that come in any order, in linear time."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ _SAMPLE = 1024  # rows
 
 
 def ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique(values, return_inverse=True)` for integers, without a sort when they lie on a lattice."""
+    """Like `np.unique(values, return_inverse=True)`, but with no sort for integers on a regular grid."""
     if len(values) > _SAMPLE > 8 * len(run_starts(values[:_SAMPLE])):  # as in a sorted table's outer keys
         starts = run_starts(values)
         found, places = ranks(values[starts])
@@ -44,9 +44,9 @@ def _label_codes(labels: pl.Series) -> np.ndarray:
 
 
 def distinct(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """One of each value, and each row's place among them: text work is then done once a value.
+    """The distinct values of a column with no nulls, and each row's index among them.
 
-    There must be no nulls.
+    Text is then parsed once for each value, and not once for each row.
     """
     head = column.head(_SAMPLE)
     if column.dtype == pl.String and len(column) > _SAMPLE > 8 * len(_text_runs(head)):
@@ -67,7 +67,7 @@ def _text_runs(column: pl.Series) -> np.ndarray:
 
 
 def run_starts(*columns: np.ndarray) -> np.ndarray:
-    """Where any of the columns differs from the row before."""
+    """The indices of the rows at which any of the columns differs from the row before."""
     changed = np.zeros(len(columns[0]), bool)
     changed[:1] = True
     for column in columns:
@@ -75,8 +75,11 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
     return np.flatnonzero(changed)
 
 
-def place(out: np.ndarray, cells: np.ndarray, values: np.ndarray, key: Callable[[int], str]) -> None:
-    """out[cells] = values, skipping NaN. `key(row)` names a row, for when two disagree."""
+def scatter(out: np.ndarray, cells: np.ndarray, values: np.ndarray, key: Callable[[int], str]) -> None:
+    """Set `out[cells] = values`, and refuse two different values for one cell. NaN yields to any value.
+
+    `key(row)` names a row in the message.
+    """
     out[cells] = values
     if (cells[1:] > cells[:-1]).all():
         return

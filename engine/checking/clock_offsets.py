@@ -9,33 +9,33 @@ from itertools import pairwise
 
 import numpy as np
 
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding, Remedy
-from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, MINUTE
 from gridbench.engine.core.robust import median, quantile, runs, spread, windows
 from gridbench.engine.core.wording import show_day
 
 _FIRST_LIGHT = 0.015  # of the peak
-_FEWEST_DAYS = 21
+_FEWEST_DAYS = 21  # Fewer would date shorter spells, and mistake dull weeks for them.
 _LEAST_OFFSET = 12  # minutes; hills and panel tilt explain less
 
 
-def daily_offsets(subject: Subject, power: np.ndarray) -> np.ndarray:
-    """(day,) minutes by which the stamps are late; NaN on days too dull or broken to tell."""
+def daily_offsets(daily: DailySeries, power: np.ndarray) -> np.ndarray:
+    """The (day,) minutes by which the stamps are late, or NaN on days too dull or broken to tell."""
     offsets = np.full(len(power), np.nan)
-    if subject.solar_noons is None:
+    if daily.solar_noons is None:
         return offsets
     # Start each day at its darkest hour, so that an error of many hours is measured too.
     profile = np.nan_to_num(quantile(power.T, 0.5))
-    centre = np.angle(np.sum(profile * np.exp(2j * np.pi * subject.hours / 24))) / (2 * np.pi) % 1
-    turn = round((centre - 0.5) * subject.per_day)
-    power = subject.by_day(np.roll(power.ravel(), -turn))
-    level = _FIRST_LIGHT * subject.peak
-    clear = np.isfinite(power).all(axis=1) & (power.max(axis=1) > 0.25 * subject.peak)
+    centre = np.angle(np.sum(profile * np.exp(2j * np.pi * daily.hours / 24))) / (2 * np.pi) % 1
+    turn = round((centre - 0.5) * daily.per_day)
+    power = daily.by_day(np.roll(power.ravel(), -turn))
+    level = _FIRST_LIGHT * daily.peak
+    clear = np.isfinite(power).all(axis=1) & (power.max(axis=1) > 0.25 * daily.peak)
     clear &= (power[:, 0] < level) & (power[:, -1] < level)
     dawn, dusk = _first_light(power[clear], level), _first_light(power[clear, ::-1], level)
-    middle = ((dawn + subject.per_day - dusk) / 2 + turn) * 24 / subject.per_day
-    offsets[clear] = 60 * (middle - subject.solar_noons[clear])
+    middle = ((dawn + daily.per_day - dusk) / 2 + turn) * 24 / daily.per_day
+    offsets[clear] = 60 * (middle - daily.solar_noons[clear])
     return offsets
 
 
@@ -47,7 +47,7 @@ def _first_light(power: np.ndarray, level: float) -> np.ndarray:
 
 
 def _segments(offsets: np.ndarray, unit: float) -> list[tuple[int, int]]:
-    """Cut wherever the running median moves by most of `unit` and stays there."""
+    """Split the days wherever the running median of the offsets moves by most of `unit` and stays there."""
     if len(offsets) < 2 * _FEWEST_DAYS:
         return [(0, len(offsets))]
     after = quantile(windows(offsets, 0, _FEWEST_DAYS - 1), 0.5)
@@ -63,11 +63,11 @@ def _segments(offsets: np.ndarray, unit: float) -> list[tuple[int, int]]:
 
 
 def offset_findings(
-    subject: Subject, offsets: np.ndarray, what: str, remedy: Callable[[int, np.ndarray | None], Remedy]
+    daily: DailySeries, offsets: np.ndarray, what: str, remedy: Callable[[int, np.ndarray | None], Remedy]
 ) -> Iterator[Finding]:
-    """`remedy` is given the lateness in µs, and the spells that have it or None for the whole record."""
+    """Report each offset. `remedy` takes the lateness in µs, and its spells or None for the whole record."""
     days = np.flatnonzero(np.isfinite(offsets))
-    unit = min(30, max(15, subject.grid.step // MINUTE))  # clocks go wrong by whole steps
+    unit = min(30, max(15, daily.grid.step // MINUTE))  # clocks go wrong by whole steps
     lateness = np.zeros(len(offsets), int)
     for first, stop in _segments(offsets[days], unit):
         part = offsets[days[first:stop]]
@@ -76,7 +76,7 @@ def offset_findings(
             span = slice(days[first] if first else 0, days[stop] if stop < len(days) else None)
             lateness[span] = unit * round(median(part) / unit)
     for minutes in np.unique(lateness[lateness != 0]):
-        spells = subject.day_spells(runs(lateness == minutes))
+        spells = daily.day_spells(runs(lateness == minutes))
         whole, measured = (lateness == minutes).all(), median(offsets[lateness == minutes])
         when = ", ".join(f"{show_day(start)} to {show_day(end - DAY // 2)}" for start, end in spells[:3])
         when = "throughout" if whole else f"from {when}{', ...' * (len(spells) > 3)}"

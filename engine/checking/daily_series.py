@@ -16,8 +16,8 @@ from gridbench.engine.weather.sun import sun_at
 
 
 @dataclass(frozen=True)
-class Subject:
-    """Arrays called (position,) run over whole days that begin near the site's own midnight."""
+class DailySeries:
+    """Arrays of shape (position,) cover whole days, which begin near the site's own midnight."""
 
     series: Series
     settings: StudySettings
@@ -25,7 +25,7 @@ class Subject:
     corrections: tuple[Correction, ...] = ()  # already made
 
     @classmethod
-    def of(cls, study: Study, series_id: str) -> "Subject":
+    def of(cls, study: Study, series_id: str) -> "DailySeries":
         series = study.series(series_id)
         weather = study.weather.get(series.meter.site_id or "")
         return cls(series, study.settings, weather, of_series(study.corrections, series_id))
@@ -54,6 +54,7 @@ class Subject:
 
     @cached_property
     def start(self) -> int:
+        """The grid position at which the first day begins."""
         first = self.series.readings.start
         if not self.has_days:
             return first
@@ -65,33 +66,34 @@ class Subject:
             ahead = int((local_time(times, self.settings.timezone) - times).min())
         return first - (time + ahead) % DAY // self.grid.step
 
-    def laid_out(self, values: np.ndarray) -> np.ndarray:
+    def in_whole_days(self, values: np.ndarray) -> np.ndarray:
+        """Pad values that are aligned with the readings to whole days, with NaN."""
         readings = self.series.readings
         stop = readings.stop + (self.start - readings.stop) % self.per_day
         return window(values, readings.start, self.start, stop)
 
     @cached_property
     def raw(self) -> np.ndarray:
-        """(position,) as recorded."""
-        return self.laid_out(self.series.readings.power)
+        """The (position,) readings as recorded."""
+        return self.in_whole_days(self.series.readings.power)
 
     @cached_property
     def usable(self) -> np.ndarray:
-        """(position,) what arms and scoring see."""
-        return self.laid_out(self.series.metered)
+        """The (position,) readings that arms and scoring see."""
+        return self.in_whole_days(self.series.metered)
 
     @cached_property
     def recorded(self) -> np.ndarray:
-        """(position,) True from the first reading to the last."""
-        return np.isfinite(self.laid_out(np.zeros(len(self.series.readings.power))))
+        """A (position,) mask that is True from the first reading to the last."""
+        return np.isfinite(self.in_whole_days(np.zeros(len(self.series.readings.power))))
 
     @cached_property
     def peak(self) -> float:
-        """The readings' own scale. A stated capacity may be far above anything that they reach."""
+        """The 99th percentile of the non-zero readings' sizes. A stated capacity may be far above it."""
         return float(quantile(np.abs(self.raw[self.raw != 0]), 0.99))
 
-    def turned_over(self, where: np.ndarray) -> "Subject":
-        """With the sign of the (position,) mask's readings reversed."""
+    def with_sign_reversed(self, where: np.ndarray) -> "DailySeries":
+        """A copy with the readings in the (position,) mask negated."""
         readings = self.series.readings
         power = np.where(where, -self.raw, self.raw)[self.recorded]
         return replace(self, series=replace(self.series, readings=replace(readings, power=power)))
@@ -100,10 +102,11 @@ class Subject:
         return values.reshape(-1, self.per_day)
 
     def spells(self, spans: np.ndarray) -> np.ndarray:
-        """Index ranges [start, stop) as times (start, end]."""
+        """Convert index ranges [start, stop) to times (start, end]."""
         return self.grid.time(self.start + spans - 1)
 
     def day_spells(self, spans: np.ndarray) -> np.ndarray:
+        """Convert ranges of days [start, stop) to times (start, end], within the record."""
         readings = self.series.readings
         return self.spells(
             (spans * self.per_day).clip(readings.start - self.start, readings.stop - self.start)
@@ -111,17 +114,17 @@ class Subject:
 
     @cached_property
     def times(self) -> np.ndarray:
-        """(position,) period ends."""
+        """The (position,) end of each period, in µs."""
         return self.grid.times(self.start, self.start + len(self.raw))
 
     @cached_property
     def noons(self) -> np.ndarray:
-        """(day,) the middle of each day."""
+        """The (day,) middle of each day, in µs."""
         return self.times[:: self.per_day] - self.grid.step + self.per_day * self.grid.step // 2
 
     @cached_property
     def hours(self) -> np.ndarray:
-        """(period,) the middle of each period of a day."""
+        """The (period,) hour of day at the middle of each period."""
         return (np.arange(self.per_day) + 0.5) * 24 / self.per_day
 
     @cached_property
@@ -153,13 +156,13 @@ class Subject:
 
     @cached_property
     def temperature(self) -> np.ndarray | None:
-        """(day,) mean, °C."""
+        """The (day,) mean temperature in °C, or None if most is missing."""
         values = self._weather("temperature", 0)
         return None if values is None else row_means(values)
 
     @cached_property
     def irradiance(self) -> np.ndarray | None:
-        """(day, period) W/m²."""
+        """The (day, period) irradiance in W/m², or None if most is missing."""
         return self._weather("irradiance", 0.5)
 
     @cached_property

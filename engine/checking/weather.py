@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from gridbench.engine.checking import remedies
+from gridbench.engine.checking.clock_offsets import daily_offsets, offset_findings
+from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding, show_spells
-from gridbench.engine.checking.offsets import daily_offsets, offset_findings
-from gridbench.engine.checking.subject import Subject
 from gridbench.engine.core.clock import DAY, Grid
 from gridbench.engine.core.robust import runs
 from gridbench.engine.core.wording import counted, show_day, show_length
@@ -20,22 +20,22 @@ from gridbench.engine.study.settings import StudySettings
 def site_findings(
     weather: Observations, meters: list[Meter], first: int, last: int, settings: StudySettings
 ) -> Iterator[Finding]:
-    """`meters` are the series at the site, whose readings cover (first, last]."""
+    """Check one site's weather. `meters` are the series there, whose readings cover (first, last]."""
     if not len(weather.times):
         return
     located = next((meter for meter in meters if meter.latitude is not None), meters[0])
     place = Meter("", "generator", latitude=located.latitude, longitude=located.longitude)
     for name in weather.columns:
-        subject = Subject(Series(place, _on_grid(weather, name)), settings)
-        missing = subject.recorded & np.isnan(subject.raw)
+        daily = DailySeries(Series(place, _on_grid(weather, name)), settings)
+        missing = daily.recorded & np.isnan(daily.raw)
         if missing.any():
-            spells = subject.spells(runs(missing))
+            spells = daily.spells(runs(missing))
             detail = f"{counted(int(missing.sum()), 'value')} of {name} missing {show_spells(spells)}."
             yield Finding("weather gaps", "note", detail, remedies.WEATHER_GAPS, spells, int(missing.sum()))
-        if name == "irradiance" and subject.has_days:
-            offsets = daily_offsets(subject, subject.by_day(subject.raw))
+        if name == "irradiance" and daily.has_days:
+            offsets = daily_offsets(daily, daily.by_day(daily.raw))
             remedy = partial(remedies.move_weather, weather.step)
-            yield from offset_findings(subject, offsets, "Irradiance stamps", remedy)
+            yield from offset_findings(daily, offsets, "Irradiance stamps", remedy)
 
     for side, start, end in (("first", first, weather.times[0]), ("last", weather.times[-1], last)):
         start, end = max(start, first), min(end, last)

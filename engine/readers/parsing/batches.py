@@ -1,4 +1,4 @@
-"""Follows a plan through a sheet, giving clean batches under the native column names."""
+"""Read a sheet through its mapping, as clean batches under gridbench's own column names."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,11 @@ import polars as pl
 import xxhash
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.readers.formats.sheets import reading
-from gridbench.engine.readers.grouping.keys import distinct
-from gridbench.engine.readers.layouts.cells import CellParser
-from gridbench.engine.readers.layouts.native import KEY_COLUMNS, ROW
+from gridbench.engine.readers.formats.sheets import as_input_error
+from gridbench.engine.readers.indexing import distinct
+from gridbench.engine.readers.parsing.cell_parser import CellParser
+from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.parsing.schemas import KEY_COLUMNS, ROW
 from gridbench.engine.readers.values import stamps
 from gridbench.engine.readers.values.headers import as_written
 from gridbench.engine.readers.values.units import UNITS, unit_named
@@ -18,12 +19,18 @@ UNIT_NAMES = list(UNITS)
 _LATER = "#later"
 
 
-def clean_batches(cells: CellParser) -> Iterator[pl.DataFrame]:
-    """Stamps are int64 µs in UTC and measures are floats. Ids stay as saved, until they are grouped."""
-    plan, held, direction = cells.plan, [], 0
-    with reading(plan.sheet.name):
-        for raw in _in_whole_days(raw_batches(cells)) if "date" in plan.columns else raw_batches(cells):
-            frame = clean(raw, cells)
+class SheetReader(CellParser):
+    """A parser with a whole `ColumnMapping`, which is all that is needed to read a sheet's rows."""
+
+    mapping: ColumnMapping
+
+
+def clean_batches(reader: SheetReader) -> Iterator[pl.DataFrame]:
+    """Yield batches with stamps as int64 µs in UTC, and measures as floats. Ids stay as saved."""
+    mapping, held, direction = reader.mapping, [], 0
+    with as_input_error(mapping.sheet.name):
+        for raw in _in_whole_days(raw_batches(reader)) if "date" in mapping.columns else raw_batches(reader):
+            frame = clean(raw, reader)
             if later := [name for name in frame.columns if name.endswith(_LATER)]:
                 direction += int(frame[later[-1]].diff().sign().sum())
                 repeated = pl.any_horizontal(pl.col(n) != pl.col(n.removesuffix(_LATER)) for n in later)
@@ -36,7 +43,7 @@ def clean_batches(cells: CellParser) -> Iterator[pl.DataFrame]:
 
 
 def _in_whole_days(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Whether 00:00 opens or closes a day shows only among that day's rows, so no batch may part them."""
+    """Recut batches so that none splits a day: only a day's own rows show whether 00:00 starts or ends it."""
     held = next(batches, None)
     for batch in batches:
         assert held is not None
@@ -48,22 +55,25 @@ def _in_whole_days(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield held
 
 
-def raw_batches(cells: CellParser) -> Iterator[pl.DataFrame]:
-    plan, start, kept = cells.plan, 0, 0
-    where = {plan.header(name): values for name, values in cells.settings.where.items()}
-    texts = {header for name, header in plan.columns.items() if not plan.is_number(name)} | set(where)
-    headers = list(dict.fromkeys([*plan.columns.values(), *where]))
-    for batch in plan.sheet.batches(headers, set(headers) - texts):
-        frame = renamed(batch, plan.columns, start)
+def raw_batches(reader: SheetReader) -> Iterator[pl.DataFrame]:
+    """Yield the mapped columns of the rows that `where` keeps, unparsed."""
+    mapping, start, kept = reader.mapping, 0, 0
+    where = {mapping.header(name): values for name, values in reader.settings.where.items()}
+    texts = {header for name, header in mapping.columns.items() if not mapping.is_number(name)} | set(where)
+    headers = list(dict.fromkeys([*mapping.columns.values(), *where]))
+    for batch in mapping.sheet.batches(headers, set(headers) - texts):
+        frame = renamed(batch, mapping.columns, start)
         start += batch.height
         if where:
-            frame = frame.filter(*(cells.labels(batch[name]).is_in(values) for name, values in where.items()))
+            frame = frame.filter(
+                *(reader.labels(batch[name]).is_in(values) for name, values in where.items())
+            )
         kept += frame.height
         if frame.height:
             yield frame
-    if start and not kept and len(cells.siblings) <= 1:
+    if start and not kept and len(reader.siblings) <= 1:
         wanted = " and ".join(f"{name} = {' or '.join(values)}" for name, values in where.items())
-        raise InputError(f"{plan.sheet.name}: no row has {wanted}; {plan.description.remedy('where')}")
+        raise InputError(f"{mapping.sheet.name}: no row has {wanted}; {mapping.description.remedy('where')}")
 
 
 def renamed(batch: pl.DataFrame, columns: dict[str, str], start: int) -> pl.DataFrame:
@@ -74,67 +84,68 @@ def renamed(batch: pl.DataFrame, columns: dict[str, str], start: int) -> pl.Data
 
 
 def _in_known_zone(column: pl.Series) -> pl.Series:
-    """polars can hold stamps zoned `+05:30`, but not show them."""
+    """Move stamps zoned like `+05:30` to UTC, because polars can hold them but cannot print them."""
     kind = column.dtype
     if isinstance(kind, pl.Datetime) and ":" in (kind.time_zone or ""):
         return column.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
     return column
 
 
-def clean(frame: pl.DataFrame, cells: CellParser) -> pl.DataFrame:
-    plan, table = cells.plan, cells.plan.table
-    frame = without_repeated_headers(frame, cells)
-    measures = [name for name in frame.columns if plan.is_number(name)]
+def clean(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame:
+    """Parse and reshape one raw batch."""
+    mapping, table = reader.mapping, reader.mapping.table
+    frame = without_repeated_headers(frame, reader)
+    measures = [name for name in frame.columns if mapping.is_number(name)]
     # Built by hand, because `with_columns` cuts a frame into chunks that NumPy would have to copy.
     frame = pl.DataFrame(
-        [cells.numbers(frame, each.name) if each.name in measures else each for each in frame]
+        [reader.numbers(frame, each.name) if each.name in measures else each for each in frame]
     )
-    frame = _without_empty_rows(frame, measures, cells)
-    for reshape in plan.reshapes:
+    frame = _without_empty_rows(frame, measures, reader)
+    for reshape in mapping.reshapes:
         if not frame.height:
             return frame
-        frame = reshape(frame, cells)
-    for name, text in plan.constants.items():
+        frame = reshape(frame, reader)
+    for name, text in mapping.constants.items():
         frame = frame.with_columns(pl.lit(text, pl.Categorical).alias(name))
     columns = [frame[ROW]]
     for name in frame.columns:
         if name in table.stamps:
-            first, second = cells.instants(frame, name)
+            first, second = reader.instants(frame, name)
             columns += [first.alias(name)] + ([] if second is None else [second.alias(name + _LATER)])
         elif name in table.labels:
-            columns.append(_label(frame, name, cells))
-        elif plan.is_number(name):
-            columns.append(frame[name] if name in measures else cells.numbers(frame, name))
-    if "level" in frame.columns and plan.description.table == "forecasts":
+            columns.append(_label(frame, name, reader))
+        elif mapping.is_number(name):
+            columns.append(frame[name] if name in measures else reader.numbers(frame, name))
+    if "level" in frame.columns and mapping.description.table == "forecasts":
         inside = frame["level"].is_between(1e-6, 1 - 1e-6).fill_null(False)
-        cells.refuse(frame, "level", ~inside, "is not a level; write one between 0 and 1, like 0.05")
+        reader.refuse(frame, "level", ~inside, "is not a level; write one between 0 and 1, like 0.05")
     return pl.DataFrame(columns)
 
 
-def without_repeated_headers(frame: pl.DataFrame, cells: CellParser) -> pl.DataFrame:
-    """Exports that were joined end to end. Such a row has left the numbers as text."""
-    plan = cells.plan
+def without_repeated_headers(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame:
+    """Drop the header rows inside exports that were joined end to end. Their numbers were read as text."""
+    mapping = reader.mapping
     texts = [
         name
-        for name in plan.columns
-        if plan.is_number(name) and name in frame and frame[name].dtype == pl.String
+        for name in mapping.columns
+        if mapping.is_number(name) and name in frame and frame[name].dtype == pl.String
     ]
     if not texts:
         return frame
     names = {texts[0], frame.columns[0]}
     same = (
-        pl.col(name).cast(pl.String).str.strip_chars(" \ufeff").eq_missing(as_written(plan.columns[name]))
+        pl.col(name).cast(pl.String).str.strip_chars(" \ufeff").eq_missing(as_written(mapping.columns[name]))
         for name in names
     )
     return frame.filter(~pl.all_horizontal(same))
 
 
-def _without_empty_rows(frame: pl.DataFrame, measures: list[str], cells: CellParser) -> pl.DataFrame:
-    """Blank lines and footnotes go. A forecast that has a key and no value stays, to be counted."""
+def _without_empty_rows(frame: pl.DataFrame, measures: list[str], reader: SheetReader) -> pl.DataFrame:
+    """Drop blank lines and footnotes. A forecast with a key and no value stays, so that it is counted."""
     if not all(frame[name].has_nulls() for name in measures):
         return frame
-    table = cells.plan.description.table
-    blank = [cells.labels(frame[name]).is_null() for name in frame.columns if name not in (*measures, ROW)]
+    table = reader.mapping.description.table
+    blank = [reader.labels(frame[name]).is_null() for name in frame.columns if name not in (*measures, ROW)]
     valueless = [frame[name].is_null() for name in measures]
     if table == "forecasts":
         return frame.filter(~pl.all_horizontal(*valueless, pl.any_horizontal(blank)))
@@ -142,30 +153,32 @@ def _without_empty_rows(frame: pl.DataFrame, measures: list[str], cells: CellPar
     return frame.filter(~pl.all_horizontal(valueless + (blank if unlabelled else [])))
 
 
-def _label(frame: pl.DataFrame, name: str, cells: CellParser) -> pl.Series:
-    column, table = frame[name], cells.plan.description.table
+def _label(frame: pl.DataFrame, name: str, reader: SheetReader) -> pl.Series:
+    column, table = frame[name], reader.mapping.description.table
     if table in ("series", "events", "links"):
-        column = cells.labels(column)
-        if name not in cells.plan.table.required:
+        column = reader.labels(column)
+        if name not in reader.mapping.table.required:
             return column
     if column.has_nulls():
-        cells.refuse(frame, name, column.is_null(), "is not allowed here; fill it in, or remove the row")
+        reader.refuse(frame, name, column.is_null(), "is not allowed here; fill it in, or remove the row")
     if name not in ("member", "unit") or (name == "member" and column.dtype.is_integer()):
         return column
     examples, places = distinct(column)
-    texts = cells.labels(examples).fill_null("")
+    texts = reader.labels(examples).fill_null("")
     if name == "member":
         return pl.Series(name, [_member_number(text) for text in texts], pl.Int64).gather(places)
     units = [unit_named(text) for text in texts]
     codes = [UNIT_NAMES.index(unit) if unit and UNITS[unit].quantity == "power" else None for unit in units]
     coded = pl.Series(name, codes, pl.Int8).gather(places)
-    remedy = cells.plan.description.remedy(f'where = {{ "{cells.plan.columns.get(name, name)}" = "MW" }}')
-    cells.refuse(frame, name, coded.is_null(), f"is not a unit of power; to keep other rows alone, {remedy}")
+    remedy = reader.mapping.description.remedy(
+        f'where = {{ "{reader.mapping.columns.get(name, name)}" = "MW" }}'
+    )
+    reader.refuse(frame, name, coded.is_null(), f"is not a unit of power; to keep other rows alone, {remedy}")
     return coded
 
 
 def _member_number(text: str) -> int:
-    """Named members come after numbered ones, in an order that the file's cannot change."""
+    """Number an ensemble member. Named members follow numbered ones, whatever the order of the rows."""
     if text.isascii() and text.isdigit() and len(text) < 10:
         return int(text)
     return 0 if text.lower() in ("control", "cf") else xxhash.xxh3_64_intdigest(text.encode()) >> 2 | 1 << 40

@@ -1,4 +1,4 @@
-"""`[data.NAME]`: what the user says about the files of a table."""
+"""The `[data]` section of `gridbench.toml`: what the user says about the files of each table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import Duration, Names, Settings, Shift, Zone, parse, suggest
 from gridbench.engine.readers.values.stamps import COUNTS
-from gridbench.engine.readers.values.units import UNITS, Conversion, unit_named
+from gridbench.engine.readers.values.units import UNITS, UnitConversion, unit_named
 from gridbench.engine.study.corrections import Correction
 
 SETTINGS_FILE = "gridbench.toml"
@@ -57,6 +57,8 @@ def _known_format(form: str) -> str:
 
 
 class DataSettings(Settings):
+    """The keys of one `[data.TABLE]`, which docs/inputs.md describes."""
+
     path: Names | None = None
     columns: dict[str, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
     where: dict[str, Annotated[tuple[str, ...], BeforeValidator(_texts)]] = Field(default_factory=dict)
@@ -75,7 +77,7 @@ class DataSettings(Settings):
     sheet: str | None = None
     corrections: tuple[Correction, ...] = ()
 
-    def conversion(self, quantity: str) -> Conversion | None:
+    def conversion(self, quantity: str) -> UnitConversion | None:
         return next((UNITS[name] for name in self.unit if UNITS[name].quantity == quantity), None)
 
     def sign_of(self, key: str) -> int:
@@ -86,24 +88,27 @@ class DataSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Description:
+class TableDescription:
+    """A table's name and settings, and for a table of forecasts, its arm."""
+
     table: str
     settings: DataSettings
     arm: str | None = None
 
     @property
     def heading(self) -> str:
-        """Where its settings go, for messages."""
+        """The TOML heading that its settings go under, for messages."""
         if self.arm is None:
             return f"[data.{self.table}]"
         bare = self.arm.isascii() and self.arm.replace("_", "").replace("-", "").isalnum()
         return f"[data.forecasts.{self.arm}]" if bare else f'[data.forecasts."{self.arm}"]'
 
     def remedy(self, setting: str) -> str:
+        """The end of a message that tells the user where to put `setting`."""
         return f"set {setting} under {self.heading} in {SETTINGS_FILE}"
 
 
-class Descriptions:
+class DataSection:
     """The whole of `[data]`. Keys set on `[data]` or `[data.forecasts]` hold for every table below them."""
 
     def __init__(self, data: Mapping[str, Any], arms_found: tuple[str, ...] = ()) -> None:
@@ -127,24 +132,27 @@ class Descriptions:
 
     @property
     def corrections(self) -> tuple[Correction, ...]:
-        """Each holds for its series in every file, whichever `[[data.power]]` it follows."""
+        """Every correction.
+
+        Each applies to its series in all files, whichever `[[data.power]]` it follows.
+        """
         return tuple(c for each in self.of_table("power") for c in each.settings.corrections)
 
     def describes(self, table: str) -> bool:
         return table in self._tables
 
-    def of_table(self, table: str) -> list[Description]:
+    def of_table(self, table: str) -> list[TableDescription]:
         own = self._of_forecasts if table == "forecasts" else self._tables.get(table, {})
-        return [Description(table, settings) for settings in _parsed(self._shared, own, table)]
+        return [TableDescription(table, settings) for settings in _parsed(self._shared, own, table)]
 
-    def of_arm(self, arm: str) -> list[Description]:
+    def of_arm(self, arm: str) -> list[TableDescription]:
         shared = self._shared | {key: value for key, value in self._of_forecasts.items() if key != "path"}
         found = _parsed(shared, self._arms.get(arm, {}), f"forecasts.{arm}")
-        return [Description("forecasts", settings, arm) for settings in found]
+        return [TableDescription("forecasts", settings, arm) for settings in found]
 
 
 def _split(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A table's own settings, and the tables inside it."""
+    """Separate a TOML table's own settings from the tables inside it."""
     own = {key: value for key, value in given.items() if key in DataSettings.model_fields}
     return own, {key: value for key, value in given.items() if key not in own}
 

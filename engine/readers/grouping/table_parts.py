@@ -1,9 +1,7 @@
 """A table's sheets, gathered into parts whose rows are grouped by series or site."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,18 +9,15 @@ import polars as pl
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.description import SETTINGS_FILE, Description
 from gridbench.engine.readers.formats.labels import carried_labels
-from gridbench.engine.readers.grouping.keys import ranks, run_starts
-from gridbench.engine.readers.grouping.partitions import Grouped, Partitions, joined, split_by
+from gridbench.engine.readers.grouping.partitions import GroupedRows, Partitions, join_column, split_by
 from gridbench.engine.readers.grouping.row_groups import index_row_groups
-from gridbench.engine.readers.grouping.scratch import Scratch
-from gridbench.engine.readers.layouts.cells import CellParser
-from gridbench.engine.readers.layouts.cleaning import clean_batches
-from gridbench.engine.readers.layouts.native import column_level
-from gridbench.engine.readers.layouts.plan import ColumnMapping
-
-Item = TypeVar("Item")
+from gridbench.engine.readers.grouping.scratch import ScratchSpace
+from gridbench.engine.readers.indexing import ranks, run_starts
+from gridbench.engine.readers.parsing.batches import SheetReader, clean_batches
+from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.parsing.schemas import column_level
+from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 
 
 @dataclass
@@ -30,8 +25,8 @@ class TablePart:
     """Sheets that share their settings and, for forecasts, their arm."""
 
     source: str
-    description: Description
-    grouped: Grouped
+    description: TableDescription
+    grouped: GroupedRows
     arm: str | None = None
     levels: set[float] = field(default_factory=set)
     origin_is_a_period: bool = False
@@ -39,35 +34,41 @@ class TablePart:
     labels: frozenset[str] = frozenset()  # such as "hindsight weather", from the run that wrote the files
 
     def rows(self, key: str) -> int:
-        """The distinct (origin, time) keys of a long table take a read; for the rest it is a count."""
+        """The rows of one series. A long table must be read, to count its distinct origins and times."""
         if not self.is_long or key not in self.grouped.rows:
             return self.grouped.rows.get(key, 0)
         pieces = self.grouped.pieces(key, ())
-        origin, time = joined(pieces, "origin"), joined(pieces, "time")
+        origin, time = join_column(pieces, "origin"), join_column(pieces, "time")
         starts = run_starts(origin, time)
         (_, origin), (times, time) = ranks(origin[starts]), ranks(time[starts])
         return len(ranks(origin * len(times) + time)[0])
 
 
-def gather(plans: Sequence[ColumnMapping], scratch: Scratch) -> list[TablePart]:
+def group_rows(mappings: Sequence[ColumnMapping], scratch: ScratchSpace) -> list[TablePart]:
+    """Group a table's rows by series or site, in one part for each set of sheets that are alike."""
     alike: dict[object, list[ColumnMapping]] = {}
-    for plan in plans:
-        shape = (plan.constants.get("arm"), plan.origin_is_a_period, plan.has("member"), _levels(plan))
-        alike.setdefault((repr(plan.description), shape), []).append(plan)
+    for mapping in mappings:
+        shape = (
+            mapping.constants.get("arm"),
+            mapping.origin_is_a_period,
+            mapping.has("member"),
+            _levels(mapping),
+        )
+        alike.setdefault((repr(mapping.description), shape), []).append(mapping)
     return [part for group in alike.values() for part in _gather_alike(group, scratch)]
 
 
-def _levels(plan: ColumnMapping) -> frozenset[float]:
-    return frozenset(level for name in plan.columns if (level := column_level(name)) is not None)
+def _levels(mapping: ColumnMapping) -> frozenset[float]:
+    return frozenset(level for name in mapping.columns if (level := column_level(name)) is not None)
 
 
-def _gather_alike(plans: list[ColumnMapping], scratch: Scratch) -> list[TablePart]:
-    first, files = plans[0], [CellParser(plan, plans) for plan in plans]
-    source = first.sheet.name + (f" (and {len(plans) - 1} more)" if len(plans) > 1 else "")
-    labelled = plans if first.description.table == "forecasts" else []
-    labels = frozenset(label for plan in labelled for label in carried_labels(plan.sheet))
+def _gather_alike(mappings: list[ColumnMapping], scratch: ScratchSpace) -> list[TablePart]:
+    first, files = mappings[0], [SheetReader(mapping, mappings) for mapping in mappings]
+    source = first.sheet.name + (f" (and {len(mappings) - 1} more)" if len(mappings) > 1 else "")
+    labelled = mappings if first.description.table == "forecasts" else []
+    labels = frozenset(label for mapping in labelled for label in carried_labels(mapping.sheet))
 
-    def part(grouped: Grouped, arm: str | None) -> TablePart:
+    def part(grouped: GroupedRows, arm: str | None) -> TablePart:
         return TablePart(
             source,
             first.description,
@@ -83,9 +84,9 @@ def _gather_alike(plans: list[ColumnMapping], scratch: Scratch) -> list[TablePar
         return [part(in_place, first.constants.get("arm"))]
     stores: dict[str | None, Partitions] = {}
     parts: dict[str | None, TablePart] = {}
-    for cells in files:
-        for batch in clean_batches(cells):
-            for arm, frame in _by_arm(batch, cells):
+    for reader in files:
+        for batch in clean_batches(reader):
+            for arm, frame in _by_arm(batch, reader):
                 if arm not in parts:
                     limits.check_limit(
                         source, len(parts) + 1, limits.ARMS, "arms", "check the column of arms"
@@ -96,27 +97,28 @@ def _gather_alike(plans: list[ColumnMapping], scratch: Scratch) -> list[TablePar
                     frame = frame.with_columns(pl.col("level").cast(pl.Float64).round(6))
                     parts[arm].levels.update(frame["level"].unique())
                     limits.check_limit(source, len(parts[arm].levels), limits.LEVELS, "levels", "keep fewer")
-                stores[arm].add(frame, cells)
+                stores[arm].add(frame, reader)
     for store in stores.values():
         store.finish()
     return list(parts.values())
 
 
-def _by_arm(frame: pl.DataFrame, cells: CellParser) -> Iterator[tuple[str | None, pl.DataFrame]]:
-    if "arm" not in frame.columns or cells.plan.description.table != "forecasts":
+def _by_arm(frame: pl.DataFrame, reader: SheetReader) -> Iterator[tuple[str | None, pl.DataFrame]]:
+    if "arm" not in frame.columns or reader.mapping.description.table != "forecasts":
         yield None, frame
         return
-    arms, places = split_by(frame, "arm", cells)
+    arms, places = split_by(frame, "arm", reader)
     for place, arm in enumerate(arms):
         yield arm, frame if len(arms) == 1 else frame[np.flatnonzero(places == place)]
 
 
 def keys_of(parts: Sequence[TablePart]) -> list[str]:
+    """The sorted ids of the series or sites in these parts."""
     return sorted({key for part in parts for key in part.grouped.rows})
 
 
 def check_named_ids(parts: Sequence[TablePart]) -> None:
-    """A `sign` or `shift` for an id that its own table's files lack would do nothing."""
+    """Refuse a `sign` or `shift` for an id that the table lacks, since it would do nothing."""
     alike: dict[object, list[TablePart]] = {}
     for part in parts:
         settings = part.description.settings
@@ -129,28 +131,3 @@ def check_named_ids(parts: Sequence[TablePart]) -> None:
                     f"{SETTINGS_FILE}: {description.heading} sets sign or shift for {key!r}, which is not in "
                     f"{group[0].source}; {suggest(key, known)}"
                 )
-
-
-class Loaded(Mapping[str, Item]):
-    """A mapping that builds each value when it is asked for, and keeps the last few."""
-
-    def __init__(self, keys: Sequence[str], load: Callable[[str], Item], keep: int) -> None:
-        self._keys, self._load, self._keep = dict.fromkeys(keys), load, keep
-        self._cached = lru_cache(keep)(load)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Loaded, (list(self._keys), self._load, self._keep)
-
-    def __getitem__(self, key: str) -> Item:
-        if key not in self._keys:
-            raise KeyError(key)
-        return self._cached(key)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._keys
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys)

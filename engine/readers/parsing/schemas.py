@@ -1,4 +1,4 @@
-"""The native tables: the columns that every layout is mapped on to."""
+"""gridbench's own tables, on to whose columns every layout is mapped."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,9 @@ OFFSET = "#offset"  # µs by which a row's clock is ahead of UTC, in a file that
 
 
 @dataclass(frozen=True)
-class NativeTable:
+class TableSchema:
+    """One table's columns, by type."""
+
     labels: tuple[str, ...]  # text; the first names the series or site
     stamps: tuple[str, ...]
     numbers: tuple[str, ...]
@@ -30,35 +32,35 @@ _SERIES = "series meter_id meter substation_id substation site_id site id"
 _TIME = "timestamp datetime valid_time target_time"
 _WEATHER = {"site_id": "site station location", "time": _TIME, "temperature": "temp t2m", "irradiance": "ghi"}
 TABLES = {
-    "power": NativeTable(
+    "power": TableSchema(
         ("series_id", "unit"),
         ("time",),
         ("power",),
         ("time", "power"),
         {"series_id": _SERIES, "time": _TIME, "power": "value demand load", "unit": "units"},
     ),
-    "series": NativeTable(
+    "series": TableSchema(
         ("series_id", "kind", "unit", "site_id", "parent_id"),
         (),
         ("latitude", "longitude", "capacity", "limit"),
         ("series_id",),
         {"series_id": "series id", "unit": "units", "latitude": "lat", "longitude": "lon long lng"},
     ),
-    "weather": NativeTable(
+    "weather": TableSchema(
         ("site_id",), ("time",), ("temperature", "irradiance"), ("time", "temperature"), _WEATHER
     ),
-    "weather_forecasts": NativeTable(
+    "weather_forecasts": TableSchema(
         ("site_id", "member"),
         ("run_time", "time"),
         ("temperature", "irradiance"),
         ("run_time", "time", "temperature"),
         _WEATHER,
     ),
-    "events": NativeTable(("series_id",), ("start", "end"), ("moved_power",), ("series_id", "start", "end")),
-    "links": NativeTable(
+    "events": TableSchema(("series_id",), ("start", "end"), ("moved_power",), ("series_id", "start", "end")),
+    "links": TableSchema(
         ("series_id", "neighbour_id"), (), (), ("series_id", "neighbour_id"), {"neighbour_id": "neighbor_id"}
     ),
-    "forecasts": NativeTable(
+    "forecasts": TableSchema(
         ("series_id", "arm", "member"),
         ("origin", "time"),
         ("level", "value"),
@@ -71,11 +73,12 @@ KEY_COLUMNS = ("series_id", "site_id", "arm", "member", "level", "origin", "run_
 
 @lru_cache(maxsize=4096)
 def level_column(level: float) -> str:
-    """Six places absorb the error of 0.35000000000000003, and of 0.65 held as float32."""
+    """A level's column name. Six places absorb the error of 0.35000000000000003, and of float32."""
     return f"q{round(level, 6):.6f}".rstrip("0")
 
 
 @lru_cache(maxsize=4096)
 def column_level(name: str) -> float | None:
+    """The level that a name such as `q0.05` stands for, or None."""
     spelt = re.fullmatch(r"q(?:uantile)?[ _]?(\d*[.,]\d+|\d(?:\.\d+)?e-\d+)", name.strip().lower())
     return round(float(spelt[1].replace(",", ".")), 6) if spelt else None

@@ -1,0 +1,174 @@
+"""Map a sheet's columns from its headers and the user's settings, or say what is missing."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+
+import polars as pl
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import suggest
+from gridbench.engine.readers import limits
+from gridbench.engine.readers.formats.sheets import Sheet
+from gridbench.engine.readers.layouts.catalogue import LAYOUTS, WEATHER
+from gridbench.engine.readers.parsing.cell_parser import CellParser
+from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.parsing.schemas import TABLES, column_level, level_column
+from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
+from gridbench.engine.readers.values.headers import split_unit, tidy
+from gridbench.engine.readers.values.units import UNITS
+
+_STAMP_PARTS = ("date", "period", "year", "month", "day")
+
+
+@cache
+def _usual_headers(table: str) -> frozenset[str]:
+    spellings = [*TABLES[table].columns, *TABLES[table].synonyms.values(), *_STAMP_PARTS, "settlement_date"]
+    spellings += [text for layout in LAYOUTS if table in layout.tables for text in layout.columns.values()]
+    return frozenset(tidy(name) for text in spellings for name in text.split())
+
+
+def known_headers(description: TableDescription) -> frozenset[str]:
+    """The tidy names by which a table's header row is recognised."""
+    named = {tidy(header) for headers in description.settings.columns.values() for header in headers}
+    return _usual_headers(description.table) | named
+
+
+def draft_mappings(sheet: Sheet, description: TableDescription) -> list[ColumnMapping]:
+    """One mapping, or one for each arm that has columns of its own. They may lack required columns."""
+    limits.check_limit(sheet.name, len(sheet.schema), limits.COLUMNS, "columns", "write one row a reading")
+    mapping = ColumnMapping(sheet, description)
+    _follow_settings(mapping)
+    for name in mapping.table.columns:
+        mapping.take(name, name)
+    for name, spellings in mapping.table.synonyms.items():
+        mapping.take(name, spellings)
+    mappings = [mapping]
+    for layout in LAYOUTS:
+        if description.table in layout.tables:
+            mappings = [adapted for each in mappings for adapted in layout.apply(each)]
+    for each in mappings:
+        _follow_headers(each)
+    return mappings
+
+
+def map_columns(sheet: Sheet, description: TableDescription) -> list[ColumnMapping]:
+    """Like `draft_mappings`, but refuse a sheet that lacks a required column."""
+    mappings = draft_mappings(sheet, description)
+    for mapping in mappings:
+        for name in missing_columns(mapping)[:1]:
+            headers = ", ".join(list(sheet.schema)[:12]) + (", ..." if len(sheet.schema) > 12 else "")
+            wanted = (
+                "quantile columns (q0.05, q0.5, ...), nor member and value"
+                if name == "q0.5"
+                else f"{name} column"
+            )
+            key = f'"{name}"' if "." in name else name
+            remedy = description.remedy(f'columns = {{ {key} = "HEADER" }}')
+            raise InputError(
+                f"{sheet.name}: has no {wanted}; its columns are {headers}. Rename one, or {remedy}"
+            )
+        _check_levels(mapping)
+    return mappings
+
+
+def convention_warnings(mappings: Mapping[str, list[ColumnMapping]]) -> Iterator[str]:
+    """Warn where only one of the readings and a forecast file states an unusual unit, sign or stamps."""
+    readings = mappings["power"]
+    for forecast in (each[0] for name, each in mappings.items() if each and name.startswith("forecasts/")):
+        for key, default in {"stamps": '"end"', "unit": '"MW"', "sign": "1"}.items():
+            for silent, other in ((forecast, readings[0]), (readings[0], forecast)):
+                settings = other.description.settings
+                unit = next((name for name in settings.unit if name not in ("MW", "MVA")), None)
+                unusual = {
+                    "stamps": settings.stamps == "start" and '"start"',
+                    "unit": unit and f'"{unit}"',
+                    "sign": settings.sign_of("*") < 0 and "-1",
+                }[key]
+                stated = getattr(silent.description.settings, key) or (key == "unit" and silent.has("unit"))
+                if unusual and not stated and not silent.is_native:
+                    yield (
+                        f"{silent.sheet.name}: read with {key} = {default}, but {other.sheet.name} has "
+                        f"{key} = {unusual}; to say which is right, {silent.description.remedy(key)}"
+                    )
+
+
+def missing_columns(mapping: ColumnMapping) -> list[str]:
+    names = [name for name in mapping.table.required if not mapping.has(name)]
+    if mapping.description.table == "forecasts" and not mapped_levels(mapping) and not mapping.has("value"):
+        names.append("q0.5")
+    return names
+
+
+def mapped_levels(mapping: ColumnMapping) -> tuple[float, ...]:
+    return tuple(sorted(level for name in mapping.columns if (level := column_level(name)) is not None))
+
+
+def _follow_settings(mapping: ColumnMapping) -> None:
+    description, key = mapping.description, mapping.table.key
+    for name, headers in description.settings.columns.items():
+        if description.table == "forecasts" and (level := column_level(name)) is not None:
+            name = level_column(level)
+        elif name not in mapping.table.columns + _STAMP_PARTS:
+            if description.table not in WEATHER:
+                remedy = suggest(name, list(mapping.table.columns))
+                raise InputError(
+                    f"{SETTINGS_FILE}: {description.heading} columns: unknown column {name!r}; {remedy}"
+                )
+            mapping.numbers.add(name)
+        if len(headers) == 1:
+            mapping.columns[name] = mapping.header(headers[0])
+        elif name in mapping.table.labels:
+            parts = {f"{name}#{number}": mapping.header(header) for number, header in enumerate(headers)}
+            mapping.columns |= parts
+            mapping.derived.add(name)
+            mapping.reshapes.append(partial(_join_labels, name, list(parts)))
+        else:
+            raise InputError(
+                f"{SETTINGS_FILE}: {description.heading} columns: give {name} one header, not a list"
+            )
+    if (template := getattr(description.settings, key)) is not None:
+        mapping.constants[key] = mapping.label(template)
+        mapping.columns.pop(key, None)
+
+
+def _join_labels(name: str, parts: list[str], frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
+    return frame.with_columns(
+        pl.concat_str([parser.labels(frame[part]) for part in parts], separator="/").alias(name)
+    )
+
+
+def _follow_headers(mapping: ColumnMapping) -> None:
+    """Fill in what the headers and the file's name say, where the settings and layouts have not."""
+    if not mapping.has(mapping.table.key) and mapping.table.key not in mapping.table.required:
+        mapping.constants[mapping.table.key] = mapping.label("{file}")
+    for name, header in mapping.columns.items():
+        unit, settings = split_unit(header)[1], mapping.description.settings
+        if unit == "UTC" and name in mapping.table.stamps:
+            mapping.imply(timezone="UTC")
+        elif unit in UNITS and mapping.is_number(name):
+            quantity = name if mapping.description.table in WEATHER else "power"
+            if UNITS[unit].quantity == quantity and settings.conversion(quantity) is None:
+                mapping.impose(unit=(*settings.unit, unit))
+    if mapped_levels(mapping):
+        for name in ("level", "value", "member"):
+            mapping.columns.pop(name, None)
+    elif mapping.description.table == "forecasts" and "value" in mapping.columns:
+        is_point = not mapping.has("member") and not mapping.has("level")
+        if is_point:  # it stands for the median
+            mapping.columns["q0.5"] = mapping.columns.pop("value")
+            mapping.numbers.add("q0.5")
+
+
+def _check_levels(mapping: ColumnMapping) -> None:
+    levels = mapped_levels(mapping)
+    limits.check_limit(mapping.sheet.name, len(levels), limits.LEVELS, "levels", "keep fewer")
+    for name, header in mapping.columns.items():
+        if name.endswith("#again"):
+            first = mapping.columns[name.removesuffix("#again")]
+            raise InputError(
+                f"{mapping.sheet.name}: columns {first!r} and {header!r} are the same level; remove one"
+            )
+        if (level := column_level(name)) is not None and not 0 < level < 1:
+            raise InputError(
+                f"{mapping.sheet.name}: column {header!r}: a level lies between 0 and 1, like q0.05"
+            )
