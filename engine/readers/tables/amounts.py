@@ -14,7 +14,7 @@ from gridbench.engine.readers.settings import TableDescription
 
 @dataclass(frozen=True)
 class SeriesSize:
-    typical: float  # MW: the 90th percentile of the non-zero readings' sizes; NaN with none
+    typical: float  # MW: the 90th percentile of the readings' distinct sizes; NaN with none
     scale: float  # MW in the unit of the readings' file
 
 

@@ -225,7 +225,7 @@ def _merged(parts: Sequence[TablePart], step: int, faulty_zeros: frozenset[str],
 
 def _size(recorded: RecordedSeries) -> SeriesSize:
     sample = np.abs(recorded.values[:: len(recorded.values) // _SIZE_SAMPLE | 1])
-    sample = np.sort(sample[sample > 0])
+    sample = np.unique(sample[sample > 0])  # A repeated code, such as -9999, then counts only once.
     typical = float(sample[len(sample) * 9 // 10]) if len(sample) else np.nan
     if unit := recorded.unit:
         typical *= unit.scale * (HOUR / (recorded.step or DEFAULT_STEP) if unit.per_hour else 1)

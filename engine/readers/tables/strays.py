@@ -17,12 +17,12 @@ def stray_stamps(times: np.ndarray) -> np.ndarray | None:
     """A mask of the stray stamps among `times` (µs, increasing), or None if there are none."""
     if not len(times) or (times[0] >= FIRST_STAMP and times[-1] - times[0] <= YEAR):
         return None
-    first, stop = int(np.searchsorted(times, FIRST_STAMP)), len(times)
+    first_valid = int(np.searchsorted(times, FIRST_STAMP))
+    first, stop, middle = first_valid, len(times), (first_valid + len(times)) // 2
     gaps = np.diff(times)
     cuts = np.flatnonzero(gaps > _FEW_BEYOND) + 1
-    middle = (first + stop) // 2
-    for cut in cuts[cuts > first].tolist():
-        beyond = min(cut - int(np.searchsorted(times, FIRST_STAMP)), len(times) - cut)
+    for cut in cuts[cuts > first_valid].tolist():
+        beyond = min(cut - first_valid, len(times) - cut)
         most = max(_FEW_STAMPS, _SMALL_SHARE * len(times) * (gaps[cut - 1] > _SHARE_BEYOND))
         if beyond <= most and 3 * beyond < len(times) and gaps[cut - 1] > _USUAL_GAPS * np.median(gaps):
             first, stop = (cut, stop) if cut <= middle else (first, min(cut, stop))

@@ -28,13 +28,16 @@ _DULL = 500  # W/m². Beside such values, an irradiance of 999.9 is a code.
 
 
 def missing_codes(values: np.ndarray) -> np.ndarray | None:
-    """A mask of the values, in the file's own unit, that stand for "no value". None if there are none."""
-    if not (np.fmin.reduce(values, axis=None) <= -99 or np.fmax.reduce(values, axis=None) >= 999):
+    """A mask of the (row,) values, in the file's own unit, that stand for "no value", if any do."""
+    suspects = (values <= -99) | (values >= 999)
+    if not suspects.any():
         return None
     with np.errstate(over="ignore"):
-        single = values.astype(np.float32, copy=False)
-    codes = np.isin(single, _CERTAIN_CODES) | (np.abs(values) >= _FILL_VALUE)
-    if (likely := np.isin(single, _LIKELY_CODES)).any():
+        found = values[suspects].astype(np.float32)
+    codes, likely = np.zeros((2, len(values)), bool)
+    codes[suspects] = np.isin(found, _CERTAIN_CODES) | (np.abs(found) >= _FILL_VALUE)
+    likely[suspects] = np.isin(found, _LIKELY_CODES)
+    if likely.any():
         rest = values[~(codes | likely) & np.isfinite(values)]
         low, high = (rest.min(), rest.max()) if len(rest) else (0, 0)
         reach = max(high - low, abs(low), abs(high))

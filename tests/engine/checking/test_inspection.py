@@ -195,6 +195,17 @@ def test_demand_that_does_not_follow_the_clock_changes(demand, steps, zone):
     assert finding.kind == "summer time" and f'timezone = "{zone}"' in finding.remedy.setting
 
 
+@pytest.mark.parametrize(("follows_the_clock", "kinds"), [(True, []), (False, ["summer time"])])
+def test_southern_summer_time_falls_in_january(follows_the_clock, kinds):
+    grid, zone = Grid(30 * MINUTE), "Australia/Sydney"
+    times = grid.times(900_000, 900_000 + 730 * PER_DAY)
+    hours = (local_time(times, zone) if follows_the_clock else times + 10 * HOUR) % DAY / HOUR
+    power = 8 + 2 * np.tanh(hours - 7) * (hours < 22) + np.random.default_rng(0).normal(0, 0.05, len(times))
+    meter = Meter("town", "primary", latitude=-34, longitude=151)
+    daily = DailySeries(Series(meter, Readings(grid, 900_000, power)), StudySettings(timezone=zone))
+    assert [finding.kind for finding in found(daily)] == kinds
+
+
 @pytest.mark.parametrize(("latitude", "longitude"), [(52, -1), (-35, 149), (34, -118)])
 def test_panels_that_face_west_are_not_a_clock_offset(latitude, longitude):
     grid = Grid(30 * MINUTE)

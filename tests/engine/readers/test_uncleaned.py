@@ -66,6 +66,13 @@ def test_a_quiet_series_does_not_turn_megawatts_into_kilowatts():
     assert [meter.capacity for meter in study.meters.values()] == [15, 15]
 
 
+def test_a_spell_of_codes_does_not_cast_doubt_on_a_capacity():
+    power = POWER.with_columns(pl.col("power") + np.random.default_rng(0).random(len(POWER)))
+    power = with_value(power, "power", list(range(200)), -9999)
+    study = study_from_frames(power, series={"series_id": ["a"], "capacity": [15]})
+    assert study.meters["a"].capacity == 15
+
+
 def test_each_header_gives_its_own_unit():
     study = study_from_frames(POWER, series={"series_id": ["a"], "capacity_kW": [15e3], "limit_MW": [12]})
     assert (study.meters["a"].capacity, study.meters["a"].limit) == (15, 12)
@@ -148,6 +155,14 @@ def test_wild_weather_is_missing_and_named(name, table, column, wild, rows):
 def test_weather_in_the_wrong_unit_is_refused(wrong):
     with pytest.raises(InputError, match=r"implausible.*unit"):
         study_from_frames(POWER, weather=with_value(WEATHER.with_columns(wrong), "temperature", [5], -9999))
+
+
+def test_a_site_that_is_read_later_is_cleaned_and_named(monkeypatch):
+    monkeypatch.setattr("gridbench.engine.readers.tables.weather._CHECKED_AT_ONCE", 0)
+    both = pl.concat(WEATHER.with_columns(site_id=pl.lit(name)) for name in "ab")
+    study = study_from_frames(POWER, weather=with_value(both, "temperature", [len(WEATHER)], -9999))
+    with pytest.warns(UserWarning, match="site 'b': read 1 impossible value"):
+        assert np.isnan(study.weather["b"].columns["temperature"][0])
 
 
 def test_a_pressure_that_looks_like_a_code_stays():
