@@ -199,7 +199,6 @@ def _assemble(
     config: Config, described: DataSection, sheets: Sheets, scratch: Folder | None, simulated: bool
 ) -> Study:
     simulated = simulated or any(SIMULATED in carried_labels(sheet) for sheet, _ in sheets["power"][:1])
-    warnings = list(_empty_tables(sheets, simulated))
     mappings = {
         name: [
             mapping
@@ -215,7 +214,7 @@ def _assemble(
             source = sheets[name][0][0].name if sheets[name] else name
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)
-    warnings += convention_warnings(mappings)
+    warnings = [*_empty_tables(sheets, simulated), *convention_warnings(mappings)]
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )
@@ -262,7 +261,7 @@ def _empty_tables(sheets: Sheets, simulated: bool) -> Iterator[str]:
     Headers with no rows are a true account of a network with no events or links, so they draw only a warning.
     """
     for name, each in sheets.items():
-        empty = [sheet for sheet, _ in each if not sheet.has_rows()]
+        empty = [sheet for sheet, _ in each if not (sheet.gave_rows or sheet.has_rows())]
         if len(empty) < len(each):
             if empty:
                 yield f"{name}: found no rows in {list_names([sheet.name for sheet in empty])}"

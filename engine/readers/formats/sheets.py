@@ -58,6 +58,8 @@ class Sheet:
     notes: Sequence[Mapping[str, str]] = ()  # records that the file holds outside its table
     points_may_group: bool = False  # whether a point may separate thousands, as in a file with semicolons
 
+    gave_rows: bool = field(default=False, init=False)  # set by its reader, to save asking `has_rows`
+
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         """Yield the columns `headers`. Those in `numbers` may be parsed as floats; the rest stay as saved."""
         raise NotImplementedError

@@ -241,6 +241,7 @@ def _index_file(reader: SheetReader, file_number: int, handles: _Handles) -> lis
                 return None
             groups.append(_RowGroup(file_number, number, start, [*starts, size], keys))
             start += size
+            sheet.gave_rows = True
     return groups
 
 

@@ -64,6 +64,7 @@ def raw_batches(reader: SheetReader) -> Iterator[pl.DataFrame]:
     for batch in mapping.sheet.batches(headers, set(headers) - texts):
         frame = renamed(batch, mapping.columns, start)
         start += batch.height
+        mapping.sheet.gave_rows = start > 0
         if where:
             frame = frame.filter(
                 *(reader.labels(batch[name]).is_in(values) for name, values in where.items())
