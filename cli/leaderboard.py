@@ -12,26 +12,39 @@ from rich.table import Table
 from rich.text import Text
 
 from gridbench.cli.progress import printable
-from gridbench.engine.core.clock import HOUR, to_datetime
+from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.output import to_json
+from gridbench.engine.core.wording import show_day
 from gridbench.engine.report.sections.comparisons import DESCRIPTIVE, claim_of, headlines
+from gridbench.engine.report.sections.provenance import weather_sentence
+from gridbench.engine.scoring.ranking import SHARED_SCORE, Ranking, rank_arms
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL, GENERATORS
 
 _BLANK = "-"
+_FROM_RECORD = ("format", "version", "study", "labels", "weather", "weather_run_share", "row_set")
 _RULED = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
 _TONES = {"supported": "green", "small gain": "green", "refuted": "red", "invalid": "red"}
+
+_HEADINGS = {
+    "score": "score",
+    SHARED_SCORE: "shared score",
+    "score_weighted": "weighted",
+    "mae": "MAE",
+    "bias": "bias",
+    "crps": "CRPS",
+}
 
 Line = dict[str, Any]
 
 
 def print_json(results: Results) -> None:
-    """The pools' lines of each table; those of single series are in the files."""
+    """Print the pools' lines of each table. Those of single series are in the files."""
     pooled = pl.col("series_id").is_in(list(results.totals.pools))
     content = {
-        **{key: results.run[key] for key in ("format", "version", "study", "labels", "weather", "row_set")},
+        **{key: results.run[key] for key in _FROM_RECORD},
         "reference": results.reference,
-        "leaderboard": _ranked(results, ALL),
+        "leaderboard": _leaderboard(results, ALL),
         **{
             name: getattr(results, name).filter(pooled).to_dicts() for name in ("scores", "contrasts", "rows")
         },
@@ -42,69 +55,81 @@ def print_json(results: Results) -> None:
 
 def print_results(results: Results) -> None:
     console, totals = Console(highlight=False, markup=False, emoji=False), results.totals
-    ranked = _ranked(results, ALL)
-    span = totals.span
+    ranking, span = rank_arms(totals), totals.span
     console.print(
         Text(printable(results.name), "bold"),
         *(Text(f"[{label.upper()}]", "bold yellow") for label in results.labels),
     )
     console.print(
-        f"{int(totals.pools[ALL].sum()):,} series, {ranked[0]['rows']:,} rows, origins "
-        f"{to_datetime(span.first_origin):%Y-%m-%d} to {to_datetime(span.last_origin):%Y-%m-%d}, "
+        f"{_size(results, ALL)}, origins {show_day(span.first_origin)} to {show_day(span.last_origin)}, "
         f"leads to {span.horizon / HOUR:.5g} h"
     )
+    if sentence := weather_sentence(results):
+        console.print(sentence)
     console.print("Scores are in points (1% of capacity); lower is better.", style="dim")
-    decimals = _decimals(ranked[0]["score"])
-    _show(console, "", _standings(ranked, results.reference, decimals))
-    arms = [line["arm"] for line in ranked]
-    _show(console, "Score by lead", _by_lead(results, arms, decimals))
-    for number, table in enumerate(_by_slice(results, arms, decimals, console.width)):
-        _show(console, "" if number else "Score by slice (coverage of the 90% band)", table)
+    decimals = _decimals(_leaderboard(results, ALL)[0][ranking.column])
+    _print_standings(console, "", results, ALL, decimals)
+    name = _HEADINGS[ranking.column]
+    name = name[0].upper() + name[1:]
+    _show(console, f"{name} by lead", _by_lead(results, ranking, decimals))
+    for number, table in enumerate(_by_slice(results, ranking, decimals, console.width)):
+        _show(console, "" if number else f"{name} by slice (coverage of the 90% band)", table)
     if GENERATORS in totals.pools:
-        generators = _ranked(results, GENERATORS)
-        title = f"Generators: {int(totals.generator.sum()):,} series, {generators[0]['rows']:,} rows"
-        _show(console, title, _standings(generators, results.reference, decimals))
-    _print_contrasts(console, results, arms, decimals)
+        _print_standings(console, f"Generators: {_size(results, GENERATORS)}", results, GENERATORS, decimals)
+    _print_contrasts(console, results, ranking.arms, decimals)
 
 
-def _ranked(results: Results, pool: str) -> list[Line]:
-    return results.scores.filter(slice=ALL, series_id=pool).sort("score", "arm").to_dicts()
+def _size(results: Results, pool: str) -> str:
+    members = results.totals.pools[pool]
+    return f"{members.sum():,} series, {results.totals.rows[members, 0].sum():,} rows"
 
 
-def _standings(ranked: list[Line], reference: str, decimals: int) -> Table:
-    figures = {"score": "score", "score_weighted": "weighted", "mae": "MAE", "bias": "bias"}
-    if any(line["crps"] is not None for line in ranked):
-        figures["crps"] = "CRPS"
-    table = _table("arm", [*figures.values(), "90% band", "skill"])
-    for line in ranked:
+def _leaderboard(results: Results, pool: str) -> list[Line]:
+    """Return a pool's lines of scores, best first. The `rank` of an arm that is not ranked is None."""
+    ranking = rank_arms(results.totals, pool)
+    lines = {line["arm"]: line for line in results.scores.filter(slice=ALL, series_id=pool).to_dicts()}
+    return [
+        lines[arm] | {"rank": rank if arm in ranking.ranked else None}
+        for rank, arm in enumerate(ranking.arms, 1)
+    ]
+
+
+def _print_standings(console: Console, title: str, results: Results, pool: str, decimals: int) -> None:
+    lines = _leaderboard(results, pool)
+    figures = [SHARED_SCORE, "score"] if SHARED_SCORE in lines[0] else ["score", "score_weighted"]
+    figures += ["mae", "bias", *["crps"] * any(line["crps"] is not None for line in lines)]
+    table = _table("arm", [*map(_HEADINGS.__getitem__, figures), "90% band", "skill"])
+    for line in lines:
         table.add_row(
             printable(line["arm"]),
             *(_figure(line[name], f"{'+' * (name == 'bias')}.{decimals}f") for name in figures),
             _figure(line["coverage_90"], ".1%"),
-            "reference" if line["arm"] == reference else _figure(line["skill"], "+.1%"),
-            style="bold" if line is ranked[0] else None,
+            "reference" if line["arm"] == results.reference else _figure(line["skill"], "+.1%"),
+            style={1: "bold", None: "dim"}.get(line["rank"]),
         )
-    return table
+    _show(console, title, table)
+    for note in rank_arms(results.totals, pool).notes:
+        console.print(printable(note))
 
 
 def _pooled(results: Results, slices: Iterable[str]) -> dict[str, dict[str, Line]]:
-    """By slice, then by arm, for the slices that have rows."""
+    """Return the headline pool's lines by slice and then by arm, for the slices that have rows."""
     found: dict[str, dict[str, Line]] = {}
     for line in results.scores.filter(pl.col("slice").is_in(list(slices)), series_id=ALL).to_dicts():
         found.setdefault(line["slice"], {})[line["arm"]] = line
     return found
 
 
-def _by_lead(results: Results, arms: Sequence[str], decimals: int) -> Table | None:
+def _by_lead(results: Results, ranking: Ranking, decimals: int) -> Table | None:
     bands = _pooled(results, (piece.name for piece in results.totals.slices if piece.family == "lead"))
-    if len(bands) < 2:
+    if len(bands) < 2 or not ranking.ranked:
         return None
     table = _table(
         "arm", [name.removeprefix("lead_").replace("over_", ">").replace("_", "-") for name in bands]
     )
-    best = [min(line["score"] for line in band.values()) for band in bands.values()]
-    for arm in arms:
-        scores = [band[arm]["score"] for band in bands.values()]
+    best = [min((band[arm][ranking.column] for arm in ranking.ranked), default=0) for band in bands.values()]
+    for arm in ranking.ranked:
+        scores = [band[arm][ranking.column] for band in bands.values()]
         cells = [
             Text(f"{s:.{decimals}f}", "bold" if s == low else "") for s, low in zip(scores, best, strict=True)
         ]
@@ -112,26 +137,28 @@ def _by_lead(results: Results, arms: Sequence[str], decimals: int) -> Table | No
     return table
 
 
-def _by_slice(results: Results, arms: Sequence[str], decimals: int, width: int) -> Iterator[Table]:
-    """As many slices abreast as fit, in as many tables as that takes."""
+def _by_slice(results: Results, ranking: Ranking, decimals: int, width: int) -> Iterator[Table]:
+    """Yield tables that each hold as many slices as fit in the width."""
     others = [piece.name for piece in results.totals.slices if piece.family not in (ALL, "lead", "month")]
-    slices = list(_pooled(results, others).items())
+    arms = ranking.ranked
+    slices = list(_pooled(results, others).items()) if arms else []
     widest = max([decimals + 10, *(len(name) for name, _ in slices)]) + 2
-    abreast = max((width - max(map(len, arms))) // widest, 1)
+    abreast = max((width - max(map(len, arms), default=0)) // widest, 1)
     for first in range(0, len(slices), abreast):
         tier = dict(slices[first : first + abreast])
         table = _table("arm", list(tier))
         for arm in arms:
             lines = [by_arm[arm] for by_arm in tier.values()]
             cells = [
-                f"{line['score']:.{decimals}f} ({_figure(line['coverage_90'], '.0%')})" for line in lines
+                f"{line[ranking.column]:.{decimals}f} ({_figure(line['coverage_90'], '.0%')})"
+                for line in lines
             ]
             table.add_row(printable(arm), *cells)
         yield table
 
 
 def _print_contrasts(console: Console, results: Results, arms: Sequence[str], decimals: int) -> None:
-    """Each contrast's own line, under a heading that says what was asked."""
+    """Print each contrast's own line, under a heading that says what was asked."""
     own, headings = headlines(results.contrasts).to_dicts(), dict[tuple[str, float], list[Line]]()
     for line in own:
         headings.setdefault((_heading(line), line["confidence"]), []).append(line)
@@ -145,11 +172,11 @@ def _print_contrasts(console: Console, results: Results, arms: Sequence[str], de
                 _interval(line, decimals),
                 _BLANK if line["percent"] is None else f"{line['percent']:+.1f}%",
                 f"{line['series_won']}/{line['series_count']}",
-                Text(line["verdict"] or _BLANK, _TONES.get(line["verdict"], "")),
+                Text(line["verdict"] or "withheld", _TONES.get(line["verdict"], "")),
             )
         _show(console, heading, table)
         for note in dict.fromkeys(line["note"] for line in lines if line["note"]):
-            console.print(printable(note), style="dim")
+            console.print(printable(note))
     if any(line["role"] != "planned" and line["verdict"] in ("supported", "refuted") for line in own):
         console.print(DESCRIPTIVE, style="dim")
 
@@ -162,7 +189,7 @@ def _heading(line: Line) -> str:
 
 
 def _interval(line: Line, decimals: int) -> str:
-    """The limits that decide the verdict."""
+    """Return the limits that decide the verdict."""
     if line["percent_low"] is not None:
         return f"{line['percent_low']:+.2f}% to {line['percent_high']:+.2f}%"
     return _BLANK if line["low"] is None else f"{line['low']:+.{decimals}f} to {line['high']:+.{decimals}f}"
@@ -187,9 +214,9 @@ def _show(console: Console, title: str, table: Table | None) -> None:
         console.print(table)
 
 
-def _decimals(score: float) -> int:
-    """Enough for about four figures of the best score."""
-    return min(max(3 - floor(log10(score)), 1), 5) if 0 < score < float("inf") else 3
+def _decimals(score: float | None) -> int:
+    """Return enough decimals for about four figures of the best score."""
+    return min(max(3 - floor(log10(score)), 1), 5) if score and 0 < score < float("inf") else 3
 
 
 def _figure(value: float | None, form: str) -> str:

@@ -1,7 +1,7 @@
 """`gridbench score`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -49,7 +49,8 @@ def score(
     fail_on: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="all|A,B", help="Exit with 3 if one of these arms has become worse or lost calibration."
+            metavar="all|A,B",
+            help="Exit with 3 if one of these arms is failing, missing, stale, worse or miscalibrated.",
         ),
     ] = None,
     worse_by: Annotated[
@@ -63,7 +64,8 @@ def score(
     claim_threads(jobs)
     from gridbench.cli.leaderboard import print_json, print_results
     from gridbench.engine.core.settings import parse
-    from gridbench.engine.jobs.alarms import Tolerances, alarms, unjudged
+    from gridbench.engine.evaluation.evaluate import NoRowsError
+    from gridbench.engine.jobs.alarms import Tolerances, alarms, unchecked
     from gridbench.engine.jobs.history import add_to_history
     from gridbench.engine.jobs.score import score as run
 
@@ -76,29 +78,39 @@ def score(
         if study != Path():
             raise InputError(f"--demo makes a study of its own; leave out either it or {study}")
         study = _simulate_demo(out)
-    with progress_bar("scoring") as progress:
-        results = run(
-            study,
-            arms,
-            out=out,
-            slices=slices,
-            weather_mode=weather,
-            store=store,
-            scheduler=scheduler,
-            jobs=jobs,
-            progress=progress,
-        )
+    try:
+        with progress_bar("scoring") as progress:
+            results = run(
+                study,
+                arms,
+                out=out,
+                slices=slices,
+                weather_mode=weather,
+                store=store,
+                scheduler=scheduler,
+                jobs=jobs,
+                progress=progress,
+            )
+    except NoRowsError as error:
+        if not watched:
+            raise
+        _raise_alarms([" ".join(str(error).split())])
     history = add_to_history(results, out)
     warn(results.warnings)
     (print_json if output_format is Format.json else print_results)(results)
     say(f"wrote {out / 'report.html'}, with the tables beside it")
-    _check_watched(watched, list(history))
-    watched = [arm for arm in history if arm in watched or "all" in watched]
-    warn(gap for arm in watched for gap in unjudged(arm, history[arm]))
-    if raised := [alarm for arm in watched for alarm in alarms(arm, history, tolerances)]:
-        for alarm in raised:
-            say(f"alarm: {alarm}")
-        raise typer.Exit(_ALARM)
+    known = [*history.lines, *(history.absent_files() if "all" in listed else ())]
+    _check_watched(watched, known)
+    watched = [arm for arm in known if arm in watched or "all" in watched]
+    warn(gap for arm in watched for gap in unchecked(arm, results, history))
+    if raised := [alarm for arm in watched for alarm in alarms(arm, results, history, tolerances)]:
+        _raise_alarms(raised)
+
+
+def _raise_alarms(alarms: list[str]) -> NoReturn:
+    for alarm in alarms:
+        say(f"alarm: {alarm}")
+    raise typer.Exit(_ALARM)
 
 
 def _check_watched(watched: list[str], scored: list[str]) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY, month_start
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, Span
+from gridbench.engine.scoring.levels import ArmLevels
 from gridbench.engine.scoring.metrics import sum_names
 from gridbench.engine.scoring.totals import BlockSums, Slice, Totals
 
@@ -18,7 +19,8 @@ def totals_of(losses, counts=None, slices=None, mae=None, first_month=660, horiz
     sums = {"score": means * counts, "mae": (means if mae is None else np.array(list(mae.values()))) * counts}
     whole = np.zeros((*means.shape[:3], len(sum_names(LEVELS))))
     whole[..., sum_names(LEVELS).index("rows")] = counts.sum(axis=-1)
-    whole[..., sum_names(LEVELS).index("loss_0.5")] = sums["score"].sum(axis=-1) / 2
+    whole[..., sum_names(LEVELS).index("loss_0.5")] = sums["mae"].sum(axis=-1) / 2
+    whole[..., sum_names(LEVELS).index("score")] = sums["score"].sum(axis=-1)
     starts = month_start(first_month + np.arange(months))
     return Totals(
         arms=tuple(losses),
@@ -32,4 +34,8 @@ def totals_of(losses, counts=None, slices=None, mae=None, first_month=660, horiz
         blocks={ORIGIN_MONTH: BlockSums(starts, sums, counts)},
         span=Span(int(starts[0]), int(starts[0]) + max(months, 7) * 30 * DAY, horizon),
         row_set="rows",
+        arm_levels=(ArmLevels(LEVELS, LEVELS),) * len(losses),
+        weekly=np.zeros((*means.shape[:2], 0, 5)),
+        omitted=np.zeros(means.shape[:2], int),
+        copies=np.zeros(means.shape[:2], bool),
     )

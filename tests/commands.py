@@ -13,6 +13,13 @@ from gridbench.cli.main import main
 
 def gridbench(*arguments, status=0):
     """Standard output, then standard error."""
+    found, text = run_gridbench(*arguments)
+    assert found == status, text
+    return text
+
+
+def run_gridbench(*arguments):
+    """The exit status, and standard output followed by standard error."""
     printed = StringIO()
     with (
         patch.object(sys, "argv", ["gridbench", *map(str, arguments)]),
@@ -22,5 +29,4 @@ def gridbench(*arguments, status=0):
         pytest.raises(SystemExit) as ended,
     ):
         main()
-    assert ended.value.code == status, errors.getvalue()
-    return printed.getvalue() + errors.getvalue()
+    return ended.value.code, printed.getvalue() + errors.getvalue()

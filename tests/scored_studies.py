@@ -1,6 +1,6 @@
 """Small studies of ready-made forecasts, and a slow, obvious scorer to hold the fast one to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -34,7 +34,7 @@ class HeldFile:
         forecast = self.by_series[series.meter.id]
         if self.levels is None:
             return forecast
-        return Forecast(forecast.rows, forecast.quantiles[[self.levels.index(level) for level in levels]])
+        return replace(forecast, quantiles=forecast.quantiles[[self.levels.index(level) for level in levels]])
 
 
 def rows_of(origins, positions):

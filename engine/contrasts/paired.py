@@ -1,13 +1,15 @@
 """Two arms' losses side by side, by series, slice and block: all that a contrast is computed from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gridbench.engine.contrasts.blocks import suited_scheme
 from gridbench.engine.contrasts.settings import ContrastSettings
+from gridbench.engine.core.wording import counted
 from gridbench.engine.scoring.blocks import BlockTotals
+from gridbench.engine.scoring.levels import comparable_metric
 from gridbench.engine.scoring.totals import Slice, Totals
 
 
@@ -18,13 +20,26 @@ class Paired:
     pools: Mapping[str, np.ndarray]  # each (series,) bool
     parts: np.ndarray  # (part, series, slice, block): arm minus reference, reference, rows
     blocks: str  # the scheme, in words
+    metric: str  # the contrast's, unless the arms could be compared only on MAE
+    notes: tuple[str, ...]  # where the comparison differs from the one asked for
+    omitted: Mapping[str, np.ndarray]  # by arm that omits rows: (series,) how many
+    copies: Mapping[str, np.ndarray]  # by arm that copies actuals: (series,) whether it does there
 
-    def slice_number(self, name: str) -> int | None:
-        return next((number for number, piece in enumerate(self.slices) if piece.name == name), None)
+    @property
+    def kept(self) -> np.ndarray:
+        """(series,) the rows compared."""
+        return self.parts[2, :, 0].sum(axis=-1)
+
+    def in_slices(self, names: Sequence[str]) -> np.ndarray:
+        """Return `parts` for the named slices. A slice that the totals lack has no rows."""
+        numbers = {piece.name: number for number, piece in enumerate(self.slices)}
+        parts = self.parts.take([numbers.get(name, 0) for name in names], axis=2)
+        parts[:, :, [name not in numbers for name in names]] = 0
+        return parts
 
 
 class Pairing:
-    """Pairs arms from one row set's totals, converting each metric and scheme only once."""
+    """Pairs arms from one row set's totals, converting each metric and block scheme only once."""
 
     def __init__(self, totals: Totals) -> None:
         self.totals = totals
@@ -32,38 +47,63 @@ class Pairing:
 
     def pair(self, contrast: ContrastSettings) -> Paired:
         totals = self.totals
+        arms = [totals.arms.index(name) for name in (contrast.arm, contrast.reference)]
         scheme, joined = suited_scheme(contrast.blocks, totals.span)
-        key = (contrast.metric, contrast.blocks)
+        metric, note = comparable_metric(contrast.metric, [totals.arm_levels[arm] for arm in arms])
+        key = (metric or contrast.metric, contrast.blocks)
         if key not in self._converted:
-            self._converted[key] = totals.by_block(contrast.metric, scheme)
+            self._converted[key] = totals.by_block(key[0], scheme)
         found = self._converted[key]
-        arm, reference = (found.sums[totals.arms.index(name)] for name in (contrast.arm, contrast.reference))
+        arm, reference = found.sums[arms]
         parts = np.stack([arm - reference, reference, found.counts])
-        parts[:, np.isnan(parts[0])] = 0  # an arm lacks this metric, so no row has it for both
+        parts[:, np.isnan(parts[0]) | (metric is None)] = 0  # no row has the metric for both arms
         if joined > 1:
             parts = np.add.reduceat(parts, np.arange(0, parts.shape[-1], joined), axis=-1)
-        words = str(scheme) + (f", joined in runs of {joined}" if joined > 1 else "")
-        return Paired(totals.series, totals.slices, totals.pools, parts, words)
+        failures = [
+            f"{totals.arms[arm]} failed on {counted(count, 'series')}, where it is not compared"
+            for arm, count in zip(arms, totals.failed[arms].sum(axis=1), strict=True)
+            if count
+        ]
+        return Paired(
+            series=totals.series,
+            slices=totals.slices,
+            pools=totals.pools,
+            parts=parts,
+            blocks=str(scheme) + (f", joined in runs of {joined}" if joined > 1 else ""),
+            metric=key[0].partition("@")[0],
+            notes=(note, *failures) if note else tuple(failures),
+            omitted={name: own for name, own in zip(totals.arms, totals.omitted, strict=True) if own.any()},
+            copies={name: own for name, own in zip(totals.arms, totals.copies, strict=True) if own.any()},
+        )
 
 
 def end_to_end(periods: Sequence[Paired]) -> Paired:
-    """Periods, in time order, as one span. A series or slice that one of them lacks has no rows there."""
+    """Join periods, given in time order. A series or slice that one of them lacks has no rows there."""
     if len(periods) == 1:
         return periods[0]
-    series = {
-        name: n for n, name in enumerate(sorted({name for period in periods for name in period.series}))
-    }
-    slices = {
-        piece: n for n, piece in enumerate(dict.fromkeys(s for period in periods for s in period.slices))
-    }
-    pools = {name: np.zeros(len(series), bool) for period in periods for name in period.pools}
+    series = sorted({name for period in periods for name in period.series})
+    slices = list(dict.fromkeys(piece for period in periods for piece in period.slices))
+    places = [np.searchsorted(series, period.series) for period in periods]
     pieces = []
-    for period in periods:
-        at_series = np.array([series[name] for name in period.series], np.int64)
-        piece = np.zeros((len(period.parts), len(series), len(slices), period.parts.shape[-1]))
-        piece[:, at_series[:, None], [slices[s] for s in period.slices]] = period.parts
-        pieces.append(piece)
-        for name, members in period.pools.items():
-            pools[name][at_series[members]] = True
-    words = "; ".join(dict.fromkeys(period.blocks for period in periods))
-    return Paired(tuple(series), tuple(slices), pools, np.concatenate(pieces, axis=-1), words)
+    for period, place in zip(periods, places, strict=True):
+        pieces.append(np.zeros((len(period.parts), len(series), len(slices), period.parts.shape[-1])))
+        pieces[-1][:, place[:, None], [slices.index(piece) for piece in period.slices]] = period.parts
+
+    def added(by_name: Callable[[Paired], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        sums: dict[str, np.ndarray] = {}
+        for period, place in zip(periods, places, strict=True):
+            for name, values in by_name(period).items():
+                sums.setdefault(name, np.zeros(len(series), values.dtype))[place] += values
+        return sums
+
+    return Paired(
+        series=tuple(series),
+        slices=tuple(slices),
+        pools=added(lambda period: period.pools),
+        parts=np.concatenate(pieces, axis=-1),
+        blocks="; ".join(dict.fromkeys(period.blocks for period in periods)),
+        metric=periods[0].metric,
+        notes=tuple(dict.fromkeys(note for period in periods for note in period.notes)),
+        omitted=added(lambda period: period.omitted),
+        copies=added(lambda period: period.copies),
+    )

@@ -61,9 +61,14 @@ def parse_contrasts(tables: Sequence[object], source: str) -> tuple[ContrastSett
     return tuple(contrasts)
 
 
-def default_contrasts(arms: Sequence[str]) -> tuple[ContrastSettings, ...]:
-    """Each arm against the operator's heuristic, or else the first by name. Nobody planned these."""
-    reference = DEFAULT_REFERENCE if DEFAULT_REFERENCE in arms else min(arms, default="")
+def default_reference(arms: Sequence[str], unfit: Collection[str] = ()) -> str:
+    """Return the operator's heuristic, or else the first arm by name, avoiding those in `unfit`."""
+    return min(arms, key=lambda arm: (arm in unfit, arm != DEFAULT_REFERENCE, arm))
+
+
+def default_contrasts(arms: Sequence[str], unfit: Collection[str] = ()) -> tuple[ContrastSettings, ...]:
+    """Return an unplanned contrast of each arm with the default reference."""
+    reference = default_reference(arms, unfit)
     return tuple(
         ContrastSettings(arm=arm, reference=reference, planned=False)
         for arm in sorted(arms)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from gridbench.engine.contrasts.caveats import BY_ACTUAL, OverLines, deciding_series, doubts_about_arms
 from gridbench.engine.contrasts.intervals import estimate, why_no_interval
 from gridbench.engine.contrasts.paired import Paired, Pairing, end_to_end
 from gridbench.engine.contrasts.settings import ContrastSettings
@@ -12,7 +13,6 @@ from gridbench.engine.contrasts.verdicts import VERDICTS, verdict_numbers
 from gridbench.engine.scoring.totals import ALL, Totals
 
 ERROR_RATE = 0.05  # shared among the planned contrasts
-BY_ACTUAL = "no verdict: the slice is chosen by the actual, which rewards biased forecasts"
 _COLUMNS: Sequence[tuple[str, type[pl.DataType]]] = (
     ("arm reference metric method slice series_id", pl.String),
     ("rows blocks", pl.Int64),
@@ -33,13 +33,14 @@ Periods = Totals | Sequence[Totals]  # several, in time order, are pooled into o
 
 
 def planned_confidence(contrasts: Sequence[ContrastSettings]) -> float:
-    """Bonferroni's level for each of the planned contrasts."""
+    """Return Bonferroni's confidence level for each of the planned contrasts."""
     return 1 - ERROR_RATE / max(sum(contrast.planned for contrast in contrasts), 1)
 
 
 def contrast_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl.DataFrame:
-    """A contrast's own slice and headline pool come first; that row alone can have the role `planned`.
+    """Return the content of contrasts.csv.
 
+    A contrast's own slice and headline pool come first, and only that line can have the role `planned`.
     The first contrast of a pair of arms also describes every slice that no other contrast of theirs names.
     """
     pairings, confidence = _pairings(totals), planned_confidence(contrasts)
@@ -56,7 +57,7 @@ def contrast_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl
 
 
 def headline_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl.DataFrame:
-    """One row for each contrast, in their order: its own slice, in the headline pool."""
+    """Return one line for each contrast, in their order: its own slice, in the headline pool."""
     pairings, confidence = _pairings(totals), planned_confidence(contrasts)
     tables = [pl.DataFrame(schema=SCHEMA)]
     for contrast in contrasts:
@@ -68,26 +69,39 @@ def headline_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl
 def leave_out_table(
     totals: Periods, contrasts: Sequence[ContrastSettings], groups: Mapping[str, Sequence[str]] | None = None
 ) -> pl.DataFrame:
-    """Each contrast, at its own confidence, without its named set and then without each series in turn."""
+    """Return each contrast without its named sets of series, and then without each series in turn."""
     pairings, confidence = _pairings(totals), planned_confidence(contrasts)
     tables = [pl.DataFrame(schema=LEAVE_OUT_SCHEMA)]
     for contrast in contrasts:
         paired = end_to_end([pairing.pair(contrast) for pairing in pairings])
-        parts = _in_slices(paired, [contrast.slice])[:, :, 0]
-        present = paired.pools[ALL] & parts[2].any(axis=1)
-        parts, names = parts[:, present], np.array(paired.series, object)[present].tolist()
-        sets = _named_sets(contrast, names, parts, groups or {})
-        labels = [*sets, *(names if len(names) > 1 else ())]
-        kept = [parts[:, ~np.isin(names, dropped)].sum(axis=1, keepdims=True) for dropped in sets.values()]
-        rest = np.concatenate([*kept, _each_left_out(parts)], axis=1)[:, : len(labels)]
-        level = confidence if contrast.planned else 1 - ERROR_RATE
-        table = _judged(rest, contrast, np.full(len(labels), level)).with_columns(
-            without=pl.Series(labels, dtype=pl.String),
-            slice=pl.lit(contrast.slice),
-            role=pl.Series(["set"] * len(sets) + ["series"] * (len(labels) - len(sets)), dtype=pl.String),
-        )
-        tables.append(_finished(table, paired, contrast).select(LEAVE_OUT_SCHEMA.names()))
+        tables.append(_leaving_out(paired, contrast, groups or {}, confidence))
     return pl.concat(tables)
+
+
+def _leaving_out(
+    paired: Paired, contrast: ContrastSettings, groups: Mapping[str, Sequence[str]], confidence: float
+) -> pl.DataFrame:
+    parts = paired.in_slices([contrast.slice])[:, :, 0]
+    present = paired.pools[ALL] & parts[2].any(axis=1)
+    names = np.array(paired.series, object)[present].tolist()
+    sets = _named_sets(contrast, names, parts[:, present], groups)
+    labels = [*sets, *(names if len(names) > 1 else ())]
+
+    def remaining(values: np.ndarray) -> np.ndarray:
+        """Add (part, series, ...) values into (part, line, ...)."""
+        values = values[:, present]
+        kept = [values[:, ~np.isin(names, dropped)].sum(axis=1, keepdims=True) for dropped in sets.values()]
+        return np.concatenate([*kept, _each_left_out(values)], axis=1)[:, : len(labels)]
+
+    level = confidence if contrast.planned else 1 - ERROR_RATE
+    table = _judged(remaining(parts), contrast, np.full(len(labels), level)).with_columns(
+        without=pl.Series(labels, dtype=pl.String),
+        slice=pl.lit(contrast.slice),
+        role=pl.Series(["set"] * len(sets) + ["series"] * (len(labels) - len(sets)), dtype=pl.String),
+        deciding=pl.lit(None, pl.String),
+    )
+    table = _finished(table, paired, contrast, lambda values: remaining(values[None])[0])
+    return table.select(LEAVE_OUT_SCHEMA.names())
 
 
 def _pairings(totals: Periods) -> list[Pairing]:
@@ -98,18 +112,10 @@ def _family(contrast: ContrastSettings) -> tuple[str, ...]:
     return contrast.arm, contrast.reference, contrast.metric, contrast.method
 
 
-def _in_slices(paired: Paired, names: Sequence[str]) -> np.ndarray:
-    """(part, series, slice, block). A slice that the totals lack has no rows."""
-    numbers = [paired.slice_number(name) for name in names]
-    parts = paired.parts.take([number or 0 for number in numbers], axis=2)
-    parts[:, :, [number is None for number in numbers]] = 0
-    return parts
-
-
 def _named_sets(
     contrast: ContrastSettings, names: Sequence[str], parts: np.ndarray, groups: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
-    """By label, the sets of series to leave out together."""
+    """Return the sets of series to leave out together, by label."""
     sets = {}
     if contrast.without:
         sets[" + ".join(contrast.without)] = [
@@ -122,7 +128,7 @@ def _named_sets(
 
 
 def _each_left_out(parts: np.ndarray) -> np.ndarray:
-    """Sums of all series but one. Nothing is subtracted, so a block that only it had is exactly 0."""
+    """Sum all series but one. Nothing is subtracted, so a block that only that series had is exactly 0."""
     rest = np.zeros_like(parts)
     rest[:, 1:] += np.cumsum(parts[:, :-1], axis=1)
     rest[:, :-1] += np.cumsum(parts[:, :0:-1], axis=1)[:, ::-1]
@@ -132,7 +138,7 @@ def _each_left_out(parts: np.ndarray) -> np.ndarray:
 def _by_slice_and_series(
     paired: Paired, contrast: ContrastSettings, slices: Sequence[str], confidence: float
 ) -> pl.DataFrame:
-    own = _in_slices(paired, slices)
+    own = paired.in_slices(slices)
     pooled = np.stack([own[:, members].sum(axis=1) for members in paired.pools.values()], axis=1)
     parts = np.concatenate([pooled, own], axis=1)
     shown = parts[2].any(axis=-1)
@@ -147,18 +153,26 @@ def _by_slice_and_series(
         tallies[:, number] = won[members].sum(axis=0), shown[len(paired.pools) :][members].sum(axis=0)
     won_of = [pl.Series(tally[owner, piece], nan_to_null=True).cast(pl.Int64) for tally in tallies]
 
+    deciding = np.full(shown.shape, -1)
+    for number, members in enumerate(paired.pools.values()):
+        deciding[number] = deciding_series(own.sum(axis=-1) * members[:, None])
+
+    def over_lines(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([[values[members].sum() for members in paired.pools.values()], values])[owner]
+
     table = _judged(parts[:, owner, piece], contrast, levels).with_columns(
         slice=pl.Series(slices).gather(piece),
         series_id=pl.Series([*paired.pools, *paired.series]).gather(owner),
         role=pl.Series(["descriptive", "planned"]).gather((headline & contrast.planned).astype(np.int64)),
         series_won=won_of[0],
         series_count=won_of[1],
+        deciding=pl.Series([None, *paired.series], dtype=pl.String).gather(deciding[owner, piece] + 1),
     )
-    return _finished(table, paired, contrast).select(SCHEMA.names())
+    return _finished(table, paired, contrast, over_lines).select(SCHEMA.names())
 
 
 def _judged(parts: np.ndarray, contrast: ContrastSettings, confidence: np.ndarray) -> pl.DataFrame:
-    """Estimates and verdicts from (part, case, block). A relative contrast is judged in per cent."""
+    """Return estimates and verdicts from (part, line, block) sums, judged in per cent if `relative`."""
     difference, reference, rows = parts
     how = (confidence, contrast.method, contrast.replicates, contrast.seed)
     judged = found = estimate(difference, rows, *how)
@@ -188,17 +202,29 @@ def _judged(parts: np.ndarray, contrast: ContrastSettings, confidence: np.ndarra
     )
 
 
-def _finished(table: pl.DataFrame, paired: Paired, contrast: ContrastSettings) -> pl.DataFrame:
+def _finished(
+    table: pl.DataFrame, paired: Paired, contrast: ContrastSettings, over_lines: OverLines
+) -> pl.DataFrame:
+    """Add the contrast's own columns, and withhold the verdicts that the rows cannot support."""
     constants = {
-        **contrast.model_dump(
-            include={"arm", "reference", "metric", "method", "relative", "min_gain", "margin"}
-        ),
+        **contrast.model_dump(include={"arm", "reference", "method", "relative", "min_gain", "margin"}),
+        "metric": paired.metric,
         "contrast": contrast.label,
         "block_scheme": paired.blocks,
     }
+    firm = table["verdict"] != "inconclusive"
+    doubts = doubts_about_arms(paired, contrast, over_lines, table["percent"].to_numpy(), firm.to_numpy())
     by_actual = pl.col("slice").is_in([piece.name for piece in paired.slices if piece.by_actual])
+    withheld = pl.coalesce(
+        pl.when(by_actual).then(pl.lit(BY_ACTUAL)),
+        pl.Series(doubts.tolist(), dtype=pl.String),
+        pl.when(firm).then(pl.format("no verdict: series {} decides the pool by itself", "deciding")),
+    )
+    notes = pl.concat_str(
+        withheld.fill_null(pl.col("note")), *map(pl.lit, paired.notes), separator="; ", ignore_nulls=True
+    )
     return table.with_columns(
         *(pl.lit(value, SCHEMA[name]).alias(name) for name, value in constants.items()),
-        verdict=pl.when(~by_actual).then("verdict"),
-        note=pl.when(by_actual).then(pl.lit(BY_ACTUAL)).otherwise("note"),
+        verdict=pl.when(withheld.is_null()).then("verdict"),
+        note=notes.replace("", None),
     )

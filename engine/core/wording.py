@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, to_datetime
 
 
-def figure(value: float, like: float | None = None) -> str:
+def figure(value: float | None, like: float | None = None) -> str:
     """Three significant figures, or as many decimals as that would give `like`."""
-    size = abs(like or value)
-    if not math.isfinite(value):
+    if value is None or not math.isfinite(value):
         return "–"
+    size = abs(like or value)
     decimals = min(max(2 - math.floor(math.log10(size)), 0), 8) if size else 0
     return f"{value:,.{decimals}f}".replace("-", "−")
 

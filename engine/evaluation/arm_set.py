@@ -16,12 +16,12 @@ from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import one_blas_thread
 from gridbench.engine.evaluation.reuse import StoredForecastSource
+from gridbench.engine.scoring.levels import ArmLevels, choose_levels
 from gridbench.engine.scoring.metrics import Levels
-from gridbench.engine.scoring.offers import ValidatedForecast, choose_levels, no_forecast
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Learned
 from gridbench.engine.scoring.rows.row_set import origins_within
-from gridbench.engine.scoring.series.source import ForecastSource
+from gridbench.engine.scoring.series.source import ForecastSource, no_forecast
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.forecast_file import ForecastFile
@@ -61,11 +61,14 @@ class ArmSet:
                 )
         files = {name: study.forecasts[name] for name in names if name in study.forecasts}
         models = _models(study, [name for name in names if name not in files], objects)
-        return cls(study, files, models, choose_levels(study.settings, list(files.values())), store)
+        return cls(study, files, models, choose_levels(study.settings, files.values(), bool(models)), store)
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(sorted((*self.files, *self.models)))
+
+    def levels_of(self, arm: str) -> ArmLevels:
+        return ArmLevels.of(self.study.settings, self.files.get(arm), self.levels)
 
     @property
     def follows_files(self) -> bool:
@@ -174,7 +177,9 @@ class SeriesForecasts:
         self._variant_runs: dict[StudyVariant, VariantRun] = {}
         self._nothing = nothing = no_forecast(lineup.levels)
         self._read = {
-            name: file.read(series, lineup.levels) if series.meter.id in file.series_rows else nothing
+            name: file.read(series, lineup.levels_of(name).given)
+            if series.meter.id in file.series_rows
+            else nothing
             for name, file in lineup.files.items()
         }
         if origins is None:
@@ -189,32 +194,34 @@ class SeriesForecasts:
                 return self._variant_run(name).forecast(name, model)
             return self._run.forecast(model, self._origins)
 
-        return self._each(lambda given: given, of_model)
+        return self._each(lambda _, given: given, of_model)
 
     def supplies(self) -> list[ForecastSource]:
         """For scoring. With a store, models forecast only what it lacks."""
 
-        def in_hand(given: Forecast) -> ForecastSource:
-            return ForecastSource(ValidatedForecast.of(given, self._lineup.levels))
+        def in_hand(name: str, given: Forecast) -> ForecastSource:
+            return ForecastSource(given, self._lineup.levels_of(name).given)
 
         def of_model(name: str, model: "Arm") -> ForecastSource:
             if name in self._lineup.variants:
                 return self._variant_run(name).source(name, model)
             if self._run.kept:
                 return StoredForecastSource(self._run, model, self._origins)
-            return in_hand(self._run.forecast(model, self._origins))
+            return in_hand(name, self._run.forecast(model, self._origins))
 
         return list(self._each(in_hand, of_model).values())
 
-    def _each(self, given: Callable[[Forecast], Made], run: Callable[[str, "Arm"], Made]) -> dict[str, Made]:
-        found = {name: given(forecast) for name, forecast in self._read.items()}
+    def _each(
+        self, given: Callable[[str, Forecast], Made], run: Callable[[str, "Arm"], Made]
+    ) -> dict[str, Made]:
+        found = {name: given(name, forecast) for name, forecast in self._read.items()}
         for name, model in self._lineup.models.items():
             try:
-                found[name] = run(name, model) if len(self._origins) else given(self._nothing)
+                found[name] = run(name, model) if len(self._origins) else given(name, self._nothing)
             except (InputError, MemoryError):
                 raise
             except Exception as error:
-                found[name], self.failures[name] = given(self._nothing), describe_failure(error)
+                found[name], self.failures[name] = given(name, self._nothing), describe_failure(error)
         return {name: found[name] for name in self._lineup.names}
 
     def learned(self) -> tuple[Learned, ...]:

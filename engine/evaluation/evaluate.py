@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from gridbench.engine.contrasts.settings import (
-    DEFAULT_REFERENCE,
     ContrastSettings,
     contrast_mistakes,
     default_contrasts,
+    default_reference,
     parse_contrasts,
     with_contrasts,
 )
@@ -18,14 +19,17 @@ from gridbench.engine.contrasts.table import contrast_table, leave_out_table
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, job_count, spread_tasks
+from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.record import run_record
 from gridbench.engine.evaluation.tasks import plan_tasks
 from gridbench.engine.scoring.gather import gather
 from gridbench.engine.scoring.ledger import Ledger
+from gridbench.engine.scoring.ranking import rank_arms
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Learned, Results
+from gridbench.engine.scoring.rows.omissions import Reach
 from gridbench.engine.scoring.slices.built_in import FAMILIES, RULES
 from gridbench.engine.scoring.tables import levels_table, scores_table
 from gridbench.engine.scoring.totals import Totals
@@ -33,6 +37,13 @@ from gridbench.engine.store.folder import Store, Tally, report_unsaved
 from gridbench.engine.study.model import Study
 
 _SETTINGS = "gridbench.toml"
+_FRESHNESS = pl.Schema(
+    {"arm": pl.String(), "series_id": pl.String()} | dict.fromkeys(Reach._fields, pl.Int64())
+)
+
+
+class NoRowsError(InputError):
+    """No row has both a usable reading and a forecast from every arm."""
 
 
 def score_study(
@@ -45,13 +56,17 @@ def score_study(
     store: Store | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """Writes only to the store. `contrasts` default to the study's."""
+    """Score arms on a study that is already open. Nothing is written, except to `store`.
+
+    `request` can narrow the row set and add slices, and `contrasts` default to the study's. The other
+    arguments are those of `score`. Raises NoRowsError, a kind of InputError, if there is nothing to score.
+    """
     started = time.perf_counter()
     return evaluate(ArmSet.of(study, arms, store), request, contrasts, jobs, scheduler, progress, started)
 
 
 def evaluate(
-    lineup: ArmSet,
+    arm_set: ArmSet,
     request: ScoreRequest | None,
     contrasts: Sequence[ContrastSettings] | None,
     jobs: int | None,
@@ -59,30 +74,33 @@ def evaluate(
     progress: Progress | None,
     started: float,
 ) -> Results:
+    """Do the work of `score_study`. `started` is `time.perf_counter()` when the run began."""
     marks = {"load": time.perf_counter()}
-    study, warnings = lineup.study, list(lineup.study.warnings)
-    if contrasts is None:
-        contrasts = _study_contrasts(lineup, warnings)
+    study, warnings = arm_set.study, list(arm_set.study.warnings)
+    by_default = contrasts is None
+    contrasts = _study_contrasts(arm_set, warnings) if contrasts is None else contrasts
     request = with_contrasts(request or ScoreRequest(), contrasts)
-    task, ids, counts = plan_tasks(lineup, request)
+    task, ids, counts = plan_tasks(arm_set, request)
 
-    found, learned = {}, list[Learned]()
+    found, learned, reaches = {}, list[Learned](), list[tuple[object, ...]]()
     tally, unsaved = Tally({("computed", "results"): 1}), None
-    workload = lineup.workload(len(ids), task.origins)
-    with lineup.running():
+    workload = arm_set.workload(len(ids), task.origins)
+    with arm_set.running():
         done = spread_tasks(task, task.failed, ids, jobs, scheduler, progress, workload)
         for series_id, scored in zip(ids, done, strict=True):
             counts[series_id], unsaved = scored.counts, unsaved or scored.unsaved
             tally.update(scored.tally)
             learned += scored.learned
+            by_arm = zip(arm_set.names, scored.reach, strict=False)
+            reaches += [(arm, series_id, *reach) for arm, reach in by_arm if reach]
             if scored.totals is not None:
                 found[series_id] = scored.totals
-    report_unsaved(lineup.store, unsaved)
-    if lineup.store:
-        lineup.store.tidy()
-    ledger = Ledger(lineup.names, counts)
+    report_unsaved(arm_set.store, unsaved)
+    if arm_set.store:
+        arm_set.store.tidy()
+    ledger = Ledger(arm_set.names, counts)
     if not found:
-        raise InputError(
+        raise NoRowsError(
             f"there are no rows to score:\n{ledger.why_empty()}"
             "A row is scored where every arm has all its quantiles and there is a usable reading. Check that "
             f"ids, origins and times agree, and first_origin, last_origin and origin_time in {_SETTINGS}"
@@ -92,8 +110,10 @@ def evaluate(
     totals = gather(task.scoring, found, study.meters)
     fans = tuple(fan for series_id in sorted(found) for fan in found[series_id].fans)
     del found  # as large again as the totals
-    references = [contrast.reference for contrast in contrasts]
-    reference = next(arm for arm in (*references, DEFAULT_REFERENCE, *totals.arms) if arm in totals.arms)
+    unfit = rank_arms(totals).unranked
+    if by_default and not contrasts:
+        contrasts = default_contrasts(totals.arms, unfit)
+    reference = contrasts[0].reference if contrasts else default_reference(totals.arms, unfit)
     results = Results(
         name=study.name,
         totals=totals,
@@ -105,21 +125,25 @@ def evaluate(
         leave_out=leave_out_table(totals, contrasts, study.config.groups),
         fans=fans,
         learned=tuple(sorted(learned, key=lambda each: each.series_id)),
-        labels=tuple(dict.fromkeys((*labels_of(study, lineup.files, lineup.models.values()), *task.labels))),
-        warnings=(*warnings, *ledger.warnings(), *_empty_slices(totals, request)),
+        labels=tuple(
+            dict.fromkeys((*labels_of(study, arm_set.files, arm_set.models.values()), *task.labels))
+        ),
+        warnings=(*warnings, *ledger.warnings(), *_doubtful_arms(totals), *_empty_slices(totals, request)),
+        freshness=pl.DataFrame(sorted(reaches), _FRESHNESS, orient="row"),
     )
     marks["tables_and_contrasts"] = time.perf_counter()
     seconds = dict(zip(marks, np.diff([started, *marks.values()]).tolist(), strict=True))
-    return replace(results, run=run_record(results, lineup, tally, job_count(jobs), seconds))
+    record = run_record(results, arm_set, ledger.weather_run_share(), tally, job_count(jobs), seconds)
+    return replace(results, run=record)
 
 
-def _study_contrasts(lineup: ArmSet, warnings: list[str]) -> Sequence[ContrastSettings]:
-    """The study's contrasts between arms of this run, or failing any, each arm against one reference."""
-    study, kept, mistakes = lineup.study, [], []
+def _study_contrasts(arm_set: ArmSet, warnings: list[str]) -> Sequence[ContrastSettings]:
+    """Return the study's contrasts between arms of this run, and add a warning for each of the others."""
+    study, kept, mistakes = arm_set.study, [], []
     for number, contrast in enumerate(parse_contrasts(study.config.contrasts, _SETTINGS), 1):
         place = f"{_SETTINGS}: contrasts[{number}]"
-        mistakes += contrast_mistakes(contrast, place, lineup.levels, [*study.meters, *study.config.groups])
-        absent = [arm for arm in (contrast.arm, contrast.reference) if arm not in lineup.names]
+        mistakes += contrast_mistakes(contrast, place, arm_set.levels, [*study.meters, *study.config.groups])
+        absent = [arm for arm in (contrast.arm, contrast.reference) if arm not in arm_set.names]
         if not absent:
             kept.append(contrast)
             continue
@@ -132,11 +156,21 @@ def _study_contrasts(lineup: ArmSet, warnings: list[str]) -> Sequence[ContrastSe
         warnings.append(f"the contrast {contrast.label} is left out; add {' and '.join(absent)} to --arms")
     if mistakes:
         raise InputError("\n".join(mistakes))
-    return kept or default_contrasts(lineup.names)
+    return kept
+
+
+def _doubtful_arms(totals: Totals) -> list[str]:
+    """Return a warning for each arm that appears to copy the actuals."""
+    return [
+        f"{arm} appears to copy the actuals of {name_series(np.array(totals.series)[copies].tolist())}: its "
+        "errors are too small for a forecast, so it is not ranked and gets no verdict there"
+        for arm, copies in zip(totals.arms, totals.copies, strict=True)
+        if copies.any()
+    ]
 
 
 def _empty_slices(totals: Totals, request: ScoreRequest) -> list[str]:
-    """Warnings about slices that somebody asked for by name."""
+    """Return a warning for each slice that was asked for by name and has no rows."""
     filled = {name for name, rows in zip(totals.slice_names, totals.rows.sum(axis=0), strict=True) if rows}
     own = [piece.name for piece in totals.slices if piece.family in ("sql", "group")]
     return [

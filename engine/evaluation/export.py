@@ -15,10 +15,10 @@ from gridbench.engine.core.tasks.executor import Progress, spread_tasks
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.tasks import chosen_series, unknown_series
-from gridbench.engine.scoring.offers import quantiles_of
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rows.row_set import within
 from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.series.source import quantiles_of
 from gridbench.engine.store.folder import Store, Tally, report_unsaved
 from gridbench.engine.study.freshness import OVERDUE, StaleInput, stale_inputs, stale_warnings
 from gridbench.engine.study.model import Study
@@ -125,15 +125,15 @@ class Export:
         forecasts = SeriesForecasts(self.lineup, series, self.origins, self.limits)
         found: dict[str, pl.DataFrame | str] = {}
         for name, given in forecasts.by_arm().items():
-            frame = self._frame(series, given)
+            frame = self._frame(series, given, self.lineup.levels_of(name).given)
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
             found[name] = frame if len(frame) else reason
         return found, forecasts.finish(Tally())
 
-    def _frame(self, series: Series, given: Forecast) -> pl.DataFrame:
-        rows, grid, levels = given.rows, series.readings.grid, self.lineup.levels
+    def _frame(self, series: Series, given: Forecast, levels: tuple[float, ...]) -> pl.DataFrame:
+        rows, grid = given.rows, series.readings.grid
         quantiles = quantiles_of(given, levels)
         segments, inside = within(Segments.of(rows), grid, self.limits)
         if self.latest:

@@ -15,25 +15,37 @@ _COUNTED = ("series", "weeks", "fits")
 
 
 def run_record(
-    results: Results, lineup: ArmSet, tally: Tally, jobs: int, seconds: Mapping[str, float]
+    results: Results,
+    arm_set: ArmSet,
+    weather_run_share: float | None,
+    tally: Tally,
+    jobs: int,
+    seconds: Mapping[str, float],
 ) -> dict[str, Any]:
-    study, totals = lineup.study, results.totals
+    """Return the content of run.json."""
+    study, totals = arm_set.study, results.totals
     return {
         "format": FORMAT,
         "version": version("gridbench"),
         "study": results.name,
         "labels": list(results.labels),
         "weather": study.settings.weather,
+        "weather_run_share": weather_run_share,
         "simulated": study.simulated,
         "settings": study.config.model_dump(mode="json", fallback=repr),
         "arms": {
-            name: {"file": lineup.files[name].source}
-            if name in lineup.files
-            else {"model": repr(lineup.models[name])}
-            | ({"transforms": lineup.variants[name].name} if name in lineup.variants else {})
-            for name in lineup.names
+            name: {"file": arm_set.files[name].source}
+            if name in arm_set.files
+            else {"model": repr(arm_set.models[name])}
+            | ({"transforms": arm_set.variants[name].name} if name in arm_set.variants else {})
+            for name in arm_set.names
         },
         "levels": list(totals.levels),
+        "score_levels": {
+            arm: list(own.scored)
+            for arm, own in zip(totals.arms, totals.arm_levels, strict=True)
+            if own.scored != totals.levels
+        },
         "input_hashes": dict(study.input_hashes),
         "row_set": {
             "hash": totals.row_set,
@@ -49,7 +61,7 @@ def run_record(
 
 
 def repeated_record(run: Mapping[str, Any], jobs: int, seconds: float) -> dict[str, Any]:
-    """For a run that took an earlier one's results whole."""
+    """Return the record of a run that reused an earlier run's results whole."""
     tally = Tally({("reused", kind): run["computed"][kind] + run["reused"][kind] for kind in _COUNTED})
     tally["reused", "results"] = 1
     return {**run, **_effort(tally, jobs, {"recall": seconds})}

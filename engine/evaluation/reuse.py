@@ -10,8 +10,8 @@ from gridbench.engine.backtest import tracing
 from gridbench.engine.core.digests import digest
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.blocks import week_of
-from gridbench.engine.scoring.offers import OfferedRows, ValidatedForecast
-from gridbench.engine.scoring.series.source import ForecastSource, rows_between
+from gridbench.engine.scoring.rows.segments import runs_between
+from gridbench.engine.scoring.series.source import ForecastSource, no_forecast, unusable_rows, validate
 
 if TYPE_CHECKING:
     from gridbench.engine.backtest.arm import Arm
@@ -21,9 +21,9 @@ _PARTS = ("rows", "unusable")
 
 
 class StoredForecastSource(ForecastSource):
-    """The quantiles are never stored. A week's rows are, and that is enough to find the row set."""
+    """Stores each week's rows, which are enough for the row set, and its sums, but never its quantiles."""
 
-    keeps = True
+    stores_weeks = True
 
     def __init__(
         self,
@@ -38,7 +38,8 @@ class StoredForecastSource(ForecastSource):
         self._run, self._bundle = run, run.kept.bundle("totals", arm.key)
         self._forecast = forecast or partial(run.forecast, arm)
         self._keys: dict[int, str] = {}
-        self._in_hand: ValidatedForecast | None = None
+        self._levels = tuple(run.levels.tolist())
+        self._held = validate(no_forecast(self._levels), self._levels)
         numbers, firsts = np.unique(week_of(origins), return_index=True)
         weeks = dict(zip(numbers.tolist(), np.split(origins, firsts[1:]), strict=True))
         keys = {
@@ -50,28 +51,31 @@ class StoredForecastSource(ForecastSource):
             if piece := self._bundle.get(f"rows {week}", keys[week]):
                 found[week], self._keys[week] = piece.arrays(), piece.key
         if stale := [week for week in weeks if week not in found]:
-            offer, reads = tracing.with_reads(lambda: self.offer(np.concatenate([weeks[w] for w in stale])))
-            parts = {name: getattr(offer, name) for name in _PARTS}
+            wanted = np.concatenate([weeks[week] for week in stale])
+            (made, flags), reads = tracing.with_reads(lambda: self.forecast(wanted))
+            parts = {"rows": made.rows, "unusable": unusable_rows(made.rows, flags)}
             for week in stale:
                 span = [weeks[week][0], weeks[week][-1] + 1]
                 found[week] = {
-                    name: rows_between(rows, *np.searchsorted(rows.origin, span))
+                    name: runs_between(rows, *np.searchsorted(rows.origin, span))
                     for name, rows in parts.items()
                 }
                 self._keys[week] = keys[week](reads)
                 self._bundle.put(f"rows {week}", self._keys[week], found[week], reads)
-        rows, unusable = (Rows(*np.hstack([found[week][name] for week in weeks])) for name in _PARTS)
-        self.outline = OfferedRows(rows, unusable, run.left_out(origins, rows))
+        self.rows, self.unusable = (
+            Rows(*np.hstack([found[week][name] for week in weeks])) for name in _PARTS
+        )
+        self.left_out = run.left_out(origins, self.rows)
 
-    def offer(self, origins: np.ndarray) -> ValidatedForecast:
+    def forecast(self, origins: np.ndarray) -> tuple[Forecast, np.ndarray]:
         origins = np.unique(origins)
-        if self._in_hand is None or not np.isin(origins, self._in_hand.rows.origin).all():
-            self._in_hand = ValidatedForecast.of(self._forecast(origins), tuple(self._run.levels.tolist()))
-        return self._in_hand
+        if not np.isin(origins, self._held[0].rows.origin).all():
+            self._held = validate(self._forecast(origins), self._levels)
+        return self._held
 
-    def recall(self, slot: str, week: int, key: str) -> Mapping[str, np.ndarray] | None:
+    def load(self, slot: str, week: int, key: str) -> Mapping[str, np.ndarray] | None:
         piece = self._bundle.get(slot, digest(self._keys[week], key))
         return piece.arrays() if piece else None
 
-    def keep(self, slot: str, week: int, key: str, arrays: Mapping[str, np.ndarray]) -> None:
+    def save(self, slot: str, week: int, key: str, arrays: Mapping[str, np.ndarray]) -> None:
         self._bundle.put(slot, digest(self._keys[week], key), arrays)

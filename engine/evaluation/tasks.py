@@ -12,9 +12,11 @@ from gridbench.engine.core.settings import suggest
 from gridbench.engine.evaluation.arm_set import ArmSet, SeriesForecasts, describe_failure, study_limits
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import MONDAY
+from gridbench.engine.scoring.levels import metrics_to_compare
 from gridbench.engine.scoring.metrics import contrast_metric
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Learned
+from gridbench.engine.scoring.rows.omissions import Reach
 from gridbench.engine.scoring.series.reduce import Scoring, SeriesTotals, score_series
 from gridbench.engine.scoring.slices.attributes import PeriodAttributes
 from gridbench.engine.scoring.slices.built_in import FAMILIES
@@ -24,12 +26,16 @@ from gridbench.engine.store.folder import Tally
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.series import Readings
+from gridbench.engine.weather.coverage import rows_with_run
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredSeries:
+    """What the task returns for one series."""
+
     counts: ledger.Counts
     totals: SeriesTotals | None = None
+    reach: tuple[Reach | None, ...] = ()  # by arm
     tally: Tally = field(default_factory=Tally)
     unsaved: str | None = None  # why its work could not be stored
     learned: tuple[Learned, ...] = ()
@@ -37,7 +43,9 @@ class Scored:
 
 @dataclass(frozen=True)
 class ScoreTask:
-    lineup: ArmSet
+    """Forecasts and scores one series at a time. It is picklable, so that workers can run it."""
+
+    arm_set: ArmSet
     scoring: Scoring
     origins: np.ndarray | None  # the models'; None where they follow the files
     actuals: Mapping[str, Readings]
@@ -47,7 +55,7 @@ class ScoreTask:
     def labels(self) -> tuple[str, ...]:
         return (HINDSIGHT_LABELS,) if self.scoring.slicing.needs_detector else ()
 
-    def __call__(self, series_id: str) -> Scored:
+    def __call__(self, series_id: str) -> ScoredSeries:
         try:
             return self._score(series_id)
         except (InputError, MemoryError, OSError):  # the other series would meet these too
@@ -55,71 +63,80 @@ class ScoreTask:
         except Exception as error:
             return self.failed(series_id, describe_failure(error))
 
-    def failed(self, series_id: str, reason: str) -> Scored:
+    def failed(self, series_id: str, reason: str) -> ScoredSeries:
+        """Return the result for a series on which every arm failed."""
         none = np.zeros(len(self.scoring.arms), np.int64)
-        return Scored({ledger.OFFERED: none, ledger.KEPT: none, ledger.Entry("failed", reason): none + 1})
+        return ScoredSeries(
+            {ledger.OFFERED: none, ledger.KEPT: none, ledger.Entry("failed", reason): none + 1}
+        )
 
-    def _score(self, series_id: str) -> Scored:
-        study, scoring, tally = self.lineup.study, self.scoring, Tally()
+    def _score(self, series_id: str) -> ScoredSeries:
+        study, scoring, tally = self.arm_set.study, self.scoring, Tally()
         series = study.series(series_id)
-        forecasts = SeriesForecasts(self.lineup, series, self.origins, scoring.limits)
-        supplies = forecasts.supplies()
+        forecasts = SeriesForecasts(self.arm_set, series, self.origins, scoring.limits)
+        sources = forecasts.supplies()
         if series_id in self.actuals:  # in the same points as the readings would be
             meter = replace(series.meter, capacity=series.capacity())
             series = replace(series, meter=meter, readings=self.actuals[series_id])
         periods = PeriodAttributes(series, study.settings, study.events, forecasts.expected, self.detected)
-        counts, totals = score_series(scoring, periods, supplies, tally)
-        failed = {
-            ledger.Entry("failed", error): np.array(
-                [forecasts.failures.get(arm) == error for arm in scoring.arms], int
-            )
-            for error in forecasts.failures.values()
-        }
+        errors = np.array([forecasts.failures.get(arm, "") for arm in scoring.arms])
+        row_set, totals = score_series(scoring, periods, sources, errors != "", tally)
+        counts = dict(row_set.counts)
+        for error in forecasts.failures.values():
+            counts[ledger.Entry("failed", error)] = (errors == error).astype(np.int64)
+        if totals:
+            counts |= totals.counts(scoring.levels)
+            models = np.isin(scoring.arms, list(self.arm_set.models)) & (errors == "")
+            rows = row_set.segments.joined()
+            if models.any() and (reached := rows_with_run(study, series_id, rows)) is not None:
+                counts |= {ledger.WITH_RUN: models * reached, ledger.WANTS_RUN: models * len(rows)}
         learned = forecasts.learned() if totals and series_id in scoring.fan_series else ()
         unsaved, whole = forecasts.finish(tally), tally["reused", "weeks"] and not tally["computed", "weeks"]
         tally["reused" if whole else "computed", "series"] += 1
-        return Scored({**counts, **failed}, totals, tally, unsaved, learned)
+        return ScoredSeries(counts, totals, row_set.reach, tally, unsaved, learned)
 
 
 def plan_tasks(
-    lineup: ArmSet, request: ScoreRequest
+    arm_set: ArmSet, request: ScoreRequest
 ) -> tuple[ScoreTask, list[str], dict[str, ledger.Counts]]:
-    """The task, the series to run it on, and the ledger of series that only the files know."""
-    study, settings = lineup.study, lineup.study.settings
+    """Return the task, the series to run it on, and the ledger of series that only the files know."""
+    study, settings = arm_set.study, arm_set.study.settings
     for name in request.block_metrics:
-        contrast_metric(name, lineup.levels)
+        contrast_metric(name, arm_set.levels)
     for series_id, readings in request.actuals.items():
         if series_id not in study.meters or readings.grid != study.readings[series_id].grid:
             raise InputError(f"actuals: series {series_id!r} must be in the study, with the same periods")
     # Cold nights and sunny middays cost little once a model has prepared the weather.
-    usual = FAMILIES["weather"] if lineup.models and (study.weather or study.weather_runs) else ()
+    usual = FAMILIES["weather"] if arm_set.models and (study.weather or study.weather_runs) else ()
     slicing = Slicing.of(study.config, request, usual)
-    ids = chosen_series(lineup, request.limits.series)
+    ids = chosen_series(arm_set, request.limits.series)
     if taken := next((name for name in (ALL, GENERATORS) if name in ids), None):
         raise InputError(f"power: the series id {taken!r} names a pool of series in the results; rename it")
 
-    limits, origins = study_limits(settings, request.limits), lineup.model_origins()
+    limits, origins = study_limits(settings, request.limits), arm_set.model_origins()
     first_origin = day_number(settings.first_origin) * DAY if settings.first_origin else None
     starts = [first_origin, None if origins is None else int(origins[0])]
     starts += [min((first for first, _ in request.limits.origins or ()), default=None)]
+    arm_levels = tuple(map(arm_set.levels_of, arm_set.names))
     scoring = Scoring(
-        arms=lineup.names,
-        leading=tuple(name in lineup.files or not lineup.follows_files for name in lineup.names),
-        levels=lineup.levels,
+        arms=arm_set.names,
+        leading=tuple(name in arm_set.files or not arm_set.follows_files for name in arm_set.names),
+        arm_levels=arm_levels,
+        levels=arm_set.levels,
         limits=limits,
         slicing=slicing,
         block_schemes=request.block_schemes,
-        block_metrics=request.block_metrics,
+        block_metrics=metrics_to_compare(request.block_metrics, arm_levels),
         anchor=max((start for start in starts if start is not None), default=MONDAY) // DAY * DAY,
         first_origin=first_origin,
         rolling=first_origin is None and origins is not None,
         fan_series=frozenset(ids[:: -(-len(ids) // request.fans) or 1] if request.fans else ()),
     )
-    unknown = {} if request.limits.series else unknown_series(lineup)
+    unknown = {} if request.limits.series else unknown_series(arm_set)
     detected = _detected(study) if slicing.needs_detector else ()
     return (
-        ScoreTask(lineup, scoring, origins, request.actuals, detected),
-        _running_order(lineup, ids),
+        ScoreTask(arm_set, scoring, origins, request.actuals, detected),
+        _running_order(arm_set, ids),
         unknown,
     )
 
@@ -131,24 +148,24 @@ def _detected(study: Study) -> tuple[Event, ...]:
     return events_of(find_spells(study))
 
 
-def chosen_series(lineup: ArmSet, names: tuple[str, ...] | None = None) -> list[str]:
-    """The series that some arm may forecast, among those that `names` lists by id or by group."""
-    study = lineup.study
+def chosen_series(arm_set: ArmSet, names: tuple[str, ...] | None = None) -> list[str]:
+    """Return the series that some arm may forecast, among those that `names` lists by id or by group."""
+    study = arm_set.study
     for group, members in study.config.groups.items():
         _check_series(study, members, f"gridbench.toml: groups.{group}")
     ids = set(study.meters)
     if names is not None:
         ids = {member for name in names for member in study.config.groups.get(name, (name,))}
         _check_series(study, tuple(sorted(ids)), "the row set's series")
-    if lineup.follows_files or not lineup.models:
-        ids &= {series_id for file in lineup.files.values() for series_id in file.series_rows}
+    if arm_set.follows_files or not arm_set.models:
+        ids &= {series_id for file in arm_set.files.values() for series_id in file.series_rows}
     return sorted(ids)
 
 
-def _running_order(lineup: ArmSet, ids: list[str]) -> list[str]:
+def _running_order(arm_set: ArmSet, ids: list[str]) -> list[str]:
     """Files are quickest read in order of id. Otherwise each site's weather is prepared just once."""
-    meters = lineup.study.meters
-    return ids if lineup.files else sorted(ids, key=lambda series_id: meters[series_id].site_id or "")
+    meters = arm_set.study.meters
+    return ids if arm_set.files else sorted(ids, key=lambda series_id: meters[series_id].site_id or "")
 
 
 def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:
@@ -159,10 +176,11 @@ def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:
             )
 
 
-def unknown_series(lineup: ArmSet) -> dict[str, ledger.Counts]:
-    offered = [lineup.files[name].series_rows if name in lineup.files else {} for name in lineup.names]
+def unknown_series(arm_set: ArmSet) -> dict[str, ledger.Counts]:
+    """Return the ledger's counts for series that files forecast but that have no readings."""
+    offered = [arm_set.files[name].series_rows if name in arm_set.files else {} for name in arm_set.names]
     counts: dict[str, ledger.Counts] = {}
-    for series_id in {series_id for rows in offered for series_id in rows} - set(lineup.study.meters):
+    for series_id in {series_id for rows in offered for series_id in rows} - set(arm_set.study.meters):
         rows = np.array([by_series.get(series_id, 0) for by_series in offered])
         counts[series_id] = {ledger.OFFERED: rows, ledger.KEPT: 0 * rows, ledger.UNKNOWN_SERIES: rows}
     return counts

@@ -18,7 +18,6 @@ from gridbench.engine.backtest.runner import Backtest, SeriesRun
 from gridbench.engine.core.digests import digest
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.evaluation.reuse import StoredForecastSource
-from gridbench.engine.scoring.offers import ValidatedForecast
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.model import Study
@@ -80,7 +79,7 @@ class VariantRun:
     def source(self, name: str, model: Arm) -> ForecastSource:
         """Return the same for scoring. With a store, only the weeks that it lacks are forecast."""
         if self._store is None:
-            return ForecastSource(ValidatedForecast.of(self.forecast(name, model), self._levels))
+            return ForecastSource(self.forecast(name, model), self._levels)
         arm = self._arm(name, model)
         readings = ((study.readings[self._series_id], origins) for study, origins in self._episodes)
         version = digest(*(digest(each.start, each.power, origins) for each, origins in readings))

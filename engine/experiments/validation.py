@@ -17,8 +17,8 @@ from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.setup.periods import SCORED, TUNING, place_periods
 from gridbench.engine.models.user.adapter import users_models
+from gridbench.engine.scoring.levels import choose_levels
 from gridbench.engine.scoring.metrics import contrast_metric, metrics_for
-from gridbench.engine.scoring.offers import choose_levels
 from gridbench.engine.scoring.request import RowLimits, ScoreRequest
 from gridbench.engine.scoring.slices.built_in import FAMILIES
 from gridbench.engine.scoring.slices.slicing import Slicing

@@ -1,16 +1,23 @@
-"""Whether an arm has become worse or lost its calibration, judged from its history."""
+"""The alarms of `--fail-on`: failed, missing or stale forecasts, a worse score, and lost calibration."""
 
-from collections.abc import Iterator, Mapping
-from statistics import median
+from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
-from gridbench.engine.contrasts.settings import DEFAULT_REFERENCE
+from gridbench.engine.core.clock import DAY, HOUR
+from gridbench.engine.core.output import csv_text
 from gridbench.engine.core.settings import Settings
+from gridbench.engine.core.wording import name_series, show_day
+from gridbench.engine.jobs.history import COVERED, FOLDER, RECENT_WEEKS, History
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.scoring.totals import MANY_OMITTED
 
-BASELINE_LINES = 28
-# Each period's prefix in the history, and its multiple of the tolerances: a few weeks are noisier.
-_PERIODS = {"over the whole backtest": ("", 1), "over the recent weeks": ("recent_", 2)}
+BASELINE_LINES = 28  # of history that set the usual score; a worse score becomes usual after half as many
+STALE_AFTER = 3 * DAY  # of readings with no forecast, or two of the arm's gaps between origins if longer
+# Standard errors of week-to-week noise that are added to each tolerance. More gives fewer false alarms, and
+# misses more real ones; `python -m bench.nights` measures both.
+NOISE_ALLOWANCE = 1.0
 
 
 class Tolerances(Settings):
@@ -18,37 +25,83 @@ class Tolerances(Settings):
     coverage_within: float  # of the band's nominal share
 
 
-def _now_and_usual(lines: pl.DataFrame, column: str) -> tuple[float, float] | None:
-    now, usual = lines[column][-1], lines.head(-1).tail(BASELINE_LINES).select(pl.median(column)).item()
-    return None if now is None or usual is None else (now, usual)
+def alarms(arm: str, results: Results, history: History, tolerances: Tolerances) -> Iterator[str]:
+    """Yield a message for each alarm on an arm, which may be one that only the history knows."""
+    if arm not in results.totals.arms:
+        yield f"{arm} is missing: it was scored before, and is not in this run; {_to_forget('its lines')}"
+        return
+    yield from _absences(arm, results, history)
+    yield from accuracy_alarms(arm, history.lines[arm], tolerances)
 
 
-def _hardship(arm: str, history: Mapping[str, pl.DataFrame], column: str) -> float:
-    """How many times harder the new days are, going by the other arms. Seasons move scores by half."""
-    if history[arm].tail(BASELINE_LINES + 1)["last_origin"].n_unique() == 1:
-        return 1
-    others = [other for other in history if other != arm]
-    witnesses = [DEFAULT_REFERENCE] if DEFAULT_REFERENCE in others else others
-    scores = [_now_and_usual(history[other], column) for other in witnesses]
-    return max(median([now / usual for now, usual in filter(None, scores) if usual] or [1]), 1)
-
-
-def alarms(arm: str, history: Mapping[str, pl.DataFrame], tolerances: Tolerances) -> Iterator[str]:
-    """`history` holds the comparable lines of each arm of this run, this run last."""
-    now = history[arm].row(-1, named=True)
-    for period, (prefix, slack) in _PERIODS.items():
-        if scores := _now_and_usual(history[arm], f"{prefix}score"):
-            score, usual = scores
-            if score > usual * _hardship(arm, history, f"{prefix}score") * (1 + slack * tolerances.worse_by):
-                yield f"{arm} has become worse: it scores {score:.4g} {period}, against a usual {usual:.4g}"
-        coverage, band = now[f"{prefix}coverage"], now["band"]
-        if coverage is not None and abs(coverage - band / 100) > slack * tolerances.coverage_within:
+def accuracy_alarms(arm: str, lines: pl.DataFrame, tolerances: Tolerances) -> Iterator[str]:
+    """Yield the alarms that follow from an arm's comparable lines of history, the last being this run's."""
+    now, earlier = lines.row(-1, named=True), lines.head(-1).tail(BASELINE_LINES)
+    if now["score"] is None:
+        return
+    periods = (
+        ("over the whole backtest", "", 1, now["weeks"]),
+        ("over the recent weeks", "recent_", 2, min(now["weeks"], RECENT_WEEKS)),
+    )
+    for period, prefix, multiple, weeks in periods:
+        score, coverage, band = now[f"{prefix}score"], now[f"{prefix}coverage"], now["band"]
+        noise = NOISE_ALLOWANCE / np.sqrt(weeks)
+        # Seasons can double a score. Each earlier one is raised as far as the readings have become harder
+        # to predict, and allowed the noise of new days. The same days scored again get neither allowance.
+        harder = (now[f"{prefix}persistence"] / pl.col(f"{prefix}persistence")).fill_null(1).clip(1)
+        new_days = pl.col("last_origin") != now["last_origin"]
+        slack = 1 + multiple * tolerances.worse_by + new_days * noise * now["score_noise"]
+        past = pl.col(f"{prefix}score")
+        usual, most = earlier.select(past.median(), most=(past * harder * slack).median()).row(0)
+        if None not in (score, most) and score > most:
+            yield f"{arm} has become worse: it scores {score:.4g} {period}, against a usual {usual:.4g}"
+        allowed = multiple * tolerances.coverage_within + noise * now["coverage_noise"]
+        if coverage is not None and abs(coverage - band / 100) > allowed:
             yield f"{arm} has lost calibration: its {band}% band covers {coverage:.1%} {period}"
 
 
-def unjudged(arm: str, lines: pl.DataFrame) -> Iterator[str]:
-    """What `alarms` could not look at."""
-    if len(lines) == 1:
+def _absences(arm: str, results: Results, history: History) -> Iterator[str]:
+    totals = results.totals
+    failures = csv_text(results.rows.filter(arm=arm, status="failed"))
+    if len(failures):
+        yield f"{arm} failed on {name_series(failures['series_id'].to_list())}: {failures['reason'][0]}"
+    series = history.covered_by(arm).join(
+        csv_text(results.freshness.filter(arm=arm)), "series_id", how="left", maintain_order="left"
+    )
+    gone = series.filter(
+        pl.col("last_origin").is_null(), ~pl.col("series_id").is_in(failures["series_id"].implode())
+    )
+    if len(gone):
+        names = name_series(gone["series_id"].to_list())
+        yield f"{arm} no longer forecasts {names}; {_to_forget('their lines')}"
+    # A long forecast that has stopped still covers the readings for a while, but its origin falls behind.
+    behind = pl.when("file").then(pl.col("after_origin") - pl.col("least_lag_hours") * HOUR)
+    stale = series.filter(pl.max_horizontal("after_end", behind) > _allowed_gap())
+    if len(stale):
+        last = show_day(stale["last_origin"].to_numpy().max())
+        names = name_series(stale["series_id"].to_list())
+        yield f"{arm} is stale: readings go on, but it has no origin after {last} for {names}"
+    if (omitted := totals.omitted_share()[totals.arms.index(arm)]) > MANY_OMITTED:
+        yield f"{arm} is missing {omitted:.1%} of the rows within its forecasts"
+
+
+def _allowed_gap() -> pl.Expr:
+    return pl.max_horizontal(2 * pl.col("origin_gap"), STALE_AFTER)
+
+
+def _to_forget(lines: str) -> str:
+    return f"if that is intended, delete {lines} from {FOLDER}/{COVERED}"
+
+
+def unchecked(arm: str, results: Results, history: History) -> Iterator[str]:
+    """Yield a warning for whatever `alarms` could not judge."""
+    if arm not in history.lines or (lines := history.lines[arm])["score"][-1] is None:
+        return
+    if lines["score"].count() == 1:
         yield f"{arm} has no earlier scores at these levels, horizon and weather, so it cannot yet be worse"
     if lines["coverage"][-1] is None:
         yield f"{arm} has no central band at these levels, so its calibration is not checked"
+    last = results.totals.span.last_origin
+    unscored = pl.col("last_origin") - last > _allowed_gap()
+    if len(results.freshness.filter(unscored, pl.col("after_origin") > 0, arm=arm)):
+        yield f"{arm} is judged only up to the origin of {show_day(last)}, the last that every arm forecasts"

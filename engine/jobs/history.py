@@ -1,25 +1,41 @@
-"""Each night's scores. A series keeps its first capacity, so that the figures move only when forecasts do."""
+"""The nightly history: each run's scores, and the series that each arm has forecast.
+
+A series keeps its first capacity, so that the figures move only when the forecasts do.
+"""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from gridbench.engine.core.clock import to_datetime
+from gridbench.engine.core.clock import HOUR, to_datetime
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import csv_text, locked, prepare_folder, write_files
-from gridbench.engine.scoring.metrics import bands_of
+from gridbench.engine.scoring.metrics import main_band
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = "history"
-_SCORES, _CAPACITIES = "scores.csv", "capacities.csv"
+_SCORES, _CAPACITIES, COVERED = "scores.csv", "capacities.csv", "covered.csv"
 BASIS = ("arm", "levels", "horizon", "labels")  # lines are comparable only where all of these agree
+_LEAD_RATIO = 1.5  # and where their longest leads, which other arms can shorten, are within this factor
+RECENT_WEEKS = 5  # weeks run from Mondays, so the last is seldom whole
+# An arm's own noise is measured once this many weeks come before the recent ones. Until then it is taken
+# to be these standard deviations, which are typical of real substations.
+_FEWEST_WEEKS, _USUAL_SCORE_NOISE, _USUAL_COVERAGE_NOISE = 4, 0.25, 0.08
+
 _FIGURES = {"rows": pl.Int64, "score": pl.Float64, "coverage": pl.Float64}
+_SINCE_FORMAT_2: dict[str, Any] = {
+    "weeks": pl.Int64,
+    **dict.fromkeys(
+        ("longest_lead_hours", "persistence", "recent_persistence", "score_noise", "coverage_noise"),
+        pl.Float64,
+    ),
+}
 SCHEMA: dict[str, Any] = {
     "last_origin": pl.String,
     "arm": pl.String,
@@ -28,70 +44,163 @@ SCHEMA: dict[str, Any] = {
     **{f"recent_{name}": dtype for name, dtype in _FIGURES.items()},
     "band": pl.Int64,
     **dict.fromkeys(BASIS[1:], pl.String),
+    **_SINCE_FORMAT_2,
     "format": pl.Int64,
 }
 _CAPACITY_SCHEMA: dict[str, Any] = {"series_id": pl.String, "capacity": pl.Float64, "format": pl.Int64}
+_COVERED_SCHEMA: dict[str, Any] = {
+    "arm": pl.String,
+    "series_id": pl.String,
+    "file": pl.Boolean,
+    "least_lag_hours": pl.Float64,  # the least that its last origin has ever been behind the readings
+    "format": pl.Int64,
+}
 
 
-def add_to_history(results: Results, out: Path) -> dict[str, pl.DataFrame]:
-    """By arm, the lines comparable with this run's, which is the last. A repeated run adds no line."""
+@dataclass(frozen=True)
+class History:
+    """The history after a run has been added. Names in its tables are escaped as in the CSV files."""
+
+    lines: Mapping[str, pl.DataFrame]  # by arm of this run: the lines comparable with its own, which is last
+    covered: pl.DataFrame  # every series that each arm has ever forecast
+
+    def covered_by(self, arm: str) -> pl.DataFrame:
+        return self.covered.filter(arm=_escaped(arm))
+
+    def absent_files(self) -> list[str]:
+        """Return the files of forecasts that earlier runs scored and this one did not."""
+        files = self.covered.filter("file")["arm"]
+        return sorted(set(files) - set(map(_escaped, self.lines)))
+
+
+def add_to_history(results: Results, out: Path) -> History:
+    """Add a line for each arm under `out`, unless it would repeat the arm's last, and return the history."""
     folder = out / FOLDER
     prepare_folder(folder)
     with locked(folder / ".lock"):
-        past, fixed = _read(folder / _SCORES, SCHEMA), _read(folder / _CAPACITIES, _CAPACITY_SCHEMA)
+        schemas = {_SCORES: SCHEMA, _CAPACITIES: _CAPACITY_SCHEMA, COVERED: _COVERED_SCHEMA}
+        before = {name: _read(folder / name, schema) for name, schema in schemas.items()}
         ids = csv_text(pl.DataFrame({"series_id": results.totals.series}))
         current = ids.with_columns(capacity=results.totals.capacity, format=pl.lit(FORMAT, pl.Int64))
-        new = current.join(fixed, "series_id", how="anti", maintain_order="left")
-        fixed = pl.concat([fixed, new])
-        by_id = dict(zip(fixed["series_id"], fixed["capacity"], strict=True))
-        capacity = np.array([by_id[series_id] for series_id in ids["series_id"]], np.float64)
+        capacities = pl.concat([before[_CAPACITIES], current]).unique(
+            "series_id", keep="first", maintain_order=True
+        )
+        capacity = ids.join(capacities, "series_id", maintain_order="left")["capacity"].to_numpy()
         if not (capacity > 0).all():
             raise InputError(f"{folder / _CAPACITIES}: a capacity is not above 0; correct or remove its line")
-        found, lines, before = {}, csv_text(_lines(results, capacity)), len(past)
+        found, scores, lines = {}, before[_SCORES], csv_text(_lines(results, capacity))
         for arm, line in zip(results.totals.arms, lines.iter_slices(1), strict=True):
-            alike = past.filter(pl.col(name).eq_missing(line[name].item()) for name in BASIS)
+            ratio = (pl.col("longest_lead_hours") / line["longest_lead_hours"].item()).fill_null(1)
+            alike = scores.filter(
+                *(pl.col(name).eq_missing(line[name].item()) for name in BASIS),
+                ratio.is_between(1 / _LEAD_RATIO, _LEAD_RATIO),
+            )
             if not alike.tail(1).equals(line):
-                past, alike = pl.concat([past, line]), pl.concat([alike, line])
+                scores, alike = pl.concat([scores, line]), pl.concat([alike, line])
             found[arm] = alike
-        if len(past) > before or len(new):
-            write_files(folder, {_CAPACITIES: fixed, _SCORES: past})
-    return found
+        covered = _covered(results, before, lines)
+        after = {_CAPACITIES: capacities, COVERED: covered, _SCORES: scores}
+        if not all(table.equals(before[name]) for name, table in after.items()):
+            write_files(folder, after)
+    return History(found, covered)
+
+
+def figures_of(weekly: np.ndarray) -> dict[str, Any]:
+    """Return the figures of a line of history from one arm's (week, WEEKLY_SUMS) sums, in points."""
+    figures: dict[str, Any] = {}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for prefix, weeks in (("", weekly), ("recent_", weekly[-RECENT_WEEKS:])):
+            rows, loss, persistence, covered, banded = weeks.sum(axis=0)
+            figures |= {
+                f"{prefix}rows": rows,
+                f"{prefix}score": loss / rows,
+                f"{prefix}coverage": covered / banded,
+                f"{prefix}persistence": persistence / rows or np.nan,
+            }
+        # The recent weeks are left out, or a fault in them would widen its own tolerance.
+        rows, loss, persistence, covered, banded = weekly[:-RECENT_WEEKS].T
+        return figures | {
+            "weeks": np.count_nonzero(weekly[:, 0]) or 1,
+            "score_noise": _deviation(np.log(loss / persistence), rows, _USUAL_SCORE_NOISE),
+            "coverage_noise": _deviation(covered / banded, banded, _USUAL_COVERAGE_NOISE),
+        }
+
+
+def _deviation(values: np.ndarray, weights: np.ndarray, default: float) -> float:
+    known = np.isfinite(values)
+    if known.sum() < _FEWEST_WEEKS:
+        return default
+    return float(np.sqrt(np.cov(values[known], aweights=weights[known])))
 
 
 def _lines(results: Results, capacity: np.ndarray) -> pl.DataFrame:
-    whole = replace(results.totals, capacity=capacity)
-    assert whole.recent is not None
-    band = min(bands_of(whole.levels), key=lambda band: abs(band - 90), default=None)
-    columns: dict[str, Any] = {}
-    for prefix, sums in (("", whole.sums[:, :, :1]), ("recent_", whole.recent[:, :, None])):
-        totals = replace(whole, sums=sums)
-        columns[f"{prefix}rows"] = int(totals.rows[totals.pools[ALL]].sum())
-        columns[f"{prefix}score"] = totals.pooled("score")[:, 0]
-        columns[f"{prefix}coverage"] = totals.pooled(f"coverage_{band or 90}")[:, 0]
-    columns |= {
-        "last_origin": to_datetime(whole.span.last_origin).isoformat(),
-        "arm": whole.arms,
-        "series": int(whole.pools[ALL].sum()),
-        "band": band,
-        "levels": " ".join(f"{level:g}" for level in whole.levels),
+    totals, pool = results.totals, results.totals.pools[ALL]
+    scale = np.ones((len(capacity), totals.weekly.shape[-1]))
+    scale[:, 1:3] = 100 / capacity[:, None]  # the two losses
+    weekly = (totals.weekly * scale[:, None])[:, pool].sum(axis=1)
+    shared = {
+        "last_origin": to_datetime(totals.span.last_origin).isoformat(),
+        "series": int(pool.sum()),
         "horizon": results.run["settings"]["study"]["horizon"],
         "labels": "; ".join(results.labels) or None,
+        "longest_lead_hours": totals.span.horizon / HOUR,
         "format": FORMAT,
     }
+    lines = [
+        shared
+        | figures_of(sums)
+        | {
+            "arm": arm,
+            "band": main_band(own.scored),
+            "levels": " ".join(f"{level:g}" for level in own.scored or own.given),
+        }
+        for arm, own, sums in zip(totals.arms, totals.arm_levels, weekly, strict=True)
+    ]
     return (
-        pl.DataFrame(columns)
-        .select(pl.col(name).cast(dtype) for name, dtype in SCHEMA.items())
-        .fill_nan(None)
+        pl.DataFrame(lines, infer_schema_length=None).select(*SCHEMA).cast(pl.Schema(SCHEMA)).fill_nan(None)
     )
+
+
+def _covered(results: Results, before: Mapping[str, pl.DataFrame], lines: pl.DataFrame) -> pl.DataFrame:
+    """Return the record of the series that each arm forecasts, with this run's added."""
+    files = [arm for arm, about in results.run["arms"].items() if "file" in about]
+    now = results.freshness.select(
+        "arm", "series_id", file=pl.col("arm").is_in(files), least_lag_hours=pl.col("after_origin") / HOUR
+    )
+    # Format 1 has no such record. If an arm's pool has shrunk since, it had covered every series scored.
+    shrunk = (
+        before[_SCORES]
+        .unique("arm", keep="last")
+        .filter(format=1)
+        .join(lines, "arm")
+        .filter(pl.col("series") > pl.col("series_right"))
+    )
+    implied = shrunk.select("arm").join(before[_CAPACITIES].select("series_id"), how="cross")
+    return (
+        pl.concat([implied, before[COVERED], csv_text(now)], how="diagonal")
+        .group_by("arm", "series_id")
+        .agg(pl.col("file").last().fill_null(False), pl.min("least_lag_hours"))
+        .with_columns(format=pl.lit(FORMAT, pl.Int64))
+        .sort("arm", "series_id")
+    )
+
+
+def _escaped(name: str) -> str:
+    return str(csv_text(pl.DataFrame({"name": [name]})).item())
 
 
 def _read(path: Path, schema: Mapping[str, Any]) -> pl.DataFrame:
     if not path.exists():
         return pl.DataFrame(schema=schema)
     try:
-        table = pl.read_csv(path.read_bytes(), schema_overrides=schema).select(list(schema))
-        if table["format"].ne_missing(FORMAT).any():
-            raise ValueError(f"a line is cut short, or its format is not {FORMAT}")
+        table = pl.read_csv(path.read_bytes(), infer_schema=False)
+        added = [pl.lit(None).alias(name) for name in _SINCE_FORMAT_2 if name not in table.columns]
+        columns = {"file": pl.col("file").str.to_lowercase() == "true"}
+        table = table.with_columns(added).select(
+            columns.get(name, pl.col(name).cast(dtype)) for name, dtype in schema.items()
+        )
+        if not table["format"].fill_null(0).is_between(1, FORMAT).all():
+            raise ValueError(f"a line is cut short, or its format is newer than {FORMAT}")
     except (pl.exceptions.PolarsError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(

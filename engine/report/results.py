@@ -11,6 +11,7 @@ from gridbench.engine.report.page import Page, Section, warnings_section
 from gridbench.engine.report.sections import scores
 from gridbench.engine.report.sections.comparisons import (
     VERDICT_TONES,
+    WITHHELD,
     contrast_sentence,
     contrasts_section,
     headlines,
@@ -18,7 +19,7 @@ from gridbench.engine.report.sections.comparisons import (
 )
 from gridbench.engine.report.sections.fans import fans_section
 from gridbench.engine.report.sections.learned import learned_section
-from gridbench.engine.report.sections.provenance import provenance_section, rows_section
+from gridbench.engine.report.sections.provenance import provenance_section, rows_section, weather_sentence
 from gridbench.engine.report.sections.standings import Standings
 from gridbench.engine.scoring.results import Results
 
@@ -37,6 +38,7 @@ def render_report(results: Results) -> str:
 def report_page(results: Results) -> Page:
     standings, totals, span = Standings(results), results.totals, results.totals.span
     finding, detail, verdict = _finding(standings)
+    detail = f"{detail} {weather_sentence(results)}".strip()
     if results.warnings:
         detail += f" This run has {counted(len(results.warnings), 'warning')}, listed below."
     return Page(
@@ -81,41 +83,55 @@ def _contrasts(results: Results) -> Section:
 
 
 def _finding(standings: Standings) -> tuple[str, str, str | None]:
-    """The sentence, what follows it, and a verdict. Planned contrasts lead; without them, the best arm."""
-    arms, best = standings.totals.arms, standings.order[0]
-    score = figure(standings.overall("score")[best])
-    if len(arms) == 1:
-        return (
-            f"{arms[best]} scores {score} points.",
-            "No other arm was scored, so there is no contrast.",
-            None,
+    """Return the opening sentence, what follows it, and a verdict. Any planned contrasts lead."""
+    ranking, count = standings.ranking, len(standings.totals.arms)
+    best = ranking.arms[0]
+    value = figure(standings.overall(ranking.metric)[standings.order[0]])
+    metric = "MAE" if ranking.column == "mae" else standings.metric_name.lower()
+    if not ranking.ranked:
+        leader = "No arm can be ranked."
+    elif len(ranking.ranked) == 1:
+        leader = (
+            f"{best} scores {value} points." if metric == "score" else f"{best} has an MAE of {value} points."
         )
-    leader = f"{arms[best]} has the lowest score of the {len(arms)} arms, {score} points."
+    else:
+        ranked = f"{len(ranking.ranked)} {'ranked ' * bool(ranking.unranked)}arms"
+        leader = f"{best} has the lowest {metric} of the {ranked}, {value} points."
+    if count == 1:
+        return leader, "No other arm was scored, so there is no contrast.", None
     rows = headlines(standings.results.contrasts).to_dicts()
-    planned = [row for row in rows if row["role"] == "planned" and row["verdict"]]
+    planned = [row for row in rows if row["role"] == "planned"]
     if planned:
-        verdicts = [row["verdict"] for row in planned]
+        verdicts = [row["verdict"] or "inconclusive" for row in planned]
         tally = f"{verdicts.count('supported')} of the {len(planned)} planned contrasts "
         tally += "is supported." if verdicts.count("supported") == 1 else "are supported."
         finding = f"{tally} In the first, " * (len(planned) > 1) + contrast_sentence(planned[0])
-        return finding, leader, overall_verdict(verdicts)
+        return (
+            finding,
+            leader,
+            overall_verdict(verdicts) if any(row["verdict"] for row in planned) else WITHHELD,
+        )
+    rank = {arm: place for place, arm in enumerate(ranking.ranked)}
     about_best = [
-        row for row in rows if arms[best] in (row["arm"], row["reference"]) and row["metric"] == "score"
+        row
+        for row in rows
+        if best in (row["arm"], row["reference"])
+        and {row["arm"], row["reference"]} <= rank.keys()
+        and row["metric"] == ranking.metric.partition("@")[0]
     ]
     if not about_best:
         return leader, "", None
-    rank = {arms[arm]: place for place, arm in enumerate(standings.order)}
     row = min(about_best, key=lambda row: rank[row["arm"]] + rank[row["reference"]])
-    return contrast_sentence(row if row["arm"] == arms[best] else _from_the_reference(row)), leader, None
+    return contrast_sentence(row if row["arm"] == best else _from_the_reference(row)), leader, None
 
 
 def _from_the_reference(row: dict) -> dict:
-    """The same contrast with its arms exchanged, so that the sentence starts with the better one."""
-    if row["relative"] or row["margin"] is not None or row["percent"] is None:
+    """Return the same contrast with its arms exchanged, so that the sentence starts with the better one."""
+    if row["relative"] or row["margin"] is not None or None in (row["percent"], row["verdict"]):
         return row
     sides = {"difference": "difference", "low": "high", "high": "low"}
     turned = {name: None if row[other] is None else -row[other] for name, other in sides.items()}
     percent = -100 * row["percent"] / (100 + row["percent"]) if row["percent"] > -100 else None
     return (
-        row | turned | {"arm": row["reference"], "reference": row["arm"], "percent": percent, "verdict": None}
+        row | turned | {"arm": row["reference"], "reference": row["arm"], "percent": percent, "verdict": ""}
     )

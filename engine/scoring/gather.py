@@ -7,11 +7,12 @@ import xxhash
 
 from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
 from gridbench.engine.scoring.series.reduce import Scoring, SeriesTotals
-from gridbench.engine.scoring.totals import RECENT_WEEKS, BlockSums, Slice, Totals
+from gridbench.engine.scoring.totals import WEEKLY_SUMS, BlockSums, Slice, Totals
 from gridbench.engine.study.series import Meter
 
 
 def gather(scoring: Scoring, found: Mapping[str, SeriesTotals], meters: Mapping[str, Meter]) -> Totals:
+    """Stack the totals of the series that have rows, in order of id."""
     ids = sorted(found)
     parts = [found[series_id] for series_id in ids]
     slices = _slices(scoring, parts)
@@ -25,14 +26,17 @@ def gather(scoring: Scoring, found: Mapping[str, SeriesTotals], meters: Mapping[
         max(part.span.last_origin for part in parts),
         max(part.span.horizon for part in parts),
     )
-    since = week_of(np.array(span.last_origin)) - RECENT_WEEKS
-    recent = [sums[weeks > since].sum(axis=0) for weeks, sums in (part.recent for part in parts)]
+    first_week, last_week = week_of(np.array([span.first_origin, span.last_origin]))
+    weekly = np.zeros((len(scoring.arms), len(ids), last_week - first_week + 1, len(WEEKLY_SUMS)))
+    for index, (weeks, own) in enumerate(part.weekly for part in parts):
+        weekly[:, index, weeks - first_week] = own
     schemes = parts[0].blocks if span.is_short else scoring.block_schemes
     return Totals(
         arms=scoring.arms,
         series=tuple(ids),
         slices=slices,
         levels=scoring.levels,
+        arm_levels=scoring.arm_levels,
         capacity=np.array([part.capacity for part in parts]),
         limit=np.array([part.limit for part in parts]),
         generator=np.array([meters[series_id].kind == "generator" for series_id in ids]),
@@ -40,12 +44,14 @@ def gather(scoring: Scoring, found: Mapping[str, SeriesTotals], meters: Mapping[
         blocks={scheme: _block_sums(scoring, scheme, parts, places, len(slices)) for scheme in schemes},
         span=span,
         row_set=xxhash.xxh3_128_hexdigest(b"".join(part.row_hash for part in parts)),
-        recent=np.stack(recent, axis=1),
+        weekly=weekly,
+        omitted=np.stack([part.omitted for part in parts], axis=1),
+        copies=np.stack([part.copies for part in parts], axis=1),
     )
 
 
 def _slices(scoring: Scoring, parts: list[SeriesTotals]) -> tuple[Slice, ...]:
-    """`all`, the lead bands and months that have rows, then the rest in the order asked for."""
+    """Return `all`, the lead bands and months that have rows, then the rest in the order asked for."""
     filled = {
         piece for part in parts for piece, rows in zip(part.slices, part.sums[:, 0, 0], strict=True) if rows
     }

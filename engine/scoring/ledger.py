@@ -7,9 +7,12 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.wording import name_series
+from gridbench.engine.readers.tables.forecasts import NOT_AHEAD
 from gridbench.engine.scoring.totals import ALL
 
-COSTLY_SHARE = 0.01
+OMITTED_SHARE = 0.01  # of an arm's rows that may be holes in its forecasts without a warning
+# The same for rows that are not after their origin. Many files hold lead 0, which is 4% of a day's hours.
+NOT_AHEAD_SHARE = 0.1
 _STATUSES = ("offered", "kept", "lost", "missing", "note", "failed")
 
 
@@ -31,16 +34,18 @@ OUTSIDE_SLICE = Entry("lost", "outside the chosen slice")
 NOT_FORECAST = Entry("missing", "another arm forecasts the row, and this one does not")
 CROSSED = Entry("note", "kept, with crossed quantiles scored as given")
 MEMBERS_LACKING = Entry("note", "kept, with members left out that are missing or not finite")
-# These two only feed the warning about costly arms.
-COST = Entry("cost", "rows that another arm could be scored on, but this one cannot")
-OTHERS_GIVE = Entry("cost", "rows that another arm could be scored on")
+WITH_RUN = Entry("note", "kept, and reached by a weather run that was usable at the origin")
+# These are counted for warnings and summaries, and are not in the table.
+OMITTED = Entry("internal", "left out of a forecast that the arm made, within its usual leads")
+WANTS_RUN = Entry("internal", "kept, at a series whose site has an archive of weather runs")
 
 Counts = Mapping[Entry, np.ndarray]  # (arm,) rows
 
 
 class Ledger:
+    """The counts of every series. A `failed` entry holds 1 for each arm that failed."""
+
     def __init__(self, arms: Sequence[str], counts: Mapping[str, Counts]) -> None:
-        """counts: by series. A `failed` entry holds 1 for each arm that failed."""
         self.arms = tuple(arms)
         self.counts = dict(sorted(counts.items()))
         self.totals: dict[Entry, np.ndarray] = {}
@@ -49,6 +54,7 @@ class Ledger:
                 self.totals[entry] = self.totals.get(entry, 0) + rows
 
     def table(self) -> pl.DataFrame:
+        """Return the content of rows.csv."""
         lines = [
             (series_id, entry, entries[entry])
             for series_id, entries in [(ALL, self.totals), *self.counts.items()]
@@ -75,26 +81,33 @@ class Ledger:
     def warnings(self) -> list[str]:
         found = []
         for index, arm in enumerate(self.arms):
-            cost, base = self._total(COST, index), self._total(OTHERS_GIVE, index)
-            if cost > COSTLY_SHARE * base:
+            omitted, offered = self._total(OMITTED, index), self._total(OFFERED, index)
+            due = omitted + self._total(KEPT, index) + self._total(ANOTHER_LACKS, index)
+            if omitted > OMITTED_SHARE * due:
                 found.append(
-                    f"{arm} costs the other arms {cost / base:.1%} of their rows ({cost:,} of {base:,}): "
-                    "only rows that every arm forecasts are scored; see rows.csv"
+                    f"{arm} leaves out {omitted / due:.1%} of the rows within its forecasts ({omitted:,} of "
+                    f"{due:,}), and only rows that every arm forecasts are scored; see rows.csv"
+                )
+            if (behind := self._total(Entry("lost", NOT_AHEAD), index)) > NOT_AHEAD_SHARE * offered:
+                found.append(
+                    f"{arm} has {behind / offered:.1%} of its rows ({behind:,} of {offered:,}) stamped at or "
+                    "before their origin, which are left out; check its origins and their time zone"
                 )
             if crossed := self._total(CROSSED, index):
                 found.append(f"{arm} has crossed quantiles in {crossed:,} rows, which are scored as given")
         found += self._failures()
-        unscored = [
-            series_id
-            for series_id, entries in self.counts.items()
-            if (entries[OFFERED].any() or any(entry.status == "failed" for entry in entries))
-            and not entries[KEPT].any()
-        ]
+        unscored = [series_id for series_id, entries in self.counts.items() if _lost_whole(entries)]
         if unscored:
             found.append(f"no rows are scored for {name_series(unscored)}; rows.csv says why")
         return found
 
+    def weather_run_share(self) -> float | None:
+        """Return the share of the models' rows that had a weather run, among sites with an archive."""
+        wanted = np.max(self.totals.get(WANTS_RUN, 0))
+        return float(self.totals[WITH_RUN].max() / wanted) if wanted else None
+
     def why_empty(self) -> str:
+        """Return a line for each arm that says where its rows went."""
         lines = []
         for index, arm in enumerate(self.arms):
             reasons = [
@@ -120,3 +133,11 @@ class Ledger:
             f"{self.arms[index]} failed on {name_series(list(errors))}: {next(iter(errors.values()))}"
             for index, errors in sorted(failed.items())
         ]
+
+
+def _lost_whole(entries: Counts) -> bool:
+    """Whether a series has no scored rows, other than because some arm does not cover it."""
+    if entries[KEPT].any():
+        return False
+    failed = np.any([arms for entry, arms in entries.items() if entry.status == "failed"], axis=0)
+    return UNKNOWN_SERIES in entries or bool(np.all(failed | (entries[OFFERED] > 0)))

@@ -1,6 +1,7 @@
-"""Every metric, as a ratio of sums that add across rows.
+"""Every metric, defined as a ratio of sums that add up across rows.
 
-To add one, add it to `metrics_for`. If no sum yet holds what it needs, add a formula to `FORMULAS` too.
+To add a metric, add it to `metrics_for`. If no sum holds what it needs, add a formula to `FORMULAS` too.
+A sum that an arm cannot give, such as the loss at a level that it lacks, is NaN, so its metrics are blank.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,39 +12,66 @@ import numpy as np
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.levels import cell_widths
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import suggest
-from gridbench.engine.scoring.outcomes import Outcomes
 
 Levels = tuple[float, ...]
-BANDS = (50, 80, 90, 95, 98)  # central bands, in percent, scored wherever the levels hold both ends
+MEDIAN: Levels = (0.5,)
+BANDS = (50, 80, 90, 95, 98)  # central bands, in per cent, scored wherever the levels hold both ends
 
-# The order in which the kernel writes its sums: these, then each level's, then each band's.
-ROW_SUMS = (
+# The kernel writes these sums first, then each level's, then each band's.
+_ROW_SUMS = (
     *("rows", "crossed", "error", "squared_error"),
     *("limit_rows", "threshold_loss", "brier", "exceeded", "chance"),
 )
-LEVEL_SUMS = ("loss", "under")
-BAND_SUMS = ("covered", "banded", "width")
+_LEVEL_SUMS = ("loss", "under")
+_BAND_SUMS = ("covered", "banded", "width")
+
+# The metrics that average the pinball loss over levels, with the function that gives each level's weight.
+MEAN_PINBALL: Mapping[str, Callable[[Levels], np.ndarray]] = {
+    "score": lambda levels: np.full(len(levels), 2 / len(levels)),
+    "score_weighted": lambda levels: 2 * cell_widths(levels),
+}
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A sum that NumPy works out row by row, outside the kernel."""
+    """Sums that are computed outside the main kernel, from a forecast and (row,) actuals.
 
-    of_rows: Callable[[Outcomes], np.ndarray]  # (row,), in the series' own unit
+    `of_rows` returns (name, row) values in the series' own unit. It sees whole origins, so a metric of a
+    day can put its value on one of the day's rows. Values of rows outside the row set are ignored.
+    """
+
+    names: tuple[str, ...]
+    of_rows: Callable[[Forecast, np.ndarray], np.ndarray]
     needs_members: bool = False
 
 
-FORMULAS = {
-    "ensemble_rows": Formula(lambda rows: np.ones(len(rows.actual)), needs_members=True),
-    "crps": Formula(lambda rows: rows.crps, needs_members=True),
-    "variance": Formula(lambda rows: rows.moments.variance, needs_members=True),
-    "mean_squared_error": Formula(lambda rows: (rows.moments.mean - rows.actual) ** 2, needs_members=True),
-}
+def _ensemble_terms(forecast: Forecast, actual: np.ndarray) -> np.ndarray:
+    from gridbench.kernels import fair_crps
+    from gridbench.kernels.pinball import member_moments
+
+    members = forecast.members
+    assert members is not None
+    mean, variance, count = np.empty((3, len(actual)))
+    member_moments(members, mean, variance, count)
+    # (m + 1)/m allows for the error of a mean of m members, so that a calibrated ensemble scores 1.
+    spread = variance * (count + 1) / count.clip(1)
+    crps = fair_crps(members, actual, threads=1)
+    return np.array([np.ones(len(actual)), crps, spread, (mean - actual) ** 2, count < len(members)])
+
+
+FORMULAS = [
+    Formula(
+        ("ensemble_rows", "crps", "variance", "mean_squared_error", "members_lacking"),
+        _ensemble_terms,
+        needs_members=True,
+    )
+]
 
 
 def bands_of(levels: Levels) -> dict[int, tuple[int, int]]:
-    """The indices of each band's two levels."""
+    """Return the central bands that the levels hold, each with the indices of its two ends."""
     ends = {band: (round(0.5 - band / 200, 6), round(0.5 + band / 200, 6)) for band in BANDS}
     return {
         band: (levels.index(low), levels.index(high))
@@ -52,19 +80,30 @@ def bands_of(levels: Levels) -> dict[int, tuple[int, int]]:
     }
 
 
+def main_band(levels: Levels) -> int | None:
+    """Return the central band nearest to 90% that the levels hold."""
+    return min(bands_of(levels), key=lambda band: abs(band - 90), default=None)
+
+
+@cache
+def kernel_sum_names(levels: Levels) -> tuple[str, ...]:
+    """Return the names of the sums that `add_quantile_sums` writes, in its order."""
+    return (
+        *_ROW_SUMS,
+        *(f"{name}_{level:g}" for level in levels for name in _LEVEL_SUMS),
+        *(f"{name}_{band}" for band in bands_of(levels) for name in _BAND_SUMS),
+    )
+
+
 @cache
 def sum_names(levels: Levels) -> tuple[str, ...]:
-    return (
-        *ROW_SUMS,
-        *(f"{name}_{level:g}" for level in levels for name in LEVEL_SUMS),
-        *(f"{name}_{band}" for band in bands_of(levels) for name in BAND_SUMS),
-        *FORMULAS,
-    )
+    """Return the names along the last axis of every array of sums."""
+    return (*kernel_sum_names(levels), *MEAN_PINBALL, *(name for each in FORMULAS for name in each.names))
 
 
 @dataclass(frozen=True)
 class Metric:
-    """Σ weight × sum, divided by the sum `over`. With no `terms` the levels cannot give it: it is blank."""
+    """Σ weight × sum over `terms`, divided by the sum named `over`. A metric with no terms is blank."""
 
     name: str
     terms: Mapping[str, float]
@@ -77,7 +116,7 @@ class Metric:
     per_level: bool = False  # written to levels.csv, not scores.csv
 
     def parts(self, sums: np.ndarray, levels: Levels) -> tuple[np.ndarray, np.ndarray]:
-        """The numerator and denominator, in the series' own unit, from sums of shape (..., sum)."""
+        """Return the numerator and denominator, in the series' own unit, from (..., sum) sums."""
         names = sum_names(levels)
         top = np.zeros(sums.shape[:-1])
         if not self.terms:
@@ -87,6 +126,7 @@ class Metric:
         return top, np.ones_like(top) if self.over is None else sums[..., names.index(self.over)]
 
     def scale(self, capacity: np.ndarray, power: int) -> np.ndarray:
+        """Return the factor that turns a part in the series' unit into points."""
         return (100 / capacity) ** (0 if self.own_unit else power)
 
     def value(self, top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -98,7 +138,7 @@ class Metric:
 
 @cache
 def metrics_for(levels: Levels) -> Mapping[str, Metric]:
-    losses = [f"loss_{level:g}" for level in levels]
+    """Return the metrics of a run at these levels, in the order of their columns."""
     bands = bands_of(levels)
 
     def of_median(name: str, weight: float = 1) -> dict[str, float]:
@@ -110,8 +150,7 @@ def metrics_for(levels: Levels) -> Mapping[str, Metric]:
         )
 
     in_both_units = [
-        Metric("score", dict.fromkeys(losses, 2 / len(levels)), loss=True),
-        Metric("score_weighted", dict(zip(losses, 2 * cell_widths(levels), strict=True)), loss=True),
+        *(Metric(name, {name: 1}, loss=True) for name in MEAN_PINBALL),
         Metric("mae", of_median("loss_0.5", 2), loss=True),
         Metric("rmse", of_median("squared_error"), power=2, root=True),
         Metric("bias", of_median("error", -1)),
@@ -124,7 +163,7 @@ def metrics_for(levels: Levels) -> Mapping[str, Metric]:
         *(Metric(f"width_{band}", {f"width_{band}": 1}) for band in bands),
         *in_both_units[3:],
         Metric("spread_skill", {"variance": 1}, "mean_squared_error", power=2, over_power=2, root=True),
-        Metric("score_threshold", {"threshold_loss": 2 / len(levels)}, "limit_rows", loss=True),
+        Metric("score_threshold", {"threshold_loss": 1}, "limit_rows", loss=True),
         Metric("brier", {"brier": 1}, "limit_rows", power=0, loss=True),
         Metric("exceedance", {"exceeded": 1}, "limit_rows", power=0),
         Metric("exceedance_forecast", {"chance": 1}, "limit_rows", power=0),
@@ -136,8 +175,25 @@ def metrics_for(levels: Levels) -> Mapping[str, Metric]:
     return {metric.name: metric for metric in metrics}
 
 
+def name_at_levels(metric: str, levels: Levels) -> str:
+    """Return the name of a mean pinball loss that is taken at the given levels, whatever each arm's are."""
+    return f"{metric}@{','.join(map(str, levels))}"
+
+
+@cache
+def metric_named(name: str, levels: Levels) -> Metric:
+    """Return one of `metrics_for(levels)`, or the metric that `name_at_levels` named."""
+    base, _, listed = name.partition("@")
+    if not listed:
+        return metrics_for(levels)[name]
+    chosen = tuple(map(float, listed.split(",")))
+    weights = MEAN_PINBALL[base.removesuffix("_own")](chosen)
+    terms = {f"loss_{level:g}": weight for level, weight in zip(chosen, weights, strict=True)}
+    return replace(metrics_for(levels)[base], name=name, terms=terms)
+
+
 def contrast_metric(name: str, levels: Levels, place: str = "metric") -> Metric:
-    """The metric that a contrast names, or an error that begins with `place`."""
+    """Return the loss that a contrast names, or raise an InputError whose message begins with `place`."""
     losses = {metric.name: metric for metric in metrics_for(levels).values() if metric.loss}
     if name not in losses:
         raise InputError(f"{place}: {name!r} is not a loss to compare arms on; {suggest(name, list(losses))}")

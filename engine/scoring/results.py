@@ -1,13 +1,18 @@
-"""What a scoring run hands to the terminal, the files and the page."""
+"""What a scoring run hands to its caller, the terminal, the files and the page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from gridbench.engine.scoring.totals import Totals
+from gridbench.engine.core.wording import counted, figure, show_day
+from gridbench.engine.scoring.ranking import rank_arms
+from gridbench.engine.scoring.totals import ALL, Totals
+
+_MOST_SHOWN = 12  # arms, and notes, in the short views of a result
 
 
 @dataclass(frozen=True)
@@ -15,47 +20,114 @@ class Fan:
     """Every arm's forecast from one origin, for up to a week, in the series' own unit."""
 
     series_id: str
-    kind: Literal["typical", "worst"]  # about the median, or the highest, score of `chosen_by`, among origins
+    kind: Literal["typical", "worst"]  # among origins, by the score of `chosen_by`
     chosen_by: str  # the arm that scores best on this series
     origin: int  # µs
-    times: np.ndarray  # (period,) µs, evenly spaced
-    actual: np.ndarray  # (period,) NaN where there is no usable reading
-    quantiles: Mapping[str, np.ndarray]  # by arm: (level, period), NaN outside the row set
+    times: np.ndarray = field(repr=False)  # (period,) µs, evenly spaced
+    actual: np.ndarray = field(repr=False)  # (period,) NaN where there is no usable reading
+    # By arm: (level, period), NaN outside the row set and at levels that the arm lacks.
+    quantiles: Mapping[str, np.ndarray] = field(repr=False)
     unit: str
     limit: float  # NaN where there is none
 
 
 @dataclass(frozen=True)
 class Learned:
-    """What an arm's convex model had learned of one series by its last origin."""
+    """The curves that an arm's GAM had fitted to one series by its last origin."""
 
     series_id: str
     arm: str
     unit: str
     generator: bool
-    curves: Mapping[str, np.ndarray]  # the fit of `arms.curves.Curves`
+    curves: Mapping[str, np.ndarray] = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
-    """The tables are those of the CSV files, less the `labels` column that each file gains.
+    """The scores and contrasts of one run. Printing it, or showing it in a notebook, gives the leaderboard.
 
-    scores: arm, slice, series_id, rows, each metric (null where blank), skill, capacity, limit, unit.
-    levels: arm, slice, series_id, level, rows, pinball, under. Pools in every slice, series in `all`.
-    rows: arm, series_id, status (offered, kept, lost, missing, note or failed), reason, rows.
-        Offered = kept + lost; `all` sums over every series.
+    The tables are polars frames with the columns of the CSV files, less `labels`. Losses are in points (1% of
+    a series' capacity), and lower is better. `series_id` "all" is the pool of series, and `slice` "all" is
+    every row.
+
+    Attributes:
+        name: The study's name.
+        totals: The sums that every table is computed from.
+        scores: A line for each arm, slice and series or pool, with `rows`, each metric (null where the arm
+            cannot give it), `skill`, `capacity`, `limit` and `unit`.
+        levels: Each quantile level's `pinball` loss and the share of actuals at or `under` it.
+        rows: The account of each arm's rows, by `series_id`, `status` and `reason`. Offered = kept + lost.
+        reference: The arm that `skill` is measured against.
+        contrasts: Each arm minus its reference, with `difference`, `low`, `high` and `verdict`. Where the
+            verdict is null, `note` says why.
+        leave_out: Each contrast again, without each series in turn.
+        fans: A typical and the worst week's forecasts of up to 16 series.
+        learned: The curves that a GAM fitted to those series.
+        labels: Marks such as "hindsight weather", which belong wherever the figures are shown.
+        warnings: Whatever was dropped, failed or looks wrong.
+        run: The content of run.json: version, settings, hashes and timings.
+        freshness: For each arm and series that it forecasts, the `last_origin`, the usual longest
+            `origin_gap`, and the length of the readings that come `after_origin` and `after_end` of its
+            forecasts, all in µs.
+
+    Example:
+        >>> results = score("my-study", ["gam_kalman", "manual_heuristic"])
+        >>> results.scores.filter(slice="all", series_id="all").select("arm", "score", "coverage_90")
     """
 
-    name: str  # the study's
+    name: str
     totals: Totals
     scores: pl.DataFrame
     levels: pl.DataFrame
     rows: pl.DataFrame
-    reference: str  # the arm that `skill` is measured against
+    reference: str
     contrasts: pl.DataFrame = field(default_factory=pl.DataFrame)
-    leave_out: pl.DataFrame = field(default_factory=pl.DataFrame)  # each contrast without each series
+    leave_out: pl.DataFrame = field(default_factory=pl.DataFrame)
     fans: tuple[Fan, ...] = ()
-    learned: tuple[Learned, ...] = ()  # of the series that have fans
-    labels: tuple[str, ...] = ()  # HINDSIGHT, SIMULATED: to be shown wherever the figures are
+    learned: tuple[Learned, ...] = ()
+    labels: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    run: Mapping[str, Any] = field(default_factory=dict)  # run.json: version, settings, hashes, timings
+    run: Mapping[str, Any] = field(default_factory=dict)
+    freshness: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def __repr__(self) -> str:
+        heading, table, notes = self._summary()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = [
+            "  ".join([arm.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]) for arm, *figures in table
+        ]
+        return "\n".join([heading, *lines, *notes])
+
+    def _repr_html_(self) -> str:
+        heading, (header, *body), notes = self._summary()
+        cells = [("th", header), *(("td", line) for line in body)]
+        table = "".join(
+            f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in line)}</tr>" for tag, line in cells
+        )
+        paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
+        # The classes keep a notebook from reading dollar signs in users' names as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(heading)}</b></p>'
+            f"<table>{table}</table>{paragraphs}</div>"
+        )
+
+    def _summary(self) -> tuple[str, list[list[str]], list[str]]:
+        """Return a heading, the leaderboard as lines of cells, and notes."""
+        totals, ranking = self.totals, rank_arms(self.totals)
+        heading = (
+            f"Results of {self.name}{''.join(f' [{label}]' for label in self.labels)}: "
+            f"{counted(len(totals.series), 'series')}, {counted(totals.rows[:, 0].sum(), 'row')}, "
+            f"origins {show_day(totals.span.first_origin)} to {show_day(totals.span.last_origin)}"
+        )
+        pooled = self.scores.filter(slice=ALL, series_id=ALL).rows_by_key("arm", named=True, unique=True)
+        columns = list(dict.fromkeys([ranking.column, "score", "mae", "coverage_90", "skill"]))
+        table = [["arm", *columns]]
+        for arm in ranking.arms[:_MOST_SHOWN]:
+            table.append([arm, *(figure(pooled[arm][name]) for name in columns)])
+        notes = ranking.notes[:_MOST_SHOWN]
+        if len(totals.arms) > _MOST_SHOWN:
+            notes.insert(0, f"... and {len(totals.arms) - _MOST_SHOWN:,} more.")
+        notes.append("Tables: .scores, .contrasts, .levels, .leave_out and .rows.")
+        if self.warnings:
+            notes.append(f"See .warnings for {counted(len(self.warnings), 'warning')}.")
+        return heading, table, notes

@@ -1,22 +1,26 @@
 """The tables of scores, built a column at a time from the totals."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 import polars as pl
 
+from gridbench.engine.scoring.levels import comparable_metric
+from gridbench.engine.scoring.metrics import metric_named
+from gridbench.engine.scoring.ranking import SHARED_SCORE, rank_arms
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.study.series import Meter
 
 
 def scores_table(totals: Totals, reference: str, meters: Mapping[str, Meter]) -> pl.DataFrame:
-    """A line for each arm, slice and pool or series that has rows."""
+    """Return a line for each arm, slice and pool or series that has rows."""
     lines = _Lines(totals, series_slices=len(totals.slices))
     columns = {name: lines.of(name) for name, metric in totals.metrics.items() if not metric.per_level}
-    base = columns["score"][totals.arms.index(reference)]
-    columns["skill"] = 1 - np.divide(
-        columns["score"], base, out=np.full_like(columns["score"], np.nan), where=base > 0
-    )
+    ranking = rank_arms(totals)
+    columns["skill"] = _skill(totals, lines, totals.arms.index(reference))
+    if ranking.column == SHARED_SCORE:
+        columns[SHARED_SCORE] = lines.of(ranking.metric)
     units = [meters[series_id].unit for series_id in totals.series]
     pool_units = ["/".join(sorted(set(np.array(units)[members]))) for members in totals.pools.values()]
     blank = np.full(len(totals.pools), np.nan)
@@ -34,7 +38,7 @@ def scores_table(totals: Totals, reference: str, meters: Mapping[str, Meter]) ->
 
 
 def levels_table(totals: Totals) -> pl.DataFrame:
-    """Each level's loss and calibration: for pools in every slice, and for each series over all its rows."""
+    """Return each level's loss and calibration: for pools in every slice, and for each series as a whole."""
     lines, levels = _Lines(totals, series_slices=1), totals.levels
     keys = lines.keys()
     return (
@@ -47,7 +51,19 @@ def levels_table(totals: Totals) -> pl.DataFrame:
             },
         )
         .select("arm", "slice", "series_id", "level", "rows", "pinball", "under")
+        .filter(pl.col("pinball").is_not_nan())
     )
+
+
+def _skill(totals: Totals, lines: "_Lines", reference: int) -> np.ndarray:
+    """Return (arm, line) skill, at the levels that each arm shares with the reference."""
+    skill, scores = np.full((len(totals.arms), len(lines.owner)), np.nan), cache(lines.of)
+    for arm, own in enumerate(totals.arm_levels):
+        metric, _ = comparable_metric("score", [own, totals.arm_levels[reference]])
+        if metric and metric != "mae":
+            loss, base = scores(metric)[[arm, reference]]
+            skill[arm, base > 0] = 1 - loss[base > 0] / base[base > 0]
+    return skill
 
 
 class _Lines:
@@ -55,8 +71,8 @@ class _Lines:
 
     def __init__(self, totals: Totals, series_slices: int) -> None:
         self._totals = totals
-        self._rows = self._with_pools(totals.rows[None])[0]
-        shown = self._rows > 0
+        self._arm_rows = self._with_pools(totals.rows * ~totals.failed[:, :, None])
+        shown = self._arm_rows.max(axis=0) > 0
         shown[len(totals.pools) :, series_slices:] = False
         self.slice, self.owner = np.nonzero(shown.T)
 
@@ -67,14 +83,14 @@ class _Lines:
                 "arm": pl.Series(totals.arms).gather(np.arange(arms).repeat(len(self.owner))),
                 "slice": pl.Series(totals.slice_names).gather(np.tile(self.slice, arms)),
                 "series_id": pl.Series([*totals.pools, *totals.series]).gather(np.tile(self.owner, arms)),
-                "rows": np.tile(self._rows[self.owner, self.slice], arms),
+                "rows": self._arm_rows[:, self.owner, self.slice].ravel(),
             }
         )
 
     def of(self, metric: str) -> np.ndarray:
-        """(arm, line)."""
+        """Return a metric as (arm, line)."""
         parts = (self._with_pools(part)[:, self.owner, self.slice] for part in self._totals.parts(metric))
-        return self._totals.metrics[metric].value(*parts)
+        return metric_named(metric, self._totals.levels).value(*parts)
 
     def _with_pools(self, values: np.ndarray) -> np.ndarray:
         pools = [values[:, members].sum(axis=1, keepdims=True) for members in self._totals.pools.values()]

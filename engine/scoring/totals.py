@@ -1,18 +1,25 @@
 """The sums that every score, contrast and interval comes from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.wording import counted
 from gridbench.engine.scoring.blocks import BlockScheme, BlockTotals, Span
-from gridbench.engine.scoring.metrics import Levels, Metric, metrics_for, sum_names
+from gridbench.engine.scoring.levels import ArmLevels
+from gridbench.engine.scoring.metrics import Levels, Metric, metric_named, metrics_for, sum_names
 
 ALL = "all"  # the whole row set as a slice, and the headline pool as a series
 GENERATORS = "all_generators"  # their pool, in a study that has substations too
-RECENT_WEEKS = 5  # from Mondays, so the last is seldom whole
+# An arm that leaves out more than this share of the rows within its forecasts has chosen what it is scored
+# on, so it is not ranked and no comparison gets a verdict.
+MANY_OMITTED = 0.1
+# What the nightly history needs of each week of origins: the arm's score, or its MAE if it has none; the
+# absolute error of repeating the previous week; and the rows inside its main band, and counted for it.
+WEEKLY_SUMS = ("rows", "loss", "persistence", "covered", "banded")
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,7 @@ class Slice:
     by_actual: bool = False  # chosen by the actual, which rewards biased forecasts: it gets no verdict
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BlockSums:
     """The metrics that contrasts need, under one scheme, in each series' own unit."""
 
@@ -31,14 +38,15 @@ class BlockSums:
     counts: np.ndarray  # (series, slice, block)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Totals:
     """Sums over one row set, in each series' own unit. Only series with rows appear. Slice 0 is `all`."""
 
     arms: tuple[str, ...]
     series: tuple[str, ...]
     slices: tuple[Slice, ...]
-    levels: Levels
+    levels: Levels  # those of all the arms
+    arm_levels: tuple[ArmLevels, ...]
     capacity: np.ndarray  # (series,)
     limit: np.ndarray  # (series,) NaN where there is none
     generator: np.ndarray  # (series,) bool
@@ -46,7 +54,24 @@ class Totals:
     blocks: Mapping[BlockScheme, BlockSums]
     span: Span
     row_set: str  # a hash of the keys, actuals and capacities
-    recent: np.ndarray | None = None  # (arm, series, sum) over the last RECENT_WEEKS weeks of origins
+    weekly: np.ndarray  # (arm, series, week, WEEKLY_SUMS) for each week from the first origin's to the last's
+    omitted: np.ndarray  # (arm, series) rows left out of forecasts that the arm made
+    copies: np.ndarray  # (arm, series) whether the arm appears to copy the actuals
+
+    def __repr__(self) -> str:
+        sizes = {"arm": self.arms, "series": self.series, "slice": self.slices, "level": self.levels}
+        counts = ", ".join(counted(len(items), noun) for noun, items in sizes.items())
+        return f"<Totals of {counted(self.rows[:, 0].sum(), 'row')}: {counts}>"
+
+    @cached_property
+    def whole(self) -> "Totals":
+        """Only the slice `all`, which makes each metric quick to compute for a large fleet."""
+        return replace(self, sums=self.sums[:, :, :1], slices=self.slices[:1])
+
+    @cached_property
+    def failed(self) -> np.ndarray:
+        """(arm, series) whether the arm raised an error there. Its sums are then NaN, apart from `rows`."""
+        return np.isnan(self.sums[:, :, 0, sum_names(self.levels).index("crossed")])
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
@@ -68,26 +93,33 @@ class Totals:
             return {ALL: np.ones(len(self.series), bool)}
         return {ALL: ~self.generator, GENERATORS: self.generator}
 
+    def omitted_share(self, series: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return (arm,) the share of rows that each left out, among the series of a mask."""
+        omitted = self.omitted[:, series].sum(axis=1)
+        return omitted / (omitted + self.rows[series, 0].sum())
+
     def parts(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A metric's numerator and denominator, each (arm, series, slice), ready to add across series."""
-        metric = self.metrics[name]
+        """Return a metric's numerator and denominator, each (arm, series, slice), which add across series."""
+        metric = metric_named(name, self.levels)
         top, bottom = metric.parts(self.sums, self.levels)
         capacity = self.capacity[:, None]
         return top * metric.scale(capacity, metric.power), bottom * metric.scale(capacity, metric.over_power)
 
     def per_series(self, name: str) -> np.ndarray:
-        """(arm, series, slice); NaN where there are no rows."""
-        return self.metrics[name].value(*self.parts(name))
+        """Return a metric as (arm, series, slice); NaN where there are no rows."""
+        return metric_named(name, self.levels).value(*self.parts(name))
 
     def pooled(self, name: str, series: np.ndarray | None = None) -> np.ndarray:
-        """(arm, slice): a mean over the rows of the masked series, by default the headline pool."""
+        """Return (arm, slice) a metric over the rows of a (series,) mask, by default the headline pool."""
         chosen = self.pools[ALL] if series is None else series
         top, bottom = self.parts(name)
-        return self.metrics[name].value(top[:, chosen].sum(axis=1), bottom[:, chosen].sum(axis=1))
+        return metric_named(name, self.levels).value(
+            top[:, chosen].sum(axis=1), bottom[:, chosen].sum(axis=1)
+        )
 
     def by_block(self, name: str, scheme: BlockScheme) -> BlockTotals:
-        """One of the metrics that were asked for, in points unless it has another unit."""
-        metric = self.metrics[name]
+        """Return one of the request's `block_metrics`, in points unless it has another unit."""
+        metric = metric_named(name, self.levels)
         daily = self.blocks.get(BlockScheme(scheme.by, 1)) if scheme.days else None
         kept = daily or self.blocks[scheme]
         starts, sums, counts = kept.starts, kept.sums[name], kept.counts

@@ -218,7 +218,7 @@ def test_fail_on_follows_the_history_on_fixed_capacities(run, folder, tmp_path):
     watch = ["score", study, "--fail-on", "a", "--coverage-within", "1"]
     status, _, logged = run(*watch)
     assert status == 0 and "no earlier scores" in logged
-    (study / "series.csv").write_text("series_id,capacity\n007,0.01\n=1+1,0.01")
+    (study / "series.csv").write_text("series_id,capacity\n007,5\n=1+1,5")
     assert run(*watch)[0] == 0  # the scores are far higher, but only in new points
     history = study / "results" / "history" / "scores.csv"
     assert len(read(history)) == 2

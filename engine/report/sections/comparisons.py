@@ -10,9 +10,10 @@ from gridbench.engine.report.page import Block, Picker, Section, Text
 from gridbench.engine.report.tables import Column, Table, Tone
 from gridbench.engine.scoring.totals import ALL
 
+WITHHELD = "withheld"  # shown in place of a blank verdict
 VERDICT_TONES: Mapping[str, Tone] = {
     **dict.fromkeys(["supported"], "good"),
-    **dict.fromkeys(["small gain", "partly supported"], "warn"),
+    **dict.fromkeys(["small gain", "partly supported", WITHHELD], "warn"),
     **dict.fromkeys(["refuted", "invalid"], "bad"),
     **dict.fromkeys(["not supported", "inconclusive"], "plain"),
 }
@@ -38,14 +39,14 @@ _MOST_SERIES_ROWS = 10_000  # over all contrasts; past it, each keeps its extrem
 
 
 def headlines(contrasts: pl.DataFrame) -> pl.DataFrame:
-    """Each contrast's own row: its slice, in the headline pool."""
+    """Return each contrast's own row: its slice, in the headline pool."""
     if contrasts.is_empty():
         return contrasts
     return contrasts.filter(pl.col("series_id") == ALL).unique(_IDENTITY, keep="first", maintain_order=True)
 
 
 def claim_of(row: Mapping[str, Any]) -> str:
-    """What "supported" would say of the arm."""
+    """Return what "supported" would say of the arm."""
     unit = "%" if row["relative"] else ""
     if row["margin"] is not None:
         return f"at most {row['margin']:g}{unit} worse"
@@ -53,9 +54,11 @@ def claim_of(row: Mapping[str, Any]) -> str:
 
 
 def contrast_sentence(row: Mapping[str, Any]) -> str:
-    """Claims a difference only where the interval excludes zero."""
+    """Describe a contrast, claiming a difference only if it has a verdict and its interval excludes 0."""
     arm, reference, difference = row["arm"], row["reference"], row["difference"]
     where = _where(row)
+    if row["verdict"] is None and row.get("note") and difference is not None:
+        return f"{arm} against {reference}{where} gets {sentence(row['note'])}"
     if difference is None:
         return f"{arm} and {reference} have no rows to be compared{where}."
     if difference == 0:
@@ -134,16 +137,16 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
             columns.insert(1, Column("method", "Method"))
         if kind == "descriptive":
             rows = rows.sort("difference", nulls_last=True, maintain_order=True)
-        blocks.append(Table(rows, columns, title=title, note=how, picks="name"))
+        blocks.append(Table(_shown(rows), columns, title=title, note=how, picks="name"))
     notes = main["note"].drop_nulls().unique(maintain_order=True)
-    blocks += [Text(sentence(note[:1].upper() + note[1:]), "warn") for note in notes]
+    blocks += [Text(sentence(f"Note: {note}"), "warn") for note in notes]
     blocks.append(Picker("Break down", _breakdowns(contrasts, groups)))
     intro = "Each arm's score minus its reference's, on the same rows. Below zero is better."
     return Section("Contrasts", blocks, intro)
 
 
 def leave_out_blocks(leave_out: pl.DataFrame) -> list[Block]:
-    """Named sets, and then the series whose absence is worst for each contrast."""
+    """Return a table of the named sets, and then of the series whose absence is worst for each contrast."""
     if leave_out.is_empty():
         return []
     rows = leave_out.sort(
@@ -155,7 +158,9 @@ def leave_out_blocks(leave_out: pl.DataFrame) -> list[Block]:
     columns = [Column("contrast", "Contrast"), Column("without", "Without"), *estimate_columns(rows)]
     note = "Each contrast's least favourable case comes first; leave_out.csv has them all."
     rows = rows.sort("place", maintain_order=True)
-    return [Table(rows, columns, title="Leaving series out", note=note, filters=["contrast"], page_size=8)]
+    return [
+        Table(_shown(rows), columns, title="Leaving series out", note=note, filters=["contrast"], page_size=8)
+    ]
 
 
 def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[Block]]:
@@ -181,13 +186,13 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
         options[name] = [
             Text(contrast_sentence(row)),
             Table(
-                slices,
+                _shown(slices),
                 [Column("slice", "Slice"), Column("rows", "Rows"), *columns],
                 title="By slice",
                 page_size=10,
             ),
             Table(
-                series,
+                _shown(series),
                 [Column("series_id", "Series"), Column("rows", "Rows"), *columns],
                 title="By series",
                 note=note + cut,
@@ -195,6 +200,10 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
             ),
         ]
     return options
+
+
+def _shown(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(pl.col("verdict").fill_null(WITHHELD))
 
 
 def _where(row: Mapping[str, Any]) -> str:

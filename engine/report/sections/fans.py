@@ -10,24 +10,27 @@ from gridbench.engine.scoring.results import Fan, Results
 
 
 def fans_section(results: Results) -> Section:
+    totals = results.totals
     options: dict[str, list[Block]] = {}
     for fan in results.fans:
-        options.setdefault(fan.series_id, []).append(_chart(fan, results.totals.levels, results.reference))
+        options.setdefault(fan.series_id, []).append(_chart(fan, totals.levels, results.reference))
     intro = "Forecasts by the series' best arm, from an origin near its median score, and its worst."
-    if len(options) < len(results.totals.series):
-        intro += f" Kept for {len(options):,} of the {len(results.totals.series):,} series."
+    if len(options) < len(totals.series):
+        intro += f" Kept for {len(options):,} of the {len(totals.series):,} series."
     return Section("Typical and worst week", [Picker("Series", options)] if options else [], intro)
 
 
 def _bands(levels: Levels) -> list[tuple[int, int]]:
-    """The 90% and 50% bands where the levels have them, or else the widest that they give."""
+    """Return the 90% and 50% bands where the levels have them, or else the widest that they give."""
     central = bands_of(levels)
     outer = central.get(90, (0, len(levels) - 1))
     return [band for band in dict.fromkeys([outer, central.get(50, outer)]) if band[0] < band[1]]
 
 
 def _chart(fan: Fan, levels: Levels, reference: str) -> Chart:
-    times, quantiles = fan.times, fan.quantiles[fan.chosen_by]
+    given = np.isfinite(fan.quantiles[fan.chosen_by]).any(axis=1)
+    levels = tuple(np.array(levels)[given].tolist())
+    times, quantiles, other = fan.times, fan.quantiles[fan.chosen_by][given], fan.quantiles[reference][given]
     marks: list[Mark] = [
         Band(
             f"q{levels[low]:g} to q{levels[high]:g}",
@@ -41,10 +44,8 @@ def _chart(fan: Fan, levels: Levels, reference: str) -> Chart:
     ]
     middle = min(range(len(levels)), key=lambda level: abs(levels[level] - 0.5))
     name = "median" if levels[middle] == 0.5 else f"q{levels[middle]:g}"
-    if reference != fan.chosen_by and reference in fan.quantiles:
-        marks.append(
-            Line(f"{reference}, {name}", times, fan.quantiles[reference][middle], colour=1, dashed=True)
-        )
+    if reference != fan.chosen_by and np.isfinite(other[middle]).any():
+        marks.append(Line(f"{reference}, {name}", times, other[middle], colour=1, dashed=True))
     marks.append(Line(f"{fan.chosen_by}, {name}", times, quantiles[middle], colour=0))
     marks.append(Line("Actual", times, fan.actual, colour="ink"))
     if np.isfinite(fan.limit):

@@ -1,17 +1,27 @@
 """The sections that account for a run: which rows were scored, and what made the figures."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 from gridbench.engine.report.page import Block, Facts, Section
 from gridbench.engine.report.tables import Column, Table
+from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL
 
 _MOST_LOSSES = 5_000  # rows of the table by series
 # Shown elsewhere on the page, or different from one run to the next.
 _LEFT_OUT = {"format", "labels", "simulated", "warnings", "finished", "timings", "jobs", "computed", "reused"}
 _MOST_ITEMS = 40  # of a list or table in the run's record
+
+
+def weather_sentence(results: Results) -> str:
+    """Say what share of the models' rows had a weather run. Empty if no model uses an archive of runs."""
+    if (share := results.run.get("weather_run_share")) is None:
+        return ""
+    rest = "" if share == 1 else " The rest fell back on other weather."
+    return f"A weather run covers {math.floor(1000 * share) / 10:g}% of the models' rows.{rest}"
 
 
 def rows_section(rows: pl.DataFrame) -> Section:
@@ -52,7 +62,7 @@ def rows_section(rows: pl.DataFrame) -> Section:
             page_size=8,
         )
         blocks.append(table)
-    intro = "A row is scored only if every arm forecasts it and it has a usable reading."
+    intro = "A row is scored only if it has a usable reading and every working arm forecasts it."
     return Section("Lost rows", blocks, intro)
 
 

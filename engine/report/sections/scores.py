@@ -8,10 +8,11 @@ from gridbench.engine.report.charts import Axis, Chart, Line, Mark, Points, Rule
 from gridbench.engine.report.page import Block, Section, Text
 from gridbench.engine.report.sections.standings import Standings
 from gridbench.engine.report.tables import Column, Table
+from gridbench.engine.scoring.ranking import SHARED_SCORE, rank_arms
 from gridbench.engine.scoring.totals import ALL
 
-_SCORE = Axis("Score (points)")
 _LEADERBOARD = (
+    Column(SHARED_SCORE, "Shared score", unit="points", bar=True),
     Column("score", "Score", unit="points", bar=True),
     Column("skill", "Skill", percent=True, signed=True),
     Column("score_weighted", "Weighted score", unit="points"),
@@ -23,16 +24,23 @@ _LEADERBOARD = (
 )
 
 
-def _arm_table(standings: Standings, columns: tuple[Column, ...], pool: str, title: str, note: str) -> Table:
-    """Arms in order of the first column. A metric that no arm has is left out."""
-    metrics = standings.totals.metrics
-    values = {c.name: standings.overall(c.name, pool) for c in columns if c.name in metrics}
-    if "score" in values and len(standings.order) > 1 and values["score"][standings.reference] > 0:
-        values["skill"] = 1 - values["score"] / values["score"][standings.reference]
+def _arm_table(
+    standings: Standings, columns: tuple[Column, ...], pool: str, title: str, note: str, by: str | None = None
+) -> Table:
+    """Return a table of arms in the order of their ranking, or of column `by`. Blank columns are left out."""
+    totals, ranking = standings.totals, rank_arms(standings.totals, pool)
+    values = {c.name: standings.overall(c.name, pool) for c in columns if c.name in totals.metrics}
+    if ranking.column == SHARED_SCORE:
+        values[SHARED_SCORE] = standings.overall(ranking.metric, pool)
+    if len(totals.arms) > 1:
+        values["skill"] = standings.results.scores.filter(slice=ALL, series_id=pool)["skill"].to_numpy()
     present = [column for column in columns if np.isfinite(values.get(column.name, np.nan)).any()]
-    frame = pl.DataFrame({"arm": standings.totals.arms, **values}).sort(columns[0].name, maintain_order=True)
+    frame = pl.DataFrame({"arm": totals.arms, **values})[[totals.arms.index(arm) for arm in ranking.arms]]
+    ranked = pl.col("arm").is_in(ranking.ranked)
+    frame = frame.sort(~ranked, by, maintain_order=True) if by else frame
+    frame = frame.with_columns(rank=pl.when(ranked).then(pl.int_range(1, pl.len() + 1)))
     shown = [Column("rank", "#"), Column("arm", "Arm"), *present]
-    return Table(frame.with_row_index("rank", 1), shown, title=title, note=note, page_size=20)
+    return Table(frame, shown, title=title, note=note, page_size=20)
 
 
 def leaderboard_section(standings: Standings) -> Section:
@@ -40,9 +48,11 @@ def leaderboard_section(standings: Standings) -> Section:
     note = f"Skill is the gain over {standings.results.reference}. MAE and bias are those of the median."
     titles = ["Substations", "Generators"] if len(pools) > 1 else [""]
     notes = [note, "Pooled apart. Coverage counts only rows where the band has width."]
-    tables = [
-        _arm_table(standings, _LEADERBOARD, *given) for given in zip(pools, titles, notes, strict=False)
-    ]
+    tables: list[Block] = []
+    for pool, title, words in zip(pools, titles, notes, strict=False):
+        tables.append(_arm_table(standings, _LEADERBOARD, pool, title, words))
+        if caveats := rank_arms(standings.totals, pool).notes:
+            tables.append(Text(" ".join(caveats), "warn"))
     intro = (
         "The score is twice the mean pinball loss; lower is better. A point is 1% of a series' capacity. "
         "Every arm is scored on the same rows."
@@ -53,7 +63,7 @@ def leaderboard_section(standings: Standings) -> Section:
 def _family_chart(
     standings: Standings, family: str, title: str, y: Axis, values: np.ndarray, *under: Mark
 ) -> list[Block]:
-    """`values` (arm, slice) across the lead bands or the months."""
+    """Return a chart of (arm, slice) `values` across the lead bands or the months."""
     slices = standings.slices(family)
     names = [standings.totals.slice_names[n] for n in slices]
     if not slices or not np.isfinite(values[:, slices]).any():
@@ -66,9 +76,13 @@ def _family_chart(
 
 
 def _by_arm(standings: Standings, scores: np.ndarray) -> tuple[dict[str, np.ndarray], list[Column]]:
-    """Columns of `scores` (arm, row), keyed by number so that no arm's name can clash with another column."""
+    """Return columns of (arm, row) scores, keyed by number so that no arm's name clashes with another."""
     arms = standings.totals.arms
-    columns = [Column(str(arm), arms[arm], unit="points", lowest=len(arms) > 1) for arm in standings.shown]
+    ranked = standings.ranking.ranked
+    columns = [
+        Column(str(arm), arms[arm], unit="points", lowest=len(ranked) > 1 and arms[arm] in ranked)
+        for arm in standings.shown
+    ]
     return {str(arm): scores[arm] for arm in standings.shown}, columns
 
 
@@ -80,9 +94,9 @@ def _shown_note(standings: Standings) -> str:
 
 def slices_section(standings: Standings) -> Section:
     totals = standings.totals
-    scores = totals.pooled("score")
-    blocks = _family_chart(standings, "lead", "Score by lead", _SCORE, scores)
-    blocks += _family_chart(standings, "month", "Score by month", _SCORE, scores)
+    scores, name = totals.pooled(standings.ranking.metric), standings.metric_name
+    blocks = _family_chart(standings, "lead", f"{name} by lead", Axis(f"{name} (points)"), scores)
+    blocks += _family_chart(standings, "month", f"{name} by month", Axis(f"{name} (points)"), scores)
     others = [
         n
         for n, piece in enumerate(totals.slices)
@@ -95,13 +109,13 @@ def slices_section(standings: Standings) -> Section:
         ]
         frame = pl.DataFrame({"slice": names, "rows": standings.pool_rows[others], **values})
         columns = [Column("slice", "Slice"), Column("rows", "Rows"), *columns]
-        blocks.append(Table(frame, columns, title="Score in other slices", note=_shown_note(standings)))
+        blocks.append(Table(frame, columns, title=f"{name} in other slices", note=_shown_note(standings)))
     return Section("By lead and month", blocks)
 
 
 def series_section(standings: Standings) -> Section:
-    whole, arms = standings.whole, standings.totals.arms
-    scores = whole.per_series("score")[:, :, 0]
+    whole, arms = standings.totals.whole, standings.totals.arms
+    scores = whole.per_series(standings.ranking.metric)[:, :, 0]
     values, columns = _by_arm(standings, scores)
     frame = pl.DataFrame(
         {"series": whole.series, "rows": whole.rows[:, 0], "capacity": whole.capacity, **values}
@@ -114,14 +128,15 @@ def series_section(standings: Standings) -> Section:
     ]
     frame = frame.sort(str(standings.order[0]), descending=True, maintain_order=True)
     blocks: list[Block] = [Table(frame, columns, note=_shown_note(standings), picks="series")]
-    if len(arms) > 1 and len(whole.series) > 3:
+    ranked = standings.ranking.ranked
+    if len(ranked) > 1 and standings.results.reference in ranked and len(whole.series) > 3:
         best, reference = next(a for a in standings.order if a != standings.reference), standings.reference
         ends = [float(end(scores[[best, reference]])) for end in (np.min, np.max)]
         marks: list[Mark] = [
             Line("Equal scores", ends, ends, colour="grey", dashed=True),
             Points("One series", scores[reference], scores[best], colour=0, labels=whole.series),
         ]
-        x, y = (Axis(f"Score of {arms[arm]} (points)") for arm in (reference, best))
+        x, y = (Axis(f"{standings.metric_name} of {arms[arm]} (points)") for arm in (reference, best))
         note = f"{arms[best]} is better at the series below the line."
         blocks.append(Chart(f"{arms[best]} against {arms[reference]}", x, y, marks, note=note, height=320))
     return Section("By series", blocks, "The series that are hardest for the leading arm come first.")
@@ -142,7 +157,7 @@ def calibration_section(standings: Standings) -> Section:
 
 def exceedance_section(standings: Standings) -> Section:
     title, totals = "Exceeding the limit", standings.totals
-    observed = standings.overall("exceedance")[0]
+    observed = standings.overall("exceedance")[standings.order[0]]
     if not np.isfinite(observed):
         text = (
             "No series has a limit. Give one in the series table, or readings from before the first origin."
@@ -155,12 +170,12 @@ def exceedance_section(standings: Standings) -> Section:
         Column("exceedance", "Observed", percent=True, digits=2),
     )
     note = "Lower scores are better. The threshold-weighted score counts only errors above the limit."
-    blocks: list[Block] = [_arm_table(standings, columns, ALL, "", note)]
+    blocks: list[Block] = [_arm_table(standings, columns, ALL, "", note, by="brier")]
     months = standings.slices("month")
     seen = Line(
         "Observed",
         range(len(months)),
-        100 * totals.pooled("exceedance")[0, months],
+        100 * totals.pooled("exceedance")[standings.order[0], months],
         colour="ink",
         dashed=True,
         dots=True,

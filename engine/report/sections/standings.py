@@ -1,11 +1,12 @@
 """The arms in order of score, and the figures about them that several sections share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from gridbench.engine.report.charts import Line, Values
+from gridbench.engine.scoring.ranking import SHARED_SCORE, Ranking, rank_arms
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL, Totals
 
@@ -21,18 +22,22 @@ class Standings:
         return self.results.totals
 
     @cached_property
-    def whole(self) -> Totals:
-        """Only the slice `all`, which makes each metric cheap on a large fleet."""
-        return replace(self.totals, sums=self.totals.sums[:, :, :1], slices=self.totals.slices[:1])
+    def ranking(self) -> Ranking:
+        return rank_arms(self.totals)
+
+    @property
+    def metric_name(self) -> str:
+        """What the arms are ranked on, as a title gives it."""
+        return {"score": "Score", "mae": "MAE", SHARED_SCORE: "Shared score"}[self.ranking.column]
 
     def overall(self, metric: str, pool: str = ALL) -> np.ndarray:
-        """(arm,)"""
-        return self.whole.pooled(metric, self.whole.pools[pool])[:, 0]
+        """Return (arm,) a metric over all of a pool's rows."""
+        return self.totals.whole.pooled(metric, self.totals.pools[pool])[:, 0]
 
     @cached_property
     def order(self) -> list[int]:
-        """Arms, best first."""
-        return np.argsort(self.overall("score"), kind="stable").tolist()
+        """The arms' indices: best first, and then those that are not ranked."""
+        return [self.totals.arms.index(arm) for arm in self.ranking.arms]
 
     @cached_property
     def reference(self) -> int:
@@ -55,9 +60,10 @@ class Standings:
         ]
 
     def lines(self, x: Values, values: np.ndarray) -> list[Line]:
-        """A line for each arm of `values` (arm, x), in the colour that it has in every chart."""
+        """Return a line for each arm of `values` (arm, x), in the colour that it has in every chart."""
         arms = [*self.shown, *(arm for arm in self.order if arm not in self.shown)]
         return [
             Line(self.totals.arms[arm], x, values[arm], colour=n, dots=len(x) < 30, hidden=n >= MOST_SHOWN)
             for n, arm in enumerate(arms)
+            if np.isfinite(values[arm]).any()
         ]

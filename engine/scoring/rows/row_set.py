@@ -1,34 +1,47 @@
 """One series' row set: the rows that every arm forecasts and that have a usable reading."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import xxhash
 
 from gridbench.engine.core.clock import Grid, window
+from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring import ledger
-from gridbench.engine.scoring.offers import OfferedRows
 from gridbench.engine.scoring.request import RowLimits
+from gridbench.engine.scoring.rows.omissions import Reach, count_omitted, reach_of
 from gridbench.engine.scoring.rows.segments import Segments, overlay
 from gridbench.engine.study.series import Series
+
+_NO_READING, _FAULT = 0, 1  # the states of a period; 2 is a usable reading
+
+
+class OfferedRows(Protocol):
+    """What the row set needs to know of one arm's forecast."""
+
+    rows: Rows
+    unusable: Rows  # those with a quantile that is not finite
+    left_out: Mapping[str, int]  # rows that have no key, by reason
 
 
 @dataclass(frozen=True)
 class RowSet:
     segments: Segments
     shift: np.ndarray  # (arm, piece) a row's index in the arm's arrays, less its position
-    counts: Mapping[ledger.Entry, np.ndarray]  # (arm,) rows
+    counts: ledger.Counts
+    reach: tuple[Reach | None, ...]  # by arm
 
     def narrowed(self, mask: np.ndarray) -> "RowSet":
-        """Only the rows that mask (row,) picks."""
-        arms, kept = len(self.shift), int(mask.sum())
-        changed = {ledger.KEPT: np.full(arms, kept), ledger.OUTSIDE_SLICE: np.full(arms, len(mask) - kept)}
+        """Return only the rows that a (row,) mask picks, and count the others as lost."""
+        kept = self.counts[ledger.KEPT].clip(max=mask.sum())
+        changed = {ledger.KEPT: kept, ledger.OUTSIDE_SLICE: self.counts[ledger.KEPT] - kept}
         return replace(self, segments=self.segments.where(mask), counts={**self.counts, **changed})
 
 
 def within(segments: Segments, grid: Grid, limits: RowLimits) -> tuple[Segments, np.ndarray]:
-    """The segments cut at the limits on leads, and which of them keep to the limits on leads and origins."""
+    """Cut the segments at the limits on leads. Returns them, and the (run,) mask of those within limits."""
     if limits.leads:
         segments = segments.cut_at_leads(grid, np.array(limits.leads))
     origin = segments.rows.origin
@@ -47,14 +60,23 @@ def origins_within(origins: np.ndarray, limits: RowLimits) -> np.ndarray:
 
 
 def find_row_set(
-    series: Series, capacity: float, offers: list[OfferedRows], limits: RowLimits, leading: np.ndarray
+    series: Series,
+    capacity: float,
+    offers: Sequence[OfferedRows],
+    limits: RowLimits,
+    leading: np.ndarray,
+    failed: np.ndarray,
 ) -> RowSet:
-    """leading: (arm,) bool. Rows that no leading arm offers are not on offer at all."""
+    """Intersect the arms' rows with each other and with the readings, and account for every row lost.
+
+    `leading` and `failed` are (arm,) masks. Rows that no leading arm has are ignored. An arm that failed on
+    the series takes no part in the intersection, so it costs the others nothing.
+    """
     readings, arms = series.readings, len(offers)
     layers = overlay([offer.rows for offer in offers] + [offer.unusable for offer in offers])
     segments = layers.pieces.take(layers.holds[:arms][leading].any(axis=0))
     segments, inside = within(segments, readings.grid, limits)
-    # 0: no reading; 1: a metering fault; 2: usable. The padding stands for all earlier and later times.
+    # The padding stands for all times before and after the readings.
     state = np.pad(np.isfinite(readings.power).astype(np.int8) + np.isfinite(series.usable), 1)
     finer = Segments.of(segments.rows).cut_at_changes(state, readings.start - 1)
     segments, inside = Segments(finer.rows, segments.piece[finer.piece]), inside[finer.piece]
@@ -67,29 +89,39 @@ def find_row_set(
     remaining = np.ones(len(length), bool)
     for entry, lost in (
         (ledger.OUTSIDE_LIMITS, ~inside),
-        (ledger.NO_READING, state == 0),
-        (ledger.METERING_FAULT, state == 1),
+        (ledger.NO_READING, state == _NO_READING),
+        (ledger.METERING_FAULT, state == _FAULT),
         (ledger.NO_CAPACITY, np.full(len(length), not capacity > 0)),
     ):
         counts[entry] = offered @ (length * (remaining & lost))
         remaining &= ~lost
     length = length * remaining
-    shared, others_give = given.all(axis=0), given.sum(axis=0) > given
+    shared = given[~failed].all(axis=0) & given.any(axis=0)
+    lacking = given.any(axis=0) & ~given & remaining
     counts[ledger.UNUSABLE] = unusable @ length
     counts[ledger.ANOTHER_LACKS] = given @ (length * ~shared)
     counts[ledger.KEPT] = given @ (length * shared)
-    counts[ledger.NOT_FORECAST] = (others_give & ~offered) @ length
-    counts[ledger.COST] = (others_give & ~given) @ length
-    counts[ledger.OTHERS_GIVE] = others_give @ length
+    counts[ledger.NOT_FORECAST] = (lacking & ~offered) @ length
     for arm, offer in enumerate(offers):
         for reason, rows in offer.left_out.items():
             counts.setdefault(ledger.Entry("lost", reason), np.zeros(arms, np.int64))[arm] += rows
             counts[ledger.OFFERED][arm] += rows
-    return RowSet(segments.take(remaining & shared), layers.shift[:arms], counts)
+
+    # Most arms of a run give the same rows, and are examined once.
+    until = max((stop for _, stop in limits.origins or ()), default=None)
+    examined: dict[bytes, tuple[int, Reach | None]] = {}
+    for own, holes in zip(given & inside, lacking, strict=True):
+        if own.tobytes() not in examined:
+            runs = segments.take(own).rows
+            omitted = count_omitted(runs, segments.take(holes).rows, readings.grid)
+            examined[own.tobytes()] = omitted, reach_of(runs, series, until)
+    omissions, reach = zip(*(examined[own.tobytes()] for own in given & inside), strict=True)
+    counts[ledger.OMITTED] = np.array(omissions)
+    return RowSet(segments.take(remaining & shared), layers.shift[:arms], counts, reach)
 
 
 def hash_rows(series: Series, capacity: float, segments: Segments) -> bytes:
-    """Of the keys, the actuals and the capacity."""
+    """Return a hash of the rows' keys, their actuals and the capacity."""
     rows, readings = segments.joined(), series.readings
     start, stop = int(rows.first.min()), int(segments.stop.max())
     opened = np.bincount(rows.first - start, minlength=stop - start + 1)

@@ -11,6 +11,11 @@ from gridbench.engine.core.rows import Rows
 NO_ROWS = Rows(*np.zeros((3, 0), np.int64))
 
 
+def runs_between(rows: Rows, start: int, stop: int) -> np.ndarray:
+    """Return the runs [start, stop) as a (3, run) array, which `Rows(*array)` turns back into rows."""
+    return np.array([rows.origin[start:stop], rows.first[start:stop], rows.length[start:stop]], np.int64)
+
+
 @dataclass(frozen=True)
 class Segments:
     """Runs of consecutive positions, each part of one piece of the row set."""

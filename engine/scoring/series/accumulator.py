@@ -1,99 +1,140 @@
 """One pass over an arm's quantiles, from segments of the row set to float64 sums by cell."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 
-from gridbench.engine.core.rows import Rows
-from gridbench.engine.scoring.metrics import FORMULAS, Levels, bands_of, sum_names
-from gridbench.engine.scoring.offers import ValidatedForecast
-from gridbench.engine.scoring.outcomes import Outcomes
-from gridbench.engine.scoring.rows.row_set import RowSet
+from gridbench.engine.core.rows import Forecast, Rows
+from gridbench.engine.scoring.levels import ArmLevels
+from gridbench.engine.scoring.metrics import (
+    FORMULAS,
+    MEAN_PINBALL,
+    Levels,
+    bands_of,
+    kernel_sum_names,
+    sum_names,
+)
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.study.series import Series
 from gridbench.kernels.arguments import checked
 
 
-@dataclass(frozen=True)
-class Accumulators:
-    """Every arm of one series."""
-
-    series: Series
-    supplies: list[ForecastSource]
-    row_set: RowSet
-    levels: Levels
-    limit: float
-
-    def of(self, arm: int, segments: Segments) -> "Accumulator":
-        """Good for the origins of `segments`, which may first have to be forecast."""
-        supply, shift = self.supplies[arm], self.row_set.shift[arm]
-        offer = supply.offer(segments.rows.origin)
-        if offer is not supply.outline:
-            rows, shift = offer.rows, np.zeros_like(shift)
-            run = np.searchsorted(rows.origin, segments.rows.origin)
-            shift[segments.piece] = (rows.offsets[:-1] - rows.first)[run]
-        return Accumulator(self.series, offer, shift, self.levels, self.limit)
-
-
-@dataclass(frozen=True)
 class Accumulator:
-    series: Series
-    offer: ValidatedForecast
-    shift: np.ndarray  # (piece,) a row's index in the offer's arrays, less its position
-    levels: Levels
-    limit: float
+    """Adds up one arm's losses on one series.
 
-    def indices(self, segments: Segments) -> np.ndarray:
-        """(row,) where the segments' rows are in the offer's arrays."""
-        rows = segments.rows
-        return Rows(rows.origin, rows.first + self.shift[segments.piece], rows.length).positions()
+    `shift` is (piece,): a row's index in the source's rows, less its position. `levels` are the run's,
+    and name the sums. `limit` is in the series' unit, or NaN.
+    """
 
-    def sum(self, segments: Segments, cell: np.ndarray, cells: int) -> np.ndarray:
-        """(cell, sum), given the (run,) cell of each of the row set's segments."""
-        from gridbench.kernels.pinball import add_quantile_sums, add_rows
+    def __init__(
+        self,
+        series: Series,
+        source: ForecastSource,
+        shift: np.ndarray,
+        arm_levels: ArmLevels,
+        levels: Levels,
+        limit: float,
+    ) -> None:
+        self.source, self.arm_levels = source, arm_levels
+        self._series, self._shift, self._levels, self._limit = series, shift, levels, limit
 
-        offer, rows, readings = self.offer, segments.rows, self.series.readings
-        first_row = rows.first + self.shift[segments.piece]
-        out = np.zeros((cells, len(sum_names(self.levels))))
-        add_quantile_sums(
-            offer.quantiles,
-            offer.flags,
-            checked("readings", readings.power, np.float64, position=None),
-            np.stack([first_row, rows.first - readings.start, rows.length, cell], axis=1),
-            np.array(self.levels),
-            np.array(list(bands_of(self.levels).values()), np.int64).reshape(-1, 2),
-            self.limit,
-            self.series.meter.kind != "generator",
-            out,
-        )
-        if self._formulas:
-            places, values = self._formulas
-            sums = np.zeros((cells, len(places)))
-            add_rows(values, self.indices(segments), np.repeat(cell, rows.length), sums)
-            out[:, places] = sums
+    def sums(self, passes: list[tuple[Segments, np.ndarray]], cells: int) -> np.ndarray:
+        """Return (pass, cell, sum) sums. A pass is some segments, and the (run,) cell of each.
+
+        The first pass must hold the origins of all the others.
+        """
+        from gridbench.kernels.pinball import add_rows
+
+        forecast, flags, shift = self._located(passes[0][0])
+        assert forecast.quantiles is not None
+        names, scored, given = sum_names(self._levels), self.arm_levels.scored, self.arm_levels.given
+        out = np.full((len(passes), cells, len(names)), np.nan)
+        # The arm's own levels come last, so that their sums replace those that depend on the set of levels.
+        for levels in dict.fromkeys([given, scored or given]):
+            chosen = slice(None) if levels == given else [given.index(level) for level in levels]
+            quantiles = forecast.quantiles[chosen]
+            written, places = _places(levels, self._levels)
+            for sums, (segments, cell) in zip(out, passes, strict=True):
+                found = self._kernel_sums(quantiles, flags, levels, segments, shift, cell, cells)
+                sums[:, places] = found[:, written]
+        self._average_levels(out)
+
+        for formula in FORMULAS:
+            places = np.array([names.index(name) for name in formula.names])
+            out[..., places] = 0
+            if forecast.members is not None or not formula.needs_members:
+                readings = self._series.readings
+                actual = readings.power.take(forecast.rows.positions() - readings.start, mode="clip")
+                values = np.ascontiguousarray(formula.of_rows(forecast, actual).T, np.float64)
+                for sums, (segments, cell) in zip(out, passes, strict=True):
+                    added = np.zeros((cells, len(places)))
+                    add_rows(values, _indices(segments, shift), np.repeat(cell, segments.rows.length), added)
+                    sums[:, places] = added
         return out
 
-    def lacking_members(self, segments: Segments) -> int:
-        """How many of the segments' rows are scored on fewer members than the arm has."""
-        if self.offer.members is None:
-            return 0
-        return int(self._outcomes.moments.lacking[self.indices(segments)].sum())
+    def quantiles(self, segments: Segments) -> np.ndarray:
+        """Return the (level, row) quantiles of some rows, at the levels that the arm gives."""
+        forecast, _, shift = self._located(segments)
+        assert forecast.quantiles is not None
+        return forecast.quantiles[:, _indices(segments, shift)]
 
-    @cached_property
-    def _outcomes(self) -> Outcomes:
-        offer = self.offer
-        return Outcomes(offer.rows, self.series.readings, self.levels, offer.quantiles, offer.members)
+    def _located(self, segments: Segments) -> tuple[Forecast, np.ndarray, np.ndarray]:
+        """Return a forecast that holds the segments, its flags, and the (piece,) shifts into it."""
+        forecast, flags = self.source.forecast(segments.rows.origin)
+        if forecast.rows is self.source.rows:
+            return forecast, flags, self._shift
+        # Only a model forecasts some origins alone, and it has one run for each.
+        rows, shift = forecast.rows, np.zeros_like(self._shift)
+        run = np.searchsorted(rows.origin, segments.rows.origin)
+        shift[segments.piece] = (rows.offsets[:-1] - rows.first)[run]
+        return forecast, flags, shift
 
-    @cached_property
-    def _formulas(self) -> tuple[list[int], np.ndarray] | None:
-        """The places among the sums of those that apply to this arm, and their values, (row, formula)."""
-        has_members = self.offer.members is not None
-        names = [name for name, formula in FORMULAS.items() if has_members or not formula.needs_members]
-        if not names:
-            return None
-        values = np.stack(
-            [FORMULAS[name].of_rows(self._outcomes) for name in names], axis=1, dtype=np.float64
+    def _kernel_sums(
+        self,
+        quantiles: np.ndarray,
+        flags: np.ndarray,
+        levels: Levels,
+        segments: Segments,
+        shift: np.ndarray,
+        cell: np.ndarray,
+        cells: int,
+    ) -> np.ndarray:
+        from gridbench.kernels.pinball import add_quantile_sums
+
+        rows, readings = segments.rows, self._series.readings
+        out = np.zeros((cells, len(kernel_sum_names(levels))))
+        add_quantile_sums(
+            quantiles,
+            flags,
+            checked("readings", readings.power, np.float64, position=None),
+            np.stack([rows.first + shift[segments.piece], rows.first - readings.start, rows.length, cell], 1),
+            np.array(levels),
+            np.array(list(bands_of(levels).values()), np.int64).reshape(-1, 2),
+            self._limit,
+            self._series.meter.kind != "generator",
+            out,
         )
-        return [sum_names(self.levels).index(name) for name in names], values
+        return out
+
+    def _average_levels(self, sums: np.ndarray) -> None:
+        """Fill in the (..., sum) sums that are means over the arm's own levels."""
+        place, scored = sum_names(self._levels).index, self.arm_levels.scored
+        sums[..., place("threshold_loss")] *= 2 / len(scored) if scored else np.nan
+        for name, weights in MEAN_PINBALL.items() if scored else ():
+            losses = (sums[..., place(f"loss_{level:g}")] for level in scored)
+            sums[..., place(name)] = sum(map(np.multiply, weights(scored), losses))
+
+
+def _indices(segments: Segments, shift: np.ndarray) -> np.ndarray:
+    """Return (row,) where the segments' rows lie in a forecast's arrays."""
+    rows = segments.rows
+    return Rows(rows.origin, rows.first + shift[segments.piece], rows.length).positions()
+
+
+@cache
+def _places(levels: Levels, run_levels: Levels) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices of the sums that the kernel fills at `levels`, and their indices in the run's."""
+    names, unfilled = kernel_sum_names(levels), () if 0.5 in levels else ("error", "squared_error")
+    written = [index for index, name in enumerate(names) if name not in unfilled]
+    return np.array(written), np.array([sum_names(run_levels).index(names[index]) for index in written])

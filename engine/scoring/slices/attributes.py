@@ -1,8 +1,9 @@
-"""What slices may know about one series' rows. Each fact is worked out when a slice first needs it."""
+"""The attributes of one series' rows that slices can test. Each is computed when a slice first needs it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.resources import files
 
 import numpy as np
 
@@ -17,9 +18,22 @@ from gridbench.engine.weather.sun import sun_over
 ExpectedWeather = Callable[[str, Rows], np.ndarray | None]  # a column's ensemble mean, (row,)
 
 
+@cache
+def _is_southern(timezone: str) -> bool:
+    """Whether a time zone's principal city is south of the equator. A zone with no city, like UTC, is not."""
+    zones, rules = (
+        (files("tzdata.zoneinfo") / name).read_text("utf-8") for name in ("zone.tab", "tzdata.zi")
+    )
+    places = (line.split("\t") for line in zones.splitlines() if not line.startswith("#"))
+    coordinates = {zone: where for _, where, zone, *_ in places}
+    links = (line.split() for line in rules.splitlines() if line.startswith("L "))
+    current_name = {alias: zone for _, zone, alias in links}.get(timezone, timezone)
+    return coordinates.get(timezone, coordinates.get(current_name, "+")).startswith("-")
+
+
 @dataclass(frozen=True)
 class PeriodAttributes:
-    """Facts of the periods that the series' readings span, each (position,). Periods go by their start."""
+    """Attributes of the periods that the readings span, each (position,). Dates are of a period's start."""
 
     series: Series
     settings: StudySettings
@@ -81,9 +95,15 @@ class PeriodAttributes:
         return replace(self, events=self.detected)
 
     def hours(self, since: int, until: int) -> np.ndarray:
-        """Local hours, which may run past midnight."""
+        """Return the mask of a span of local hours, which may run past midnight."""
         after, before = self.local.minute >= since * 60, self.local.minute < until * 60
         return after & before if since < until else after | before
+
+    def season(self, *northern_months: int) -> np.ndarray:
+        """Return the mask of these months, or south of the equator of those six months later."""
+        latitude = self.series.meter.latitude
+        southern = _is_southern(self.settings.timezone) if latitude is None else latitude < 0
+        return self.months(*((month + 6 * southern - 1) % 12 + 1 for month in northern_months))
 
     def months(self, *months: int) -> np.ndarray:
         return np.isin(np.arange(13), months)[self.local.month]
@@ -91,19 +111,19 @@ class PeriodAttributes:
 
 @dataclass(frozen=True)
 class RowAttributes:
-    """Facts of rows that lie within the readings, each (row,)."""
+    """Attributes of rows that lie within the readings, each (row,)."""
 
     periods: PeriodAttributes
     rows: Rows
 
     @cached_property
     def index(self) -> np.ndarray:
-        """Into the arrays of `periods`."""
+        """Each row's index into the arrays of `periods`."""
         return self.rows.positions() - self.periods.series.readings.start
 
     @cached_property
     def lead(self) -> np.ndarray:
-        """µs."""
+        """The lead time, in µs."""
         return self.periods.times[self.index] - self.rows.origins()
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import methodcaller
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttr
 from gridbench.engine.scoring.totals import ALL, Slice
 
 LEAD_HOURS = (24, 48, 96, 168, 240, 336)
-DETECTED = "detected"  # a family that costs a search, and so is only asked for by its slices' names
+DETECTED = "detected"  # this family runs the switching detector, so its slices must be asked for by name
 COLD = 2.0  # °C
 SUNNY = 400.0  # W/m²
 _SEASONS = {"winter": (12, 1, 2), "spring": (3, 4, 5), "summer": (6, 7, 8), "autumn": (9, 10, 11)}
@@ -24,12 +25,13 @@ Select = Callable[[RowAttributes], np.ndarray]
 class SliceRule:
     slice: Slice
     select: Select  # (row,) bool
-    coarse: bool = False  # it takes or leaves a lead band of a month whole, so costs no pass over the rows
+    coarse: bool = False  # made of whole cells, so it needs no pass of its own over the rows
     needs: str | None = None  # what a study must hold for it to have rows
+    terms: int = 0  # of its SQL, with the slices that it uses written out
 
 
 def _of_periods(test: Callable[[PeriodAttributes], np.ndarray]) -> Select:
-    return lambda facts: test(facts.periods)[facts.index]
+    return lambda rows: test(rows.periods)[rows.index]
 
 
 def _lead_band(over: int, up_to: int | None) -> SliceRule:
@@ -38,8 +40,8 @@ def _lead_band(over: int, up_to: int | None) -> SliceRule:
     return SliceRule(Slice(name, "lead"), lambda f: (f.lead > over * HOUR) & (f.lead <= longest), coarse=True)
 
 
-def _in_months(name: str, family: str, months: tuple[int, ...]) -> SliceRule:
-    return SliceRule(Slice(name, family), _of_periods(lambda periods: periods.months(*months)), coarse=True)
+def _by_month(name: str, family: str, test: Callable[[PeriodAttributes], np.ndarray]) -> SliceRule:
+    return SliceRule(Slice(name, family), _of_periods(test), coarse=True)
 
 
 def _light(name: str, low: float, high: float) -> SliceRule:
@@ -71,9 +73,9 @@ RULES = {
         SliceRule(Slice(ALL, ALL), lambda f: f.everywhere(True), coarse=True),
         *(_lead_band(over, up_to) for over, up_to in pairwise((0, *LEAD_HOURS))),
         _lead_band(LEAD_HOURS[-1], None),
-        *(_in_months(name, "season", months) for name, months in _SEASONS.items()),
-        _in_months("odd_months", "alternate_months", (1, 3, 5, 7, 9, 11)),
-        _in_months("even_months", "alternate_months", (2, 4, 6, 8, 10, 12)),
+        *(_by_month(name, "season", methodcaller("season", *months)) for name, months in _SEASONS.items()),
+        _by_month("odd_months", "alternate_months", lambda p: p.local.month % 2 == 1),
+        _by_month("even_months", "alternate_months", lambda p: p.local.month % 2 == 0),
         _light("daylight", 5, np.inf),
         _light("twilight", 0, 5),
         _light("night", -np.inf, 0),
@@ -89,7 +91,7 @@ RULES = {
         ),
         SliceRule(
             Slice("winter_evenings", "calendar"),
-            _of_periods(lambda p: p.months(11, 12, 1, 2) & p.hours(17, 23)),
+            _of_periods(lambda p: p.season(11, 12, 1, 2) & p.hours(17, 23)),
         ),
         SliceRule(Slice("christmas", "calendar"), _of_periods(_christmas)),
         SliceRule(

@@ -11,7 +11,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.slices.built_in import DETECTED, FAMILIES, RULES, SliceRule, month_rule
-from gridbench.engine.scoring.slices.sql import ACTUAL, COLUMNS, Condition
+from gridbench.engine.scoring.slices.sql import ACTUAL, COLUMNS, MOST_DEPTH, MOST_TERMS, Condition
 from gridbench.engine.scoring.totals import ALL, Slice
 from gridbench.engine.study.settings import Config
 
@@ -69,6 +69,7 @@ class Slicing:
         return slicing
 
     def rule(self, name: str, within: tuple[str, ...] = ()) -> SliceRule:
+        """Return a slice's rule. `within` names the SQL slices that are being resolved through this one."""
         if name in RULES:
             return RULES[name]
         if month := _MONTH.fullmatch(name):
@@ -83,16 +84,24 @@ class Slicing:
             raise InputError(
                 f"{place}: is defined by itself ({' -> '.join((*within, name))}); break the loop"
             )
+        if len(within) > MOST_DEPTH:
+            raise InputError(f"{place}: slices are nested over {MOST_DEPTH} deep here; write them out")
         condition, used = Condition(text, place), {}
+        terms = condition.terms
         for other in condition.names:
             if other not in COLUMNS and not self._knows(other):
                 remedy = suggest(other, [*COLUMNS, *self._known()])
                 raise InputError(f"{place}: no column or slice is called {other!r}; {remedy}")
             if other not in COLUMNS:
                 used[other] = self.rule(other, (*within, name))
+                if (terms := terms + used[other].terms) > MOST_TERMS:
+                    raise InputError(
+                        f"{place}: with the slices that it uses, it passes the limit of {MOST_TERMS} names, "
+                        "keywords and operators; shorten it"
+                    )
         by_actual = ACTUAL in condition.names or any(rule.slice.by_actual for rule in used.values())
         select = partial(condition.select, slices={other: rule.select for other, rule in used.items()})
-        return SliceRule(Slice(name, "sql", by_actual), select)
+        return SliceRule(Slice(name, "sql", by_actual), select, terms=terms)
 
     @property
     def needs_detector(self) -> bool:

@@ -59,11 +59,11 @@ def test_a_series_that_fails_or_is_too_short_is_named_and_the_run_goes_on(study)
         study, meters={**study.meters, "s3": Meter("s3")}, readings={**study.readings, "s3": short}
     )
     results = score(study, ["manual_heuristic", {"mine": Persistence("s2")}])
-    assert results.totals.series == ("s1",)
+    assert results.totals.series == ("s1", "s2")
     assert line(results.rows, series_id="s2", status="failed")["reason"].startswith(
         "ArithmeticError: singular"
     )
-    assert "no rows are scored for series s2, s3; rows.csv says why" in results.warnings
+    assert "no rows are scored for series s3; rows.csv says why" in results.warnings
 
 
 def test_weather_slices_follow_the_weather_that_was_expected(study):
@@ -163,10 +163,10 @@ def test_counts_stay_right_past_32_bits(study, monkeypatch):
     plain, whole, times = score(study), tasks.score_series, 2**33
 
     def multiplied(*arguments):
-        counts, totals = whole(*arguments)
+        row_set, totals = whole(*arguments)
         blocks = {scheme: (numbers, sums * times) for scheme, (numbers, sums) in totals.blocks.items()}
-        counts = {entry: rows * times for entry, rows in counts.items()}
-        return counts, replace(totals, sums=totals.sums * times, blocks=blocks)
+        counts = {entry: rows * times for entry, rows in row_set.counts.items()}
+        return replace(row_set, counts=counts), replace(totals, sums=totals.sums * times, blocks=blocks)
 
     monkeypatch.setattr(tasks, "score_series", multiplied)
     large = score(study)

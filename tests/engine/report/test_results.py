@@ -126,6 +126,7 @@ def test_a_fleet_stays_light_and_searchable(open_page, results):
         series=tuple(f"substation_{n:04}" for n in range(2500)),
         sums=np.tile(totals.sums, (1, copies, 1, 1)),
         blocks=blocks,
+        **{name: np.tile(getattr(totals, name), copies) for name in ("omitted", "copies")},
         **{name: np.tile(getattr(totals, name), copies) for name in ("capacity", "limit", "generator")},
     )
     contrasts = contrast_table(fleet, default_contrasts(fleet.arms)[:1])

@@ -81,7 +81,6 @@ def test_an_arm_gains_nothing_by_lacking_a_hard_row():
     results = score(power(10, 10), forecasts={"a": quantiles({0.5: [11, 19]}), "b": quantiles({0.5: [12]})})
     assert [line(results.scores, arm=arm)["mae_own"] for arm in "ab"] == [1, 2]
     assert line(results.rows, arm="b", status="missing")["rows"] == 1
-    assert results.warnings[0].startswith("b costs the other arms 50.0%")
 
 
 def test_order_repeats_and_units_change_nothing():

@@ -32,10 +32,10 @@ def arrays(study, arm, series_id):
     return rows["actual"].to_numpy(), rows["quantiles"].to_numpy(), 100 / rows["capacity"][0]
 
 
-def test_a_new_formula_is_summed_over_the_row_set(study, monkeypatch, request):
-    monkeypatch.setitem(
-        FORMULAS, "worst", Formula(lambda rows: abs(rows.quantiles - rows.actual).max(axis=0))
-    )
+def test_a_new_formula_is_summed_over_the_row_set(study, request):
+    worst = Formula(("worst",), lambda forecast, actual: abs(forecast.quantiles - actual).max(axis=0)[None])
+    FORMULAS.append(worst)
+    request.addfinalizer(FORMULAS.pop)
     sum_names.cache_clear()
     request.addfinalizer(sum_names.cache_clear)
     totals = score_study(study).totals

@@ -41,12 +41,12 @@ def test_each_loss_has_its_reason():
     assert found == [np.isnan(actual).sum(), (actual == 0).sum(), spoilt.sum()]
 
 
-def test_only_an_arm_that_costs_over_one_per_cent_is_named():
+def test_only_an_arm_that_omits_over_one_per_cent_is_named():
     whole, holed = random_study(holes=0), random_study(holes=0.02)
     study = replace(whole, forecasts={"a": whole.forecasts["a"], "b": holed.forecasts["b"]})
-    assert [warning[:7] for warning in score_study(study).warnings if "costs" in warning] == ["b costs"]
+    assert [warning[:7] for warning in score_study(study).warnings if "leaves out" in warning] == ["b leave"]
     study.forecasts["b"] = random_study(holes=0.002).forecasts["b"]
-    assert not any("costs" in warning for warning in score_study(study).warnings)
+    assert not any("leaves out" in warning for warning in score_study(study).warnings)
 
 
 def test_the_hash_follows_keys_actuals_and_capacities_alone():
@@ -139,11 +139,9 @@ def test_a_series_may_not_take_a_pools_name():
         score_study(random_study(days=2, meters=[Meter("all")]))
 
 
-def test_files_with_different_levels_need_the_setting():
+def test_files_with_different_levels_can_be_held_to_the_setting():
     study = random_study(days=3, levels=(0.1, 0.5, 0.9))
     study.forecasts["b"] = random_study(days=3).forecasts["b"]
-    with pytest.raises(InputError, match=r"under \[study\].*levels = \[0.1, 0.5, 0.9\]"):
-        score_study(study)
     assert score_study(study, "a").totals.levels == (0.1, 0.5, 0.9)
     assert score_study(
         replace(study, config=random_study(days=1, study={"levels": [0.5]}).config)

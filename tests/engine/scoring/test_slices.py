@@ -11,6 +11,7 @@ from gridbench.engine.jobs.score import score_study
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, TIME_MONTH, BlockScheme
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.study.model import Event
+from gridbench.engine.study.series import Meter
 from gridbench.engine.weather.sun import sun_at
 from tests.scored_studies import START, joined_rows, line, random_study, slow_score
 
@@ -168,3 +169,45 @@ def test_fans_show_a_typical_and_the_worst_origin(results, rows, study):
     places = np.searchsorted(worst.times, shown["time"])
     np.testing.assert_allclose(worst.quantiles["b"][:, places].T, shown["quantiles"].to_numpy(), rtol=1e-6)
     np.testing.assert_array_equal(worst.actual[places], shown["actual"])
+
+
+@pytest.mark.parametrize(
+    ("zone", "latitude", "season"),
+    [
+        ("Australia/Brisbane", None, "summer"),
+        ("Australia/Queensland", None, "summer"),
+        ("UTC", -27.5, "summer"),
+        ("Australia/Brisbane", 51.0, "winter"),
+        ("America/Chicago", None, "winter"),
+        ("UTC", None, "winter"),
+    ],
+)
+def test_seasons_follow_the_hemisphere(zone, latitude, season):
+    study = random_study(
+        days=9, meters=[Meter("s", latitude=latitude, longitude=0)], study={"timezone": zone}
+    )
+    slices = set(score_study(study, request=ScoreRequest(("season", "winter_evenings"))).scores["slice"])
+    assert slices & {"winter", "summer"} == {season}
+    assert ("winter_evenings" in slices) == (season == "winter")
+
+
+@pytest.mark.parametrize(
+    ("slices", "message"),
+    [
+        ({"x": " OR ".join(["hour = 1"] * 101)}, "302 names, keywords and operators, and the limit is 300"),
+        ({"x": "(" * 500 + "hour = 1" + ")" * 500}, "levels of nesting"),
+        ({"x": "night" + " BETWEEN false AND true" * 40}, "uses of BETWEEN"),
+        ({"x": f"series_id = '{'a' * 100_000}'"}, "characters"),
+        ({f"s{n}": f"s{n + 1}" for n in range(2000)} | {"s2000": "night"}, "nested over 8 deep"),
+        ({"x": "y OR z", "y": " OR ".join(["night"] * 90), "z": "NOT y"}, "with the slices that it uses"),
+    ],
+)
+def test_a_huge_sql_slice_is_refused(slices, message):
+    with pytest.raises(InputError, match=message):
+        score_study(random_study(days=2, slices=slices))
+
+
+def test_a_long_list_of_values_is_within_the_limit():
+    listed = ", ".join(f"'s{n} (OR)'" for n in range(2500))
+    scores = score_study(random_study(days=2, slices={"x": f"series_id IN ('s1', {listed})"})).scores
+    assert set(scores.filter(slice="x")["series_id"]) == {"all", "s1"}
