@@ -37,7 +37,7 @@ def _scores(study: Study, arms: Mapping[str, object], request: ScoreRequest, job
 def fold_row(study: Study, name: str, flow: np.ndarray, models: Sequence[str], jobs: int) -> Row:
     """Signs are those given to past readings. Scores are in points, at leads to 168 h."""
     view = final_view(backtest_of(study, hindsight=False), name)
-    exports = view.power(view.start, view.known) < 0
+    exports = view.power(view.start, view.cutoff) < 0
     row = {"exports signed": np.mean(exports[flow < 0]), "imports signed": np.mean(~exports[flow > 0])}
     arms = {
         f"{model} {fit}": {"model": model, "fold": fit == "folded"}

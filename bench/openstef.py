@@ -72,10 +72,11 @@ def write_study(study: Study, series_id: str, origins: np.ndarray, folder: Path)
 def peer_table(study: Study, series_id: str) -> pl.DataFrame:
     """What gridbench's own arms see: readings without metering faults, and weather on their grid."""
     run = Backtest(study, DEFAULT_LEVELS).series(series_id)
-    sky, start = run.weather.sky, run.series.readings.start
+    sky, start = run.data.weather.sky, run.series.readings.start
     stop = run.series.readings.stop + run.leads
     columns = {
-        name: window(run.weather.observed(name), sky.start, start, stop) for name in run.weather.columns
+        name: window(run.data.weather.observed(name), sky.start, start, stop)
+        for name in run.data.weather.columns
     }
     columns["load"] = window(run.series.usable, start, start, stop)
     wide = {name: values.astype(float) for name, values in columns.items()}

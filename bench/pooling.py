@@ -15,10 +15,10 @@ import numpy as np
 
 from bench.harness import GRIDBENCH, Bench, Contender, close_to, run_process
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.models.gam.elimination import Member
+from gridbench.engine.models.gam.elimination import SeriesEquations
 from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.gam.pool_member import MeanLayout, PoolMember
 from gridbench.engine.models.gam.pooled import PooledGAM
-from gridbench.engine.models.gam.pooled_columns import Columns, MeanLayout
 from gridbench.engine.simulation import simulate, simulate_study
 
 _PRIMARIES = {"parents": False, "generators": False, "mva_share": 0, "runs": False}
@@ -26,13 +26,13 @@ Solved = tuple[np.ndarray, list[np.ndarray]]  # the mean, and each series' param
 _TINY = PooledGAM(heating=((3, 15.5),), cooling=())
 
 
-def equations(model: PooledGAM, series: int, tiny: bool) -> list[tuple[str, Columns]]:
+def equations(model: PooledGAM, series: int, tiny: bool) -> list[tuple[str, PoolMember]]:
     study = simulate_study(
         series=series, years=0.3 if tiny else 2, step=60 if tiny else 30, **_PRIMARIES
     ).study
     backtest, readings = Backtest(study, [0.5]), next(iter(study.readings.values()))
     end = readings.grid.time(readings.stop)
-    return [(name, Columns.of(model, backtest.series(name).view(end), end)) for name in study.meters]
+    return [(name, PoolMember.of(model, backtest.series(name).view(end), end)) for name in study.meters]
 
 
 def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
@@ -47,12 +47,12 @@ def beside_cvxpy(bench: Bench, series: int, small: bool) -> None:
     for _, columns in pool:
         layout.admit(columns, model.penalties)
 
-    def members() -> list[Member]:
-        return [columns.member(model.penalties, layout.places) for _, columns in pool]
+    def members() -> list[SeriesEquations]:
+        return [columns.equations(model.penalties, layout.places) for _, columns in pool]
 
     def ours() -> Solved:
         mean = model.learn(lambda: iter(pool)).mean
-        return mean, [member.given(mean) for member in members()]
+        return mean, [member.solve_given(mean) for member in members()]
 
     def general() -> Solved:
         first: Solved = joint_fit(members(), layout.ridge, "CLARABEL")
@@ -89,14 +89,14 @@ def solve_many(series: int, tiny: bool) -> None:
     model = _TINY if tiny else PooledGAM()
     pool, random = equations(model, min(series, 16), tiny), np.random.default_rng(0)
 
-    def stream() -> Iterator[tuple[str, Columns]]:
+    def stream() -> Iterator[tuple[str, PoolMember]]:
         for name, columns in islice(cycle(pool), series):
             change = random.normal(0, 0.003, len(columns.moments))
             yield name, replace(columns, moments=columns.moments + columns.gram @ change)
 
     shared = model.learn(stream)
     for _, columns in stream():
-        columns.member(model.penalties, shared.places).given(shared.mean)
+        columns.equations(model.penalties, shared.places).solve_given(shared.mean)
 
 
 def at_scale(bench: Bench) -> None:

@@ -58,11 +58,11 @@ class _FrozenPooled(_Frozen, PooledGAM):
 
 def tally(whole: Backtest, run: SeriesRun, table: dict | Arm, origins: np.ndarray) -> dict[str, float]:
     """Losses are in points of the capacity over the whole history, as the scores are."""
-    series, lattice = whole.study.series(run.series.meter.id), run.lattice(origins)
-    actual = lattice.spread(window(series.usable, series.readings.start, lattice.start, lattice.stop))
-    errors = actual - run.issued(as_arm(table), origins).quantiles
+    series, batch = whole.study.series(run.series.meter.id), run.batch(origins)
+    actual = batch.spread(window(series.usable, series.readings.start, batch.start, batch.stop))
+    errors = actual - as_arm(table).forecast(batch).quantiles
     seen, held = np.isfinite(errors[0]), (errors[1] >= 0) & (errors[-2] <= 0)
-    late = np.arange(lattice.leads) >= lattice.leads - run.grid.per_day
+    late = np.arange(batch.leads) >= batch.leads - run.grid.per_day
     losses = (errors * (LEVELS[:, None, None] - (errors < 0))).mean(axis=0) * 100 / series.capacity()
     counts = {"readings": np.isfinite(actual), "rows": seen, "held": held}
     counts |= {"late": seen & late, "late held": held & late}

@@ -49,7 +49,7 @@ _STAGES = {
     "spread": _StageKind("stages.bands.Spread", "factor", needs_quantiles=True),
     "switching": _StageKind("network.switching.stage.SwitchingCorrection", "labels"),
     "fold": _StageKind("stages.fold.Fold"),
-    "limits": _StageKind("stages.limits.Limits"),
+    "limits": _StageKind("models.limits.Limits"),
 }
 
 _CENTRE_ONLY = {"bands": False, "fold": False, "limits": False}

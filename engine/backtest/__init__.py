@@ -1,1 +1,1 @@
-"""Origins and refits, the as-of view, and the store."""
+"""The interface that models are written to, the as-of view that they are handed, and the runner."""

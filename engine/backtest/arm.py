@@ -1,55 +1,48 @@
-"""What every built-in model and stage is: settings, a fit, and a forecast from that fit."""
+"""The interface that every built-in model and stage implements."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
-from gridbench.engine.core.settings import Settings
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import KeyedSettings, cached, join_origins
+from gridbench.engine.backtest.origins import Refit, refit_times
+from gridbench.engine.backtest.series_store import Fit
+from gridbench.engine.backtest.view import View
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.rows import Forecast
+from gridbench.engine.store.bundles import storable
 
-if TYPE_CHECKING:
-    from gridbench.engine.backtest.origins import Refit
-    from gridbench.engine.backtest.view import View
-    from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
-
-Fit = Mapping[str, np.ndarray]
+_MOST_ORIGINS = 32  # in one call of `predict`, which keeps its arrays in the processor's cache
 
 
 class TooLittleHistory(Exception):
-    """There is too little history. The origins concerned get no forecast, and the run goes on."""
+    """Raised by `fit` or `predict`. The origins concerned get no forecast, and the run goes on."""
 
 
-class Arm(Settings):
-    """A fit is a pure function of the view at its time, and a forecast of that fit and what its origin knew.
+class Arm(KeyedSettings):
+    """A model. Its fields are its settings, and it implements `predict` and, if it learns, `fit`.
 
-    So arms hold no state: origins can be run in any order, equal arms share their work, and anything can be
-    stored or dropped.
+    Both must be pure functions of what they are handed. Arms then hold no state, so origins can be run in any
+    order, equal arms share their work, and any result can be stored or dropped.
+
+        class Persistence(Arm):
+            def predict(self, batch: Batch) -> Forecast:
+                return batch.forecast(batch.readings().same_time_of_day())
     """
 
-    @cached_property
-    def key(self) -> str:
-        """Equal for arms that forecast alike."""
-        return repr(self)
+    # Unless this is set, `predict` gets one origin at a time, and so has no way to see a later one's data.
+    # Setting it is much quicker. The arm must then keep the origins' rows of each array apart.
+    batched: ClassVar[bool] = False
 
-    def __copy__(self) -> Self:
-        """`model_copy` changes settings afterwards, so what was worked out from them must not come along."""
-        copied = super().__copy__()
-        for name in vars(self).keys() - type(self).model_fields.keys():
-            del vars(copied)[name]
-        return copied
-
-    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
-        """The settings that differ from their defaults, as users write them."""
-        for name, field in type(self).model_fields.items():
-            value = getattr(self, name)
-            if field.repr and value != field.get_default(call_default_factory=True):
-                yield name, self.model_dump(include={name}).get(name, value) if type(value) is int else value
+    # What a model defines
 
     @property
     def schedule(self) -> Refit:
+        """How often it is refitted."""
         return "monthly"
 
     @property
@@ -57,30 +50,131 @@ class Arm(Settings):
         return False
 
     @property
-    def responds(self) -> bool:
-        """Whether it has a `respond` of its own."""
+    def responds_to_members(self) -> bool:
+        """Whether it implements `member_responses`."""
         return False
 
+    @property
+    def foresight(self) -> str | None:
+        """The label for its results, if it sees the future on purpose."""
+        return None
+
     def fit(self, view: View) -> Fit:
+        """Learn named arrays from the series as known at a refit."""
         return {}
 
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        """Origins that share one fit, `view.fit(self)`. The view stands at the last of them, so each earlier
-        origin may use readings only up to its own `lattice.known`."""
+    def predict(self, batch: Batch) -> Forecast:
+        """Forecast origins that share a calendar month and a fit, which is `self.fitted(batch.view)`."""
         raise NotImplementedError
 
-    def explain(self, view: View, start: int) -> np.ndarray:
-        """What the arm expected of each reading in [start, view.known), before seeing it."""
-        return view.day_ahead(self, start)
+    def fitted_values(self, view: View, start: int, stop: int) -> np.ndarray:
+        """Return what the arm expected of each reading before it arrived. `stop` is the view's cutoff."""
+        return self.day_ahead(view, start, stop)
 
-    def respond(self, view: View, lattice: ForecastGrid, vary: tuple[str, ...]) -> np.ndarray | None:
-        """(member, origin, lead): how each member's values of the weather columns `vary` move the forecast.
-        None when they do not."""
+    def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
+        """Return (member, origin, lead): how far each member's `vary` columns move the forecast, or None."""
         return None
+
+    # How other code uses an arm
+
+    def fit_time(self, view: View) -> int:
+        """Return when the fit in force at the view's time was made."""
+        return _fit_time(view.as_recorded, self.schedule)
+
+    def fitted(self, view: View) -> Fit:
+        """Return the fit in force at the view's time."""
+        fit = self._fit(view.at(self.fit_time(view)))
+        if fit is None:
+            raise TooLittleHistory
+        return fit
+
+    @cached
+    def forecast(self, batch: Batch) -> Forecast:
+        """Forecast any origins. Those with too little history are NaN."""
+        return join_origins([self._predict(part) for part in self._parts(batch)])
+
+    def responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
+        """Return `member_responses` for any origins. They are too large to cache."""
+        parts = [part for month in batch.by_month() for part in self._parts(month)]
+        found = [self._respond(part, vary) for part in parts]
+        if all(each is None for each in found):
+            return None
+        members = batch.view.member_count
+        return join_origins(
+            [
+                np.zeros((members, *part.shape), np.float32) if each is None else each
+                for each, part in zip(found, parts, strict=True)
+            ]
+        )
+
+    def day_ahead(self, view: View, start: int, stop: int) -> np.ndarray:
+        """Return, for each period, the centre of the forecast from the last daily origin before it."""
+        out = np.full(max(stop - start, 0), np.nan, np.float32)
+        origins = view.calibration_origins(view.grid.time(start) - DAY)
+        if len(origins):
+            first, positions = view.grid.after(origins), np.arange(start, stop)
+            row = np.searchsorted(first, positions, "right") - 1
+            lead = positions - first[row]
+            covered = (row >= 0) & (lead < view.leads)
+            out[covered] = self._first_day(Batch.of(view, origins))[row[covered], lead[covered]]
+        return out
+
+    def day_ahead_errors(self, view: View, start: int, stop: int) -> np.ndarray:
+        return view.power(start, stop) - self.day_ahead(view, start, stop)
+
+    def residuals(self, view: View, start: int, stop: int) -> np.ndarray:
+        return view.power(start, stop) - self.fitted_values(view, start, stop)
+
+    def walk(self) -> Iterator[Arm]:
+        """Yield this arm, and every arm that it is built from."""
+        yield self
+        for name in type(self).model_fields:
+            value = getattr(self, name)
+            for inner in value if isinstance(value, tuple) else (value,):
+                if isinstance(inner, Arm):
+                    yield from inner.walk()
+
+    @cached(store=True)
+    def _fit(self, view: View) -> Fit | None:
+        try:
+            fit: Fit | None = self.fit(view)
+        except TooLittleHistory:
+            fit = None
+        view._series.tally["computed", "fits"] += fit is None or bool(fit)
+        if fit and storable(fit):  # laid out as if it had been stored, since rounding can follow the layout
+            return {name: np.asarray(values, order="C") for name, values in fit.items()}
+        return fit
+
+    @cached(store=True)
+    def _first_day(self, batch: Batch) -> np.ndarray:
+        return self.forecast(batch).centre[:, : batch.grid.per_day].copy()
+
+    def _parts(self, batch: Batch) -> list[Batch]:
+        times, size = (
+            _fit_times(batch.view, self.schedule, batch.origins),
+            _MOST_ORIGINS if self.batched else 1,
+        )
+        if times[0] == times[-1] and len(times) <= size:
+            return [batch]
+        groups = np.split(batch.origins, np.flatnonzero(np.diff(times)) + 1)
+        return [batch.at(group[at : at + size]) for group in groups for at in range(0, len(group), size)]
+
+    def _predict(self, batch: Batch) -> Forecast:
+        try:
+            return self.predict(batch)
+        except TooLittleHistory:
+            blank = np.full((len(batch.view.levels), *batch.shape), np.nan, np.float32)
+            return batch.forecast(blank[0].copy(), blank if self.gives_quantiles else None)
+
+    def _respond(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
+        try:
+            return self.member_responses(batch, vary)
+        except TooLittleHistory:
+            return None
 
 
 class Stage(Arm):
-    """An arm that refines another. By default it learns nothing, and follows its source's refits."""
+    """An arm that refines the forecast of its `source`. By default it follows the source's refits."""
 
     source: Arm
 
@@ -93,8 +187,18 @@ class Stage(Arm):
         return self.source.gives_quantiles
 
     @property
-    def responds(self) -> bool:
-        return self.source.responds
+    def responds_to_members(self) -> bool:
+        return self.source.responds_to_members
 
-    def respond(self, view: View, lattice: ForecastGrid, vary: tuple[str, ...]) -> np.ndarray | None:
-        return view.responses(self.source, lattice.origins, vary)
+    def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
+        return self.source.responses(batch, vary)
+
+
+def _fit_times(view: View, schedule: Refit, origins: np.ndarray) -> np.ndarray:
+    first_day = view._fleet.first_day if schedule == "once" else None
+    return refit_times(schedule, origins, first_day, view._data.first_arrival)
+
+
+@cached
+def _fit_time(view: View, schedule: Refit) -> int:
+    return int(_fit_times(view, schedule, np.array([view.time]))[0])

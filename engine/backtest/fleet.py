@@ -1,82 +1,101 @@
-"""Work that reads other series. It is the only way in which one series' forecast can depend on another."""
+"""What the series of one backtest share: the study, each other's data, and work done for all of them."""
 
-import gc
-from collections.abc import Callable, Hashable
-from itertools import count
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from threading import RLock
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
 
-from gridbench.engine.backtest.memory import SharedCache
-from gridbench.engine.backtest.view import View
+import numpy as np
+
+from gridbench.engine.backtest import tracing
+from gridbench.engine.backtest.cache import Cache
+from gridbench.engine.backtest.input_digests import InputDigests
+from gridbench.engine.backtest.series_data import SeriesData
+from gridbench.engine.backtest.series_store import SeriesStore, settings_digest
+from gridbench.engine.core.caching import SharedCache
+from gridbench.engine.store.folder import Store, Tally
+from gridbench.engine.study.model import Study
+from gridbench.engine.weather.calibration import SiteRuns
 
 Value = TypeVar("Value")
-Views = Callable[[str], View]
+
 _PEERS_KEPT = 32  # more than a pool's default sample, whose months are then worked out only once
-_COLLECT_EVERY = 8  # peers closed; each holds tens of MB
+_RESULTS_KEPT = 1024
+_OWN_CACHE_BYTES, _PEER_CACHE_BYTES = 256 << 20, 16 << 20
 
 
-class Peer(Protocol):
-    def view(self, time: int) -> View: ...
+@dataclass(frozen=True)
+class OpenSeries:
+    """A series' data, with the work done on it so far."""
 
-
-class _Differs(Exception):
-    """The work read the one series in which two fleets differ."""
+    data: SeriesData
+    cache: Cache
+    store: SeriesStore | None
+    tally: Tally = field(default_factory=Tally)
 
 
 class Fleet:
-    """Only the latest few peers are kept open, so memory does not follow the size of a pool."""
+    """Safe to use from several threads. Only the latest few peers stay open, which bounds its memory.
 
-    def __init__(self, open_peer: Callable[[str], Peer]) -> None:
-        self._open_peer, self._opened = open_peer, count(1)
-        self._results, self._peers = SharedCache(limit=1024), SharedCache(limit=_PEERS_KEPT)
-        self._lock = RLock()
-        self._like: tuple[Fleet, str] | None = None
+    A fleet made `like` another differs from it only in the readings of one series, whose id comes with it.
+    The two then share all work that does not read that series.
+    """
 
-    def is_like(self, other: "Fleet", but_for: str) -> None:
-        """The two fleets differ in one series alone, so all work that does not read it can be shared."""
-        self._like, self._lock = (other, but_for), other._lock
+    def __init__(
+        self,
+        study: Study,
+        levels: Sequence[float],
+        store: Store | None,
+        like: "tuple[Fleet, str] | None" = None,
+    ) -> None:
+        self.levels, self._study, self._store, self._like = np.array(levels, np.float64), study, store, like
+        self._inputs, self._site_runs = InputDigests(study), SiteRuns(study)
+        self._peers, self._results = SharedCache(_PEERS_KEPT), SharedCache(_RESULTS_KEPT)
+        # Peers read each other in any order, so a lock for each could deadlock.
+        self._lock: Any = like[0]._lock if like else RLock()
 
-    def compute(self, key: Hashable, time: int, compute: Callable[[Views], Value]) -> Value:
-        """Compute once for all tasks, from a function that gives any series' view at `time`.
+    @property
+    def study(self) -> Study:
+        """Work that reads this depends on the list of series, their groups and their links."""
+        tracing.note([tracing.LAYOUT])
+        return self._study
 
-        With no key the result is not kept, which suits one that is large or serves a single series.
-        """
+    @property
+    def first_day(self) -> int:
+        tracing.note([tracing.FIRST_DAY])
+        return self._inputs.first_day
 
-        def here() -> Value:
-            return compute(lambda series_id: self._peer(series_id).view(time))
+    @cached_property
+    def _settings_digest(self) -> str:
+        return settings_digest(self._study.settings, self.levels.tolist())
 
-        with self._lock:  # a peer is not safe to share between threads
-            if key is None:
-                return here()
-            if self._like and (shared := self._elsewhere(*self._like, key, time, compute)):
-                return shared[0]
-            return self._results.get((key, time), here)
+    def open(self, series_id: str, shared: bool = False) -> OpenSeries:
+        """Open a series for one task, or, if `shared`, for any that reads it as a peer."""
+        data, tally, store = SeriesData(self._study, series_id, self._site_runs), Tally(), None
+        if self._store:
+            store = SeriesStore(self._store, self._inputs, data.series, self._settings_digest, tally)
+        cache = Cache(_PEER_CACHE_BYTES, store, self._lock) if shared else Cache(_OWN_CACHE_BYTES, store)
+        return OpenSeries(data, cache, store, tally)
 
-    @staticmethod
-    def _elsewhere(
-        other: "Fleet", but_for: str, key: Hashable, time: int, compute: Callable[[Views], Value]
-    ) -> list[Value]:
-        def view(series_id: str) -> View:
-            if series_id == but_for:
-                raise _Differs
-            return other._peer(series_id).view(time)
-
-        def attempt() -> list[Value]:
-            try:
-                return [compute(view)]
-            except _Differs:
-                return []
-
-        return other._results.get((key, time, but_for), attempt)
-
-    def _peer(self, series_id: str) -> Peer:
+    def peer(self, series_id: str) -> "tuple[Fleet, OpenSeries]":
+        """Return a series as a peer, with the fleet that it belongs to."""
         if self._like and series_id != self._like[1]:
-            return self._like[0]._peer(series_id)
-        return self._peers.get(series_id, lambda: self._open(series_id))
+            return self._like[0].peer(series_id)
+        return self, self._peers.get(series_id, lambda: self.open(series_id, shared=True))
 
-    def _open(self, series_id: str) -> Peer:
-        # A closed peer and its views refer to each other, and the collector does not count arrays' bytes.
-        closed = next(self._opened) - _PEERS_KEPT
-        if closed > 0 and closed % _COLLECT_EVERY == 0:
-            gc.collect()
-        return self._open_peer(series_id)
+    def recall(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Compute a value once for all tasks."""
+        with self._lock:
+            own: list[tuple[Value, tracing.Reads]] = self._results.get(key, list)
+            common = self._like[0]._results.get((key, self._like[1]), list) if self._like else own
+            if not own and not common:
+                value, reads = tracing.with_reads(compute)
+                (own if self._differs_in(reads) else common).append((value, reads))
+        value, reads = (own or common)[0]
+        tracing.note(reads)
+        return value
+
+    def _differs_in(self, reads: tracing.Reads) -> bool:
+        changed = tracing.SERIES + self._like[1] if self._like else None
+        return not reads.isdisjoint((changed, tracing.EVERY_SERIES, tracing.FUTURE))

@@ -1,22 +1,24 @@
-"""Digests of what was known at a time. Later data leaves them as they were."""
+"""Digests of what was known at a time. Data that arrives later does not change them."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from xxhash import xxh3_64
 
 from gridbench.engine.backtest import tracing
-from gridbench.engine.backtest.memory import SharedCache
+from gridbench.engine.backtest.origins import first_day
+from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.digests import digest
+from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.settings import DEFAULT_HORIZON
 
 
-class Prefixes:
-    """A table's digest up to the end of each UTC day. `shape` is whatever describes all of it."""
+class DailyDigests:
+    """A table's digest as it stood at the end of each UTC day. `shape` is whatever holds for all its rows."""
 
     def __init__(self, times: np.ndarray, columns: Sequence[np.ndarray], shape: object) -> None:
         self._first = (int(times[0]) - 1) // DAY
@@ -35,18 +37,22 @@ class Prefixes:
 
 
 class InputDigests:
-    """For one study. It keeps 8 bytes for each day of each series that it is asked about."""
+    """Digests one study's inputs. It keeps 8 bytes for each day of each series that it is asked about."""
 
-    def __init__(self, study: Study, first_day: Callable[[], int]) -> None:
-        self._study, self._first_day = study, first_day
-        self._readings, self._sites = cache(self._of_readings), SharedCache(limit=len(study.meters))
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._readings, self._sites = SharedCache(len(study.meters)), SharedCache(len(study.meters))
         self._every_series = SharedCache(limit=4096)
         self._events: dict[str, list[Event]] = {}
         for event in study.events:
             self._events.setdefault(event.series_id, []).append(event)
 
+    @cached_property
+    def first_day(self) -> int:
+        return first_day(self._study.settings, reading_span(self._study))
+
     def key(self, series_id: str, time: int, reads: tracing.Reads) -> str:
-        """Of all that one series' work at `time` could see, given what it read besides."""
+        """Digest all that work on one series could see at `time`, including the other inputs that it read."""
         others = [self._of_read(read, time) for read in sorted(reads - {tracing.SERIES + series_id})]
         return digest(self._of_series(series_id, time), others)
 
@@ -54,7 +60,7 @@ class InputDigests:
         if read == tracing.LAYOUT:
             return self._layout
         if read == tracing.FIRST_DAY:
-            return self._first_day()
+            return self.first_day
         if read == tracing.FUTURE:
             return self._of_read(tracing.EVERY_SERIES, 2**61)
         if read == tracing.EVERY_SERIES:
@@ -76,7 +82,9 @@ class InputDigests:
         else:
             observed_until = time - settings.weather_delay
         return (
-            self._readings(series_id).through(time - settings.reading_delay),
+            self._readings.get(series_id, lambda: self._of_readings(series_id)).through(
+                time - settings.reading_delay
+            ),
             observed and observed.through(observed_until),
             runs and runs.through(time - settings.run_delay),
             [
@@ -86,20 +94,22 @@ class InputDigests:
             ],
         )
 
-    def _of_readings(self, series_id: str) -> Prefixes:
+    def _of_readings(self, series_id: str) -> DailyDigests:
         readings = self._study.readings[series_id]
         times = readings.grid.times(readings.start, readings.stop)
-        return Prefixes(times, [readings.power], (self._study.meters[series_id], int(readings.grid.step)))
+        return DailyDigests(times, [readings.power], (self._study.meters[series_id], int(readings.grid.step)))
 
-    def _of_site(self, site: str | None) -> tuple[Prefixes | None, int, Prefixes | None]:
-        """The observations, their step, and the runs."""
+    def _of_site(self, site: str | None) -> tuple[DailyDigests | None, int, DailyDigests | None]:
+        """Return the digests of a site's observations, their step, and the digests of its runs."""
         study, observed, step, runs = self._study, None, 0, None
         if site is not None and site in study.weather:
             table = study.weather[site]
             step = int(table.step)
-            observed = Prefixes(table.times, [table.times, *table.columns.values()], (step, *table.columns))
+            observed = DailyDigests(
+                table.times, [table.times, *table.columns.values()], (step, *table.columns)
+            )
         if site is not None and site in study.weather_runs:
             archive = study.weather_runs[site]
             shape = archive.leads.tolist(), [(name, each.shape[1:]) for name, each in archive.columns.items()]
-            runs = Prefixes(archive.run_times, [archive.run_times, *archive.columns.values()], shape)
+            runs = DailyDigests(archive.run_times, [archive.run_times, *archive.columns.values()], shape)
         return observed, step, runs

@@ -46,14 +46,14 @@ Refit = Annotated[
 
 
 def daily_origins(settings: StudySettings, since: int, until: int) -> np.ndarray:
-    """The study's times of day, on every day of [since, until]."""
+    """Return the origins in [since, until]: the study's times of day, on every day."""
     times = [(t.hour * 3600 + t.minute * 60 + t.second) * SECOND for t in settings.origin_time]
     origins = (np.arange(since // DAY, until // DAY + 1)[:, None] * DAY + times).ravel()
     return origins[(origins >= since) & (origins <= until)]
 
 
 def first_day(settings: StudySettings, span: tuple[int, int]) -> int:
-    """Midnight before the first origin. Unset, it leaves at most a year to score, and as long to learn."""
+    """Return the midnight before the first origin. By default, at most a year and half the span is scored."""
     if settings.first_origin:
         return day_number(settings.first_origin) * DAY
     first, last = span
@@ -80,16 +80,16 @@ def study_origins(study: Study) -> np.ndarray:
 
 
 def latest_origin(study: Study) -> int:
-    """The first origin at which every reading in the study is usable."""
+    """Return the first origin at which every reading in the study is usable."""
     ready = reading_span(study)[1] + study.settings.reading_delay
     return int(daily_origins(study.settings, ready, ready + DAY)[0])
 
 
 def refit_times(refit: Refit, origins: np.ndarray, first_day: int | None, born: int) -> np.ndarray:
-    """When the fit in force at each origin was made. `born` is when the series' history began to be usable.
+    """Return when the fit in force at each origin was made. `born` is when the first reading arrived.
 
     Schedules follow the calendar, so a forecast does not depend on which other origins are run. Before a
-    single fit, the origins that stages practise on are refitted monthly.
+    single fit, the origins that calibrate the stages are refitted monthly.
     """
     if isinstance(refit, int):
         times = origins - (origins - _FIRST_MONDAY) % refit

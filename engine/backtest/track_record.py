@@ -1,21 +1,27 @@
-"""A sample of earlier forecasts beside the readings that have since arrived: what stages learn from."""
+"""A sample of earlier forecasts beside the readings that have since arrived. Stages learn from it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.backtest.arm import TooLittleHistory
+from gridbench.engine.backtest.arm import Arm, TooLittleHistory
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.forecast_grid import ForecastGrid
+from gridbench.kernels.averages import slot_averages
 
-ROWS_A_DAY = 48  # errors at neighbouring leads say much the same
+_ROWS_A_DAY = 48  # errors at neighbouring leads say much the same, so more would only be slower
+
+Recorded = Callable[[Batch, Arm], np.ndarray]  # gives the (value, origin, lead) to record about an arm
 
 
 @dataclass(frozen=True)
 class TrackRecord:
+    """Arrays are (row,), except for `values`."""
+
     values: np.ndarray  # (value, row)
-    actual: np.ndarray  # (row,), as are the rest
+    actual: np.ndarray
     origins: np.ndarray
     positions: np.ndarray
     leads: np.ndarray
@@ -23,45 +29,57 @@ class TrackRecord:
     days: float  # that its origins cover
 
     def recency(self, half_life: int) -> np.ndarray:
+        """Return weights that halve with each `half_life` µs before the latest origin."""
         return np.exp2(((self.origins - self.origins.max(initial=0)) / half_life).astype(np.float32))
 
 
-def track_record(
-    view: View,
-    key: Hashable,
-    since: int,
-    values: Callable[[ForecastGrid], np.ndarray],
-    readings: Callable[[int, int], np.ndarray],
-) -> TrackRecord:
-    """`values` gives (value, origin, lead) for origins of one month, as known at each. `key` names it."""
-    origins = view.practice(since)
+def track_record(view: View, recorded: Recorded, arm: Arm, since: int, training: bool = True) -> TrackRecord:
+    """Sample the forecasts made from `since` to now. For `training`, excluded readings are left out."""
+    origins = view.calibration_origins(since)
     if not len(origins):
         raise TooLittleHistory
-    count = max(ROWS_A_DAY // len(view.settings.origin_time), 24)
-
-    def of_month(month: ForecastGrid) -> np.ndarray:
-        leads, whole = month.sampled_leads(count), values(month)
-        rows = np.arange(len(leads))[:, None] * month.leads + leads
-        return np.concatenate(
-            (leads[None], whole.reshape(len(whole), -1).take(rows, axis=1)), dtype=np.float32
-        )
-
-    def sampled(part: ForecastGrid) -> np.ndarray:
-        return np.concatenate([of_month(month) for month in part.by_month()], axis=1)
-
-    sample = view.by_origin(("track record", key), origins, sampled, store=True)
-    lattice, leads = view.lattice(origins), sample[0].astype(np.int64)
-    positions, sample = (lattice.first[:, None] + leads).ravel(), sample[1:].reshape(-1, leads.size)
-    actual = readings(lattice.start, lattice.stop).take(positions - lattice.start)
-    seen = np.flatnonzero(np.isfinite(actual + sample.sum(axis=0)))
-    row, leads = seen // count, leads.take(seen)
-    days = np.count_nonzero(np.bincount(row)) / len(view.settings.origin_time)
+    batch = Batch.of(view, origins)
+    sample = _sample(batch, recorded, arm)
+    leads = sample[0].astype(np.int64)
+    positions, values = (batch.first[:, None] + leads).ravel(), sample[1:].reshape(-1, leads.size)
+    readings = (view.training_power if training else view.power)(batch.start, batch.stop)
+    actual = readings.take(positions - batch.start)
+    seen = np.flatnonzero(np.isfinite(actual + values.sum(axis=0)))
+    row, leads = seen // leads.shape[1], leads.take(seen)
     return TrackRecord(
-        sample.take(seen, axis=1, mode="wrap"),
-        actual[seen],
-        origins[row],
-        positions[seen],
-        leads,
-        lattice.lead_bands[leads],
-        days,
+        values=values.take(seen, axis=1, mode="wrap"),
+        actual=actual[seen],
+        origins=origins[row],
+        positions=positions[seen],
+        leads=leads,
+        lead_bands=batch.lead_bands[leads],
+        days=np.count_nonzero(np.bincount(row)) / len(view.settings.origin_time),
     )
+
+
+def running_mean(
+    batch: Batch,
+    recorded: Recorded,
+    arm: Arm,
+    since: int,
+    statistic: Callable[[TrackRecord], np.ndarray],
+    half_life_days: float,
+    prior_days: float,
+) -> np.ndarray:
+    """Return (origin, 1): the recent mean of a row-by-row `statistic`, over the rows each origin had seen.
+
+    The mean is drawn toward 0 by `prior_days` of imagined rows.
+    """
+    record = track_record(batch._latest, recorded, arm, since, training=False)
+    order = np.argsort(record.positions, kind="stable")
+    stops = np.searchsorted(record.positions[order], batch.cutoffs)
+    keep, values = 0.5 ** (1 / (half_life_days * _ROWS_A_DAY)), statistic(record)[order].astype(np.float32)
+    return slot_averages(values, np.zeros_like(order), 1, keep, prior_days * _ROWS_A_DAY, stops)
+
+
+@cached(store=True)
+def _sample(batch: Batch, recorded: Recorded, arm: Arm) -> np.ndarray:
+    """Return (1 + value, origin, sampled lead): the leads, and then the values at them."""
+    leads = batch.sampled_leads(max(_ROWS_A_DAY // len(batch.view.settings.origin_time), 24))
+    values, rows = recorded(batch, arm), np.arange(len(leads))[:, None] * batch.leads + leads
+    return np.concatenate((leads[None], values.reshape(len(values), -1).take(rows, axis=1)), dtype=np.float32)

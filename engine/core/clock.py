@@ -30,7 +30,7 @@ def show(time: int) -> str:
 
 
 def month_number(times: np.ndarray) -> np.ndarray:
-    """Months since January 1970."""
+    """Count the months since January 1970."""
     return times.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
 
 
@@ -38,9 +38,17 @@ def month_start(months: np.ndarray) -> np.ndarray:
     return months.astype("datetime64[M]").astype("datetime64[us]").astype(np.int64)
 
 
+def split_by_month(times: np.ndarray) -> list[np.ndarray]:
+    """Split increasing times into their calendar months, in UTC."""
+    months = month_number(times)
+    if not len(times) or months[0] == months[-1]:
+        return [times] if len(times) else []
+    return np.split(times, np.flatnonzero(np.diff(months)) + 1)
+
+
 @lru_cache(maxsize=1 << 14)
 def month_before(day: int, months_back: int) -> int:
-    """The start of a day's month, or of an earlier one. Views ask for this thousands of times a series."""
+    """Return the start of a day's month, or of an earlier one. It is asked thousands of times a series."""
     return int(month_start(month_number(np.array(day * DAY)) - months_back))
 
 
@@ -55,7 +63,7 @@ class Grid:
         return self.phase + position * self.step
 
     def after(self, time: Ints) -> Ints:
-        """The first position that ends after `time`."""
+        """Return the first position that ends after `time`."""
         return (time - self.phase) // self.step + 1
 
     def times(self, start: int, stop: int) -> np.ndarray:
@@ -67,7 +75,7 @@ class Grid:
 
 
 def window(values: np.ndarray, values_start: int, start: int, stop: int) -> np.ndarray:
-    """A copy of positions [start, stop) of an array that begins at `values_start`; NaN outside it."""
+    """Copy positions [start, stop) from an array that begins at `values_start`, with NaN outside it."""
     out = np.full(max(stop - start, 0), np.nan, values.dtype)
     low, high = max(start, values_start), min(stop, values_start + len(values))
     if low < high:

@@ -1,24 +1,26 @@
-"""The (origin, lead) rows that a built-in arm forecasts at once, and what it issues for them."""
+"""The rectangle of origins and leads that a model forecasts in one call."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.core.clock import DAY, HOUR, Grid, month_number
+from gridbench.engine.core.clock import DAY, HOUR, Grid
+from gridbench.engine.core.rows import Rows
 
 LEAD_BAND_ENDS = np.array([24, 48, 96, 168, 240]) * HOUR  # the last band is open
 LEAD_BANDS = len(LEAD_BAND_ENDS) + 1
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly over [0, 1)
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread most evenly over [0, 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ForecastGrid:
+    """Each origin forecasts the next `leads` periods. Together they span the positions [start, stop)."""
+
     grid: Grid
     origins: np.ndarray  # (origin,) µs, increasing
     leads: int
-    reading_delay: int
+    reading_delay: int  # µs
 
     @cached_property
     def first(self) -> np.ndarray:
@@ -26,17 +28,9 @@ class ForecastGrid:
         return self.grid.after(self.origins)
 
     @cached_property
-    def known(self) -> np.ndarray:
-        """(origin,) readings before this position are usable."""
+    def cutoffs(self) -> np.ndarray:
+        """(origin,) the position before which readings had arrived."""
         return self.grid.after(self.origins - self.reading_delay)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.origins), self.leads
-
-    @cached_property
-    def _offsets(self) -> np.ndarray:
-        return self.first - self.start
 
     @cached_property
     def start(self) -> int:
@@ -46,8 +40,17 @@ class ForecastGrid:
     def stop(self) -> int:
         return int(self.first[-1]) + self.leads
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.origins), self.leads
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.origins, self.first, np.full(len(self.origins), self.leads))
+
     @cached_property
     def positions(self) -> np.ndarray:
+        """(origin, lead) the position that each row forecasts."""
         return self.first[:, None] + np.arange(self.leads)
 
     @property
@@ -57,55 +60,24 @@ class ForecastGrid:
 
     @property
     def lead_bands(self) -> np.ndarray:
-        """(lead,)."""
+        """(lead,) the number of each lead's band."""
         return np.searchsorted(LEAD_BAND_ENDS, self.lead_times)
 
-    def by_month(self) -> list["ForecastGrid"]:
-        months = month_number(self.origins)
-        if months[0] == months[-1]:
-            return [self]
-        cuts = np.flatnonzero(np.diff(months)) + 1
-        return [replace(self, origins=origins) for origins in np.split(self.origins, cuts)]
-
     def sampled_leads(self, count: int) -> np.ndarray:
-        """(origin, count): denser at short leads, where errors change fastest, and different each day."""
-        phase = (self.origins / DAY * _GOLDEN % 1)[:, None]
+        """Return (origin, count) leads, which differ each day and are denser where errors change fastest."""
+        phase = (self.origins / DAY * _GOLDEN_RATIO % 1)[:, None]
         return (((np.arange(count) + phase) / count) ** 1.5 * self.leads).astype(np.int64)
 
-    def pick(self, table: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """From (..., origin, column) to (..., origin, lead), given each column over [start, stop)."""
-        places = self.spread(columns)
-        places += np.arange(len(places))[:, None] * table.shape[-1]
-        return table.reshape(*table.shape[:-2], -1).take(places, axis=-1, mode="wrap")
-
     def spread(self, values: np.ndarray, past: int = 0) -> np.ndarray:
-        """From (..., position) over [start − past, stop) to (..., origin, past + lead)."""
+        """Lay (..., position) values over [start − past, stop) out as (..., origin, past + lead)."""
         values, width = np.ascontiguousarray(values), past + self.leads
         shape = (*values.shape[:-1], values.shape[-1] - width + 1, width)
-        # A sliding window, made directly: this is called thousands of times a series.
+        # NumPy's own sliding window is too slow to make thousands of times a series.
         windows = np.ndarray(shape, values.dtype, values, strides=(*values.strides, values.itemsize))
-        return np.ascontiguousarray(windows[..., self._offsets, :])
+        return np.ascontiguousarray(windows[..., self.first - self.start, :])
 
-
-@dataclass(frozen=True)
-class ForecastBatch:
-    """A forecast of a lattice: float32, in the series' own unit, NaN where there is none."""
-
-    centre: np.ndarray  # (origin, lead)
-    quantiles: np.ndarray | None = None  # (level, origin, lead)
-    extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # (origin, lead) further outputs
-
-    def shifted(self, by: np.ndarray) -> "ForecastBatch":
-        by = by.astype(np.float32, copy=False)
-        return ForecastBatch(
-            self.centre + by, None if self.quantiles is None else self.quantiles + by, self.extras
-        )
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        bands = {} if self.quantiles is None else {"quantiles": self.quantiles}
-        return {"centre": self.centre, **bands, **self.extras}
-
-    @classmethod
-    def of(cls, arrays: Mapping[str, np.ndarray]) -> "ForecastBatch":
-        extras = dict(arrays)
-        return cls(extras.pop("centre"), extras.pop("quantiles", None), extras)
+    def look_up(self, table: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """Return (..., origin, lead) from a (..., origin, slot) table, given the slots over [start, stop)."""
+        places = self.spread(slots)
+        places += np.arange(len(places))[:, None] * table.shape[-1]
+        return table.reshape(*table.shape[:-2], -1).take(places, axis=-1, mode="wrap")

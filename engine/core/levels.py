@@ -1,34 +1,33 @@
 """Arithmetic on quantile levels that models and scores share."""
 
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
 
 def cell_widths(levels: Sequence[float] | np.ndarray) -> np.ndarray:
-    """Each level's share of [0, 1], cut midway between levels."""
+    """Return each level's share of [0, 1], cut midway between levels."""
     given = np.asarray(levels, np.float64)
     return np.diff(np.concatenate(([0], (given[1:] + given[:-1]) / 2, [1])))
 
 
 def normal_quantiles(levels: np.ndarray) -> np.ndarray:
-    from statistics import NormalDist
-
     return np.array([NormalDist().inv_cdf(level) for level in levels])
 
 
 def with_median(quantiles_at: Callable[[np.ndarray], np.ndarray], levels: np.ndarray) -> np.ndarray:
-    """(level + 1, ...): the levels' quantiles, then the median. `quantiles_at` is given increasing levels."""
+    """Return (level + 1, ...): the quantiles, then the median. `quantiles_at` is given increasing levels."""
     wanted, places = np.unique(np.append(levels, 0.5), return_inverse=True)
     return quantiles_at(wanted)[places]
 
 
 def median_of(quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """From (level, ...), between the nearest levels if 0.5 is not one."""
+    """Return the median of (level, ...) quantiles, interpolating if 0.5 is not one of the levels."""
     return between(quantiles, float(np.interp(0.5, levels, np.arange(len(levels)))))
 
 
 def between(rows: np.ndarray, place: float) -> np.ndarray:
-    """rows[place], linear between whole places."""
+    """Return rows[place], interpolating linearly where `place` is not whole."""
     low, high = rows[int(place)], rows[int(np.ceil(place))]
     return low + np.float32(place % 1) * (high - low)

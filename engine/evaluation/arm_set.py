@@ -83,7 +83,7 @@ class ArmSet:
             return False
         from gridbench.engine.models.user.adapter import users_models
 
-        return any(users_models(list(self.models.values())))
+        return any(users_models(*self.models.values()))
 
     @cached_property
     def backtest(self) -> "Backtest":

@@ -1,12 +1,10 @@
 """Open a study from a folder or from frames, and work out which labels its results carry."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gridbench.engine.backtest.foresight import foresight_of
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
 from gridbench.engine.core.settings import parse
@@ -14,6 +12,9 @@ from gridbench.engine.readers.formats.sheets import TableLike
 from gridbench.engine.readers.load import load_study, study_from_frames
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings
+
+if TYPE_CHECKING:
+    from gridbench.engine.backtest.arm import Arm
 
 StudySource = str | PathLike[str] | Study | TableLike
 
@@ -36,19 +37,14 @@ def open_study(
         raise InputError(f"{', '.join(tables)}: these go with a frame of readings, not with a study's folder")
     else:
         study = source if isinstance(source, Study) else load_study(Path(source), scratch=scratch)
-    if weather is None:
-        return study
-    settings = study.settings.model_copy(
-        update={"weather": parse(StudySettings, {"weather": weather}, "").weather}
-    )
-    return replace(study, config=study.config.model_copy(update={"study": settings}))
+    return study.with_weather(parse(StudySettings, {"weather": weather}, "").weather) if weather else study
 
 
-def labels_of(study: Study, files: Iterable[str] = (), models: Iterable[object] = ()) -> tuple[str, ...]:
+def labels_of(study: Study, files: Iterable[str] = (), models: Iterable["Arm"] = ()) -> tuple[str, ...]:
     """The labels for results: the study's, those of the arms in `files`, and those of `models`."""
     files = list(files)
     applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
     applies |= {HINDSIGHT_LABELS: False, ORACLE: False}
     carried = [label for arm in files if arm in study.forecasts for label in study.forecasts[arm].labels]
-    carried += foresight_of(*models)
+    carried += [inner.foresight or "" for model in models for inner in model.walk()]
     return tuple(label for label, shown in applies.items() if shown or label in carried)

@@ -114,8 +114,7 @@ def episode_runs(
     """Yield each episode's run and origins. Work on the other series is shared with `whole`."""
     for number, (study, origins) in enumerate(episodes):
         own_store = store and replace(store, variant=f"{store.variant}, episode {number}")
-        backtest = Backtest(study, whole.levels.tolist(), own_store)
-        backtest.fleet.is_like(whole.fleet, series_id)
+        backtest = Backtest(study, whole.levels.tolist(), own_store, like=(whole, series_id))
         yield backtest.series(series_id), origins
 
 

@@ -117,7 +117,7 @@ def _borrowed(plan: Plan, setup: ExperimentSetup) -> PlanContent:
     used = reachable(offered | content, [content, list(plan.scored_arms)])
     borrowed = {key: value for key, value in offered.items() if key in used and key not in content}
     for name in plan.scored_arms:
-        if name not in setup.study.forecasts and (models := list(users_models(setup.arm(name)))):
+        if name not in setup.study.forecasts and (models := users_models(setup.arm(name))):
             # A model that cannot be pickled gets a new digest each time, which says nothing of a change.
             again = (model.identify(model.instance, name)["digest"] for model in models)
             borrowed[f"models.{name}"] = [

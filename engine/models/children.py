@@ -1,78 +1,66 @@
-"""The series beneath a supply point, as known at the parent's own time."""
+"""The readings and forecasts of the series beneath a supply point, signed as they add to it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm
-from gridbench.engine.backtest.recent import Recent
-from gridbench.engine.backtest.view import View
-from gridbench.engine.core.forecast_grid import ForecastGrid
-from gridbench.engine.models.signs import signed
-from gridbench.engine.stages.limits import Limits
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import cached
+from gridbench.engine.backtest.view import FleetView, View
+from gridbench.engine.models.limits import Limits
+from gridbench.engine.models.signs import SIGNED_FLOW, signed
 from gridbench.engine.study.topology import children
 
-_LATELY_DAYS = 28
+_REPORTING_DAYS = 28
 
 
-def children_of(view: View, parent_id: str | None) -> tuple[str, ...]:
-    return view.remember(("children", parent_id), lambda: children(view.fleet).get(parent_id or "", ()))
+def children_of(view: View) -> tuple[str, ...]:
+    return _children_by_parent(view.timeless.fleet).get(view.meter.id, ())
+
+
+@cached
+def _children_by_parent(fleet: FleetView) -> Mapping[str, tuple[str, ...]]:
+    return children(fleet.meters)
 
 
 def reporting(view: View, names: Sequence[str]) -> tuple[str, ...]:
-    """Those that share the view's periods, began over four weeks ago, and have half their readings since."""
+    """Keep the series that share the view's periods, and have had half of their readings for four weeks."""
 
     def reports(other: View) -> bool:
-        start = other.known - _LATELY_DAYS * other.grid.per_day
+        start = other.cutoff - _REPORTING_DAYS * other.grid.per_day
         alike = other.grid == view.grid and other.start <= start
-        return alike and np.isfinite(other.power(start, other.known)).mean() >= 0.5
+        return alike and np.isfinite(other.power(start, other.cutoff)).mean() >= 0.5
 
-    return view.across_fleet(None, lambda views: tuple(name for name in names if reports(views(name))))
+    return tuple(name for name in names if reports(view.peer(name)))
 
 
 def inflow(child: View) -> int:
-    """What the parent reads for each unit of the child's flow."""
+    """Return what the parent reads for each unit of the child's flow."""
     return -1 if child.meter.kind == "generator" else 1
 
 
-def _each(views: Callable[[str], View], names: Sequence[str], unfold: bool) -> Iterator[View]:
-    return (signed(views(name)) if unfold else views(name) for name in names)
+def child_flows(view: View, names: Sequence[str], start: int, stop: int, sign_mva: bool = True) -> np.ndarray:
+    """Return (child, position): what each adds to the parent."""
+    views = (signed(child) if sign_mva else child for child in map(view.peer, names))
+    return np.array([inflow(child) * child.power(start, stop) for child in views])
 
 
-def flows(view: View, names: Sequence[str], start: int, stop: int, unfold: bool = True) -> np.ndarray:
-    """(child, position): what each adds to the parent. Generators subtract, and MVA meters are signed."""
-
-    def read(views: Callable[[str], View]) -> np.ndarray:
-        return np.array([inflow(child) * child.power(start, stop) for child in _each(views, names, unfold)])
-
-    return view.across_fleet(None, read)
-
-
-def forecasts(
-    view: View,
-    names: Sequence[str],
-    arm: Arm,
-    lattice: ForecastGrid,
-    change: bool = False,
-    unfold: bool = True,
+def child_forecasts(
+    batch: Batch, names: Sequence[str], arm: Arm, as_change: bool = False, sign_mva: bool = True
 ) -> np.ndarray:
-    """(child, origin, lead): the same, as forecast at the parent's origins; NaN where there is no forecast.
+    """Return (child, origin, lead): the same as forecast by `arm`, or NaN where it has no forecast.
 
-    With `change`, less the child's last few days at that time of day; the origins must then share a month.
+    `as_change` subtracts each child's last few days at that time of day.
     """
-
-    def of(child: View) -> np.ndarray:
-        out = np.full(lattice.shape, np.nan, np.float32)
-        begun = lattice.known > child.start
-        if child.grid == view.grid and begun.any():
-            part = child.lattice(lattice.origins[begun])
-            own = Limits(source=arm) if child.meter.kind == "generator" else arm
-            out[begun] = child.issued(own, part.origins).centre
-            if change:
-                out[begun] -= Recent(child, part, child.power).same_time_of_day(4)
-        return inflow(child) * out
-
-    last = view.at(lattice.origins[-1])
-    return last.across_fleet(
-        None, lambda views: np.array([of(child) for child in _each(views, names, unfold)])
-    )
+    out = np.full((len(names), *batch.shape), np.nan, np.float32)
+    for row, child in zip(out, map(batch.peer, names), strict=True):
+        meter, begun = child.view.meter, child.has_history
+        if child.grid == batch.grid and begun.any():
+            child = child.at(child.origins[begun])
+            child = child.transformed(SIGNED_FLOW) if sign_mva and meter.unit == "MVA" else child
+            centre = (Limits(source=arm) if meter.kind == "generator" else arm).forecast(child).centre
+            if as_change:
+                centre = centre - child.readings().same_time_of_day(4)
+            row[begun] = inflow(child.view) * centre
+    return out

@@ -11,10 +11,12 @@ from functools import lru_cache
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
+from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.transforms import TargetTransform
-from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, HOUR, month_number, month_start, window
 from gridbench.engine.study.series import Meter
+from gridbench.engine.weather.source import SOLAR
 from gridbench.kernels.folding import likeliest_signs
 
 _WINDOW_DAYS, _HALF_LIFE_DAYS, _FEWEST_DAYS = 400, 120, 4
@@ -31,7 +33,7 @@ _DAILY = np.array([wave(_TURN * harmonic) for harmonic in (1, 2, 3, 4) for wave 
 
 
 def _weather(view: View, name: str, start: int, stop: int, fitted_at: View) -> np.ndarray:
-    """Observed if it was by the time of the fit, and otherwise as known when the reading arrived."""
+    """Return the weather as observed by the time of the fit, or else as known when each reading arrived."""
     observed = fitted_at.observed(name, start, stop)
     return np.where(np.isnan(observed), view.nowcast(name, start, stop), observed)
 
@@ -39,13 +41,13 @@ def _weather(view: View, name: str, start: int, stop: int, fitted_at: View) -> n
 def _columns(
     view: View, start: int, stop: int, fitted_at: View, rows: np.ndarray | slice = _ALL
 ) -> np.ndarray:
-    """(column, row). The first is solar output, as a loss of load; the second is constant."""
+    """Return the (column, row) design. Its first column is minus the solar yield, and its second is 1."""
     calendar, solar = view.calendar(start, stop), _weather(view, SOLAR, start, stop, fitted_at)[rows]
     daily, rest = _DAILY.take(calendar.minute[rows], axis=1), calendar.weekday[rows] >= 5
     cold = np.zeros(len(solar))
     if "temperature" in view.weather_columns:
         cold = np.fmax(15.5 - _weather(view, "temperature", start, stop, fitted_at)[rows], 0) / 10
-    age = (fitted_at.known - np.arange(start, stop)[rows]).clip(0) / (365 * view.grid.per_day)
+    age = (fitted_at.cutoff - np.arange(start, stop)[rows]).clip(0) / (365 * view.grid.per_day)
     tilts = [solar * view.sun("east", start, stop)[rows], solar * (view.sun("up", start, stop)[rows] - 0.5)]
     return np.array(
         [
@@ -55,21 +57,21 @@ def _columns(
     )
 
 
-class FoldModel(Arm):
-    """Only its fit is used. It has none for a meter that shows no sign of export."""
+class SignModel(Arm):
+    """Demand less solar output, fitted to the size of the flow. A meter that never exports gets no fit."""
 
     def fit(self, view: View) -> Fit:
-        start = max(view.start, view.known - _WINDOW_DAYS * view.grid.per_day)
-        if view.known - start < _FEWEST_DAYS * view.grid.per_day:
+        start = max(view.start, view.cutoff - _WINDOW_DAYS * view.grid.per_day)
+        if view.cutoff - start < _FEWEST_DAYS * view.grid.per_day:
             raise TooLittleHistory
-        sizes = view.power(start, view.known).astype(np.float64) / view.capacity
-        solar = _weather(view, SOLAR, start, view.known, view)
+        sizes = view.power(start, view.cutoff).astype(np.float64) / view.capacity
+        solar = _weather(view, SOLAR, start, view.cutoff, view)
         seen = np.isfinite(sizes + solar)
         midday = seen & (solar > _SUNNY)
         if seen.sum() < _FEWEST_DAYS * view.grid.per_day or not _may_export(sizes[midday], solar[midday]):
             raise TooLittleHistory
         rows = np.flatnonzero(seen)[:: HOUR // view.grid.step]
-        columns, sizes = _columns(view, start, view.known, view, rows), sizes[rows]
+        columns, sizes = _columns(view, start, view.cutoff, view, rows), sizes[rows]
         weights = 0.5 ** ((rows[-1] - rows) / (_HALF_LIFE_DAYS * view.grid.per_day))
         theta = _best_fit(columns, sizes, weights)
         flow, sunny = theta @ columns, -columns[0] > _SUNNY
@@ -85,14 +87,14 @@ class FoldModel(Arm):
 
 
 def _may_export(sizes: np.ndarray, solar: np.ndarray) -> bool:
-    """From sunny periods: they nearly touch zero, or rise with the sun."""
+    """Tell from sunny periods whether the readings nearly touch zero, or rise with the sun."""
     if len(sizes) < 8 or not (sizes.std() and solar.std()):
         return False
     return bool(np.quantile(sizes, 0.01) < _NEAR_ZERO or np.corrcoef(sizes, solar)[0, 1] > _RISES_WITH_SUN)
 
 
 def _best_fit(columns: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Minimises Σ weight × (|θ·column| − size)², where only a lit period may be an export."""
+    """Minimise Σ weight × (|θ·column| − size)², where only a lit period may be an export."""
     weighted, lit = columns * weights, columns[0] < 0
     ridge = np.full(len(columns), 1e-3 * weights.sum())
     ridge[:2] = 1e-6
@@ -115,16 +117,16 @@ def _persistence(view: View) -> float:
     return _HOURLY_PERSISTENCE ** (view.grid.step / HOUR)
 
 
-_MODEL = FoldModel()
+_MODEL = SignModel()
 
 
-def fold_fit(view: View) -> Fit | None:
-    """The fit made at the start of the view's month; None unless this is an MVA meter that may export."""
+def sign_model_fit(view: View) -> Fit | None:
+    """Return the fit from the start of the view's month, or None unless this is an MVA meter that exports."""
     if view.meter.unit != "MVA" or view.meter.kind == "generator" or SOLAR not in view.weather_columns:
         return None
     then = view.at(view.month_start())
     try:
-        return then.fit(_MODEL) if then.known > then.start else None
+        return _MODEL.fitted(then) if then.cutoff > then.start else None
     except TooLittleHistory:
         return None
 
@@ -134,8 +136,8 @@ def _in_megawatts(meter: Meter) -> Meter:
     return replace(meter, unit="MW")
 
 
-class Signed(TargetTransform):
-    """Other meters are shown as they are."""
+class SignedFlow(TargetTransform):
+    """Shows an MVA meter's readings as a signed flow in MW, and other meters' as they are."""
 
     def meter(self, view: View) -> Meter:
         return _in_megawatts(view.meter)
@@ -145,7 +147,7 @@ class Signed(TargetTransform):
 
     def power(self, view: View, start: int, stop: int) -> np.ndarray:
         power, grid = view.power(start, stop), view.grid
-        low, high = max(start, view.start), min(stop, view.known)
+        low, high = max(start, view.start), min(stop, view.cutoff)
         if view.meter.unit != "MVA" or low >= high:
             return power
         delay = view.settings.reading_delay  # months go by when a reading arrives
@@ -154,18 +156,17 @@ class Signed(TargetTransform):
         for at in range(last - first + 1):
             since, until = (int(grid.after(edge - delay - 1)) for edge in edges[at : at + 2])
             then = view.at(edges[at + _SETTLED_AFTER])
-            since, until = max(since, view.start), min(until, then.known)
-            flow = view.remember(
-                ("signed", since, until, then.month_start()),
-                lambda: _signed(then, since, until),  # noqa: B023
-            )
+            since, until = max(since, view.start), min(until, then.cutoff)
+            # The earliest view of that month which has these readings, so that later ones share the work.
+            flow = _signed(then.at(max(then.month_start(), grid.time(until - 1) + delay)), since, until)
             part = slice(max(since, start), min(until, stop))
             power[part.start - start : part.stop - start] = window(flow, since, part.start, part.stop)
         return power
 
 
+@cached
 def _signed(view: View, start: int, stop: int) -> np.ndarray:
-    fit = fold_fit(view)
+    fit = sign_model_fit(view)
     if fit is None:
         return view.power(start, stop)
     fitted_at, first = view.at(view.month_start()), max(start - DAY // view.grid.step, view.start)
@@ -178,10 +179,13 @@ def _signed(view: View, start: int, stop: int) -> np.ndarray:
     for weight, column in zip(fit["theta"], columns, strict=True):
         expected += weight * column
     spread = np.interp(-columns[0], [0, 2 * _SUNNY], fit["spread"]) * (columns[0] < 0)
-    signs = likeliest_signs(sizes, expected, spread, _persistence(view), max(fitted_at.known - first, 0))
+    signs = likeliest_signs(sizes, expected, spread, _persistence(view), max(fitted_at.cutoff - first, 0))
     return (signs * sizes).astype(np.float32)[start - first :]
 
 
+SIGNED_FLOW = SignedFlow()
+
+
 def signed(view: View) -> View:
-    """The series' signed flow, whatever its meter reads."""
-    return Signed().over(view) if view.meter.unit == "MVA" else view
+    """Return the view of the series' signed flow, whatever its meter reads."""
+    return SIGNED_FLOW.over(view) if view.meter.unit == "MVA" else view

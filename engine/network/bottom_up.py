@@ -7,13 +7,16 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridbench.engine.backtest.arm import Arm, Fit
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.transforms import TargetTransform
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import window
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.labels import ORACLE
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Settings
-from gridbench.engine.models.children import children_of, flows, forecasts, inflow, reporting
+from gridbench.engine.models.children import child_flows, child_forecasts, children_of, inflow, reporting
+from gridbench.engine.network.expected import backtest_of, final_view
 
 _WINDOW_DAYS = 365
 _PULL = 0.01  # toward a weight of 1, as a share of the child's own variation
@@ -33,33 +36,33 @@ class SumSettings(Settings):
         return self
 
 
-class Weights(Arm, SumSettings):
+class ChildWeights(Arm, SumSettings):
     """Only its fit is used: the children that are reporting, and what multiplies each one's flow."""
 
     def fit(self, view: View) -> Fit:
-        meters = [view.fleet[name] for name in children_of(view, view.meter.id)]
+        meters = [view.fleet.meters[name] for name in children_of(view)]
         wanted = [
             meter.id
             for meter in meters
             if (self.generators if meter.kind == "generator" else self.mva or meter.unit == "MW")
         ]
-        names = reporting(view, wanted) if wanted and view.known > view.start else ()
+        names = reporting(view, wanted) if wanted and view.cutoff > view.start else ()
         return {
             "children": np.array(names, str),
             "weights": self._learn(view, names) if names else np.ones(0),
         }
 
     def _learn(self, view: View, names: tuple[str, ...]) -> np.ndarray:
-        """From changes since the day before, in which the remainder's level and daily shape cancel."""
+        """Fit the weights to changes since the day before, in which the remainder's daily shape cancels."""
         from scipy.optimize import lsq_linear
 
-        day, meters = view.grid.per_day, [view.fleet[name] for name in names]
-        start = view.known - _WINDOW_DAYS * day
+        day, meters = view.grid.per_day, [view.fleet.meters[name] for name in names]
+        start = view.cutoff - _WINDOW_DAYS * day
         factors = np.array([self.power_factor if meter.unit == "MVA" else 1.0 for meter in meters])
         values = np.vstack(
             (
-                factors[:, None] * flows(view, names, start, view.known, self.signed),
-                view.training_power(start, view.known),
+                factors[:, None] * child_flows(view, names, start, view.cutoff, self.signed),
+                view.training_power(start, view.cutoff),
             )
         )
         changes = values[:, day:] - values[:, :-day]
@@ -86,24 +89,25 @@ def _weighted(weights: np.ndarray, parts: np.ndarray) -> np.ndarray:
 class Remainder(TargetTransform):
     """The parent less these children, by the weights in force. Until it has any, a child counts once."""
 
-    learner: Weights
+    learner: ChildWeights
     children: tuple[str, ...]
 
     def revision(self, view: View) -> Hashable:
-        return view.fit_time(self.learner)
+        return self.learner.fit_time(view)
 
     def power(self, view: View, start: int, stop: int) -> np.ndarray:
-        fit = view.fit(self.learner)
+        fit = self.learner.fitted(view)
         learned = dict(zip(fit["children"].tolist(), fit["weights"].tolist(), strict=True))
         weights = np.array([learned.get(name, 1.0) for name in self.children])
         return view.power(start, stop) - _weighted(
-            weights, flows(view, self.children, start, stop, self.learner.signed)
+            weights, child_flows(view, self.children, start, stop, self.learner.signed)
         )
 
 
 class BottomUp(Arm, SumSettings):
     """`base` forecasts each child and the remainder. Without children, it forecasts the series itself."""
 
+    batched = True
     base: Arm
     oracle: bool = False  # a control, which is given the children's future readings
 
@@ -111,30 +115,27 @@ class BottomUp(Arm, SumSettings):
     def foresight(self) -> str | None:
         return ORACLE if self.oracle else None
 
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        learner = Weights(**{name: getattr(self, name) for name in SumSettings.model_fields})
-        fit = view.fit(learner)
+    def predict(self, batch: Batch) -> Forecast:
+        learner = ChildWeights(**{name: getattr(self, name) for name in SumSettings.model_fields})
+        fit = learner.fitted(batch.view)
         names = tuple(fit["children"].tolist())
         if not names:
-            return ForecastBatch(view.issued(self.base, lattice.origins).centre)
-        parts = forecasts(view, names, self.base, lattice, unfold=self.signed)
+            return batch.forecast(self.base.forecast(batch).centre)
+        parts = child_forecasts(batch, names, self.base, sign_mva=self.signed)
         if self.oracle:
-            actual = np.array([_future_flow(view, name, lattice) for name in names])
+            futures = (_whole_flow(batch.view.timeless, name) for name in names)
+            actual = np.array([batch.spread(window(*flow, batch.start, batch.stop)) for flow in futures])
             parts = np.where(np.isfinite(actual), actual, parts)
-        remainder = Remainder(learner=learner, children=names).over(view)
-        centre = remainder.issued(self.base, lattice.origins).centre + _weighted(fit["weights"], parts)
+        remainder = batch.transformed(Remainder(learner=learner, children=names))
+        centre = self.base.forecast(remainder).centre + _weighted(fit["weights"], parts)
         if np.isnan(centre).any():
-            centre = np.where(np.isnan(centre), view.issued(self.base, lattice.origins).centre, centre)
-        return ForecastBatch(centre)
+            centre = np.where(np.isnan(centre), self.base.forecast(batch).centre, centre)
+        return batch.forecast(centre)
 
 
-def _future_flow(view: View, name: str, lattice: ForecastGrid) -> np.ndarray:
-    """Read in a backtest of its own, so that nothing foreseen enters a cache that other arms use."""
-
-    def whole() -> tuple[np.ndarray, int]:
-        from gridbench.engine.network.expected import backtest_of, final_view
-
-        child = final_view(backtest_of(view.foresee(), hindsight=True), name)
-        return inflow(child) * child.power(child.start, child.known), child.start
-
-    return lattice.spread(window(*view.remember(("oracle", name), whole), lattice.start, lattice.stop))
+@cached
+def _whole_flow(view: View, name: str) -> tuple[np.ndarray, int]:
+    """Return all of a child's flow, future included, and the position at which it starts."""
+    # A backtest of its own keeps what is foreseen out of the cache that other arms use.
+    child = final_view(backtest_of(view.fleet.foresee(), hindsight=True), name)
+    return inflow(child) * child.power(child.start, child.cutoff), child.start

@@ -11,7 +11,6 @@ from gridbench.engine.backtest.transforms import TargetTransform
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import HOUR, Grid
 from gridbench.engine.core.robust import covered, lengths, runs
-from gridbench.engine.evaluation.opening import open_study
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.signs import signed
 from gridbench.engine.study.model import Event, Study
@@ -28,20 +27,20 @@ class Unlogged(TargetTransform):
 
 
 def backtest_of(study: Study, hindsight: bool) -> Backtest:
-    """Without the log of events, which is kept for judging what is found."""
+    """Make a backtest without the log of events, which is kept for judging what is found."""
     study = replace(study, events=())
-    return Backtest(open_study(study, "hindsight" if hindsight else None, {}), [0.5])
+    return Backtest(study.with_weather("hindsight") if hindsight else study, [0.5])
 
 
 def final_view(backtest: Backtest, series_id: str) -> View:
-    """The series' signed flow, once its last reading has arrived."""
+    """Return the view of the series' signed flow, once its last reading has arrived."""
     run = backtest.series(series_id)
-    return signed(run.view(run.grid.time(run.series.readings.stop - 1) + run.settings.reading_delay))
+    return signed(run.view(run.grid.time(run.data.stop - 1) + run.data.settings.reading_delay))
 
 
 def expected_in_hindsight(view: View) -> np.ndarray:
-    """Over [view.start, view.known). Each fit holds two years; they overlap, and fade into one another."""
-    start, stop = view.start, view.known
+    """Return the expected load over all of a view's readings, from overlapping fits that fade together."""
+    start, stop = view.start, view.cutoff
     reach = min(MODEL.window // view.grid.step, stop - start)
     total, weight = np.zeros(stop - start), np.zeros(stop - start)
     fits = 1 + ceil(2 * (stop - start - reach) / reach)
@@ -58,6 +57,6 @@ def expected_in_hindsight(view: View) -> np.ndarray:
 
 
 def without_stuck_runs(power: np.ndarray, grid: Grid) -> np.ndarray:
-    """A stuck meter ends with a jump, which would pass for switching."""
+    """Blank the readings of a stuck meter. It recovers with a jump, which would pass for switching."""
     repeats = runs(np.append(False, power[1:] == power[:-1]))
     return np.where(covered(repeats[lengths(repeats) * grid.step >= _STUCK_AFTER], len(power)), np.nan, power)

@@ -1,48 +1,177 @@
 """Quantiles around any centre, from its earlier out-of-sample errors.
 
-An error is a scale times a draw. There is a scale for each side, each a non-negative sum of signs of trouble
-(recent errors, sun, cold, holidays). The draw's quantiles are found for each lead band. Between fits, the
-latest draws nudge the scales, so that bands widen within days of a change.
+An error is modelled as a scale times a standardised error. Each side of the centre has its own scale, a
+non-negative sum of features that foretell large errors: recent errors, sun, cold and holidays. The
+standardised errors' quantiles are found for each lead band. Between fits, the latest errors nudge the scales,
+so that bands widen within days of a change.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from gridbench.engine.backtest.arm import Fit, Stage, TooLittleHistory
+from gridbench.engine.backtest.arm import Arm, Fit, Stage, TooLittleHistory
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.origins import Refit
-from gridbench.engine.backtest.recent import Recent
-from gridbench.engine.backtest.track_record import ROWS_A_DAY, TrackRecord, track_record
-from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.backtest.track_record import TrackRecord, running_mean, track_record
+from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, HOUR
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.levels import normal_quantiles, with_median
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.least_squares import solve_non_negative
 from gridbench.engine.stages.staleness import widening
 from gridbench.engine.study.days import describe_days
-from gridbench.kernels.averages import group_quantiles, slot_averages
+from gridbench.engine.weather.source import SOLAR
+from gridbench.kernels.averages import group_quantiles
 
 _FEWEST_ROWS = 40
+_BORROWED_ROWS = 300  # from the other lead bands, which matters only when a band has few of its own
+_COLD, _HOT = 12, 20  # °C, beyond which errors grow
 _FEEDBACK_WINDOW = 42 * DAY
-_FEEDBACK_HALF_LIFE, _FEEDBACK_DOUBT = 7, 10.0  # days: of the draws, and of imagined usual ones
-_LARGEST_DRAW = 3.5
-_BORROWED_ROWS = 300  # from the other lead bands, which matters only when a band is thin
+_FEEDBACK_HALF_LIFE = 7  # days; a shorter one follows a change sooner, but is noisier
+_FEEDBACK_PRIOR = 10.0  # days of imagined usual errors
+_LARGEST_ERROR = 3.5  # scales, which bounds one reading's influence on the feedback
+
+
+class Bands(Stage):
+    batched = True
+    window: Annotated[Duration, Field(gt=0)] = 365 * DAY
+    half_life: Annotated[Duration, Field(gt=0)] = 90 * DAY
+    refit: Refit = "monthly"
+
+    @property
+    def schedule(self) -> Refit:
+        return self.refit
+
+    @property
+    def gives_quantiles(self) -> bool:
+        return True
+
+    def fit(self, view: View) -> Fit:
+        past = track_record(view, _scale_features, self.source, view.time - self.window)
+        if len(past.actual) < _FEWEST_ROWS:
+            raise TooLittleHistory
+        errors, design, recency = _errors(past), _design(view, past), past.recency(self.half_life)
+        sizes = np.abs(errors)
+        both = _fit_scale(design[:, ::3].copy(), sizes[::3], recency[::3], None)
+        sides = (np.flatnonzero(errors <= 0), np.flatnonzero(errors > 0))
+        weights = np.array(
+            [
+                _fit_scale(design.take(side, 1, mode="wrap"), sizes[side], recency[side], both)
+                for side in sides
+            ],
+            np.float32,
+        )
+        floor = max(0.02 * float(sizes.mean()), 1e-6 * view.capacity)
+        standardised, informative = _standardise(errors, weights @ design, floor)
+        shares = recency * informative + 1e-9
+        leads, quantiles = _quantiles_by_lead_band(standardised, shares, past, view.levels)
+        # The future holds surprises that the record does not, the more so in the tails and after few days.
+        depth = np.abs(normal_quantiles(view.levels)).clip(None, 2.5) / 1.645
+        quantiles *= (1 + 0.012 * depth**5 + min(3 / past.days, 0.6) * depth)[:, None]
+        return {
+            "weights": weights.reshape(2, 2, -1),  # (side, early or late, feature)
+            "floor": np.array(floor),
+            "leads": leads,
+            "quantiles": quantiles,
+            "usual": np.array(np.average(np.minimum(np.abs(standardised), _LARGEST_ERROR), weights=shares)),
+        }
+
+    def predict(self, batch: Batch) -> Forecast:
+        view, leads = batch.view, np.arange(batch.leads)
+        fit, made = self.fitted(view), self.source.forecast(batch)
+        late = _lateness(view, leads + batch.silence[:, None] if batch.silence.any() else leads)
+        early_weights, late_weights = fit["weights"].transpose(1, 2, 0)[..., None, None]
+        scales = np.full((2, *batch.shape), fit["floor"], np.float32)
+        features = _scale_features(batch, self.source)[1:]
+        for weight, feature in zip(early_weights * (1 - late) + late_weights * late, features, strict=True):
+            scales += weight * feature
+        # The feedback soon sees the errors that stale inputs cause, so the two must not both count.
+        feedback = self._feedback(batch, fit)
+        scales *= np.maximum(feedback, np.minimum(feedback, 1) * widening(batch, self.source))
+        quantiles = scales[(view.levels > 0.5).astype(int)]
+        by_lead = np.array([np.interp(leads, fit["leads"], row) for row in fit["quantiles"]], np.float32)
+        quantiles *= by_lead[:, None]
+        quantiles += made.centre
+        return batch.forecast(made.centre, quantiles, made.extras)
+
+    def _feedback(self, batch: Batch, fit: Fit) -> np.ndarray:
+        """Return (origin, 1): how the last days' standardised errors compare with those of the fit."""
+
+        def excess(past: TrackRecord) -> np.ndarray:
+            scales = np.einsum("sk,kr->sr", fit["weights"].reshape(2, -1), _design(batch.view, past))
+            standardised, informative = _standardise(_errors(past), scales, float(fit["floor"]))
+            sizes = np.minimum(np.abs(standardised), _LARGEST_ERROR)
+            return np.where(informative, sizes / (fit["usual"] + 1e-9) - 1, np.nan)
+
+        since = self.fit_time(batch.view) - _FEEDBACK_WINDOW
+        return 1 + running_mean(
+            batch, _scale_features, self.source, since, excess, _FEEDBACK_HALF_LIFE, _FEEDBACK_PRIOR
+        )
+
+
+class Spread(Stage):
+    """Widens the quantiles about the centre."""
+
+    batched = True
+    factor: float = Field(1.15, gt=0)
+
+    def predict(self, batch: Batch) -> Forecast:
+        made = self.source.forecast(batch)
+        return batch.forecast(made.centre, made.centre + np.float32(self.factor) * made.offsets, made.extras)
+
+
+@cached
+def _scale_features(batch: Batch, source: Arm) -> np.ndarray:
+    """Return (1 + feature, origin, lead): the centre, and then the features, none of which is negative."""
+    view, centre = batch.view, source.forecast(batch).centre
+    sizes = batch.history(lambda *span: np.abs(source.day_ahead_errors(*span)), run_in=28 * DAY)
+    usual = sizes.same_time_of_day(7, blur_hours=1)
+    usual = np.where(np.isnan(usual), np.nan_to_num(sizes.mean(7)), usual)
+    days = describe_days(view.calendar(batch.start, batch.stop).day, view.settings.holidays)
+    unusual = batch.spread(days.holiday | (np.abs(days.to_christmas - 2) <= 6))
+    ramp = np.abs(np.gradient(centre, axis=1)) if batch.leads > 1 else 0
+    features = [centre, 1, np.nan_to_num(sizes.mean(1.5)), usual, usual * unusual, np.abs(centre), ramp]
+    if "temperature" in view.weather_columns:
+        temperature = batch.weather("temperature")
+        features += [np.fmax(_COLD - temperature, 0), np.fmax(temperature - _HOT, 0)]
+    if SOLAR in view.weather_columns:
+        solar = np.fmax(batch.weather(SOLAR), 0)
+        clear = batch.spread(view.sun("clear_sky", batch.start, batch.stop))
+        cloud = np.fmax(1 - batch.weather("irradiance") / (clear + 1), 0)
+        features += [solar, solar * cloud, clear * cloud]
+    out = np.empty((len(features), *batch.shape), np.float32)
+    for row, feature in zip(out, features, strict=True):
+        row[...] = feature
+    return out
 
 
 def _lateness(view: View, leads: np.ndarray) -> np.ndarray:
-    """From 0 at the origin towards 1. Each sign has an early and a late weight."""
+    """Rise from 0 at the origin towards 1. Each feature's weight moves from its early value to its late."""
     hours = (leads + 1) * (view.grid.step / HOUR)
     return (hours / (hours + 48)).astype(np.float32)
+
+
+def _errors(past: TrackRecord) -> np.ndarray:
+    return past.actual - past.values[0]
+
+
+def _design(view: View, past: TrackRecord) -> np.ndarray:
+    """Return (2 × feature, row): the features weighted for early leads, and then for late ones."""
+    late = _lateness(view, past.leads)
+    return (past.values[1:] * np.array([1 - late, late])[:, None]).reshape(
+        2 * len(past.values) - 2, len(late)
+    )
 
 
 def _fit_scale(
     design: np.ndarray, sizes: np.ndarray, weights: np.ndarray, prior: np.ndarray | None
 ) -> np.ndarray:
-    """Non-negative weights of design (sign, row) that give the errors' sizes, leaning on `prior` weights."""
+    """Regress the errors' sizes on a (feature, row) design, with non-negative weights drawn to `prior`."""
     if prior is not None and not len(sizes):
         return prior
     typical = sizes.mean() + np.float32(1e-20)
@@ -58,154 +187,19 @@ def _fit_scale(
     return solve_non_negative(gram / np.outer(unit, unit) + pull * np.eye(len(unit)), moments) / unit
 
 
-def _errors(past: TrackRecord) -> np.ndarray:
-    return past.actual - past.values[0]
-
-
-def _design(view: View, past: TrackRecord) -> np.ndarray:
-    late = _lateness(view, past.leads)
-    return (past.values[1:] * np.array([1 - late, late])[:, None]).reshape(
-        2 * len(past.values) - 2, len(late)
-    )
-
-
-def _draws(errors: np.ndarray, scales: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each error over its side's scale, and whether that tells anything: a solar farm's night does not."""
+def _standardise(errors: np.ndarray, scales: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Divide each error by its side's scale. Also mark the informative ones: a solar farm's night is not."""
     scale = np.where(errors > 0, scales[1], scales[0])
     return errors / (scale + floor), scale > floor
 
 
-class Bands(Stage):
-    window: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    half_life: Annotated[Duration, Field(gt=0)] = 90 * DAY
-    refit: Refit = "monthly"
-
-    @property
-    def schedule(self) -> Refit:
-        return self.refit
-
-    @property
-    def gives_quantiles(self) -> bool:
-        return True
-
-    def _month_signs(self, view: View, lattice: ForecastGrid) -> np.ndarray:
-        view = view.at(lattice.origins[-1])
-        sizes = Recent(
-            view, lattice, lambda start, stop: np.abs(view.errors(self.source, start)), run_in=28 * DAY
-        )
-        usual = sizes.same_time_of_day(7, blur_hours=1)
-        usual = np.where(np.isnan(usual), np.nan_to_num(sizes.overall(7)), usual)
-        centre = view.issued(self.source, lattice.origins).centre
-        days = describe_days(view.calendar(lattice.start, lattice.stop).day, view.settings.holidays)
-        unusual = lattice.spread(days.holiday | (np.abs(days.to_christmas - 2) <= 6))
-        ramp = np.abs(np.gradient(centre, axis=1)) if lattice.leads > 1 else 0
-        signs = [centre, 1, np.nan_to_num(sizes.overall(1.5)), usual, usual * unusual, np.abs(centre), ramp]
-        if "temperature" in view.weather_columns:
-            temperature = view.expected("temperature", lattice)
-            signs += [np.fmax(12 - temperature, 0), np.fmax(temperature - 20, 0)]
-        if SOLAR in view.weather_columns:
-            solar = np.fmax(view.expected(SOLAR, lattice), 0)
-            clear = lattice.spread(view.sun("clear_sky", lattice.start, lattice.stop))
-            cloud = np.fmax(1 - view.expected("irradiance", lattice) / (clear + 1), 0)
-            signs += [solar, solar * cloud, clear * cloud]
-        out = np.empty((len(signs), *lattice.shape), np.float32)
-        for row, sign in zip(out, signs, strict=True):
-            row[...] = sign
-        return out
-
-    def _signs(self, view: View, month: ForecastGrid) -> np.ndarray:
-        """(1 + sign, origin, lead): the centre, then the signs, each ≥ 0."""
-        return view.by_origin(("signs", self.source.key), month.origins, partial(self._month_signs, view))
-
-    def _record(self, view: View, since: int, readings: Callable[[int, int], np.ndarray]) -> TrackRecord:
-        return track_record(view, ("bands", self.source.key), since, partial(self._signs, view), readings)
-
-    def fit(self, view: View) -> Fit:
-        past = self._record(view, view.time - self.window, view.training_power)
-        if len(past.actual) < _FEWEST_ROWS:
-            raise TooLittleHistory
-        errors, design, recency = _errors(past), _design(view, past), past.recency(self.half_life)
-        sizes = np.abs(errors)
-        both = _fit_scale(design[:, ::3].copy(), sizes[::3], recency[::3], None)
-        sides = (np.flatnonzero(errors <= 0), np.flatnonzero(errors > 0))
-        weights = np.array(
-            [
-                _fit_scale(design.take(side, 1, mode="wrap"), sizes[side], recency[side], both)
-                for side in sides
-            ],
-            np.float32,
-        )
-        floor = max(0.02 * float(sizes.mean()), 1e-6 * view.capacity)
-        drawn, telling = _draws(errors, weights @ design, floor)
-        shares = recency * telling + 1e-9
-        leads, draws = self._draw_quantiles(view, drawn, shares, past.lead_bands, past.leads)
-        # The future holds surprises that the record does not, the more so in the tails and after few days.
-        depth = np.abs(normal_quantiles(view.levels)).clip(None, 2.5) / 1.645
-        draws *= (1 + 0.012 * depth**5 + min(3 / past.days, 0.6) * depth)[:, None]
-        return {
-            "weights": weights.reshape(2, 2, -1),
-            "floor": np.array(floor),
-            "leads": leads,
-            "draws": draws,
-            "usual": np.array(np.average(np.minimum(np.abs(drawn), _LARGEST_DRAW), weights=shares)),
-        }
-
-    def _draw_quantiles(
-        self, view: View, draws: np.ndarray, weights: np.ndarray, bands: np.ndarray, leads: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each lead band's mean lead, and its quantiles about their median, (level, band)."""
-        counts = np.bincount(bands)
-        present = np.flatnonzero(counts)
-        order, borrowed = np.argsort(draws), _BORROWED_ROWS / len(draws)
-        of_bands = partial(group_quantiles, draws, weights.astype(np.float32), bands, order, borrowed)
-        found = with_median(of_bands, view.levels)[:, present]
-        return np.bincount(bands, leads)[present] / counts[present], found[:-1] - found[-1]
-
-    def _feedback(self, view: View, lattice: ForecastGrid, fit: Fit) -> np.ndarray:
-        """(origin, 1): a factor on the scales, by how the last days' draws compare with the fit's."""
-        past = self._record(view, view.fit_time(self) - _FEEDBACK_WINDOW, view.power)
-        scales = np.einsum("sk,kr->sr", fit["weights"].reshape(2, -1), _design(view, past))
-        drawn, telling = _draws(_errors(past), scales, float(fit["floor"]))
-        excess = np.where(
-            telling, np.minimum(np.abs(drawn), _LARGEST_DRAW) / (fit["usual"] + 1e-9) - 1, np.nan
-        )
-        order = np.argsort(past.positions, kind="stable")
-        stops = np.searchsorted(past.positions[order], lattice.known)
-        keep, prior = 0.5 ** (1 / (_FEEDBACK_HALF_LIFE * ROWS_A_DAY)), _FEEDBACK_DOUBT * ROWS_A_DAY
-        return 1 + slot_averages(
-            excess[order].astype(np.float32), np.zeros_like(order), 1, keep, prior, stops
-        )
-
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        fit, issue = view.fit(self), view.issued(self.source, lattice.origins)
-        leads = np.arange(lattice.leads)
-        silence = view.silence(lattice.origins)
-        late = _lateness(view, leads + silence[:, None] if silence.any() else leads)
-        early_weights, late_weights = fit["weights"].transpose(1, 2, 0)[..., None, None]
-        scales = np.full((2, *lattice.shape), fit["floor"], np.float32)
-        signs = np.concatenate([self._signs(view, month) for month in lattice.by_month()], axis=1)
-        for weight, sign in zip(early_weights * (1 - late) + late_weights * late, signs[1:], strict=True):
-            scales += weight * sign
-        # The feedback soon sees the errors that stale inputs cause, so the two must not both count.
-        feedback = self._feedback(view, lattice, fit)
-        scales *= np.maximum(feedback, np.minimum(feedback, 1) * widening(view, lattice, self.source))
-        draws = np.array([np.interp(leads, fit["leads"], row) for row in fit["draws"]], np.float32)
-        quantiles = scales[(view.levels > 0.5).astype(int)]
-        quantiles *= draws[:, None]
-        quantiles += issue.centre
-        return ForecastBatch(issue.centre, quantiles, issue.extras)
-
-
-class Spread(Stage):
-    """Widens the quantiles about the centre."""
-
-    factor: float = Field(1.15, gt=0)
-
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        issue = view.issued(self.source, lattice.origins)
-        assert issue.quantiles is not None
-        return ForecastBatch(
-            issue.centre,
-            issue.centre + np.float32(self.factor) * (issue.quantiles - issue.centre),
-            issue.extras,
-        )
+def _quantiles_by_lead_band(
+    errors: np.ndarray, weights: np.ndarray, past: TrackRecord, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each lead band's mean lead, and (level, band) its errors' quantiles about their median."""
+    counts = np.bincount(past.lead_bands)
+    present = np.flatnonzero(counts)
+    order, borrowed = np.argsort(errors), _BORROWED_ROWS / len(errors)
+    of_bands = partial(group_quantiles, errors, weights.astype(np.float32), past.lead_bands, order, borrowed)
+    found = with_median(of_bands, levels)[:, present]
+    return np.bincount(past.lead_bands, past.leads)[present] / counts[present], found[:-1] - found[-1]

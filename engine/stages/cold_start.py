@@ -1,18 +1,18 @@
-"""Forecasts for a series with a short history, which leans on mature peers until its own is enough."""
+"""Forecasts for a series with a short history, which borrows from mature peers until its own is enough."""
 
 from functools import cached_property
-from typing import Annotated, cast
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.arm import Arm, Fit, Stage
-from gridbench.engine.backtest.fleet import Views
+from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.levels import normal_quantiles
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.baselines import Climatology
 from gridbench.engine.models.gam.model import GAM
@@ -20,13 +20,93 @@ from gridbench.engine.models.peers import MATURE_DAYS, days_of_history, mature_p
 from gridbench.engine.stages.bands import Bands
 from gridbench.engine.stages.corrections import ErrorProfile, KalmanFilter
 
-_LENDERS = 5  # of bands: the nearest peers
+_LENDERS = 5  # the nearest peers, whose bands are borrowed
 _LENDER_WINDOW = 91 * DAY
 _ERROR_DAYS = 28
-_DOUBT_DAYS = 5  # a series' own errors set its bands' width once it has many more days of them than this
+_PRIOR_DAYS = 5  # a series' own errors set its bands' width once it has many more days of them than this
 _BANDS_HALF_DAYS = 120  # of history, at which its own bands count as much as the fleet's
 _POOLED_SHARE, _POOLED_HALF_DAYS = 0.8, 300  # of the centre at first, and the history at which that halves
-_STOPGAP_DAYS, _STOPGAP_WIDTH = 28, 1.5
+_STOPGAP_DAYS, _STOPGAP_WIDTH = 28, 1.5  # for how long the readings' spread may stand in, and its multiple
+
+
+class ColdStartBlend(Stage):
+    """Mixes the source's centre with that of a GAM which is pooled with the series' peers."""
+
+    batched = True
+    peers: int
+
+    @property
+    def schedule(self) -> Refit:
+        return "monthly"
+
+    @cached_property
+    def pooled(self) -> Arm:
+        from gridbench.engine.models.gam.pooled import PooledGAM  # which loads scipy
+
+        return _filtered(PooledGAM(pool="peers", peers=self.peers, refit="weekly"))
+
+    def fit(self, view: View) -> Fit:
+        return {"days": np.array(days_of_history(view))}
+
+    def predict(self, batch: Batch) -> Forecast:
+        own, pooled = self.source.forecast(batch), self.pooled.forecast(batch)
+        share = _POOLED_SHARE * _fading(float(self.fitted(batch.view)["days"]), _POOLED_HALF_DAYS)
+        return batch.forecast(_mix(pooled.centre, own.centre, share), None, own.extras)
+
+
+class ColdStart(Stage):
+    """A series with `until` of history, or with no mature peer, keeps the source's forecasts as they are."""
+
+    batched = True
+    until: Annotated[Duration, Field(gt=0, le=MATURE_DAYS * DAY)] = 300 * DAY
+    peers: int = Field(12, ge=1, le=100)
+
+    @property
+    def schedule(self) -> Refit:
+        return "monthly"
+
+    @cached_property
+    def _blend(self) -> Arm:
+        unbanded = self.source.source if isinstance(self.source, Bands) else self.source
+        return ColdStartBlend(source=unbanded, peers=self.peers)
+
+    def fit(self, view: View) -> Fit:
+        days = days_of_history(view)
+        young = days * DAY < self.until and view.meter.kind != "generator"
+        peers = mature_peers(view.at(view.month_start()), self.peers) if young else ()
+        return {"days": np.array(days), "peers": np.array(peers, str)}
+
+    def predict(self, batch: Batch) -> Forecast:
+        fit = self.fitted(batch.view)
+        made = self._with_peers(batch, fit) if len(fit["peers"]) else self.source.forecast(batch)
+        if isinstance(self.source, Bands) and fit["days"] < _STOPGAP_DAYS:
+            return _with_stopgap(batch, made, self.source.source)
+        return made
+
+    def _with_peers(self, batch: Batch, fit: Fit) -> Forecast:
+        blended = self._blend.forecast(batch)
+        if not isinstance(self.source, Bands):
+            made = self.source.forecast(batch)
+            return made.shifted(blended.centre - made.centre) if self.gives_quantiles else blended
+        own, days = self.source.with_changes(source=self._blend).forecast(batch), float(fit["days"])
+        # A young model's errors grow with the lead faster than a mature one's.
+        borrowed = self._borrowed_offsets(batch, fit["peers"][:_LENDERS].tolist()) * (1 + 2 / (days + 5))
+        offsets = _mix(borrowed, own.offsets, _fading(days, _BANDS_HALF_DAYS))
+        centre = np.where(np.isnan(offsets[0]), np.float32(np.nan), blended.centre)
+        return batch.forecast(centre, centre + offsets, blended.extras)
+
+    def _borrowed_offsets(self, batch: Batch, peers: list[str]) -> np.ndarray:
+        """Return (level, origin, lead): the peers' bands at these origins, scaled to this series' errors."""
+        filtered, shapes, shares = _filtered(GAM()), [], []
+        banded = Bands.model_construct(source=filtered, window=_LENDER_WINDOW)
+        for peer in map(batch.peer, peers):
+            error, _, size = _recent_errors(peer, filtered)
+            error = np.where(error > 0, error, np.nan)
+            shapes.append(banded.forecast(peer).offsets / error[:, None].astype(np.float32))
+            shares.append(error / np.where(size > 0, size, np.nan))
+        error, days, size = _recent_errors(batch, self._blend)
+        scale = (days * error + _PRIOR_DAYS * _median(np.array(shares)) * size) / (days + _PRIOR_DAYS)
+        return _median(np.array(shapes)) * np.where(scale > 0, scale, np.nan)[:, None].astype(np.float32)
 
 
 def _filtered(model: Arm) -> Arm:
@@ -34,7 +114,7 @@ def _filtered(model: Arm) -> Arm:
 
 
 def _mix(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
-    """`share` of the first; where either is missing, the other."""
+    """Take `share` of the first and the rest of the second. Where either is missing, take the other."""
     mixed = second + np.float32(share) * (first - second)
     return np.where(np.isnan(first), second, np.where(np.isnan(second), first, mixed))
 
@@ -43,124 +123,26 @@ def _fading(days: float, half: float) -> float:
     return 1 / (1 + (days / half) ** 2)
 
 
-class _Aged(Stage):
-    @property
-    def schedule(self) -> Refit:
-        return "monthly"
-
-    def fit(self, view: View) -> Fit:
-        return {"days": np.array(days_of_history(view))}
-
-
-class ColdStartBlend(_Aged):
-    """The source's centre, mixed with that of the convex model pooled with the series' peers."""
-
-    peers: int
-
-    @cached_property
-    def pooled(self) -> Arm:
-        from gridbench.engine.models.gam.pooled import PooledGAM
-
-        return _filtered(PooledGAM(pool="peers", peers=self.peers, refit="weekly"))
-
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        own, pooled = (view.issued(arm, lattice.origins) for arm in (self.source, self.pooled))
-        share = _POOLED_SHARE * _fading(float(view.fit(self)["days"]), _POOLED_HALF_DAYS)
-        return ForecastBatch(_mix(pooled.centre, own.centre, share), None, own.extras)
+def _recent_errors(batch: Batch, arm: Arm) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return (origin,) the last weeks' mean absolute day-ahead error, its days, and the mean |reading|."""
+    length = _ERROR_DAYS * batch.grid.per_day
+    start = int(batch.cutoffs[0]) - length
+    sizes = np.abs(
+        [batch.history(arm.day_ahead_errors, start).last(length), batch.readings(start).last(length)]
+    )
+    counts = np.isfinite(sizes).sum(axis=2)
+    error, size = np.nansum(sizes, axis=2, dtype=np.float64) / counts.clip(1)
+    return error, counts[0] / batch.grid.per_day, size
 
 
-def _recent_errors(view: View, arm: Arm, origins: np.ndarray) -> np.ndarray:
-    """(3, origin): the mean size of the last weeks' day-ahead errors, their days, and the readings' size."""
-    length, out = _ERROR_DAYS * view.grid.per_day, np.zeros((3, len(origins)))
-    stops = view.lattice(origins).known
-    start = int(stops[0]) - length
-    errors, power = np.abs(view.errors(arm, start)), np.abs(view.power(start, view.known))
-    for at, stop in enumerate(stops - start):
-        sizes, readings = (part[stop - length : stop] for part in (errors, power))
-        sizes, readings = sizes[np.isfinite(sizes)], readings[np.isfinite(readings)]
-        if len(sizes):
-            out[:2, at] = sizes.mean(dtype=np.float64), len(sizes) / view.grid.per_day
-        out[2, at] = readings.mean(dtype=np.float64) if len(readings) else 0
-    return out
-
-
-class ColdStart(_Aged):
-    """A series with `until` of history, or with no mature peer, keeps the source's forecasts as they are."""
-
-    until: Annotated[Duration, Field(gt=0, le=MATURE_DAYS * DAY)] = 300 * DAY
-    peers: int = Field(12, ge=1, le=100)
-
-    @cached_property
-    def _leaning(self) -> Arm:
-        banded = isinstance(self.source, Bands)
-        return ColdStartBlend(
-            source=cast(Bands, self.source).source if banded else self.source, peers=self.peers
-        )
-
-    @cached_property
-    def _own_bands(self) -> Arm:
-        settings = {name: getattr(self.source, name) for name in Bands.model_fields}
-        settings["source"] = self._leaning
-        return Bands.model_construct(**settings)
-
-    def fit(self, view: View) -> Fit:
-        days = days_of_history(view)
-        leans = days * DAY < self.until and view.meter.kind != "generator"
-        peers = mature_peers(view.at(view.month_start()), self.peers) if leans else ()
-        return {"days": np.array(days), "peers": np.array(peers, str)}
-
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        issue = self._with_peers(view, lattice)
-        if isinstance(self.source, Bands) and view.fit(self)["days"] < _STOPGAP_DAYS:
-            return _filled_in(view, lattice, issue, self.source.source)
-        return issue
-
-    def _with_peers(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        fit = view.fit(self)
-        if not len(fit["peers"]):
-            return view.issued(self.source, lattice.origins)
-        leaning = view.issued(self._leaning, lattice.origins)
-        if not isinstance(self.source, Bands):
-            issue = view.issued(self.source, lattice.origins)
-            return issue.shifted(leaning.centre - issue.centre) if self.gives_quantiles else leaning
-        own, days = view.issued(self._own_bands, lattice.origins), float(fit["days"])
-        assert own.quantiles is not None
-        # A young model's errors grow with the lead faster than a mature one's.
-        borrowed = self._borrowed(view, lattice, fit["peers"][:_LENDERS].tolist()) * (1 + 2 / (days + 5))
-        offsets = _mix(borrowed, own.quantiles - own.centre, _fading(days, _BANDS_HALF_DAYS))
-        centre = np.where(np.isnan(offsets[0]), np.float32(np.nan), leaning.centre)
-        return ForecastBatch(centre, centre + offsets, leaning.extras)
-
-    def _borrowed(self, view: View, lattice: ForecastGrid, peers: list[str]) -> np.ndarray:
-        """(level, origin, lead): the peers' bands at the same origins, scaled to this series' errors."""
-        filtered = _filtered(GAM())
-        banded = Bands.model_construct(source=filtered, window=_LENDER_WINDOW)
-
-        def lend(views: Views) -> tuple[np.ndarray, np.ndarray]:
-            shapes, shares = [], []
-            for peer in map(views, peers):
-                issue = peer.issued(banded, lattice.origins)
-                assert issue.quantiles is not None
-                error, _, size = _recent_errors(peer, filtered, lattice.origins)
-                error = np.where(error > 0, error, np.nan)
-                shapes.append((issue.quantiles - issue.centre) / error[:, None].astype(np.float32))
-                shares.append(error / np.where(size > 0, size, np.nan))
-            return _middle(np.array(shapes)), _middle(np.array(shares))
-
-        shape, share = view.across_fleet(None, lend)
-        error, days, size = _recent_errors(view, self._leaning, lattice.origins)
-        scale = (days * error + _DOUBT_DAYS * share * size) / (days + _DOUBT_DAYS)
-        return shape * np.where(scale > 0, scale, np.nan)[:, None].astype(np.float32)
-
-
-def _filled_in(view: View, lattice: ForecastGrid, issue: ForecastBatch, unbanded: Arm) -> ForecastBatch:
-    """Until a series has errors to make bands from, the spread of its readings stands in for them."""
-    missing = np.isnan(issue.centre)
+def _with_stopgap(batch: Batch, made: Forecast, unbanded: Arm) -> Forecast:
+    """Until a series has errors to make bands from, let the spread of its readings stand in for them."""
+    missing = np.isnan(made.centre)
     if not missing.any():
-        return issue
-    usual, own = (view.issued(arm, lattice.origins) for arm in (Climatology(), unbanded))
-    assert usual.quantiles is not None and issue.quantiles is not None
-    depths = normal_quantiles(view.levels).astype(np.float32)
+        return made
+    usual, own = Climatology().forecast(batch), unbanded.forecast(batch)
+    assert usual.quantiles is not None and made.quantiles is not None
+    depths = normal_quantiles(batch.view.levels).astype(np.float32)
     # Bounded, since a few days show nothing of the far tails.
     span = max(float(np.ptp(depths.clip(-1.645, 1.645))), 1e-9)
     spread = (usual.quantiles[-1] - usual.quantiles[0]) / np.float32(span)
@@ -168,15 +150,15 @@ def _filled_in(view: View, lattice: ForecastGrid, issue: ForecastBatch, unbanded
     spread = np.where(spread == 0, 0, (spread + typical) / 2)  # a solar farm's night is certain
     centre = _mix(own.centre, usual.centre, 0.5) + 0 * spread
     quantiles = centre + np.float32(_STOPGAP_WIDTH) * depths[:, None, None] * spread
-    return ForecastBatch(
-        np.where(missing, centre, issue.centre),
-        np.where(missing, quantiles, issue.quantiles),
-        {**own.extras, **issue.extras},
+    return batch.forecast(
+        np.where(missing, centre, made.centre),
+        np.where(missing, quantiles, made.quantiles),
+        {**own.extras, **made.extras},
     )
 
 
-def _middle(values: np.ndarray) -> np.ndarray:
-    """The median along the first axis of those that are not NaN, so that one peer's trouble is not lent."""
+def _median(values: np.ndarray) -> np.ndarray:
+    """Take the median along the first axis, skipping NaN, so that one peer's trouble is not passed on."""
     ordered, count = np.sort(values, axis=0), np.isfinite(values).sum(axis=0)[None]
     low, high = (np.take_along_axis(ordered, rank.clip(0) // 2, 0)[0] for rank in (count - 1, count))
     return (low + high) / 2

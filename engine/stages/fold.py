@@ -1,49 +1,49 @@
-"""The fold-aware fit: an arm works on an MVA meter's signed flow, and its forecast is folded at the end."""
+"""Forecasts an MVA meter as a signed flow, and then folds that forecast into what the meter will read."""
 
 import numpy as np
 
 from gridbench.engine.backtest.arm import Stage
-from gridbench.engine.backtest.transforms import joined
+from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.levels import median_of, normal_quantiles
-from gridbench.engine.models.signs import fold_fit, signed
+from gridbench.engine.core.rows import Forecast
+from gridbench.engine.models.signs import SIGNED_FLOW, sign_model_fit, signed
 from gridbench.kernels.folding import folded_quantiles
 
-SIGNED_FLOW = "signed_flow"
 _TAIL = 0.8  # standard deviations from the outermost level to the end of the distribution
 
 
 def as_fitted(view: View) -> View:
-    """The readings that the stages before `fold` learn from."""
-    return view if fold_fit(view) is None else signed(view)
+    """Return the view that the stages before `fold` learn from."""
+    return view if sign_model_fit(view) is None else signed(view)
 
 
 class Fold(Stage):
     """Does nothing at an MW meter, or at an MVA one that shows no sign of export."""
 
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        if view.meter.unit != "MVA":
-            return view.issued(self.source, lattice.origins)
-        return joined([self._month(view.at(month.origins[-1]), month) for month in lattice.by_month()])
+    batched = True
 
-    def _month(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        issue, fit = as_fitted(view).issued(self.source, lattice.origins), fold_fit(view)
-        extras = {**issue.extras, SIGNED_FLOW: issue.centre}
+    def predict(self, batch: Batch) -> Forecast:
+        if batch.view.meter.unit != "MVA":
+            return self.source.forecast(batch)
+        fit, levels = sign_model_fit(batch.view), batch.view.levels
+        made = self.source.forecast(batch if fit is None else batch.transformed(SIGNED_FLOW))
+        extras = {**made.extras, "signed_flow": made.centre}
         if fit is None:
-            return ForecastBatch(issue.centre, issue.quantiles, extras)
+            return batch.forecast(made.centre, made.quantiles, extras)
         reactive = np.float32(fit["reactive"])
-        if issue.quantiles is None:
-            return ForecastBatch(np.sqrt(issue.centre**2 + reactive**2), None, extras)
-        quantiles = np.sqrt(size_quantiles(issue.quantiles, view.levels) ** 2 + reactive**2)
-        return ForecastBatch(median_of(quantiles, view.levels), quantiles, extras)
+        if made.quantiles is None:
+            return batch.forecast(np.sqrt(made.centre**2 + reactive**2), None, extras)
+        quantiles = np.sqrt(size_quantiles(made.quantiles, levels) ** 2 + reactive**2)
+        return batch.forecast(median_of(quantiles, levels), quantiles, extras)
 
-    def respond(self, view: View, lattice: ForecastGrid, vary: tuple[str, ...]) -> np.ndarray | None:
-        return as_fitted(view).responses(self.source, lattice.origins, vary)
+    def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
+        exports = sign_model_fit(batch.view) is not None
+        return self.source.responses(batch.transformed(SIGNED_FLOW) if exports else batch, vary)
 
 
 def size_quantiles(quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """From the quantiles of X, (level, ...), to those of |X|. The tails are extended as a normal's."""
+    """Turn the (level, ...) quantiles of X into those of |X|. The tails are extended as a normal law's."""
     if len(levels) == 1:
         return np.abs(quantiles)
     flat, gaps = quantiles.reshape(len(levels), -1), np.diff(normal_quantiles(levels))

@@ -1,7 +1,7 @@
 """A validated study. Nothing downstream checks it again; `dataclasses.replace` makes a variant."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 from gridbench.engine.study.corrections import Correction
 from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.series import Meter, Readings, Series
-from gridbench.engine.study.settings import Config, StudySettings
+from gridbench.engine.study.settings import Config, StudySettings, WeatherMode
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,11 @@ class Study:
             series.meter.id: series.readings.grid.time(series.spells - [0, 1])
             for series in map(self.series, self.meters)
         }
+
+    def with_weather(self, mode: WeatherMode) -> "Study":
+        """Return the study with "forecast" or "hindsight" weather in place of its own setting."""
+        settings = self.settings.model_copy(update={"weather": mode})
+        return replace(self, config=self.config.model_copy(update={"study": settings}))
 
     def series(self, series_id: str) -> Series:
         return Series(self.meters[series_id], self.readings[series_id], self.settings.zeros == "fault")

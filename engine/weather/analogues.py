@@ -18,7 +18,7 @@ _NEARBY_DAYS = 25
 
 
 def _candidate_shifts(least: int) -> np.ndarray:
-    """Days to look back, best first: dates in earlier years, then the latest days that are surely known."""
+    """Return how many days to look back, best first: dates in earlier years, then the latest known days."""
     away = np.array(sorted(range(-_NEARBY_DAYS, _NEARBY_DAYS + 1), key=abs))
     yearly = (away[:, None] + np.round(365.25 * np.arange(1, YEARS + 1)).astype(int)).ravel()
     return np.concatenate((yearly[yearly >= least], least + np.arange(MEMBERS)))
@@ -57,6 +57,7 @@ class Analogues:
         return daily, np.where(telling, anomaly - daily, 0)
 
     def _fading(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the shares of the daily and of the momentary anomaly that remain after `steps` periods."""
         hours = steps.clip(0).astype(np.float32) * np.float32(self._sky.grid.step / HOUR)
         if self._is_light:
             fast = np.exp(-hours / 6)
@@ -64,7 +65,7 @@ class Analogues:
         return np.exp(-hours / 72), np.exp(-hours / 8)
 
     def mean(self, positions: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """The expected weather at `positions`, given observations up to position `last`."""
+        """Return the expected weather at `positions`, given observations up to position `last`."""
         at, last = positions - self._sky.start, (last - self._sky.start).clip(0, len(self._values) - 1)
         slow, fast = self._fading(at - last)
         daily, momentary = self._anomalies
@@ -74,7 +75,7 @@ class Analogues:
         return expected.clip(0) if self._is_light else expected
 
     def members(self, start: int, stop: int, last: int) -> np.ndarray:
-        """(member, position)."""
+        """Return (member, position) over [start, stop), given observations up to position `last`."""
         table, sources = self._table, self._sources
         positions = np.arange(start, stop)
         low, high, per_day = start - self._sky.start, stop - self._sky.start, table.shape[1]

@@ -4,20 +4,22 @@ from functools import cached_property
 
 import numpy as np
 
+from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, month_number
 from gridbench.engine.core.forecast_grid import LEAD_BAND_ENDS, LEAD_BANDS
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band, local_time
-from gridbench.engine.study.model import Observations, WeatherRuns
+from gridbench.engine.study.model import Observations, Study, WeatherRuns
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.upsampling import LONGEST_GAP
 from gridbench.kernels.weather import interpolate
 
-_FEWEST_HALF_HOURS = 200
+_SITES_KEPT = 4
+_FEWEST_HALF_HOURS = 200  # of pairs, before a cell's correction is trusted
 _CELLS = 4 * LEAD_BANDS * len(HOUR_BAND_STARTS)
 
 
 class CalibratedRuns:
-    """Cells are season × lead band × hour band. Each month's runs use pairs known before that month."""
+    """Corrections are by season, lead band and hour band. A month's runs use only errors known before it."""
 
     def __init__(self, runs: WeatherRuns, observations: Observations | None, settings: StudySettings) -> None:
         self.run_times, self.leads, self._raw = runs.run_times, runs.leads, runs.columns
@@ -41,7 +43,7 @@ class CalibratedRuns:
         return next(iter(self._raw.values())).shape[2]
 
     def members(self, name: str, runs: np.ndarray) -> np.ndarray:
-        """(run, member, lead)."""
+        """Return (run, member, lead) for the runs with these indices."""
         return self._corrected(name, self._raw[name][runs].transpose(2, 0, 1), runs).transpose(1, 0, 2)
 
     def _corrected(self, name: str, values: np.ndarray, runs: np.ndarray | slice) -> np.ndarray:
@@ -58,7 +60,7 @@ class CalibratedRuns:
         )
 
     def _correction(self, name: str, forecast: np.ndarray) -> np.ndarray:
-        """(run, lead): a factor for irradiance, otherwise a shift."""
+        """Return (run, lead): a factor for irradiance, and a shift for any other column."""
         neutral = np.float32(name == "irradiance")
         observations, settings = self._observations, self._settings
         if observations is None or name not in observations.columns:
@@ -83,7 +85,7 @@ class CalibratedRuns:
         return table[(run_month - run_month[0])[:, None], self._cells]
 
     def _observed(self, observations: Observations, name: str) -> np.ndarray:
-        """(run, lead): what each of the runs' values tried to forecast."""
+        """Return (run, lead): what each of the runs' values tried to forecast."""
         stamps, values = observations.times, observations.columns[name]
         if name != "irradiance":
             times, places = np.unique(self._times, return_inverse=True)
@@ -96,6 +98,21 @@ class CalibratedRuns:
         count = counts[high] - counts[low]
         whole = count * observations.step == self.steps
         return np.where(whole, (totals[high] - totals[low]) / np.maximum(count, 1), np.nan)
+
+
+class SiteRuns:
+    """Calibrates each site's runs once for all of its series, and keeps the latest few."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._calibrated = study, SharedCache(_SITES_KEPT)
+
+    def at(self, site: str | None) -> CalibratedRuns | None:
+        study = self._study
+        if site is None or site not in study.weather_runs:
+            return None
+        return self._calibrated.get(
+            site, lambda: CalibratedRuns(study.weather_runs[site], study.weather.get(site), study.settings)
+        )
 
 
 def _member_mean(values: np.ndarray) -> np.ndarray:

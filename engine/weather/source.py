@@ -16,8 +16,9 @@ from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 from gridbench.engine.weather.analogues import MEMBERS, Analogues
 from gridbench.engine.weather.calibration import CalibratedRuns
 from gridbench.engine.weather.upsampling import LONGEST_GAP, Sky, observed_on_grid
-from gridbench.kernels.weather import runs_on_grid
+from gridbench.kernels.weather import runs_on_grid, solar_yield
 
+SOLAR = "solar"  # a derived weather column: the output of a unit of solar capacity
 PAST_DAYS = 7  # a forecast path starts this long before its origin, for trailing means
 # Roughly how fast each kind of information about the weather loses its skill.
 _RUN_SKILL_TIME, _OBSERVATION_SKILL_TIME = 7 * DAY, 3 * DAY
@@ -43,6 +44,8 @@ class WeatherSource:
         self._observed_columns = tuple(observations.columns if observations else ())
         self._run_columns = tuple(runs.means if runs else ())
         self.columns = tuple(dict.fromkeys((*self._observed_columns, *self._run_columns)))
+        if sky.latitude is not None and "irradiance" in self.columns:
+            self.columns += (SOLAR,)
         self.past = PAST_DAYS * sky.grid.per_day
         self._computed: dict[tuple[object, ...], Any] = {}
         # A gap in the record is filled with what was known this long after it.
@@ -67,7 +70,28 @@ class WeatherSource:
         """Return the best estimate of each period's weather at the moment when its reading became usable."""
         if self.hindsight:
             return self.observed(name)
+        if name == SOLAR:
+            return self._once(WeatherSource._solar_nowcast)
         return self._once(WeatherSource._estimate, name, self._settings.reading_delay)
+
+    def sun(self, name: str) -> np.ndarray:
+        """Return an attribute of `Sun`."""
+        return self._once(WeatherSource._sun, name)
+
+    def solar(
+        self, weather: Callable[[str], np.ndarray], rows: ForecastGrid | None = None, past: int = 0
+    ) -> np.ndarray:
+        """Derive `SOLAR` from other columns, given over the sky's span or as (..., origin, past + lead)."""
+        panel = self.sky.panel
+        if rows is not None:
+            panel = rows.spread(panel[:, self.sky.span(rows.start - past, rows.stop)], past)
+        irradiance = weather("irradiance")
+        air = weather("temperature") if "temperature" in self.columns else np.float32(np.nan)
+        lines = [
+            np.broadcast_to(part, irradiance.shape).reshape(-1, panel[0].size) for part in (irradiance, air)
+        ]
+        lines = [np.require(line, requirements=["C", "W"]) for line in lines]
+        return solar_yield(*lines, *panel.reshape(2, -1)).reshape(irradiance.shape)
 
     def settled(self, times: np.ndarray) -> np.ndarray:
         """Return, for each time, the position before which `observed` is final."""
@@ -87,7 +111,7 @@ class WeatherSource:
         positions = grid.first[:, None] + np.arange(-self.past, grid.leads)
         last = self._last_recorded(grid.origins)
         paths = by_origin(self.nowcast(name))
-        paths[positions >= grid.known[:, None]] = np.nan
+        paths[positions >= grid.cutoffs[:, None]] = np.nan
         if name in self._run_columns:
             assert self._runs is not None
             runs = self._latest_runs(grid.origins)
@@ -207,7 +231,16 @@ class WeatherSource:
         out[wanted] = self._once(WeatherSource._analogues, name).mean(positions[wanted], last)
         return out
 
+    def _sun(self, name: str) -> np.ndarray:
+        values: np.ndarray = getattr(self.sky.sun, name)
+        return values.astype(np.float32)
+
+    def _solar_nowcast(self) -> np.ndarray:
+        return self.solar(self.nowcast)
+
     def _record(self, name: str) -> np.ndarray:
+        if name == SOLAR:
+            return self.solar(self.observed)
         measured = self._once(WeatherSource._measured, name, True)
         estimated = self._once(WeatherSource._estimate, name, self._record_delay)
         return np.where(np.isnan(measured), estimated, measured)

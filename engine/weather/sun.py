@@ -42,7 +42,7 @@ def sun_at(times: np.ndarray, latitude: float, longitude: float) -> Sun:
 
 
 def _over_the_equator(times: np.ndarray) -> Sun:
-    """The sun from latitude 0 and longitude 0. From anywhere else it differs by two rotations."""
+    """Locate the sun from latitude 0 and longitude 0. From anywhere else it differs by two rotations."""
     days = times / DAY - _J2000
     anomaly = np.radians(357.528 + 0.9856003 * days)
     ecliptic = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly) + 0.020 * np.sin(2 * anomaly))
@@ -69,5 +69,5 @@ def _track(grid: Grid, start: int, stop: int) -> Sun:
 
 
 def sun_over(grid: Grid, start: int, stop: int, latitude: float, longitude: float) -> Sun:
-    """The sun at the middle of each period in [start, stop)."""
+    """Locate the sun at the middle of each period in [start, stop)."""
     return _seen_from(_track(grid, start, stop), latitude, longitude)

@@ -1,4 +1,4 @@
-"""From weather's own stamps to the readings' periods."""
+"""Resamples weather from its own stamps to the readings' periods."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +25,11 @@ class Sky:
     latitude: float | None
     longitude: float | None
 
+    def span(self, start: int, stop: int) -> slice:
+        """Return where positions [start, stop) lie in this sky's arrays."""
+        assert self.start <= start and stop <= self.stop
+        return slice(start - self.start, stop - self.start)
+
     @cached_property
     def sun(self) -> Sun | None:
         if self.latitude is None or self.longitude is None:
@@ -48,7 +53,7 @@ class Sky:
 
 
 def observed_on_grid(observations: Observations, name: str, sky: Sky, smooth: bool = True) -> np.ndarray:
-    """(position,) over the sky's span."""
+    """Return (position,) one column over the sky's span. Smoothing irradiance looks one stamp ahead."""
     grid, step = sky.grid, observations.step
     inside = slice(
         *np.searchsorted(observations.times, [grid.time(sky.start) + step, grid.time(sky.stop - 2)])

@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from gridbench.engine.backtest.memory import SharedCache
+from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.executor import Progress, in_order, one_blas_thread
 from gridbench.engine.core.tasks.parcels import LOST, pack, unpack

@@ -9,14 +9,13 @@ from typing import Any
 import polars as pl
 from pydantic import Field
 
-from gridbench.engine.backtest.arm import TooLittleHistory
+from gridbench.engine.backtest.arm import Arm, TooLittleHistory
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
-from gridbench.engine.models.gam.curves import gams_in
 from gridbench.engine.models.gam.intervals import FEWEST_MONTHS, parameter_intervals, parameter_lines
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.scoring.results import Results
@@ -41,11 +40,11 @@ class ParameterIntervals(Analysis):
         return [
             f"arms: {name!r} holds no convex model; choose one built on gam or gam_pooled"
             for name in self.arms
-            if name in setup.study.forecasts or not any(gams_in(setup.arm(name)))
+            if name in setup.study.forecasts or not _gams(setup.arm(name))
         ]
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
-        models = {name: next(gams_in(setup.arm(name))) for name in self.arms}
+        models = {name: _gams(setup.arm(name))[0] for name in self.arms}
         backtest, origin = Backtest(setup.study, setup.levels), int(setup.origins()[-1])
 
         def described(series_id: str) -> list[dict[str, Any]]:
@@ -97,3 +96,7 @@ class ParameterIntervals(Analysis):
             intervals=pl.len(), coverage=pl.col("held").mean(), width=pl.col("width").log().mean().exp()
         )
         return table.with_columns(pl.col("width") / pl.col("width").first().over("parameter"))
+
+
+def _gams(arm: Arm) -> list[GAM]:
+    return [inner for inner in arm.walk() if isinstance(inner, GAM)]

@@ -55,11 +55,11 @@ class KnownAnswer(Gate):
         series_id = next(iter(fleets[0].meters))
         origins = study_origins(fleets[0])[-56::7]
         runs = [Backtest(with_hindsight_weather(each), setup.levels).series(series_id) for each in fleets]
-        places = runs[0].lattice(origins).positions - runs[0].series.readings.start
-        planted = _about_profile((runs[0].power - runs[1].power)[places], runs[0].grid.per_day)
+        places = runs[0].batch(origins).positions - runs[0].data.start
+        planted = _about_profile((runs[0].data.power - runs[1].data.power)[places], runs[0].grid.per_day)
         rows = []
         for name in self.arms:
-            with_it, without = (run.issued(setup.arm(name), origins).centre for run in runs)
+            with_it, without = (setup.arm(name).forecast(run.batch(origins)).centre for run in runs)
             recovered = _about_profile(with_it - without, runs[0].grid.per_day)
             error = float(np.sqrt(np.mean((recovered - planted) ** 2) / np.mean(planted**2)))
             slope = float(np.mean(recovered * planted) / np.mean(planted**2))

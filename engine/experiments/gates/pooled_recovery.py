@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from gridbench.engine.backtest.memory import SharedCache
 from gridbench.engine.backtest.view import View
+from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import WEEK
 from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.evaluation.variants import episode_runs
@@ -16,7 +16,7 @@ from gridbench.engine.experiments.parts import Gate, GateResult
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
 from gridbench.engine.experiments.transforms.cut_history import with_history_from
-from gridbench.engine.models.gam.curves import gams_in, solar_capacity
+from gridbench.engine.models.gam.curves import solar_capacity
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
 from gridbench.engine.scoring.results import Results
@@ -57,7 +57,7 @@ class PooledRecovery(Gate):
         return {"arm": (self.arm,)}
 
     def _model(self, setup: ExperimentSetup) -> PooledGAM | None:
-        models = () if self.arm in setup.study.forecasts else gams_in(setup.arm(self.arm))
+        models = () if self.arm in setup.study.forecasts else setup.arm(self.arm).walk()
         return next((model for model in models if isinstance(model, PooledGAM)), None)
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
@@ -86,7 +86,7 @@ class PooledRecovery(Gate):
     def measure(self, model: PooledGAM, seed: int) -> dict[str, Any]:
         """Return one seed's RMS heating errors in points, and whether each of the `lines` holds."""
         pool = SimulatedPool.of(self.series, seed, _ENDS[self.month])
-        model = model.but(pool="all", hold_out=())
+        model = model.with_changes(pool="all", hold_out=())
         each = [_one_series(model, pool, series_id) for series_id in pool.simulation.truth]
         found = {name: np.array([one[name] for one in each]) for name in each[0]}
         rms = {name: np.sqrt(np.mean(values**2, axis=0)) for name, values in found.items()}
@@ -119,13 +119,16 @@ def _one_series(model: PooledGAM, pool: SimulatedPool, series_id: str) -> dict[s
     def error(theta: np.ndarray) -> float:
         return float(np.sqrt(np.mean((year.heating(theta) - planted) ** 2)))
 
-    held_out, grid = model.but(hold_out=(series_id,)), [model.but(strength=model.strength * k) for k in _GRID]
+    held_out, grid = (
+        model.with_changes(hold_out=(series_id,)),
+        [model.with_changes(strength=model.strength * k) for k in _GRID],
+    )
     theta, tied, alone = (
         model.solve(short),
-        model.but(pooling="complete").solve(short),
-        model.but(pooling="none"),
+        model.with_changes(pooling="complete").solve(short),
+        model.with_changes(pooling="none"),
     )
-    known, ideal = held_out.shared(short), held_out.shared(pool.quiet.series(series_id).view(pool.time))
+    known, ideal = held_out.pool_mean(short), held_out.pool_mean(pool.quiet.series(series_id).view(pool.time))
     tried = [each.solve_given(short, known) for each in grid]
     line = solar_capacity(year.design, whole)
     assert line is not None
@@ -149,7 +152,7 @@ class _Year:
 
     def __init__(self, model: GAM, view: View) -> None:
         self.design, self._per_day, self._point = model.design(view), view.grid.per_day, view.capacity / 100
-        self.stop = min(view.known, view.settled)
+        self.stop = min(view.cutoff, view.weather_cutoff)
         self.start = self.stop - 364 * self._per_day
         self._columns, self._values = self.design.training_rows(view, self.start, self.stop)
         self._heats = np.array([term.block == "heating" for term in self.design.terms])

@@ -39,8 +39,8 @@ def check_with_flat_inputs(
     if len(origins) < 3:
         return None, _TOO_FEW
     run = Backtest(with_flat_inputs(study), levels).series(series_id)
-    issue = run.issued(arm, origins)
-    forecast = issue.centre if issue.quantiles is None else issue.quantiles.mean(axis=0)
+    made = arm.forecast(run.batch(origins))
+    forecast = made.centre if made.quantiles is None else made.quantiles.mean(axis=0)
     actual = np.array([window(series.usable, start, at, at + run.leads) for at in grid.after(origins)])
 
     # Differences between weeks remove the weekly profile, and second differences the season too.

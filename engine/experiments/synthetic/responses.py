@@ -23,16 +23,16 @@ class MemberResponses:
         """Measure them at the origins whose rows all lie within the readings. None if the arm has none."""
         readings = run.series.readings
         first = run.grid.after(origins)
-        inside = (origins >= run.born) & (first + run.leads <= readings.stop)
+        inside = run.servable(origins) & (first + run.leads <= readings.stop)
         found = (
-            run.responses(arm, origins[inside], vary)
-            if inside.any() and run.weather.member_count > 1
+            arm.responses(run.batch(origins[inside]), vary)
+            if inside.any() and run.data.weather.member_count > 1
             else None
         )
         if found is None:
             return None
         rows = Rows(origins[inside], first[inside], np.full(inside.sum(), run.leads))
         facts = RowAttributes(
-            PeriodAttributes(run.series, run.settings, tuple(run.events), run.expected), rows
+            PeriodAttributes(run.series, run.data.settings, tuple(run.data.events), run.expected), rows
         )
         return cls(facts, np.nan_to_num(found.reshape(len(found), -1)) * (100 / run.series.capacity()))

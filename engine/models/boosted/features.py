@@ -1,89 +1,93 @@
-"""The boosted model's inputs. Power is in the series' own unit here; the fit rescales it."""
+"""The boosted model's features. Power is in the series' own unit here, and is rescaled for the fit."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm
-from gridbench.engine.backtest.recent import Recent
-from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.causal_series import CausalSeries
 from gridbench.engine.core.clock import HOUR
-from gridbench.engine.core.forecast_grid import ForecastGrid
-from gridbench.engine.models.children import children_of, forecasts
+from gridbench.engine.models.children import child_forecasts, children_of
 from gridbench.engine.study.days import CHRISTMAS_REACH, describe_days
+from gridbench.engine.weather.source import SOLAR
+from gridbench.kernels import member_quantiles
 from gridbench.kernels.weather import trailing_means
 
-Inputs = dict[str, np.ndarray]  # each broadcasts to (origin, lead)
+Features = dict[str, np.ndarray]  # each broadcasts to (origin, lead)
+
+_ANALOGUE_WEEKS = 6
+_TRAILING_HOURS = (("temperature", 6), ("temperature", 24), ("temperature", 72), ("irradiance", 24))
 
 
-def calendar_inputs(view: View, lattice: ForecastGrid, christmas: bool, extended: bool) -> Inputs:
-    calendar = view.calendar(lattice.start, lattice.stop)
+def calendar_features(batch: Batch, christmas: bool, extended: bool) -> Features:
+    view = batch.view
+    calendar = view.calendar(batch.start, batch.stop)
     days = describe_days(calendar.day, view.settings.holidays)
-    inputs = {"minute": calendar.minute, "weekday": calendar.weekday}
+    features = {"minute": calendar.minute, "weekday": calendar.weekday}
     if christmas:
-        inputs["christmas"] = np.where(
-            np.abs(days.to_christmas) <= CHRISTMAS_REACH, days.to_christmas, np.nan
-        )
+        near = np.abs(days.to_christmas) <= CHRISTMAS_REACH
+        features["christmas"] = np.where(near, days.to_christmas, np.nan)
     if extended:
-        inputs["weekday"] = np.where(days.holiday, 7, calendar.weekday)
+        features["weekday"] = np.where(days.holiday, 7, calendar.weekday)
     for name in ("elevation", "azimuth") if view.has_sun else ():
-        inputs[name] = view.sun(name, lattice.start, lattice.stop)
-    spread = {name: lattice.spread(values.astype(np.float32)) for name, values in inputs.items()}
-    return spread | {"lead": lattice.lead_times / HOUR}
+        features[name] = view.sun(name, batch.start, batch.stop)
+    spread = {name: batch.spread(values.astype(np.float32)) for name, values in features.items()}
+    return spread | {"lead": batch.lead_times / HOUR}
 
 
-def published_lags(recent: Recent) -> Inputs:
+def published_lags(recent: CausalSeries) -> Features:
+    """Return the three lags of Open Climate Fix's recipe."""
     return {
-        "latest": recent.overall(),
+        "latest": recent.mean(),
         "day lag": recent.same_time_of_day(),
         "week lag": recent.same_time_of_week(),
     }
 
 
-def departures(recent: Recent, usual: np.ndarray | float) -> Inputs:
-    """How recent values stand against `usual`, from the last reading to the last month."""
-    level = recent.overall(7)
+def departures(recent: CausalSeries, usual: np.ndarray | float) -> Features:
+    """Return how recent values depart from the usual, on scales from the last reading to the last month."""
+    level = recent.mean(7)
     return {
-        "last hours": recent.overall(0.05) - recent.overall(1),
-        "last day": recent.overall(0.5) - level,
-        "last days": recent.overall(2) - level,
-        "last weeks": recent.overall(21) - level,
+        "last hours": recent.mean(0.05) - recent.mean(1),
+        "last day": recent.mean(0.5) - level,
+        "last days": recent.mean(2) - level,
+        "last weeks": recent.mean(21) - level,
         "yesterday": recent.same_time_of_day(0.7) - usual,
         "this month": recent.same_time_of_day(14) - usual,
         "this weekday": recent.same_time_of_week(2) - recent.same_time_of_day(14),
     }
 
 
-def weekly_analogues(view: View, lattice: ForecastGrid) -> Inputs:
-    """The mean and median of the last six usable readings at the target's time of week."""
-    from gridbench.kernels import member_quantiles
-
-    week = 7 * view.grid.per_day
-    start = int(lattice.known[0]) - 7 * week
-    latest = lattice.positions - ((lattice.positions - lattice.known[:, None]) // week + 1) * week
-    sample = view.power(start, view.known)[latest.ravel() - start - week * np.arange(6)[:, None]]
+def weekly_analogues(batch: Batch) -> Features:
+    """Return the mean and median of the last six readings at the target's time of week."""
+    week = 7 * batch.grid.per_day
+    latest = batch.positions - ((batch.positions - batch.cutoffs[:, None]) // week + 1) * week
+    readings = batch.readings(int(batch.cutoffs[0]) - _ANALOGUE_WEEKS * week)
+    sample = readings.at(latest - week * np.arange(_ANALOGUE_WEEKS)[:, None, None])
     count = np.isfinite(sample).sum(axis=0)
-    mean = np.nansum(sample, axis=0) / np.where(count, count, np.nan)
-    median = member_quantiles(sample, np.array([0.5]), threads=1)
-    return {"weekly mean": mean.reshape(lattice.shape), "weekly median": median.reshape(lattice.shape)}
+    median = member_quantiles(sample.reshape(len(sample), -1), np.array([0.5]), threads=1)
+    return {
+        "weekly mean": np.nansum(sample, axis=0) / np.where(count, count, np.nan),
+        "weekly median": median.reshape(batch.shape),
+    }
 
 
-def child_inputs(view: View, lattice: ForecastGrid, arm: Arm, change: bool) -> Inputs:
-    """Each child's forecast from the same origin, so out of sample in training too; and their sum."""
-    names = children_of(view, view.meter.id)
+def child_features(batch: Batch, arm: Arm, as_change: bool) -> Features:
+    """Return each child's forecast, and their sum. They are from the same origin, so are out of sample."""
+    names = children_of(batch.view)
     if not names:
         return {}
-    parts = forecasts(view, names, arm, lattice, change)
-    inputs = {f"child {name}": part for name, part in zip(names, parts, strict=True)}
-    return inputs | {"children": np.nansum(parts, axis=0)}
+    parts = child_forecasts(batch, names, arm, as_change)
+    features = {f"child {name}": part for name, part in zip(names, parts, strict=True)}
+    return features | {"children": np.nansum(parts, axis=0)}
 
 
-def weather_inputs(view: View, paths: Mapping[str, np.ndarray], leads: int, extended: bool) -> Inputs:
-    """From each column's (member, origin, past + lead) to inputs of (member, origin, lead)."""
-    inputs = {name: path[..., -leads:] for name, path in paths.items() if extended or name != SOLAR}
-    for name, hours in (("temperature", 6), ("temperature", 24), ("temperature", 72), ("irradiance", 24)):
+def weather_features(paths: Mapping[str, np.ndarray], step: int, leads: int, extended: bool) -> Features:
+    """Make (origin, lead) features from each weather column's (origin, past + lead) path."""
+    features = {name: path[:, -leads:] for name, path in paths.items() if extended or name != SOLAR}
+    for name, hours in _TRAILING_HOURS:
         if extended and name in paths:
-            flat = np.array(paths[name]).reshape(-1, paths[name].shape[-1])
-            means = trailing_means(flat, np.array([hours * HOUR // view.grid.step]), leads)
-            inputs[f"{name} {hours}h"] = means.reshape(inputs[name].shape)
-    return inputs
+            widths = np.array([hours * HOUR // step])
+            features[f"{name} {hours}h"] = trailing_means(np.array(paths[name]), widths, leads)[0]
+    return features

@@ -8,10 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.origins import Refit
-from gridbench.engine.backtest.view import View
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.backtest.view import FleetView, View
 from gridbench.engine.core.levels import cell_widths, median_of
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Names
 from gridbench.engine.models.boosted import forest
 from gridbench.engine.models.boosted.training_rows import ANCHOR, FeatureSettings
@@ -21,6 +23,9 @@ _MOST_ROWS = 2_000_000  # in one fit, however large its pool
 
 
 class Boosted(Arm, FeatureSettings, forest.Growth):
+    """By default one booster forecasts the centre's departure from recent days, and bands are added after."""
+
+    batched = True
     refit: Refit = "monthly"
     quantiles: Literal["bands", "per_level"] = "bands"
     members: Literal["mean", "control", "all"] | tuple[Annotated[int, Field(ge=0)], ...] = "mean"
@@ -37,8 +42,10 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
     def gives_quantiles(self) -> bool:
         return self.quantiles == "per_level"
 
-    def _grow(self, views: Callable[[str], View], pool: list[str]) -> tuple[list[str], list[str]] | None:
-        """The inputs' names and each objective's model, or None if no series has enough history."""
+    def _grow(
+        self, views: Callable[[str], View], pool: tuple[str, ...]
+    ) -> tuple[list[str], list[str]] | None:
+        """Return the features' names and a model for each objective, or None if no series has the history."""
         most = min(self.rows if self.leads == "sampled" else _MOST_ROWS, _MOST_ROWS // max(len(pool), 1))
         parts = {}
         for code, series_id in enumerate(pool):
@@ -64,13 +71,18 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
             objectives = [{"objective": "huber", "alpha": max(typical, 1e-6)}]
         return names, forest.grow(inputs, target, weights, self, objectives, coded)
 
+    @cached
+    def _grow_for_pool(self, fleet: FleetView, pool: tuple[str, ...]) -> tuple[list[str], list[str]] | None:
+        return self._grow(fleet.__getitem__, pool)
+
     def fit(self, view: View) -> Fit:
         own = view.meter.id
         if self.pool is None:
-            pool, grown = [own], self._grow(lambda _: view, [own])
+            pool: tuple[str, ...] = (own,)
+            grown = self._grow(lambda _: view, pool)
         else:
-            pool = [other for other in pool_of(view, self.pool) if other not in self.hold_out]
-            grown = view.across_fleet((self.key, tuple(pool)), lambda views: self._grow(views, pool))
+            pool = tuple(other for other in pool_of(view, self.pool) if other not in self.hold_out)
+            grown = self._grow_for_pool(view.fleet, pool)
         if grown is None:
             raise TooLittleHistory
         fit = {"names": np.array(grown[0])}
@@ -88,30 +100,24 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
             return [member % view.member_count for member in self.members] or [None]
         return list(range(view.member_count if self.members == "all" else 1))
 
-    def _predict_month(self, view: View, lattice: ForecastGrid) -> np.ndarray:
-        """(member, model, origin, lead)."""
-        fit, fitted_at = view.fit(self), view.at(view.fit_time(self))
-        powers, others = self.known_inputs(view, lattice)
-        models = range(len(view.levels) if self.gives_quantiles else 1)
-        predictions = []
+    def predict(self, batch: Batch) -> Forecast:
+        view = batch.view
+        fit, fitted_at = self.fitted(view), view.at(self.fit_time(view))
+        powers, others = self.lagged_features(batch)
+        models, by_member = range(len(view.levels) if self.gives_quantiles else 1), []
         for member in self._chosen_members(view):
-            table = self.table(fitted_at, powers, others, self.forecast_weather(view, lattice, member))
+            table = self.table(fitted_at, powers, others, self.forecast_weather(batch, member))
             inputs = forest.without_gaps(table.aligned(fit["names"].tolist()))
-            predictions.append([forest.predict(fit, inputs, f"{at} ") for at in models])
-        return np.array(predictions) * np.float32(fitted_at.capacity) + powers.get(ANCHOR, np.float32(0))
-
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        predictions = np.concatenate(
-            [self._predict_month(view, month) for month in lattice.by_month()], axis=2
-        )
+            by_member.append([forest.predict(fit, inputs, f"{at} ") for at in models])
+        predictions = np.array(by_member) * np.float32(fitted_at.capacity) + powers.get(ANCHOR, np.float32(0))
         if not self.gives_quantiles:
-            return ForecastBatch(predictions.mean(axis=0)[0])
-        quantiles = _pooled(np.sort(predictions, axis=1), view.levels)
-        return ForecastBatch(median_of(quantiles, view.levels), quantiles)
+            return batch.forecast(predictions.mean(axis=0)[0])
+        quantiles = _pooled_over_members(np.sort(predictions, axis=1), view.levels)
+        return batch.forecast(median_of(quantiles, view.levels), quantiles)
 
 
-def _pooled(predictions: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """From (member, level, origin, lead) to the quantiles of all the members' quantiles, weighted by cell."""
+def _pooled_over_members(predictions: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Return the quantiles of all of the (member, level, origin, lead) predictions, weighted by level."""
     if len(predictions) == 1:
         return predictions[0]
     weights = np.tile(cell_widths(levels), len(predictions)) / len(predictions)

@@ -1,28 +1,30 @@
-"""The boosted model's rows: its inputs gathered into tables, to train on and to predict from."""
+"""Gathers the boosted model's features into tables, to train on and to predict from."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.arm import Arm, TooLittleHistory
-from gridbench.engine.backtest.recent import Recent
-from gridbench.engine.backtest.view import SOLAR, View
-from gridbench.engine.core.clock import DAY
-from gridbench.engine.core.forecast_grid import ForecastGrid
-from gridbench.engine.core.settings import Duration, Settings
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import KeyedSettings, cached
+from gridbench.engine.backtest.origins import daily_origins
+from gridbench.engine.backtest.view import View
+from gridbench.engine.core.clock import DAY, split_by_month
+from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.boosted.features import (
-    Inputs,
-    calendar_inputs,
-    child_inputs,
+    Features,
+    calendar_features,
+    child_features,
     departures,
     published_lags,
-    weather_inputs,
+    weather_features,
     weekly_analogues,
 )
 from gridbench.engine.models.pools import Fingerprint, fingerprint
+from gridbench.engine.weather.source import PAST_DAYS, SOLAR
 
 ANCHOR = "anchor"  # the trees forecast the departure from it
 _FEWEST_DAYS = 5
@@ -32,10 +34,10 @@ _HALF_LIVES = 8  # older rows weigh too little to matter
 @dataclass(frozen=True)
 class FeatureTable:
     names: tuple[str, ...]
-    values: np.ndarray  # (input, ...) float32
+    values: np.ndarray  # (feature, ...) float32
 
     def aligned(self, names: list[str]) -> np.ndarray:
-        """The inputs in the order of `names`. In a pool, some series may lack some."""
+        """Return the features in the order of `names`, with NaN for any that this series of a pool lacks."""
         if list(self.names) == names:
             return self.values
         rows, blank = dict(zip(self.names, self.values, strict=True)), np.full_like(self.values[0], np.nan)
@@ -50,19 +52,19 @@ class TrainingRows:
 
 
 def _uniform(keys: np.ndarray, seed: int) -> np.ndarray:
-    """A fixed draw from [0, 1) for each key, so that a row's fate does not depend on its company."""
+    """Draw from [0, 1) by hashing each key, so that a row's draw does not depend on the other rows."""
     mixed = (keys.astype(np.uint64) + np.uint64(seed * 0x632BE59B + 1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     return (mixed >> np.uint64(11)) / 2.0**53
 
 
-def _weather_of_readings(view: View, name: str, start: int, stop: int) -> np.ndarray:
-    """The weather of the periods that have a reading, so that its averages match those of the readings."""
+def _weather_of_readings(name: str, view: View, start: int, stop: int) -> np.ndarray:
+    """Return the weather of the periods that have a reading, so that its averages match the readings'."""
     return np.where(np.isnan(view.power(start, stop)), np.nan, view.nowcast(name, start, stop))
 
 
-class FeatureSettings(Settings):
-    """Inputs come in three groups: in the unit of power, the target's weather, and the others."""
+class FeatureSettings(KeyedSettings):
+    """Features come in three groups: those in the unit of power, the target's weather, and the others."""
 
     inputs: Literal["extended", "published"] = "extended"
     christmas: bool = True
@@ -77,56 +79,51 @@ class FeatureSettings(Settings):
     half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY
     seed: int = Field(0, ge=0, lt=2**31)
 
-    def known_inputs(self, view: View, lattice: ForecastGrid) -> tuple[Inputs, Inputs]:
-        """Inputs in the unit of power, and the others, for origins of one calendar month."""
-        view = view.at(lattice.origins[-1])
-        extended, base = self.inputs == "extended", self.base
-        others = calendar_inputs(view, lattice, self.christmas, extended)
-        readings = Recent(view, lattice, view.power)
+    def lagged_features(self, batch: Batch) -> tuple[Features, Features]:
+        """Return the features that are in the unit of power, and the others, leaving out target weather."""
+        extended, base, readings = self.inputs == "extended", self.base, batch.readings()
+        others = calendar_features(batch, self.christmas, extended)
         usual = readings.same_time_of_day(4)
         if base is not None:
-            centre = view.issued(base, lattice.origins).centre
-            errors = Recent(view, lattice, lambda start, _: view.errors(base, start))
+            centre, errors = base.forecast(batch).centre, batch.history(base.day_ahead_errors)
             powers = {
                 ANCHOR: centre,
                 "usual": usual - centre,
                 "last week": readings.same_time_of_week(1) - centre,
             }
-            powers |= departures(errors, 0) | {"bias": errors.overall(3)}
+            powers |= departures(errors, 0) | {"bias": errors.mean(3)}
         elif extended:
-            powers = {ANCHOR: usual, **departures(readings, usual), "shape": usual - readings.overall(4)}
+            powers = {ANCHOR: usual, **departures(readings, usual), "shape": usual - readings.mean(4)}
         else:
             powers = published_lags(readings)
         for name in ("temperature", SOLAR) if extended else ():
-            if name in view.weather_columns:
-                then = Recent(view, lattice, partial(_weather_of_readings, view, name))
-                others[f"usual {name}"] = then.same_time_of_day(4)
+            if name in batch.view.weather_columns:
+                weather = batch.history(partial(_weather_of_readings, name))
+                others[f"usual {name}"] = weather.same_time_of_day(4)
                 if name == "temperature":
-                    others["usual temperature 24h"] = then.overall(4)
+                    others["usual temperature 24h"] = weather.mean(4)
         if self.analogues:
-            powers |= {
-                name: lag - powers.get(ANCHOR, 0) for name, lag in weekly_analogues(view, lattice).items()
-            }
+            powers |= {name: lag - powers.get(ANCHOR, 0) for name, lag in weekly_analogues(batch).items()}
         if self.moved_power:
-            moved = published_lags(Recent(view, lattice, view.moved))
+            moved = published_lags(batch.history(lambda view, start, stop: view.moved_power(start, stop)))
             powers |= {f"moved in {name}": values for name, values in moved.items()}
         if self.children is not None:
-            powers |= child_inputs(view, lattice, self.children, change=ANCHOR in powers)
+            powers |= child_features(batch, self.children, as_change=ANCHOR in powers)
         if "recent" in self.fingerprints:
-            powers |= {"recent level": readings.overall(7), "recent shape": readings.same_time_of_day(7)}
+            powers |= {"recent level": readings.mean(7), "recent shape": readings.same_time_of_day(7)}
         return powers, others
 
-    def forecast_weather(self, view: View, lattice: ForecastGrid, member: int | None = None) -> Inputs:
-        """From one member, or the ensemble mean."""
-        paths = {name: view.paths(name, lattice)[None] for name in view.weather_columns}
+    def forecast_weather(self, batch: Batch, member: int | None = None) -> Features:
+        """Return the weather features from one member, or from the ensemble mean."""
+        columns = batch.view.weather_columns
+        paths = {name: batch.weather_path(name) for name in columns}
         if member is not None:
-            for name, values in view.members(lattice, view.weather_columns, [member]).items():
-                paths[name] = np.concatenate((paths[name][..., : -lattice.leads], values), axis=2)
-        inputs = weather_inputs(view, paths, lattice.leads, self.inputs == "extended")
-        return {name: values[0] for name, values in inputs.items()}
+            for name, values in batch.members(columns, [member]).items():
+                paths[name] = np.concatenate((paths[name][:, : -batch.leads], values[0]), axis=1)
+        return weather_features(paths, batch.grid.step, batch.leads, self.inputs == "extended")
 
-    def table(self, fitted_at: View, powers: Inputs, others: Inputs, weather: Inputs) -> FeatureTable:
-        """With power as a share of capacity, usual weather as a change, and the series' fingerprint."""
+    def table(self, fitted_at: View, powers: Features, others: Features, weather: Features) -> FeatureTable:
+        """Join the groups, with power as a share of capacity and the usual weather as a change from it."""
         inputs = powers | others | {f"weather {name}": values for name, values in weather.items()}
         for name, values in weather.items():
             if f"usual {name}" in inputs:
@@ -138,45 +135,45 @@ class FeatureSettings(Settings):
         table[: len(powers)] /= np.float32(fitted_at.capacity)
         return FeatureTable(tuple(inputs), table)
 
-    def _chosen(self, view: View, lattice: ForecastGrid) -> np.ndarray:
-        """(origin, lead): each reading once, at a random one of the leads that forecast it."""
+    def _sampled(self, batch: Batch) -> np.ndarray:
+        """Return an (origin, lead) mask that takes each reading once, at a random one of its leads."""
         if self.leads == "all":
-            return np.ones(lattice.shape, bool)
-        times, day = len(view.settings.origin_time), view.grid.per_day
-        turn = np.searchsorted(view.practice(lattice.origins[0] // DAY * DAY), lattice.origins) % times
-        positions = np.arange(lattice.start, lattice.stop)
+            return np.ones(batch.shape, bool)
+        settings, day = batch.view.settings, batch.grid.per_day
+        times, positions = len(settings.origin_time), np.arange(batch.start, batch.stop)
+        turn = np.searchsorted(daily_origins(settings, 0, DAY - 1), batch.origins % DAY)
         # Short leads have the most to learn, so they are drawn a little more often.
-        drawn = (_uniform(positions, self.seed) ** 1.3 * -(-lattice.leads // day)).astype(int) * times
+        drawn = (_uniform(positions, self.seed) ** 1.3 * -(-batch.leads // day)).astype(int) * times
         drawn += (_uniform(positions, self.seed + 2) * times).astype(int)
-        return lattice.spread(drawn) == np.arange(lattice.leads) // day * times + turn[:, None]
+        return batch.spread(drawn) == np.arange(batch.leads) // day * times + turn[:, None]
 
-    def _month_rows(self, view: View, origins: np.ndarray) -> tuple[np.ndarray, list[Inputs]]:
-        lattice = view.lattice(origins)
-        rows = np.nonzero(self._chosen(view, lattice))
-        weather = self.forecast_weather(view, lattice) if self.train_on == "runs" else {}
-        return lattice.positions[rows], [
+    @cached
+    def _month_rows(self, view: View, first_origin: int) -> tuple[np.ndarray, list[Features]]:
+        """Return the positions and the three groups of features of the rows sampled from one month."""
+        batch = Batch.of(view, view.calibration_origins(first_origin))
+        rows = np.nonzero(self._sampled(batch))
+        weather = self.forecast_weather(batch) if self.train_on == "runs" else {}
+        return batch.positions[rows], [
             {
-                name: np.broadcast_to(values, lattice.shape)[rows].astype(np.float32)
+                name: np.broadcast_to(values, batch.shape)[rows].astype(np.float32)
                 for name, values in group.items()
             }
-            for group in (*self.known_inputs(view, lattice), weather)
+            for group in (*self.lagged_features(batch), weather)
         ]
 
+    @cached_property
+    def _row_settings(self) -> "FeatureSettings":
+        """Only the settings that shape a row, so that arms which differ in others share their rows."""
+        fields = {name: getattr(self, name) for name in FeatureSettings.model_fields}
+        own = FeatureSettings.model_construct(**fields) if isinstance(self, Arm) else self
+        return own.with_defaults("window", "half_life")
+
     def training_rows(self, view: View, most: int) -> TrainingRows:
+        """Return about `most` rows at most, weighted toward the recent ones."""
         since = view.time - min(self.window or _HALF_LIVES * self.half_life, 50 * 365 * DAY)
-        about_rows = repr(
-            [
-                getattr(self, name)
-                for name in FeatureSettings.model_fields
-                if name not in ("window", "half_life")
-            ]
-        )
+        origins = view.calibration_origins(view.at(since - view.leads * view.grid.step).month_start())
         months = [
-            view.remember(
-                (self.known_inputs.__qualname__, about_rows, origins[0], origins[-1]),
-                partial(self._month_rows, view, origins),
-            )
-            for origins in view.practice_months(view.at(since - view.leads * view.grid.step).month_start())
+            self._row_settings._month_rows(view.at(own[-1]), int(own[0])) for own in split_by_month(origins)
         ]
         positions = np.concatenate([month[0] for month in months] or [np.empty(0, int)])
         if not len(positions):
@@ -189,16 +186,14 @@ class FeatureSettings(Settings):
         target = view.training_power(start, stop)[positions - start] - powers.get(ANCHOR, 0)
         usable = np.isfinite(target) & (view.grid.time(positions) > since)
         if self.train_on == "observed":
-            past = 7 * view.grid.per_day
-            paths = {
-                name: view.observed(name, start - past, stop)[None, None] for name in view.weather_columns
-            }
-            observed = weather_inputs(view, paths, stop - start, self.inputs == "extended")
-            weather = {name: values[0, 0, positions - start] for name, values in observed.items()}
-            usable &= (positions < view.settled) | (not paths)
+            past = PAST_DAYS * view.grid.per_day
+            paths = {name: view.observed(name, start - past, stop)[None] for name in view.weather_columns}
+            observed = weather_features(paths, view.grid.step, stop - start, self.inputs == "extended")
+            weather = {name: values[0, positions - start] for name, values in observed.items()}
+            usable &= (positions < view.weather_cutoff) | (not paths)
         if np.count_nonzero(np.bincount((positions[usable] - start) // view.grid.per_day)) < _FEWEST_DAYS:
             raise TooLittleHistory
-        weights = usable * 0.5 ** ((view.known - positions).clip(0) * view.grid.step / self.half_life)
+        weights = usable * 0.5 ** ((view.cutoff - positions).clip(0) * view.grid.step / self.half_life)
         if usable.sum() > most:
             # Old rows are thinned in place of being weighted down: much the same fit, from fewer rows.
             floor = weights.sum() / most

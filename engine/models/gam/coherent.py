@@ -1,4 +1,4 @@
-"""The hint fit: a supply point's children are fitted together, and asked to add up to its reading.
+"""GAMs for a supply point's children, fitted together under a penalty for not adding up to its reading.
 
 It minimises Σ (each child's own loss)/σ_c² + weight·‖parent + generators − Σ children − remainder‖²/σ².
 Each σ is that row's residual under separate fits. The remainder is a level that may step each month.
@@ -12,9 +12,10 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.arm import Fit, TooLittleHistory
-from gridbench.engine.backtest.view import View
+from gridbench.engine.backtest.cache import cached
+from gridbench.engine.backtest.view import FleetView, View
 from gridbench.engine.core.clock import MINUTE, month_number
-from gridbench.engine.models.children import children_of, flows, reporting
+from gridbench.engine.models.children import child_flows, children_of, reporting
 from gridbench.engine.models.gam.model import GAM, NormalEquations
 from gridbench.engine.models.least_squares import solve_bounded
 from gridbench.engine.models.signs import signed
@@ -39,64 +40,69 @@ class CoherentGAM(GAM):
     """A series with no metered parent, or a weight of 0, gets the separate fit."""
 
     weight: float = Field(0.1, ge=0)
-    step_days: float = Field(
-        30, gt=0
-    )  # a step in the remainder costs as much as this long a residual its size
+    # A step in the remainder costs as much as a residual of its size that lasts this long.
+    step_days: float = Field(30, gt=0)
 
     def fit(self, view: View) -> Fit:
         parent, own = view.meter.parent_id, view.meter.id
-        if self.weight and view.meter.kind != "generator" and parent is not None and parent in view.fleet:
-            thetas = view.across_fleet((self.key, parent), lambda views: self._family(views, parent))
+        if (
+            self.weight
+            and view.meter.kind != "generator"
+            and parent is not None
+            and parent in view.fleet.meters
+        ):
+            thetas = self._fit_children(view.fleet, parent)
             if own in thetas:
-                return self.fit_of(view, thetas[own])
+                return self.fit_from(view, thetas[own])
         return super().fit(view)
 
     def _child(self, view: View, start: int) -> _Child:
         from scipy.sparse import csr_array, hstack
 
         equations, design = self.normal_equations(view), self.design(view)
-        columns, values = design.training_rows(view, start, view.known)
+        columns, values = design.training_rows(view, start, view.cutoff)
         pointers = np.arange(0, values.size + 1, len(values))
         rows = csr_array(
             (values.T.ravel().astype(np.float64), columns.T.ravel(), pointers), (len(values.T), design.size)
         )
         rows.eliminate_zeros()
-        before = np.arange(start, view.known)[:, None] < [stop for _, stop, _ in self.months(view)[:-1]]
+        before = np.arange(start, view.cutoff)[:, None] < [stop for _, stop, _ in self.months(view)[:-1]]
         steps = [csr_array(before * rows[:, [column]].toarray()) for column, _ in self.drifting(design)]
         rows = hstack([rows, *steps], "csr")
         theta = solve_bounded(equations.gram, equations.moments, equations.non_negative)
-        errors = view.training_power(start, view.known) - rows @ theta
+        errors = view.training_power(start, view.cutoff) - rows @ theta
         return _Child(equations, rows, theta, _mean_square(errors))
 
-    def _family(self, views: Callable[[str], View], parent_id: str) -> dict[str, np.ndarray]:
-        """Each child's parameters; none if the family cannot be fitted together."""
-        parent = signed(views(parent_id))
-        names = children_of(parent, parent_id)
+    @cached
+    def _fit_children(self, fleet: FleetView, parent_id: str) -> dict[str, np.ndarray]:
+        """Return each child's parameters, or none if they cannot be fitted together."""
+        parent = signed(fleet[parent_id])
+        names = children_of(parent)
         if reporting(parent, names) != names:  # an absent child would be put down to the others
             return {}
-        generators = [name for name in names if views(name).meter.kind == "generator"]
-        below = {name: signed(views(name)) for name in names if name not in generators}
+        generators = [name for name in names if fleet[name].meter.kind == "generator"]
+        below = {name: signed(fleet[name]) for name in names if name not in generators}
         start = max(
-            parent.known - self.window // parent.grid.step, parent.start, *(v.start for v in below.values())
+            parent.cutoff - self.window // parent.grid.step, parent.start, *(v.start for v in below.values())
         )
-        if parent.known - start < _FEWEST_DAYS * parent.grid.per_day:
+        if parent.cutoff - start < _FEWEST_DAYS * parent.grid.per_day:
             return {}
         try:
-            family = [self._child(view, start) for view in below.values()]
+            children = [self._child(view, start) for view in below.values()]
         except TooLittleHistory:
             return {}
-        target = parent.training_power(start, parent.known).astype(np.float64)
-        target -= flows(parent, generators, start, parent.known).sum(axis=0)
-        seen = np.flatnonzero(np.isfinite(target + sum(child.rows @ child.theta for child in family)))
+        target = parent.training_power(start, parent.cutoff).astype(np.float64)
+        target -= child_flows(parent, generators, start, parent.cutoff).sum(axis=0)
+        seen = np.flatnonzero(np.isfinite(target + sum(child.rows @ child.theta for child in children)))
         if len(seen) < _FEWEST_DAYS * parent.grid.per_day:
             return {}
         times = parent.grid.time(start + seen)
         weights = 0.5 ** ((times[-1] - times) / (self.half_life or np.inf)) * parent.grid.step / (30 * MINUTE)
-        family = [_Child(c.equations, c.rows[seen], c.theta, c.variance) for c in family]
+        children = [_Child(c.equations, c.rows[seen], c.theta, c.variance) for c in children]
         without_level = _level_remover(month_number(times), weights, self.step_days * 48)
-        left = without_level(target[seen] - sum(child.rows @ child.theta for child in family))
+        left = without_level(target[seen] - sum(child.rows @ child.theta for child in children))
         scaled = weights * self.weight / _mean_square(left)
-        thetas = _solve_jointly(family, target[seen], lambda residual: scaled * without_level(residual))
+        thetas = _solve_jointly(children, target[seen], lambda residual: scaled * without_level(residual))
         return {
             name: theta[: self.design(view).size]
             for (name, view), theta in zip(below.items(), thetas, strict=True)
@@ -110,7 +116,7 @@ def _mean_square(errors: np.ndarray) -> float:
 def _level_remover(
     months: np.ndarray, weights: np.ndarray, price: float
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Takes out the best level for each month, where a step between months costs `price` × its square."""
+    """Make a function that subtracts the best level for each month, if a step costs `price` × its square."""
     month = months - months[0]
     steps = np.diff(np.eye(month[-1] + 1), axis=0)
     solver = np.linalg.inv(np.diag(np.bincount(month, weights)) + price * steps.T @ steps)
@@ -118,18 +124,18 @@ def _level_remover(
 
 
 def _solve_jointly(
-    family: list[_Child], target: np.ndarray, weigh: Callable[[np.ndarray], np.ndarray]
+    children: list[_Child], target: np.ndarray, weigh: Callable[[np.ndarray], np.ndarray]
 ) -> list[np.ndarray]:
-    """Conjugate gradients, preconditioned by the separate fits, so the joint matrix is never formed."""
+    """Solve by conjugate gradients, preconditioned by the separate fits, without forming the joint matrix."""
     from scipy.sparse import hstack
     from scipy.sparse.linalg import LinearOperator, cg
 
-    rows = hstack([child.rows for child in family], "csr")
-    grams = [child.equations.gram / child.variance for child in family]
+    rows = hstack([child.rows for child in children], "csr")
+    grams = [child.equations.gram / child.variance for child in children]
     cuts = np.cumsum([len(gram) for gram in grams])[:-1]
-    moments = np.concatenate([c.equations.moments / c.variance for c in family]) + rows.T @ weigh(target)
-    limited = np.concatenate([child.equations.non_negative for child in family])
-    theta = np.concatenate([child.theta for child in family])
+    moments = np.concatenate([c.equations.moments / c.variance for c in children]) + rows.T @ weigh(target)
+    limited = np.concatenate([child.equations.non_negative for child in children])
+    theta = np.concatenate([child.theta for child in children])
 
     def blockwise(blocks: list[np.ndarray], vector: np.ndarray) -> np.ndarray:
         return np.concatenate([b @ part for b, part in zip(blocks, np.split(vector, cuts), strict=True)])

@@ -1,33 +1,20 @@
-"""What a fit of the convex model has learned, in terms that an engineer can check."""
-
-from collections.abc import Iterator
+"""What a fit of the GAM has learned, in terms that an engineer can check."""
 
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm, Fit
 from gridbench.engine.backtest.origins import Refit
-from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.backtest.view import View
 from gridbench.engine.models.gam.design import Design, Hinge
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.study.days import describe_days
+from gridbench.engine.weather.source import SOLAR
 
 _PROFILE_DAYS = 28
 
 
-def gams_in(value: object) -> Iterator[GAM]:
-    """Wherever they lie inside an arm."""
-    if isinstance(value, GAM):
-        yield value
-    elif isinstance(value, Arm):
-        for name in type(value).model_fields:
-            yield from gams_in(getattr(value, name))
-    elif isinstance(value, tuple):
-        for inner in value:
-            yield from gams_in(inner)
-
-
 def steady_response(design: Design, block: str, temperatures: np.ndarray) -> np.ndarray:
-    """(temperature, column): times θ, the day's mean heating or cooling once a temperature has set in."""
+    """Return (temperature, column) multipliers of θ that give a day's mean load at a steady temperature."""
     lines = np.zeros((len(temperatures), design.size))
     for term, start in zip(design.terms, design.offsets, strict=False):
         if term.block == block and isinstance(hinge := term.driver, Hinge):
@@ -37,12 +24,12 @@ def steady_response(design: Design, block: str, temperatures: np.ndarray) -> np.
 
 
 def _last_year(view: View) -> tuple[int, int]:
-    stop = max(min(view.known, view.settled), view.start + 1)
+    stop = max(min(view.cutoff, view.weather_cutoff), view.start + 1)
     return max(view.start, stop - 365 * view.grid.per_day), stop
 
 
 def solar_capacity(design: Design, view: View) -> np.ndarray | None:
-    """(column,): times θ, the capacity of standard panels that best matches the fitted daylight terms.
+    """Return (column,) multipliers of θ that give the solar capacity which best matches the daylight terms.
 
     The solar term alone would not do, since the terms for other aspects take part of the output.
     """
@@ -56,8 +43,8 @@ def solar_capacity(design: Design, view: View) -> np.ndarray | None:
     return sign * line * np.isin(design.blocks, ("solar", "daylight")) / max(output @ output, 1e-9)
 
 
-class Curves(Arm):
-    """Its fit describes the model's, and so is stored beside it. Power is in the series' own unit."""
+class LearnedCurves(Arm):
+    """Describes the fit of `model`, in the series' own unit. It is an arm so that the store keeps it."""
 
     model: GAM
 
@@ -66,14 +53,14 @@ class Curves(Arm):
         return self.model.schedule
 
     def fit(self, view: View) -> Fit:
-        design, fit = self.model.design(view), view.fit(self.model)
+        design, fit = self.model.design(view), self.model.fitted(view)
         theta, periods = fit["theta"], view.grid.per_day
         found = {"capacity": np.array(view.capacity), "time": np.array(view.time)}
-        start = max(view.start, view.known - _PROFILE_DAYS * periods)
-        calendar = view.calendar(start, view.known)
+        start = max(view.start, view.cutoff - _PROFILE_DAYS * periods)
+        calendar = view.calendar(start, view.cutoff)
         rest = (calendar.weekday >= 5) | describe_days(calendar.day, view.settings.holidays).holiday
-        slots = rest * periods + view.periods(start, view.known)
-        totals = np.bincount(slots, design.weights(theta, start, view.known)[0], 2 * periods)
+        slots = rest * periods + view.periods(start, view.cutoff)
+        totals = np.bincount(slots, design.weights(view, theta, start, view.cutoff)[0], 2 * periods)
         counts = np.bincount(slots, minlength=2 * periods)
         found["profiles"] = (totals / np.where(counts, counts, np.nan)).reshape(2, periods)
         seen = view.observed("temperature", *_last_year(view)) if "temperature" in design.drivers else None

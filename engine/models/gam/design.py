@@ -1,6 +1,6 @@
-"""The convex model's columns. A row has one non-zero for each term: about 35 among some 400."""
+"""The GAM's design matrix. A row has one non-zero for each term: about 35 among some 400."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Annotated
@@ -8,22 +8,25 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from gridbench.engine.backtest.view import SOLAR, History, View
+from gridbench.engine.backtest.cache import KeyedSettings, cached
+from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import HOUR, MINUTE
-from gridbench.engine.core.settings import Settings
 from gridbench.engine.study.calendar import hour_band
 from gridbench.engine.study.days import CHRISTMAS_REACH, OCCASIONS, describe_days
+from gridbench.engine.weather.source import PAST_DAYS, SOLAR
 from gridbench.kernels.regression import sparse_gram, sparse_products
 from gridbench.kernels.weather import hinge_response, trailing_means
 
 _HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
 _LIGHTING_ELEVATIONS = (-6, 0, 6, 12)
-_CHUNK_DAYS = 64
+_CHUNK_DAYS = 64  # rows are built this many days at a time, and kept
+
+PastWeather = Callable[[str, int, int], np.ndarray]  # a weather column over a span of positions
 
 
 @dataclass(frozen=True)
 class Hinge:
-    """Tens of kelvin by which the trailing mean temperature is past a knot."""
+    """A feature: by how many tens of kelvin the temperature's trailing mean over `hours` is past `knot`."""
 
     hours: float
     knot: float
@@ -32,6 +35,8 @@ class Hinge:
 
 @dataclass(frozen=True)
 class Term:
+    """Columns of which each row uses exactly one, such as one for each period of the day."""
+
     block: str
     size: int  # columns
     driver: Hinge | str | None = None  # the weather that multiplies it
@@ -45,7 +50,7 @@ _HEATING = ((1, 15.5), (3, 15.5), (3, 10), (3, 3), (12, 15.5), (24, 8), (48, 15.
 _COOLING = ((1, 16), (1, 24), (3, 20), (6, 27), (12, 18), (48, 18))
 
 
-class DesignSettings(Settings):
+class DesignSettings(KeyedSettings):
     heating: Hinges = _HEATING
     cooling: Hinges = _COOLING
 
@@ -56,9 +61,9 @@ class Design:
     half_band_shares = np.diff([*_HALF_BAND_STARTS, 24 * 60]) / (24 * 60)  # of the day
 
     def __init__(self, view: View, settings: DesignSettings) -> None:
-        self._view, self._settings = view, settings
+        self._settings, self._per_day = settings, view.grid.per_day
         self._chunks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        self.terms = [term for term, _, _ in self._terms(view.start, view.start + 1)]
+        self.terms = [term for term, _, _ in self._terms(view, view.start, view.start + 1)]
         self.offsets = np.cumsum([0] + [term.size for term in self.terms])
         self.size = int(self.offsets[-1])
         self._driven = [term.driver for term in self.terms if term.driver is not None]  # they come last
@@ -70,10 +75,6 @@ class Design:
         self._widths = np.round(hours * HOUR / view.grid.step).clip(1).astype(np.int64)
         self._knots, self._slopes = knots.astype(np.float32), (directions / 10).astype(np.float32)
 
-    @classmethod
-    def of(cls, view: View, settings: DesignSettings) -> "Design":
-        return view.remember(("design", settings), lambda: cls(view, settings))
-
     @cached_property
     def blocks(self) -> np.ndarray:
         """(column,) each column's block."""
@@ -84,14 +85,15 @@ class Design:
         return np.repeat([term.non_negative for term in self.terms], np.diff(self.offsets))
 
     def column(self, block: str) -> int | None:
-        """A block's first."""
+        """Return the index of a block's first column, if the design has that block."""
         return next(
             (int(self.offsets[at]) for at, term in enumerate(self.terms) if term.block == block), None
         )
 
-    def _terms(self, start: int, stop: int) -> Iterator[tuple[Term, np.ndarray | int, np.ndarray | float]]:
-        """Each term with its column and its value, before weather, at each position."""
-        view = self._view
+    def _terms(
+        self, view: View, start: int, stop: int
+    ) -> Iterator[tuple[Term, np.ndarray | int, np.ndarray | float]]:
+        """Yield each term with its column and its value, before weather, at each position."""
         calendar, periods = view.calendar(start, stop), view.grid.per_day
         days = describe_days(calendar.day, view.settings.holidays)
         period = calendar.minute // (view.grid.step // MINUTE)
@@ -131,42 +133,45 @@ class Design:
             yield Term("daylight", 1, SOLAR), 0, view.sun("east", start, stop)
             yield Term("daylight", 1, SOLAR), 0, view.sun("up", start, stop) - 0.5
 
-    def _pieces(self, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
-        """Each chunk's columns and values before weather, (term, position), and its part of the span."""
-        length = _CHUNK_DAYS * self._view.grid.per_day
+    def _pieces(self, view: View, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
+        """Yield each chunk's (term, position) columns and values before weather, and its part of the span."""
+        length = _CHUNK_DAYS * self._per_day
         for low in range(start // length * length, stop, length):
             if low not in self._chunks:
                 columns = np.empty((len(self.terms), length), np.int16)
                 values = np.empty((len(self.terms), length), np.float32)
-                for at, (_, column, value) in enumerate(self._terms(low, low + length)):
+                for at, (_, column, value) in enumerate(self._terms(view, low, low + length)):
                     columns[at], values[at] = self.offsets[at] + column, value
                 self._chunks[low] = columns, values
             yield *self._chunks[low], max(start - low, 0), min(stop - low, length)
 
-    def _rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """Columns and values before weather, each (term, position)."""
-        parts = [(at[:, low:high], value[:, low:high]) for at, value, low, high in self._pieces(start, stop)]
+    def _rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return columns and values before weather, each (term, position)."""
+        parts = [
+            (at[:, low:high], value[:, low:high]) for at, value, low, high in self._pieces(view, start, stop)
+        ]
         columns, values = (np.concatenate(pieces, axis=1) for pieces in zip(*parts, strict=True))
         return columns, values
 
-    def history(self, weather: History, start: int, stop: int) -> dict[str, np.ndarray]:
-        """A span of past weather as one path, in the form that `response` takes."""
-        past = 7 * self._view.grid.per_day
+    def past_paths(self, weather: PastWeather, start: int, stop: int) -> dict[str, np.ndarray]:
+        """Return a span of past weather as one path for each column, in the form that `response` takes."""
+        past = PAST_DAYS * self._per_day
         return {name: weather(name, start - past, stop)[None] for name in self.drivers}
 
     @cached_property
     def drivers(self) -> list[str]:
+        """The weather columns that the design needs."""
         return list(dict.fromkeys(name if isinstance(name, str) else "temperature" for name in self._driven))
 
-    def calendar_rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """Columns and values of the terms that need no weather, each (term, position)."""
-        columns, values = self._rows(start, stop)
+    def calendar_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return columns and values of the terms that need no weather, each (term, position)."""
+        columns, values = self._rows(view, start, stop)
         return columns[: self._fixed], values[: self._fixed]
 
     def training_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """Columns and values with observed weather, each (term, position)."""
-        columns, values = self._rows(start, stop)
-        paths, driven = self.history(view.observed, start, stop), values[self._fixed :]
+        """Return columns and values with observed weather, each (term, position)."""
+        columns, values = self._rows(view, start, stop)
+        paths, driven = self.past_paths(view.observed, start, stop), values[self._fixed :]
         for at, driver in enumerate(self._driven):
             if isinstance(driver, str):
                 driven[at] *= paths[driver][0, start - stop :]
@@ -180,17 +185,17 @@ class Design:
     def gram(
         self, columns: np.ndarray, values: np.ndarray, target: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """[X y]ᵀW[X y], (column + 1, column + 1), over the rows that are complete."""
+        """Return [X y]ᵀW[X y], (column + 1, column + 1), over the rows that are complete."""
         last = np.full((1, len(target)), self.size, np.int16)
         return sparse_gram(np.vstack((columns, last)), np.vstack((values, target)), weights, self.size + 1)
 
-    def weights(self, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """What owes nothing to weather, (position,), and each weather term's multiplier, (term, position)."""
+    def weights(self, view: View, theta: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return (position,) the calendar terms' sum, and (term, position) each weather term's multiplier."""
         theta, fixed = theta.astype(np.float32), self._fixed
         products = np.hstack(
             [
                 sparse_products(at, value, theta, fixed, *span)
-                for at, value, *span in self._pieces(start, stop)
+                for at, value, *span in self._pieces(view, start, stop)
             ]
         )
         return products[0], products[1:]
@@ -201,7 +206,7 @@ class Design:
         paths: Mapping[str, np.ndarray],
         members: Mapping[str, np.ndarray] | None = None,
     ) -> np.ndarray:
-        """(member, origin, lead): the sum of the terms that `paths` drive.
+        """Return (member, origin, lead): the sum of the terms that the weather `paths` drive.
 
         weights is (term, origin, lead), and each path (origin, past + lead). `members`, each (member, origin,
         lead), take the place of the paths' leads; without them there is one.
@@ -222,3 +227,9 @@ class Design:
             if name in paths:
                 total += weights[[driver == name for driver in self._driven]].sum(axis=0) * members[name]
         return total
+
+
+@cached
+def design_of(view: View, settings: DesignSettings) -> Design:
+    """Return a series' design, given its `timeless` view."""
+    return Design(view, settings)

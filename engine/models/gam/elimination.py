@@ -21,7 +21,7 @@ def _part(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarr
 
 
 def _factor(gram: np.ndarray) -> np.ndarray:
-    """U, such that UᵀU is the matrix, which is overwritten. In LAPACK's layout, so that nothing is copied."""
+    """Return the Cholesky factor U. It overwrites the matrix, in LAPACK's layout, so nothing is copied."""
     factor: np.ndarray
     factor, failed = lapack.dpotrf(gram.T, overwrite_a=True, clean=False)
     if failed:
@@ -38,7 +38,7 @@ def _inverse(gram: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Member:
+class SeriesEquations:
     """One series' normal equations. Each array's axes are its columns."""
 
     gram: np.ndarray
@@ -47,8 +47,8 @@ class Member:
     pulls: np.ndarray  # toward the mean: 0 leaves a column alone, and infinity ties it
     places: np.ndarray  # in the mean, for columns that are pulled
 
-    def given(self, mean: np.ndarray) -> np.ndarray:
-        """Its θ, once the mean is known."""
+    def solve_given(self, mean: np.ndarray) -> np.ndarray:
+        """Return the series' θ, once the pool's mean is known."""
         pulled, tied = self.pulls > 0, np.isinf(self.pulls)
         theta = np.zeros(len(self.pulls))
         theta[pulled] = mean[self.places[pulled]]
@@ -59,30 +59,30 @@ class Member:
         theta[own] = solve_bounded(gram, moments, self.non_negative[own])
         return theta
 
-    def leaning_on(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Its Gram matrix and moments with the pulls, all finite, toward a known mean included."""
+    def with_prior(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the Gram matrix and moments, including finite pulls toward a known mean."""
         centres = np.zeros(len(self.pulls))
         centres[self.pulls > 0] = mean[self.places[self.pulls > 0]]
         return self.gram + np.diag(self.pulls), self.moments + self.pulls * centres
 
 
 @dataclass
-class _Remainder:
-    """What a series adds once its free columns are gone: zᵀ·gram·z − 2zᵀ(moments − cross·μ), with z ≥ 0."""
+class _SignLimitedPart:
+    """What a series adds without its free columns: zᵀ·gram·z − 2zᵀ(moments − cross·μ), with z ≥ 0."""
 
     gram: np.ndarray
     sides: np.ndarray  # [cross, moments]
     positive: np.ndarray  # where z > 0, at the latest μ
 
-    def settle(self, mean: np.ndarray) -> tuple[float, bool]:
-        """Its least value at its places' mean, and whether the same columns are positive as before."""
+    def minimise(self, mean: np.ndarray) -> tuple[float, bool]:
+        """Return its least value given the mean, and whether the same columns are positive as before."""
         moments = self.sides[:, -1] - self.sides[:, :-1] @ mean
         limited = solve_non_negative(self.gram, moments, self.positive)
         before, self.positive = self.positive, limited > 0
         return -float(limited @ moments), bool((before == self.positive).all())
 
     def root(self) -> np.ndarray:
-        """R, such that RᵀR is what eliminating the positive columns takes from the mean's equations."""
+        """Return R, where RᵀR is what eliminating its positive columns takes from the mean's equations."""
         positive = np.flatnonzero(self.positive)
         root: np.ndarray = self.sides[positive]
         if len(root):
@@ -98,25 +98,25 @@ class _Group:
     places: np.ndarray
     gram: np.ndarray
     moments: np.ndarray
-    remainders: list[_Remainder]
+    limited_parts: list[_SignLimitedPart]
 
 
-class Arrow:
+class ArrowSystem:
     """Add each series, then `solve` for the mean. Time and memory are linear in the series."""
 
     def __init__(self) -> None:
         self._groups: dict[bytes, _Group] = {}
 
-    def add(self, member: Member) -> None:
-        gram, pulls = member.gram, member.pulls
+    def add(self, series: SeriesEquations) -> None:
+        gram, pulls = series.gram, series.pulls
         tied, soft = np.isinf(pulls), (pulls > 0) & np.isfinite(pulls)
         # Pulled columns come first among the free, and `drawn` and `held` count those of each sort.
         free, limited = (
             np.concatenate((np.flatnonzero(sort & soft), np.flatnonzero(sort & ~soft & ~tied)))
-            for sort in (~member.non_negative, member.non_negative)
+            for sort in (~series.non_negative, series.non_negative)
         )
         ties, drawn, held = np.flatnonzero(tied), int(soft[free].sum()), int(soft[limited].sum())
-        places = member.places[np.concatenate((free[:drawn], limited[:held], ties))]
+        places = series.places[np.concatenate((free[:drawn], limited[:held], ties))]
         size, strengths = len(places), pulls[free[:drawn]]
         if places.tobytes() not in self._groups:
             self._groups[places.tobytes()] = _Group(places, np.zeros((size, size)), np.zeros(size), [])
@@ -125,8 +125,8 @@ class Arrow:
         square = _part(gram, free, free)
         square[np.diag_indices_from(square)] += pulls[free]
         inverse, others = _inverse(square), np.concatenate((limited, ties))
-        sides = np.column_stack((gram.take(others, axis=0), member.moments[others]))
-        beside = np.column_stack((sides.take(free, axis=1).T, member.moments[free]))
+        sides = np.column_stack((gram.take(others, axis=0), series.moments[others]))
+        beside = np.column_stack((sides.take(free, axis=1).T, series.moments[free]))
         # The free columns at their best, in answer to each other column and to the moments.
         answers = inverse @ beside
         rest = sides.take(np.append(others, len(pulls)), axis=1) - beside[:, :-1].T @ answers
@@ -146,48 +146,48 @@ class Arrow:
         if count:
             own, cross = rest[:count, :count] + np.diag(pulls[limited]), -np.diag(pulls[limited])[:, :held]
             remaining = np.hstack((links[:, :count].T, cross, rest[:count, count:]))
-            group.remainders.append(_Remainder(own, remaining, remaining[:, -1] > 0))
+            group.limited_parts.append(_SignLimitedPart(own, remaining, remaining[:, -1] > 0))
 
     def solve(self, ridge: np.ndarray, non_negative: np.ndarray) -> np.ndarray:
-        """The mean. Both arguments are (place,), and the ridge is positive."""
+        """Return the pool's mean. Both arguments are (place,), and the ridge is positive."""
         gram, moments = np.diag(ridge).astype(float), np.zeros(len(ridge))
         for group in self._groups.values():
             gram[np.ix_(group.places, group.places)] += group.gram
             moments[group.places] += group.moments
 
-        def settle(mean: np.ndarray) -> tuple[float, bool]:
+        def objective(mean: np.ndarray) -> tuple[float, bool]:
             parts = [
-                remainder.settle(mean[group.places])
+                part.minimise(mean[group.places])
                 for group in self._groups.values()
-                for remainder in group.remainders
+                for part in group.limited_parts
             ]
             value = float(mean @ (gram @ mean - 2 * moments)) + sum(value for value, _ in parts)
             return value, all(same for _, same in parts)
 
         mean = np.zeros(len(ridge))
-        least, _ = settle(mean)
+        least, _ = objective(mean)
         for _ in range(_MOST_STEPS):
             step = solve_bounded(*self._quadratic(gram, moments), non_negative) - mean
-            value, same = settle(mean + step)
+            value, same = objective(mean + step)
             if same:
                 return mean + step
             for _ in range(20):
                 if value < least:
                     break
                 step /= 2
-                value, _ = settle(mean + step)
+                value, _ = objective(mean + step)
             else:
-                break  # nothing is left but rounding
+                return mean  # nothing is left but rounding
             mean, least = mean + step, value
-        return mean
+        raise ArithmeticError("the solve for a pool's mean did not converge")
 
     def _quadratic(self, gram: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The normal equations of the mean, while the same columns stay positive."""
+        """Return the normal equations of the mean, which hold while the same columns stay positive."""
         gram, moments = gram.copy(), moments.copy()
         for group in self._groups.values():
             total = np.zeros((len(group.places) + 1,) * 2)
-            for start in range(0, len(group.remainders), 32):
-                roots = np.concatenate([each.root() for each in group.remainders[start : start + 32]])
+            for start in range(0, len(group.limited_parts), 32):
+                roots = np.concatenate([each.root() for each in group.limited_parts[start : start + 32]])
                 total += roots.T @ roots
             gram[np.ix_(group.places, group.places)] -= total[:-1, :-1]
             moments[group.places] -= total[:-1, -1]

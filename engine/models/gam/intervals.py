@@ -1,4 +1,4 @@
-"""Intervals for what the convex model has learned, by resampling whole months."""
+"""Intervals for what the GAM has learned, by resampling whole months."""
 
 from dataclasses import dataclass
 
@@ -15,14 +15,14 @@ SLOPES = {"heating": np.array([10.0, 0.0]), "cooling": np.array([18.0, 24.0])}  
 
 
 @dataclass(frozen=True)
-class Interval:
+class ParameterInterval:
     estimate: float
     low: float
     high: float
 
 
 def parameter_lines(model: GAM, view: View) -> dict[str, np.ndarray]:
-    """Each parameter as (column,) multipliers of θ: slopes in power per kelvin, and solar capacity."""
+    """Return each parameter as (column,) multipliers of θ: slopes in power per kelvin, and solar capacity."""
     design, lines = model.design(view), {}
     for block, ends in SLOPES.items():
         if block in design.blocks:
@@ -35,11 +35,11 @@ def parameter_lines(model: GAM, view: View) -> dict[str, np.ndarray]:
 
 def parameter_intervals(
     model: GAM, view: View, confidence: float = 0.8, replicates: int = 40, seed: int = 0
-) -> dict[str, Interval]:
-    """Estimate ± t × the replicates' RMS error, which needs far fewer refits than percentiles do.
+) -> dict[str, ParameterInterval]:
+    """Return each estimate ± t × the replicates' RMS error, which needs far fewer refits than percentiles.
 
-    Their error is taken from the unpooled fit, which is the truth of the months that they are drawn from. So
-    it holds a prior's bias: where the prior decides a parameter, the replicates agree, and are all wrong.
+    The error is measured from the unpooled fit, so it includes the bias that a pool's prior brings. Without
+    that, a parameter which the prior decides would look certain, because all replicates would agree on it.
     Only the series' own months are resampled: a pool's mean, and its neighbours' readings, are held fixed.
     """
     grams = model.month_grams(view)
@@ -60,6 +60,6 @@ def parameter_intervals(
     reach = t_limit(confidence, min(len(filled), replicates) - 1) * np.sqrt(np.mean(errors**2, axis=0))
     estimates = matrix @ model.solve(view)
     return {
-        name: Interval(float(estimate), float(estimate - half), float(estimate + half))
+        name: ParameterInterval(float(estimate), float(estimate - half), float(estimate + half))
         for name, estimate, half in zip(lines, estimates, reach, strict=True)
     }

@@ -1,4 +1,4 @@
-"""The convex model: calendar, heating, cooling and solar terms, by least squares with sign limits."""
+"""The generalised additive model (GAM): calendar, heating, cooling and solar terms, by least squares."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,18 +9,22 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.origins import Refit
-from gridbench.engine.backtest.view import History, View
+from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, MINUTE, month_number, month_start
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
-from gridbench.engine.models.gam.design import Design, DesignSettings
+from gridbench.engine.models.gam.design import Design, DesignSettings, PastWeather, design_of
 from gridbench.engine.models.least_squares import solve_bounded
 from gridbench.kernels.regression import add_entries, lower_entries, mirror_lower
 
 _FEWEST_DAYS = 4
 _FEWEST_WEATHER_DAYS = 28
-_RIDGE = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
+_USUAL_DAYS = 14
+# Penalties in half-hours of data, for the blocks that every series has plenty of data to learn.
+_LIGHT_RIDGES = {"level": 1e-6, "profile": 1e-3, "weekend": 0.01, "solar": 0.01}
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,10 @@ class MonthGram:
         return replace(self, values=times * self.values, lines=times * self.lines)
 
 
-def _filled(fit: Fit, response: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    missing = np.isnan(response)
-    if missing.any():
-        response[missing] = fit["usual"][positions[missing] % len(fit["usual"])]
-    return response
-
-
 class GAM(Arm, DesignSettings):
+    """Heating, cooling and solar terms keep their physical signs. The level and solar capacity drift."""
+
+    batched = True
     refit: Refit = "by_age"
     window: Annotated[Duration, Field(gt=0)] = 1095 * DAY
     half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY
@@ -69,7 +69,7 @@ class GAM(Arm, DesignSettings):
         return self.refit
 
     @property
-    def responds(self) -> bool:
+    def responds_to_members(self) -> bool:
         return True
 
     @cached_property
@@ -77,17 +77,16 @@ class GAM(Arm, DesignSettings):
         return DesignSettings(heating=self.heating, cooling=self.cooling)
 
     def design(self, view: View) -> Design:
-        return Design.of(view, self._design_settings)
+        return design_of(view.timeless, self._design_settings)
 
     def months(self, view: View) -> list[tuple[int, int, View]]:
-        """The window by calendar month: start, stop, and the earliest view that knows all about it."""
+        """Split the window by calendar month: start, stop, and the first view that knows it all."""
         first, last = month_number(
             np.array([max(view.time - self.window, view.grid.time(view.start)), view.time])
         )
         edges = month_start(np.arange(first, last + 2))
-        cuts = view.grid.after(edges).clip(
-            max(view.start, view.grid.after(view.time - self.window - DAY)), view.known
-        )
+        earliest = max(view.start, view.grid.after(view.time - self.window - DAY))
+        cuts = view.grid.after(edges).clip(earliest, view.cutoff)
         wait = max(view.settings.reading_delay, view.settings.weather_delay) + DAY
         return [
             (int(start), int(stop), view.at(end + wait))
@@ -95,59 +94,49 @@ class GAM(Arm, DesignSettings):
             if start < stop
         ]
 
-    def _month_gram(self, start: int, stop: int, view: View, blind: bool = False) -> MonthGram:
-        def compute() -> MonthGram:
-            design = self.design(view)
-            weights = np.full(stop - start, view.grid.step / (30 * MINUTE))
-            rows = design.calendar_rows(start, stop) if blind else design.training_rows(view, start, stop)
-            gram = design.gram(*rows, view.training_power(start, stop), weights)
-            places, values = lower_entries(gram)
-            inside = np.searchsorted(places[:, 0], design.size)
-            lines = gram[[0, design.column("solar") or 0, -1]]
-            return MonthGram(places[:inside].copy(), values[:inside].copy(), lines)
-
-        return view.remember(("gram", self._design_settings, start, stop, view.time, blind), compute)
-
     def month_grams(self, view: View) -> list[MonthGram]:
         months = self.months(view)
-        grams = [self._month_gram(*month) for month in months]
-        days = sum(gram.days for gram in grams)
+
+        def grams(with_weather: bool) -> list[MonthGram]:
+            settings = self._design_settings
+            return [_month_gram(then, settings, start, stop, with_weather) for start, stop, then in months]
+
+        whole = grams(True)
+        days = sum(gram.days for gram in whole)
         if days < _FEWEST_WEATHER_DAYS and self.design(view).drivers:
-            # The weather's record begins long after the readings', so for now they teach more without it.
-            blind = [self._month_gram(*month, blind=True) for month in months]
+            # The weather's record may begin long after the readings', which then teach more without it.
+            blind = grams(False)
             if sum(gram.days for gram in blind) > days + _FEWEST_WEATHER_DAYS:
                 return blind
-        return grams
+        return whole
 
     def ridges(self, design: Design, days: float) -> np.ndarray:
-        ridge = np.array([_RIDGE.get(term.block, self.ridge) for term in design.terms], float).repeat(
-            np.diff(design.offsets)
-        )
+        """Return each column's ridge penalty, for a series with this many days of readings."""
+        by_term = [_LIGHT_RIDGES.get(term.block, self.ridge) for term in design.terms]
+        ridge = np.array(by_term, float).repeat(np.diff(design.offsets))
         # Less than a year cannot tell the seasons from a trend, and would extrapolate wildly.
         ridge[design.blocks == "annual"] *= 5 * (1 + 300 * max(0, 1 - days / 365))
         return ridge
 
     def drifting(self, design: Design) -> list[tuple[int, float]]:
-        """The columns that may step each month, and their paces."""
+        """Return the columns that may step each month, each with its freedom to do so."""
         paces = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
         return [(column, pace) for column, pace in paces.items() if column is not None and pace > 0]
 
     def normal_equations(self, view: View, grams: list[MonthGram] | None = None) -> NormalEquations:
-        """From each month's Gram matrix, which is computed once for all the fits that hold that month."""
-        design, months = self.design(view), self.months(view)
-        grams = grams or self.month_grams(view)
+        """Add up the months' Gram matrices, each of which is computed once for all the fits that hold it."""
+        design, months, grams = self.design(view), self.months(view), grams or self.month_grams(view)
         days = sum(gram.days for gram in grams)
         if days < _FEWEST_DAYS:
             raise TooLittleHistory
-        ages = np.array([view.known - (start + stop) / 2 for start, stop, _ in months]) * view.grid.step
+        ages = np.array([view.cutoff - (start + stop) / 2 for start, stop, _ in months]) * view.grid.step
         recency = 0.5 ** ((ages - ages[-1]) / (self.half_life or np.inf))
+
         # A drifting column has one step for each month but the last. The step applies to that month and those
         # before it, so that θ itself describes the present.
-        drifting = self.drifting(design)
-        steps = len(grams) - 1
+        drifting, steps, size = self.drifting(design), len(grams) - 1, design.size
         columns = np.repeat([column for column, _ in drifting], steps).astype(int)
         month = np.tile(np.arange(steps), len(drifting))
-        size = design.size
         gram = np.zeros((size + len(month),) * 2)
         for weight, own in zip(recency, grams, strict=True):
             add_entries(gram, own.places, own.values, weight)
@@ -163,56 +152,73 @@ class GAM(Arm, DesignSettings):
             (self.ridges(design, days), np.repeat([1 / pace for _, pace in drifting], steps))
         )
         moments = np.concatenate((lines[-1, -1, :size], cross[:, size]))
-        return NormalEquations(
-            gram, moments, np.concatenate((design.non_negative, np.zeros(len(month), bool))), days
-        )
+        return NormalEquations(gram, moments, np.pad(design.non_negative, (0, len(month))), days)
 
     def fit(self, view: View) -> Fit:
-        return self.fit_of(view, self.solve(view))
+        return self.fit_from(view, self.solve(view))
 
     def solve(self, view: View, grams: list[MonthGram] | None = None) -> np.ndarray:
-        """The design's parameters. `grams` stands in for the months' own, to resample them."""
+        """Return the design's parameters, θ. `grams` stands in for the months' own, to resample them."""
         equations = self.normal_equations(view, grams)
         theta = solve_bounded(equations.gram, equations.moments, equations.non_negative)
         return theta[: self.design(view).size]
 
-    def fit_of(self, view: View, theta: np.ndarray) -> Fit:
-        """Add the weather terms' recent mean by time of day, which stands in where weather is missing."""
+    def fit_from(self, view: View, theta: np.ndarray) -> Fit:
+        """Add to θ the weather terms' recent daily profile, which stands in where weather is missing."""
         design, periods = self.design(view), view.grid.per_day
-        stop = max(min(view.known, view.settled), view.start + periods) // periods * periods
-        start = stop - 14 * periods
-        _, weights = design.weights(theta, start, stop)
-        recent = design.response(weights[:, None], design.history(view.observed, start, stop)).reshape(
-            -1, periods
-        )
+        stop = max(min(view.cutoff, view.weather_cutoff), view.start + periods) // periods * periods
+        start = stop - _USUAL_DAYS * periods
+        _, weights = design.weights(view, theta, start, stop)
+        recent = design.response(weights[:, None], design.past_paths(view.observed, start, stop))
+        recent = recent.reshape(-1, periods)
         usual = np.nansum(recent, axis=0) / np.isfinite(recent).sum(axis=0).clip(1)
         return {"theta": theta, "usual": usual.astype(np.float32)}
 
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        design = self.design(view)
-        fixed, weights = design.weights(view.fit(self)["theta"], lattice.start, lattice.stop)
-        paths = {name: view.paths(name, lattice) for name in design.drivers}
-        response = design.response(lattice.spread(weights), paths)[0]
-        return ForecastBatch(lattice.spread(fixed) + _filled(view.fit(self), response, lattice.positions))
+    def predict(self, batch: Batch) -> Forecast:
+        design, fit = self.design(batch.view), self.fitted(batch.view)
+        fixed, weights = design.weights(batch.view, fit["theta"], batch.start, batch.stop)
+        paths = {name: batch.weather_path(name) for name in design.drivers}
+        response = design.response(batch.spread(weights), paths)[0]
+        return batch.forecast(batch.spread(fixed) + _filled(fit, response, batch.positions))
 
-    def expected(self, view: View, fit: Fit, weather: History, start: int, stop: int) -> np.ndarray:
-        """A fit's mean over past positions, on `view.observed` or `view.nowcast` weather."""
+    def expected(self, view: View, fit: Fit, weather: PastWeather, start: int, stop: int) -> np.ndarray:
+        """Return a fit's mean over past positions, on `view.observed` or `view.nowcast` weather."""
         design = self.design(view)
-        fixed, weights = design.weights(fit["theta"], start, stop)
-        response = design.response(weights[:, None], design.history(weather, start, stop))[0, 0]
+        fixed, weights = design.weights(view, fit["theta"], start, stop)
+        response = design.response(weights[:, None], design.past_paths(weather, start, stop))[0, 0]
         return fixed + _filled(fit, response, np.arange(start, stop))
 
-    def explain(self, view: View, start: int) -> np.ndarray:
-        return self.expected(view, view.fit(self), view.nowcast, start, view.known)
+    def fitted_values(self, view: View, start: int, stop: int) -> np.ndarray:
+        return self.expected(view, self.fitted(view), view.nowcast, start, stop)
 
-    def respond(self, view: View, lattice: ForecastGrid, vary: tuple[str, ...]) -> np.ndarray | None:
-        design = self.design(view)
-        members = view.members(lattice, [name for name in vary if name in design.drivers])
+    def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
+        design = self.design(batch.view)
+        members = batch.members([name for name in vary if name in design.drivers])
         if not members:
             return None
-        means = {name: view.paths(name, lattice) for name in members}
-        weights = lattice.spread(design.weights(view.fit(self)["theta"], lattice.start, lattice.stop)[1])
+        means, theta = {name: batch.weather_path(name) for name in members}, self.fitted(batch.view)["theta"]
+        weights = batch.spread(design.weights(batch.view, theta, batch.start, batch.stop)[1])
         responses = design.response(weights, means, members)
         responses -= design.response(weights, means)
         responses[np.isnan(responses)] = 0
         return responses
+
+
+@cached
+def _month_gram(view: View, settings: DesignSettings, start: int, stop: int, with_weather: bool) -> MonthGram:
+    design = design_of(view.timeless, settings)
+    rows = (design.training_rows if with_weather else design.calendar_rows)(view, start, stop)
+    weights = np.full(stop - start, view.grid.step / (30 * MINUTE))
+    gram = design.gram(*rows, view.training_power(start, stop), weights)
+    places, values = lower_entries(gram)
+    inside = np.searchsorted(places[:, 0], design.size)
+    return MonthGram(
+        places[:inside].copy(), values[:inside].copy(), gram[[0, design.column("solar") or 0, -1]]
+    )
+
+
+def _filled(fit: Fit, response: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    missing = np.isnan(response)
+    if missing.any():
+        response[missing] = fit["usual"][positions[missing] % len(fit["usual"])]
+    return response

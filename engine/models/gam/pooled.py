@@ -1,4 +1,4 @@
-"""The convex model, with each series' curves drawn toward those of its pool.
+"""The GAM, with each series' curves drawn toward those of its pool.
 
 The pool's mean is solved for once a month, over a sample of its series at once. Each series is then fitted
 given that mean, so one that is new, held out, or refitted between months needs no joint solve of its own.
@@ -8,24 +8,24 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from gridbench.engine.backtest.arm import TooLittleHistory
-from gridbench.engine.backtest.fleet import Views
-from gridbench.engine.backtest.view import View
+from gridbench.engine.backtest.cache import cached
+from gridbench.engine.backtest.view import FleetView, View
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.settings import Duration, Names
-from gridbench.engine.models.gam.elimination import Arrow, Member
+from gridbench.engine.models.gam.elimination import ArrowSystem, SeriesEquations
 from gridbench.engine.models.gam.model import GAM, MonthGram
-from gridbench.engine.models.gam.pooled_columns import (
+from gridbench.engine.models.gam.pool_member import (
     Block,
-    Columns,
     MeanLayout,
     Penalties,
     Penalty,
+    PoolMember,
     TermName,
 )
 from gridbench.engine.models.gam.shapes import learn_shapes, with_mix
@@ -50,8 +50,8 @@ _SHAPED: tuple[Block, ...] = ("profile", "weekend")
 
 
 @dataclass(frozen=True)
-class Shared:
-    """What a pool has learned, for power ÷ size."""
+class PoolMean:
+    """What a pool has learned, for power divided by each series' size."""
 
     places: Mapping[TermName, int]
     mean: np.ndarray
@@ -60,8 +60,8 @@ class Shared:
     days: float = 0  # of the longest history among them
 
 
-def _shaped(columns: Columns) -> np.ndarray:
-    return np.r_[tuple(span for name, span in columns.terms.items() if name[0] in _SHAPED)]
+def _shaped(member: PoolMember) -> np.ndarray:
+    return np.r_[tuple(span for name, span in member.terms.items() if name[0] in _SHAPED)]
 
 
 class PooledGAM(GAM):
@@ -86,14 +86,9 @@ class PooledGAM(GAM):
             raise ValueError("shapes need penalties above 0 on profile and weekend")
         return self
 
-    def but(self, **changes: Any) -> "PooledGAM":
-        """With other settings, which are taken on trust."""
-        fields: dict[str, Any] = {name: getattr(self, name) for name in type(self).model_fields}
-        return self.model_construct(**fields | changes)
-
     @cached_property
     def penalties(self) -> Penalties:
-        """Of the blocks that are pooled."""
+        """The penalty on each block that is pooled."""
         if self.pooling == "none" or not self.strength:
             return {}
         factor = np.inf if self.pooling == "complete" else self.strength
@@ -105,96 +100,97 @@ class PooledGAM(GAM):
             return {block: value for block, value in self.graph.items() if value}
         return {block: self.graph * PENALTIES[block] for block in get_args(Block) if self.graph}
 
-    def _columns(self, views: Views, pool: tuple[str, ...]) -> Iterator[tuple[str, Columns]]:
+    def _members(self, fleet: FleetView, pool: tuple[str, ...]) -> Iterator[tuple[str, PoolMember]]:
         for series_id in pool:
             with suppress(TooLittleHistory):
-                view = views(series_id)
-                yield series_id, Columns.of(self, view, view.time)
+                yield series_id, PoolMember.of(self, fleet[series_id], fleet.time)
 
-    def learn(self, members: Callable[[], Iterator[tuple[str, Columns]]]) -> Shared:
-        """The joint solve. `members` streams the pool, and is called again for a library of shapes."""
-        layout, arrow, series, days = MeanLayout(), Arrow(), [], 0.0
-        for series_id, columns in members():
-            layout.admit(columns, self.penalties)
-            arrow.add(columns.member(self.penalties, layout.places))
+    def learn(self, members: Callable[[], Iterator[tuple[str, PoolMember]]]) -> PoolMean:
+        """Solve for the mean. `members` streams the pool, and is called again to learn any shapes."""
+        layout, arrow, series, days = MeanLayout(), ArrowSystem(), [], 0.0
+        for series_id, member in members():
+            layout.admit(member, self.penalties)
+            arrow.add(member.equations(self.penalties, layout.places))
             series.append(series_id)
-            days = max(days, columns.days)
+            days = max(days, member.days)
         mean = arrow.solve(layout.ridge, layout.non_negative) if layout.places else np.zeros(0)
         profiles: dict[int, list[np.ndarray]] = {}
-        for _, columns in members() if self.shapes else ():
-            solved = columns.member(self._unshaped, layout.places).given(mean)[_shaped(columns)]
-            profiles.setdefault(len(solved), []).append(np.append(solved, min(columns.days, 365)))
+        for _, member in members() if self.shapes else ():
+            solved = member.equations(self._unshaped, layout.places).solve_given(mean)[_shaped(member)]
+            profiles.setdefault(len(solved), []).append(np.append(solved, min(member.days, 365)))
         shapes = {
             size: learn_shapes(np.array(rows)[:, :-1], np.array(rows)[:, -1], self.shapes)
             for size, rows in profiles.items()
         }
-        return Shared(layout.places, mean, tuple(series), shapes, days)
+        return PoolMean(layout.places, mean, tuple(series), shapes, days)
 
     @cached_property
     def _unshaped(self) -> Penalties:
         return {block: value for block, value in self.penalties.items() if block not in _SHAPED}
 
-    def shared(self, view: View) -> Shared:
-        """The pool as it stood when this month began."""
+    def pool_mean(self, view: View) -> PoolMean:
+        """Return the mean of the series' pool as it stood when this month began."""
         view = view.at(view.month_start())
         if not self.penalties:
-            return Shared({}, np.zeros(0), (), {})
+            return PoolMean({}, np.zeros(0), (), {})
         if self.pool == "peers":
             everyone = mature_peers(view, self.peers)
         else:
-            everyone = sample_of(view, tuple(pool_of(view, self.pool)), self.sample)
+            everyone = sample_of(view.fleet, pool_of(view, self.pool), self.sample)
         pool = tuple(series_id for series_id in everyone if series_id not in self.hold_out)
-        # Arms that differ only in what comes after the joint solve share it.
-        about = [getattr(self, name) for name in GAM.model_fields if name != "refit"]
-        key = ("pooled mean", repr((about, self.penalties, self.shapes)), pool)
-        return view.across_fleet(key, lambda views: self.learn(lambda: self._columns(views, pool)))
+        # Arms that differ only in these share the joint solve.
+        plain = self.with_defaults("refit", "pool", "peers", "sample", "hold_out", "young_half_life", "graph")
+        return plain._mean_of(view.fleet, pool)
 
-    def _member(self, columns: Columns, shared: Shared) -> Member:
-        shaped = _shaped(columns)
+    @cached
+    def _mean_of(self, fleet: FleetView, pool: tuple[str, ...]) -> PoolMean:
+        return self.learn(lambda: self._members(fleet, pool))
+
+    def _equations(self, member: PoolMember, shared: PoolMean) -> SeriesEquations:
+        shaped = _shaped(member)
         if len(shaped) not in shared.shapes:
-            return columns.member(self.penalties, shared.places)
-        pulls = columns.pulls(self.penalties, shared.places)[0][shaped]
+            return member.equations(self.penalties, shared.places)
+        pulls = member.pulls(self.penalties, shared.places)[0][shaped]
         return with_mix(
-            columns.member(self._unshaped, shared.places), shaped, shared.shapes[len(shaped)], pulls
+            member.equations(self._unshaped, shared.places), shaped, shared.shapes[len(shaped)], pulls
         )
 
-    def _with_neighbours(self, own: Columns, neighbours: list[Columns], shared: Shared) -> np.ndarray:
-        """A series and those linked to it make an arrow too, with the series itself at the head."""
-        arrow, places = Arrow(), {name: span.start for name, span in own.terms.items()}
-        head = self._member(own, shared)
+    def _with_neighbours(self, own: PoolMember, neighbours: list[PoolMember], shared: PoolMean) -> np.ndarray:
+        """Solve a series jointly with those linked to it. It plays the part that the mean does in a pool."""
+        arrow, places = ArrowSystem(), {name: span.start for name, span in own.terms.items()}
+        head = self._equations(own, shared)
         size = len(head.moments)
         tied = np.full(size, np.inf)
-        arrow.add(Member(*head.leaning_on(shared.mean), head.non_negative, tied, np.arange(size)))
-        for columns in neighbours:
-            member = self._member(columns, shared)
-            more = len(member.moments) - len(columns.moments)
-            pulls, where = (np.pad(part, (0, more)) for part in columns.pulls(self._links, places))
-            arrow.add(Member(*member.leaning_on(shared.mean), member.non_negative, pulls, where))
+        arrow.add(SeriesEquations(*head.with_prior(shared.mean), head.non_negative, tied, np.arange(size)))
+        for member in neighbours:
+            theirs = self._equations(member, shared)
+            more = len(theirs.moments) - len(member.moments)
+            pulls, where = (np.pad(part, (0, more)) for part in member.pulls(self._links, places))
+            arrow.add(SeriesEquations(*theirs.with_prior(shared.mean), theirs.non_negative, pulls, where))
         return arrow.solve(np.zeros(size), head.non_negative)
 
-    def _neighbours(self, view: View) -> list[Columns]:
-        own, view = view.meter.id, view.at(view.month_start())
-        linked = {other for link in view.links if own in link for other in link} - {own, *self.hold_out}
-        pool = tuple(sorted(linked & view.fleet.keys()))
-        return view.across_fleet(None, lambda views: [columns for _, columns in self._columns(views, pool)])
+    def _neighbours(self, view: View) -> list[PoolMember]:
+        own, fleet = view.meter.id, view.fleet.at(view.month_start())
+        linked = {other for link in fleet.links if own in link for other in link} - {own, *self.hold_out}
+        return [member for _, member in self._members(fleet, tuple(sorted(linked & fleet.meters.keys())))]
 
     @cached_property
     def _forgetful(self) -> "PooledGAM":
-        """For a series yet to see every season, in a pool that has: last season would only mislead it."""
+        """Settings for a young series in a mature pool, whose own last season would only mislead it."""
         half_life = min(self.young_half_life, self.half_life or self.young_half_life)
-        return self.but(half_life=half_life, drift=_YOUNG_DRIFT * self.drift)
+        return self.with_changes(half_life=half_life, drift=_YOUNG_DRIFT * self.drift)
 
     def solve(self, view: View, grams: list[MonthGram] | None = None) -> np.ndarray:
-        return self.solve_given(view, self.shared(view), grams)
+        return self.solve_given(view, self.pool_mean(view), grams)
 
-    def solve_given(self, view: View, shared: Shared, grams: list[MonthGram] | None = None) -> np.ndarray:
+    def solve_given(self, view: View, shared: PoolMean, grams: list[MonthGram] | None = None) -> np.ndarray:
         neighbours = self._neighbours(view) if self._links else []
         if shared.series in ((), (view.meter.id,)):
             if not neighbours:
                 return super().solve(view, grams)
             shared = replace(shared, places={}, shapes={})
         young = shared.days >= MATURE_DAYS and days_of_history(view) < _YOUNG_DAYS
-        own = Columns.of(self._forgetful if young else self, view, view.month_start(), grams)
+        own = PoolMember.of(self._forgetful if young else self, view, view.month_start(), grams)
         if neighbours:
             return own.theta(self._with_neighbours(own, neighbours, shared))
-        return own.theta(self._member(own, shared).given(shared.mean))
+        return own.theta(self._equations(own, shared).solve_given(shared.mean))

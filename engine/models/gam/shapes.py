@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridbench.engine.models.gam.elimination import Member
+from gridbench.engine.models.gam.elimination import SeriesEquations
 from gridbench.engine.models.least_squares import solve_non_negative
 
 _ROUNDS = 30
@@ -12,7 +12,7 @@ _MIX_RIDGE = 1e-3  # of a shape's own weight; shapes may be nearly alike
 
 
 def learn_shapes(profiles: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """(shape, column), from profiles (series, column): started from their SVD, then by alternation."""
+    """Learn (shape, column) from (series, column) profiles, by alternating least squares from their SVD."""
     rooted = profiles * np.sqrt(weights)[:, None]
     axes = np.linalg.svd(rooted, full_matrices=False)[2][:count]
     scores = profiles @ axes.T
@@ -30,20 +30,22 @@ def learn_shapes(profiles: np.ndarray, weights: np.ndarray, count: int) -> np.nd
     return shapes
 
 
-def with_mix(member: Member, columns: np.ndarray, shapes: np.ndarray, pulls: np.ndarray) -> Member:
+def with_mix(
+    series: SeriesEquations, columns: np.ndarray, shapes: np.ndarray, pulls: np.ndarray
+) -> SeriesEquations:
     """Add a column for each shape's share, and the penalty Σ pulls·(θ[columns] − mix·shapes)²."""
-    size, count = len(member.moments), len(shapes)
-    gram = np.pad(member.gram, (0, count))
+    size, count = len(series.moments), len(shapes)
+    gram = np.pad(series.gram, (0, count))
     among = shapes * pulls @ shapes.T
     gram[columns, columns] += pulls
     gram[size:, columns] = -shapes * pulls
     gram[columns, size:] = gram[size:, columns].T
     gram[size:, size:] = among + np.diag(_MIX_RIDGE * among.diagonal() + 1e-9)
     return replace(
-        member,
+        series,
         gram=gram,
-        moments=np.pad(member.moments, (0, count)),
-        non_negative=np.pad(member.non_negative, (0, count), constant_values=True),
-        pulls=np.pad(member.pulls, (0, count)),
-        places=np.pad(member.places, (0, count)),
+        moments=np.pad(series.moments, (0, count)),
+        non_negative=np.pad(series.non_negative, (0, count), constant_values=True),
+        pulls=np.pad(series.pulls, (0, count)),
+        places=np.pad(series.places, (0, count)),
     )

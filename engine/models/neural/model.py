@@ -3,7 +3,7 @@
 Each month starts again from the pre-trained weights, so a fit does not depend on the months before it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -13,14 +13,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
-from gridbench.engine.backtest.fleet import Views
-from gridbench.engine.backtest.recent import Recent
-from gridbench.engine.backtest.view import View
-from gridbench.engine.core.clock import DAY, month_number
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import cached
+from gridbench.engine.backtest.view import FleetView, View
+from gridbench.engine.core.clock import DAY, month_before, month_number
 from gridbench.engine.core.levels import median_of
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration, Names
-from gridbench.engine.models.boosted.features import Inputs, published_lags
+from gridbench.engine.models.boosted.features import Features, published_lags
 from gridbench.engine.models.boosted.training_rows import ANCHOR, FeatureSettings, FeatureTable, TrainingRows
 from gridbench.engine.models.pools import Pool, pool_of
 from gridbench.engine.study.days import CHRISTMAS_REACH
@@ -33,29 +33,29 @@ _CALENDAR = ("minute", "weekday", "christmas", "lead")
 _MOST_ROWS = 400_000  # in one fit, however large its pool
 _STEPS_A_SERIES = 1 / 8  # of the steps, so that a small pool is not learned by heart
 _PRETRAINED_MONTHS = 6
-_RATES = 4e-3, 1e-3
+_RATES = 4e-3, 1e-3  # of learning: in pre-training, and in fine-tuning
 
 
 class _Rows(FeatureSettings):
     """The boosted model's rows, with lags as they were read, so that a shift can be faked in them."""
 
-    def known_inputs(self, view: View, lattice: ForecastGrid) -> tuple[Inputs, Inputs]:
-        powers, others = super().known_inputs(view, lattice)
-        recent = Recent(view.at(lattice.origins[-1]), lattice, view.power)
-        lags = {"usual week": recent.same_time_of_week(3), "level": recent.overall(1)}
-        return {"usual": powers[ANCHOR], **published_lags(recent), **lags}, others
+    def lagged_features(self, batch: Batch) -> tuple[Features, Features]:
+        powers, others = super().lagged_features(batch)
+        readings = batch.readings()
+        lags = {"usual week": readings.same_time_of_week(3), "level": readings.mean(1)}
+        return {"usual": powers[ANCHOR], **published_lags(readings), **lags}, others
 
 
 @dataclass(frozen=True)
 class _Network:
     weights: Mapping[str, np.ndarray]
-    series: tuple[str, ...]  # of the embedding, after the stranger
+    series: tuple[str, ...]  # the embedding's rows, after the first, which is for unseen series
     weather: list[str]
     scaling: np.ndarray  # (2, weather input): mean and standard deviation
 
 
 def _encoded(table: FeatureTable, weather: list[str], scaling: np.ndarray) -> dict[str, np.ndarray]:
-    """By group, (..., input)."""
+    """Return the network's inputs by group, each (..., input)."""
     lags = table.aligned(list(_LAGS))
     minute, weekday, christmas, lead = table.aligned(list(_CALENDAR))
     near = np.nan_to_num(1 - np.abs(christmas) / (CHRISTMAS_REACH + 1))
@@ -72,6 +72,9 @@ def _encoded(table: FeatureTable, weather: list[str], scaling: np.ndarray) -> di
 
 
 class Neural(Arm):
+    """The network gives a mixture of Gaussians for each row, and so needs no bands stage."""
+
+    batched = True
     pool: Pool | Literal["none"] = "kind"
     hold_out: Names = ()
     rows: int = Field(24_000, ge=100)
@@ -91,16 +94,18 @@ class Neural(Arm):
     def gives_quantiles(self) -> bool:
         return True
 
-    def _gather(self, views: Views, pool: list[str], rows: _Rows, time: int) -> dict[str, TrainingRows]:
-        """Raises TooShort if no series has any."""
-        most = self.rows
+    def _gather(self, scope: View | FleetView, pool: tuple[str, ...], rows: _Rows) -> dict[str, TrainingRows]:
+        """Return each series' training rows. A view stands for a pool of that series alone."""
+
+        def views() -> Iterator[View]:
+            return (scope if isinstance(scope, View) else scope[series_id] for series_id in pool)
+
+        most, parts = self.rows, {}
         if most * len(pool) > _MOST_ROWS:  # a live run would not count those that had yet to report
-            begun = sum(view.known > view.start for view in (views(other).at(time) for other in pool))
-            most = min(most, _MOST_ROWS // max(begun, 1))
-        parts = {}
-        for series_id in pool:
+            most = min(most, _MOST_ROWS // max(sum(view.cutoff > view.start for view in views()), 1))
+        for view in views():
             with suppress(TooLittleHistory):
-                parts[series_id] = rows.training_rows(views(series_id).at(time), most)
+                parts[view.meter.id] = rows.training_rows(view, most)
         if not parts:
             raise TooLittleHistory
         return parts
@@ -121,65 +126,58 @@ class Neural(Arm):
         weights = dict(neural_network.train(weights, examples, steps, rate, self.shifts, random))
         return _Network(weights, series, weather, scaling)
 
-    def _network(self, view: View, pool: list[str]) -> _Network:
-        """Pre-trained at the last New Year or midsummer, or now if nothing was known then."""
-        settings = repr([getattr(self, name) for name in Neural.model_fields if name != "hold_out"])
+    @cached
+    def _pretrained(self, scope: View | FleetView, pool: tuple[str, ...]) -> _Network:
+        rows = _Rows.model_construct(train_on="observed", half_life=3 * 365 * DAY, seed=self.seed)
+        return self._trained(None, self._gather(scope, pool, rows))
 
-        def trained(at: View, start: _Network | None, rows: _Rows) -> _Network:
-            key = ("neural", settings, tuple(pool), start is None)
-            if self.pool == "none":
-                return view.remember(
-                    (*key, at.time),
-                    lambda: self._trained(start, self._gather(lambda _: at, pool, rows, at.time)),
-                )
-            return at.across_fleet(
-                key, lambda views: self._trained(start, self._gather(views, pool, rows, at.time))
-            )
-
-        back = int(month_number(np.array(view.time))) % _PRETRAINED_MONTHS
-        observed = _Rows.model_construct(train_on="observed", half_life=3 * 365 * DAY, seed=self.seed)
+    @cached
+    def _tuned(self, scope: View | FleetView, pool: tuple[str, ...]) -> _Network:
+        """Start from the network of last 1 January or 1 July, or from one made now if there was no data."""
+        back = int(month_number(np.array(scope.time))) % _PRETRAINED_MONTHS
         try:
-            start = trained(view.at(view.month_start(back)), None, observed)
+            start = self._pretrained(scope.at(month_before(scope.time // DAY, back)), pool)
         except TooLittleHistory:
-            start = trained(view, None, observed)
-        return trained(
-            view, start, _Rows.model_construct(train_on="runs", half_life=self.half_life, seed=self.seed)
-        )
+            start = self._pretrained(scope, pool)
+        rows = _Rows.model_construct(train_on="runs", half_life=self.half_life, seed=self.seed)
+        return self._trained(start, self._gather(scope, pool, rows))
 
     def fit(self, view: View) -> Fit:
-        own, network = view.meter.id, None
+        own, plain = view.meter.id, self.with_defaults("hold_out")
         if self.pool == "none":
-            pool = [own]
+            network = plain._tuned(view, (own,))
         else:
-            pool = [other for other in pool_of(view, self.pool) if other not in self.hold_out]
-            with suppress(TooLittleHistory):  # a new series is refitted weekly, but its pool need not be
-                network = self._network(view.at(view.month_start()), pool)
-        network = network or self._network(view, pool)
+            pool = tuple(other for other in pool_of(view, self.pool) if other not in self.hold_out)
+            try:  # a new series is refitted weekly, but its pool need not be
+                network = plain._tuned(view.fleet.at(view.month_start()), pool)
+            except TooLittleHistory:
+                network = plain._tuned(view.fleet, pool)
         row = network.series.index(own) + 1 if own in network.series else 0
         weights = {**network.weights, "embedding": network.weights["embedding"][[row]]}
         fit = {f"weights {name}": values.astype(np.float16) for name, values in weights.items()}
         return fit | {"weather": np.array(network.weather, str), "scaling": network.scaling}
 
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
+    def predict(self, batch: Batch) -> Forecast:
         from gridbench.engine.models.neural import network as neural_network
 
-        fit, fitted_at, rows = view.fit(self), view.at(view.fit_time(self)), _Rows()
-        if fitted_at.known <= view.start + view.grid.per_day:
+        view, rows = batch.view, _Rows()
+        fit, fitted_at = self.fitted(view), view.at(self.fit_time(view))
+        if fitted_at.cutoff <= view.start + view.grid.per_day:
             raise TooLittleHistory  # its capacity is not known
         weights = {
             name.removeprefix("weights "): values.astype(np.float32)
             for name, values in fit.items()
             if name.startswith("weights ")
         }
-        table = rows.table(fitted_at, *rows.known_inputs(view, lattice), rows.forecast_weather(view, lattice))
+        table = rows.table(fitted_at, *rows.lagged_features(batch), rows.forecast_weather(batch))
         inputs = _encoded(table, fit["weather"].tolist(), fit["scaling"])
         # An origin at a time, since a product's rounding follows its shape.
         parts = [
             neural_network.quantiles(weights, {name: part[at] for name, part in inputs.items()}, view.levels)
-            for at in range(len(lattice.origins))
+            for at in range(len(batch.origins))
         ]
         quantiles = np.stack(parts, axis=1) * np.float32(fitted_at.capacity)
-        return ForecastBatch(median_of(quantiles, view.levels), quantiles)
+        return batch.forecast(median_of(quantiles, view.levels), quantiles)
 
 
 def _weather_scaling(parts: Mapping[str, TrainingRows]) -> tuple[list[str], np.ndarray]:

@@ -14,7 +14,7 @@ Weights = Mapping[str, np.ndarray]
 GROUPS = ("weather", "calendar", "lags")
 _ENCODER, _TRUNK, _EMBEDDING, _GAUSSIANS = (64, 32), (128, 64), 8, 3
 _BATCH, _STEPS_AT_ONCE = 256, 50
-_UNNAMED_SHARE = 0.1  # of rows hide their series, which trains the embedding that a stranger gets
+_UNNAMED_SHARE = 0.1  # of rows hide their series, which trains the embedding for unseen series
 _SHIFT_SD = 0.15  # of capacity
 _HALVINGS = 18
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(), optax.add_decayed_weights(0.05))
@@ -23,7 +23,7 @@ _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(), optax
 @dataclass(frozen=True)
 class Examples:
     inputs: Mapping[str, np.ndarray]  # by group, (row, input); the first of the lags is the one to add to
-    series: np.ndarray  # (row,) into the embedding, where 0 is a stranger
+    series: np.ndarray  # (row,) into the embedding, where 0 is for an unseen series
     target: np.ndarray  # (row,) a share of capacity, as are the lags
     weights: np.ndarray
 
@@ -42,7 +42,7 @@ def first_weights(widths: Mapping[str, int], random: np.random.Generator) -> Wei
 
 
 def _mixture(weights: Weights, inputs: Mapping[str, jax.Array], embedded: jax.Array) -> tuple[jax.Array, ...]:
-    """Each Gaussian's log share, mean and standard deviation, (row, Gaussian)."""
+    """Return each Gaussian's log share, mean and standard deviation, (row, Gaussian)."""
 
     def layer(name: str, values: jax.Array) -> jax.Array:
         return values @ weights[name] + weights[f"{name} bias"]
@@ -81,7 +81,7 @@ def _descend(state: tuple, batches: Mapping[str, np.ndarray], rates: np.ndarray)
 def train(
     weights: Weights, examples: Examples, steps: int, rate: float, shifts: float, random: np.random.Generator
 ) -> Weights:
-    """By likelihood, with a rate that falls to 0. A share `shifts` of rows get a fake shift in some lags."""
+    """Maximise the likelihood, at a rate that falls to 0. A share `shifts` of rows get some lags shifted."""
     count = len(weights["embedding"])
     # Padded, so that pools of about one size share their compiled code.
     padded = {**weights, "embedding": np.pad(weights["embedding"], ((0, -count % 32), (0, 0)))}
@@ -101,7 +101,7 @@ def train(
 
 @jax.jit
 def quantiles(weights: Weights, inputs: Mapping[str, jax.Array], levels: np.ndarray) -> jax.Array:
-    """(level, row), by bisection, for the one series that the embedding holds."""
+    """Return (level, row), by bisection, for the one series that the embedding holds."""
     embedded = jnp.repeat(weights["embedding"], len(inputs["lags"]), axis=0)
     shares, means, spreads = (part.T[:, None] for part in _mixture(weights, inputs, embedded))
     low, width = (means - 5 * spreads).min(axis=0), (means + 5 * spreads).max(axis=0)

@@ -8,7 +8,7 @@ import pickle
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import module_from_spec, resolve_name, spec_from_file_location
@@ -21,14 +21,16 @@ from pydantic import Field
 from xxhash import xxh3_128_hexdigest
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
+from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.origins import Refit
-from gridbench.engine.backtest.view import SOLAR, View
+from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.levels import median_of
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.study.series import Meter
+from gridbench.engine.weather.source import SOLAR
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class QuantileModel(Protocol):
 
 
 def _history(view: View) -> History:
-    stop = max(view.known, view.start)
+    stop = max(view.cutoff, view.start)
     weather = {name: view.observed(name, view.start, stop) for name in view.weather_columns if name != SOLAR}
     times = view.grid.times(view.start, stop).astype("datetime64[us]")
     power = view.power(view.start, stop).astype(np.float64)
@@ -101,6 +103,7 @@ def _sources_used(kind: type) -> list[Path]:
 
 
 class UserModel(Arm):
+    batched = True
     instance: Any = Field(repr=False, exclude=True)
     name: str
     digest: str  # of its source and its state, so that an edited model is a new arm
@@ -135,7 +138,7 @@ class UserModel(Arm):
         return hasattr(self.instance, "predict_quantiles")
 
     def fit(self, view: View) -> Fit:
-        if np.isfinite(view.power(view.start, view.known)).sum() * view.grid.step < max(
+        if np.isfinite(view.power(view.start, view.cutoff)).sum() * view.grid.step < max(
             self.least_history, 1
         ):
             raise TooLittleHistory
@@ -145,21 +148,23 @@ class UserModel(Arm):
         holder[()] = fitted
         return {"fitted": holder}
 
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
+    def predict(self, batch: Batch) -> Forecast:
+        view = batch.view
         # A copy, so that whatever it notes at a later origin cannot reach an earlier one.
-        fitted = copy.deepcopy(view.fit(self)["fitted"].item())
+        fitted = copy.deepcopy(self.fitted(view)["fitted"].item())
         method = "predict_quantiles" if self.gives_quantiles else "predict"
-        shape = (len(view.levels), lattice.leads) if self.gives_quantiles else (lattice.leads,)
-        expected = {name: view.expected(name, lattice) for name in view.weather_columns if name != SOLAR}
+        shape = (len(view.levels), batch.leads) if self.gives_quantiles else (batch.leads,)
+        expected = {name: batch.weather(name) for name in view.weather_columns if name != SOLAR}
         answers = []
-        for row, origin in enumerate(lattice.origins.tolist()):
+        for row, origin in enumerate(batch.origins.tolist()):
             request = Request(
                 np.datetime64(origin, "us"),
-                view.grid.time(lattice.positions[row]).astype("datetime64[us]"),
+                view.grid.time(batch.positions[row]).astype("datetime64[us]"),
                 {name: values[row].copy() for name, values in expected.items()},
                 view.levels.copy(),
             )
-            answers.append(np.array(getattr(fitted, method)(_history(view.at(origin)), request), np.float32))
+            history = _history(batch.at(batch.origins[row : row + 1]).view)
+            answers.append(np.array(getattr(fitted, method)(history, request), np.float32))
             if answers[-1].shape != shape:
                 raise InputError(
                     f"{self.name}.{method} returned shape {answers[-1].shape}, not {shape}; "
@@ -167,9 +172,9 @@ class UserModel(Arm):
                     "and predict_quantiles a row of them for each of request.levels"
                 )
         if not self.gives_quantiles:
-            return ForecastBatch(np.array(answers))
+            return batch.forecast(np.array(answers))
         quantiles = np.stack(answers, axis=1)
-        return ForecastBatch(median_of(quantiles, view.levels), quantiles)
+        return batch.forecast(median_of(quantiles, view.levels), quantiles)
 
 
 def load_model(reference: str, options: Mapping[str, object], folder: Path | None, where: str) -> object:
@@ -201,10 +206,6 @@ def load_model(reference: str, options: Mapping[str, object], folder: Path | Non
         ) from error
 
 
-def users_models(value: object) -> Iterator[UserModel]:
-    """Users' own models, wherever they lie inside an arm."""
-    if isinstance(value, UserModel):
-        yield value
-    elif isinstance(value, Arm | tuple | list):
-        for inner in vars(value).values() if isinstance(value, Arm) else value:
-            yield from users_models(inner)
+def users_models(*arms: Arm) -> list[UserModel]:
+    """Find users' own models, wherever they lie inside these arms."""
+    return [inner for arm in arms for inner in arm.walk() if isinstance(inner, UserModel)]

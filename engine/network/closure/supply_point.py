@@ -8,7 +8,6 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.backtest.view import SOLAR
 from gridbench.engine.core.clock import DAY, WEEK, Grid, window
 from gridbench.engine.core.robust import quantile
 from gridbench.engine.core.running import window_mean
@@ -16,6 +15,7 @@ from gridbench.engine.core.settings import Duration, Settings
 from gridbench.engine.network.expected import final_view, without_stuck_runs
 from gridbench.engine.study.calendar import Calendar, calendar
 from gridbench.engine.study.series import Meter
+from gridbench.engine.weather.source import SOLAR
 
 MIN_DAYS = 28  # on which all the meters have readings
 _GENERATING, _DIM = 0.25, 0.1  # shares of capacity: over the first is strong output, under the second weak
@@ -92,7 +92,7 @@ def supply_point_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ..
     """Align the meters' readings, without stuck runs. Raises CannotAudit if they share too few."""
     study, view = backtest.study, final_view(backtest, parent_id).as_recorded
     grid, day = view.grid, view.grid.per_day
-    start, stop = (view.start - 1) // day * day + 1, -(-(view.known - 1) // day) * day + 1
+    start, stop = (view.start - 1) // day * day + 1, -(-(view.cutoff - 1) // day) * day + 1
     weather = {name: view.observed(name, start, stop) for name in view.weather_columns}
     blank = np.zeros(stop - start)
     solar = np.nan_to_num(weather.get(SOLAR, blank)).astype(float)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from gridbench.engine.backtest.memory import SharedCache
+from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.tasks.executor import Progress, job_count, one_blas_thread, run_tasks
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.reporting import without_stray_stamps

@@ -1,12 +1,9 @@
-"""One series' spells, for an arm that forecasts it."""
-
-from collections.abc import Callable
-from functools import cache, partial
+"""The spells of switching that an arm is told of, for the series that it forecasts."""
 
 import numpy as np
 
-from gridbench.engine.backtest.tracing import note, with_reads
-from gridbench.engine.backtest.view import View
+from gridbench.engine.backtest.cache import cached
+from gridbench.engine.backtest.view import FleetView, View
 from gridbench.engine.network.switching.channels import Channels
 from gridbench.engine.network.switching.detector import find_spells
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
@@ -15,52 +12,53 @@ from gridbench.engine.network.switching.settling import settle, settling_times, 
 
 
 def spells_in_hindsight(view: View, settings: SwitchingSettings) -> list[Spell]:
-    """From all readings, those after the view's time included."""
-    view = view.as_recorded.at(0)
-
-    def own() -> list[Spell]:
-        spells = view.across_fleet(
-            ("hindsight spells", settings), lambda _: find_spells(view.foresee(), settings, jobs=1)
-        )
-        return [spell for spell in spells if view.meter.id in dict(spell.sides)]
-
-    return view.remember(("hindsight spells", settings), own)
+    """Return the series' spells as found from all readings, including those after the view's time."""
+    spells = _all_spells(view.as_recorded.timeless.fleet, settings)
+    return [spell for spell in spells if view.meter.id in dict(spell.sides)]
 
 
 def spells_so_far(view: View, settings: SwitchingSettings) -> list[Spell]:
-    """As they could be labelled at the view's time, from the series, its neighbours and a few at its site."""
-    view = view.as_recorded
-
-    def compute() -> list[Spell]:
-        settled: list[Spell] = []
-        for moment in settling_times(view.grid.time(view.start), view.time, settings):
-            then = view.at(moment)
-            settled = view.remember(
-                ("settled spells", settings, moment),
-                lambda: settle(settled, _seen(then, settings), moment, settings),  # noqa: B023
-            )
-        return with_recent(settled, _seen(view, settings), view.time, settings)
-
-    return view.remember(("spells", settings, view.time), compute)
+    """Return the series' spells as they could have been labelled at the view's time."""
+    return _so_far(view.as_recorded, settings)
 
 
-def _seen(view: View, settings: SwitchingSettings) -> list[Spell]:
-    channels = view.remember(("channels", settings), partial(Channels, view.fleet, view.links, settings))
-    now = np.array([view.time])
+@cached
+def _all_spells(fleet: FleetView, settings: SwitchingSettings) -> list[Spell]:
+    return find_spells(fleet.foresee(), settings, jobs=1)
 
-    def search(views: Callable[[str], View]) -> list[Spell]:
-        once = cache(lambda name: with_reads(lambda: as_known(views(name), now, settings.drift_days)[0]))
 
-        def residuals(name: str) -> Residuals | None:
-            found, reads = once(name)
-            note(reads)
-            return found
+@cached
+def _so_far(view: View, settings: SwitchingSettings) -> list[Spell]:
+    settled: list[Spell] = []
+    for moment in settling_times(view.grid.time(view.start), view.time, settings):
+        settled = _settled(view.at(moment), settings)  # in order, so that each finds the one before cached
+    return with_recent(settled, _detected(view, settings), view.time, settings)
 
-        def found(names: tuple[str, ...]) -> list[Spell]:
-            """A link's two series share one search."""
-            key = ("channel", names, settings, view.time)
-            return views(names[0]).remember(key, lambda: channels.search(names, residuals))
 
-        return strongest(spell for names in channels.at(view.meter.id) for spell in found(names))
+@cached
+def _settled(view: View, settings: SwitchingSettings) -> list[Spell]:
+    earlier = settling_times(view.grid.time(view.start), view.time - 1, settings)
+    before = _settled(view.at(earlier[-1]), settings) if earlier else []
+    return settle(before, _detected(view, settings), view.time, settings)
 
-    return view.across_fleet(None, search)
+
+def _detected(view: View, settings: SwitchingSettings) -> list[Spell]:
+    # A link is searched at its first series, so that both of its ends share the work.
+    channels = _channels(view.timeless.fleet, settings).at(view.meter.id)
+    return strongest(spell for names in channels for spell in _search(view.peer(names[0]), names, settings))
+
+
+@cached
+def _channels(fleet: FleetView, settings: SwitchingSettings) -> Channels:
+    return Channels(fleet.meters, fleet.links, settings)
+
+
+@cached
+def _search(view: View, names: tuple[str, ...], settings: SwitchingSettings) -> list[Spell]:
+    channels = _channels(view.timeless.fleet, settings)
+    return channels.search(names, lambda name: _residuals(view.peer(name), settings.drift_days))
+
+
+@cached(latest_only=True)
+def _residuals(view: View, drift_days: int) -> Residuals | None:
+    return as_known(view, np.array([view.time]), drift_days)[0]

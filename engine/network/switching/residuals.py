@@ -45,7 +45,7 @@ class Residuals:
         )
 
     def over(self, other: "Residuals") -> "Residuals":
-        """On another series' positions."""
+        """Return these residuals on another series' positions."""
         if (self.start, self.stop) == (other.start, other.stop):
             return self
         values, expected = (
@@ -55,29 +55,29 @@ class Residuals:
 
 
 def in_hindsight(backtest: Backtest, series_id: str, drift_days: int) -> Residuals | None:
-    """None with too few readings."""
+    """Return the residuals from fits to all the readings, or None if there are too few."""
     view = final_view(backtest, series_id)
     return _detrended(
-        view.grid, view.start, view.power(view.start, view.known), expected_in_hindsight(view), drift_days
+        view.grid, view.start, view.power(view.start, view.cutoff), expected_in_hindsight(view), drift_days
     )
 
 
 def as_known(latest: View, times: np.ndarray, drift_days: int) -> list[Residuals | None]:
-    """For each of `times`, which increase up to the view's: the weeks before it, by the fit in force then."""
+    """For each of the increasing `times`, return the residuals of the weeks before it, by its own fit."""
     latest = Unlogged().over(signed(latest))
     grid, delay = latest.grid, latest.settings.reading_delay
     reach = 3 * drift_days * grid.per_day
     known = grid.after(times - delay)
     found: list[Residuals | None] = [None] * len(times)
     live = np.flatnonzero(known > latest.start).tolist()
-    for _, same_fit in groupby(live, lambda at: latest.at(times[at]).fit_time(MODEL)):
+    for _, same_fit in groupby(live, lambda at: MODEL.fit_time(latest.at(times[at]))):
         group = list(same_fit)
         # A reading's expected value uses only the weather known when it arrived, so one pass serves a fit.
         view = latest.at(times[group[-1]])
         # Its start follows the fit alone, so that rounding does not depend on the other times.
-        first = max(grid.after(view.fit_time(MODEL) - delay) - reach, view.start)
+        first = max(grid.after(MODEL.fit_time(view) - delay) - reach, view.start)
         try:
-            expected = MODEL.explain(view, first)
+            expected = MODEL.fitted_values(view, first, view.cutoff)
         except TooLittleHistory:
             continue
         for at in group:
@@ -90,7 +90,7 @@ def as_known(latest: View, times: np.ndarray, drift_days: int) -> list[Residuals
 def _detrended(
     grid: Grid, start: int, power: np.ndarray, expected: np.ndarray, drift_days: int
 ) -> Residuals | None:
-    """Moves slow drift from the residuals to the expected load: a median over ± `drift_days`."""
+    """Move slow drift from the residuals to the expected load. It is their median over ± `drift_days`."""
     per_day = grid.per_day
     first, stop = start // per_day * per_day, -(-(start + len(power)) // per_day) * per_day
     values = window(without_stuck_runs(power, grid) - expected, start, first, stop)

@@ -1,16 +1,18 @@
 """Forecasting the normal running arrangement: switched load is taken out of the readings, or masked."""
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.arm import Stage
+from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.transforms import TargetTransform
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.forecast_grid import ForecastBatch, ForecastGrid
 from gridbench.engine.core.labels import HINDSIGHT_LABELS
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Settings
 from gridbench.engine.network.switching.known import spells_in_hindsight, spells_so_far
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of, moved_power
@@ -24,16 +26,18 @@ class LabelSettings(Settings):
     detector: SwitchingSettings = Field(default_factory=SwitchingSettings)
 
 
-class Labelled(TargetTransform, LabelSettings):
+class WithoutSwitching(TargetTransform, LabelSettings):
+    """Shows the readings with the labelled transfers taken out."""
+
     def _spells(self, view: View) -> list[Spell]:
         if self.labels == "live":
             return spells_so_far(view, self.detector)
         return spells_in_hindsight(view, self.detector) if self.labels == "hindsight" else []
 
-    def moved(self, view: View, start: int, stop: int) -> np.ndarray:
-        """NaN in a logged event of no stated size, whose readings then count as missing."""
+    def moved_power(self, view: View, start: int, stop: int) -> np.ndarray:
+        """It is NaN in a logged event of no stated size, whose readings then count as missing."""
         if not self.correct:
-            return view.moved(start, stop)
+            return view.moved_power(start, stop)
         moved = moved_power(self._spells(view), view.meter.id, start, stop)
         for event in view.events if self.labels == "log" else ():
             first, last = (max(view.grid.after(time) - start, 0) for time in (event.start, event.end))
@@ -41,7 +45,7 @@ class Labelled(TargetTransform, LabelSettings):
         return moved.astype(np.float32)
 
     def power(self, view: View, start: int, stop: int) -> np.ndarray:
-        return view.power(start, stop) - self.moved(view, start, stop)
+        return view.power(start, stop) - self.moved_power(view, start, stop)
 
     def events(self, view: View) -> list[Event]:
         if self.mask and self.labels == "log":
@@ -58,15 +62,18 @@ class Labelled(TargetTransform, LabelSettings):
 class SwitchingCorrection(Stage, LabelSettings):
     """Every stage before this one sees the corrected readings, and only these labels."""
 
+    batched = True
+
     @property
     def foresight(self) -> str | None:
         return HINDSIGHT_LABELS if self.labels == "hindsight" else None
 
-    def _seen(self, view: View) -> View:
-        return Labelled(**{name: getattr(self, name) for name in LabelSettings.model_fields}).over(view)
+    @cached_property
+    def _transform(self) -> TargetTransform:
+        return WithoutSwitching(**{name: getattr(self, name) for name in LabelSettings.model_fields})
 
-    def predict(self, view: View, lattice: ForecastGrid) -> ForecastBatch:
-        return self._seen(view).issued(self.source, lattice.origins)
+    def predict(self, batch: Batch) -> Forecast:
+        return self.source.forecast(batch.transformed(self._transform))
 
-    def respond(self, view: View, lattice: ForecastGrid, vary: tuple[str, ...]) -> np.ndarray | None:
-        return self._seen(view).responses(self.source, lattice.origins, vary)
+    def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
+        return self.source.responses(batch.transformed(self._transform), vary)

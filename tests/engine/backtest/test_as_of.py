@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import STANDARD_ARMS, as_arm
 from gridbench.engine.core.clock import DAY, MINUTE
@@ -64,12 +65,12 @@ def test_a_backtest_equals_a_live_run(simulated, settings):
         np.testing.assert_array_equal(ours, alone.quantiles, err_msg=repr(arm))
 
 
-def test_forecasts_depend_on_neither_the_order_of_asking_nor_what_was_cached():
+def test_forecasts_depend_on_neither_the_order_of_asking_nor_what_was_cached(monkeypatch):
     study = with_settings(fleet().study, horizon="48h")
     origins = origins_after(study, "primary_01", *range(50, 75))
     expected = forecast(study, "primary_01", "blend", origins).quantiles
+    monkeypatch.setattr("gridbench.engine.backtest.fleet._OWN_CACHE_BYTES", 200_000)
     run = Backtest(study, LEVELS).series("primary_01")
-    run.cache = type(run.cache)(budget=200_000)
     parts = [run.forecast(as_arm("blend"), part).quantiles for part in (origins[11:], origins[:11])]
     np.testing.assert_array_equal(np.concatenate(parts[::-1], axis=1), expected)
 
@@ -78,11 +79,11 @@ def test_a_view_holds_nothing_unknown_and_refuses_later_origins():
     study = fleet().study
     origin = int(origins_after(study, "primary_01", 40)[0])
     view = Backtest(study, LEVELS).series("primary_01").view(origin)
-    assert np.isfinite(view.power(view.known - 1, view.known + 9)).tolist() == [True] + [False] * 9
-    assert np.isnan(view.observed("temperature", view.known - 4 * 24, view.known + 9)).all()
+    assert np.isfinite(view.power(view.cutoff - 1, view.cutoff + 9)).tolist() == [True] + [False] * 9
+    assert np.isnan(view.observed("temperature", view.cutoff - 4 * 24, view.cutoff + 9)).all()
     assert view.at(origin + DAY).time == origin
     with pytest.raises(ValueError, match="future"):
-        view.issued(as_arm("gam"), np.array([origin + 1]))
+        Batch.of(view, np.array([origin + 1]))
 
 
 @pytest.mark.parametrize("settings", [{}, {"weather_delay": "1h"}, {"weather": "hindsight"}])

@@ -9,7 +9,6 @@ from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.view import View
 from gridbench.engine.catalogue import BUILT_IN_ARMS, as_arm
 from gridbench.engine.core.clock import DAY, window
-from gridbench.engine.core.forecast_grid import ForecastBatch
 from gridbench.engine.core.settings import parse_duration
 from gridbench.engine.experiments.gates.fake_ensemble import OFFSETS, judge_responses
 from gridbench.engine.experiments.gates.leakage import find_leaks, origins_to_test
@@ -132,14 +131,11 @@ def test_a_cheat_that_reads_a_file_makes_the_experiment_invalid_though_no_gate_w
 @pytest.mark.parametrize("peeked", ["power", "weather"])
 def test_an_arm_that_reaches_past_its_view_is_caught_and_the_input_named(peeked):
     class Peeking(GAM):
-        def predict(self, view, lattice):
-            later = View(view._run, view.time + 30 * DAY)
-            span = lattice.start, lattice.stop
-            return ForecastBatch(
-                lattice.spread(
-                    later.power(*span) if peeked == "power" else later.observed("temperature", *span)
-                )
-            )
+        def predict(self, batch):
+            later = View(batch.view._fleet, batch.view._series, batch.view.time + 30 * DAY)
+            span = batch.start, batch.stop
+            values = later.power(*span) if peeked == "power" else later.observed("temperature", *span)
+            return batch.forecast(batch.spread(values))
 
     arm = Bands(source=Peeking(), window="14d")
     assert f"changes with {peeked} not yet known" in leak(arm).detail
@@ -149,8 +145,8 @@ def test_an_arm_that_reaches_past_its_view_is_caught_and_the_input_named(peeked)
 
 def test_an_arm_that_learns_from_later_origins_run_with_it_is_caught():
     class Careless(GAM):
-        def predict(self, view, lattice):
-            return ForecastBatch(np.full(lattice.shape, view.power(view.known - 1, view.known)[0]))
+        def predict(self, batch):
+            return batch.forecast(np.full(batch.shape, batch.readings().latest().mean()))
 
     assert leak(Bands(source=Careless(), window="14d")).passed is False
 

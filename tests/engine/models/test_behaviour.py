@@ -66,7 +66,9 @@ def test_the_error_profile_learns_a_new_evening_load():
 def test_solar_members_change_days_only_and_hindsight_members_change_nothing():
     study = small()
     origins, name = origins_after(study, ONE, 300, 301), "primary_02"
-    responses = Backtest(study, LEVELS).series(name).responses(as_arm("gam_kalman"), origins, ("irradiance",))
+    responses = as_arm("gam_kalman").responses(
+        Backtest(study, LEVELS).series(name).batch(origins), ("irradiance",)
+    )
     made, meter = forecast(study, name, "gam_kalman", origins), study.meters[name]
     times = study.readings[name].grid.time(made.rows.positions())
     elevation = sun_at(times, meter.latitude, meter.longitude).elevation

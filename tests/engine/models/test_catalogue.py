@@ -18,7 +18,7 @@ def chain(arm):
 def test_stages_are_added_and_removed_by_key_and_run_in_a_fixed_order():
     arm = resolved('[arms.a]\nmodel = "gam_kalman"\nspread = 1.2\nprofile = false\ncorrection = "7d"')
     assert [name for name in chain(arm) if name not in chain(as_arm("gam"))] == [
-        "Filter",
+        "KalmanFilter",
         "MeanCorrection",
         "Spread",
     ]

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gridbench.engine.backtest.foresight import foresight_of
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import as_arm
 from gridbench.engine.core.clock import DAY
@@ -15,7 +14,7 @@ from gridbench.engine.jobs.experiment import run_experiment
 from gridbench.engine.jobs.score import score
 from gridbench.engine.models.gam.coherent import CoherentGAM
 from gridbench.engine.models.gam.model import GAM
-from gridbench.engine.network.bottom_up import Weights
+from gridbench.engine.network.bottom_up import ChildWeights
 from gridbench.engine.network.expected import backtest_of, final_view
 from gridbench.engine.network.faults import Fault
 from gridbench.engine.network.injection import inject
@@ -87,7 +86,7 @@ def test_the_sign_of_a_real_export_is_recovered(shared):
         with_power(study, name, np.abs(flow)), meters={name: replace(study.meters[name], unit="MVA")}
     )
     view = final_view(backtest_of(study, hindsight=False), name)
-    signed = view.power(view.start, view.known)
+    signed = view.power(view.start, view.cutoff)
     assert np.mean(signed[flow < 0] < 0) > 0.84 and np.mean(signed[flow > 0] >= 0) > 0.96
 
 
@@ -108,7 +107,7 @@ def test_a_logged_event_of_no_size_is_a_gap():
     start = int(origins_after(summer(), "primary_01", 30)[0])
     study = replace(summer(), events=(Event("primary_01", start, start + DAY),))
     view = Labelled(labels="log").over(Backtest(study, LEVELS).series("primary_01").view(start + 3 * DAY))
-    assert np.isnan(view.power(view.start, view.known)).sum() == 24
+    assert np.isnan(view.power(view.start, view.cutoff)).sum() == 24
 
 
 def test_the_oracle_gains_and_leaks_into_no_other_arm():
@@ -127,7 +126,7 @@ def test_the_oracle_gains_and_leaks_into_no_other_arm():
 @pytest.mark.parametrize(("embedded", "weight"), [(0, 1), (1, 0)])
 def test_a_generator_behind_a_child_is_not_counted_twice(embedded, weight):
     study = summer(embedded_share=embedded, mva_share=0)
-    fit = Weights().fit(Backtest(study, LEVELS).series(PARENT).view(origins_after(study, PARENT, 85)[0]))
+    fit = ChildWeights().fit(Backtest(study, LEVELS).series(PARENT).view(origins_after(study, PARENT, 85)[0]))
     assert dict(zip(fit["children"], fit["weights"], strict=True))["generator_01"] == pytest.approx(
         weight, abs=0.2
     )
@@ -146,7 +145,7 @@ def test_the_hint_vanishes_with_its_weight_and_pulls_a_scale_error_back():
 
     def expected(study, arm):
         view = Backtest(study, LEVELS).series("primary_01").view(time)
-        return arm.expected(view, arm.fit(view), view.observed, view.known - 168, view.known)
+        return arm.expected(view, arm.fit(view), view.observed, view.cutoff - 168, view.cutoff)
 
     sound, damaged = expected(clean, GAM()), expected(faulty, GAM())
     np.testing.assert_allclose(expected(faulty, CoherentGAM(weight=1e-9)), damaged, atol=2e-3)
@@ -210,3 +209,7 @@ def test_the_leakage_gate_passes_live_labels_and_catches_hindsight_ones():
     origins = origins_after(study, "primary_01", 48).tolist()
     leaks = find_leaks(study, tuple(LEVELS), arms, "primary_01", origins)
     assert {leak.arm: leak.passed for leak in leaks} == {"live": True, "hindsight": False}
+
+
+def foresight_of(arm):
+    return tuple(inner.foresight for inner in arm.walk() if inner.foresight)

@@ -15,7 +15,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.executor import one_blas_thread
 from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.transforms.cut_history import CutHistory, with_history_from
-from gridbench.engine.models.gam.curves import Curves, gams_in
+from gridbench.engine.models.gam.curves import LearnedCurves
 from gridbench.engine.models.gam.intervals import parameter_intervals, parameter_lines
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
@@ -81,23 +81,23 @@ def test_complete_pooling_ties_curves_up_to_each_series_size():
 def test_a_pool_is_its_named_group_less_those_held_out():
     study = replace(mature(), config=mature().config.model_copy(update={"groups": {"north": (OWN, LAST)}}))
     view = Backtest(study, LEVELS).series(OWN).view(day(NEW_DAY))
-    assert PooledGAM(pool="groups", **FEW).shared(view).series == (OWN, LAST)
-    assert OWN not in PooledGAM(hold_out=OWN, **FEW).shared(view).series
+    assert PooledGAM(pool="groups", **FEW).pool_mean(view).series == (OWN, LAST)
+    assert OWN not in PooledGAM(hold_out=OWN, **FEW).pool_mean(view).series
 
 
 def test_a_large_pool_is_sampled_with_its_mature_series_first_whatever_their_order():
     view = Backtest(young(), LEVELS).series(OWN).view(day(NEW_DAY))
     pool = tuple(view.fleet)
-    assert PooledGAM(sample=3, **FEW).shared(view).series == (OTHER, "primary_03", LAST)
-    assert sample_of(view, pool, 2) == sample_of(view, pool[::-1], 2)[::-1]
-    assert len(sample_of(view, pool, 2)) == 2 and len(sample_of(view.at(day(60)), pool, 3)) == 3
+    assert PooledGAM(sample=3, **FEW).pool_mean(view).series == (OTHER, "primary_03", LAST)
+    assert sample_of(view.fleet, pool, 2) == sample_of(view.fleet, pool[::-1], 2)[::-1]
+    assert len(sample_of(view.fleet, pool, 2)) == 2 and len(sample_of(view.fleet.at(day(60)), pool, 3)) == 3
 
 
 def test_a_young_series_is_refitted_weekly_and_forgets_last_season_only_in_a_mature_pool():
     run, origins = Backtest(young(100), LEVELS).series(OWN), np.array([day(NEW_DAY + n) for n in range(30)])
-    assert (origins - run.fit_times(PooledGAM(), origins)).max() < 7 * DAY
+    assert (origins - fit_times(run, PooledGAM(), origins)).max() < 7 * DAY
     np.testing.assert_array_equal(
-        run.fit_times(PooledGAM(strength=0), origins), run.fit_times(GAM(), origins)
+        fit_times(run, PooledGAM(strength=0), origins), fit_times(run, GAM(), origins)
     )
 
     def forgets(view):
@@ -214,17 +214,17 @@ def test_spells_that_share_work_on_the_fleet_see_no_more_of_the_cut_series(hold_
     whole = Backtest(mature(), LEVELS)
     whole.series(OTHER).forecast(as_arm(arm), origins[:1])
     for run, some in episode_runs(whole, OWN, episodes):
-        assert len(some) == 2 and run.view(some[0]).known - run.series.readings.start == 28 * 24
+        assert len(some) == 2 and run.view(some[0]).cutoff - run.series.readings.start == 28 * 24
     np.testing.assert_array_equal(
         run.forecast(as_arm(arm), some).quantiles, forecast(episodes[-1][0], OWN, arm, some).quantiles
     )
 
 
 def test_curves_and_intervals_find_what_was_planted():
-    model, truth = next(gams_in(as_arm("gam"))), simulated().truth
+    model, truth = GAM(), simulated().truth
     name = max(truth, key=lambda name: truth[name].solar_capacity[-1])
     view = Backtest(mature(), LEVELS).series(name).view(day(NEW_DAY))
-    curves = view.fit(Curves(model=model))
+    curves = LearnedCurves(model=model).fitted(view)
     assert curves["solar"] == pytest.approx(truth[name].solar_capacity[-1], rel=0.25)
     assert curves["heating"][0] > 0 == curves["heating"][-1] and (np.diff(curves["cooling"]) >= 0).all()
     solar = parameter_intervals(model, view.at(view.month_start()), replicates=10)["solar capacity"]
@@ -256,3 +256,7 @@ def test_without_jax_naming_the_neural_arm_says_what_to_install(monkeypatch):
     monkeypatch.setattr(neural, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"gridbench\[neural\]"):
         as_arm("neural")
+
+
+def fit_times(run, arm, origins):
+    return np.array([arm.fit_time(run.view(origin)) for origin in origins])

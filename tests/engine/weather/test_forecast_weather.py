@@ -13,9 +13,9 @@ from tests.fleets import LEVELS, fleet, origins_after, with_settings
 def outlook(study, days):
     origins = origins_after(study, "primary_01", *days)
     run = Backtest(study, LEVELS).series("primary_01")
-    view, later = run.view(origins[-1]), run.view(origins[-1] + 30 * DAY)
-    lattice = view.lattice(origins)
-    return view, lattice, lambda name: lattice.spread(later.observed(name, lattice.start, lattice.stop))
+    later = run.view(origins[-1] + 30 * DAY)
+    batch = run.batch(origins)
+    return batch, lambda name: batch.spread(later.observed(name, batch.start, batch.stop))
 
 
 def test_calibration_removes_a_planted_bias_once_it_has_been_seen():
@@ -23,25 +23,19 @@ def test_calibration_removes_a_planted_bias_once_it_has_been_seen():
     runs = study.weather_runs["site_1"]
     columns = {"temperature": runs.columns["temperature"] + 3, "irradiance": runs.columns["irradiance"] * 1.5}
     biased = replace(study, weather_runs={"site_1": replace(runs, columns=columns)})
-    view, lattice, observed = outlook(biased, range(290, 315))
-    assert np.nanmean(view.expected("temperature", lattice) - observed("temperature")) == pytest.approx(
-        0, abs=1
-    )
-    assert np.nanmean(view.expected("irradiance", lattice)) / np.nanmean(observed("irradiance")) < 1.2
-    (view, lattice, _), (unbiased, _, _) = outlook(biased, range(2, 12)), outlook(study, range(2, 12))
-    np.testing.assert_allclose(
-        view.expected("temperature", lattice) - unbiased.expected("temperature", lattice), 3, atol=1e-3
-    )
+    batch, observed = outlook(biased, range(290, 315))
+    assert np.nanmean(batch.weather("temperature") - observed("temperature")) == pytest.approx(0, abs=1)
+    assert np.nanmean(batch.weather("irradiance")) / np.nanmean(observed("irradiance")) < 1.2
+    (batch, _), (unbiased, _) = outlook(biased, range(2, 12)), outlook(study, range(2, 12))
+    np.testing.assert_allclose(batch.weather("temperature") - unbiased.weather("temperature"), 3, atol=1e-3)
 
 
 @pytest.mark.parametrize("runs", [True, False])
 def test_error_and_spread_grow_with_lead(runs):
-    view, lattice, observed = outlook(
-        with_settings(fleet(runs=runs).study, weather_delay="1h"), range(100, 300, 4)
-    )
+    batch, observed = outlook(with_settings(fleet(runs=runs).study, weather_delay="1h"), range(100, 300, 4))
     members, mean = (
-        view.members(lattice, ["temperature"])["temperature"],
-        view.expected("temperature", lattice),
+        batch.members(["temperature"])["temperature"],
+        batch.weather("temperature"),
     )
     assert len(members) == (5 if runs else 51)
     np.testing.assert_allclose(members.mean(axis=0), mean, atol=1e-3)
@@ -53,9 +47,9 @@ def test_past_observations_take_over_when_the_runs_stop():
     study = fleet().study
     runs = study.weather_runs["site_1"]
     early = replace(runs, run_times=runs.run_times[:90], columns={n: v[:90] for n, v in runs.columns.items()})
-    view, lattice, observed = outlook(replace(study, weather_runs={"site_1": early}), range(85, 125, 5))
-    assert np.abs(view.expected("temperature", lattice) - observed("temperature")).mean() < 6
-    assert view.members(lattice, ["temperature"])["temperature"][:, -1].std(axis=0).min() > 0
+    batch, observed = outlook(replace(study, weather_runs={"site_1": early}), range(85, 125, 5))
+    assert np.abs(batch.weather("temperature") - observed("temperature")).mean() < 6
+    assert batch.members(["temperature"])["temperature"][:, -1].std(axis=0).min() > 0
 
 
 @pytest.mark.parametrize("minutes", [10, 30, 180])

@@ -1,12 +1,11 @@
 """One series' share of the store."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from gridbench.engine.backtest import tracing
-from gridbench.engine.backtest.arm import Arm, Fit
 from gridbench.engine.backtest.input_digests import InputDigests
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.digests import Scope, code_digest, digest
@@ -15,22 +14,24 @@ from gridbench.engine.store.folder import Store, Tally, save_all
 from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import StudySettings
 
-_RECENT = 120 * DAY  # a horizon, a month and the longest run-in
+Fit = Mapping[str, np.ndarray]
+
+_RECENT = 120 * DAY  # a horizon, a month and the longest run-in: a night's run looks back no further
 
 
 def settings_digest(settings: StudySettings, levels: Sequence[float]) -> str:
-    """Which origins are run changes no forecast."""
+    """Digest the settings that can change a forecast. The choice of origins to run cannot."""
     shared = settings.model_dump(mode="json", exclude={"first_origin", "last_origin", "levels"})
     return digest(shared, [float(level) for level in levels])
 
 
 class SeriesStore:
-    """A bundle for each arm and kind of piece. Nothing is written until `save`."""
+    """Holds a bundle for each cached function and its arguments. Nothing is written until `save`."""
 
     def __init__(
-        self, store: Store, known: InputDigests, series: Series, settings: str, tally: Tally
+        self, store: Store, inputs: InputDigests, series: Series, settings: str, tally: Tally
     ) -> None:
-        self._store, self._known, self._series_id, self._tally = store, known, series.meter.id, tally
+        self._store, self._inputs, self._series_id, self._tally = store, inputs, series.meter.id, tally
         self._identity = settings, series.meter
         self._recent = series.readings.grid.time(int(series.spells[-1, 1])) - _RECENT
         self._bundles: dict[tuple[Scope, str], Bundle] = {}
@@ -41,16 +42,16 @@ class SeriesStore:
             self._bundles[kind, name] = self._store.bundle(kind, *self._identity, name)
         return self._bundles[kind, name]
 
-    def key(self, kind: Scope, time: int, also: str, reads: tracing.Reads) -> str:
+    def key(self, kind: Scope, time: int, suffix: str, reads: tracing.Reads) -> str:
+        """Return a key that covers the code, and all that work which made these `reads` knew at `time`."""
         if (kind, time, reads) not in self._keys:
-            self._keys[kind, time, reads] = digest(
-                code_digest(kind), self._known.key(self._series_id, time, reads)
-            )
-        return self._keys[kind, time, reads] + also
+            inputs = self._inputs.key(self._series_id, time, reads)
+            self._keys[kind, time, reads] = digest(code_digest(kind), inputs)
+        return self._keys[kind, time, reads] + suffix
 
-    def fit(self, arm: Arm, time: int, compute: Callable[[], Fit | None]) -> Fit | None:
-        """None, for too little history, is stored as no arrays. An empty fit is not worth storing."""
-        bundle, key = self.bundle("fits", arm.key), partial(self.key, "fits", time, "")
+    def fit(self, name: str, time: int, compute: Callable[[], Fit | None]) -> Fit | None:
+        """Recall or compute a fit. None, for too little history, is stored as no arrays."""
+        bundle, key = self.bundle("fits", name), partial(self.key, "fits", time, "")
         if piece := bundle.get(str(time), key):
             tracing.note(piece.reads)
             self._tally["reused", "fits"] += 1
@@ -63,7 +64,7 @@ class SeriesStore:
     def by_origin(
         self, name: str, compute: Callable[[np.ndarray], np.ndarray], origins: np.ndarray
     ) -> np.ndarray:
-        """(..., origin, column). Only recent origins are stored, as a night looks back no further."""
+        """Recall or compute a (..., origin, column) array. Only recent origins are stored."""
         if origins[-1] < self._recent:
             return compute(origins)
         bundle, found = self.bundle("fits", name), {}
@@ -80,5 +81,5 @@ class SeriesStore:
         return np.stack([found[origin] for origin in origins.tolist()], axis=-2)
 
     def save(self) -> str | None:
-        """Why that failed, if it did."""
+        """Write the new work. Returns the error message, or None on success."""
         return save_all(self._bundles.values())

@@ -1,4 +1,4 @@
-"""One series' convex model as a member of a pool: its size, and the columns that it has in common."""
+"""One series' GAM as a member of a pool: scaled by its size, with its terms matched to the pool's."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import WEEK
-from gridbench.engine.models.gam.elimination import Member
+from gridbench.engine.models.gam.elimination import SeriesEquations
 from gridbench.engine.models.gam.model import GAM, MonthGram
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band
 
@@ -25,20 +25,20 @@ _BAND_RIDGE = 1e-3
 
 
 def size_of(view: View, time: int) -> float:
-    """What a series' parameters are divided by to compare them: its high readings over the weeks to `time`.
+    """Return the scale that makes series' parameters comparable: the high readings of the weeks to `time`.
 
     Capacity would not do, since a series that has seen only one spring has yet to show its own.
     """
     then = view.at(max(time, view.grid.time(view.start) + 2 * WEEK))
-    power = np.abs(then.training_power(then.known - _SIZE_DAYS * view.grid.per_day, then.known))
+    power = np.abs(then.training_power(then.cutoff - _SIZE_DAYS * view.grid.per_day, then.cutoff))
     power = power[np.isfinite(power)]
     size = float(np.percentile(power, 90)) if len(power) >= view.grid.per_day else 0.0
     return size if size > 0.05 * view.capacity else view.capacity
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The convex model's normal equations for power ÷ size, then a level for each hour band."""
+class PoolMember:
+    """The GAM's normal equations for power ÷ size, then a level for each hour band."""
 
     gram: np.ndarray
     moments: np.ndarray
@@ -50,7 +50,7 @@ class Columns:
     days: float
 
     @classmethod
-    def of(cls, model: GAM, view: View, time: int, grams: list[MonthGram] | None = None) -> "Columns":
+    def of(cls, model: GAM, view: View, time: int, grams: list[MonthGram] | None = None) -> "PoolMember":
         design, equations = model.design(view), model.normal_equations(view, grams)
         seen: Counter[str] = Counter()
         terms = {}
@@ -77,7 +77,7 @@ class Columns:
         )
 
     def pulls(self, penalties: Penalties, places: Mapping[TermName, int]) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's pull, and its place in a mean. A term's penalty is spread over its columns."""
+        """Return each column's pull and its place in a mean. A term's penalty is spread over its columns."""
         pulls, where = np.zeros(len(self.moments)), np.zeros(len(self.moments), np.int64)
         for name, columns in self.terms.items():
             if name in places:
@@ -85,15 +85,15 @@ class Columns:
                 where[columns] = places[name] + np.arange(name[2])
         return pulls, where
 
-    def member(self, penalties: Penalties, places: Mapping[TermName, int]) -> Member:
-        """A pooled column is drawn to the mean in place of zero, so the ridge is the mean's to bear."""
+    def equations(self, penalties: Penalties, places: Mapping[TermName, int]) -> SeriesEquations:
+        """Return the penalised equations. A pooled column shrinks to the mean, so its ridge moves there."""
         pulls, where = self.pulls(penalties, places)
         gram = self.gram.copy()
         gram[np.diag_indices_from(gram)] -= self.ridge * (pulls > 0)
-        return Member(gram, self.moments, self.non_negative, pulls, where)
+        return SeriesEquations(gram, self.moments, self.non_negative, pulls, where)
 
     def theta(self, solved: np.ndarray) -> np.ndarray:
-        """The design's parameters, in the series' own unit."""
+        """Turn a solution into the design's parameters, in the series' own unit."""
         levels = solved[len(self.moments) - self.bands.shape[1] : len(self.moments)]
         return (solved[: len(self.bands)] + self.bands @ levels) * self.size
 
@@ -106,7 +106,7 @@ class MeanLayout:
     ridge: np.ndarray = field(default_factory=lambda: np.zeros(0))
     non_negative: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
-    def admit(self, columns: Columns, penalties: Penalties) -> None:
+    def admit(self, columns: PoolMember, penalties: Penalties) -> None:
         for name, span in columns.terms.items():
             if not penalties.get(name[0]):  # type: ignore[call-overload]
                 continue

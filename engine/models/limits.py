@@ -1,0 +1,63 @@
+"""Keeps a forecast from what a meter cannot read: negative MVA or generation, or solar output in the dark.
+
+It is a stage, but lives among the models because they apply it to the generators beneath a supply point.
+"""
+
+import numpy as np
+
+from gridbench.engine.backtest.arm import Fit, Stage
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.origins import Refit
+from gridbench.engine.backtest.view import View
+from gridbench.engine.core.rows import Forecast
+from gridbench.engine.study.series import SUBSTATION_KINDS
+
+_IDLE = 0.02  # of capacity: a generator's own consumption, or its meter's noise
+_DARK = -2.0  # degrees at mid-period, so that the sun is down for all of it
+_ALWAYS, _NEVER = 0.99, 0.002  # shares of readings, which leave room for a few faults
+
+
+class Limits(Stage):
+    """A generator's limits are learned from its last year, since a battery, for one, has none."""
+
+    batched = True
+
+    @property
+    def schedule(self) -> Refit:
+        return "monthly"
+
+    def fit(self, view: View) -> Fit:
+        start = max(view.start, view.cutoff - 365 * view.grid.per_day)
+        power = view.power(start, view.cutoff) / view.capacity
+        seen = np.isfinite(power)
+        idle = np.abs(power[seen]) < _IDLE
+        slots = _slots(view, start, max(view.cutoff, start))
+        counts = np.bincount(slots[seen], minlength=view.grid.per_day)
+        still = np.bincount(slots[seen], idle, view.grid.per_day) > _ALWAYS * counts
+        if view.has_sun:
+            still[0] = False
+        stops_at_night = still.any() and not idle.all()
+        generator = view.meter.kind == "generator" or stops_at_night
+        never_negative = generator and (power[seen] < -2 * _IDLE).sum() <= _NEVER * seen.sum()
+        return {"still": still & stops_at_night, "never_negative": np.array(never_negative)}
+
+    def predict(self, batch: Batch) -> Forecast:
+        view, made = batch.view, self.source.forecast(batch)
+        floored, running = view.meter.unit == "MVA", None
+        if view.meter.kind not in SUBSTATION_KINDS:
+            fit = self.fitted(view)
+            floored = floored or bool(fit["never_negative"])
+            running = batch.spread(~fit["still"][_slots(view, batch.start, batch.stop)])
+
+        def limited(values: np.ndarray) -> np.ndarray:
+            values = np.maximum(values, 0) if floored else values
+            return values if running is None else values * running + np.float32(0)  # never −0
+
+        return made.mapped(limited)
+
+
+def _slots(view: View, start: int, stop: int) -> np.ndarray:
+    """Return 1 in the dark and 0 otherwise, or, for a series with no coordinates, the period of the day."""
+    if view.has_sun:
+        return (view.sun("elevation", start, stop) < _DARK).astype(np.int64)
+    return view.periods(start, stop)
