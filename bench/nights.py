@@ -1,15 +1,29 @@
-"""A simulated study on two nights running, for the nightly benchmark and the crash checks."""
+"""Nights in a row: a simulated study on two of them, and a replay of real studies through the alarms.
 
+`python -m bench.nights STUDY...` measures false alarms, and how soon faults are caught.
+"""
+
+import argparse
 import shutil
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from bench.commands import write_settings
+from gridbench.engine import forecast
+from gridbench.engine.core.clock import DAY, WEEK
+from gridbench.engine.jobs.alarms import BASELINE_LINES, Tolerances, accuracy_alarms
+from gridbench.engine.jobs.history import figures_of
+from gridbench.engine.readers.load import load_study
+from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.simulation import FleetSettings, simulate
+from gridbench.engine.study.settings import DEFAULT_LEVELS
 
 SCORE_FILES = ("scores.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv")
 _STAMPS = {"power.parquet": "time", "weather.parquet": "time", "weather_forecasts.parquet": "run_time"}
@@ -64,3 +78,108 @@ def restore(saved: Path | None, out: Path) -> None:
     shutil.rmtree(out, ignore_errors=True)
     if saved is not None:
         shutil.copytree(saved, out)
+
+
+_MEDIAN = pl.col("q0.5")
+# Each gives a faulty quantile from the sound one. `error` is the sound median's mean absolute error.
+_FAULTS = {
+    "sound": lambda quantile: quantile,
+    "errors half as large again": lambda quantile: 1.5 * quantile - 0.5 * pl.col("actual"),
+    "errors doubled": lambda quantile: 2 * quantile - pl.col("actual"),
+    "biased by twice the MAE": lambda quantile: quantile + 2 * pl.col("error"),
+    "bands halved": lambda quantile: (quantile + _MEDIAN) / 2,
+}
+_FAULT_EVERY, _CATCH_WITHIN = 45, 28  # nights
+
+
+def _actuals(folder: Path) -> pl.LazyFrame:
+    study, frames = load_study(folder), []
+    substations = [series_id for series_id, meter in study.meters.items() if meter.kind != "generator"]
+    for series in map(study.series, substations or study.meters):  # the headline pool
+        readings, actual = series.readings, pl.Series(series.usable, nan_to_null=True)
+        columns = {
+            "series_id": series.meter.id,
+            "time": readings.grid.times(readings.start, readings.stop),
+            "actual": actual,
+            "persistence": (actual - actual.shift(WEEK // readings.grid.step)).abs(),
+            "points": 100 / series.capacity(),
+        }
+        frames.append(pl.DataFrame(columns).drop_nulls("actual"))
+    return pl.concat(frames).lazy()
+
+
+def _daily_sums(forecasts: pl.LazyFrame, actuals: pl.LazyFrame, fault: str) -> np.ndarray:
+    """Return (line, 2 + WEEKLY_SUMS): a day of origin and a day of valid time, and the sums of their rows."""
+    actual, points = pl.col("actual"), pl.col("points")
+    rows = forecasts.with_columns(
+        pl.col("origin", "time").dt.epoch("us"), pl.col("series_id").cast(pl.String)
+    )
+    rows = rows.join(actuals, ["series_id", "time"])
+    rows = rows.join(rows.group_by("series_id").agg(error=(_MEDIAN - actual).abs().mean()), "series_id")
+    errors = {level: actual - _FAULTS[fault](pl.col(f"q{level}")) for level in DEFAULT_LEVELS}
+    losses = [pl.max_horizontal(level * error, (level - 1) * error) for level, error in errors.items()]
+    sums = rows.group_by(pl.col("origin", "time") // DAY).agg(
+        rows=pl.len(),
+        loss=(2 * pl.mean_horizontal(losses) * points).sum(),
+        persistence=(pl.col("persistence") * points).mean().fill_null(0) * pl.len(),
+        covered=((errors[0.05] >= 0) & (errors[0.95] <= 0)).sum(),
+        banded=pl.len(),
+    )
+    return sums.collect(engine="streaming").to_numpy().astype(float)
+
+
+def _replay(daily: np.ndarray, nights: range, quiet_nights: int = 0) -> Iterator[str]:
+    """Yield each night's alarms, from the rows read by then. The quiet ones only make history."""
+    weeks, lines = week_of(daily[:, 0].astype(np.int64) * DAY), []
+    for night in nights:
+        known = daily[:, 1] < night
+        weekly = np.stack([np.bincount(weeks[known] - weeks.min(), sums) for sums in daily[known, 2:].T], 1)
+        lines.append(figures_of(weekly) | {"last_origin": str(night), "band": 90})
+        if len(lines) > quiet_nights:
+            history = pl.DataFrame(lines[-BASELINE_LINES - 1 :]).fill_nan(None)
+            yield " ".join(accuracy_alarms("", history, Tolerances(worse_by=0.1, coverage_within=0.05)))
+
+
+def _delays(sound: np.ndarray, faulty: np.ndarray, nights: range) -> Iterator[float]:
+    """Yield the nights until the first alarm, or infinity, for faults that begin on various days."""
+    for start in nights[_FAULT_EVERY:-_CATCH_WITHIN:_FAULT_EVERY]:
+        daily = np.vstack([sound[sound[:, 0] < start], faulty[faulty[:, 0] >= start]])
+        alarms = _replay(daily, range(start - BASELINE_LINES + 1, start + _CATCH_WITHIN + 1), BASELINE_LINES)
+        yield next((night for night, raised in enumerate(alarms, 1) if raised), np.inf)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Replay every night of studies through the alarms.")
+    parser.add_argument("studies", nargs="+", type=Path)
+    parser.add_argument("--arms", default="gam_kalman,blend,boosted", help="faults are put into the first")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the backtests, as STUDY.ARM.parquet")
+    options = parser.parse_args()
+    arms, delays = options.arms.split(","), dict[str, list[float]]()
+    with tempfile.TemporaryDirectory() as temporary:
+        for study in options.studies:
+            paths = {arm: Path(options.cache or temporary, f"{study.name}.{arm}.parquet") for arm in arms}
+            if absent := [arm for arm in arms if not paths[arm].exists()]:
+                for arm, frame in forecast(study, absent, jobs=1).items():
+                    frame.write_parquet(paths[arm])
+            actuals = _actuals(study)
+            for arm, path in paths.items():
+                sound = _daily_sums(pl.scan_parquet(path), actuals, "sound")
+                nights = range(int(sound[:, 1].min()) + 1, int(sound[:, 0].max()) + 2)
+                alarms = list(_replay(sound, nights))
+                worse, lost = (sum(word in raised for raised in alarms) for word in ("worse", "calibration"))
+                print(
+                    f"{study.name}, {arm}: of {len(alarms)} nights, worse on {worse} and miscalibrated on "
+                    f"{lost}; its band covers {sound[:, 5].sum() / sound[:, 6].sum():.1%}"
+                )
+                for fault in list(_FAULTS)[1:] if arm == arms[0] else ():
+                    faulty = _daily_sums(pl.scan_parquet(path), actuals, fault)
+                    delays.setdefault(fault, []).extend(_delays(sound, faulty, nights))
+    for fault, found in delays.items():
+        print(
+            f"{fault}: {np.isfinite(found).sum()} of {len(found)} caught within {_CATCH_WITHIN} nights, "
+            f"half within {np.median(found):g}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -17,7 +17,7 @@ BASELINE_LINES = 28  # of history that set the usual score; a worse score become
 STALE_AFTER = 3 * DAY  # of readings with no forecast, or two of the arm's gaps between origins if longer
 # Standard errors of week-to-week noise that are added to each tolerance. More gives fewer false alarms, and
 # misses more real ones; `python -m bench.nights` measures both.
-NOISE_ALLOWANCE = 1.0
+SCORE_ALLOWANCE, COVERAGE_ALLOWANCE = 1.0, 2.5
 
 
 class Tolerances(Settings):
@@ -45,17 +45,18 @@ def accuracy_alarms(arm: str, lines: pl.DataFrame, tolerances: Tolerances) -> It
     )
     for period, prefix, multiple, weeks in periods:
         score, coverage, band = now[f"{prefix}score"], now[f"{prefix}coverage"], now["band"]
-        noise = NOISE_ALLOWANCE / np.sqrt(weeks)
+        score_noise = SCORE_ALLOWANCE * now["score_noise"] / np.sqrt(weeks)
+        coverage_noise = COVERAGE_ALLOWANCE * now["coverage_noise"] / np.sqrt(weeks)
         # Seasons can double a score. Each earlier one is raised as far as the readings have become harder
         # to predict, and allowed the noise of new days. The same days scored again get neither allowance.
         harder = (now[f"{prefix}persistence"] / pl.col(f"{prefix}persistence")).fill_null(1).clip(1)
         new_days = pl.col("last_origin") != now["last_origin"]
-        slack = 1 + multiple * tolerances.worse_by + new_days * noise * now["score_noise"]
+        slack = 1 + multiple * tolerances.worse_by + new_days * score_noise
         past = pl.col(f"{prefix}score")
         usual, most = earlier.select(past.median(), most=(past * harder * slack).median()).row(0)
         if None not in (score, most) and score > most:
             yield f"{arm} has become worse: it scores {score:.4g} {period}, against a usual {usual:.4g}"
-        allowed = multiple * tolerances.coverage_within + noise * now["coverage_noise"]
+        allowed = multiple * tolerances.coverage_within + coverage_noise
         if coverage is not None and abs(coverage - band / 100) > allowed:
             yield f"{arm} has lost calibration: its {band}% band covers {coverage:.1%} {period}"
 
