@@ -13,6 +13,7 @@ _MONTH_DAYS = 30
 
 
 def known_scheme(name: str) -> str:
+    """Validate a contrast's `blocks` setting."""
     if name not in _MONTHS and not _DAYS.fullmatch(name):
         raise ValueError(
             f'unknown blocks {name!r}; use "auto", "origin_month", "valid_month" or days, like "28d"'
@@ -21,12 +22,12 @@ def known_scheme(name: str) -> str:
 
 
 def named_scheme(name: str) -> BlockScheme:
-    """What to total by, before the span is known."""
+    """Return the scheme to keep totals for, which is chosen before the span is known."""
     return _MONTHS.get(name) or BlockScheme("origin", int(name[:-1]))
 
 
 def suited_scheme(name: str, span: Span) -> tuple[BlockScheme, int]:
-    """The scheme, and how many neighbours to join so that an "auto" block outlasts the horizon."""
+    """Return the scheme, and how many neighbours to join so that an "auto" block outlasts the horizon."""
     if name != "auto":
         return named_scheme(name), 1
     shortest = max(-(-2 * span.horizon // DAY), SHORTEST_DAYS)

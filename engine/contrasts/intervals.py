@@ -40,6 +40,7 @@ def estimate(
     replicates: int = 20_000,
     seed: int = 0,
 ) -> Estimates:
+    """Return each contrast's value and interval. `replicates` and `seed` apply to the percentile method."""
     weights = weights.astype(np.float64, copy=False)
     blocks = np.count_nonzero(weights, axis=1)
     limits = np.full((2, len(sums)), np.nan)
@@ -74,7 +75,7 @@ def why_no_interval(blocks: int, method: Method) -> str:
 
 
 def _over_block_means(sums: np.ndarray, weights: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """The textbook t-interval, in which every block counts alike. Arrays are (block, contrast)."""
+    """Return the textbook t-interval, in which every block counts alike. Arrays are (block, contrast)."""
     present = weights != 0
     blocks = present.sum(axis=0)
     means = np.where(present, sums / weights, 0)
@@ -85,7 +86,7 @@ def _over_block_means(sums: np.ndarray, weights: np.ndarray, confidence: np.ndar
 
 
 def _robust(sums: np.ndarray, weights: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """t limits on a cosine-series variance, stretched on the side of the long tail.
+    """Return t limits on a cosine-series variance, stretched on the side of the long tail.
 
     Only the min(B/2 − 1, B^⅔) slowest waves through the blocks measure the variance, because those, like the
     mean itself, feel the correlation between neighbours. B is the effective number of blocks, 1 / Σ share².

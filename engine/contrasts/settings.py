@@ -1,4 +1,4 @@
-"""A `[[contrasts]]` table."""
+"""The settings of a `[[contrasts]]` table, and the contrasts that a run has by default."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -79,7 +79,7 @@ def default_contrasts(arms: Sequence[str], unfit: Collection[str] = ()) -> tuple
 def contrast_mistakes(
     contrast: ContrastSettings, place: str, levels: Levels, series: Collection[str]
 ) -> list[str]:
-    """What a contrast names that is not there, each after `place`. `series` holds ids and names of groups."""
+    """Return a message for each unknown metric or series in a contrast. `series` holds ids and groups."""
     mistakes = [
         f"{place}.without: no series or group is called {name!r}; {suggest(name, list(series))}"
         for name in contrast.without
@@ -96,7 +96,7 @@ def contrast_mistakes(
 
 
 def with_contrasts(request: ScoreRequest, contrasts: Sequence[ContrastSettings]) -> ScoreRequest:
-    """The request, grown to keep the slices, blocks and metrics that the contrasts need."""
+    """Return the request, extended to the slices, blocks and metrics that the contrasts need."""
     schemes = (ORIGIN_MONTH, *request.block_schemes, *(named_scheme(c.blocks) for c in contrasts))
     return replace(
         request,

@@ -10,14 +10,14 @@ VERDICTS = ("supported", "small gain", "refuted", "not supported", "inconclusive
 def verdict_numbers(
     value: np.ndarray, low: np.ndarray, high: np.ndarray, min_gain: float = 0, margin: float | None = None
 ) -> np.ndarray:
-    """Positions in VERDICTS: the first rule that applies. Absent limits (NaN) meet no rule."""
+    """Return indices into VERDICTS, by the first rule that applies. NaN limits are inconclusive."""
     if margin is not None:
         return np.select([high < margin, low > margin], [0, 2], 4)
     return np.select([(high < 0) & (value <= -min_gain), high < 0, low > 0, low > -min_gain], [0, 1, 2, 3], 4)
 
 
 def overall_verdict(verdicts: Sequence[str]) -> str:
-    """One verdict for several planned contrasts."""
+    """Return one verdict for several planned contrasts."""
     found = set(verdicts)
     if len(found) == 1:
         return verdicts[0]

@@ -1,4 +1,4 @@
-"""What a result is marked with, wherever it is shown, when it is not an honest forecast of real readings."""
+"""Labels for results that live forecasts of a real network could not match. They are shown everywhere."""
 
 HINDSIGHT = "hindsight weather"
 HINDSIGHT_LABELS = "hindsight labels"

@@ -1,4 +1,7 @@
-"""Student's t quantiles for whole degrees of freedom. scipy has them, but takes 0.3 s to import."""
+"""Student's t quantiles for whole degrees of freedom.
+
+Importing `scipy.special` for them would add 0.17 s, which is a third of a small run that scores files.
+"""
 
 import math
 from functools import cache
@@ -7,7 +10,7 @@ import numpy as np
 
 
 def t_limits(confidence: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """t such that P(|T| <= t) is `confidence`, element by element; NaN with no degree of freedom."""
+    """Return t such that P(|T| <= t) is `confidence`, element by element; NaN with no degree of freedom."""
     limits = np.full(freedom.shape, np.nan)
     for level in np.unique(confidence):
         chosen = (confidence == level) & (freedom >= 1)
@@ -20,6 +23,7 @@ def t_limits(confidence: np.ndarray, freedom: np.ndarray) -> np.ndarray:
 
 @cache
 def t_limit(confidence: float, freedom: int) -> float:
+    """Return one such limit, by bisection."""
     low, high = 0.0, math.pi / 2
     for _ in range(56):
         angle = (low + high) / 2
@@ -28,7 +32,7 @@ def t_limit(confidence: float, freedom: int) -> float:
 
 
 def _central_mass(angle: float, freedom: int) -> float:
-    """P(|T| <= √freedom · tan(angle)), which is a finite series in the angle's cosine."""
+    """Return P(|T| <= √freedom · tan(angle)), which is a finite series in the angle's cosine."""
     odd = freedom % 2
     cosine = math.cos(angle)
     term, total = cosine if odd else 1.0, 0.0

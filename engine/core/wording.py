@@ -1,4 +1,4 @@
-"""Figures and names as a sentence gives them."""
+"""Formats numbers, times and names for messages and pages."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from gridbench.engine.core.clock import DAY, HOUR, MINUTE, to_datetime
 
 
 def figure(value: float | None, like: float | None = None) -> str:
-    """Three significant figures, or as many decimals as that would give `like`."""
+    """Format to three significant figures, or to as many decimals as that would give `like`."""
     if value is None or not math.isfinite(value):
         return "–"
     size = abs(like or value)
@@ -17,7 +17,7 @@ def figure(value: float | None, like: float | None = None) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a full stop. The first letter is left alone, since it may begin an arm's name."""
+    """End the text with a full stop. The first letter is left alone, since it may begin an arm's name."""
     text = " ".join(text.split())
     return text if not text or text[-1] in ".?!" else f"{text}."
 
@@ -41,7 +41,7 @@ def show_level(confidence: float) -> str:
 
 
 def show_lead(slice_name: str) -> str:
-    """`lead_0_24h` as "0–24", and `lead_over_336h` as ">336"."""
+    """Format `lead_0_24h` as "0–24", and `lead_over_336h` as ">336"."""
     return re.sub(r"^lead_|h$", "", slice_name).replace("over_", ">").replace("_", "–")
 
 
@@ -50,5 +50,6 @@ def metric_unit(metric: str) -> str:
 
 
 def name_series(ids: Sequence[str], most: int = 5) -> str:
+    """List the first few ids, as in "series a, b and 7 more"."""
     more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
     return f"series {', '.join(ids[:most])}{more}"

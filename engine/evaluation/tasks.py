@@ -121,6 +121,7 @@ def plan_tasks(
     scoring = Scoring(
         arms=arm_set.names,
         leading=tuple(name in arm_set.files or not arm_set.follows_files for name in arm_set.names),
+        built_in=tuple(_is_built_in(arm_set, name) for name in arm_set.names),
         arm_levels=arm_levels,
         levels=arm_set.levels,
         limits=limits,
@@ -139,6 +140,14 @@ def plan_tasks(
         _running_order(arm_set, ids),
         unknown,
     )
+
+
+def _is_built_in(arm_set: ArmSet, name: str) -> bool:
+    if name in arm_set.files:
+        return False
+    from gridbench.engine.models.user.adapter import users_models  # a run of files never loads the models
+
+    return not any(users_models(arm_set.models[name]))
 
 
 def _detected(study: Study) -> tuple[Event, ...]:
@@ -163,7 +172,7 @@ def chosen_series(arm_set: ArmSet, names: tuple[str, ...] | None = None) -> list
 
 
 def _running_order(arm_set: ArmSet, ids: list[str]) -> list[str]:
-    """Files are quickest read in order of id. Otherwise each site's weather is prepared just once."""
+    """Keep the order of ids, in which files are read fastest, or else group by site to share its weather."""
     meters = arm_set.study.meters
     return ids if arm_set.files else sorted(ids, key=lambda series_id: meters[series_id].site_id or "")
 

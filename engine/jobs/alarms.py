@@ -9,7 +9,7 @@ from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.output import csv_text
 from gridbench.engine.core.settings import Settings
 from gridbench.engine.core.wording import name_series, show_day
-from gridbench.engine.jobs.history import COVERED, FOLDER, RECENT_WEEKS, History
+from gridbench.engine.jobs.history import COVERED, FOLDER, RECENT_WEEKS, ScoreHistory
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import MANY_OMITTED
 
@@ -17,7 +17,8 @@ BASELINE_LINES = 28  # of history that set the usual score; a worse score become
 STALE_AFTER = 3 * DAY  # of readings with no forecast, or two of the arm's gaps between origins if longer
 # Standard errors of week-to-week noise that are added to each tolerance. More gives fewer false alarms, and
 # misses more real ones; `python -m bench.nights` measures both.
-SCORE_ALLOWANCE, COVERAGE_ALLOWANCE = 1.0, 2.5
+SCORE_ALLOWANCE, COVERAGE_ALLOWANCE = 1.25, 2.5
+MOST_EASING = 0.9  # how far easier days lower the usual score; lower catches faults that a mild season hides
 
 
 class Tolerances(Settings):
@@ -25,7 +26,7 @@ class Tolerances(Settings):
     coverage_within: float  # of the band's nominal share
 
 
-def alarms(arm: str, results: Results, history: History, tolerances: Tolerances) -> Iterator[str]:
+def alarms(arm: str, results: Results, history: ScoreHistory, tolerances: Tolerances) -> Iterator[str]:
     """Yield a message for each alarm on an arm, which may be one that only the history knows."""
     if arm not in results.totals.arms:
         yield f"{arm} is missing: it was scored before, and is not in this run; {_to_forget('its lines')}"
@@ -47,9 +48,9 @@ def accuracy_alarms(arm: str, lines: pl.DataFrame, tolerances: Tolerances) -> It
         score, coverage, band = now[f"{prefix}score"], now[f"{prefix}coverage"], now["band"]
         score_noise = SCORE_ALLOWANCE * now["score_noise"] / np.sqrt(weeks)
         coverage_noise = COVERAGE_ALLOWANCE * now["coverage_noise"] / np.sqrt(weeks)
-        # Seasons can double a score. Each earlier one is raised as far as the readings have become harder
-        # to predict, and allowed the noise of new days. The same days scored again get neither allowance.
-        harder = (now[f"{prefix}persistence"] / pl.col(f"{prefix}persistence")).fill_null(1).clip(1)
+        # Seasons can double a score, so each earlier one is scaled by the change in persistence's error. It
+        # is also allowed the noise of new days, unless the same days are being scored again.
+        harder = (now[f"{prefix}persistence"] / pl.col(f"{prefix}persistence")).fill_null(1).clip(MOST_EASING)
         new_days = pl.col("last_origin") != now["last_origin"]
         slack = 1 + multiple * tolerances.worse_by + new_days * score_noise
         past = pl.col(f"{prefix}score")
@@ -61,7 +62,7 @@ def accuracy_alarms(arm: str, lines: pl.DataFrame, tolerances: Tolerances) -> It
             yield f"{arm} has lost calibration: its {band}% band covers {coverage:.1%} {period}"
 
 
-def _absences(arm: str, results: Results, history: History) -> Iterator[str]:
+def _absences(arm: str, results: Results, history: ScoreHistory) -> Iterator[str]:
     totals = results.totals
     failures = csv_text(results.rows.filter(arm=arm, status="failed"))
     if len(failures):
@@ -94,7 +95,7 @@ def _to_forget(lines: str) -> str:
     return f"if that is intended, delete {lines} from {FOLDER}/{COVERED}"
 
 
-def unchecked(arm: str, results: Results, history: History) -> Iterator[str]:
+def unchecked(arm: str, results: Results, history: ScoreHistory) -> Iterator[str]:
     """Yield a warning for whatever `alarms` could not judge."""
     if arm not in history.lines or (lines := history.lines[arm])["score"][-1] is None:
         return

@@ -58,7 +58,7 @@ _COVERED_SCHEMA: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class History:
+class ScoreHistory:
     """The history after a run has been added. Names in its tables are escaped as in the CSV files."""
 
     lines: Mapping[str, pl.DataFrame]  # by arm of this run: the lines comparable with its own, which is last
@@ -73,7 +73,7 @@ class History:
         return sorted(set(files) - set(map(_escaped, self.lines)))
 
 
-def add_to_history(results: Results, out: Path) -> History:
+def add_to_history(results: Results, out: Path) -> ScoreHistory:
     """Add a line for each arm under `out`, unless it would repeat the arm's last, and return the history."""
     folder = out / FOLDER
     prepare_folder(folder)
@@ -102,7 +102,7 @@ def add_to_history(results: Results, out: Path) -> History:
         after = {_CAPACITIES: capacities, COVERED: covered, _SCORES: scores}
         if not all(table.equals(before[name]) for name, table in after.items()):
             write_files(folder, after)
-    return History(found, covered)
+    return ScoreHistory(found, covered)
 
 
 def figures_of(weekly: np.ndarray) -> dict[str, Any]:

@@ -41,6 +41,7 @@ def _plain(value: object) -> object:
 
 
 def _packed(values: np.ndarray) -> dict[str, object]:
+    """Encode an array as a start and a step if it is evenly spaced, and otherwise in base 64."""
     if values.dtype.kind == "M":
         values = values.astype("datetime64[us]").astype(np.int64)
     if values.dtype.kind == "i" and len(values) > 2:

@@ -18,6 +18,8 @@ _MOST_BOXES = 6
 
 @dataclass(frozen=True)
 class Text:
+    """A paragraph."""
+
     text: str
     tone: Tone | None = None  # with one, the paragraph is set in a box
     _: KW_ONLY
@@ -26,6 +28,8 @@ class Text:
 
 @dataclass(frozen=True)
 class Facts:
+    """A list of names and their values."""
+
     facts: Mapping[str, str]
     _: KW_ONLY
     title: str = ""
@@ -52,6 +56,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
+    """A whole page: a headline finding, and then its sections."""
+
     title: str
     finding: str  # the sentence that a reader sees first
     sections: Sequence[Section]
@@ -63,7 +69,7 @@ class Page:
     figures: Sequence[tuple[str, str]] = ()  # a few headline (value, caption) pairs
 
     def html(self) -> str:
-        """The page's text. Save it as UTF-8."""
+        """Return the page's text. Save it as UTF-8."""
         from jinja2 import Template
 
         sections = [section for section in self.sections if section.blocks]

@@ -36,6 +36,7 @@ def render_report(results: Results) -> str:
 
 
 def report_page(results: Results) -> Page:
+    """Return the report as a `Page`, whose sections can be changed before `html()` is called."""
     standings, totals, span = Standings(results), results.totals, results.totals.span
     finding, detail, verdict = _finding(standings)
     detail = f"{detail} {weather_sentence(results)}".strip()

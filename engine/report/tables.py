@@ -11,6 +11,8 @@ Tone: TypeAlias = Literal["good", "warn", "bad", "plain"]
 
 @dataclass(frozen=True)
 class Column:
+    """How to show one column of a table's frame."""
+
     name: str  # in the frame
     label: str | None = None  # default: the name
     _: KW_ONLY
@@ -29,6 +31,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """A polars frame to show. Only the columns that are shown or filtered on are sent to the page."""
+
     frame: pl.DataFrame
     columns: Sequence[Column | str] = ()  # default: all of the frame's
     _: KW_ONLY

@@ -20,7 +20,7 @@ class BlockScheme:
     days: int | None = None
 
     def block(self, times: np.ndarray, anchor: int) -> np.ndarray:
-        """The number of the block that holds each instant. Runs of days count from the midnight `anchor`."""
+        """Return the number of the block that holds each time. Runs of days count from midnight `anchor`."""
         return month_number(times) if self.days is None else (times - anchor) // (self.days * DAY)
 
     def start(self, blocks: np.ndarray, anchor: int) -> np.ndarray:
@@ -33,16 +33,17 @@ class BlockScheme:
 
 ORIGIN_MONTH = BlockScheme("origin")
 TIME_MONTH = BlockScheme("time")
-MONDAY = 4 * DAY
+MONDAY = 4 * DAY  # 5 January 1970
 
 
 def week_of(origins: np.ndarray) -> np.ndarray:
+    """Return the number of each origin's week. Weeks begin on Monday, in UTC."""
     return BlockScheme("origin", 7).block(origins, MONDAY)
 
 
 @dataclass(frozen=True)
 class Span:
-    """What a row set covers, in µs."""
+    """The origins and leads that a row set covers, in µs."""
 
     first_origin: int
     last_origin: int

@@ -1,4 +1,4 @@
-"""From each series' totals to the fleet's."""
+"""Combines each series' totals into the fleet's."""
 
 from collections.abc import Mapping
 

@@ -19,10 +19,12 @@ class RowLimits:
 
 @dataclass(frozen=True)
 class ScoreRequest:
+    """What `score_study` should score and total, beyond the study's own settings."""
+
     slices: tuple[str, ...] = ()  # slices or families, beyond all, lead bands, months and the study's own
     sql_slices: Mapping[str, str] = field(default_factory=dict)  # beyond the study's [slices]
     limits: RowLimits = field(default_factory=RowLimits)
-    actuals: Mapping[str, Readings] = field(default_factory=dict)  # scored against; arms never see them
+    actuals: Mapping[str, Readings] = field(default_factory=dict)  # replace the readings in scoring only
     block_schemes: tuple[BlockScheme, ...] = (ORIGIN_MONTH,)
     block_metrics: tuple[str, ...] = ("score", "mae")
     fans: int = 16  # the most series to keep fan charts for

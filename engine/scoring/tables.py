@@ -67,7 +67,10 @@ def _skill(totals: Totals, lines: "_Lines", reference: int) -> np.ndarray:
 
 
 class _Lines:
-    """Each arm's lines in a table. An owner is a pool or a series; series appear in the first few slices."""
+    """The lines that each arm has in a table: pools in every slice, and series in the first `series_slices`.
+
+    A line's owner is its pool or series.
+    """
 
     def __init__(self, totals: Totals, series_slices: int) -> None:
         self._totals = totals

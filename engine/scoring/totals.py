@@ -55,7 +55,7 @@ class Totals:
     span: Span
     row_set: str  # a hash of the keys, actuals and capacities
     weekly: np.ndarray  # (arm, series, week, WEEKLY_SUMS) for each week from the first origin's to the last's
-    omitted: np.ndarray  # (arm, series) rows left out of forecasts that the arm made
+    omitted: np.ndarray  # (arm, series) rows that a file or a user's model left out of its forecasts
     copies: np.ndarray  # (arm, series) whether the arm appears to copy the actuals
 
     def __repr__(self) -> str:

@@ -38,7 +38,8 @@ def override_verdicts(contrasts: pl.DataFrame, decision: Decision | None) -> pl.
     """Replace each verdict with the gates', so that the figures stay but cannot be read as findings."""
     if decision is None:
         return contrasts
-    return contrasts.with_columns(verdict=pl.when(pl.col("verdict").is_not_null()).then(pl.lit(decision[0])))
+    replaced = pl.col("verdict").is_not_null() | (decision[0] == "invalid")  # even a withheld one is invalid
+    return contrasts.with_columns(verdict=pl.when(replaced).then(pl.lit(decision[0])))
 
 
 def decide(

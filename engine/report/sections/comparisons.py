@@ -109,7 +109,7 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
 
 
 def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
-    """`main` holds each contrast's own row. The section's last block is the breakdown."""
+    """Return the section, whose last block is the breakdown. `main` holds each contrast's own row."""
     if main.is_empty():
         return Section("Contrasts", [])
     role, name = pl.col("role"), pl.col("contrast")
@@ -212,7 +212,7 @@ def _where(row: Mapping[str, Any]) -> str:
 
 
 def _in_words(row: Mapping[str, Any]) -> str:
-    """A control is not claimed to be better."""
+    """Say what a contrast claims. A control is only compared, and not claimed to be better."""
     relation = "with" if row.get("control") else f"{claim_of(row)} than"
     return f"{row['arm']} {relation} {row['reference']}{_where(row)}"
 

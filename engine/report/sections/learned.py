@@ -1,4 +1,4 @@
-"""What the convex model learned of each series, beside the others."""
+"""What the GAM learned of each series, beside the others."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ def learned_section(results: Results) -> Section:
     every, title = results.learned, "What the fit learned"
     if not every:
         return Section(title, [])
-    intro = f"The convex model of {every[0].arm}, at each series' last refit."
+    intro = f"The GAM of {every[0].arm}, at each series' last refit."
     if len(every) >= _FEWEST_FOR_A_FLEET:
         intro += " The fleet is the median, and the middle 80%, of the series shown; generators are apart."
     if len(every) < len(results.totals.series):
@@ -65,7 +65,7 @@ def _charts(one: Learned, fleet: Sequence[Learned]) -> list[Block]:
 
 
 def _fleet(x: np.ndarray, curves: list[tuple[np.ndarray, np.ndarray] | None]) -> list[Mark]:
-    """Each is drawn only where it has readings, and the fleet only where enough do."""
+    """Return the median and middle 80% of the curves, wherever enough of them have readings."""
     rows = np.array([np.interp(x, *curve, left=np.nan, right=np.nan) for curve in curves if curve])
     kept = np.isfinite(rows).sum(axis=0) >= _FEWEST_FOR_A_FLEET
     if not kept.any():

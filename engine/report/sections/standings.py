@@ -15,6 +15,8 @@ MOST_SHOWN = 7  # arms at once: one turn of the palette
 
 @dataclass(frozen=True)
 class Standings:
+    """A view of results in which arms are indices into `totals.arms`."""
+
     results: Results
 
     @property
@@ -55,6 +57,7 @@ class Standings:
         return self.totals.rows[self.totals.pools[ALL]].sum(axis=0)
 
     def slices(self, family: str) -> list[int]:
+        """Return the indices of a family's slices that have rows in the headline pool."""
         return [
             n for n, piece in enumerate(self.totals.slices) if piece.family == family and self.pool_rows[n]
         ]

@@ -1,7 +1,7 @@
 """Cells: groups of rows so fine that every block, lead band and month is made of whole ones.
 
 No cell spans two weeks of origins, and cells add up in order of origin. So a week's sums depend only on that
-week's rows, and totals come out the same to the last bit whichever weeks were worked out together.
+week's rows, and totals come out the same to the last bit whichever weeks were computed together.
 """
 
 from collections.abc import Iterable, Mapping
@@ -19,8 +19,10 @@ from gridbench.engine.scoring.slices.built_in import LEAD_HOURS
 
 @dataclass(frozen=True)
 class Cells:
+    """A row set cut into cells."""
+
     segments: Segments
-    cell: np.ndarray  # (run,)
+    cell: np.ndarray  # (run,) the cell of each of the segments' runs
     samples: Rows  # one row of each cell, in the cells' order
     blocks: Mapping[BlockScheme, np.ndarray]  # (cell,) block numbers
 
@@ -28,6 +30,7 @@ class Cells:
 def cut_into_cells(
     segments: Segments, periods: PeriodAttributes, schemes: Iterable[BlockScheme], anchor: int
 ) -> Cells:
+    """Cut segments at every edge of a lead band, month or block, and number their cells in order of week."""
     readings = periods.series.readings
     grid, schemes = readings.grid, tuple(schemes)
     period_starts = periods.times - grid.step
@@ -43,8 +46,8 @@ def cut_into_cells(
         *(s.block(origin, anchor) for s in schemes if s.by == "origin"),
     ]
     band = np.searchsorted(leads, grid.time(first) - origin)
-    spell = _count_changes(by_time)[first - readings.start]
-    key = (_count_changes(np.array(by_origin)) * (len(leads) + 1) + band) * len(period_starts) + spell
+    stretch = _count_changes(by_time)[first - readings.start]
+    key = (_count_changes(np.array(by_origin)) * (len(leads) + 1) + band) * len(period_starts) + stretch
     _, heads, cell = np.unique(key, return_index=True, return_inverse=True)
     samples = Rows(origin[heads], first[heads], np.ones(len(heads), np.int64))
     instants = {"origin": samples.origin, "time": period_starts[samples.first - readings.start]}
@@ -54,5 +57,5 @@ def cut_into_cells(
 
 
 def _count_changes(labels: np.ndarray) -> np.ndarray:
-    """From (kind, item) to (item,): a number that rises whenever any kind of label changes."""
+    """Return (item,) numbers that rise wherever any of the (kind, item) labels changes."""
     return np.concatenate(([0], np.cumsum((labels[:, 1:] != labels[:, :-1]).any(axis=0))))

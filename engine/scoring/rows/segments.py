@@ -18,10 +18,10 @@ def runs_between(rows: Rows, start: int, stop: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Segments:
-    """Runs of consecutive positions, each part of one piece of the row set."""
+    """Runs of consecutive positions. Each remembers the piece that it was cut from."""
 
     rows: Rows
-    piece: np.ndarray  # (run,) whatever the run was first cut from
+    piece: np.ndarray  # (run,) the index of the run that it was first part of
 
     @classmethod
     def of(cls, rows: Rows) -> "Segments":
@@ -32,22 +32,24 @@ class Segments:
         return self.rows.first + self.rows.length
 
     def take(self, chosen: np.ndarray) -> "Segments":
+        """Return the runs that a (run,) mask picks."""
         rows = self.rows
         return Segments(
             Rows(rows.origin[chosen], rows.first[chosen], rows.length[chosen]), self.piece[chosen]
         )
 
     def cut_at_leads(self, grid: Grid, leads: np.ndarray) -> "Segments":
-        """No run will hold both a lead up to one of `leads` (µs, increasing) and a lead beyond it."""
+        """Cut the runs just after each of `leads`, which are in µs and increasing."""
         return self._cut(grid, leads, self.rows.origin)
 
     def cut_at_changes(self, labels: np.ndarray, start: int) -> "Segments":
-        """Each run will have one label. labels: (position,) from `start`, or (kind, position)."""
+        """Cut the runs where a label changes. `labels` is (position,) from `start`, or (kind, position)."""
         labels = np.atleast_2d(labels)
         last_alike = start + np.flatnonzero((labels[:, 1:] != labels[:, :-1]).any(axis=0))
         return self._cut(Grid(1), last_alike, np.zeros_like(self.rows.origin))
 
     def _cut(self, grid: Grid, edges: np.ndarray, base: np.ndarray) -> "Segments":
+        """Cut the runs just after each edge, which is measured from the run's own (run,) `base`."""
         low = np.searchsorted(edges, grid.time(self.rows.first) - base)
         parts = np.searchsorted(edges, grid.time(self.stop - 1) - base) - low + 1
         if (parts == 1).all():
@@ -60,7 +62,7 @@ class Segments:
         return Segments(Rows(self.rows.origin[run], first, length), self.piece[run]).take(length > 0)
 
     def where(self, mask: np.ndarray) -> "Segments":
-        """The rows that mask (row,) picks."""
+        """Return the rows that a (row,) mask picks."""
         offsets = self.rows.offsets
         begins = np.ones(len(mask) + 1, bool)
         np.not_equal(mask[1:], mask[:-1], out=begins[1:-1])
@@ -73,7 +75,7 @@ class Segments:
         return Segments(Rows(self.rows.origin[run], first, length), self.piece[run])
 
     def joined(self) -> Rows:
-        """The same rows in the fewest runs, a form that depends on nothing but the rows."""
+        """Return the same rows in the fewest runs, a form that does not depend on how they were cut."""
         rows = self.rows
         if not len(rows.origin):
             return rows
@@ -92,6 +94,7 @@ class Overlay:
 
 
 def overlay(sets: list[Rows]) -> Overlay:
+    """Cut the union of several sets of rows wherever any of them begins or ends."""
     origins = np.unique(np.concatenate([rows.origin for rows in sets]))
     if not len(origins):
         return Overlay(

@@ -38,6 +38,7 @@ class Scoring:
 
     arms: tuple[str, ...]
     leading: tuple[bool, ...]  # by arm: whether its rows count as offered where no other arm has them
+    built_in: tuple[bool, ...]  # by arm: whether it is a model of ours, which cannot pick rows by the outcome
     arm_levels: tuple[ArmLevels, ...]
     levels: Levels  # those of all the arms
     limits: RowLimits
@@ -142,7 +143,7 @@ def score_series(
             for scheme, numbers in cells.blocks.items()
         },
         weekly=_weekly(scoring, series, cells, whole),
-        omitted=row_set.counts[ledger.OMITTED],
+        omitted=np.where(scoring.built_in, 0, row_set.counts[ledger.OMITTED]),
         copies=copies,
         fans=fans,
     )

@@ -23,6 +23,8 @@ Select = Callable[[RowAttributes], np.ndarray]
 
 @dataclass(frozen=True)
 class SliceRule:
+    """A slice, and how to select its rows."""
+
     slice: Slice
     select: Select  # (row,) bool
     coarse: bool = False  # made of whole cells, so it needs no pass of its own over the rows
@@ -50,7 +52,7 @@ def _light(name: str, low: float, high: float) -> SliceRule:
 
 
 def _by_detector(name: str, select: Select) -> SliceRule:
-    """The detector picks these rows from the readings, so they carry no verdict."""
+    """Return a rule on detected events. The detector reads the actuals, so the slice gets no verdict."""
     return SliceRule(
         Slice(name, DETECTED, True), lambda f: select(RowAttributes(f.periods.by_detector, f.rows))
     )
@@ -62,7 +64,7 @@ def _christmas(periods: PeriodAttributes) -> np.ndarray:
 
 
 def month_rule(number: int) -> SliceRule:
-    """One month of valid time, numbered from January 1970."""
+    """Return the rule for one month of valid time, numbered from January 1970."""
     name = f"month_{np.datetime64(number, 'M')}"
     return SliceRule(Slice(name, "month"), lambda f: f.periods.month_number[f.index] == number, coarse=True)
 

@@ -21,7 +21,7 @@ _ROW_LIMIT = "the row set's slice"
 
 @dataclass(frozen=True)
 class Slicing:
-    """Plain data, so that tasks can be pickled; `rule` turns a name into code."""
+    """The slices to total, held as plain data so that tasks can be pickled."""
 
     groups: Mapping[str, tuple[str, ...]]
     conditions: Mapping[str, tuple[str, str]]  # by name: the SQL, and its place for messages
@@ -30,7 +30,7 @@ class Slicing:
 
     @classmethod
     def of(cls, config: Config, request: ScoreRequest, usual: Iterable[str] = ()) -> "Slicing":
-        """`usual` are slices that the study gets unless it turns them off. Mistakes raise InputError."""
+        """Check and collect a run's slices. It gets the `usual` ones unless the study turns them off."""
         wanted, conditions = dict.fromkeys(usual, True), {}
         for name, value in {**config.slices, **request.sql_slices}.items():
             place = f"slices.{name}" if name in request.sql_slices else f"gridbench.toml: slices.{name}"

@@ -21,14 +21,14 @@ _LITERAL = re.compile(r"'[^']*'|(?<![\w.])-?\d[\d.]*")
 _TERM = re.compile(r'"[^"]*"|\w+|[<>=!]+|[^\s,]')
 _STAMP = pl.Datetime("us")  # with no zone, so that stamps compare with plain literals such as '2025-07-01'
 
-Column = tuple[pl.DataType, Callable[[RowAttributes], np.ndarray | str | float | None]]
+_SqlColumn = tuple[pl.DataType, Callable[[RowAttributes], np.ndarray | str | float | None]]
 
 
-def _of_periods(dtype: pl.DataType, values: Callable[[PeriodAttributes], np.ndarray]) -> Column:
+def _of_periods(dtype: pl.DataType, values: Callable[[PeriodAttributes], np.ndarray]) -> _SqlColumn:
     return dtype, lambda rows: values(rows.periods)[rows.index]
 
 
-COLUMNS: Mapping[str, Column] = {
+COLUMNS: Mapping[str, _SqlColumn] = {
     "series_id": (pl.String(), lambda rows: rows.periods.series.meter.id),
     "kind": (pl.String(), lambda rows: rows.periods.series.meter.kind),
     "unit": (pl.String(), lambda rows: rows.periods.series.meter.unit),
@@ -85,7 +85,7 @@ class Condition:
         self.names = tuple(dict.fromkeys(expression.meta.root_names()))
 
     def check(self) -> None:
-        """Try it on one row. Each of `names` that is not a column is taken to be a slice."""
+        """Evaluate it on one row, to find mistakes early. A name that is not a column is a slice."""
         types = {name: COLUMNS[name][0] if name in COLUMNS else pl.Boolean() for name in self.names}
         self._evaluate([pl.Series(name, [1]).cast(dtype) for name, dtype in types.items()], 1)
 

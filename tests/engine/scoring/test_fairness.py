@@ -13,6 +13,7 @@ from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.report.results import render_report, report_page
 from gridbench.engine.scoring.ranking import rank_arms
+from gridbench.engine.study.model import WeatherRuns
 from gridbench.engine.study.series import Meter
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 from tests.scored_studies import START, HeldFile, line, random_study, rows_of
@@ -207,3 +208,18 @@ def test_results_are_brief_in_a_terminal_and_escaped_in_a_notebook():
     assert len(repr(results)) < 1500 and "<b>" in repr(results) and "19 more" in repr(results)
     assert "<td>&lt;b&gt;</td>" in results._repr_html_()
     assert max(len(repr(part)) for part in (results.totals, results.fans[0])) < 200
+
+
+def test_results_say_what_share_of_the_models_rows_had_a_weather_run(capsys):
+    study = clean(days=20, arms=("a",), meters=[Meter("s", site_id="w")], study={"horizon": "24h"})
+    mild = np.full((10, 49, 1), 9, np.float32)
+    runs = WeatherRuns(
+        START + np.arange(10) * DAY, np.arange(49) * HOUR, {"temperature": mild, "irradiance": mild}
+    )
+    study = replace(study, weather_runs={"w": runs})
+    results = score(study, "a,manual_heuristic")
+    reached = line(results.rows, arm="manual_heuristic", status="note")["rows"]
+    assert reached == 10 * 24 + 15 and results.run["weather_run_share"] == reached / 470
+    assert "A weather run covers 54.2% of the models' rows" in shown(results, capsys)
+    assert "54.2%" in report_page(results).detail
+    assert score(study, "a").run["weather_run_share"] is None

@@ -95,7 +95,7 @@ def test_a_file_in_the_way_is_bad_input(tmp_path):
     [
         (("models", "blend.py"), ["fits", "totals", "runs"]),
         (("kalman.py",), ["fits", "totals", "runs"]),
-        (("scoring", "sums.py"), ["totals", "runs"]),
+        (("scoring", "metrics.py"), ["totals", "runs"]),
         (("contrasts", "table.py"), ["runs"]),
     ],
 )
