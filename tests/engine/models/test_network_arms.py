@@ -18,7 +18,7 @@ from gridbench.engine.network.bottom_up import ChildWeights
 from gridbench.engine.network.expected import backtest_of, final_view
 from gridbench.engine.network.faults import Fault
 from gridbench.engine.network.injection import inject
-from gridbench.engine.network.switching.stage import Labelled
+from gridbench.engine.network.switching.stage import WithoutSwitching
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.study.model import Event
 from tests.engine.backtest.test_as_of import as_it_stood
@@ -97,16 +97,18 @@ def test_labels_take_a_transfer_out_of_the_readings(labels):
     view = Backtest(study, LEVELS).series("primary_01").view(event.end + 3 * DAY)
     span = view.grid.after(event.start), view.grid.after(event.end)
     normal = Backtest(injection.clean, LEVELS).series("primary_01").view(view.time).power(*span)
-    seen = Labelled(labels=labels).over(view)
+    seen = WithoutSwitching(labels=labels).over(view)
     assert np.abs(seen.power(*span) - normal).mean() < 0.4 * np.abs(view.power(*span) - normal).mean()
-    assert np.isnan(Labelled(labels=labels, mask=True).over(view).training_power(*span)).all()
+    assert np.isnan(WithoutSwitching(labels=labels, mask=True).over(view).training_power(*span)).all()
     assert np.isfinite(seen.training_power(*span)).all()
 
 
 def test_a_logged_event_of_no_size_is_a_gap():
     start = int(origins_after(summer(), "primary_01", 30)[0])
     study = replace(summer(), events=(Event("primary_01", start, start + DAY),))
-    view = Labelled(labels="log").over(Backtest(study, LEVELS).series("primary_01").view(start + 3 * DAY))
+    view = WithoutSwitching(labels="log").over(
+        Backtest(study, LEVELS).series("primary_01").view(start + 3 * DAY)
+    )
     assert np.isnan(view.power(view.start, view.cutoff)).sum() == 24
 
 

@@ -87,7 +87,7 @@ def test_a_pool_is_its_named_group_less_those_held_out():
 
 def test_a_large_pool_is_sampled_with_its_mature_series_first_whatever_their_order():
     view = Backtest(young(), LEVELS).series(OWN).view(day(NEW_DAY))
-    pool = tuple(view.fleet)
+    pool = tuple(view.fleet.meters)
     assert PooledGAM(sample=3, **FEW).pool_mean(view).series == (OTHER, "primary_03", LAST)
     assert sample_of(view.fleet, pool, 2) == sample_of(view.fleet, pool[::-1], 2)[::-1]
     assert len(sample_of(view.fleet, pool, 2)) == 2 and len(sample_of(view.fleet.at(day(60)), pool, 3)) == 3
