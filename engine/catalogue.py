@@ -1,7 +1,7 @@
 """From names and `[arms]` tables to arms.
 
 A table names a model, or an arm to start from, and overrides its keys. A key that is a stage's name adds that
-stage (`true`, or its settings) or removes it (`false`). Stages always run in the order of `_STAGES`.
+stage (`true`, or its settings) or removes it (`false`). Stages always run in the order of `STAGES`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -39,7 +39,7 @@ class _StageKind:
     needs_quantiles: bool = False
 
 
-_STAGES = {
+STAGES = {
     "filter": _StageKind("stages.corrections.KalmanFilter"),
     "profile": _StageKind("stages.corrections.ErrorProfile", "share"),
     "correction": _StageKind("stages.corrections.MeanCorrection", "window"),
@@ -147,7 +147,7 @@ class _Resolver:
         merged = start | {name: value for name, value in given.items() if name != "model"}
         if "of" in given and "newcomer" not in given:  # a blend of the user's arms holds those alone
             merged.pop("newcomer", None)
-        for stage in _STAGES:
+        for stage in STAGES:
             if isinstance(start.get(stage), dict) and isinstance(given.get(stage), dict):
                 merged[stage] = start[stage] | given[stage]
         return merged, trail
@@ -165,7 +165,7 @@ class _Resolver:
             kind = _class("models.user.adapter.UserModel")
             fields |= self._identify(model, fields.pop("options", {}), f"{self.source}: {key}.model")
         stages = {
-            name: fields.pop(name) for name in _STAGES if name in fields and name not in kind.model_fields
+            name: fields.pop(name) for name in STAGES if name in fields and name not in kind.model_fields
         }
         if fields.get("children") is True:
             fields["children"] = _FILTERED
@@ -180,11 +180,11 @@ class _Resolver:
                 for at, part in enumerate(fields["of"])
             ]
         for name in fields.keys() - kind.model_fields.keys():
-            raise self._mistake(key, f"unknown key {name!r}; {suggest(name, [*kind.model_fields, *_STAGES])}")
+            raise self._mistake(key, f"unknown key {name!r}; {suggest(name, [*kind.model_fields, *STAGES])}")
         arm = parse(kind, fields, self.source, key)
         if model in _LEARN_QUANTILES and arm.gives_quantiles and not stages.get("bands"):
             arm = parse(_class("stages.staleness.StaleWidening"), {"source": arm}, self.source, key)
-        for name, stage in _STAGES.items():
+        for name, stage in STAGES.items():
             settings = stages.get(name, name == "bands" and not arm.gives_quantiles)
             if settings is False:
                 continue

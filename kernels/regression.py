@@ -123,7 +123,7 @@ def pivot_non_negative(gram: np.ndarray, moments: np.ndarray, positive: np.ndarr
         tolerance = max(tolerance, 1e-11 * abs(moment))
     theta, solved, chosen = np.zeros(size), np.zeros(size), np.empty(size, np.int64)
     fewest, chances = size + 1, 3
-    for _ in range(20 * size):
+    for _ in range(20 * size + 1):
         count = 0
         for i in range(size):
             chosen[count], theta[i] = i, 0
@@ -141,9 +141,9 @@ def pivot_non_negative(gram: np.ndarray, moments: np.ndarray, positive: np.ndarr
             chosen[count] = i
             count += theta[i] < 0 if positive[i] else slope < -tolerance
         if not count:
-            break
+            return theta
         fewest, chances = (count, 3) if count < fewest else (fewest, chances - 1)
         # Swapping whole blocks can cycle; swapping one column cannot.
         for at in range(0 if chances >= 0 else count - 1, count):
             positive[chosen[at]] = not positive[chosen[at]]
-    return theta
+    raise ArithmeticError("bounded least squares did not converge")

@@ -34,3 +34,8 @@ def test_our_trees_predict_as_lightgbm_does(category, signal):
         inputs[3] = category
     found = forest.predict(forest.as_arrays(model, category or 0), forest.without_gaps(inputs))
     np.testing.assert_allclose(found, lightgbm.Booster(model_str=model).predict(inputs.T), atol=1e-5)
+
+
+def test_a_solve_that_cannot_converge_says_so():
+    with pytest.raises(ArithmeticError, match="did not converge"):
+        solve_bounded(-np.eye(2), np.ones(2), np.ones(2, bool))
