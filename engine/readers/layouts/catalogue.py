@@ -9,10 +9,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-import polars as pl
-
-from gridbench.engine.core.clock import SECOND
-from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.layouts.forecast_columns import (
     hubverse,
     level_columns,
@@ -21,16 +17,14 @@ from gridbench.engine.readers.layouts.forecast_columns import (
     percentile_columns,
     unit_column,
 )
+from gridbench.engine.readers.layouts.open_meteo import open_meteo
 from gridbench.engine.readers.layouts.split_stamps import date_and_clock, day_rows, settlement
+from gridbench.engine.readers.layouts.weather_columns import weather_columns
 from gridbench.engine.readers.layouts.wide import wide
-from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping, matching
-from gridbench.engine.readers.parsing.schemas import OFFSET
 from gridbench.engine.readers.values.headers import tidy
-from gridbench.engine.readers.values.numbers import parse_numbers, tidy_numbers
 
 TIMED = ("power", "weather", "weather_forecasts", "forecasts")
-_LOCATION = "#location"
 
 
 @dataclass(frozen=True)
@@ -80,35 +74,6 @@ def _nged_live(mapping: ColumnMapping) -> list[ColumnMapping]:
     return [mapping]
 
 
-def _open_meteo(mapping: ColumnMapping) -> list[ColumnMapping]:
-    """Read each site's offset from UTC from the table above the weather. It holds in every season."""
-    offsets: dict[str, int] = {}
-    for site in mapping.notes:
-        if stated := site.get("utcoffsetseconds"):
-            seconds = parse_numbers(tidy_numbers(pl.Series([stated])), ".")[0]
-            if seconds is None or seconds % 900 or abs(seconds) > 14 * 3600:
-                raise InputError(
-                    f"{mapping.sheet.name}: utc_offset_seconds is {stated!r}; write it like 3600"
-                )
-            offsets[site.get("locationid", "").strip()] = int(seconds) * SECOND
-    if offsets:
-        mapping.impose(timezone="UTC")
-        if len(set(offsets.values())) > 1:
-            mapping.columns[_LOCATION] = mapping.header("location_id")
-        mapping.reshapes.append(partial(_with_offsets, offsets))
-    return [mapping]
-
-
-def _with_offsets(offsets: Mapping[str, int], frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
-    if _LOCATION not in frame:
-        return frame.with_columns(pl.lit(min(offsets.values()), pl.Int64).alias(OFFSET))
-    found = parser.labels(frame[_LOCATION]).replace_strict(offsets, default=None, return_dtype=pl.Int64)
-    parser.refuse(
-        frame, _LOCATION, found.is_null(), "has no utc_offset_seconds above the header; add its row"
-    )
-    return frame.with_columns(found.alias(OFFSET))
-
-
 def _period_edge(edge: str, mapping: ColumnMapping) -> list[ColumnMapping] | None:
     """Recognise a header, such as `period_end`, that says which end of its period a stamp marks."""
     if mapping.has("time") or any(matching(name, mapping.unused) for name in ("settlement_period", "period")):
@@ -124,21 +89,6 @@ def _unnamed_index(mapping: ColumnMapping) -> None:
     for header in ("__index_level_0__", "#1", "Unnamed: 0"):
         if not mapping.has("time") and header in mapping.sheet.schema:
             mapping.columns["time"] = header
-
-
-def _other_weather(mapping: ColumnMapping) -> None:
-    """Keep a plain weather table's other numeric columns, under their own names."""
-    is_plain = not {"Open Climate Fix", "Open-Meteo"}.intersection(mapping.layouts)
-    if is_plain and mapping.has("temperature") and "temperature" not in mapping.description.settings.columns:
-        for header in mapping.unused:
-            name = header.strip().lower()
-            if (
-                mapping.sheet.schema[header].is_numeric()
-                and not mapping.has(name)
-                and not name.startswith(("_", "#"))
-            ):
-                mapping.columns[name] = header
-                mapping.numbers.add(name)
 
 
 _OCF = {
@@ -174,14 +124,7 @@ LAYOUTS = (
         _nged_live,
     ),
     Layout("Open Climate Fix", (*TIMED, "series"), "time_series_id h3_index", _OCF, {"stamps": "end"}),
-    Layout(
-        "Open-Meteo",
-        WEATHER,
-        "temperature_2m shortwave_radiation",
-        {"site_id": "location_id", "temperature": "temperature_2m", "irradiance": "shortwave_radiation"},
-        {"stamps": "end"},
-        _open_meteo,
-    ),
+    Layout("Open-Meteo", WEATHER, adapt=open_meteo),
     Layout("Nixtla", ("power",), "ds", {"series_id": "unique_id", "time": "ds", "power": "y"}),
     Layout(
         "Nixtla",
@@ -206,5 +149,5 @@ LAYOUTS = (
     Layout("date and time apart", TIMED, adapt=date_and_clock),
     Layout("unnamed index", TIMED, adapt=_unnamed_index),
     Layout("wide", ("power",), adapt=wide),
-    Layout("further weather", WEATHER, adapt=_other_weather),
+    Layout("further weather", WEATHER, adapt=weather_columns),
 )
