@@ -5,9 +5,16 @@ from typing import Annotated
 
 import typer
 
-from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
+from gridbench.cli.options import (
+    Format,
+    FormatOption,
+    JobsOption,
+    OutOption,
+    StudyArgument,
+    claim_threads,
+    out_folder,
+)
 from gridbench.cli.progress import progress_bar
-from gridbench.engine.core.tasks.executor import claim_threads
 
 
 def check(

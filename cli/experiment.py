@@ -13,10 +13,10 @@ from gridbench.cli.options import (
     OutOption,
     SchedulerOption,
     StoreOption,
+    claim_threads,
     out_folder,
 )
 from gridbench.cli.progress import printable, progress_bar, say, warn
-from gridbench.engine.core.tasks.executor import claim_threads
 
 app = typer.Typer(help="Take a plan to a verdict and a page.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -13,10 +13,10 @@ from gridbench.cli.options import (
     StoreOption,
     StudyArgument,
     WeatherOption,
+    claim_threads,
     out_folder,
 )
 from gridbench.cli.progress import printable, progress_bar, warn
-from gridbench.engine.core.tasks.executor import claim_threads
 
 
 def forecast(

@@ -1,7 +1,11 @@
 """The `gridbench` command. Commands import the engine only when they run, so `--help` is quick."""
 
+import atexit
 import gc
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -16,6 +20,10 @@ from gridbench.cli.simulate import simulate
 from gridbench.cli.store import store
 from gridbench.cli.switching import switching
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.tasks.process import guard_streams, tune_memory
+
+_SWITCH_SECONDS = 0.0005  # Tasks hand the interpreter's lock back and forth often; Python's default is 0.005.
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 app = typer.Typer(
     help="Backtest and score probabilistic forecasts of substation demand.",
@@ -36,17 +44,44 @@ app.add_typer(experiment.app, name="experiment")
 
 
 def main() -> None:
-    # Start-up makes a great many objects and almost no garbage, and tasks hand the lock back and forth often.
-    gc.set_threshold(100_000)
-    sys.setswitchinterval(0.0005)
+    """Run the command that the arguments name, and exit with its status."""
+    guard_streams()
+    tune_memory()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     show_log()
     try:
-        app()
-    except InputError as error:
+        with _cleaning_up_on_signals():
+            try:
+                app()
+            finally:
+                sys.stdout.flush()  # so that a failure to print results is reported like any other
+    except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:  # such as a full disk
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(1)
+        sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
         gc.freeze()  # or exit would spend a fifth of a second on a last collection
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """On a request to stop, unwind so that temporary files are removed, then die of that signal."""
+    received: list[int] = []
+
+    def unwind(number: int, _frame: object) -> None:
+        if not received:  # `timeout` sends its signal twice, and the second must not cut the cleaning short
+            received.append(number)
+            raise SystemExit
+
+    handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    for number, handler in handlers.items():
+        if handler is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        if received:
+            atexit._run_exitfuncs()  # An ordinary exit would first wait for tasks, which may never finish.
+            signal.signal(received[0], signal.SIG_DFL)
+            signal.raise_signal(received[0])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,10 +1,14 @@
 """Arguments and options that several commands share."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from gridbench.engine.core.tasks.process import ONE_BLAS_THREAD
+from gridbench.kernels.threads import core_count
 
 
 class Weather(StrEnum):
@@ -51,6 +55,13 @@ WeatherOption = Annotated[
     ),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="What to print.")]
+
+
+def claim_threads(jobs: int | None) -> None:
+    """Apply `--jobs` to the libraries. Call it before NumPy and polars load, as they read it only then."""
+    os.environ.update(ONE_BLAS_THREAD)
+    if jobs is not None:
+        os.environ["POLARS_MAX_THREADS"] = str(jobs if jobs == 1 else min(jobs, core_count()))
 
 
 def out_folder(study: Path, out: Path | None) -> Path:

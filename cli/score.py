@@ -15,11 +15,11 @@ from gridbench.cli.options import (
     StoreOption,
     StudyArgument,
     WeatherOption,
+    claim_threads,
     out_folder,
 )
 from gridbench.cli.progress import progress_bar, say, warn
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.tasks.executor import claim_threads
 
 _DEMO_FOLDER = "demo-study"
 _ALARM = 3

@@ -6,9 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gridbench.cli.options import Format, FormatOption, JobsOption, OutOption, StudyArgument, out_folder
+from gridbench.cli.options import (
+    Format,
+    FormatOption,
+    JobsOption,
+    OutOption,
+    StudyArgument,
+    claim_threads,
+    out_folder,
+)
 from gridbench.cli.progress import progress_bar
-from gridbench.engine.core.tasks.executor import claim_threads
 
 if TYPE_CHECKING:
     from gridbench.engine.network.switching.result import SwitchingResult

@@ -7,7 +7,10 @@ from functools import cache
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many cores this process may use, allowing for its affinity and a container's CPU quota."""
+    from loky import cpu_count
+
+    return cpu_count()
 
 
 @cache

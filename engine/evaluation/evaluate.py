@@ -18,7 +18,8 @@ from gridbench.engine.contrasts.settings import (
 from gridbench.engine.contrasts.table import contrast_table, leave_out_table
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
-from gridbench.engine.core.tasks.executor import Progress, job_count, spread_tasks
+from gridbench.engine.core.tasks.executor import Progress, job_count
+from gridbench.engine.core.tasks.spread import spread_tasks
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.opening import labels_of

@@ -11,7 +11,8 @@ import polars as pl
 from gridbench.engine.core import clock
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast
-from gridbench.engine.core.tasks.executor import Progress, spread_tasks
+from gridbench.engine.core.tasks.executor import Progress
+from gridbench.engine.core.tasks.spread import spread_tasks
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.tasks import chosen_series, unknown_series

@@ -1,4 +1,4 @@
-"""The same tasks on Dask distributed. Workers must see the study, `--out` and the store at the same paths."""
+"""Running tasks on Dask. Workers must see the study, `--out` and the store at the same paths."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +9,7 @@ from uuid import uuid4
 from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.executor import Progress, in_order, one_blas_thread
-from gridbench.engine.core.tasks.parcels import LOST, pack, unpack
+from gridbench.engine.core.tasks.parcels import LOST, Parcel, pack, unpack
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +26,10 @@ def on_cluster(
     address: str,
     progress: Progress | None,
 ) -> Iterator[Result]:
-    """Dask runs a dead worker's tasks again elsewhere, and gives up on one that keeps killing them."""
+    """Yield each item's result, in order, from the scheduler at `address`.
+
+    Dask runs a dead worker's tasks again elsewhere. `lost` gives the result of one that keeps killing them.
+    """
     with _connect(address) as client:
         from distributed import KilledWorker
         from distributed.comm import CommClosedError
@@ -35,7 +38,7 @@ def on_cluster(
         with warnings.catch_warnings():
             # Scattered data would die with its worker. In the graph it is large, but the scheduler keeps it.
             warnings.filterwarnings("ignore", "Sending large graph")
-            parcel = client.submit(_same, _parcel_of(task), key=f"parcel-{run}")
+            parcel = client.submit(_identity, _pack_or_refuse(task), key=f"parcel-{run}")
 
         def result(item: Item, future: Any) -> Result:
             while not future.done():
@@ -65,7 +68,7 @@ def on_cluster(
             ) from None
 
 
-def _parcel_of(task: Callable[..., Any]) -> tuple[str, bytes]:
+def _pack_or_refuse(task: Callable[..., Any]) -> Parcel:
     try:
         return pack(task)
     except Exception as error:
@@ -97,11 +100,11 @@ def _await_workers(client: Any, address: str) -> None:
         ) from None
 
 
-def _same(parcel: tuple[str, bytes]) -> tuple[str, bytes]:
+def _identity(parcel: Parcel) -> Parcel:
     return parcel
 
 
-def _run(run: str, parcel: tuple[str, bytes], items: list[Any]) -> Any:
+def _run(run: str, parcel: Parcel, items: list[Any]) -> Any:
     def prepare() -> Callable[..., Any]:
         one_blas_thread()  # never lifted, since other tasks may be running when this one ends
         return unpack(parcel)

@@ -1,9 +1,11 @@
-"""A task packed for another process, users' models and all."""
+"""Packing a task, with any users' models in it, for another process."""
 
 import pickle
 import sys
 from collections.abc import Callable
 from typing import Any
+
+import cloudpickle
 
 from gridbench.engine.core.digests import code_digest
 from gridbench.engine.core.errors import InputError
@@ -11,17 +13,19 @@ from gridbench.engine.core.errors import InputError
 _USERS_MODULES = "gridbench_model_"  # run from a file, so no other process could import them
 LOST = "its worker died each time that it was tried; it may need more memory"
 
+Parcel = tuple[str, bytes]
 
-def pack(task: Callable[..., Any]) -> tuple[str, bytes]:
-    import cloudpickle
 
+def pack(task: Callable[..., Any]) -> Parcel:
+    """Pickle the task, beside a digest of the code that it needs."""
     for name, module in list(sys.modules.items()):
         if name.startswith(_USERS_MODULES):
             cloudpickle.register_pickle_by_value(module)
     return code_digest("totals"), cloudpickle.dumps(task)
 
 
-def unpack(parcel: tuple[str, bytes]) -> Callable[..., Any]:
+def unpack(parcel: Parcel) -> Callable[..., Any]:
+    """Unpickle a task, unless this process has other code and so might give other results."""
     code, content = parcel
     if code != code_digest("totals"):
         raise InputError(

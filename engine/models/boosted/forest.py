@@ -1,6 +1,7 @@
 """LightGBM grows the trees. They are kept as plain arrays, so forecasting from a fit never loads it."""
 
 import re
+import sys
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +12,11 @@ from gridbench.kernels.trees import forest_sum
 
 _MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
 _ARRAYS = ("sizes", "splits", "limits", "leaves")
+_OPENMP_REMEDIES = {
+    "darwin": "run `brew install libomp`",
+    "win32": "install the Microsoft Visual C++ Redistributable",
+    "linux": "install the system's package libgomp1, or libgomp",
+}
 
 
 class Growth(Settings):
@@ -40,7 +46,12 @@ def grow(
     categories: bool = False,
 ) -> list[str]:
     """One model, as text, for each objective. inputs is (input, row); with `categories` the last is one."""
-    import lightgbm
+    try:
+        import lightgbm
+    except OSError as error:  # Its wheels leave OpenMP to the system.
+        remedy = _OPENMP_REMEDIES.get(sys.platform, _OPENMP_REMEDIES["linux"])
+        reason = str(error).partition("\n")[0]
+        raise ImportError(f"LightGBM needs the OpenMP library; {remedy} ({reason})") from error
 
     shared = {
         "learning_rate": growth.rate,

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks import cluster, workers
-from gridbench.engine.core.tasks.executor import spread_tasks
 from gridbench.engine.core.tasks.parcels import LOST, pack, unpack
+from gridbench.engine.core.tasks.spread import spread_tasks
 from gridbench.engine.evaluation.arm_set import ArmSet
 from tests.fleets import fleet
 
@@ -28,8 +28,8 @@ class Mine:
 # No main guard, a model from a file, and a kill while a worker is busy.
 SCRIPT = """
 import os, pathlib, time
-from gridbench.engine.arms.custom import load_model
-from gridbench.engine.jobs import executor, workers
+from gridbench.engine.models.user.adapter import load_model
+from gridbench.engine.core.tasks import spread, workers
 print("started", flush=True)
 workers.WORTHWHILE, parent = 0, os.getpid()
 model = load_model("mine.py:Mine", {}, pathlib.Path(), "")
@@ -37,7 +37,7 @@ def task(item):
     if model.predict(item) != parent:
         os.kill(parent, 9)
         time.sleep(600)
-list(executor.spread_tasks(task, None, range(2000), 2, None, None, 0))
+list(spread.spread_tasks(task, None, range(2000), 2, None, None, 0))
 """
 
 
