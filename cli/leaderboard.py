@@ -15,7 +15,7 @@ from gridbench.cli.progress import printable
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.output import to_json
 from gridbench.engine.core.wording import show_day
-from gridbench.engine.report.sections.comparisons import DESCRIPTIVE, claim_of, headlines
+from gridbench.engine.report.sections.comparisons import DESCRIPTIVE, claim_of, contrast_notes, headlines
 from gridbench.engine.report.sections.provenance import weather_sentence
 from gridbench.engine.scoring.ranking import SHARED_SCORE, Ranking, rank_arms
 from gridbench.engine.scoring.results import Results
@@ -175,7 +175,7 @@ def _print_contrasts(console: Console, results: Results, arms: Sequence[str], de
                 Text(line["verdict"] or "withheld", _TONES.get(line["verdict"], "")),
             )
         _show(console, heading, table)
-        for note in dict.fromkeys(line["note"] for line in lines if line["note"]):
+        for note in contrast_notes(lines):
             console.print(printable(note))
     if any(line["role"] != "planned" and line["verdict"] in ("supported", "refuted") for line in own):
         console.print(DESCRIPTIVE, style="dim")

@@ -40,9 +40,10 @@ def accuracy_alarms(arm: str, lines: pl.DataFrame, tolerances: Tolerances) -> It
     now, earlier = lines.row(-1, named=True), lines.head(-1).tail(BASELINE_LINES)
     if now["score"] is None:
         return
+    whole_weeks = max(now["weeks"] - 1, 1 / 7)  # the first and last are partial
     periods = (
-        ("over the whole backtest", "", 1, now["weeks"]),
-        ("over the recent weeks", "recent_", 2, min(now["weeks"], RECENT_WEEKS)),
+        ("over the whole backtest", "", 1, whole_weeks),
+        ("over the recent weeks", "recent_", 2, min(whole_weeks, RECENT_WEEKS)),
     )
     for period, prefix, multiple, weeks in periods:
         score, coverage, band = now[f"{prefix}score"], now[f"{prefix}coverage"], now["band"]

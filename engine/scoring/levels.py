@@ -74,11 +74,12 @@ def comparable_metric(metric: str, arms: Iterable[ArmLevels]) -> tuple[str | Non
 def ranking_metric(arm_levels: Sequence[ArmLevels], eligible: np.ndarray) -> tuple[str | None, list[int]]:
     """Return the metric to rank on, if there is one, and which arms of an (arm,) mask it ranks.
 
-    Point forecasts are left out unless there are no others, so that they never change the others' order.
+    Point forecasts are ranked only if the others are ranked on MAE, so they never change the others' order.
     """
     arms = np.flatnonzero(eligible).tolist()
-    arms = [arm for arm in arms if arm_levels[arm].scored] or arms
-    return comparable_metric("score", [arm_levels[arm] for arm in arms])[0] if arms else None, arms
+    scored = [arm for arm in arms if arm_levels[arm].scored] or arms
+    metric = comparable_metric("score", [arm_levels[arm] for arm in scored])[0] if arms else None
+    return metric, arms if metric == "mae" else scored
 
 
 def metrics_to_compare(metrics: Iterable[str], arm_levels: Iterable[ArmLevels]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The contrasts, as a sentence and as a section."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -91,6 +91,18 @@ def contrast_sentence(row: Mapping[str, Any]) -> str:
     return f"{claim} ({interval}){caveat}."
 
 
+def contrast_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Return each distinct note as a sentence that begins with the contrasts that it is about."""
+    names: dict[str, list[str]] = {}
+    for row in rows:
+        names.setdefault(row["note"], []).append(row["contrast"])
+    return [
+        sentence(f"{'Every contrast here' if len(own) == len(rows) > 1 else ', '.join(own)}: {note}")
+        for note, own in names.items()
+        if note
+    ]
+
+
 def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
     units = {metric_unit(metric) for metric in rows["metric"].unique()}
     unit = units.pop() if len(units) == 1 else "each metric's unit"
@@ -138,8 +150,7 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
         if kind == "descriptive":
             rows = rows.sort("difference", nulls_last=True, maintain_order=True)
         blocks.append(Table(_shown(rows), columns, title=title, note=how, picks="name"))
-    notes = main["note"].drop_nulls().unique(maintain_order=True)
-    blocks += [Text(sentence(f"Note: {note}"), "warn") for note in notes]
+    blocks += [Text(note, "warn") for note in contrast_notes(main.to_dicts())]
     blocks.append(Picker("Break down", _breakdowns(contrasts, groups)))
     intro = "Each arm's score minus its reference's, on the same rows. Below zero is better."
     return Section("Contrasts", blocks, intro)
@@ -218,7 +229,9 @@ def _in_words(row: Mapping[str, Any]) -> str:
 
 
 def _name_says_all(row: Mapping[str, Any]) -> bool:
-    return claim_of(row) == "better" and row["contrast"].startswith(f"{row['arm']} - {row['reference']}")
+    name = row["contrast"]
+    says_metric = row["metric"] == "score" or name.endswith(f"({row['metric']})")
+    return claim_of(row) == "better" and says_metric and name.startswith(f"{row['arm']} - {row['reference']}")
 
 
 def _listed(words: pl.Series) -> str:

@@ -139,7 +139,8 @@ def series_section(standings: Standings) -> Section:
         x, y = (Axis(f"{standings.metric_name} of {arms[arm]} (points)") for arm in (reference, best))
         note = f"{arms[best]} is better at the series below the line."
         blocks.append(Chart(f"{arms[best]} against {arms[reference]}", x, y, marks, note=note, height=320))
-    return Section("By series", blocks, "The series that are hardest for the leading arm come first.")
+    intro = f"{standings.metric_name} at each series. Those that are hardest for the leading arm come first."
+    return Section("By series", blocks, intro)
 
 
 def calibration_section(standings: Standings) -> Section:

@@ -47,7 +47,7 @@ class Night:
         self.folder = folder
         (folder / "forecasts").mkdir()
 
-    def __call__(self, day, *options, last=None, series="abc", leads=24, every=1, watch="vendor"):
+    def __call__(self, day, last=None, series="abc", leads=24, every=1):
         def table(ids, hours):
             keys = pl.DataFrame({"series_id": list(ids)}).join(hours, how="cross")
             return keys.with_columns(time=pl.lit(START) + pl.duration(hours="hour"))
@@ -63,10 +63,10 @@ class Night:
         quantiles = {"q0.05": 8.355, "q0.5": 10.0, "q0.95": 11.645}
         rows = rows.select("series_id", "time", origin=pl.lit(START) + pl.duration(hours="at"), **quantiles)
         rows.write_parquet(self.folder / "forecasts" / "vendor.parquet")
-        return self.again(*options, watch=watch)
+        return self.again()
 
-    def again(self, *options, watch="vendor"):
-        status, logged = run_gridbench("score", self.folder, "--jobs", 1, "--fail-on", watch, *options)
+    def again(self, watch="vendor"):
+        status, logged = run_gridbench("score", self.folder, "--jobs", 1, "--fail-on", watch)
         alarms = " ".join(line for line in logged.splitlines() if line.startswith("alarm: "))
         assert status == (3 if alarms else 0), logged
         return alarms
@@ -126,12 +126,12 @@ def test_a_model_that_crashes_raises_an_alarm_of_its_own(night, broken):
     assert "mine failed on series a" in night.again(watch="mine")
 
 
-def test_a_day_ahead_file_that_comes_and_goes_starts_no_false_alarm(night):
-    assert night(40, leads=24) == night(41, leads=336) == ""
-    assert pl.read_csv(night.folder / "results/history/scores.csv")["longest_lead_hours"].to_list() == [
-        24,
-        336,
-    ]
+def test_scores_are_not_compared_once_the_leads_have_changed(night):
+    assert night(40, leads=24) == ""
+    history = night.folder / "results/history/scores.csv"
+    pl.read_csv(history).with_columns(score=0.1, recent_score=0.1).write_csv(history)
+    assert night(41, leads=336) == ""
+    assert "worse" in night(41, leads=24)
 
 
 @pytest.mark.parametrize(
