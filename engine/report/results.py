@@ -23,6 +23,7 @@ from gridbench.engine.report.sections.provenance import provenance_section, rows
 from gridbench.engine.report.sections.standings import Standings
 from gridbench.engine.scoring.results import Results
 
+_MOST_NOTES = 3  # on the ranking, under the finding; the leaderboard has them all
 _LABELS = {
     HINDSIGHT: page.HINDSIGHT,
     SIMULATED: page.SIMULATED,
@@ -121,7 +122,7 @@ def _finding(standings: Standings) -> tuple[str, str, str | None]:
         and row["metric"] == ranking.metric.partition("@")[0]
     ]
     if not about_best:
-        return leader, "", None
+        return leader, " ".join(ranking.notes[:_MOST_NOTES]), None
     row = min(about_best, key=lambda row: rank[row["arm"]] + rank[row["reference"]])
     return contrast_sentence(row if row["arm"] == best else _from_the_reference(row)), leader, None
 
