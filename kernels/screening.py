@@ -75,3 +75,14 @@ def screen_readings(
         if on_arrival[position]:
             at_end[position] = is_code[position] or not _plausible(power[position], low, high, rules.reach)
     return on_arrival, at_end
+
+
+@kernel
+def lone_spikes(power: np.ndarray, low: float, high: float, reach: float) -> np.ndarray:
+    """Mark readings that are implausible given both [low, high] and the readings on each side of them."""
+    spikes = np.zeros(len(power), np.bool_)
+    for at in range(1, len(power) - 1):
+        value, before, after = power[at], power[at - 1], power[at + 1]
+        if not _plausible(value, low, high, reach) and np.isfinite(before + value + after):
+            spikes[at] = not _plausible(value, min(before, after), max(before, after), reach)
+    return spikes

@@ -20,7 +20,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.core.tasks.spread import spread_tasks
-from gridbench.engine.core.wording import name_series
+from gridbench.engine.core.wording import counted, name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.record import run_record
@@ -35,6 +35,7 @@ from gridbench.engine.scoring.slices.built_in import FAMILIES, RULES
 from gridbench.engine.scoring.tables import levels_table, scores_table
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.store.folder import Store, Tally, report_unsaved
+from gridbench.engine.study.freshness import stale_inputs, stale_warnings
 from gridbench.engine.study.model import Study
 
 _SETTINGS = "gridbench.toml"
@@ -84,6 +85,7 @@ def evaluate(
     task, ids, counts = plan_tasks(arm_set, request)
 
     found, learned, reaches = {}, list[Learned](), list[tuple[object, ...]]()
+    impossible: dict[str, int] = {}
     tally, unsaved = Tally({("computed", "results"): 1}), None
     workload = arm_set.workload(len(ids), task.origins)
     with arm_set.running():
@@ -92,6 +94,8 @@ def evaluate(
             counts[series_id], unsaved = scored.counts, unsaved or scored.unsaved
             tally.update(scored.tally)
             learned += scored.learned
+            if scored.impossible:
+                impossible[series_id] = scored.impossible
             by_arm = zip(arm_set.names, scored.reach, strict=False)
             reaches += [(arm, series_id, *reach) for arm, reach in by_arm if reach]
             if scored.totals is not None:
@@ -99,6 +103,14 @@ def evaluate(
     report_unsaved(arm_set.store, unsaved)
     if arm_set.store:
         arm_set.store.tidy()
+    if task.origins is not None and not request.limits.origins:
+        last_origin = int(task.origins[-1])
+        warnings += stale_warnings(stale_inputs(study, sorted(ids), last_origin), last_origin)
+    if impossible:
+        warnings.append(
+            f"left out {counted(sum(impossible.values()), 'impossible reading')} of "
+            f"{name_series(sorted(impossible))}; `gridbench check` lists them"
+        )
     ledger = Ledger(arm_set.names, counts)
     if not found:
         raise NoRowsError(

@@ -39,6 +39,7 @@ class ScoredSeries:
     tally: Tally = field(default_factory=Tally)
     unsaved: str | None = None  # why its work could not be stored
     learned: tuple[Learned, ...] = ()
+    impossible: int = 0  # readings
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ class ScoreTask:
         learned = forecasts.learned() if totals and series_id in scoring.fan_series else ()
         unsaved, whole = forecasts.finish(tally), tally["reused", "weeks"] and not tally["computed", "weeks"]
         tally["reused" if whole else "computed", "series"] += 1
-        return ScoredSeries(counts, totals, row_set.reach, tally, unsaved, learned)
+        impossible = int(series.screening.impossible.sum())
+        return ScoredSeries(counts, totals, row_set.reach, tally, unsaved, learned, impossible)
 
 
 def plan_tasks(

@@ -60,8 +60,13 @@ class Climatology(Arm):
         this_month = view.calendar(view.cutoff, view.cutoff + 1).month[0] - 1
         reach = (32 * DAY + view.settings.reading_delay + view.leads * view.grid.step) // (28 * DAY) + 2
         months = np.unique((this_month + np.arange(reach)) % 12)
+        # In a series' first year the months ahead have no readings, so the latest that have some stand in.
+        by_month = counts.reshape(12, -1).sum(axis=1)
+        enough = by_month + np.roll(by_month, 1) + np.roll(by_month, -1) >= _FEWEST_DAYS * periods
+        earlier = (months[:, None] - np.arange(12)) % 12
+        sources = earlier[np.arange(len(months)), enough[earlier].argmax(axis=1)]
         sample = np.concatenate(
-            [np.roll(by_cell[:, (months + m) % 12], p, axis=3) for m in (-1, 0, 1) for p in (-1, 0, 1)]
+            [np.roll(by_cell[:, (sources + m) % 12], p, axis=3) for m in (-1, 0, 1) for p in (-1, 0, 1)]
         )
         found = with_median(lambda at: member_quantiles(sample.reshape(len(sample), -1), at, 1), view.levels)
         table = np.full((len(found), 12, 2 * periods), np.nan, np.float32)

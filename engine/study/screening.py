@@ -11,10 +11,11 @@ _REACH = 2.0
 _COARSE_REACH = 10.0  # with over an hour between readings, real values can leap
 _STEP_SIZE, _STEP_LASTS = 5.0, 2 * HOUR
 _RECURS_FOR = 12 * HOUR
-_ABSURD_SIZE, _ABSURD_POWER, _ABSURD_LASTS = 10.0, 500.0, 2 * WEEK
+_ABSURD_SIZE, _ABSURD_POWER, _ABSURD_LASTS = 10.0, 500.0, 4 * WEEK
 _IDLE_SHARE = 0.01
 _REPEAT_WEIGHT = 0.1
 _MEMORY = 6 * WEEK
+_UNUSUAL_SHARE = 0.01  # of readings, at each end of their range
 _FEWEST_TO_JUDGE = 24  # readings, or a day's if that is more
 _NEVER_REAL = (-999.0, -999.9, -9999.0, -9999.9, -99999.0, -999999.0)
 _INTEGER_LIMITS = np.array([3.2767, 3.2768, 6.5535, 2.147483647, 2.147483648, 4.294967295])
@@ -66,7 +67,24 @@ def screen(power: np.ndarray, step: int, rating: float | None = None) -> Screeni
     doubted, impossible = screen_readings(power, np.zeros(len(power), bool), low, high, rules)
     if doubted.any():  # few series have any, so only those are searched for codes
         doubted, impossible = screen_readings(power, _looks_like_a_code(power), low, high, rules)
+    impossible |= _lone_spikes(
+        np.where(impossible, np.nan, power), rules.reach, rating, rules.recurring_count
+    )
     return Screening(doubted | never_real, impossible | never_real, int(present[wanted - 1]) + 1)
+
+
+def _lone_spikes(power: np.ndarray, reach: float, rating: float | None, most: int) -> np.ndarray:
+    """Mark single readings that lie far outside both their neighbours and the series' usual range.
+
+    One real spell of high load widens the plausible range for good, and would let these be scored. If there
+    are `most` or more, they are in the series' nature.
+    """
+    from gridbench.kernels.screening import lone_spikes
+
+    ordered = np.sort(power[np.isfinite(power)])
+    tail = int(_UNUSUAL_SHARE * len(ordered))
+    spikes = lone_spikes(power, ordered[tail], max(ordered[-1 - tail], rating or -np.inf), reach)
+    return spikes & (spikes.sum() < most)
 
 
 def _looks_like_a_code(power: np.ndarray) -> np.ndarray:

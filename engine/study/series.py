@@ -84,7 +84,7 @@ class Series:
     @cached_property
     def spells(self) -> np.ndarray:
         """(spell, 2): the positions [start, stop) over which the meter reported, without stray stamps."""
-        return self.readings.start + reporting_spells(np.isfinite(self.usable), self.readings.grid.step)
+        return self.readings.start + reporting_spells(np.isfinite(self.trusted), self.readings.grid.step)
 
     def capacity(self, stop: int | None = None) -> float:
         """Return the stated capacity, or else the 99th percentile of |power|; NaN with no readings.

@@ -127,6 +127,7 @@ def test_impossible_readings_are_faults_in_the_ledger(clean):
     before, after = (score(each, "climatology", jobs=1) for each in (clean, with_power(clean, SERIES, power)))
     faults = after.rows.filter(series_id=SERIES, reason="the reading is a metering fault")
     assert faults["rows"].to_list() == [2]
+    assert not before.warnings and "1 impossible reading of series primary_01" in after.warnings[0]
     assert after.totals.pooled("score")[0, 0] == pytest.approx(before.totals.pooled("score")[0, 0], rel=1e-3)
 
 
@@ -201,6 +202,11 @@ def test_an_export_names_each_stale_series_and_run(clean):
     assert "series primary_01 (65 days old), primary_02 (15 days old)" in readings
     assert "weather runs are stale for site site_1 (105 days old)" in runs
     assert latest_origin(study) - origins_after(clean, SERIES, 365)[0] < DAY
+
+
+def test_a_score_names_stale_feeds_too(clean):
+    (warning,) = score(runs_stop(clean, 260), "climatology", jobs=1).warnings
+    assert "weather runs are stale for site site_1" in warning
 
 
 def test_a_huge_horizon_is_refused(clean):

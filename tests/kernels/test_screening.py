@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gridbench.engine.core.clock import MINUTE, Grid
 from gridbench.engine.study.screening import screen
 from gridbench.engine.study.series import Meter, Readings, Series
-from gridbench.kernels.screening import ScreeningRules, screen_readings
+from gridbench.kernels.screening import ScreeningRules, lone_spikes, screen_readings
 
 STEP = 30 * MINUTE
 RULES = ScreeningRules(2.0, 5.0, 2, 4, 10.0, 50.0, 6, 0.01, 0.25, 20)
@@ -101,6 +101,27 @@ def test_real_peaks_and_steps_are_scored_whole_and_soon_reach_the_models(length,
     found = screen(power, STEP)
     assert not found.impossible.any()
     assert found.doubted.sum() <= withheld
+
+
+def test_a_lone_spike_is_not_scored_even_where_real_load_has_been_as_high():
+    power = load(200)
+    power[500:550] *= 3
+    power[[4000, 6000]] = 35, -12
+    assert np.flatnonzero(screen(power, STEP).impossible).tolist() == [4000, 6000]
+
+
+@given(st.lists(st.sampled_from([1, 2, 5, 12, -3, np.nan]), min_size=1))
+def test_lone_spikes_equal_their_twin(values):
+    def outside(value, low, high):
+        half = max(abs(low), abs(high)) / 2
+        return value < min(2 * low, -half) or value > max(2 * high, half)
+
+    expected = np.zeros(len(values), bool)
+    for at in range(1, len(values) - 1):
+        before, value, after = values[at - 1 : at + 2]
+        if not np.isnan(before + after):
+            expected[at] = outside(value, 1, 2) and outside(value, *sorted((before, after)))
+    np.testing.assert_array_equal(lone_spikes(np.array(values, float), 1.0, 2.0, 2.0), expected)
 
 
 def test_a_generator_that_runs_for_an_hour_a_day_is_believed():

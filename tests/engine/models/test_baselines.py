@@ -45,3 +45,9 @@ def test_climatology_takes_like_periods_known_at_the_start_of_the_month():
         like = ((months - month + 1) % 12 <= 2) & ((hours - hour + 1) % 24 <= 2) & (weekends == weekend)
         sample = power[like & (times + 3.5 * HOUR <= fitted)]
         np.testing.assert_allclose(quantiles, np.nanquantile(sample, LEVELS), rtol=1e-5)
+
+
+def test_climatology_forecasts_months_that_a_young_series_has_not_yet_seen():
+    study = fleet().study
+    made = forecast(study, "primary_01", "climatology", origins_after(study, "primary_01", *range(40, 100)))
+    assert np.isfinite(made.quantiles).all() and not made.left_out
