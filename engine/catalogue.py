@@ -1,4 +1,4 @@
-"""From names and `[arms]` tables to arms.
+"""Builds arms from their names and from `[arms]` tables.
 
 A table names a model, or an arm to start from, and overrides its keys. A key that is a stage's name adds that
 stage (`true`, or its settings) or removes it (`false`). Stages always run in the order of `STAGES`.
@@ -29,12 +29,12 @@ _MODELS = {
     "blend": "models.blend.Blend",
     "neural": "models.neural.model.Neural",
 }
-_LEARN_QUANTILES = ("boosted", "neural")
+_LEARN_QUANTILES = ("boosted", "neural")  # they may skip the bands stage, but must still widen when stale
 
 
 @dataclass(frozen=True)
 class _StageKind:
-    home: str
+    home: str  # the class, by its path under the engine
     shorthand: str | None = None  # the setting that a bare value gives
     needs_quantiles: bool = False
 
@@ -119,7 +119,7 @@ class _Resolver:
         return InputError(f"{self.source}: {key}: {problem}")
 
     def recipe(self, given: object, key: str, trail: tuple[str, ...]) -> tuple[Recipe, tuple[str, ...]]:
-        """The keys of an arm and of all that it starts from, and the tables visited to find them."""
+        """Merge an arm's keys with those of all that it starts from. `trail` lists the tables visited."""
         if isinstance(given, str):
             if given in self.tables and given not in trail:
                 table = self.tables[given]
@@ -152,8 +152,8 @@ class _Resolver:
                 merged[stage] = start[stage] | given[stage]
         return merged, trail
 
-    def arm(self, given: object, key: str, trail: tuple[str, ...] = (), whole: bool = True) -> Arm:
-        """`whole` arms end with quantiles; one that only feeds another may not."""
+    def arm(self, given: object, key: str, trail: tuple[str, ...] = (), scored: bool = True) -> Arm:
+        """Build an arm. One that is `scored` must end with quantiles; one that feeds another need not."""
         if isinstance(given, Arm):
             return given
         recipe, trail = self.recipe(given, key, trail)
@@ -173,10 +173,10 @@ class _Resolver:
             if fields.get(name) is False:
                 del fields[name]
             elif name in fields:
-                fields[name] = self.arm(fields[name], f"{key}.{name}", trail, whole=False)
+                fields[name] = self.arm(fields[name], f"{key}.{name}", trail, scored=False)
         if isinstance(fields.get("of"), list | tuple):
             fields["of"] = [
-                self.arm(part, f"{key}.of[{at + 1}]", trail, whole=False)
+                self.arm(part, f"{key}.of[{at + 1}]", trail, scored=False)
                 for at, part in enumerate(fields["of"])
             ]
         for name in fields.keys() - kind.model_fields.keys():
@@ -197,7 +197,7 @@ class _Resolver:
             if stage.needs_quantiles and not arm.gives_quantiles:
                 raise self._mistake(f"{key}.{name}", "this stage needs quantiles; remove bands = false")
             arm = parse(_class(stage.home), settings | {"source": arm}, self.source, f"{key}.{name}")
-        if whole and not arm.gives_quantiles:
+        if scored and not arm.gives_quantiles:
             raise self._mistake(f"{key}.bands", "an arm that is scored needs quantiles; remove bands = false")
         return arm
 
@@ -212,11 +212,11 @@ class _Resolver:
 def resolve_arms(
     config: Config, names: Iterable[str], folder: Path | None = None, source: str = "gridbench.toml"
 ) -> dict[str, Arm]:
-    """Each name is a table under `[arms]` or a built-in arm. Files of models are found from `folder`."""
+    """Build arms by name. Each is a table under `[arms]` or a built-in arm. Models' files are in `folder`."""
     resolver = _Resolver(config.arms, folder, source)
     return {name: resolver.arm(name, f"arms.{name}") for name in names}
 
 
 def as_arm(given: object, config: Config | None = None, folder: Path | None = None) -> Arm:
-    """From Python: a name, a user's model, or a dictionary like an `[arms]` table that holds either."""
+    """Build an arm from a name, a user's model, or a dictionary like an `[arms]` table."""
     return _Resolver(config.arms if config else {}, folder, "arms").arm(given, "arm")

@@ -7,7 +7,7 @@ from gridbench.kernels.compiling import kernel
 
 @kernel
 def sparse_gram(columns: np.ndarray, values: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """XᵀWX, (size, size) float64. Row r of X holds values[:, r] at columns[:, r], which increase.
+    """Return XᵀWX, (size, size) float64. Row r of X holds values[:, r] at columns[:, r], which increase.
 
     Rows with a NaN or no weight are skipped. Making the target the last column gives XᵀWy as well.
     """
@@ -30,7 +30,7 @@ def sparse_gram(columns: np.ndarray, values: np.ndarray, weights: np.ndarray, si
 
 @kernel
 def lower_entries(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lower triangle's non-zeros: their (entry, 2) rows and columns, and their values."""
+    """Return the lower triangle's non-zeros: their (entry, 2) rows and columns, and their values."""
     places, values = np.empty((gram.size, 2), np.uint16), np.empty(gram.size)
     count = 0
     for i in range(len(gram)):
@@ -57,7 +57,7 @@ def mirror_lower(gram: np.ndarray) -> None:
 def sparse_products(
     columns: np.ndarray, values: np.ndarray, theta: np.ndarray, summed: int, start: int, stop: int
 ) -> np.ndarray:
-    """values × θ[columns] at [start, stop), each (term, position). The first `summed` terms make one line."""
+    """Return (term, position) values × θ[columns] over [start, stop), with the first `summed` terms added."""
     out = np.zeros((1 + len(columns) - summed, stop - start), np.float32)
     for term in range(len(columns)):
         at, value, line = columns[term, start:stop], values[term, start:stop], out[max(term - summed + 1, 0)]
@@ -105,7 +105,7 @@ def substitute(system: np.ndarray, count: int, theta: np.ndarray) -> None:
 
 @kernel
 def gather_system(gram: np.ndarray, moments: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """[G m] for the unknowns in `order`, as `eliminate` takes it. Only the upper triangle is filled."""
+    """Return [G m] for the unknowns in `order`, as `eliminate` takes it. Its lower triangle is unset."""
     system = np.empty((len(order), len(order) + 1))
     for i in range(len(order)):
         line, given = system[i], gram[order[i]]

@@ -50,7 +50,7 @@ class SeriesRun:
 
     def __init__(self, fleet: Fleet, series_id: str) -> None:
         self._fleet, self._open = fleet, fleet.open(series_id)
-        self.data, self.kept, self.tally = self._open.data, self._open.store, self._open.tally
+        self.data, self.store, self.tally = self._open.data, self._open.store, self._open.tally
         self.series, self.grid, self.leads, self.levels = (
             self.data.series,
             self.data.grid,
@@ -60,7 +60,7 @@ class SeriesRun:
 
     def close(self) -> str | None:
         """Store the new work. Returns the error message, or None on success."""
-        return self.kept.save() if self.kept else None
+        return self.store.save() if self.store else None
 
     def view(self, time: int) -> View:
         return View.open(self._fleet, self._open, time)
@@ -68,14 +68,11 @@ class SeriesRun:
     def batch(self, origins: np.ndarray) -> Batch:
         return Batch.of(self.view(origins[-1]), origins)
 
-    def servable(self, origins: np.ndarray) -> np.ndarray:
-        return self.data.can_forecast(origins)
-
     def forecast(self, arm: Arm, origins: np.ndarray) -> Forecast:
         """Forecast increasing origins. Those with too little history have no rows, and are in `left_out`."""
         origins = np.asarray(origins, np.int64)
         first, length = self.grid.after(origins), self._lengths(origins)
-        served = self.servable(origins) & (length > 0)
+        served = self.data.can_forecast(origins) & (length > 0)
         if not served.any():
             rows = Rows(origins[served], first[served], length[served])
             return Forecast(
@@ -99,11 +96,11 @@ class SeriesRun:
             return None
         out = np.full(len(rows), np.nan, np.float32)
         origins = np.unique(rows.origin)
-        origins = origins[self.servable(origins)]
+        origins = origins[self.data.can_forecast(origins)]
         if len(origins):
             row = np.repeat(np.searchsorted(origins, rows.origin), rows.length)
             lead = rows.positions() - np.repeat(self.grid.after(rows.origin), rows.length)
-            covered = np.repeat(self.servable(rows.origin), rows.length) & (lead < self.leads)
+            covered = np.repeat(self.data.can_forecast(rows.origin), rows.length) & (lead < self.leads)
             out[covered] = self.batch(origins).weather(name)[row[covered], lead[covered]]
         return out
 

@@ -205,7 +205,7 @@ class SeriesForecasts:
         def of_model(name: str, model: "Arm") -> ForecastSource:
             if name in self._lineup.variants:
                 return self._variant_run(name).source(name, model)
-            if self._run.kept:
+            if self._run.store:
                 return StoredForecastSource(self._run, model, self._origins)
             return in_hand(name, self._run.forecast(model, self._origins))
 

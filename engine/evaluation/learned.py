@@ -15,7 +15,7 @@ from gridbench.engine.stages.fold import as_fitted
 def learned_by(arms: Mapping[str, Arm], run: SeriesRun, origins: np.ndarray) -> tuple[Learned, ...]:
     """Describe the fit at the last origin of the first pooled GAM among the arms, or else the first GAM."""
     models = [(name, model) for name in sorted(arms) for model in arms[name].walk() if isinstance(model, GAM)]
-    origins = origins[run.servable(origins)]
+    origins = origins[run.data.can_forecast(origins)]
     if not models or not len(origins):
         return ()
     name, model = min(models, key=lambda pair: not getattr(pair[1], "penalties", None))

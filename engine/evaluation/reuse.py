@@ -34,8 +34,8 @@ class StoredForecastSource(ForecastSource):
         version: str = "",
     ) -> None:
         """`forecast` replaces the run's own, and `version` is then a digest of whatever else it reads."""
-        assert run.kept is not None
-        self._run, self._bundle = run, run.kept.bundle("totals", arm.key)
+        assert run.store is not None
+        self._run, self._bundle = run, run.store.bundle("totals", arm.key)
         self._forecast = forecast or partial(run.forecast, arm)
         self._keys: dict[int, str] = {}
         self._levels = tuple(run.levels.tolist())
@@ -43,7 +43,9 @@ class StoredForecastSource(ForecastSource):
         numbers, firsts = np.unique(week_of(origins), return_index=True)
         weeks = dict(zip(numbers.tolist(), np.split(origins, firsts[1:]), strict=True))
         keys = {
-            week: partial(run.kept.key, "totals", int(part[-1]), digest(part, run.servable(part), version))
+            week: partial(
+                run.store.key, "totals", int(part[-1]), digest(part, run.data.can_forecast(part), version)
+            )
             for week, part in weeks.items()
         }
         found: dict[int, Mapping[str, np.ndarray]] = {}

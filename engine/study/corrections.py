@@ -56,12 +56,12 @@ class Correction(Settings):
 
 
 def of_series(corrections: Sequence[Correction], series_id: str) -> tuple[Correction, ...]:
-    """One that is written twice counts once."""
+    """Pick the corrections that apply to a series. One that is written twice counts once."""
     return tuple(dict.fromkeys(c for c in corrections if c.series is None or series_id in c.series))
 
 
 def corrected(readings: Readings, corrections: Sequence[Correction], name: str) -> Readings:
-    """A reading that is moved on to one that stays is left out. `name` starts any message."""
+    """Apply corrections. A reading moved on to one that stays is dropped. `name` starts any message."""
     if not corrections:
         return readings
     grid, power = readings.grid, readings.power.copy()
@@ -90,7 +90,7 @@ def corrected(readings: Readings, corrections: Sequence[Correction], name: str) 
 
 
 def uncorrected(spells: np.ndarray, corrections: Sequence[Correction]) -> np.ndarray:
-    """(spell, 2) spells of corrected readings, dated as a further correction must date them."""
+    """Date (spell, 2) spells of corrected readings as they were before any shift, as corrections must."""
     spells = spells - sum(c.shift for c in corrections if not c.is_dated)
     inside = spells + np.array([1, 0])
     return spells - sum(c.shift * c.covers(inside - c.shift) for c in corrections if c.is_dated)

@@ -1,4 +1,4 @@
-"""A validated study. Nothing downstream checks it again; `dataclasses.replace` makes a variant."""
+"""A validated study. Nothing downstream checks it again."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -42,23 +42,36 @@ class Event:
     moved_power: float | None = None  # own unit; positive when the series gained load
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Study:
-    """The mappings of readings and weather may load on access, so take from them only what a task needs."""
+    """A fleet's readings, weather, forecasts and settings, read and validated.
+
+    `load_study`, `study_from_frames` and `simulate_study` make one, and every job takes one in place of a
+    folder, which saves reading it again. It is immutable: `dataclasses.replace` makes a variant. The mappings
+    of readings and weather may load on access, so take from them only what is needed.
+
+        study = load_study("my-study")
+        study.meters["north"].capacity
+        score(study, "gam_kalman")
+    """
 
     config: Config
     meters: Mapping[str, Meter]  # every series that has readings, sorted by id
     readings: Mapping[str, Readings]
-    weather: Mapping[str, Observations] = field(default_factory=dict)
+    weather: Mapping[str, Observations] = field(default_factory=dict)  # by site
     weather_runs: Mapping[str, WeatherRuns] = field(default_factory=dict)
     events: tuple[Event, ...] = ()
     links: tuple[tuple[str, str], ...] = ()
-    forecasts: Mapping[str, ForecastFile] = field(default_factory=dict)
+    forecasts: Mapping[str, ForecastFile] = field(default_factory=dict)  # by arm
     folder: Path | None = None
     input_hashes: Mapping[str, str] = field(default_factory=dict)  # by table
     warnings: tuple[str, ...] = ()
     simulated: bool = False  # outputs must say so
     corrections: tuple[Correction, ...] = ()  # already made to the readings
+
+    def __repr__(self) -> str:
+        sites, forecasts = len({*self.weather, *self.weather_runs}), list(self.forecasts)
+        return f"<Study {self.name!r}: series={len(self.meters):,}, weather sites={sites}, {forecasts=}>"
 
     @property
     def settings(self) -> StudySettings:
@@ -82,4 +95,5 @@ class Study:
         return replace(self, config=self.config.model_copy(update={"study": settings}))
 
     def series(self, series_id: str) -> Series:
+        """Return one series' meter and readings."""
         return Series(self.meters[series_id], self.readings[series_id], self.settings.zeros == "fault")

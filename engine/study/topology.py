@@ -1,4 +1,4 @@
-"""Who feeds whom, and who can take whose load."""
+"""The network's shape: which series feed which, and which can take each other's load."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ def require_series(study: Study, series_ids: Iterable[str], source: str) -> None
 
 
 def ancestors(meters: Mapping[str, Meter], series_id: str) -> list[str]:
-    """The metered parent, its parent, and so on."""
+    """List the metered parent, its parent, and so on."""
     chain = [series_id]
     while (parent := meters[chain[-1]].parent_id) is not None and parent in meters:
         if parent in chain:
@@ -28,7 +28,7 @@ def ancestors(meters: Mapping[str, Meter], series_id: str) -> list[str]:
 
 
 def children(meters: Mapping[str, Meter]) -> dict[str, tuple[str, ...]]:
-    """For each metered parent, the series listed directly beneath it."""
+    """Map each metered parent to the series listed directly beneath it."""
     found = defaultdict(list)
     for series_id in sorted(meters):
         for parent in ancestors(meters, series_id)[:1]:
@@ -37,12 +37,12 @@ def children(meters: Mapping[str, Meter]) -> dict[str, tuple[str, ...]]:
 
 
 def switchable(meters: Mapping[str, Meter]) -> list[str]:
-    """The series that switching can move load between: Primaries, and those of no stated kind."""
+    """Return the series that switching can move load between: Primaries, and those of no stated kind."""
     return sorted(meter.id for meter in meters.values() if meter.kind in ("primary", None))
 
 
 def neighbours(study: Study) -> dict[str, tuple[str, ...]]:
-    """Links in both directions. A series with none is absent."""
+    """Map each linked series to its neighbours, taking links in both directions."""
     found = defaultdict(set)
     for one, other in study.links:
         if one != other and one in study.meters and other in study.meters:

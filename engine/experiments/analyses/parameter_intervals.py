@@ -38,7 +38,7 @@ class ParameterIntervals(Analysis):
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
         return [
-            f"arms: {name!r} holds no convex model; choose one built on gam or gam_pooled"
+            f"arms: {name!r} holds no GAM; choose one built on gam or gam_pooled"
             for name in self.arms
             if name in setup.study.forecasts or not _gams(setup.arm(name))
         ]

@@ -23,7 +23,7 @@ class MemberResponses:
         """Measure them at the origins whose rows all lie within the readings. None if the arm has none."""
         readings = run.series.readings
         first = run.grid.after(origins)
-        inside = run.servable(origins) & (first + run.leads <= readings.stop)
+        inside = run.data.can_forecast(origins) & (first + run.leads <= readings.stop)
         found = (
             arm.responses(run.batch(origins[inside]), vary)
             if inside.any() and run.data.weather.member_count > 1

@@ -3,6 +3,7 @@
 import pkgutil
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,3 +126,9 @@ def test_only_a_model_that_asks_for_batches_can_mix_origins_and_this_test_sees_i
             return mean_of_the_batch(batch)
 
     assert leaks(study, "primary_01", Mixing(source=GAM())) == together
+
+
+def test_the_manuals_example_of_a_model_runs_and_sees_no_future(study):
+    manual, names = (Path(__file__).parents[3] / "docs" / "architecture.md").read_text("utf-8"), {}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert not leaks(study, "primary_01", names["DampedPersistence"]())

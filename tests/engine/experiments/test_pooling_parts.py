@@ -35,7 +35,7 @@ def test_a_plan_cuts_each_history_in_turn_and_its_page_shows_each_fit():
     ("part", "message"),
     [
         ({"gates": [{"kind": "pooled_recovery", "arm": "solo"}]}, "does not pool"),
-        ({"analyses": [{"kind": "parameter_intervals", "arms": "climatology"}]}, "no convex model"),
+        ({"analyses": [{"kind": "parameter_intervals", "arms": "climatology"}]}, "no GAM"),
     ],
 )
 def test_an_arm_of_the_wrong_sort_is_refused(part, message):
