@@ -29,6 +29,8 @@ def init(study: Annotated[Path, typer.Argument(help="The folder of exports.")] =
     for note in draft.notes:
         print(f"warning: {note}", file=sys.stderr)
     print(f"Wrote {path}.")
+    for choice in draft.choices:
+        print(f"  {choice}")
     if draft.questions:
         print("The files cannot tell these, so fill them in:", *draft.questions, sep="\n  ")
     print("Set the time zone and holidays under [study], then run `gridbench check`.")

@@ -2,19 +2,28 @@
 
 import glob
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.files import entries, files_under, open_sheet, shown, stem
-from gridbench.engine.readers.layouts.detection import draft_mappings, known_headers, missing_columns
+from gridbench.engine.readers.formats.sheets import Sheet, sheet_names
+from gridbench.engine.readers.layouts.detection import (
+    draft_mappings,
+    known_headers,
+    missing_columns,
+    unread_headers,
+)
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, raw_batches
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.settings import BLANK, TABLE_NAMES, DataSettings, TableDescription
 from gridbench.engine.readers.values.headers import tidy
+from gridbench.engine.readers.wording import list_names
 
 _STUDY = """[study]
 # timezone = "Europe/London"  # for calendar features; default UTC
@@ -28,52 +37,205 @@ _NO_SERIES = """
 # zeros are left out and the models know where the sun is. kind is primary, bsp, gsp or generator.
 """
 _MOST_TELLING_FIRST = ("forecasts", "weather_forecasts", "weather", "links", "events")
-_TRIALS = {  # a setting that the rows may need: a value to try in its place, and what to ask
-    "decimal": (".", '"." or ","'),
-    "date_format": ("day first", '"day first", "month first" or a pattern like "%d/%m/%Y %H:%M"'),
-    "timezone": ("UTC", 'of stamps that carry no offset: "UTC", "Europe/London", ...'),
+_QUESTIONS = {
+    "path": "the file, folder or pattern of your readings",
+    "encoding": 'it is not UTF-8: "cp1252", "utf-16", ...',
+    "sheet": "which of the workbook's sheets to read",
+    "decimal": '"." or ","',
+    "date_format": '"day first", "month first" or a pattern like "%d/%m/%Y %H:%M"',
+    "timezone": 'of stamps that carry no offset: "UTC", "Europe/London", ...',
+    "stamps": '"start" or "end": which end of its period a stamp marks',
+    "issued": 'when the forecasts were made: "D-1 10:00", a lead like "6h", or one instant',
 }
+# Stand-ins for the answers, so that reading goes on and finds the next question.
+_TRIALS = {"encoding": "latin-1", "decimal": ".", "date_format": "day first", "timezone": "UTC"}
+_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]?([A-Za-z]{3}[-/. ]?|\d\d?[-/.])\d\d(\d\d)?)(\D|$)"
+_OFFSET = r"(?i):\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
+_NAMES_A_SERIES = r"(zone|primary)?(substation|feeder|meter|region|asset|transformer)(name|id)?"
+_SAMPLE = 100  # rows that show what a column holds
 
 
 @dataclass
 class Draft:
-    """The text of the settings, the blanks that the user must fill in, and notes on files left out."""
+    """The text of the settings, and what to tell the user about it."""
 
     text: str = _STUDY
-    questions: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list)  # the columns that each table is read from
+    questions: list[str] = field(default_factory=list)  # the blanks that must be filled in
+    notes: list[str] = field(default_factory=list)  # files that were left out, or could not be read
+
+
+@dataclass
+class _File:
+    """One file, as one of the study's tables."""
+
+    path: Path
+    mappings: list[ColumnMapping]  # one for each arm
+    asked: set[str]  # settings that it cannot be read without
+    guessed: dict[str, str]  # headers that were chosen by their contents, which the settings must name
+    negative: bool = False
+
+    @property
+    def mapping(self) -> ColumnMapping:
+        return self.mappings[0]
+
+    @property
+    def table(self) -> str:
+        return self.mapping.description.table
 
 
 def draft_settings(folder: Path) -> Draft:
     draft = Draft()
-    groups: dict[tuple[str, tuple[str, ...]], list[Path]] = {}
-    for path in [file for entry in entries(folder) if entry.name != "results" for file in files_under(entry)]:
-        try:
-            mapping = _recognise(path, folder)
-            if mapping is not None:
-                groups.setdefault(
-                    (_heading(mapping, path, folder), _lines(mapping, path, folder)), []
-                ).append(path)
-        except InputError as error:
-            draft.notes.append(f"left out {error}")
-    if not any(heading == "power" for heading, _ in groups):
-        for path in [path for (heading, _), paths in groups.items() if "." in heading for path in paths]:
-            # Some files of forecasts hold the actuals too.
-            mapping = _mapped("power", path, folder)
-            if tidy(mapping.columns.get("power", "")) in ("y", "observed", "load"):
-                groups.setdefault(("power", _lines(mapping, path, folder)), []).append(path)
-    if not any(heading == "power" for heading, _ in groups):
-        raise InputError(
-            "\n".join([f"{folder}: holds no table of readings; put your exports there", *draft.notes])
-        )
-    headings = [heading for heading, _ in groups]
-    for (heading, lines), paths in groups.items():
+    files = _find_tables(folder, draft.notes)
+    alike: dict[object, list[_File]] = {}
+    for file in files:
+        alike.setdefault((_heading(file, folder), *file.mapping.sheet.schema), []).append(file)
+    sections: dict[tuple[str, tuple[str, ...]], list[_File]] = {}
+    for group in alike.values():
+        for file in group:
+            _try_reading(file, [each.mapping for each in group], draft.notes)
+        asked = set().union(*(file.asked for file in group))
+        for file in group:
+            lines = tuple(_lines(file, asked, folder))
+            sections.setdefault((_heading(file, folder), lines), []).append(file)
+    headings = [heading for heading, _ in sections]
+    if "power" not in headings:
+        draft.notes.append(f"{folder}: found no table of readings; put your exports there")
+        _add_section(draft, "[data.power]", [_question("path")])
+    for (heading, lines), group in sections.items():
         title = f"[[data.{heading}]]" if headings.count(heading) > 1 else f"[data.{heading}]"
-        draft.text += "\n".join(["", title, f"path = {_paths(paths, folder)}", *lines, ""])
-        draft.questions += [f"{title} {line}" for line in lines if BLANK in line]
+        _add_section(draft, title, [f"path = {_paths([file.path for file in group], folder)}", *lines])
+        if group[0].mapping.columns:
+            draft.choices.append(f"{title} {_choice(group[0])}")
     if "series" not in headings:
         draft.text += _NO_SERIES
     return draft
+
+
+def _add_section(draft: Draft, title: str, lines: list[str]) -> None:
+    draft.text += "\n".join(["", title, *lines, ""])
+    draft.questions += [f"{title} {line}" for line in lines if BLANK in line]
+
+
+def _find_tables(folder: Path, notes: list[str]) -> list[_File]:
+    files: list[_File] = []
+    for path in [file for entry in entries(folder) if entry.name != "results" for file in files_under(entry)]:
+        try:
+            files += _recognise(path, folder)
+        except InputError as error:
+            notes.append(f"left out {error}")
+    untimed = [file for file in files if file.table == "power" and not file.mapping.has("time")]
+    if any(file.table == "power" and file.mapping.has("time") for file in files):
+        for file in untimed:
+            if _home(file.path, folder) != "power":
+                files.remove(file)
+                notes.append(f"left out {file.mapping.sheet.name}: found no column of times in it")
+    elif not untimed:  # Some files of forecasts hold the actuals too.
+        actuals = [_mapped("power", file.path, folder) for file in files if file.table == "forecasts"]
+        files += [f for f in actuals if tidy(f.mapping.columns.get("power", "")) in ("y", "observed", "load")]
+    return files
+
+
+def _recognise(path: Path, folder: Path) -> list[_File]:
+    """Map a file to the tables that its name or headers suggest."""
+    if (home := _home(path, folder)) in TABLE_NAMES:
+        return [_mapped(home, path, folder)]
+    if home in ("simulated", "truth"):
+        return []
+    for table in _MOST_TELLING_FIRST:
+        file = _mapped(table, path, folder)
+        missing = missing_columns(file.mapping)
+        if "ENTSO-E" in file.mapping.layouts:
+            return [_mapped("power", path, folder), file]
+        if not missing or (missing == ["origin"] and len(file.mapping.numbers) > 1):
+            return [file]
+    if "weather" in path.name.lower() or any(tidy(h).startswith("temp") for h in file.mapping.sheet.schema):
+        return [_mapped("weather", path, folder)]
+    file = _mapped("power", path, folder)
+    if not file.mapping.has("time") and not missing_columns(
+        (series := _mapped("series", path, folder)).mapping
+    ):
+        return [series]
+    return [file]
+
+
+def _mapped(table: str, path: Path, folder: Path) -> _File:
+    trials: dict[str, Any] = {}
+    while True:
+        description = TableDescription(table, DataSettings(**trials))
+        try:
+            sheet = open_sheet(path, folder, description, known_headers(description))
+            break
+        except InputError as error:
+            if (key := _wanted(error, {"encoding", "sheet"} - trials.keys())) is None:
+                raise
+            trials[key] = sheet_names(path)[0] if key == "sheet" else _TRIALS[key]
+    mappings = draft_mappings(sheet, description)
+    if guessed := _guess_columns(mappings[0]):
+        settings = DataSettings.model_validate(trials | {"columns": guessed})
+        mappings = draft_mappings(sheet, TableDescription(table, settings))
+    return _File(path, mappings, set(trials), guessed)
+
+
+def _wanted(error: InputError, keys: set[str]) -> str | None:
+    """The setting, among `keys`, that an error asks for."""
+    return next((key for key in sorted(keys) if f"set {key}" in str(error)), None)
+
+
+def _guess_columns(mapping: ColumnMapping) -> dict[str, str]:
+    """Columns that no layout knows: the only one of dates, and the only one named like a substation."""
+    found: dict[str, list[str]] = {}
+    if "time" in mapping.table.stamps and not mapping.has("time") and mapping.unused:
+        cells = _first_cells(mapping.sheet, mapping.unused)
+        found["time"] = [each.name for each in cells if 2 * each.str.contains(_DATE).sum() > len(each)]
+    if mapping.description.table == "power" and "series_id" not in mapping.columns:
+        labels = [header for header, kind in mapping.sheet.schema.items() if kind == pl.String]
+        found["series_id"] = [header for header in labels if re.fullmatch(_NAMES_A_SERIES, tidy(header))]
+    return {name: headers[0] for name, headers in found.items() if len(headers) == 1}
+
+
+def _first_cells(sheet: Sheet, headers: list[str]) -> list[pl.Series]:
+    """The first cells of each plain column, as text."""
+    batch = next(sheet.batches(headers, ()), pl.DataFrame()).head(_SAMPLE)
+    return [
+        each.cast(pl.String) for each in batch if not each.dtype.is_nested() and each.dtype != pl.Duration
+    ]
+
+
+def _try_reading(file: _File, siblings: list[ColumnMapping], notes: list[str]) -> None:
+    """Read a file's first rows, to find every setting without which they are refused."""
+    mapping = file.mapping
+    stated, errors = mapping.description, []
+    try:
+        while mapping.columns:
+            reader = SheetReader(mapping, siblings)
+            try:
+                frame = next((clean(raw, reader) for raw in raw_batches(reader)), pl.DataFrame())
+                file.negative = "power" in frame and (frame["power"] < 0).sum() * 2 > len(frame)
+                break
+            except InputError as error:
+                errors.append(error)
+                if (key := _wanted(error, _TRIALS.keys() - file.asked)) is None:
+                    # A stand-in that did not help may have caused this error, so its first form is given.
+                    again = _wanted(error, set(_TRIALS))
+                    notes.append(str(next(e for e in errors if _wanted(e, set(_TRIALS)) == again)))
+                    if not stated.settings.timezone and _lacks_offsets(mapping):
+                        file.asked.add("timezone")
+                    break
+                file.asked.add(key)
+                mapping.impose(**{key: _TRIALS[key]})
+    except InputError:
+        pass  # The file is damaged, which the note has said.
+    mapping.description = stated
+    if "time" in mapping.table.stamps and not mapping.has("time"):
+        file.asked.add("timezone")
+
+
+def _lacks_offsets(mapping: ColumnMapping) -> bool:
+    headers = [header for name, header in mapping.columns.items() if name in (*mapping.table.stamps, "date")]
+    return bool(headers) and not all(
+        c.str.contains(_OFFSET).any() for c in _first_cells(mapping.sheet, headers)
+    )
 
 
 def _quoted(text: object) -> str:
@@ -93,88 +255,66 @@ def _home(path: Path, folder: Path) -> str:
     return stem(folder / path.relative_to(folder).parts[0]).lower()
 
 
-def _heading(mapping: ColumnMapping, path: Path, folder: Path) -> str:
-    if mapping.description.table != "forecasts":
-        return mapping.description.table
-    parts = path.relative_to(folder).parts
-    inside = parts[0] == "forecasts"
+def _heading(file: _File, folder: Path) -> str:
+    if file.table != "forecasts":
+        return file.table
+    if "ENTSO-E" in file.mapping.layouts:
+        return "forecasts.day_ahead"
+    parts = file.path.relative_to(folder).parts
+    inside = parts[0] in ("forecasts", "model-output")
     return f"forecasts.{_quoted(stem(folder.joinpath(*parts[: 1 + inside])))}"
 
 
-def _mapped(table: str, path: Path, folder: Path) -> ColumnMapping:
-    description = TableDescription(table, DataSettings())
-    return draft_mappings(open_sheet(path, folder, description, known_headers(description)), description)[0]
+def _choice(file: _File) -> str:
+    """Say which header each column is read from, and which are not read."""
+    sources: dict[str, set[str]] = {}
+    for mapping in file.mappings:
+        for name, header in mapping.columns.items():
+            stacked = mapping.is_number(name) and name not in mapping.table.numbers
+            label = {"power": "power", "forecasts": "values"}.get(file.table) if stacked else None
+            sources.setdefault(label or name.partition("#")[0], set()).add(header)
+    parts = [f"{name} from {list_names(headers)}" for name, headers in sources.items()]
+    if unread := unread_headers(file.mappings):
+        parts.append(f"not {list_names(unread)}")
+    return "reads " + "; ".join(parts)
 
 
-def _recognise(path: Path, folder: Path) -> ColumnMapping | None:
-    """Map a file to the table that its name or headers suggest, or return None if it is not an input."""
-    mapped = partial(_mapped, path=path, folder=folder)
-    if (home := _home(path, folder)) in TABLE_NAMES:
-        return mapped(home)
-    if home in ("simulated", "truth"):
-        return None
-    for table in _MOST_TELLING_FIRST:
-        if not missing_columns(mapping := mapped(table)):
-            return mapping
-    if "weather" in path.name.lower() or any(tidy(h).startswith("temp") for h in mapping.sheet.schema):
-        return mapped("weather")
-    if not (mapping := mapped("power")).has("time") and not missing_columns(series := mapped("series")):
-        return series
-    if not mapping.has("time"):
-        raise InputError(
-            f"{mapping.sheet.name}: no column of times was recognised; describe it by hand if it is needed"
-        )
-    return mapping
+def _question(key: str) -> str:
+    return f'{key} = "{BLANK}"  # {_QUESTIONS[key]}'
 
 
-def _lines(mapping: ColumnMapping, path: Path, folder: Path) -> tuple[str, ...]:
+def _lines(file: _File, asked: set[str], folder: Path) -> Iterator[str]:
     """The lines of TOML that describe one file."""
-    table, settings = mapping.description.table, mapping.description.settings
-    lines = [f"# layout: {', '.join(mapping.layouts)}"] if mapping.layouts else []
-    if names := missing_columns(mapping):
-        names += ["irradiance"] if table == "weather" and not mapping.has("irradiance") else []
-        pairs = ", ".join(f'{_quoted(name)} = "{BLANK}"' for name in names)
-        lines.append(
-            f"columns = {{ {pairs} }}  # from {_quoted(mapping.unused[:20])}; delete any that it lacks"
-        )
-    asked, negative = _needs(mapping)
-    lines += [f'{key} = "{BLANK}"  # {_TRIALS[key][1]}' for key in asked]
-    native = _home(path, folder) == table and not mapping.layouts and mapping.columns.get("time") == "time"
+    mapping, table = file.mapping, file.table
+    settings, missing = mapping.description.settings, missing_columns(mapping)
+    if mapping.layouts:
+        yield f"# layout: {', '.join(mapping.layouts)}"
+    if mapping.columns:
+        yield f"# {_choice(file)}"
+    if "origin" in missing:
+        missing.remove("origin")
+        asked = asked | {"issued"}
+    if missing and table == "weather" and not mapping.has("irradiance"):
+        missing.append("irradiance")
+    if columns := file.guessed | dict.fromkeys(missing, BLANK):
+        pairs = ", ".join(f"{_quoted(name)} = {_quoted(header)}" for name, header in columns.items())
+        hint = f"  # from {_quoted(mapping.unused[:20])}; delete any that it lacks" if missing else ""
+        yield f"columns = {{ {pairs} }}{hint}"
+    native = (
+        _home(file.path, folder) == table and not mapping.layouts and mapping.columns.get("time") == "time"
+    )
     if "time" in mapping.table.stamps and settings.stamps is None and not native:
-        lines.append(f'stamps = "{BLANK}"  # "start" or "end": which end of its period a stamp marks')
+        asked = asked | {"stamps"}
+    yield from (_question(key) for key in _QUESTIONS if key in asked)
     if table in ("power", "forecasts") and not settings.unit and not mapping.has("unit"):
-        lines.append('# unit = "kW"  # default MW')
+        yield '# unit = "kW"  # default MW'
     if mapping.table.key in mapping.constants:
-        lines.append(f'# {mapping.table.key} = "NAME"  # default: from the file')
-    if table in ("power", "forecasts") and (spare := _spare_labels(mapping)):
-        lines.append(f'# where = {{ {_quoted(spare[0])} = "VALUE" }}  # if it tells rows of one key apart')
-    if negative:
-        lines.append("# sign = -1  # these readings are mostly negative, and demand should be positive")
-    return tuple(lines)
-
-
-def _spare_labels(mapping: ColumnMapping) -> list[str]:
-    return [
-        header for header in mapping.unused if mapping.sheet.schema[header] in (pl.String, pl.Categorical)
-    ]
-
-
-def _needs(mapping: ColumnMapping) -> tuple[list[str], bool]:
-    """The settings without which the first rows are refused, and whether most readings are negative."""
-    asked: list[str] = []
-    if not mapping.columns:
-        return asked, False
-    while True:
-        reader = SheetReader(mapping)
-        try:
-            frame = next((clean(raw, reader) for raw in raw_batches(reader)), None)
-        except InputError as error:
-            key = next((key for key in _TRIALS if f"set {key}" in str(error) and key not in asked), None)
-            if key is None:
-                return asked, False
-            asked.append(key)
-            mapping.impose(**{key: _TRIALS[key][0]})
-        else:
-            return asked, frame is not None and "power" in frame and (frame["power"] < 0).sum() * 2 > len(
-                frame
-            )
+        yield f'# {mapping.table.key} = "NAME"  # default: from the file'
+    unread = unread_headers(file.mappings)
+    labels = [header for header in unread if mapping.sheet.schema[header] in (pl.String, pl.Categorical)]
+    if table in ("power", "forecasts") and labels:
+        yield f'# where = {{ {_quoted(labels[0])} = "VALUE" }}  # if it tells rows of one key apart'
+    if unread and not missing:
+        yield f"# ignore = {_quoted(unread)}  # to confirm that these are not needed"
+    if file.negative:
+        yield "# sign = -1  # these readings are mostly negative, and demand should be positive"

@@ -62,6 +62,7 @@ class DataSettings(Settings):
     path: Names | None = None
     columns: dict[str, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
     where: dict[str, Annotated[tuple[str, ...], BeforeValidator(_texts)]] = Field(default_factory=dict)
+    ignore: Names = ()  # headers that are not to be read
     series_id: str | None = None
     site_id: str | None = None
     timezone: Zone | None = None

@@ -244,6 +244,12 @@ def excel_sheet(name: str, path: Path, description: TableDescription, known: Col
     )
 
 
+def sheet_names(path: Path) -> list[str]:
+    import fastexcel
+
+    return fastexcel.read_excel(path.read_bytes()).sheet_names
+
+
 def _require(package: str, extra: str, name: str) -> None:
     from importlib.util import find_spec
 

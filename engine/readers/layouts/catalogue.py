@@ -38,6 +38,7 @@ class Layout:
     implies: Mapping[str, object] = field(default_factory=dict)  # settings, unless the user gives their own
     # Finishes the mapping. It returns one mapping for each arm, or None if the layout does not apply.
     adapt: Callable[[ColumnMapping], list[ColumnMapping] | None] | None = None
+    harmless: str = ""  # a pattern for the tidy headers that it has no use for
 
     def apply(self, mapping: ColumnMapping) -> list[ColumnMapping]:
         if self.marks and not any(matching(mark, mapping.sheet.schema) for mark in self.marks.split()):
@@ -46,6 +47,8 @@ class Layout:
             if name in mapping.table.columns:
                 mapping.take(name, spellings)
         mapping.imply(**self.implies)
+        if self.harmless:
+            mapping.harmless |= {h for h in mapping.unused if re.fullmatch(self.harmless, tidy(h))}
         adapted = self.adapt(mapping) if self.adapt else None
         for each in adapted or ([mapping] if self.marks else []):
             each.layouts.append(self.name)
@@ -81,6 +84,20 @@ def _period_edge(edge: str, mapping: ColumnMapping) -> list[ColumnMapping] | Non
     if not mapping.take("time", f"period_{edge} {edge}_time interval_{edge} {edge}"):
         return None
     mapping.imply(stamps=edge)
+    return [mapping]
+
+
+def _entsoe(mapping: ColumnMapping) -> list[ColumnMapping] | None:
+    """Map the Transparency Platform's load, which comes beside the operator's own forecast of it."""
+    spelt = {h: re.match(r"(actual|dayahead)totalload", tidy(h)) for h in mapping.sheet.schema}
+    headers = {found[1]: header for header, found in spelt.items() if found}
+    name, own = ("power", "actual") if mapping.description.table == "power" else ("value", "dayahead")
+    if own not in headers or mapping.has(name):
+        return None
+    mapping.columns[name] = headers[own]
+    mapping.harmless.update(headers.values())
+    if not mapping.take("series_id", "area") and (area := headers[own].partition("] - ")[2]):
+        mapping.constants["series_id"] = area
     return [mapping]
 
 
@@ -122,6 +139,15 @@ LAYOUTS = (
         {"time": "ValueDate", "power": "MW MW_Inst MVA Derived_MVA MVA_Inst"},
         {"stamps": "end"},
         _nged_live,
+    ),
+    Layout("ENTSO-E", ("power", "forecasts"), adapt=_entsoe),
+    Layout(
+        "AEMO",
+        ("power",),
+        "TOTALDEMAND",
+        {"series_id": "REGION REGIONID", "time": "SETTLEMENTDATE", "power": "TOTALDEMAND"},
+        {"stamps": "end", "timezone": "Etc/GMT-10"},  # market time, which has no summer time
+        harmless="rrp|periodtype",
     ),
     Layout("Open Climate Fix", (*TIMED, "series"), "time_series_id h3_index", _OCF, {"stamps": "end"}),
     Layout("Open-Meteo", WEATHER, adapt=open_meteo),

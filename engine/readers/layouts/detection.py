@@ -1,6 +1,7 @@
 """Map a sheet's columns from its headers and the user's settings, or say what is missing."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
 import polars as pl
@@ -18,6 +19,7 @@ from gridbench.engine.readers.values.headers import split_unit, tidy
 from gridbench.engine.readers.values.units import UNITS
 
 _STAMP_PARTS = ("date", "period", "year", "month", "day")
+_HARMLESS = re.compile(r"unnamed:\d+|index(level\d+)?|labels|name|description|(remark|note|comment)s?")
 
 
 @cache
@@ -90,6 +92,14 @@ def convention_warnings(mappings: Mapping[str, list[ColumnMapping]]) -> Iterator
                         f"{silent.sheet.name}: read with {key} = {default}, but {other.sheet.name} has "
                         f"{key} = {unusual}; to say which is right, {silent.description.remedy(key)}"
                     )
+
+
+def unread_headers(mappings: Sequence[ColumnMapping]) -> list[str]:
+    """The headers of one sheet that none of its mappings reads, and that are not known to be harmless."""
+    first = mappings[0]
+    unused = set.intersection(*(set(mapping.unused) for mapping in mappings))
+    chosen_by = {first.header(name) for name in first.description.settings.where}
+    return [h for h in first.unused if h in unused - chosen_by and not _HARMLESS.fullmatch(tidy(h))]
 
 
 def missing_columns(mapping: ColumnMapping) -> list[str]:

@@ -25,12 +25,15 @@ class ColumnMapping(SheetColumns):
     derived: set[str] = field(default_factory=set)  # names that the reshapes add
     facts: dict[str, Any] = field(default_factory=dict)  # what the file says of its series, such as its kind
     layouts: list[str] = field(default_factory=list)
+    harmless: set[str] = field(default_factory=set)  # headers that a layout knows and has no use for
     origin_is_a_period: bool = False  # whether `stamps` applies to the origin too
 
     @property
     def unused(self) -> list[str]:
-        """The headers that are not yet mapped to a column."""
-        taken = set(self.columns.values())
+        """The headers that are not yet mapped to a column, nor set aside."""
+        taken = {*self.columns.values(), *self.harmless}
+        for name in self.description.settings.ignore:
+            taken.update([name] if name in self.sheet.schema else matching(name, self.sheet.schema))
         return [header for header in self.sheet.schema if header not in taken and as_written(header)]
 
     @property
