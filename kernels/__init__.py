@@ -1,15 +1,8 @@
-"""Compiled kernels on NumPy arrays. Each is imported on first use, because numba is slow to load."""
+"""Compiled routines for scoring and forecasting, on NumPy arrays.
 
-from gridbench.kernels.lazy import lazy_names
+`__init__.pyi` lists the names. Each is imported on first use, because numba is slow to load.
+"""
 
-_HOMES = {
-    "block_bootstrap": "bootstrap",
-    "fair_crps": "crps",
-    "member_quantiles": "sorting",
-    "pass_through": "passthrough",
-    "KalmanModel": "kalman",
-    "kalman_filter": "kalman",
-    "pinball_totals": "pinball",
-}
-__all__ = list(_HOMES)
-__getattr__ = lazy_names(__name__, _HOMES)
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,14 +5,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 
 def real_type(*arrays: ArrayLike) -> type:
-    """float32 when every array is, otherwise float64."""
+    """Return float32 if every array is float32, and otherwise float64."""
     return np.float32 if all(np.asarray(array).dtype == np.float32 for array in arrays) else np.float64
 
 
 def checked(name: str, values: ArrayLike, dtype: DTypeLike, **axes: int | None) -> np.ndarray:
-    """A contiguous array with the named axes, whose lengths are given or None for any.
+    """Return `values` as a contiguous array, or raise if its type or shape is wrong.
 
-    It is read-only, because numba would otherwise compile once for writable input and again for the rest.
+    Each keyword names an axis and gives its length, or None for any. The array is read-only, because numba
+    would otherwise compile once for writable input and again for the rest.
     """
     array = np.asarray(values)
     if array.dtype.kind not in "fiub":
@@ -28,7 +29,7 @@ def checked(name: str, values: ArrayLike, dtype: DTypeLike, **axes: int | None) 
 
 
 def checked_shares(name: str, values: ArrayLike, length: int | None = None) -> np.ndarray:
-    """(level,) float64, each from 0 to 1."""
+    """Return `values` as a (level,) float64 array, or raise if any lies outside 0 to 1."""
     shares = checked(name, values, np.float64, level=length)
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError(f"{name} must lie between 0 and 1, not {shares.tolist()}")

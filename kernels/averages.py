@@ -7,12 +7,13 @@ from gridbench.kernels.compiling import kernel
 
 @kernel
 def slot_averages(
-    values: np.ndarray, slots: np.ndarray, slot_count: int, keep: float, prior: float, stops: np.ndarray
+    values: np.ndarray, slots: np.ndarray, slot_count: int, decay: float, prior: float, stops: np.ndarray
 ) -> np.ndarray:
-    """(stop, slot): each slot's weighted mean of values[:stop], for increasing `stops`, skipping NaN.
+    """Return (stop, slot): each slot's exponentially weighted mean of values[:stop], skipping NaN.
 
-    A new value multiplies the weights of its slot's older ones by `keep`, so 0 gives the latest. `prior` is
-    the weight of an imagined zero; without one, an empty slot is NaN.
+    `values` and `slots` are (period,), and `stops` must increase. A new value multiplies the weights of its
+    slot's older ones by `decay`, so 0 gives the latest. `prior` is the weight of an imagined zero; without
+    one, an empty slot is NaN.
     """
     out = np.empty((len(stops), slot_count), np.float32)
     sums, weights = np.zeros(slot_count), np.zeros(slot_count)
@@ -21,8 +22,8 @@ def slot_averages(
         while position < min(stops[k], len(values)):
             if values[position] == values[position]:
                 slot = slots[position]
-                sums[slot] = keep * sums[slot] + values[position]
-                weights[slot] = keep * weights[slot] + 1
+                sums[slot] = decay * sums[slot] + values[position]
+                weights[slot] = decay * weights[slot] + 1
             position += 1
         for slot in range(slot_count):
             out[k, slot] = sums[slot] / (weights[slot] + prior)
@@ -38,18 +39,19 @@ def group_quantiles(
     borrowed: float,
     levels: np.ndarray,
 ) -> np.ndarray:
-    """(level, group): weighted quantiles, in which other groups' values have `borrowed` of their weight.
+    """Return (level, group) weighted quantiles. Other groups' values count at `borrowed` of their weight.
 
-    `order` sorts the values, and levels increase. A value stands at the middle of its weight.
+    The first four arrays are (value,), and `order` sorts the values. Levels must increase. Each value stands
+    at the middle of its weight.
     """
-    ordered, shares, homes = np.empty(len(order)), np.empty(len(order)), np.empty(len(order), np.int64)
+    ordered, shares, group_of = np.empty(len(order)), np.empty(len(order)), np.empty(len(order), np.int64)
     count = 0
     for i in range(len(order)):
-        ordered[i], shares[i], homes[i] = values[order[i]], weights[order[i]], groups[order[i]]
-        count = max(count, homes[i] + 1)
+        ordered[i], shares[i], group_of[i] = values[order[i]], weights[order[i]], groups[order[i]]
+        count = max(count, group_of[i] + 1)
     totals, whole = np.zeros(count), 0.0
     for i in range(len(order)):
-        totals[homes[i]] += shares[i]
+        totals[group_of[i]] += shares[i]
         whole += shares[i]
     out, scale = np.empty((len(levels), count)), np.array([borrowed, 1.0])
     for group in range(count):
@@ -59,7 +61,7 @@ def group_quantiles(
             rank = levels[level] * total
             while middle < rank and i + 1 < len(order):
                 i += 1
-                share = shares[i] * scale[int(homes[i] == group)]
+                share = shares[i] * scale[int(group_of[i] == group)]
                 before, middle = middle, under + share / 2
                 under += share
             out[level, group] = ordered[i]

@@ -24,11 +24,22 @@ def block_bootstrap(
     seed: int = 0,
     threads: int | None = None,
 ) -> np.ndarray:
-    """Linear sample quantiles of Σ drawn sums / Σ drawn counts, drawing B of the B blocks with replacement.
+    """Return bootstrap percentiles of a ratio of totals, such as a mean difference in loss.
 
-    sums, counts: (contrast, block). Every contrast meets the same draws, so its result does not depend on
-    the others. A replicate that draws only empty blocks is left out. Returns (contrast, probability)
-    float64; NaN for a contrast with no rows, or with a total that is not finite.
+    Each replicate draws B of the B blocks with replacement, and takes Σ drawn sums / Σ drawn counts. One that
+    draws only empty blocks is left out. Every contrast meets the same draws, so none affects another.
+
+    Args:
+        sums: (contrast, block) totals of the quantity.
+        counts: (contrast, block) rows behind each total.
+        probabilities: (probability,) from 0 to 1, such as [0.025, 0.975].
+        replicates: How many times to resample.
+        seed: Fixes the draws.
+        threads: How many to use; every core by default.
+
+    Returns:
+        (contrast, probability) float64 linear sample quantiles. They are NaN for a contrast with no rows, or
+        with a total that is not finite.
     """
     block_sums = checked("sums", sums, np.float64, contrast=None, block=None)
     contrasts, blocks = block_sums.shape
@@ -59,7 +70,7 @@ def block_bootstrap(
 
 @lru_cache(maxsize=4)
 def _times_drawn(blocks: int, replicates: int, seed: int) -> np.ndarray:
-    """(tile, block, lane): how often each replicate draws each block. Spare lanes draw nothing."""
+    """Return (tile, block, lane): how often each replicate draws each block. Spare lanes draw nothing."""
     drawn = np.random.default_rng(seed).integers(blocks, size=(replicates, blocks))
     tiles = -(-replicates // _WORD) * _WORD // LANES
     tile, lane = np.divmod(np.arange(replicates)[:, None], LANES)
@@ -71,7 +82,7 @@ def _times_drawn(blocks: int, replicates: int, seed: int) -> np.ndarray:
 def _ratios(
     sums: np.ndarray, counts: np.ndarray, draws: np.ndarray, ratios: np.ndarray, kept: np.ndarray
 ) -> None:
-    """Replicates that have no ratio become +∞, so that they rank last. `kept` tallies the others."""
+    """Fill `ratios` (contrast, replicate), with +∞ where there is none, and count the rest in `kept`."""
     contrasts, blocks = sums.shape
     for tile in range(len(draws)):
         for contrast in range(contrasts):
@@ -90,7 +101,10 @@ def _ratios(
 def _quantiles(
     ratios: np.ndarray, kept: np.ndarray, probabilities: np.ndarray, spare: np.ndarray, limits: np.ndarray
 ) -> None:
-    """Replicates are independent, so the first few bracket each quantile, and selection sees only that."""
+    """Fill `limits` with each contrast's quantiles.
+
+    Replicates are independent, so the first few bracket a quantile, and only that bracket is searched.
+    """
     size = ratios.shape[1]
     sample = min(_SAMPLE, size)
     for contrast in range(len(limits)):
@@ -119,7 +133,7 @@ def _quantiles(
 
 @kernel
 def _collect(values: np.ndarray, low: float, high: float, out: np.ndarray) -> tuple[int, int]:
-    """Copy the values from `low` to `high`. Returns how many lie under them, and how many they are."""
+    """Copy the values from `low` to `high` into `out`. Return how many lie below, and how many within."""
     under, found = 0, np.uint64(0)
     for first in range(0, len(values), _WORD):
         lower = within = 0

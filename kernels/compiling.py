@@ -1,4 +1,4 @@
-"""The one place that decides how kernels are compiled."""
+"""The decorators that compile kernels, and keep the compiled code in numba's cache."""
 
 import logging
 from collections.abc import Callable
@@ -9,31 +9,64 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SHARED_SOURCE = ("compiling.py", "lanes.py", "sorting.py")
+SHARED_FILES = ("compiling.py", "lanes.py", "sorting.py")  # whose code is compiled into other files' kernels
+_SHARED_DIGEST = sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in SHARED_FILES))
+_QUICK_LOAD_UP_TO = (0, 68)  # the last version of numba whose internals `_load_quickly` was tested with
 
 
-class _Cache(FunctionCache):
-    """numba's cache, with two changes. They rest on its internals, hence the upper limit on its version."""
+def kernel(function: Function) -> Function:
+    """Compile with strict IEEE arithmetic, so that a row's result never depends on the rows beside it."""
+    return _compile(function)
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # numba watches only a kernel's own file, and would run stale code after a change to these.
-        shared = sha256(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_SOURCE))
-        self._cache_file._source_stamp = (self._cache_file._source_stamp, shared.digest())
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # numba first imports its whole compiler and scipy.linalg: half a second that only compiling needs.
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            if (found := self._load_overload(sig, target_context)) is not None:
-                return found
-        _announce()
-        return None
+def summing_kernel(function: Function) -> Function:
+    """Compile with leave to reorder sums, so that they vectorise. NaN and infinity keep their meaning."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inlined(function: Function) -> Function:
+    """Compile a step into the kernels that call it. Keep it in their file, or in one of `SHARED_FILES`."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # numba watches only a kernel's own file. It files code by name, so a new name keeps out stale code.
+    function.__qualname__ += f"_{_SHARED_DIGEST.hexdigest()[:8]}"
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
+    if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
+        with suppress(RuntimeError):  # Nowhere is writable, so each process compiles for itself.
+            compiled.enable_caching()
+            if numba.version_info.short <= _QUICK_LOAD_UP_TO:
+                _load_quickly(compiled._cache)
+    return cast(Function, compiled)
+
+
+def _load_quickly(stored: Any) -> None:
+    """Stop numba importing its whole compiler, and scipy.linalg, before it loads code that needs neither."""
+    from numba.core.runtime import rtsys
+
+    def load_overload(signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with stored._guard_against_spurious_io_errors():
+            return stored._load_overload(signature, context)
+
+    stored.load_overload = load_overload
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause on a first run."""
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            _announce()
+
+    def on_end(self, ended: Any) -> None:
+        pass
 
 
 @cache
@@ -41,24 +74,4 @@ def _announce() -> None:
     logging.getLogger("gridbench").info("compiling kernels for this machine; later runs will not need to")
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # nowhere is writable, so each process compiles for itself
-        compiled._cache = _Cache(function)
-    return cast(Function, compiled)
-
-
-def kernel(function: Function) -> Function:
-    """Strict IEEE arithmetic: a row's result never depends on the rows computed beside it."""
-    return _compile(function)
-
-
-def summing_kernel(function: Function) -> Function:
-    """Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
-
-
-def inlined(function: Function) -> Function:
-    """A step that kernels share. Keep it in their file: numba's cache watches no other."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+event.register("numba:compile", _CompileNotice())

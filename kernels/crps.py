@@ -11,10 +11,17 @@ from gridbench.kernels.threads import in_parallel
 
 
 def fair_crps(members: ArrayLike, actual: ArrayLike, threads: int | None = None) -> np.ndarray:
-    """Σᵢ|xᵢ − y| / n − ΣᵢΣⱼ|xᵢ − xⱼ| / (2n(n − 1)), which does not favour larger ensembles.
+    """Return each row's fair CRPS, whose expectation does not depend on the size of the ensemble.
 
-    members: (member, row); those that are not finite are left out, and one alone scores |x − y|.
-    actual: (row,). Returns (row,) float64; NaN where there is no member or no finite actual.
+    For n members x and an actual y it is Σᵢ|xᵢ − y| / n − ΣᵢΣⱼ|xᵢ − xⱼ| / (2n(n − 1)).
+
+    Args:
+        members: (member, row). Those that are not finite are left out, and one alone scores |x − y|.
+        actual: (row,) in the members' unit.
+        threads: How many to use; every core by default.
+
+    Returns:
+        (row,) float64, with NaN where there is no member or no finite actual.
     """
     values = checked("members", members, real_type(members), member=None, row=None)
     count, rows = values.shape

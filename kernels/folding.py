@@ -1,18 +1,20 @@
-"""A meter that reads the size of a flow: recovering its sign, and forecasting its size."""
+"""For meters that read only the size of a flow: recovering its sign, and the quantiles of its size."""
 
 import numpy as np
 
 from gridbench.kernels.compiling import kernel
+
+_DEGREES = 4  # of freedom of the Student noise; fewer make a sudden jump less of a reason to change sign
 
 
 @kernel
 def likeliest_signs(
     sizes: np.ndarray, expected: np.ndarray, spread: np.ndarray, persistence: float, firm: int
 ) -> np.ndarray:
-    """(period,) ±1, such that sign × size − expected is the likeliest AR(1) path with Student innovations.
+    """Return (period,) ±1, so that sign × size − expected is the likeliest AR(1) path with Student noise.
 
-    Signs before `firm` are chosen together (Viterbi). Each later one uses nothing after its own period.
-    A period with no `spread` is an import.
+    The arrays are (period,), in one unit. Signs before the period `firm` are chosen together, by the Viterbi
+    algorithm. Each later one uses nothing after its own period. A period with no `spread` is an import.
     """
     signs, came_from = np.ones(len(sizes)), np.zeros((len(sizes), 2), np.uint8)
     costs, errors, fresh = np.zeros(2), np.zeros(2), np.zeros(2)
@@ -21,8 +23,8 @@ def likeliest_signs(
         known = abs(imported) < np.inf
         if known and spread[at] > 0:
             for state, error in enumerate((imported, exported)):
-                stay = costs[0] + np.log1p(((error - persistence * errors[0]) / spread[at]) ** 2 / 4)
-                turn = costs[1] + np.log1p(((error - persistence * errors[1]) / spread[at]) ** 2 / 4)
+                stay = costs[0] + np.log1p(((error - persistence * errors[0]) / spread[at]) ** 2 / _DEGREES)
+                turn = costs[1] + np.log1p(((error - persistence * errors[1]) / spread[at]) ** 2 / _DEGREES)
                 came_from[at, state], fresh[state] = turn < stay, min(stay, turn)
             costs[0], costs[1] = fresh[0], fresh[1]
         else:
@@ -37,6 +39,7 @@ def likeliest_signs(
 
 @kernel
 def _share_below(knots: np.ndarray, shares: np.ndarray, value: float) -> float:
+    """Evaluate the piecewise-linear distribution function at `value`."""
     for at in range(len(knots)):
         if value < knots[at]:
             if at == 0:
@@ -48,9 +51,10 @@ def _share_below(knots: np.ndarray, shares: np.ndarray, value: float) -> float:
 
 @kernel
 def folded_quantiles(knots: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(knot − 2, row): the quantiles of |X| at shares[1:-1].
+    """Return (knot − 2, row): the quantiles of |X| at the levels shares[1:-1].
 
-    X's distribution function is linear between knots (knot, row), where it is `shares`, from 0 to 1.
+    X's distribution function is linear between `knots` (knot, row), where it takes the values `shares`
+    (knot,), which run from 0 to 1.
     """
     count = len(shares)
     out = np.empty((count - 2, knots.shape[1]), np.float32)

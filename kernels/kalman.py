@@ -7,18 +7,29 @@ import numpy as np
 from gridbench.kernels.compiling import kernel
 from gridbench.kernels.threads import in_parallel
 
-_LANES = 16  # threads split at whole cache lines
+_SERIES_PER_THREAD = 16  # or a multiple, so that no two threads write to one cache line
 
 
 class KalmanModel(NamedTuple):
-    """Variances are per step, in the residuals' unit squared. The defaults suit half-hours and points."""
+    """The parameters of `kalman_filter`. The defaults suit half-hourly residuals in percent of capacity.
+
+    Variances are per step, in the residuals' unit squared.
+
+    Attributes:
+        level_variance: Of each step of the level's random walk.
+        transient_variance: Of each shock to the transient.
+        persistence: The share of the transient that is left after one step.
+        noise_variance: Of the noise in each reading.
+        first_level_variance: Of the level before any reading.
+        clip: The most standard deviations that one innovation may count for.
+    """
 
     level_variance: float = 0.37 / 48
     transient_variance: float = 0.61**2
     persistence: float = 0.98
     noise_variance: float = 1.0
     first_level_variance: float = 100.0
-    clip: float = np.inf  # innovations count for at most this many of their standard deviations
+    clip: float = np.inf
 
 
 @kernel
@@ -34,15 +45,18 @@ def _filter(
     lanes = stop - start
     phi = model.persistence
     state = np.zeros((5, lanes))
-    level, transient, p_ll, p_lz, p_zz = state[0], state[1], state[2], state[3], state[4]
+    level, transient, level_var, covariance, transient_var = state[0], state[1], state[2], state[3], state[4]
     for lane in range(lanes):
-        p_ll[lane] = model.first_level_variance
-        p_zz[lane] = model.transient_variance / (1 - phi * phi)
+        level_var[lane] = model.first_level_variance
+        transient_var[lane] = model.transient_variance / (1 - phi * phi)
     for step in range(residuals.shape[0]):
         readings = residuals[step, start:stop]
         for lane in range(lanes):
             seen = abs(readings[lane]) < np.inf
-            to_level, to_transient = p_ll[lane] + p_lz[lane], p_lz[lane] + p_zz[lane]
+            to_level, to_transient = (
+                level_var[lane] + covariance[lane],
+                covariance[lane] + transient_var[lane],
+            )
             variance = to_level + to_transient + model.noise_variance
             precision = 1 / variance if seen else 0.0
             bound = model.clip * np.sqrt(variance)
@@ -50,10 +64,10 @@ def _filter(
             innovation = bound if innovation > bound else -bound if innovation < -bound else innovation
             level[lane] += to_level * precision * innovation
             transient[lane] += to_transient * precision * innovation
-            p_ll[lane] += model.level_variance - to_level * to_level * precision
-            p_lz[lane] = phi * (p_lz[lane] - to_level * to_transient * precision)
-            p_zz[lane] = phi * phi * (p_zz[lane] - to_transient * to_transient * precision)
-            p_zz[lane] += model.transient_variance
+            level_var[lane] += model.level_variance - to_level * to_level * precision
+            covariance[lane] = phi * (covariance[lane] - to_level * to_transient * precision)
+            transient_var[lane] = phi * phi * (transient_var[lane] - to_transient * to_transient * precision)
+            transient_var[lane] += model.transient_variance
         level_out, transient_out = levels[step, start:stop], transients[step, start:stop]
         for lane in range(lanes):
             level_out[lane] = level[lane]
@@ -64,10 +78,18 @@ def _filter(
 def kalman_filter(
     residuals: np.ndarray, model: KalmanModel | None = None, threads: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The filtered level and transient after each step, each (step, series) float64.
+    """Split residuals into a random-walk level and an AR(1) transient, using only the past at each step.
 
-    `residuals` is (step, series) on a regular grid; NaN and infinity are skipped. Both states start at 0,
-    the transient with its stationary variance. The forecast h steps on is level + persistence**h * transient.
+    Both states start at 0, the transient with its stationary variance. The forecast h steps on is
+    level + persistence**h * transient.
+
+    Args:
+        residuals: (step, series) on a regular grid. NaN and infinity are skipped.
+        model: The variances and the persistence.
+        threads: How many to use; every core by default.
+
+    Returns:
+        The filtered level and transient after each step, each (step, series) float64.
     """
     residuals = np.ascontiguousarray(residuals, np.float64)
     checked = KalmanModel(*map(float, model or KalmanModel()))
@@ -81,7 +103,7 @@ def kalman_filter(
     in_parallel(
         lambda start, stop: _filter(residuals, checked, start, stop, levels, transients),
         residuals.shape[1],
-        _LANES,
+        _SERIES_PER_THREAD,
         threads,
     )
     return levels, transients

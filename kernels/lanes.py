@@ -1,4 +1,4 @@
-"""Sixteen numbers as one value, for kernels whose loops LLVM will not vectorise by itself.
+"""SIMD vectors of sixteen numbers, for kernels whose loops LLVM will not vectorise by itself.
 
 These are LLVM's own vectors, which it splits to fit any processor: one AVX-512 register, two of AVX2,
 four of NEON. `+ - * / < <= > >= == & |` work lane by lane, and a plain number on the right stands for
@@ -20,6 +20,8 @@ _primitive: Callable[[Any], Callable[..., Any]] = intrinsic  # callers leave out
 
 
 class Lanes(types.Type):
+    """numba's type for a vector."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
@@ -32,7 +34,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _widen(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> Any:
-    """`value` as lanes of `dtype`: a number is repeated, and lanes are converted."""
+    """Return `value` as lanes of `dtype`: a number is repeated, and lanes are converted."""
     vector = context.get_value_type(Lanes(dtype))
     if not isinstance(kind, Lanes):
         number = context.cast(builder, value, kind, dtype)
@@ -58,7 +60,7 @@ def _lanes_address(context: Any, builder: Any, kind: Any, array: Any, index: Any
 
 @_primitive
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The sixteen numbers from flat position `index` of a contiguous array."""
+    """Load the sixteen numbers from flat position `index` of a contiguous array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_lanes_address(context, builder, array, *values), align=1)
@@ -68,7 +70,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @_primitive
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """The reverse of `load`; `value` is converted to the array's type."""
+    """Store lanes from flat position `index` on, converting them to the array's type."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         lanes = _widen(context, builder, values[2], value, array.dtype)
@@ -79,7 +81,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @_primitive
 def gather(_: Any, array: Any, places: Any) -> Any:
-    """From a (place, lane) array, each lane's number at its own place."""
+    """Load each lane's number from its own place in a (place, lane) array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = context.get_value_type(signature.return_type)(None)
@@ -108,7 +110,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @_primitive
 def lanes_of(_: Any, value: Any, dtype: Any) -> Any:
-    """A number in every lane, or lanes converted. `dtype` is like `np.float64` or `array.dtype`."""
+    """Repeat a number in every lane, or convert lanes. `dtype` is like `np.float64` or `array.dtype`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _widen(context, builder, values[0], value, dtype.dtype)
@@ -118,6 +120,7 @@ def lanes_of(_: Any, value: Any, dtype: Any) -> Any:
 
 @_primitive
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Choose lane by lane, as `np.where` does."""
     kind = chosen if isinstance(chosen, Lanes) else otherwise
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -129,7 +132,7 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 @_primitive
 def bits(_: Any, mask: Any) -> Any:
-    """A mask as an integer, lane 0 lowest: 0 when no lane is set, `EVERY_LANE` when all are."""
+    """Pack a mask into an integer, lane 0 lowest: 0 when no lane is set, `EVERY_LANE` when all are."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), cgutils.intp_t)
@@ -139,7 +142,7 @@ def bits(_: Any, mask: Any) -> Any:
 
 @_primitive
 def lowest_bit(_: Any, word: Any) -> Any:
-    """The place of the lowest bit that is set; `word` must not be 0."""
+    """Return the place of the lowest bit that is set; `word` must not be 0."""
     return word(word), lambda context, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
 
 
@@ -149,7 +152,7 @@ def bit_count(_: Any, word: Any) -> Any:
 
 
 def unrolled_network(pairs: list[list[int]]) -> Callable[..., Any]:
-    """A primitive that applies fixed comparisons to a (place, lane) array, in registers as far as they go."""
+    """Build a primitive that applies a fixed sorting network to a (place, lane) array, in registers."""
     half = LANES // 2
 
     @_primitive
@@ -160,17 +163,17 @@ def unrolled_network(pairs: list[list[int]]) -> Callable[..., Any]:
                 base = _address(
                     context, builder, tile, values[0], builder.mul(loop.index, cgutils.intp_t(half))
                 )
-                homes = {
+                addresses = {
                     place: builder.bitcast(builder.gep(base, [cgutils.intp_t(place)]), vector)
                     for place in sorted({place for pair in pairs for place in pair})
                 }
-                held = {place: builder.load(home, align=1) for place, home in homes.items()}
+                held = {place: builder.load(address, align=1) for place, address in addresses.items()}
                 for lower, upper in pairs:
                     one, other = held[lower], held[upper]
                     held[lower] = _choice("<")(builder, True, one, other)
                     held[upper] = _choice(">")(builder, True, other, one)
-                for place, home in homes.items():
-                    builder.store(held[place], home, align=1)
+                for place, address in addresses.items():
+                    builder.store(held[place], address, align=1)
 
         return types.void(tile), emit
 
@@ -178,7 +181,7 @@ def unrolled_network(pairs: list[list[int]]) -> Callable[..., Any]:
 
 
 def _define(operation: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
-    """Teach numba `operation(lanes, other)`; `emit` takes the builder, whether they are real, and both."""
+    """Teach numba `operation(lanes, other)`. `emit` takes the builder, `is_float` and the two operands."""
 
     @type_callable(operation)
     def infer(_: Any) -> Any:
@@ -197,24 +200,26 @@ def _define(operation: Any, emit: Callable[..., Any], gives_mask: bool = False) 
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, real, a, b: getattr(builder, f"f{name}" if real else name)(a, b)
+    return lambda builder, is_float, a, b: getattr(builder, f"f{name}" if is_float else name)(a, b)
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, real, a, b: (builder.fcmp_ordered if real else builder.icmp_signed)(sign, a, b)
+    return lambda builder, is_float, a, b: (builder.fcmp_ordered if is_float else builder.icmp_signed)(
+        sign, a, b
+    )
 
 
 def _choice(sign: str) -> Callable[..., Any]:
-    return lambda builder, real, a, b: builder.select(_comparison(sign)(builder, real, a, b), a, b)
+    return lambda builder, is_float, a, b: builder.select(_comparison(sign)(builder, is_float, a, b), a, b)
 
 
 def smaller(left: Any, right: Any) -> Any:
-    """Lane by lane; `right` where either is NaN."""
+    """Return the lesser in each lane, or `right` where either is NaN."""
     raise NotImplementedError("only compiled code has lanes")
 
 
 def larger(left: Any, right: Any) -> Any:
-    """Lane by lane; `right` where either is NaN."""
+    """Return the greater in each lane, or `right` where either is NaN."""
     raise NotImplementedError("only compiled code has lanes")
 
 

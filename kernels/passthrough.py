@@ -30,7 +30,7 @@ from gridbench.kernels.threads import in_parallel
 
 TOLERANCE = 1e-9  # a cumulative weight this close to a level has reached it, whatever the rounding
 _BLOCK = 8  # members counted between looks at whether any lane needs more
-_MOST_CUTS = 6
+_MOST_CUTS = 6  # tries at a cut; more would shorten only the rare long walk
 _NEAR = 8.0  # atoms of average weight; walking over this many costs less than another cut
 
 
@@ -42,9 +42,9 @@ class _Tiles(NamedTuple):
     band: np.ndarray
     places: np.ndarray  # int32: each list's atoms under the cut; in a walk, where its next one is
     heads: np.ndarray  # each list's next atom, negated when walking down
-    whole: np.ndarray  # int32, one place
-    gaps: np.ndarray  # float64, one place: weight still to walk over
-    signs: np.ndarray  # one place
+    integers: np.ndarray  # int32, one place: scratch space for counts and choices
+    gaps: np.ndarray  # float64, one place: the weight still to walk over
+    signs: np.ndarray  # one place: the direction of the walk
 
     @classmethod
     def of(cls, members: int, offsets: int, dtype: type) -> "_Tiles":
@@ -56,7 +56,7 @@ class _Tiles(NamedTuple):
             band=new_tile(offsets, dtype),
             places=new_tile(offsets, np.float32).view(np.int32),
             heads=new_tile(offsets, dtype),
-            whole=np.empty((1, LANES), np.int32),
+            integers=np.empty((1, LANES), np.int32),
             gaps=np.empty((1, LANES)),
             signs=np.empty((1, LANES), dtype),
         )
@@ -69,12 +69,21 @@ def pass_through(
     levels: ArrayLike,
     threads: int | None = None,
 ) -> np.ndarray:
-    """For each level τ, the lowest atom response[m] + offset[j] whose cumulative weight reaches τ − 1e-9.
+    """Return exact quantiles of an ensemble in which every member is dressed with the same error band.
 
-    responses: (member, row); those that are not finite are left out. offsets: (offset, row), fastest when
-    they rise. weights: (offset,), summing to 1; an atom weighs its offset's weight over the row's members.
-    Returns (level, row), float32 if both arrays are, otherwise float64. A row is NaN if it has no member,
-    or an atom that is not finite.
+    Each response[m] + offset[j] is an atom, which has its offset's weight over the number of members.
+    The quantile at level τ is the lowest atom whose cumulative weight reaches τ − 1e-9.
+
+    Args:
+        responses: (member, row). Those that are not finite are left out.
+        offsets: (offset, row) in the responses' unit. It is fastest when they rise.
+        weights: (offset,) summing to 1.
+        levels: (level,) from 0 to 1.
+        threads: How many to use; every core by default.
+
+    Returns:
+        (level, row), float32 if both arrays are and otherwise float64. A row is NaN if it has no member, or
+        an atom that is not finite.
     """
     dtype = real_type(responses, offsets)
     members = checked("responses", responses, dtype, member=None, row=None)
@@ -84,13 +93,15 @@ def pass_through(
     if abs(shares.sum() - 1) > 1e-6:
         raise ValueError(f"weights must sum to 1, not {shares.sum()}")
     wanted = np.where(wanted > TOLERANCE, wanted - TOLERANCE, -TOLERANCE)
-    homes = np.searchsorted(np.cumsum(shares)[:-1], wanted)  # each level's offset, were there one member
+    level_offsets = np.searchsorted(
+        np.cumsum(shares)[:-1], wanted
+    )  # each level's offset, were there one member
     quantiles: np.ndarray = np.empty((len(wanted), rows), dtype)
     network = sorting_network(count)
 
     def work(start: int, stop: int) -> None:
         tiles = _Tiles.of(count, len(band), dtype)
-        _pass_through(members, band, shares, wanted, homes, network, tiles, quantiles, start, stop)
+        _pass_through(members, band, shares, wanted, level_offsets, network, tiles, quantiles, start, stop)
 
     in_parallel(work, rows, ROWS_PER_THREAD, threads)
     return quantiles
@@ -102,7 +113,7 @@ def _pass_through(
     offsets: np.ndarray,
     weights: np.ndarray,
     levels: np.ndarray,
-    homes: np.ndarray,
+    level_offsets: np.ndarray,
     network: np.ndarray,
     tiles: _Tiles,
     quantiles: np.ndarray,
@@ -111,9 +122,9 @@ def _pass_through(
 ) -> None:
     members, band, size = tiles.members, tiles.band, len(responses)
     for first in range(start, stop, LANES):
-        fill_tile(offsets, first, band, tiles.whole)
-        fill_tile(responses, first, members, tiles.whole)
-        count = load(tiles.whole, 0)
+        fill_tile(offsets, first, band, tiles.integers)
+        fill_tile(responses, first, members, tiles.integers)
+        count = load(tiles.integers, 0)
         least, most, centre, spread = _describe_members(members, size, count)
         lowest, highest, middle, width, rising = _describe_band(band, weights)
         usable = (least + lowest > -np.inf) & (most + highest < np.inf) & (count > 0)
@@ -122,13 +133,13 @@ def _pass_through(
         if bits(searching):
             sort_tile(members, network)
         for level in range(len(levels)):
-            home = load(band, homes[level] * LANES)
-            answer = least + home
+            offset = load(band, level_offsets[level] * LANES)
+            answer = least + offset
             if bits(searching):
                 own = smaller(load(members, int(levels[level] * size) * LANES), most)
-                guess = centre + middle + _sum_quantile(home - middle, width, own - centre, spread)
+                guess = centre + middle + _sum_quantile(offset - middle, width, own - centre, spread)
                 # No comparison with NaN holds, so such a lane never keeps a search going.
-                bounds = where(searching, least + home, np.nan), most + home
+                bounds = where(searching, least + offset, np.nan), most + offset
                 target = lanes_of(count, np.float64) * levels[level]
                 excess = _find_cut(tiles, weights, count, target, guess, bounds, centre, spread)
                 answer = _walk(tiles, weights, excess, searching, answer)
@@ -143,7 +154,7 @@ def _pass_through(
 
 @inlined
 def _describe_members(members: np.ndarray, size: int, count: Any) -> Any:
-    """The least, the most, the mean, and the mean distance from it."""
+    """Return the members' minimum, maximum, mean and mean absolute deviation."""
     least = lanes_of(np.inf, members.dtype)
     most = least * -1
     total = distance = lanes_of(0, members.dtype)
@@ -161,7 +172,7 @@ def _describe_members(members: np.ndarray, size: int, count: Any) -> Any:
 
 @inlined
 def _describe_band(band: np.ndarray, weights: np.ndarray) -> Any:
-    """As for the members, and whether the offsets never fall."""
+    """Return the offsets' minimum, maximum, mean and mean absolute deviation, and whether they rise."""
     lowest = highest = load(band, 0)
     middle = width = lanes_of(0, band.dtype)
     rising = lowest <= highest
@@ -178,7 +189,7 @@ def _describe_band(band: np.ndarray, weights: np.ndarray) -> Any:
 
 @inlined
 def _sum_quantile(offset: Any, width: Any, member: Any, spread: Any) -> Any:
-    """The quantile of a sum of two centred Gaussians, from the quantile and scale of each."""
+    """Estimate the quantile of a sum of two centred Gaussians, from the quantile and scale of each."""
     wider, narrower = larger(width, spread), smaller(width, spread)
     return (offset * width + member * spread) / (wider + narrower * narrower / wider * 0.43)  # ≈ hypot
 
@@ -223,7 +234,7 @@ def _find_cut(
 
 @inlined
 def _density(band: np.ndarray, weights: np.ndarray, at: Any, spread: Any) -> Any:
-    """Of the atoms, were the members spread as a triangle about 0."""
+    """Estimate the atoms' density, taking the members to be spread as a triangle about 0."""
     density, reach = lanes_of(0, band.dtype), spread * 3
     for which in range(len(band)):
         apart = at - load(band, which * LANES)
@@ -233,7 +244,7 @@ def _density(band: np.ndarray, weights: np.ndarray, at: Any, spread: Any) -> Any
 
 @inlined
 def _count_under(members: np.ndarray, size: int, offset: Any, cut: Any) -> Any:
-    """Atoms of one list at or under the cut. Blocks on which every lane agrees are skipped."""
+    """Count one list's atoms at or under the cut. Blocks on which every lane agrees are skipped."""
     under = lanes_of(0, np.int32)
     if bits(load(members, 0) + offset <= cut):
         under = under + size
@@ -272,13 +283,13 @@ def _walk(tiles: _Tiles, weights: np.ndarray, excess: Any, walking: Any, answer:
             nearest = smaller(head, nearest)
         walking = walking & (nearest < np.inf)
         answer = where(walking, nearest * sign, answer)
-        store(tiles.whole, 0, choice)
+        store(tiles.integers, 0, choice)
         pending = bits(walking)
         while pending:
             # Unsigned indices spare the check for negative ones.
             lane = np.uint64(lowest_bit(pending))
             pending &= pending - 1
-            chosen = np.uint32(tiles.whole[0, lane])
+            chosen = np.uint32(tiles.integers[0, lane])
             at, step = chosen * np.uint64(LANES) + lane, tiles.signs[0, lane]
             tiles.gaps[0, lane] -= weights[chosen]
             following = np.uint32(places.flat[at] + np.int32(step))

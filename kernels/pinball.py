@@ -12,9 +12,17 @@ from gridbench.kernels.threads import in_parallel
 UNUSABLE, CROSSED = 1, 2  # the bits of a row's flags
 _TILE = 2048  # rows whose actuals stay in the first-level cache while each level passes over them
 _PIECE = 8 * _TILE  # rows summed apart from the rest, so that threads cannot change the order of additions
+_PIECES_PER_THREAD = 4  # fewer are not worth waking a thread for
 
 
 class PinballTotals(NamedTuple):
+    """What `pinball_totals` returns. The mean loss at each level is losses / rows.
+
+    Attributes:
+        losses: (level,) or (group, level) float64 sums.
+        rows: () or (group,) int64 counts of the rows that were summed.
+    """
+
     losses: np.ndarray  # (level,) or (group, level) float64
     rows: np.ndarray  # () or (group,) int64: the rows that were summed
 
@@ -26,10 +34,17 @@ def pinball_totals(
     offsets: ArrayLike | None = None,
     threads: int | None = None,
 ) -> PinballTotals:
-    """Each level's Σ max(τe, (τ − 1)e), where e = actual − quantile.
+    """Sum the pinball loss at each level τ: max(τe, (τ − 1)e), where e = actual − quantile.
 
-    quantiles: (level, row). actual: (row,). levels: (level,). With offsets (group + 1,), group g is rows
-    offsets[g] to offsets[g + 1]. A row with any value that is not finite is left out at every level.
+    Args:
+        quantiles: (level, row). A row with any value that is not finite is left out at every level.
+        actual: (row,) in the quantiles' unit.
+        levels: (level,) from 0 to 1.
+        offsets: (group + 1,) to sum by group, where group g is rows offsets[g] to offsets[g + 1].
+        threads: How many to use; every core by default.
+
+    Returns:
+        The summed losses, and the number of rows in them.
     """
     levels = checked_shares("levels", levels)
     actual = checked("actual", actual, real_type(actual), row=None)
@@ -49,7 +64,7 @@ def pinball_totals(
     def work(start: int, stop: int) -> None:
         _piece_totals(quantiles, actual, levels, cuts[start : stop + 1], pieces[start:stop])
 
-    in_parallel(work, len(pieces), 4, threads)
+    in_parallel(work, len(pieces), _PIECES_PER_THREAD, threads)
     totals = np.zeros((len(edges) - 1, len(levels) + 1))
     add_rows(pieces, np.arange(len(pieces)), np.searchsorted(edges, cuts[:-1], "right") - 1, totals)
     if offsets is None:
@@ -59,7 +74,7 @@ def pinball_totals(
 
 @inlined
 def _is_finite(value: float) -> bool:
-    """numba's own test is x − x, which the compiler folds to 0 where it may reorder sums."""
+    """Replace numba's test, x − x, which the compiler folds to 0 where it may reorder sums."""
     return abs(value) < np.inf
 
 
@@ -72,6 +87,7 @@ def _loss(error: float, level: float) -> float:
 def _piece_totals(
     quantiles: np.ndarray, actual: np.ndarray, levels: np.ndarray, cuts: np.ndarray, out: np.ndarray
 ) -> None:
+    """Add each level's loss, and then the row count, to `out` (piece, level + 1), between `cuts`."""
     losses = np.empty(len(levels))
     tile = np.empty(_TILE)
     for piece in range(len(cuts) - 1):
@@ -203,7 +219,10 @@ def _limit_sums(
     levels: np.ndarray,
     limit: float,
 ) -> tuple[float, float, float, float]:
-    """The chance of passing the limit is linear between the nearest quantiles on either side of it."""
+    """Return a segment's threshold-weighted loss, Brier score, exceedances and forecast chances of one.
+
+    The chance of passing the limit is linear between the nearest quantiles on either side of it.
+    """
     count, level_sum = len(levels), 0.0
     for k in range(count):
         level_sum += levels[k]
@@ -239,7 +258,7 @@ def _limit_sums(
 
 @kernel
 def add_rows(values: np.ndarray, sources: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
-    """out[targets[i]] += values[sources[i]], strictly in order. Both arrays are 2-D float64."""
+    """Add values[sources[i]] to out[targets[i]], strictly in order. Both arrays are 2-D float64."""
     for i in range(len(sources)):
         source, target = sources[i], targets[i]
         for column in range(values.shape[1]):

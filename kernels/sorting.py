@@ -33,10 +33,17 @@ _PREFETCH_ROWS = 2 * LANES  # processors follow too few streams to prefetch one 
 
 
 def member_quantiles(members: ArrayLike, levels: ArrayLike, threads: int | None = None) -> np.ndarray:
-    """Linear sample quantiles: of n sorted members, the value at place τ·(n − 1), interpolated.
+    """Return each row's sample quantiles, as `np.quantile` does by default.
 
-    members: (member, row); those that are not finite are left out, and a row with none gives NaN.
-    Returns (level, row), float32 if the members are, otherwise float64.
+    Of n sorted members, the quantile at level τ is the value at place τ·(n − 1), interpolated linearly.
+
+    Args:
+        members: (member, row). Those that are not finite are left out, and a row with none gives NaN.
+        levels: (level,) from 0 to 1.
+        threads: How many to use; every core by default.
+
+    Returns:
+        (level, row), float32 if the members are and otherwise float64.
     """
     values = checked("members", members, real_type(members), member=None, row=None)
     shares = checked_shares("levels", levels)
@@ -54,7 +61,7 @@ def member_quantiles(members: ArrayLike, levels: ArrayLike, threads: int | None 
 
 @lru_cache(maxsize=64)
 def sorting_network(size: int) -> np.ndarray:
-    """(comparison, 2) flat positions in a tile: Batcher's merge exchange, which suits any size."""
+    """Return the (comparison, 2) flat positions in a tile that Batcher's merge exchange compares."""
     places = np.arange(size)
     layers = [np.empty((0, 2), np.int64)]
     powers = [1 << power for power in reversed(range(max(size - 1, 0).bit_length()))]
@@ -66,7 +73,7 @@ def sorting_network(size: int) -> np.ndarray:
 
 
 def new_tile(places: int, dtype: Any) -> np.ndarray:
-    """(place, lane) of +∞, starting on a cache line so that no load or store straddles two.
+    """Return a tile of +∞ that starts on a cache line, so that no load or store straddles two.
 
     More places of +∞ lie past its end, so that a compiled-in network may sort a smaller tile.
     """
@@ -100,6 +107,7 @@ _FEW_COMPARISONS, _USUAL_COMPARISONS = (len(sorting_network(size)) for size in (
 
 @kernel
 def sort_tile(tile: np.ndarray, network: np.ndarray) -> None:
+    """Sort each lane of the tile in place."""
     # Places known only at run time cost five times as much: the processor cannot tell which loads must wait.
     if len(network) <= _FEW_COMPARISONS:
         _sort_few(tile)

@@ -15,7 +15,7 @@ import numpy as np
 from gridbench.kernels.compiling import inlined, kernel
 
 TAILS = 4.0  # degrees of freedom of the innovations' Student distribution
-SPLIT_PRICE = 1.5  # log likelihood
+SPLIT_PRICE = 1.5  # in log likelihood, for moving an edge by half a period; less would let noise move it
 
 
 @inlined
@@ -27,7 +27,7 @@ def _log_density(innovation: float) -> float:
 def _signature(
     sums: np.ndarray, windows: np.ndarray, weights: np.ndarray, start: int, stop: int, at: int
 ) -> float:
-    """The innovation at `at` that the shape alone would cause, if present over [start, stop)."""
+    """Return the innovation at `at` that the shape alone would cause, if present over [start, stop)."""
     value = sums[at + 1] - sums[at] if at < stop else 0.0
     phase = at % len(weights)
     for tap in range(len(windows)):
@@ -46,17 +46,17 @@ def edge_scores(
     precision: np.ndarray,
     reach: int,
 ) -> np.ndarray:
-    """(position,) the z-score of a step that begins there, judged on the `reach` periods from it."""
+    """Return the z-score of a step that begins at each position, judged on the next `reach` periods."""
     size = len(innovations)
     scores = np.zeros(size)
     for start in range(size):
-        match, energy = 0.0, 1e-30
+        product, energy = 0.0, 1e-30
         if precision[start] > 0:
             for at in range(start, min(start + reach, size)):
-                mark = _signature(sums, windows, weights, start, size, at) * precision[at]
-                match += mark * innovations[at]
-                energy += mark * mark
-        scores[start] = match / np.sqrt(energy)
+                signature = _signature(sums, windows, weights, start, size, at) * precision[at]
+                product += signature * innovations[at]
+                energy += signature * signature
+        scores[start] = product / np.sqrt(energy)
     return scores
 
 
@@ -71,31 +71,34 @@ def weigh_spells(
     edge: int,
     after: int,
 ) -> np.ndarray:
-    """spells: (spell, 2) positions [start, stop). Returns (spell, 5): the best multiple of the shape, then
-    its log likelihood ratio over the first `edge` periods, the rest of the spell, the `edge` periods that
-    follow it, and the rest of the `after` periods that follow it."""
+    """Fit the shape to each of `spells`, which is (spell, 2) positions [start, stop).
+
+    Returns (spell, 5). The first column is the best multiple of the shape. The others are its log likelihood
+    ratio over the first `edge` periods, the rest of the spell, the `edge` periods that follow it, and the
+    rest of the `after` periods.
+    """
     size = len(innovations)
     out = np.zeros((len(spells), 5))
-    marks = np.empty(size)
+    signature = np.empty(size)
     for spell in range(len(spells)):
         start, stop = spells[spell, 0], spells[spell, 1]
         last = min(stop + after, size)
         for at in range(start, last):
-            marks[at] = _signature(sums, windows, weights, start, stop, at) * precision[at]
+            signature[at] = _signature(sums, windows, weights, start, stop, at) * precision[at]
         multiple = 0.0
         for attempt in range(3):  # least squares, then reweighted for the heavy tails
-            match, energy = 0.0, 1e-30
+            product, energy = 0.0, 1e-30
             for at in range(start, last):
-                left = innovations[at] - multiple * marks[at]
-                trust = marks[at] / (TAILS + left * left) if attempt else marks[at]
-                match += trust * innovations[at]
-                energy += trust * marks[at]
-            multiple = match / energy
+                residual = innovations[at] - multiple * signature[at]
+                weighted = signature[at] / (TAILS + residual * residual) if attempt else signature[at]
+                product += weighted * innovations[at]
+                energy += weighted * signature[at]
+            multiple = product / energy
         out[spell, 0] = multiple
         for at in range(start, last):
-            left = innovations[at] - multiple * marks[at]
+            residual = innovations[at] - multiple * signature[at]
             part = (1 if at < start + edge else 2) if at < stop else (3 if at < stop + edge else 4)
-            out[spell, part] += _log_density(left) - _log_density(innovations[at])
+            out[spell, part] += _log_density(residual) - _log_density(innovations[at])
         # A switch in mid-period splits its jump. Each edge may move by half a period, at a price.
         for part, corner, inwards in ((1, start, 0.5), (3, stop, -0.5)):
             best = 0.0
@@ -104,9 +107,9 @@ def weigh_spells(
                     continue
                 gain = -SPLIT_PRICE
                 for at in range(period, min(corner + edge, last)):
-                    left = innovations[at] - multiple * (marks[at] if at >= start else 0.0)
-                    blip = _signature(sums, windows, weights, period, period + 1, at) * precision[at]
-                    gain += _log_density(left - multiple * change * blip) - _log_density(left)
+                    residual = innovations[at] - multiple * (signature[at] if at >= start else 0.0)
+                    pulse = _signature(sums, windows, weights, period, period + 1, at) * precision[at]
+                    gain += _log_density(residual - multiple * change * pulse) - _log_density(residual)
                 best = max(best, gain)
             out[spell, part] += best
     return out
@@ -114,7 +117,10 @@ def weigh_spells(
 
 @kernel
 def window_means(values: np.ndarray, first: int, last: int, least: float) -> np.ndarray:
-    """values: (row, column). The mean of rows i + first to i + last, skipping NaN; NaN with under `least`."""
+    """Return, for each row i of `values` (row, column), the mean of rows i + first to i + last.
+
+    NaN is skipped, and a mean of fewer than `least` values is NaN.
+    """
     size, width = values.shape
     sums, counts, means = np.zeros((size + 1, width)), np.zeros((size + 1, width)), np.empty((size, width))
     for row in range(size):
@@ -134,7 +140,7 @@ def window_means(values: np.ndarray, first: int, last: int, least: float) -> np.
 
 @kernel
 def peaks(scores: np.ndarray, allowed: np.ndarray, reach: int) -> np.ndarray:
-    """(position,) whether it is allowed, and no score within `reach` of it is higher."""
+    """Return whether each position is allowed, and no score within `reach` of it is higher."""
     found = allowed.copy()
     for at in range(len(scores)):
         if found[at]:

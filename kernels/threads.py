@@ -15,7 +15,7 @@ def core_count() -> int:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits no threads."""
+    """Return the thread pool of the process with this id, because a forked child inherits no threads."""
     return ThreadPoolExecutor(core_count(), thread_name_prefix="kernel")
 
 

@@ -4,15 +4,19 @@ import numpy as np
 
 from gridbench.kernels.compiling import inlined, kernel
 
-TILT = np.radians(35.0)
+TILT = np.radians(35.0)  # of a typical panel
+_ALBEDO = 0.25
+_YIELD_PER_WATT = 1.15e-3  # of capacity, for each W/m² on the panel; output is clipped at capacity
+_LOSS_PER_DEGREE = 0.004  # of output, as cells warm above their rated temperature
+_RATED_TEMPERATURE, _FULL_SUN_WARMING, _USUAL_AIR = 25, 25, 12  # °C; the last stands in for a missing value
 _SKY_SHARE = np.float32((1 + np.cos(TILT)) / 2)
-_GROUND_SHARE = np.float32(0.25 * (1 - np.cos(TILT)) / 2)
+_GROUND_SHARE = np.float32(_ALBEDO * (1 - np.cos(TILT)) / 2)
 _DIM = 20.0  # W/m² of clear sky, under which a step's clear-sky index says little of its neighbours
 
 
 @kernel
 def interpolate(stamps: np.ndarray, values: np.ndarray, times: np.ndarray, longest_gap: int) -> np.ndarray:
-    """values (member, stamp) linearly at increasing `times`; NaN outside the stamps and in longer gaps."""
+    """Interpolate `values` (member, stamp) at increasing `times`, with NaN outside and in longer gaps."""
     left, right = np.zeros(len(times), np.uint32), np.zeros(len(times), np.uint32)
     share = np.empty(len(times), np.float32)
     k = 0
@@ -74,10 +78,11 @@ def spread_means(cuts: np.ndarray, means: np.ndarray, clear_sky: np.ndarray, smo
 def solar_yield(
     irradiance: np.ndarray, temperature: np.ndarray, to_clearness: np.ndarray, beam_gain: np.ndarray
 ) -> np.ndarray:
-    """Output of tilted panels per unit of capacity, (member, row), by Erbs's split and an isotropic sky.
+    """Return (member, row) the output of tilted panels per unit of capacity.
 
-    Per row, `to_clearness` is 1 / extraterrestrial horizontal irradiance (0 at night), and `beam_gain` the
-    beam on the panel per unit of horizontal beam.
+    It uses Erbs's diffuse fraction and an isotropic sky. `irradiance` (W/m²) and `temperature` (°C) are
+    (member, row). Per row, `to_clearness` is 1 / extraterrestrial horizontal irradiance (0 at night), and
+    `beam_gain` is the beam on the panel per unit of horizontal beam.
     """
     f = np.float32  # keeps the arithmetic, and so the vectors, in single precision
     out = np.empty_like(irradiance)
@@ -88,17 +93,19 @@ def solar_yield(
             diffuse = f(0.9511) + k * (f(-0.1604) + k * (f(4.388) + k * (f(-16.638) + k * f(12.336))))
             diffuse = f(1) - f(0.09) * k if k <= f(0.22) else f(0.165) if k > f(0.8) else diffuse
             on_panel = sky[i] * ((f(1) - diffuse) * beam_gain[i] + diffuse * _SKY_SHARE + _GROUND_SHARE)
-            share = f(1.15e-3) * on_panel
+            share = f(_YIELD_PER_WATT) * on_panel
             share = f(1) if share > f(1) else share
-            warmth = air[i] if air[i] == air[i] else f(12)
-            share *= f(1) - f(0.004) * (warmth + f(25) * share - f(25))
+            warmth = air[i] if air[i] == air[i] else f(_USUAL_AIR)
+            share *= f(1) - f(_LOSS_PER_DEGREE) * (
+                warmth + f(_FULL_SUN_WARMING) * share - f(_RATED_TEMPERATURE)
+            )
             row[i] = share if to_clearness[i] > 0 else f(0)
     return out
 
 
 @inlined
 def _accumulate(path: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> tuple[np.float32, np.float32]:
-    """Carry on the running sums and counts from their first. Gives the path's least and greatest values."""
+    """Continue the running sums and counts from their first entries. Return the path's extremes."""
     total, count, least, most = sums[0], counts[0] + 0, np.float32(np.inf), np.float32(-np.inf)
     for i in range(len(path)):
         value = path[i]
@@ -124,9 +131,9 @@ def _trailing_mean(sums: np.ndarray, counts: np.ndarray, width: int, mean: np.nd
 
 @kernel
 def trailing_means(paths: np.ndarray, widths: np.ndarray, leads: int) -> np.ndarray:
-    """(width, path, lead), from (path, past + lead), with past ≥ every width − 1.
+    """Return (width, path, lead) the mean of the last `width` values up to each lead.
 
-    Means skip NaN, and are NaN when nothing is left.
+    `paths` is (path, past + lead), with past ≥ every width − 1. Means skip NaN, and are NaN with no values.
     """
     out = np.empty((len(widths), len(paths), leads), np.float32)
     sums, counts = np.zeros(paths.shape[1] + 1), np.zeros(paths.shape[1] + 1, np.int32)
@@ -146,7 +153,7 @@ def hinge_response(
     slopes: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """(member, origin, lead): Σ over hinges of weight × max(0, slope × (trailing mean − knot)).
+    """Return (member, origin, lead): Σ over hinges of weight × max(0, slope × (trailing mean − knot)).
 
     paths is (member, origin, lead), each led in by past (origin, step); weights is (hinge, origin, lead).
     Means are as in `trailing_means`, and hinges of one width should be adjacent.
@@ -177,9 +184,10 @@ def hinge_response(
 
 @kernel
 def analogue_days(table: np.ndarray, shifts: np.ndarray, members: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each day of (day, period), the first whole days that lie `shifts` before it, and their mean.
+    """For each day of `table` (day, period), find the first complete days that lie `shifts` before it.
 
-    Gives (member, day), −1 where there are none, and (day, period). Too few are used more than once.
+    Returns those days as (member, day), with −1 where there are none, and their mean as (day, period). If
+    there are fewer than `members`, they are repeated.
     """
     days, periods = table.shape
     whole = np.ones(days, np.bool_)

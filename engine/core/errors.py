@@ -2,4 +2,7 @@
 
 
 class InputError(ValueError):
-    """Bad input or usage. The message names the file, the place and the remedy; the CLI exits with 2."""
+    """Bad input or usage. The message names the file, the place and the remedy.
+
+    The command line prints the message and exits with status 2.
+    """

@@ -22,10 +22,12 @@ from gridbench.engine.core.clock import DAY, HOUR, MINUTE, SECOND, WEEK
 from gridbench.engine.core.errors import InputError
 
 _UNITS = {"y": 365 * DAY, "w": WEEK, "d": DAY, "h": HOUR, "min": MINUTE, "m": MINUTE, "s": SECOND}
+_MOST_LISTED = 30  # choices in one message
 _PART = re.compile(rf"(\d+(?:\.\d+)?)\s*({'|'.join(_UNITS)})\s*")
 
 
 def parse_duration(text: object) -> int:
+    """Convert text such as "3h30m" to microseconds."""
     if not isinstance(text, str) or not text.strip() or _PART.sub("", text.lower()).strip():
         raise ValueError(f'{text!r} is not a duration; write it like "3h30m", "168h" or "5d"')
     duration = round(sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text.lower())))
@@ -41,6 +43,7 @@ def _signed_duration(text: object) -> int:
 
 
 def show_duration(duration: int) -> str:
+    """Write microseconds in the form that `parse_duration` reads."""
     parts = []
     for unit in "dhms":
         amount, duration = divmod(duration, _UNITS[unit])
@@ -52,6 +55,7 @@ def show_duration(duration: int) -> str:
 
 
 def as_list(value: object) -> object:
+    """Let a setting that takes a list be given a single value."""
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -70,14 +74,14 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class Settings(BaseModel):
-    """Base of every table of settings: immutable, and a misspelt key is an error."""
+    """The base of every table of settings. It is immutable, and a misspelt key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="wrap")
     @classmethod
     def _known_keys(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
-        """Suggests a key for each unknown one, without hiding the table's other mistakes."""
+        """Suggest a key for each unknown one, without hiding the table's other mistakes."""
         try:
             return handler(given)
         except ValidationError as error:
@@ -93,11 +97,11 @@ class Settings(BaseModel):
 
 
 def suggest(word: str, choices: list[str]) -> str:
-    """The remedy for a name that is not among `choices`."""
+    """Return the remedy for a name that is not among `choices`: the nearest, or else a list of them."""
     close = get_close_matches(word, choices, n=1)
     if close:
         return f"did you mean {close[0]!r}?"
-    return f"choose from {', '.join(choices[:30])}{', ...' if len(choices) > 30 else ''}"
+    return f"choose from {', '.join(choices[:_MOST_LISTED])}{', ...' if len(choices) > _MOST_LISTED else ''}"
 
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -107,10 +111,13 @@ KeyPath = tuple[int | str, ...]  # to a value, through tables and lists
 
 
 class SettingsError(InputError):
+    """One or more mistakes in a table of settings."""
+
     paths: Sequence[KeyPath] = ()  # of the mistakes, within the table
 
 
 def place_of(key: str, path: KeyPath) -> str:
+    """Write the path to a value under `key` as users would, such as `arms.mine.of[2]`."""
     return (key + "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path)).lstrip(".")
 
 

@@ -97,11 +97,11 @@ class Members(Stage):
         flat = [part.reshape(len(part), -1) for part in (responses, offsets)]
         levels, widths = view.levels, cell_widths(view.levels)
         if len(levels) <= 2 * _ANCHORS:
-            return pass_through(*flat, widths, levels, threads=1).reshape(offsets.shape)
+            return pass_through(flat[0], flat[1], widths, levels, threads=1).reshape(offsets.shape)
         # The cost grows with the square of the levels, and the members' effect varies smoothly over them.
         depths = normal_quantiles(levels)
         anchors = np.unique(np.searchsorted(depths, np.linspace(depths[0], depths[-1], _ANCHORS)))
-        effects = pass_through(*flat, widths, levels[anchors], threads=1) - flat[1][anchors]
+        effects = pass_through(flat[0], flat[1], widths, levels[anchors], threads=1) - flat[1][anchors]
         places, quantiles = np.interp(depths, depths[anchors], np.arange(len(anchors))), flat[1].copy()
         for at, place in enumerate(places):
             quantiles[at] += between(effects, place)

@@ -1,6 +1,5 @@
 """LightGBM grows the trees. They are kept as plain arrays, so forecasting from a fit never loads it."""
 
-import re
 import sys
 from collections.abc import Mapping
 
@@ -11,6 +10,8 @@ from gridbench.engine.core.settings import Settings
 from gridbench.kernels.trees import forest_sum
 
 _MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
+_IS_CATEGORICAL = 1  # a bit of LightGBM's `decision_type`
+_FEW_BIN_ROWS, _MANY_BIN_ROWS = 4000, 200_000  # sampled to place bins; few are quicker, and suit coarse bins
 _ARRAYS = ("sizes", "splits", "limits", "leaves")
 _OPENMP_REMEDIES = {
     "darwin": "run `brew install libomp`",
@@ -20,6 +21,8 @@ _OPENMP_REMEDIES = {
 
 
 class Growth(Settings):
+    """LightGBM's settings, under the names that `gridbench.toml` uses."""
+
     rounds: int = Field(100, ge=1, le=5000)
     rate: float = Field(0.1, gt=0, le=1)
     depth: int = Field(6, ge=1, le=10)
@@ -32,7 +35,7 @@ class Growth(Settings):
 
 
 def without_gaps(inputs: np.ndarray) -> np.ndarray:
-    """Marks NaN as missing, in place."""
+    """Replace NaN, in place, with a value that the trees can set apart, and return the array."""
     inputs[np.isnan(inputs)] = _MISSING
     return inputs
 
@@ -45,7 +48,11 @@ def grow(
     objectives: list[dict[str, object]],
     categories: bool = False,
 ) -> list[str]:
-    """One model, as text, for each objective. inputs is (input, row); with `categories` the last is one."""
+    """Train one model for each objective, and return each as LightGBM's saved text.
+
+    `inputs` is (input, row), and `target` and `weights` are (row,). With `categories`, the last input is
+    categorical.
+    """
     try:
         import lightgbm
     except OSError as error:  # Its wheels leave OpenMP to the system.
@@ -62,7 +69,7 @@ def grow(
         "bagging_freq": int(growth.row_share < 1),
         "feature_fraction": growth.column_share,
         "max_bin": growth.bins,
-        "bin_construct_sample_cnt": 4000 if growth.bins < 255 and not categories else 200_000,
+        "bin_construct_sample_cnt": _FEW_BIN_ROWS if growth.bins < 255 and not categories else _MANY_BIN_ROWS,
         "seed": growth.seed,
         "use_missing": False,
         "feature_pre_filter": False,
@@ -90,33 +97,41 @@ def grow(
 
 
 def as_arrays(model: str, category: int = -1) -> dict[str, np.ndarray]:
-    """A model's trees in the form that `forest_sum` takes, with splits on the category already decided."""
+    """Convert a saved model to the arrays that `forest_sum` takes, deciding its splits on `category` now.
+
+    LightGBM's saved text already holds these arrays, a line to each. `dump_model` is several times slower.
+    """
+    trees = [
+        dict(line.split("=") for line in block.partition("\n\n")[0].splitlines()[1:])
+        for block in model.split("\nTree=")[1:]
+    ]
 
     def joined(field: str, kind: type) -> np.ndarray:
-        return np.fromstring(" ".join(filter(None, re.findall(f"\n{field}=(.*)", model))), kind, sep=" ")
+        return np.fromstring(" ".join(tree[field] for tree in trees if tree[field]), kind, sep=" ")
 
     sizes, exact = joined("num_leaves", np.int64), joined("threshold", np.float64)
     splits = np.column_stack(
         [joined(name, np.int16) for name in ("split_feature", "left_child", "right_child")]
     )
-    on_category = np.flatnonzero(joined("decision_type", np.int64) & 1)
-    trees = model.split("\nTree=")[1:] if len(on_category) else []
-    for split, tree in zip(
-        on_category, np.searchsorted(np.cumsum(sizes - 1), on_category, "right"), strict=True
-    ):
-        bounds, words = (
-            re.findall(f"\ncat_{field}=(.*)", trees[tree])[0].split() for field in ("boundaries", "threshold")
+    tree_of = np.repeat(np.arange(len(trees)), sizes - 1)
+    for split in np.flatnonzero(joined("decision_type", np.int64) & _IS_CATEGORICAL):
+        goes_left = (
+            category >= 0 and _left_categories(trees[tree_of[split]], int(exact[split])) >> category & 1
         )
-        low, high = map(int, bounds[int(exact[split]) :][:2])
-        bits = sum(int(word) << 32 * at for at, word in enumerate(words[low:high]))
-        splits[split, 0], exact[split] = 0, np.inf if category >= 0 and bits >> category & 1 else -np.inf
+        splits[split, 0], exact[split] = 0, np.inf if goes_left else -np.inf
     # Inputs are float32, so the largest float32 at or under a threshold splits them the same way.
     limits = exact.astype(np.float32)
     limits = np.where(limits > exact, np.nextafter(limits, np.float32(-np.inf)), limits)
     return dict(zip(_ARRAYS, (sizes, splits, limits, joined("leaf_value", np.float32)), strict=True))
 
 
+def _left_categories(tree: Mapping[str, str], number: int) -> int:
+    """Return a tree's `number`th set of categories, with one bit for each. It is saved as 32-bit words."""
+    start, stop = map(int, tree["cat_boundaries"].split()[number : number + 2])
+    return sum(int(word) << 32 * at for at, word in enumerate(tree["cat_threshold"].split()[start:stop]))
+
+
 def predict(trees: Mapping[str, np.ndarray], inputs: np.ndarray, prefix: str = "") -> np.ndarray:
-    """inputs is (input, ...), from `without_gaps`."""
+    """Predict from `inputs` (input, ...), which has been through `without_gaps`. `prefix` picks a model."""
     arrays = (np.require(trees[prefix + name], requirements=["C", "W"]) for name in _ARRAYS)
     return forest_sum(inputs.reshape(len(inputs), -1), *arrays).reshape(inputs.shape[1:])

@@ -23,6 +23,7 @@ def quantiles_of(forecast: Forecast, levels: Levels) -> np.ndarray:
         return forecast.quantiles
     from gridbench.kernels import member_quantiles
 
+    assert forecast.members is not None
     return member_quantiles(forecast.members, levels, threads=1)
 
 

@@ -1,0 +1,44 @@
+"""Every public name can be found, read about and type-checked."""
+
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gridbench import engine, kernels
+
+ROOT = Path(__file__).parents[1]
+NAMES = [(package, name) for package in (engine, kernels) for name in package.__all__]
+
+
+def test_dir_shows_the_interface_and_loads_none_of_it():
+    code = "import sys, gridbench.engine as e, gridbench.kernels as k; print(*dir(e), *dir(k), *sys.modules)"
+    found = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert {"score", "Study", "Results", "fair_crps", *(name for _, name in NAMES)} <= found
+    assert not {"numpy", "polars", "numba"} & found
+
+
+@pytest.mark.parametrize(("package", "name"), NAMES, ids=[name for _, name in NAMES])
+def test_each_name_has_a_docstring_of_its_own(package, name):
+    text = inspect.cleandoc(getattr(package, name).__doc__ or "")
+    if name == "QuantileModel" and not text:
+        pytest.xfail("it has none yet")
+    assert len(text.split()) >= 7 and not text.startswith(f"{name}(")  # as a dataclass writes for itself
+
+
+def test_mypy_knows_each_names_type(tmp_path):
+    pytest.importorskip("mypy")
+    (tmp_path / "gridbench").mkdir()
+    (tmp_path / "gridbench/__init__.py").touch()
+    for package in ("engine", "kernels"):
+        (tmp_path / "gridbench" / package).symlink_to(ROOT / package)
+    lines = [f"from {package.__name__} import {name}; reveal_type({name})" for package, name in NAMES]
+    (tmp_path / "use.py").write_text("\n".join(lines))
+    options = ["--follow-imports=silent", "--no-site-packages", "--ignore-missing-imports"]
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", *options, "use.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
+    assert done.stdout.count('Revealed type is "def (') == len(NAMES), done.stdout
