@@ -9,7 +9,7 @@ from gridbench.engine.core.clock import HOUR, window
 from gridbench.engine.core.forecast_grid import ForecastGrid
 from gridbench.engine.core.levels import with_median
 from gridbench.kernels import member_quantiles
-from gridbench.kernels.averages import slot_averages
+from gridbench.kernels.internal.averages import slot_averages
 
 
 class CausalSeries:

@@ -9,7 +9,7 @@ from gridbench.engine.backtest.arm import Arm, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.view import View
-from gridbench.kernels.averages import slot_averages
+from gridbench.kernels.internal.averages import slot_averages
 
 _ROWS_A_DAY = 48  # errors at neighbouring leads say much the same, so more would only be slower
 

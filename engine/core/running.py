@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from gridbench.kernels.spells import window_means
+from gridbench.kernels.internal.spells import window_means
 
 
 def running_sum(values: np.ndarray) -> np.ndarray:

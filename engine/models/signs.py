@@ -17,7 +17,7 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, HOUR, month_number, month_start, window
 from gridbench.engine.study.series import Meter
 from gridbench.engine.weather.source import SOLAR
-from gridbench.kernels.folding import likeliest_signs
+from gridbench.kernels.internal.folding import likeliest_signs
 
 _WINDOW_DAYS, _HALF_LIFE_DAYS, _FEWEST_DAYS = 400, 120, 4
 _SUNNY = 0.25  # of solar capacity

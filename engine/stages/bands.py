@@ -26,7 +26,7 @@ from gridbench.engine.models.least_squares import solve_non_negative
 from gridbench.engine.stages.staleness import widening
 from gridbench.engine.study.days import describe_days
 from gridbench.engine.weather.source import SOLAR
-from gridbench.kernels.averages import group_quantiles
+from gridbench.kernels.internal.averages import group_quantiles
 
 _FEWEST_ROWS = 40
 _BORROWED_ROWS = 300  # from the other lead bands, which matters only when a band has few of its own

@@ -8,7 +8,7 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.levels import median_of, normal_quantiles
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.models.signs import SIGNED_FLOW, sign_model_fit, signed
-from gridbench.kernels.folding import folded_quantiles
+from gridbench.kernels.internal.folding import folded_quantiles
 
 _TAIL = 0.8  # standard deviations from the outermost level to the end of the distribution
 

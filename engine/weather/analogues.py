@@ -10,7 +10,7 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.weather.upsampling import Sky
-from gridbench.kernels.weather import analogue_days
+from gridbench.kernels.internal.weather import analogue_days
 
 MEMBERS = 51
 YEARS = 10

@@ -11,7 +11,7 @@ from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band, local_t
 from gridbench.engine.study.model import Observations, Study, WeatherRuns
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.upsampling import LONGEST_GAP
-from gridbench.kernels.weather import interpolate
+from gridbench.kernels.internal.weather import interpolate
 
 _SITES_KEPT = 4
 _FEWEST_HALF_HOURS = 200  # of pairs, before a cell's correction is trusted

@@ -16,7 +16,7 @@ from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 from gridbench.engine.weather.analogues import MEMBERS, Analogues
 from gridbench.engine.weather.calibration import CalibratedRuns
 from gridbench.engine.weather.upsampling import LONGEST_GAP, Sky, observed_on_grid
-from gridbench.kernels.weather import runs_on_grid, solar_yield
+from gridbench.kernels.internal.weather import runs_on_grid, solar_yield
 
 SOLAR = "solar"  # a derived weather column: the output of a unit of solar capacity
 PAST_DAYS = 7  # a forecast path starts this long before its origin, for trailing means

@@ -8,7 +8,7 @@ import numpy as np
 from gridbench.engine.core.clock import HOUR, Grid
 from gridbench.engine.study.model import Observations
 from gridbench.engine.weather.sun import Sun, sun_over
-from gridbench.kernels.weather import TILT, interpolate, spread_means
+from gridbench.kernels.internal.weather import TILT, interpolate, spread_means
 
 LONGEST_GAP = 6 * HOUR  # temperature is not interpolated across more
 _SOLAR_CONSTANT = 1366.1

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gridbench.engine.core.levels import normal_quantiles
 from gridbench.engine.stages.fold import size_quantiles
-from gridbench.kernels.folding import folded_quantiles, likeliest_signs
+from gridbench.kernels.internal.folding import folded_quantiles, likeliest_signs
 from tests.fleets import LEVELS
 
 seeds = given(st.integers(0, 10_000))

@@ -7,7 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridbench.kernels.averages import group_quantiles, slot_averages
+from gridbench.kernels.internal.averages import group_quantiles, slot_averages
+from gridbench.kernels.internal.weather import (
+    analogue_days,
+    hinge_response,
+    interpolate,
+    runs_on_grid,
+    spread_means,
+    trailing_means,
+)
 from gridbench.kernels.regression import (
     add_entries,
     eliminate,
@@ -17,14 +25,6 @@ from gridbench.kernels.regression import (
     sparse_gram,
     sparse_products,
     substitute,
-)
-from gridbench.kernels.weather import (
-    analogue_days,
-    hinge_response,
-    interpolate,
-    runs_on_grid,
-    spread_means,
-    trailing_means,
 )
 
 generators = st.integers(0, 9999).map(np.random.default_rng)

@@ -4,7 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import t as student
 
-from gridbench.kernels.spells import SPLIT_PRICE, TAILS, edge_scores, peaks, weigh_spells, window_means
+from gridbench.kernels.internal.spells import (
+    SPLIT_PRICE,
+    TAILS,
+    edge_scores,
+    peaks,
+    weigh_spells,
+    window_means,
+)
 
 SIZE = 40
 WINDOWS = np.array([(1, 1), (2, 4), (7, 7)])

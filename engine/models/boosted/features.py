@@ -12,7 +12,7 @@ from gridbench.engine.models.children import child_forecasts, children_of
 from gridbench.engine.study.days import CHRISTMAS_REACH, describe_days
 from gridbench.engine.weather.source import SOLAR
 from gridbench.kernels import member_quantiles
-from gridbench.kernels.weather import trailing_means
+from gridbench.kernels.internal.weather import trailing_means
 
 Features = dict[str, np.ndarray]  # each broadcasts to (origin, lead)
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.core.settings import Settings
-from gridbench.kernels.trees import forest_sum
+from gridbench.kernels.internal.trees import forest_sum
 
 _MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
 _IS_CATEGORICAL = 1  # a bit of LightGBM's `decision_type`

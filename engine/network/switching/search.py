@@ -13,7 +13,7 @@ from gridbench.engine.core.running import running_sum, step_statistic, window_me
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
 from gridbench.engine.network.switching.noise import fit_noise
 from gridbench.engine.network.switching.residuals import FEWEST_DAYS, Residuals
-from gridbench.kernels.spells import edge_scores, peaks, weigh_spells
+from gridbench.kernels.internal.spells import edge_scores, peaks, weigh_spells
 
 _MIN_EDGE = 2.0  # z-score of the jump at a candidate edge
 _MIN_STEP = 0.5  # of the daily step there, in its standard deviations

@@ -5,7 +5,7 @@ import pytest
 
 from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.weather.upsampling import Sky
-from gridbench.kernels.weather import solar_yield
+from gridbench.kernels.internal.weather import solar_yield
 
 
 @pytest.mark.parametrize(("latitude", "longitude"), [(50.4, -4.1), (-33.9, 151.2), (69.6, 19.0)])

@@ -1,0 +1,1 @@
+"""Kernels that only the engine calls. They check no arguments."""
