@@ -1,5 +1,6 @@
 """What kind of day each date is, as far as demand is concerned."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
@@ -23,6 +24,11 @@ class DayTypes:
     to_christmas: np.ndarray  # signed days from the nearest 25 December
 
 
+def _holidays_in(label: str) -> list[str]:
+    """Name the holidays that share a day. A day off in lieu counts as the holiday that it stands for."""
+    return re.sub(r" \((observed|estimated|observed, estimated)\)", "", label).split("; ")
+
+
 @lru_cache(maxsize=128)
 def _year(region: str | None, year: int) -> np.ndarray:
     days = np.arange(day_number(date(year, 1, 1)), day_number(date(year + 1, 1, 1)))
@@ -42,11 +48,11 @@ def _year(region: str | None, year: int) -> np.ndarray:
         [_CHRISTMAS_EVE, _CHRISTMAS_RUN, _BRIDGE, _LONG_WEEKEND],
     )
     # A fixed year numbers the names, so that a column means the same in every fit.
-    regular = list(dict.fromkeys(holiday_names(region, 2025, 2025).values()))
+    listed = holiday_names(region, 2025, 2025).values()
+    regular = list(dict.fromkeys(name for label in listed for name in _holidays_in(label)))
     for at in np.flatnonzero(holiday):
-        name = names[int(days[at])]
-        if name in regular:
-            occasion[at] = min(_FIRST_NAMED + regular.index(name), OCCASIONS - 1)
+        if known := [name for name in _holidays_in(names[int(days[at])]) if name in regular]:
+            occasion[at] = min(_FIRST_NAMED + regular.index(known[0]), OCCASIONS - 1)
     return np.array([holiday, occasion, to_christmas])
 
 
