@@ -16,7 +16,7 @@ from gridbench.engine.readers.formats.hashing import TableHashes, content_files
 from gridbench.engine.readers.formats.labels import carried_labels
 from gridbench.engine.readers.formats.sheets import Sheet, TableLike, frame_sheet, in_parallel
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
-from gridbench.engine.readers.grouping.table_parts import TablePart, check_named_ids, group_rows
+from gridbench.engine.readers.grouping.table_parts import TablePart, check_named_ids, group_rows, keys_of
 from gridbench.engine.readers.layouts.detection import convention_warnings, known_headers, map_columns
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.settings import SETTINGS_FILE, TABLE_NAMES, DataSection, TableDescription
@@ -237,6 +237,9 @@ def _assemble(
     substations = frozenset(key for key, meter in meters.items() if meter.kind in SUBSTATION_KINDS)
     faulty_zeros = substations if config.study.zeros == "fault" else frozenset()
     _check_forecast_ids(forecasts, meters)
+    named = set(keys_of(parts["power"])).union(*(mapping.named_series for mapping in mappings["power"]))
+    if blank := sorted(named - meters.keys()):
+        warnings.append(f"series {list_names(blank)}: left out, because every reading is blank")
     corrections = described.corrections
     hashed = {name: [sheet for sheet, _ in each] for name, each in sheets.items() if each}
     return Study(
@@ -252,6 +255,7 @@ def _assemble(
         warnings=tuple(dict.fromkeys(warnings)),
         simulated=simulated,
         corrections=corrections,
+        blank_series=tuple(blank),
     )
 
 

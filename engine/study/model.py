@@ -68,6 +68,7 @@ class Study:
     warnings: tuple[str, ...] = ()
     simulated: bool = False  # outputs must say so
     corrections: tuple[Correction, ...] = ()  # already made to the readings
+    blank_series: tuple[str, ...] = ()  # named in the power table, but without one reading
 
     def __repr__(self) -> str:
         sites, forecasts = len({*self.weather, *self.weather_runs}), list(self.forecasts)

@@ -150,6 +150,9 @@ def _without_empty_rows(frame: pl.DataFrame, measures: list[str], reader: SheetR
     valueless = [frame[name].is_null() for name in measures]
     if table == "forecasts":
         return frame.filter(~pl.all_horizontal(*valueless, pl.any_horizontal(blank)))
+    if table == "power" and "series_id" in frame.columns:
+        ids = frame.filter(*valueless, ~pl.any_horizontal(blank))["series_id"].unique()
+        reader.mapping.blank_ids.update(reader.labels(ids))
     unlabelled = table in ("series", "events", "links") or not measures
     return frame.filter(~pl.all_horizontal(valueless + (blank if unlabelled else [])))
 

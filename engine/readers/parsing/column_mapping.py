@@ -27,6 +27,14 @@ class ColumnMapping(SheetColumns):
     layouts: list[str] = field(default_factory=list)
     harmless: set[str] = field(default_factory=set)  # headers that a layout knows and has no use for
     origin_is_a_period: bool = False  # whether `stamps` applies to the origin too
+    blank_ids: set[str] = field(default_factory=set)  # of the rows read so far that hold no value
+
+    @property
+    def named_series(self) -> set[str]:
+        """The series that the sheet names in its settings, its headers or its blank rows."""
+        headers = {name.removeprefix("series_id=") for name in self.columns if name.startswith("series_id=")}
+        stated = {self.constants["series_id"]} if "series_id" in self.constants else set()
+        return self.blank_ids | headers | stated
 
     @property
     def unused(self) -> list[str]:
