@@ -9,14 +9,11 @@ from gridbench.engine.backtest.arm import TooLittleHistory
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.backtest.transforms import TargetTransform
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.clock import HOUR, Grid
-from gridbench.engine.core.robust import covered, lengths, runs
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.signs import signed
 from gridbench.engine.study.model import Event, Study
 
 MODEL = GAM(half_life=None)
-_STUCK_AFTER = 4 * HOUR
 
 
 class Unlogged(TargetTransform):
@@ -54,9 +51,3 @@ def expected_in_hindsight(view: View) -> np.ndarray:
         total[end - reach - start : end - start] += fade * expected
         weight[end - reach - start : end - start] += fade
     return total / np.where(weight > 0, weight, np.nan)
-
-
-def without_stuck_runs(power: np.ndarray, grid: Grid) -> np.ndarray:
-    """Blank the readings of a stuck meter. It recovers with a jump, which would pass for switching."""
-    repeats = runs(np.append(False, power[1:] == power[:-1]))
-    return np.where(covered(repeats[lengths(repeats) * grid.step >= _STUCK_AFTER], len(power)), np.nan, power)

@@ -12,13 +12,15 @@ from gridbench.engine.core.clock import DAY, WEEK, Grid, window
 from gridbench.engine.core.robust import quantile
 from gridbench.engine.core.running import window_mean
 from gridbench.engine.core.settings import Duration, Settings
-from gridbench.engine.network.expected import final_view, without_stuck_runs
+from gridbench.engine.network.expected import final_view
+from gridbench.engine.network.filled_runs import without_filled_runs
 from gridbench.engine.study.calendar import Calendar, calendar
-from gridbench.engine.study.series import Meter
+from gridbench.engine.study.series import Meter, Series
 from gridbench.engine.weather.source import SOLAR
 
 MIN_DAYS = 28  # on which all the meters have readings
 _GENERATING, _DIM = 0.25, 0.1  # shares of capacity: over the first is strong output, under the second weak
+_IDLE, _AT_RATING = 0.03, 0.9  # shares of a generator's peak
 _NEAR_ZERO = 0.15  # of an MVA meter's capacity; higher leaves out more periods that may be exports
 
 
@@ -89,7 +91,7 @@ class SupplyPoint:
 
 
 def supply_point_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) -> SupplyPoint:
-    """Align the meters' readings, without stuck runs. Raises CannotAudit if they share too few."""
+    """Align the meters' measured readings. Raises CannotAudit if they share too few."""
     study, view = backtest.study, final_view(backtest, parent_id).as_recorded
     grid, day = view.grid, view.grid.per_day
     start, stop = (view.start - 1) // day * day + 1, -(-(view.cutoff - 1) // day) * day + 1
@@ -102,7 +104,7 @@ def supply_point_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ..
         series = study.series(series_id)
         if series.readings.grid != grid:
             raise CannotAudit(f"{series_id} is read at other times than its parent; set step under [study]")
-        sound = series.usable if series.meter.kind == "generator" else without_stuck_runs(series.usable, grid)
+        sound = _measured(series)
         if series.meter.unit == "MVA":
             flow = final_view(backtest, series_id).power(series.readings.start, series.readings.stop)
             sound = np.copysign(sound, flow)
@@ -118,6 +120,16 @@ def supply_point_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ..
         sparsest = min(power, key=lambda name: np.isfinite(power[name]).sum())
         raise CannotAudit(f"its meters share under {MIN_DAYS} days of readings; {sparsest} has the fewest")
     return supply_point
+
+
+def _measured(series: Series) -> np.ndarray:
+    """Return the usable readings less filled runs. A generator may hold steady when idle or at its rating."""
+    power, grid = series.usable, series.readings.grid
+    measured = without_filled_runs(power, grid)
+    if series.meter.kind != "generator":
+        return measured
+    share = np.abs(power) / max(quantile(np.abs(power[power != 0]), 0.99), 1e-12)
+    return np.where((share < _IDLE) | (share > _AT_RATING), power, measured)
 
 
 def _sign_in_doubt(meters: list[Meter], power: dict[str, np.ndarray], solar: np.ndarray) -> np.ndarray:

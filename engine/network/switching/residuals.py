@@ -13,13 +13,8 @@ from gridbench.engine.core.clock import Grid, window
 from gridbench.engine.core.robust import quantile, row_means, windows
 from gridbench.engine.core.running import window_mean
 from gridbench.engine.models.signs import signed
-from gridbench.engine.network.expected import (
-    MODEL,
-    Unlogged,
-    expected_in_hindsight,
-    final_view,
-    without_stuck_runs,
-)
+from gridbench.engine.network.expected import MODEL, Unlogged, expected_in_hindsight, final_view
+from gridbench.engine.network.filled_runs import without_filled_runs
 
 FEWEST_DAYS = 14  # of residuals, to learn their noise from
 
@@ -93,7 +88,7 @@ def _detrended(
     """Move slow drift from the residuals to the expected load. It is their median over ± `drift_days`."""
     per_day = grid.per_day
     first, stop = start // per_day * per_day, -(-(start + len(power)) // per_day) * per_day
-    values = window(without_stuck_runs(power, grid) - expected, start, first, stop)
+    values = window(without_filled_runs(power, grid) - expected, start, first, stop)
     daily = row_means(values.reshape(-1, per_day), present=0.5)
     days = np.flatnonzero(np.isfinite(daily))
     if len(days) < FEWEST_DAYS:

@@ -11,6 +11,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.jobs.closure import closure
 from gridbench.engine.network.faults import Fault
 from gridbench.engine.network.injection import inject
+from gridbench.engine.simulation import simulate_study
 from tests.browser import drawn_charts
 from tests.fleets import fleet, with_power
 
@@ -46,6 +47,13 @@ def test_each_generators_carrier_is_named(embedded):
     carriers = tests.filter(verdict="carries")
     assert dict(carriers.select("generator_id", "series_id").iter_rows()) == simulation.carriers
     assert len(carriers) == 2 and tests["placebo"].abs().max() < 0.25
+
+
+def test_rooftop_panels_do_not_pass_for_a_solar_farm():
+    simulation = simulate_study(series=16, years=3, runs=False)
+    tests = closure(simulation.study).generators.filter(generator_id="generator_01")
+    assert tests.filter(verdict="carries")["series_id"].to_list() == [simulation.carriers["generator_01"]]
+    assert tests.filter(series_id="primary_02")["slope"].item() == pytest.approx(0, abs=0.2)
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,14 @@ def test_stuck_meters_gaps_and_pairs_of_spikes_are_not_switching():
     assert not [spell for spell in spells if spell.start < START + 4 * DAY and spell.end > START - DAY]
 
 
+def test_a_line_drawn_across_a_gap_is_not_switching():
+    read = CLEAN.readings["primary_03"]
+    power, first = read.power.copy(), read.grid.after(START + 6 * HOUR) - read.start
+    power[first : first + 193] = np.linspace(power[first], 0.6 * power[first + 192], 193)
+    spells = find_spells(with_power(CLEAN, "primary_03", power))
+    assert not [spell for spell in spells if spell.start < START + 5 * DAY and spell.end > START]
+
+
 def test_neither_jobs_nor_the_log_nor_the_unit_changes_the_spells():
     assert find_spells(replace(INJECTION.study, events=INJECTION.events), jobs=1) == found()
     in_kw = {name: replace(read, power=1024 * read.power) for name, read in INJECTION.study.readings.items()}
