@@ -8,6 +8,7 @@ from pydantic import PlainSerializer, PlainValidator
 from gridbench.engine.core.clock import DAY, SECOND, WEEK, month_number, month_start, show
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import parse_duration, show_duration
+from gridbench.engine.core.zones import utc_time
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
@@ -47,9 +48,23 @@ Refit = Annotated[
 
 def daily_origins(settings: StudySettings, since: int, until: int) -> np.ndarray:
     """Return the origins in [since, until]: the study's times of day, on every day."""
-    times = [(t.hour * 3600 + t.minute * 60 + t.second) * SECOND for t in settings.origin_time]
-    origins = (np.arange(since // DAY, until // DAY + 1)[:, None] * DAY + times).ravel()
+    origins = np.unique(_origins_by_day(settings, since, until))
     return origins[(origins >= since) & (origins <= until)]
+
+
+def _origins_by_day(settings: StudySettings, since: int, until: int) -> np.ndarray:
+    """Return the (day, time of day) origins of every local day that may touch [since, until]."""
+    times = [(t.hour * 3600 + t.minute * 60 + t.second) * SECOND for t in settings.origin_time]
+    days = np.arange(since // DAY - 1, until // DAY + 2)
+    return utc_time(days[:, None] * DAY + times, settings.origin_timezone)
+
+
+def origin_turns(settings: StudySettings, origins: np.ndarray) -> np.ndarray:
+    """Return which of the study's times of day each origin is, counting from zero."""
+    if not len(origins):
+        return origins
+    daily = _origins_by_day(settings, origins.min(), origins.max())
+    return np.searchsorted(np.sort(daily, axis=None), origins) % daily.shape[1]
 
 
 def first_day(settings: StudySettings, span: tuple[int, int]) -> int:
@@ -82,7 +97,7 @@ def study_origins(study: Study) -> np.ndarray:
 def latest_origin(study: Study) -> int:
     """Return the first origin at which every reading in the study is usable."""
     ready = reading_span(study)[1] + study.settings.reading_delay
-    return int(daily_origins(study.settings, ready, ready + DAY)[0])
+    return int(daily_origins(study.settings, ready, ready + 2 * DAY)[0])
 
 
 def refit_times(refit: Refit, origins: np.ndarray, first_day: int | None, born: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR, Grid, window
 from gridbench.engine.core.robust import quantile, row_means
-from gridbench.engine.study.calendar import local_time
+from gridbench.engine.core.zones import local_time
 from gridbench.engine.study.corrections import Correction, of_series
 from gridbench.engine.study.model import Observations, Study
 from gridbench.engine.study.series import Meter, Series

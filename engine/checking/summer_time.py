@@ -10,7 +10,7 @@ from gridbench.engine.checking.findings import Finding
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.robust import row_means
 from gridbench.engine.core.wording import counted
-from gridbench.engine.study.calendar import local_time
+from gridbench.engine.core.zones import local_time
 
 _DAYS = 14  # compared on each side of a change
 _MOVES = (1, 0, 2)  # hours that the ramp might move, the right answer first

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, Self, TypeVar
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +19,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, SECOND, WEEK
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.zones import open_zone
 
 _UNITS = {"y": 365 * DAY, "w": WEEK, "d": DAY, "h": HOUR, "min": MINUTE, "m": MINUTE, "s": SECOND}
 _MOST_LISTED = 30  # choices in one message
@@ -61,8 +61,8 @@ def as_list(value: object) -> object:
 
 def _known_zone(name: str) -> str:
     try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+        open_zone(name)
+    except KeyError:
         raise ValueError(f'unknown time zone {name!r}; use a name like "Europe/London"') from None
     return name
 

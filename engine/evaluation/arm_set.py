@@ -74,7 +74,8 @@ class ArmSet:
     def follows_files(self) -> bool:
         """Whether models take their origins from the files, because the study sets none."""
         settings = self.study.settings
-        chosen = settings.first_origin or settings.last_origin or "origin_time" in settings.model_fields_set
+        timed = {"origin_time", "origin_timezone"} & settings.model_fields_set
+        chosen = settings.first_origin or settings.last_origin or timed
         return bool(self.files) and not chosen
 
     @property

@@ -6,10 +6,10 @@ from datetime import date
 from functools import lru_cache
 
 import numpy as np
-import polars as pl
 
 from gridbench.engine.core.clock import DAY, MINUTE, Grid, month_number
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.zones import local_time
 
 HOUR_BAND_STARTS = np.array([0, 6, 11, 16]) * 60  # minutes of the local day
 _BAND_OF_MINUTE = np.searchsorted(HOUR_BAND_STARTS, np.arange(DAY // MINUTE), "right") - 1
@@ -29,12 +29,6 @@ class Calendar:
 def hour_band(minutes: np.ndarray) -> np.ndarray:
     """Of minutes of the local day."""
     return _BAND_OF_MINUTE.take(minutes)
-
-
-def local_time(times: np.ndarray, timezone: str) -> np.ndarray:
-    """What the wall clock showed, in µs since 1970."""
-    stamps = pl.Series(times).cast(pl.Datetime("us", "UTC"))
-    return stamps.dt.convert_time_zone(timezone).dt.replace_time_zone(None).to_physical().to_numpy()
 
 
 @lru_cache(maxsize=16)

@@ -39,6 +39,7 @@ class StudySettings(Settings):
     first_origin: date | None = None
     last_origin: date | None = None
     origin_time: Annotated[tuple[time, ...], BeforeValidator(as_list), Field(min_length=1)] = (time(9),)
+    origin_timezone: Zone = "UTC"  # the clock that origin_time is read on
     horizon: Annotated[Duration, Field(gt=0)] | None = None  # unset: DEFAULT_HORIZON, and files whole
     step: Annotated[Duration, Field(gt=0)] | None = None  # finer readings are averaged to it
     reading_delay: Duration = 3 * HOUR + 30 * MINUTE
@@ -51,9 +52,9 @@ class StudySettings(Settings):
 
     @field_validator("origin_time")
     @classmethod
-    def _in_utc(cls, times: tuple[time, ...]) -> tuple[time, ...]:
+    def _without_offsets(cls, times: tuple[time, ...]) -> tuple[time, ...]:
         if any(moment.utcoffset() for moment in times):
-            raise ValueError('origin times are in UTC; write them with no offset, like "09:00"')
+            raise ValueError('write origin times with no offset, like "09:00", and set origin_timezone')
         return tuple(sorted({moment.replace(tzinfo=None) for moment in times}))
 
     @field_validator("levels")

@@ -7,7 +7,8 @@ import numpy as np
 from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, month_number
 from gridbench.engine.core.forecast_grid import LEAD_BAND_ENDS, LEAD_BANDS
-from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band, local_time
+from gridbench.engine.core.zones import local_time
+from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band
 from gridbench.engine.study.model import Observations, Study, WeatherRuns
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.upsampling import LONGEST_GAP

@@ -10,7 +10,7 @@ from pydantic import Field
 from gridbench.engine.backtest.arm import Arm, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import KeyedSettings, cached
-from gridbench.engine.backtest.origins import daily_origins
+from gridbench.engine.backtest.origins import origin_turns
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, split_by_month
 from gridbench.engine.core.settings import Duration
@@ -141,7 +141,7 @@ class FeatureSettings(KeyedSettings):
             return np.ones(batch.shape, bool)
         settings, day = batch.view.settings, batch.grid.per_day
         times, positions = len(settings.origin_time), np.arange(batch.start, batch.stop)
-        turn = np.searchsorted(daily_origins(settings, 0, DAY - 1), batch.origins % DAY)
+        turn = origin_turns(settings, batch.origins)
         # Short leads have the most to learn, so they are drawn a little more often.
         drawn = (_uniform(positions, self.seed) ** 1.3 * -(-batch.leads // day)).astype(int) * times
         drawn += (_uniform(positions, self.seed + 2) * times).astype(int)

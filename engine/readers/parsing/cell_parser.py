@@ -10,6 +10,7 @@ import polars as pl
 
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.zones import local_time
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.indexing import distinct
@@ -18,7 +19,6 @@ from gridbench.engine.readers.parsing.schemas import OFFSET, ROW, TABLES, TableS
 from gridbench.engine.readers.settings import TableDescription
 from gridbench.engine.readers.values import numbers, stamps
 from gridbench.engine.readers.values.headers import as_written
-from gridbench.engine.study.calendar import local_time
 
 Proof = TypeVar("Proof")
 # Stands for any stamp outside the allowed years. It is early enough to stay outside them after any shift.

@@ -10,6 +10,7 @@ from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import show_duration
+from gridbench.engine.core.zones import local_time
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.partitions import Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
@@ -19,7 +20,6 @@ from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
 from gridbench.engine.readers.tables.strays import YEAR
-from gridbench.engine.study.calendar import local_time
 from gridbench.engine.study.series import Readings, Series
 
 NOT_AHEAD = "time not after origin"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.inspection import inspect
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, Grid
+from gridbench.engine.core.zones import local_time
 from gridbench.engine.simulation import simulate_study
-from gridbench.engine.study.calendar import local_time
 from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import Exclusion, StudySettings
 from gridbench.engine.weather.sun import sun_over
