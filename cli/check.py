@@ -14,7 +14,7 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.progress import progress_bar
+from gridbench.cli.printing.messages import progress_bar
 
 
 def check(
@@ -28,11 +28,11 @@ def check(
 ) -> None:
     """Say what the data holds, what is wrong with it, and which setting deals with that."""
     claim_threads(jobs)
-    from gridbench.cli.findings import print_findings
-    from gridbench.cli.survey import show
+    from gridbench.cli.printing.findings import print_findings
+    from gridbench.cli.printing.survey import print_survey
     from gridbench.engine.jobs.check import check as run
 
     out = out_folder(study, out)
     with progress_bar("checking") as progress:
         checked = run(study, series, out=out, jobs=jobs, progress=progress)
-    show(checked, print_findings, output_format, out)
+    print_survey(checked, print_findings, output_format, out)

@@ -14,7 +14,7 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.progress import progress_bar
+from gridbench.cli.printing.messages import progress_bar
 
 if TYPE_CHECKING:
     from gridbench.engine.network.closure.result import ClosureResult
@@ -55,18 +55,18 @@ def closure(
 ) -> None:
     """Audit each supply point against its children, and watch for meters that go wrong."""
     claim_threads(jobs)
-    from gridbench.cli.survey import show
+    from gridbench.cli.printing.survey import print_survey
     from gridbench.engine.jobs.closure import closure as run
 
     out = out_folder(study, out)
     settings = {} if threshold is None else {"threshold": threshold}
     with progress_bar("auditing", "supply points") as progress:
         result = run(study, settings, out=out, jobs=jobs, progress=progress)
-    show(result, _print_tables, output_format, out)
+    print_survey(result, _print_tables, output_format, out)
 
 
 def _print_tables(result: "ClosureResult") -> None:
-    from gridbench.cli.frames import print_frame
+    from gridbench.cli.printing.frames import print_frame
 
     worst = result.audit.sort("residual", descending=True, nulls_last=True, maintain_order=True)
     print_frame("Multipliers, and residuals in points", worst, _AUDIT)

@@ -16,7 +16,7 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.progress import printable, progress_bar, say, warn
+from gridbench.cli.printing.messages import printable, progress_bar, say, warn
 
 app = typer.Typer(help="Take a plan to a verdict and a page.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -50,7 +50,7 @@ def run(
 ) -> None:
     """Run a plan. One that is not yet registered is registered first."""
     claim_threads(jobs)
-    from gridbench.cli.verdict import print_outcome
+    from gridbench.cli.printing.verdict import print_outcome
     from gridbench.engine.core.output import to_json
     from gridbench.engine.jobs.experiment import run_experiment, summary_of
 
@@ -102,7 +102,7 @@ def list_plans(
         str | None, typer.Argument(metavar="[PLAN]", help="Print this plan's TOML, to start your own from.")
     ] = None,
 ) -> None:
-    """The shipped plans."""
+    """List the shipped plans, or print one."""
     from gridbench.engine.experiments.loading import shipped_file, shipped_plans
 
     if plan is not None:
@@ -129,8 +129,8 @@ def index(
     ] = None,
     output_format: FormatOption = Format.table,
 ) -> None:
-    """All experiments by theme, newest first."""
-    from gridbench.cli.verdict import print_index
+    """List all experiments by theme, newest first."""
+    from gridbench.cli.printing.verdict import print_index
     from gridbench.engine.core.output import to_json
     from gridbench.engine.experiments.records import RECORDS
     from gridbench.engine.jobs.experiment_index import experiment_index

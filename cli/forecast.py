@@ -16,7 +16,7 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.progress import printable, progress_bar, warn
+from gridbench.cli.printing.messages import printable, progress_bar, warn
 
 
 def forecast(

@@ -1,11 +1,11 @@
 """`gridbench init`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gridbench.cli.printing.messages import printable, warn
 from gridbench.engine.core.errors import InputError
 
 
@@ -26,11 +26,10 @@ def init(study: Annotated[Path, typer.Argument(help="The folder of exports.")] =
         raise InputError(
             f"{path}: cannot be written ({error.strerror}); copy the exports to a folder of your own"
         ) from None
-    for note in draft.notes:
-        print(f"warning: {note}", file=sys.stderr)
-    print(f"Wrote {path}.")
+    warn(draft.notes)
+    print(printable(f"Wrote {path}."))
     for choice in draft.choices:
         print(f"  {choice}")
     if draft.questions:
-        print("The files cannot tell these, so fill them in:", *draft.questions, sep="\n  ")
+        print("The files cannot tell these, so fill them in:", *map(printable, draft.questions), sep="\n  ")
     print("Set the time zone and holidays under [study], then run `gridbench check`.")

@@ -14,7 +14,7 @@ from gridbench.cli.check import check
 from gridbench.cli.closure import closure
 from gridbench.cli.forecast import forecast
 from gridbench.cli.init import init
-from gridbench.cli.progress import show_log
+from gridbench.cli.printing.messages import say, show_log
 from gridbench.cli.score import score
 from gridbench.cli.simulate import simulate
 from gridbench.cli.store import store
@@ -23,6 +23,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.process import guard_streams, tune_memory
 
 _SWITCH_SECONDS = 0.0005  # Tasks hand the interpreter's lock back and forth often; Python's default is 0.005.
+_EXCERPT = 20  # characters shown on each side of one that cannot be encoded
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 app = typer.Typer(
@@ -56,10 +57,23 @@ def main() -> None:
             finally:
                 sys.stdout.flush()  # so that a failure to print results is reported like any other
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        for line in f"error: {error}".split("\n"):
+            say(line)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except UnicodeEncodeError as error:
+        say(f"error: {_encoding_problem(error)}")
+        sys.exit(2)
     finally:
         gc.freeze()  # or exit would spend a fifth of a second on a last collection
+
+
+def _encoding_problem(error: UnicodeEncodeError) -> str:
+    """Describe a file's name that the locale's encoding cannot hold, with the remedy."""
+    excerpt = error.object[max(error.start - _EXCERPT, 0) : error.end + _EXCERPT]
+    return (
+        f"the name in '{excerpt}' does not fit this system's encoding, {sys.getfilesystemencoding()}; "
+        "set PYTHONUTF8=1, or rename the file, folder or arm"
+    )
 
 
 @contextmanager

@@ -36,7 +36,7 @@ OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where to write.", show_default="STUDY/results")
 ]
 JobsOption = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Cores to use.", show_default="every core")
+    int | None, typer.Option(metavar="N", min=1, help="Cores to use.", show_default="every available core")
 ]
 StoreOption = Annotated[
     Path | None,

@@ -18,7 +18,7 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.progress import progress_bar, say, warn
+from gridbench.cli.printing.messages import progress_bar, say, warn
 from gridbench.engine.core.errors import InputError
 
 _DEMO_FOLDER = "demo-study"

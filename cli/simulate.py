@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gridbench.cli.progress import printable, progress_bar
+from gridbench.cli.printing.messages import printable, progress_bar
 
 
 def simulate(
@@ -24,14 +24,8 @@ def simulate(
     """Write a simulated study, with its truth beside it."""
     from gridbench.engine import simulation
 
-    chosen: dict[str, Any] = {
-        "series": series,
-        "years": years,
-        "seed": seed,
-        "step": step,
-        "members": members,
-    }
-    chosen |= {"sites": sites, "runs": runs} | ({} if faults else {"faults": False})
+    chosen: dict[str, Any] = {"series": series, "years": years, "seed": seed, "step": step}
+    chosen |= {"members": members, "sites": sites, "runs": runs} | ({} if faults else {"faults": False})
     with progress_bar("simulating") as progress:
         simulation.simulate(folder, None, progress=progress, **chosen)
     print(printable(f"Simulated {series:,} series over {years:g} year{'s' * (years != 1)} in {folder}"))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from gridbench.cli.options import Format, FormatOption, OutOption, StoreOption, StudyArgument, out_folder
-from gridbench.cli.progress import printable, say
+from gridbench.cli.printing.messages import printable, say
 from gridbench.engine.core.errors import InputError
 
 _UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}
@@ -38,7 +38,7 @@ def store(
         say(f"there is no store at {opened.folder} yet")
     removed = []
     if older_than is not None or max_size is not None:
-        removed = opened.prune(_seconds(older_than), _bytes(max_size))
+        removed = opened.prune(_parse_age(older_than), _parse_size(max_size))
     elif prune:
         removed = opened.prune(most=-1)
     files = opened.files()
@@ -53,10 +53,10 @@ def store(
     print(printable(str(opened.folder)))
     for name, size in sizes.items():
         if name != "pruned" or removed:
-            print(f"{name:7}{size['files']:9,} files {_shown(size['bytes']):>10}")
+            print(f"{name:7}{size['files']:9,} files {_size_text(size['bytes']):>10}")
 
 
-def _seconds(text: str | None) -> float | None:
+def _parse_age(text: str | None) -> float | None:
     from gridbench.engine.core.clock import SECOND
     from gridbench.engine.core.settings import parse_duration
 
@@ -66,7 +66,7 @@ def _seconds(text: str | None) -> float | None:
         raise InputError(f"--older-than: {error}") from None
 
 
-def _bytes(text: str | None) -> int | None:
+def _parse_size(text: str | None) -> int | None:
     if text is None:
         return None
     units = {unit.upper(): size for unit, size in _UNITS.items()}
@@ -75,6 +75,6 @@ def _bytes(text: str | None) -> int | None:
     return int(float(match[1]) * units[match[2]])
 
 
-def _shown(size: int) -> str:
+def _size_text(size: int) -> str:
     unit = next((unit for unit, least in _UNITS.items() if size >= least), "B")
     return f"{size / _UNITS[unit]:.{0 if unit == 'B' else 1}f} {unit}"

@@ -15,7 +15,7 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.progress import progress_bar
+from gridbench.cli.printing.messages import progress_bar
 
 if TYPE_CHECKING:
     from gridbench.engine.network.switching.result import SwitchingResult
@@ -72,7 +72,7 @@ def switching(
 ) -> None:
     """Find load that was moved between substations, and write it as events."""
     claim_threads(jobs)
-    from gridbench.cli.survey import show
+    from gridbench.cli.printing.survey import print_survey
     from gridbench.engine.jobs.switching import switching as run
 
     out = out_folder(study, out)
@@ -81,11 +81,11 @@ def switching(
     trial = None if inject is None else {"transfers": inject, "seed": seed}
     with progress_bar("searching") as progress:
         found = run(study, settings, live=live, at=at, trial=trial, out=out, jobs=jobs, progress=progress)
-    show(found, _print_tables, output_format, out)
+    print_survey(found, _print_tables, output_format, out)
 
 
 def _print_tables(found: "SwitchingResult") -> None:
-    from gridbench.cli.frames import print_frame
+    from gridbench.cli.printing.frames import print_frame
 
     events = found.events.sort("evidence", descending=True, maintain_order=True)
     print_frame("Still going on", events.filter("ongoing"), _EVENTS)

@@ -69,6 +69,14 @@ def test_what_the_terminal_cannot_show_is_escaped(study):
     assert rb"T\u0177 Mawr" in done.stdout
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' file names ignore the locale")
+def test_a_file_name_that_the_locale_cannot_hold_is_refused_with_its_cause(study):
+    (study / "gridbench.toml").write_text('[arms."tŷ"]\nmodel = "manual_heuristic"\n', "utf-8")
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    done = subprocess.run([*COMMAND, "forecast", study], env=environment, capture_output=True)
+    assert done.returncode == 2 and b"encoding, ascii; set PYTHONUTF8=1" in done.stderr, done.stderr
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal")
 def test_a_request_to_stop_leaves_nothing_behind_and_waits_for_no_model(study):
     (study / "mine.py").write_text(HANGS)

@@ -135,8 +135,9 @@ def _set_up_worker(lifeline: Connection) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent deals with it.
-    os.dup2(2, 1)  # Whatever a model prints must not mix with the results.
     guard_streams()
+    sys.stdout = sys.stderr  # Whatever a model prints must not mix with the results,
+    os.dup2(2, 1)  # even from compiled code.
     tune_memory()
 
 
@@ -146,7 +147,4 @@ def _load_task(parcel: Parcel) -> None:
 
 
 def _run_task(item: Any) -> Any:
-    try:
-        return _task(item)
-    finally:
-        sys.stdout.flush()
+    return _task(item)

@@ -127,7 +127,7 @@ def test_weather_that_is_late_patchy_or_short(clean):
 
 
 def test_a_stub_of_a_series_with_an_awkward_name(clean, tmp_path, open_page, capsys):
-    from gridbench.cli.findings import print_findings
+    from gridbench.cli.printing.findings import print_findings
 
     readings = clean.readings["primary_01"]
     study = replace(

@@ -91,11 +91,17 @@ def test_workers_run_users_models_never_the_script_and_end_with_their_parent(tmp
     (tmp_path / "mine.py").write_text(MODEL)
     (tmp_path / "script.py").write_text(SCRIPT)
     # The pipes close only when the worker, which shares standard error, has ended too.
-    done = subprocess.run(
-        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == -9, done.stderr
-    assert (done.stdout + done.stderr).count("started") == 1
+    with (tmp_path / "log").open("w") as log:
+        done = subprocess.run(
+            [sys.executable, "script.py"],
+            cwd=tmp_path,
+            stdout=log,
+            stderr=subprocess.PIPE,
+            text=True,
+            timeout=120,
+        )
+    assert done.returncode == -9 and "chatter" in done.stderr, done.stderr
+    assert ((tmp_path / "log").read_text() + done.stderr).count("started") == 1
 
 
 def test_a_worker_with_other_code_is_refused():

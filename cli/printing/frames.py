@@ -1,10 +1,10 @@
-"""A few columns of a frame, as a table on standard output."""
+"""Printing a few columns of a frame as a table."""
 
 from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from gridbench.cli.progress import printable
+from gridbench.cli.printing.messages import printable
 
 _MOST_ROWS = 20
 
@@ -15,7 +15,7 @@ def print_heading(name: str, labels: Iterable[str], headline: str) -> None:
 
 
 def print_frame(title: str, frame: pl.DataFrame, columns: Mapping[str, tuple[str, str]]) -> None:
-    """columns: for each name, its heading and its format. Those that hold nothing are left out."""
+    """Print the first rows. `columns` maps names to a heading and a format; empty columns are left out."""
     if frame.is_empty():
         return
     cells = []

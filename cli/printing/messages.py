@@ -6,15 +6,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-_LOG_EVERY = 10.0  # seconds
+_LOG_EVERY = 10.0  # seconds between lines of progress when there is no terminal
 
 
 def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it cannot drive the terminal."""
+    """Escape control characters in users' text, so that it cannot drive the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def say(message: str) -> None:
+    """Print one line on standard error."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -23,23 +24,23 @@ def warn(warnings: Iterable[str]) -> None:
         say(f"warning: {warning}")
 
 
-class _Log(logging.Handler):
+class _NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
 
 
 def show_log() -> None:
-    """The engine's notices, such as that it is compiling."""
+    """Print the engine's notices, such as that it is compiling."""
     logger = logging.getLogger("gridbench")
-    logger.handlers, logger.propagate = [_Log()], False
+    logger.handlers, logger.propagate = [_NoticeHandler()], False
     logger.setLevel(logging.INFO)
 
 
 @contextmanager
 def progress_bar(label: str, unit: str = "series") -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with the number done and the number in all."""
+    """Show progress while the context lasts. Yields a function to call with the counts done and in all."""
     if not sys.stderr.isatty():
-        yield _logger(label, unit)
+        yield _progress_lines(label, unit)
         return
     from rich.console import Console
     from rich.progress import (
@@ -64,7 +65,7 @@ def progress_bar(label: str, unit: str = "series") -> Iterator[Callable[[int, in
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _logger(label: str, unit: str) -> Callable[[int, int], None]:
+def _progress_lines(label: str, unit: str) -> Callable[[int, int], None]:
     started = logged = time.monotonic()
 
     def log(done: int, total: int) -> None:

@@ -1,4 +1,4 @@
-"""An experiment's outcome, and the index of experiments, on standard output."""
+"""Printing an experiment's outcome, and the index of experiments."""
 
 from collections.abc import Iterable
 
@@ -8,13 +8,13 @@ from rich.padding import Padding
 from rich.text import Text
 
 from gridbench.cli.leaderboard import print_results
-from gridbench.cli.progress import printable
+from gridbench.cli.printing.messages import printable
 from gridbench.engine.experiments.outcome import Outcome
 from gridbench.engine.report.sections.comparisons import contrast_sentence
 
 
 def print_outcome(outcome: Outcome) -> None:
-    """The verdict comes last, where the eye is when the command ends."""
+    """Print the results, gates and audit. The verdict comes last, so that it stays on the screen."""
     if outcome.results:
         print_results(outcome.results)
     console, standing = Console(highlight=False), outcome.standing
@@ -53,6 +53,7 @@ def print_index(table: pl.DataFrame) -> None:
 
 
 def _section(console: Console, title: str, lines: Iterable[str]) -> None:
+    """Print indented lines under a title, or nothing if there are none."""
     for number, line in enumerate(lines):
         if number == 0:
             console.print()

@@ -1,19 +1,22 @@
-"""How `check`, `closure` and `switching` end."""
+"""Printing that `check`, `closure` and `switching` share."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from gridbench.cli.frames import print_heading
 from gridbench.cli.options import Format
-from gridbench.cli.progress import say, warn
+from gridbench.cli.printing.frames import print_heading
+from gridbench.cli.printing.messages import say, warn
 from gridbench.engine.core.output import to_json
 from gridbench.engine.study.survey import Survey
 
 Found = TypeVar("Found", bound=Survey)
 
 
-def show(found: Found, print_tables: Callable[[Found], None], output_format: Format, out: Path) -> None:
+def print_survey(
+    found: Found, print_tables: Callable[[Found], None], output_format: Format, out: Path
+) -> None:
+    """Print the warnings, then the result as JSON or as a heading and tables, then where the page is."""
     warn(found.warnings)
     if output_format is Format.json:
         print(to_json(found.record), end="")

@@ -1,11 +1,11 @@
-"""A data check on standard output: a line for each series, then the findings by kind."""
+"""Printing the results of `check`: a line for each series, then the findings by kind."""
 
 import textwrap
 from datetime import timedelta
 
 import polars as pl
 
-from gridbench.cli.progress import printable
+from gridbench.cli.printing.messages import printable
 from gridbench.engine.checking.result import WHERE, CheckResult
 
 _MOST_SERIES = 20
@@ -30,14 +30,13 @@ def print_findings(checked: CheckResult) -> None:
 
 
 def _print_settings(settings: list[str]) -> None:
-    """The keys of one table together, or the first few of a list of tables."""
+    """Print suggested settings: the keys of one table together, or the first few of a list of tables."""
     lines = list(dict.fromkeys(line for setting in settings for line in setting.split("\n")))
     if settings and settings[0].startswith("[["):
         tables = "\n\n".join(settings).split("\n\n")
         lines = "\n".join(tables[:_MOST_EXAMPLES]).split("\n")
-        lines += [f"# and {len(tables) - _MOST_EXAMPLES:,} more in check_findings.csv"] * (
-            len(tables) > _MOST_EXAMPLES
-        )
+        if len(tables) > _MOST_EXAMPLES:
+            lines.append(f"# and {len(tables) - _MOST_EXAMPLES:,} more in check_findings.csv")
     elif len({line.rpartition(" = ")[0] for line in lines}) < len(lines):  # rival values for one key
         lines = max(settings).split("\n")
     for line in lines:
