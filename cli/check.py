@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gridbench.cli.messages import progress_bar
 from gridbench.cli.options import (
     Format,
     FormatOption,
@@ -14,7 +15,6 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.printing.messages import progress_bar
 
 
 def check(

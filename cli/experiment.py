@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from gridbench.cli.messages import printable, progress_bar, say, warn
 from gridbench.cli.options import (
     Format,
     FormatOption,
@@ -16,7 +17,6 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.printing.messages import printable, progress_bar, say, warn
 
 app = typer.Typer(help="Take a plan to a verdict and a page.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gridbench.cli.messages import printable, progress_bar, warn
 from gridbench.cli.options import (
     ArmsOption,
     JobsOption,
@@ -16,7 +17,6 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.printing.messages import printable, progress_bar, warn
 
 
 def forecast(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gridbench.cli.printing.messages import printable, warn
+from gridbench.cli.messages import printable, warn
 from gridbench.engine.core.errors import InputError
 
 

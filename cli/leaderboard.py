@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gridbench.cli.printing.messages import printable
+from gridbench.cli.messages import printable
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.output import to_json
 from gridbench.engine.core.wording import show_day

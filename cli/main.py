@@ -14,7 +14,7 @@ from gridbench.cli.check import check
 from gridbench.cli.closure import closure
 from gridbench.cli.forecast import forecast
 from gridbench.cli.init import init
-from gridbench.cli.printing.messages import say, show_log
+from gridbench.cli.messages import say, show_log
 from gridbench.cli.score import score
 from gridbench.cli.simulate import simulate
 from gridbench.cli.store import store

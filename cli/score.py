@@ -5,6 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from gridbench.cli.messages import progress_bar, say, warn
 from gridbench.cli.options import (
     ArmsOption,
     Format,
@@ -18,7 +19,6 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.cli.printing.messages import progress_bar, say, warn
 from gridbench.engine.core.errors import InputError
 
 _DEMO_FOLDER = "demo-study"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gridbench.cli.printing.messages import printable, progress_bar
+from gridbench.cli.messages import printable, progress_bar
 
 
 def simulate(

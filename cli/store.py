@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from gridbench.cli.messages import printable, say
 from gridbench.cli.options import Format, FormatOption, OutOption, StoreOption, StudyArgument, out_folder
-from gridbench.cli.printing.messages import printable, say
 from gridbench.engine.core.errors import InputError
 
 _UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3, "B": 1}

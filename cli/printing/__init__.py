@@ -1,1 +1,1 @@
-"""What the commands print: results on standard output, and messages on standard error."""
+"""Printing the commands' results on standard output."""

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from gridbench.cli.printing.messages import printable
+from gridbench.cli.messages import printable
 from gridbench.engine.checking.result import WHERE, CheckResult
 
 _MOST_SERIES = 20

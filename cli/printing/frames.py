@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from gridbench.cli.printing.messages import printable
+from gridbench.cli.messages import printable
 
 _MOST_ROWS = 20
 

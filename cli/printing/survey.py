@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from gridbench.cli.messages import say, warn
 from gridbench.cli.options import Format
 from gridbench.cli.printing.frames import print_heading
-from gridbench.cli.printing.messages import say, warn
 from gridbench.engine.core.output import to_json
 from gridbench.engine.study.survey import Survey
 

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from gridbench.cli.leaderboard import print_results
-from gridbench.cli.printing.messages import printable
+from gridbench.cli.messages import printable
 from gridbench.engine.experiments.outcome import Outcome
 from gridbench.engine.report.sections.comparisons import contrast_sentence
 
