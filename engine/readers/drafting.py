@@ -11,8 +11,9 @@ from typing import Any
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers.formats.excel import sheet_names
 from gridbench.engine.readers.formats.files import entries, files_under, open_sheet, shown, stem
-from gridbench.engine.readers.formats.sheets import Sheet, sheet_names
+from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.layouts.detection import (
     draft_mappings,
     known_headers,
@@ -197,9 +198,7 @@ def _guess_columns(mapping: ColumnMapping) -> dict[str, str]:
 def _first_cells(sheet: Sheet, headers: list[str]) -> list[pl.Series]:
     """The first cells of each plain column, as text."""
     batch = next(sheet.batches(headers, ()), pl.DataFrame()).head(_SAMPLE)
-    return [
-        each.cast(pl.String) for each in batch if not each.dtype.is_nested() and each.dtype != pl.Duration
-    ]
+    return [each.cast(pl.String) for each in batch if not each.dtype.is_nested()]
 
 
 def _try_reading(file: _File, siblings: list[ColumnMapping], notes: list[str]) -> None:

@@ -15,9 +15,16 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import HEAD_ROWS, Sheet, as_input_error, batch_rows
 from gridbench.engine.readers.settings import TableDescription
-from gridbench.engine.readers.values.headers import distinct_headers, header_likeness, records_in
+from gridbench.engine.readers.values.headers import (
+    distinct_headers,
+    header_likeness,
+    records_in,
+    stacked_header,
+)
 
 SEPARATORS = ",;\t|"
+# By separator, the dates of countries that write 12.000 for twelve thousand.
+_LOCAL_DATES = {";": r"\b\d\d?[-./]\d\d?[-./]\d{4}\b", "\t": r"\b\d\d?\.\d\d?\.\d{4}\b"}
 _HEAD_BYTES = 1 << 20
 _HEAD_CELLS = 20_000
 _NUMBER = re.compile(r"\s*(?:[-+−]?[\d.,' \u00a0\u202f]+(?:e[-+]?\d+)?|nan?|null)?\s*", re.IGNORECASE)
@@ -33,7 +40,7 @@ class DelimitedSheet(Sheet):
     def has_rows(self) -> bool:
         return not self.is_empty
 
-    def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+    def stored_batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         assert self.description is not None
         done = 0
         with as_input_error(self.name), self.open() as file:
@@ -61,7 +68,8 @@ class DelimitedSheet(Sheet):
             with _open(self.path) as unzipped:
                 source = unzipped.read().decode(self.description.settings.encoding).encode()
         # A spare column catches rows with too many cells, which polars overlooks in columns left unread.
-        names = {header: f"c{number}" for number, header in enumerate([*self.schema, ""])}
+        stored = [header for header in self.schema if header not in self.partitions]
+        names = {header: f"c{number}" for number, header in enumerate([*stored, ""])}
         scan = pl.scan_csv(
             source,
             has_header=False,
@@ -122,6 +130,8 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
         text = codecs.getincrementaldecoder(description.settings.encoding)().decode(head)
     except UnicodeError:
         raise _not_text(name, description) from None
+    if re.match(r"(?i)\W*<(\?xml|!doctype|html|table)", text[:100]):
+        raise InputError(f"{name}: is HTML or XML; open it in a spreadsheet, and save it as CSV")
     line_end = "\r" if "\r" in text and "\n" not in text else "\n"
     lines = [
         line.replace("\r", "") for line in text.removeprefix("\ufeff").split(line_end, HEAD_ROWS)[:HEAD_ROWS]
@@ -134,6 +144,9 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
         key=lambda choice: header_likeness(_cells(lines[choice[0]], choice[1]), known),
     )
     rows = [_cells(line, separator) for line in lines]
+    if stacked := stacked_header(rows):
+        header = stacked[0]
+        rows[: header + 1] = [*[[]] * header, stacked[1]]
     schema: dict[str, pl.DataType] = {}
     for column, title in enumerate(distinct_headers(rows[header])):
         # Half is enough, so that one bad cell is reported and does not turn its column into text.
@@ -141,7 +154,7 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
         schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
     notes = records_in(rows[:header])
     is_empty = not any(cell.strip() for row in rows[header + 1 :] for cell in row)
-    return DelimitedSheet(
+    sheet = DelimitedSheet(
         name,
         path,
         schema,
@@ -154,3 +167,6 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
         description,
         is_empty,
     )
+    local_date = _LOCAL_DATES.get(separator)
+    sheet.has_local_dates = bool(local_date and re.search(local_date, "\n".join(lines[header + 1 :])))
+    return sheet

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.delimited import delimited_sheet
+from gridbench.engine.readers.formats.delta import delta_root, delta_sheet, delta_tables, partition_values
+from gridbench.engine.readers.formats.excel import excel_sheet, is_workbook
 from gridbench.engine.readers.formats.sheets import (
     Sheet,
     arrow_sheet,
     as_input_error,
-    delta_sheet,
-    excel_sheet,
     json_sheet,
     parquet_sheet,
 )
@@ -23,7 +23,7 @@ FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".csv.gz", ".tsv.gz"), delimited_sheet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), excel_sheet),
     **dict.fromkeys((".arrow", ".feather"), arrow_sheet),
-    ".json": json_sheet,
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), json_sheet),
 }
 
 
@@ -51,10 +51,6 @@ def _as_path(text: str) -> str:
     return os.path.expanduser(text)  # noqa: PTH111 (pathlib would tidy the pattern)
 
 
-def _is_delta(path: Path) -> bool:
-    return (path / "_delta_log").is_dir()
-
-
 def entries(folder: Path) -> list[Path]:
     """The tables and folders in a folder, without hidden files and the lock files of spreadsheets."""
     with as_input_error(str(folder)):
@@ -63,8 +59,8 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_under(path: Path) -> list[Path]:
-    """The tables at or below `path`. A Delta folder is one table."""
-    if not path.is_dir() or _is_delta(path):
+    """The tables at or below `path`. A Delta table, or one partition of it, is one table."""
+    if not path.is_dir() or delta_root(path):
         return [path]
     inside = [p for p in entries(path) if not (p.is_symlink() and path.resolve().is_relative_to(p.resolve()))]
     return [file for entry in inside for file in files_under(entry)]
@@ -84,7 +80,7 @@ def find_files(folder: Path, description: TableDescription) -> list[Path]:
         exact = os.path.exists(folder / pattern)  # noqa: PTH110 (pathlib raises on an overlong name)
         matches = [pattern] if exact else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
         paths = [folder / match for match in matches if not Path(match).name.startswith("~$")]
-        files = [file for path in paths for file in files_under(path)]
+        files = delta_tables([file for path in paths for file in files_under(path)])
         if not files:
             raise InputError(
                 f"{SETTINGS_FILE}: {description.heading} path: no table matches {pattern!r}; "
@@ -104,4 +100,8 @@ def open_sheet(path: Path, folder: Path, description: TableDescription, known: C
     name = shown(path, folder)
     reader = delta_sheet if path.is_dir() else FORMATS.get(_suffix(path), delimited_sheet)
     with as_input_error(name):
-        return reader(name, path, description, known)
+        if reader in (excel_sheet, delimited_sheet):  # Many a download is text that is named `.xls`.
+            reader = excel_sheet if is_workbook(path) else delimited_sheet
+        sheet = reader(name, path, description, known)
+    sheet.add_partitions(partition_values(Path(name).parent))
+    return sheet

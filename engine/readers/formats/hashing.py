@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import xxhash
 
+from gridbench.engine.readers.formats.delta import delta_root
 from gridbench.engine.readers.formats.sheets import Sheet, as_input_error, in_parallel
 
 
@@ -45,7 +46,8 @@ def _hash_table(sheets: Sequence[Sheet]) -> str:
 
 def content_files(table: Path) -> list[Path]:
     """The files to hash for a table. For a Delta table its log is enough, as it names every data file."""
-    return sorted(path for path in table.glob("_delta_log/*") if path.is_file()) or [table]
+    root = delta_root(table)
+    return sorted(path for path in root.glob("_delta_log/*") if path.is_file()) if root else [table]
 
 
 def _add_file(digest: xxhash.xxh3_128, path: Path) -> None:

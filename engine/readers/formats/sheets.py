@@ -13,7 +13,7 @@ import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.settings import TableDescription
-from gridbench.engine.readers.values.headers import distinct_headers, header_likeness, records_in
+from gridbench.engine.readers.values.headers import tidy
 
 Item = TypeVar("Item")
 BATCH_CELLS = 4_000_000  # Larger batches are quicker, and take more memory.
@@ -58,11 +58,32 @@ class Sheet:
     notes: Sequence[Mapping[str, str]] = ()  # records that the file holds outside its table
     points_may_group: bool = False  # whether a point may separate thousands, as in a file with semicolons
 
+    has_local_dates: bool = field(default=False, init=False)  # as written where a comma marks decimals
+    partitions: Mapping[str, str | None] = field(
+        default_factory=dict, init=False
+    )  # columns written as folders
     gave_rows: bool = field(default=False, init=False)  # set by its reader, to save asking `has_rows`
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
-        """Yield the columns `headers`. Those in `numbers` may be parsed as floats; the rest stay as saved."""
+        """Yield the columns `headers`. Those in `numbers` may be parsed as floats.
+
+        Durations become text, such as `36:00:00`. The rest stay as saved.
+        """
+        stored = [header for header in headers if header not in self.partitions]
+        added = [pl.lit(self.partitions[h], pl.String).alias(h) for h in headers if h in self.partitions]
+        added += [clock_text(pl.col(header)) for header in stored if self.schema[header] == pl.Duration]
+        for batch in self.stored_batches(stored or list(self.schema)[:1], numbers):
+            yield batch.with_columns(added).select(pl.selectors.by_name(headers)) if added else batch
+
+    def stored_batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+        """Like `batches`, for columns that the file itself holds."""
         raise NotImplementedError
+
+    def add_partitions(self, values: Mapping[str, str | None]) -> None:
+        """Add a column for each folder such as `series_id=007/`, unless the file has it already."""
+        own = {tidy(header) for header in self.schema}
+        self.partitions = {name: value for name, value in values.items() if own and tidy(name) not in own}
+        self.schema = {**self.schema, **dict.fromkeys(self.partitions, pl.String())}
 
     def open(self) -> BinaryIO:
         """polars is given open files, because it assumes that a path is UTF-8 whatever the locale."""
@@ -81,6 +102,17 @@ class Sheet:
         return f"{self.name}: {self.row_word} {row + self.first_row}"
 
 
+def clock_text(duration: pl.Expr) -> pl.Expr:
+    """Write durations as a spreadsheet does: hours, minutes and seconds."""
+    seconds = (duration.dt.total_milliseconds() / 1000).round().cast(pl.Int64)
+    size = seconds.abs()
+    hours, minutes, rest = (
+        part.cast(pl.String).str.zfill(2) for part in (size // 3600, size // 60 % 60, size % 60)
+    )
+    sign = pl.when(seconds < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    return (sign + hours + ":" + minutes + ":" + rest).alias(duration.meta.output_name())
+
+
 def batch_rows(columns: int) -> int:
     return max(BATCH_CELLS // max(columns, 4), 1)
 
@@ -95,7 +127,7 @@ class FrameSheet(Sheet):
     def scan(self) -> AbstractContextManager[pl.LazyFrame | pl.DataFrame]:
         return nullcontext(self.frame)
 
-    def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+    def stored_batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         with as_input_error(self.name), self.scan() as frame:
             chosen = frame.select(pl.nth([list(self.schema).index(header) for header in headers]))
             if isinstance(chosen, pl.DataFrame):
@@ -124,11 +156,11 @@ class ParquetSheet(FrameSheet):
         with self.open() as file:
             yield pl.scan_parquet(file)
 
-    def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
+    def stored_batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         assert self.path is not None
         with as_input_error(self.name):
             if self.path.stat().st_size < SMALL_FILE:
-                yield from super().batches(headers, numbers)
+                yield from super().stored_batches(headers, numbers)
                 return
             texts = [header for header in headers if self.schema[header] == pl.String]
             with self.open_parquet(read_dictionary=texts) as file:
@@ -170,6 +202,10 @@ def frame_sheet(name: str, table: Any) -> Sheet:
         metadata = {key.decode("latin-1"): text.decode("latin-1") for key, text in (stored or {}).items()}
         if type(table).__module__.startswith("pandas"):
             table = table.to_frame() if table.ndim == 1 else table
+            if table.columns.nlevels > 1:
+                table = table.set_axis(["_".join(map(str, parts)) for parts in table.columns], axis=1)
+            if table.index.dtype.name.startswith("period"):
+                table = table.to_timestamp()
             named = any(table.index.names) or table.index.dtype.kind == "M"
             table = pl.from_pandas(table.reset_index(names=_index_names(table)) if named else table)
         elif not isinstance(table, pl.DataFrame | pl.LazyFrame):
@@ -194,15 +230,12 @@ def arrow_sheet(name: str, path: Path, description: TableDescription, known: Col
         return ArrowSheet(name, path, pl.scan_ipc(file).collect_schema())
 
 
-def delta_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
-    _require("deltalake", "delta", name)
-    frame = pl.scan_delta(path.as_uri())
-    return FrameSheet(name, path, frame.collect_schema(), frame=frame)
-
-
 def json_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
-    """Read a list of records, or an object that holds one under `data` beside notes about it."""
-    content = json.loads(path.read_text(description.settings.encoding).removeprefix("\ufeff"))
+    """Read a list of records, a record a line, or an object with a list under `data` beside notes on it."""
+    text = path.read_text(description.settings.encoding).removeprefix("\ufeff").strip()
+    content, end = json.JSONDecoder().raw_decode(text)
+    if end < len(text) or path.suffix.lower() != ".json":
+        content = [json.loads(line) for line in text.split("\n") if line.strip()]
     notes = {}
     if isinstance(content, dict):
         if "data" not in content:
@@ -220,37 +253,7 @@ def json_sheet(name: str, path: Path, description: TableDescription, known: Coll
     return FrameSheet(name, path, frame.schema, row_word="record", notes=[notes], frame=frame)
 
 
-def excel_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
-    _require("fastexcel", "excel", name)
-    import fastexcel
-
-    book, wanted = fastexcel.read_excel(path.read_bytes()), description.settings.sheet
-    if wanted is None and len(book.sheet_names) > 1:
-        used = [s for s in book.sheet_names if book.load_sheet(s, header_row=None, n_rows=1).width]
-        wanted = used[0] if len(used) == 1 else ""
-    if wanted is not None and wanted not in book.sheet_names:
-        remedy = description.remedy('sheet = "NAME"')
-        raise InputError(f"{name}: its sheets are {', '.join(book.sheet_names)}; {remedy}")
-    head = book.load_sheet(wanted or 0, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
-    rows = [[cell or "" for cell in row] for row in pl.DataFrame(head).rows()] or [[]]
-    header = max(range(len(rows)), key=lambda row: header_likeness(rows[row], known))
-    body = book.load_sheet(wanted or 0, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
-    frame = pl.DataFrame(body)
-    frame.columns = distinct_headers(rows[header])[: frame.width]
-    # Excel keeps stamps as fractions of a day, so they come back a millisecond out.
-    frame = frame.with_columns(pl.col(pl.Datetime).dt.round("1s"))
-    return FrameSheet(
-        name, path, frame.schema, first_row=header + 2, notes=records_in(rows[:header]), frame=frame
-    )
-
-
-def sheet_names(path: Path) -> list[str]:
-    import fastexcel
-
-    return fastexcel.read_excel(path.read_bytes()).sheet_names
-
-
-def _require(package: str, extra: str, name: str) -> None:
+def require(package: str, extra: str, name: str) -> None:
     from importlib.util import find_spec
 
     if find_spec(package) is None:

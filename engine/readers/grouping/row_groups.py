@@ -192,6 +192,7 @@ def _is_plain(reader: SheetReader) -> bool:
     stamps = [sheet.schema[mapping.columns[name]] for name in mapping.table.stamps if name in mapping.columns]
     return (
         isinstance(sheet, ParquetSheet)
+        and sheet.partitions.keys().isdisjoint(mapping.columns.values())
         and not (mapping.reshapes or reader.settings.where or {"arm", "level"} & mapping.columns.keys())
         and (
             reader.settings.timezone in (None, "UTC")

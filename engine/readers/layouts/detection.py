@@ -1,6 +1,7 @@
 """Map a sheet's columns from its headers and the user's settings, or say what is missing."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
@@ -15,7 +16,7 @@ from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import TABLES, column_level, level_column
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
-from gridbench.engine.readers.values.headers import split_unit, tidy
+from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
 from gridbench.engine.readers.values.units import UNITS
 
 _STAMP_PARTS = ("date", "period", "year", "month", "day")
@@ -126,7 +127,7 @@ def _follow_settings(mapping: ColumnMapping) -> None:
                 )
             mapping.numbers.add(name)
         if len(headers) == 1:
-            mapping.columns[name] = mapping.header(headers[0])
+            mapping.columns[name] = _named_header(mapping, name, headers[0])
         elif name in mapping.table.labels:
             parts = {f"{name}#{number}": mapping.header(header) for number, header in enumerate(headers)}
             mapping.columns |= parts
@@ -141,6 +142,13 @@ def _follow_settings(mapping: ColumnMapping) -> None:
         mapping.columns.pop(key, None)
 
 
+def _named_header(mapping: ColumnMapping, name: str, given: str) -> str:
+    """The header that the user named. If it occurs twice, a column of numbers is the one that holds them."""
+    schema, header = mapping.sheet.schema, mapping.header(given)
+    numeric = (other for other in schema if as_written(other) == header and schema[other].is_numeric())
+    return next(numeric, header) if mapping.is_number(name) else header
+
+
 def _join_labels(name: str, parts: list[str], frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
     return frame.with_columns(
         pl.concat_str([parser.labels(frame[part]) for part in parts], separator="/").alias(name)
@@ -149,6 +157,10 @@ def _join_labels(name: str, parts: list[str], frame: pl.DataFrame, parser: CellP
 
 def _follow_headers(mapping: ColumnMapping) -> None:
     """Fill in what the headers and the file's name say, where the settings and layouts have not."""
+    for name in (mapping.table.key, "arm"):  # As constants, they let a large file be read in place.
+        if value := mapping.sheet.partitions.get(mapping.columns.get(name, "")):
+            mapping.constants[name] = unicodedata.normalize("NFC", value.strip())
+            del mapping.columns[name]
     if not mapping.has(mapping.table.key) and mapping.table.key not in mapping.table.required:
         mapping.constants[mapping.table.key] = mapping.label("{file}")
     for name, header in mapping.columns.items():

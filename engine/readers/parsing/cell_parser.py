@@ -98,7 +98,8 @@ class CellParser:
         if mark is None:
             remedy = self.mapping.description.remedy('decimal = "." or decimal = ","')
             problem = f"may be a fraction or a number of thousands; {remedy}"
-            self.refuse(frame, name, numbers.doubtful(text, grouping), problem)
+            doubtful = numbers.doubtful(text, grouping, self.mapping.sheet.has_local_dates)
+            self.refuse(frame, name, doubtful, problem)
         values = numbers.parse_numbers(text, mark or ".")
         remedy = self.mapping.description.remedy('missing = ["WORD"]')
         wrong = values.is_null() & text.is_not_null()

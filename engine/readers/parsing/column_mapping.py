@@ -1,10 +1,8 @@
 """The mapping from one sheet's headers to gridbench's columns."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import unquote
 
 import polars as pl
 
@@ -38,8 +36,8 @@ class ColumnMapping(SheetColumns):
 
     @property
     def unused(self) -> list[str]:
-        """The headers that are not yet mapped to a column, nor set aside."""
-        taken = {*self.columns.values(), *self.harmless}
+        """The headers that are not yet mapped to a column, nor set aside. Partitions are never unused."""
+        taken = {*self.columns.values(), *self.harmless, *self.sheet.partitions}
         for name in self.description.settings.ignore:
             taken.update([name] if name in self.sheet.schema else matching(name, self.sheet.schema))
         return [header for header in self.sheet.schema if header not in taken and as_written(header)]
@@ -75,7 +73,7 @@ class ColumnMapping(SheetColumns):
         for spelling in spellings.split():
             if self.has(name):
                 break
-            found = matching(spelling, self.unused)
+            found = matching(spelling, self.unused) or matching(spelling, self.sheet.partitions)
             if len(found) > 1:
                 remedy = self.description.remedy(f'columns = {{ {name} = "HEADER" }}')
                 raise InputError(
@@ -84,8 +82,6 @@ class ColumnMapping(SheetColumns):
                 )
             if found:
                 self.columns[name] = found[0]
-            elif spelling_value := self.partitions.get(tidy(spelling)):
-                self.constants[name] = spelling_value
         return self.has(name)
 
     def imply(self, **settings: Any) -> None:
@@ -99,12 +95,6 @@ class ColumnMapping(SheetColumns):
         self.description = TableDescription(
             described.table, described.settings.model_copy(update=settings), described.arm
         )
-
-    @property
-    def partitions(self) -> dict[str, str]:
-        """Columns that are written as folders, such as `series_id=007/`."""
-        pairs = re.findall(r"([^/=]+)=([^/]+)/", self.sheet.name)
-        return {tidy(name): unquote(value) for name, value in pairs}
 
     def label(self, template: str) -> str:
         """Fill in `{file}` and `{folder}` in an id."""

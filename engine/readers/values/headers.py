@@ -6,8 +6,12 @@ from functools import lru_cache
 
 from gridbench.engine.readers.values.units import UNITS, unit_named
 
-_BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
+_BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+# A word such as `kW` inside a header. After a number it is a rating, and beside a slash part of a rate.
+_INNER_UNIT = re.compile(r"(?i)(?<![^\s_(\[,-])(?<!\d )([km](?:wh|w|va))(?![^\s_)\],-])")
+_MEASURE = re.compile(r"(?i)power|load|demand|temp")
 _VALUE = re.compile(r"[-+−(]?[\d.,]")
+_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{4}|\d\d?/\d\d?/\d\d)(?![^\sT])")
 
 
 @lru_cache(maxsize=4096)
@@ -20,21 +24,50 @@ def tidy(header: str) -> str:
 def split_unit(header: str) -> tuple[str, str | None]:
     """Split a header into its tidy name and its unit: `Power (kW)` and `power_kW` give ("power", "kW")."""
     header = header.strip()
-    if bracketed := _BRACKETED.fullmatch(header):
-        unit = "UTC" if bracketed[2].upper() in ("UTC", "GMT") else unit_named(bracketed[2])
-        return (tidy(bracketed[1]), unit) if unit else (tidy(header), None)
+    for bracketed in reversed(list(_BRACKETED.finditer(header))):
+        unit = "UTC" if bracketed[1].upper() in ("UTC", "GMT") else unit_named(bracketed[1])
+        rest = header[: bracketed.start()] + header[bracketed.end() :]
+        # In the middle of a name, a lone letter is more often a compass point or a circuit.
+        is_sure = bracketed.end() == len(header) or len(bracketed[1]) > 1 or _MEASURE.search(rest)
+        if unit and rest and is_sure:
+            return tidy(rest), unit
     *words, last = re.split(r"[\s_]+", header)
     unit = "UTC" if last.upper() == "UTC" else unit_named(last)
     if unit and words:
         return tidy("".join(words)), unit
-    return tidy(header), unit if unit in UNITS and UNITS[unit].quantity == "power" else None
+    if unit in UNITS and UNITS[unit].quantity == "power":
+        return tidy(header), unit
+    inner = _INNER_UNIT.search(header)
+    return tidy(header), unit_named(inner[1]) if inner else None
 
 
 def header_likeness(cells: Sequence[str], known: Collection[str]) -> tuple[int, int]:
-    """Rank a row as a possible header: by how many known names it has, and then by how many words."""
+    """Rank a row as a possible header: by how many known names it has, and then by how many words.
+
+    A row with a date is data, whatever its words. So is a lone `Y`, which is a flag more often than a name.
+    """
     words = {cell for cell in map(str.strip, cells) if cell and len(cell) < 200 and not _VALUE.match(cell)}
-    names = {tidy(word) for word in words} | {split_unit(word)[0] for word in words}
-    return (len(names.intersection(known)) if any(map(str.strip, cells[1:])) else 0), len(words)
+    if any(map(_DATE.match, cells)):
+        return 0, min(len(words), 1)
+    names = ({tidy(word) for word in words} | {split_unit(word)[0] for word in words}).intersection(known)
+    return (len(names) if names != {"y"} and any(map(str.strip, cells[1:])) else 0), len(words)
+
+
+def stacked_header(rows: Sequence[Sequence[str]]) -> tuple[int, list[str]] | None:
+    """Join the header rows in which pandas saves columns such as ("load", 0.9) or ("load", 0.8, "lower").
+
+    Returns the number of the last such row and the joined headers, or None for any other file.
+    """
+    if len(rows) < 3 or not any(rows[0]) or len({len(row) for row in rows[:3]}) > 1:
+        return None
+    index = next(column for column, cell in enumerate(rows[0]) if cell)
+    if not index or any(rows[1][:index]) or not all(re.fullmatch(r"0\.\d+", c) for c in rows[1][index:]):
+        return None
+    depth = 3 if set(rows[2][index:]) <= {"lower", "upper"} else 2
+    joined = ["_".join(cells) for cells in zip(*(row[index:] for row in rows[:depth]), strict=True)]
+    if len(rows) > depth and len(rows[depth]) == len(rows[0]) and not any(rows[depth][index:]):
+        return depth, [*rows[depth][:index], *joined]  # the names of the index have a row of their own
+    return depth - 1, [*rows[0][:index], *joined]
 
 
 def records_in(rows: Sequence[Sequence[str]]) -> list[dict[str, str]]:

@@ -33,12 +33,13 @@ def proven_mark(text: pl.Series) -> str | None:
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
 
 
-def doubtful(text: pl.Series, points_may_group: bool) -> pl.Series:
+def doubtful(text: pl.Series, points_may_group: bool, local_dates: bool) -> pl.Series:
     """A mask of the cells that could be read in two ways when no decimal mark is proven.
 
-    A point is a decimal mark, unless the file's dialect allows otherwise and 987 stands beside 1.012.
+    A point is a decimal mark, unless the file's dialect allows otherwise, and either 987 stands beside 1.012
+    or its dates are those of a country that groups thousands with points.
     """
-    suspect = points_may_group and text.str.contains(r"^[-+]?\d{3}$").any()
+    suspect = points_may_group and (local_dates or text.str.contains(r"^[-+]?\d{3}$").any())
     return text.str.contains(rf"^[-+]?{_grouped(',.' if suspect else ',')}$").fill_null(False)
 
 
