@@ -92,10 +92,13 @@ def killed(night: Night) -> str:
         if ended(process)[0] == 0:  # it had finished, so that was no kill
             lengths[cold] = moment
             continue
-        found = score_files(night.out)
-        assert found in (night.earlier, night.clean), "the results are a mixture of two runs"
-        json.loads((night.out / "run.json").read_text())
-        left["the earlier results" if found == night.earlier else "the new results"] += 1
+        if (night.out / "INCOMPLETE-results.txt").exists():
+            left["a notice that the results are incomplete"] += 1
+        else:
+            found = score_files(night.out)
+            assert found in (night.earlier, night.clean), "the results are an unmarked mixture of two runs"
+            json.loads((night.out / "run.json").read_text())
+            left["the earlier results" if found == night.earlier else "the new results"] += 1
         night.recovers()
         print(f"recovered from kill {left.total()}, after {moment:.2f} s", file=sys.stderr)
     return ", ".join(f"{count} left {what}" for what, count in left.items())

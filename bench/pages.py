@@ -16,10 +16,10 @@ _ARMS = ("manual_heuristic", "climatology", "gam", "gam_kalman")
 _WRITE = """
 import pathlib, pickle, sys
 from gridbench.engine.jobs.score import result_files
-from gridbench.engine.output import write_files
+from gridbench.engine.core.output import update_files
 folder = pathlib.Path(sys.argv[1])
 results = pickle.loads((folder / "results.pickle").read_bytes())
-write_files(folder, result_files(results, report=sys.argv[2] == "with"))
+update_files(folder, result_files(results, report=sys.argv[2] == "with"))
 """
 
 

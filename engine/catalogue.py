@@ -202,7 +202,8 @@ class _Resolver:
         return arm
 
     def _identify(self, model: object, options: Any, where: str) -> dict[str, object]:
-        from gridbench.engine.models.user.adapter import UserModel, load_model
+        from gridbench.engine.models.user.adapter import UserModel
+        from gridbench.engine.models.user.loading import load_model
 
         return UserModel.identify(
             load_model(model, options, self.folder, where) if isinstance(model, str) else model, where

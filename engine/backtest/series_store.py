@@ -8,9 +8,9 @@ import numpy as np
 from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.input_digests import InputDigests
 from gridbench.engine.core.clock import DAY
-from gridbench.engine.core.digests import Scope, code_digest, digest
+from gridbench.engine.core.digests import code_digest, digest
 from gridbench.engine.store.bundles import Bundle, storable
-from gridbench.engine.store.folder import Store, Tally, save_all
+from gridbench.engine.store.folder import PieceKind, Store, Tally, save_all
 from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import StudySettings
 
@@ -34,19 +34,19 @@ class SeriesStore:
         self._store, self._inputs, self._series_id, self._tally = store, inputs, series.meter.id, tally
         self._identity = settings, series.meter
         self._recent = series.readings.grid.time(int(series.spells[-1, 1])) - _RECENT
-        self._bundles: dict[tuple[Scope, str], Bundle] = {}
-        self._keys: dict[tuple[Scope, int, tracing.Reads], str] = {}
+        self._bundles: dict[tuple[PieceKind, str], Bundle] = {}
+        self._keys: dict[tuple[PieceKind, int, tracing.Reads], str] = {}
 
-    def bundle(self, kind: Scope, name: str) -> Bundle:
+    def bundle(self, kind: PieceKind, name: str) -> Bundle:
         if (kind, name) not in self._bundles:
             self._bundles[kind, name] = self._store.bundle(kind, *self._identity, name)
         return self._bundles[kind, name]
 
-    def key(self, kind: Scope, time: int, suffix: str, reads: tracing.Reads) -> str:
+    def key(self, kind: PieceKind, time: int, suffix: str, reads: tracing.Reads) -> str:
         """Return a key that covers the code, and all that work which made these `reads` knew at `time`."""
         if (kind, time, reads) not in self._keys:
             inputs = self._inputs.key(self._series_id, time, reads)
-            self._keys[kind, time, reads] = digest(code_digest(kind), inputs)
+            self._keys[kind, time, reads] = digest(code_digest(), inputs)
         return self._keys[kind, time, reads] + suffix
 
     def fit(self, name: str, time: int, compute: Callable[[], Fit | None]) -> Fit | None:

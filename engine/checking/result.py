@@ -29,6 +29,7 @@ class CheckResult(Survey):
     """What `check` found. docs/checking.md describes the frames, whose spans are (start, end]."""
 
     command = "check"
+    file_names = ("check_series.csv", "check_findings.csv", "check_spells.csv")
     series: pl.DataFrame
     findings: pl.DataFrame
     spells: pl.DataFrame

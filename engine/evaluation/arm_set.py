@@ -1,6 +1,6 @@
 """The arms of a run, and their forecasts of one series at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +12,7 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import file_name
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import one_blas_thread
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from gridbench.engine.evaluation.variants import StudyVariant, VariantRun
 
 EVERY_ARM = "all"
+_LONGEST_NAME = 200  # bytes, as a file's name; file systems allow 255, with the suffix
 _FOREVER = 2**62
 Made = TypeVar("Made")
 
@@ -44,6 +46,8 @@ Arms = str | Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class ArmSet:
+    """The arms of one run, with the study and the quantile levels that they share."""
+
     study: Study
     files: Mapping[str, ForecastFile]
     models: Mapping[str, "Arm"]  # built in, and users' own
@@ -53,7 +57,9 @@ class ArmSet:
 
     @classmethod
     def of(cls, study: Study, arms: Arms, store: Store | None = None) -> "ArmSet":
+        """Resolve and check the arms that were asked for."""
         names, objects = _wanted(study, arms)
+        check_arm_names([*names, *objects])
         for name in names:
             if name in study.forecasts and name in study.config.arms:
                 raise InputError(
@@ -61,6 +67,9 @@ class ArmSet:
                 )
         files = {name: study.forecasts[name] for name in names if name in study.forecasts}
         models = _models(study, [name for name in names if name not in files], objects)
+        # The store's keys cover only gridbench's source, and so not a subclass of `Arm` from elsewhere.
+        homes = (type(inner).__module__ for model in models.values() for inner in model.walk())
+        store = store if all(home.startswith("gridbench.") for home in homes) else None
         return cls(study, files, models, choose_levels(study.settings, files.values(), bool(models)), store)
 
     @property
@@ -97,7 +106,7 @@ class ArmSet:
         return {name: value for name, value in vars(self).items() if name != "backtest"}
 
     def model_origins(self) -> np.ndarray | None:
-        """None where each series takes those of its files."""
+        """Return the models' origins, or None if each series takes those of its files."""
         if self.follows_files or not self.models:
             return None
         from gridbench.engine.backtest.origins import study_origins
@@ -105,18 +114,34 @@ class ArmSet:
         return study_origins(self.study)
 
     def workload(self, series: int, origins: np.ndarray | None) -> int | None:
-        """For `spread_tasks`. Baselines, which have no stages, cost next to nothing."""
+        """Count the forecasts to be made, for `spread_tasks`. Baselines cost too little to count."""
         staged = sum(hasattr(arm, "source") for arm in self.models.values())
         return series * staged * (0 if origins is None else len(origins)) if self.models else None
 
     def running(self) -> AbstractContextManager[None]:
-        """Hold this while tasks run."""
+        """Return the context in which to run the series' tasks."""
         if self.models:
             _ = self.backtest  # made once, before threads race to make it
         return one_blas_thread() if self.models else nullcontext()
 
 
+def check_arm_names(names: Iterable[str]) -> None:
+    """Refuse names that could not each name a file of their own, on any system."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"arms: {name!r} cannot name an arm; give each a name in text")
+        if len(file_name(name).encode()) > _LONGEST_NAME:
+            raise InputError(
+                f"the arm's name {name[:30]!r}... is too long; shorten it to {_LONGEST_NAME} characters, "
+                "or fewer if it has accents or symbols"
+            )
+        if (other := seen.setdefault(name.casefold(), name)) != name:
+            raise InputError(f"the arms {other!r} and {name!r} differ only in case; rename one")
+
+
 def _wanted(study: Study, arms: Arms) -> tuple[list[str], dict[str, Any]]:
+    """Return the arms that were asked for by name alone, and the models that were given by name."""
     names: list[str] = []
     objects: dict[str, Any] = {}
     known = {*study.forecasts, *study.config.arms}
@@ -157,7 +182,7 @@ def _models(study: Study, names: list[str], objects: Mapping[str, Any]) -> dict[
 
 
 def study_limits(settings: StudySettings, limits: RowLimits) -> RowLimits:
-    """The limits, narrowed to the origins and horizon that the study sets."""
+    """Narrow the limits to the origins and horizon that the study sets."""
     if settings.horizon:
         over, up_to = limits.leads or (0, _FOREVER)
         limits = replace(limits, leads=(over, max(min(up_to, settings.horizon), over)))
@@ -172,16 +197,18 @@ def study_limits(settings: StudySettings, limits: RowLimits) -> RowLimits:
 class SeriesForecasts:
     """One series' forecasts from every arm. A model that fails has none, and is named in `failures`."""
 
-    def __init__(self, lineup: ArmSet, series: Series, origins: np.ndarray | None, limits: RowLimits) -> None:
-        self._lineup, self._series_id = lineup, series.meter.id
+    def __init__(
+        self, arm_set: ArmSet, series: Series, origins: np.ndarray | None, limits: RowLimits
+    ) -> None:
+        self._arm_set, self._series_id = arm_set, series.meter.id
         self.failures: dict[str, str] = {}
         self._variant_runs: dict[StudyVariant, VariantRun] = {}
-        self._nothing = nothing = no_forecast(lineup.levels)
+        self._nothing = nothing = no_forecast(arm_set.levels)
         self._read = {
-            name: file.read(series, lineup.levels_of(name).given)
+            name: file.read(series, arm_set.levels_of(name).given)
             if series.meter.id in file.series_rows
             else nothing
-            for name, file in lineup.files.items()
+            for name, file in arm_set.files.items()
         }
         if origins is None:
             origins = np.unique(
@@ -190,44 +217,47 @@ class SeriesForecasts:
         self._origins = origins[origins_within(origins, limits)]
 
     def by_arm(self) -> dict[str, Forecast]:
+        """Return each arm's whole forecast."""
+
         def of_model(name: str, model: "Arm") -> Forecast:
-            if name in self._lineup.variants:
+            if name in self._arm_set.variants:
                 return self._variant_run(name).forecast(name, model)
             return self._run.forecast(model, self._origins)
 
         return self._each(lambda _, given: given, of_model)
 
-    def supplies(self) -> list[ForecastSource]:
-        """For scoring. With a store, models forecast only what it lacks."""
+    def sources(self) -> list[ForecastSource]:
+        """Return each arm's forecasts for scoring. With a store, models forecast only the weeks it lacks."""
 
-        def in_hand(name: str, given: Forecast) -> ForecastSource:
-            return ForecastSource(given, self._lineup.levels_of(name).given)
+        def as_source(name: str, given: Forecast) -> ForecastSource:
+            return ForecastSource(given, self._arm_set.levels_of(name).given)
 
         def of_model(name: str, model: "Arm") -> ForecastSource:
-            if name in self._lineup.variants:
+            if name in self._arm_set.variants:
                 return self._variant_run(name).source(name, model)
             if self._run.store:
                 return StoredForecastSource(self._run, model, self._origins)
-            return in_hand(name, self._run.forecast(model, self._origins))
+            return as_source(name, self._run.forecast(model, self._origins))
 
-        return list(self._each(in_hand, of_model).values())
+        return list(self._each(as_source, of_model).values())
 
     def _each(
         self, given: Callable[[str, Forecast], Made], run: Callable[[str, "Arm"], Made]
     ) -> dict[str, Made]:
         found = {name: given(name, forecast) for name, forecast in self._read.items()}
-        for name, model in self._lineup.models.items():
+        for name, model in self._arm_set.models.items():
             try:
                 found[name] = run(name, model) if len(self._origins) else given(name, self._nothing)
             except (InputError, MemoryError):
                 raise
             except Exception as error:
                 found[name], self.failures[name] = given(name, self._nothing), describe_failure(error)
-        return {name: found[name] for name in self._lineup.names}
+        return {name: found[name] for name in self._arm_set.names}
 
     def learned(self) -> tuple[Learned, ...]:
-        skipped = {*self.failures, *self._lineup.variants}
-        models = {name: arm for name, arm in self._lineup.models.items() if name not in skipped}
+        """Return what the models learned of this series, for the report."""
+        skipped = {*self.failures, *self._arm_set.variants}
+        models = {name: arm for name, arm in self._arm_set.models.items() if name not in skipped}
         if not models or not len(self._origins):
             return ()
         from gridbench.engine.evaluation.learned import learned_by
@@ -235,7 +265,7 @@ class SeriesForecasts:
         return learned_by(models, self._run, self._origins)
 
     def finish(self, tally: Tally) -> str | None:
-        """Add the fits to `tally` and store the new work. Gives why that failed, if it did."""
+        """Add the fits to `tally` and store the new work. Returns the error message, or None on success."""
         errors = [run.close(tally) for run in self._variant_runs.values()]
         self._variant_runs.clear()
         if run := vars(self).pop("_run", None):
@@ -246,25 +276,26 @@ class SeriesForecasts:
     def _variant_run(self, name: str) -> "VariantRun":
         from gridbench.engine.evaluation.variants import VariantRun
 
-        lineup, variant = self._lineup, self._lineup.variants[name]
+        arm_set, variant = self._arm_set, self._arm_set.variants[name]
         if variant not in self._variant_runs:
             self._variant_runs[variant] = VariantRun(
-                variant, self._series_id, self._origins, lineup.levels, lineup.store
+                variant, self._series_id, self._origins, arm_set.levels, arm_set.store
             )
         return self._variant_runs[variant]
 
     @cached_property
     def _run(self) -> "SeriesRun":
-        return self._lineup.backtest.series(self._series_id)
+        return self._arm_set.backtest.series(self._series_id)
 
     def expected(self, column: str, rows: Rows) -> np.ndarray | None:
-        """The ensemble mean of a weather column, as known at each row's origin."""
-        study = self._lineup.study
+        """Return the ensemble mean of a weather column, as known at each row's origin."""
+        study = self._arm_set.study
         if not study.weather and not study.weather_runs:
             return None
         return self._run.expected(column, rows)
 
 
 def describe_failure(error: BaseException) -> str:
+    """Describe an error in one line, with the place that raised it."""
     frame = extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"

@@ -15,6 +15,7 @@ from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.core.tasks.spread import spread_tasks
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, study_limits
+from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.tasks import chosen_series, unknown_series
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rows.row_set import within
@@ -33,7 +34,9 @@ Origin = str | date | datetime | None
 
 @dataclass(frozen=True)
 class Export:
-    lineup: ArmSet
+    """One run of `forecast`. Its warnings are complete once `frames` has been read to the end."""
+
+    arm_set: ArmSet
     origins: np.ndarray | None  # the models'; None where they follow the files
     limits: RowLimits
     latest: bool  # whether a file gives only each series' last origin
@@ -42,35 +45,34 @@ class Export:
 
     @classmethod
     def of(cls, study: Study, arms: Arms, origin: Origin, store: Store | None) -> "Export":
-        lineup = ArmSet.of(study, arms, store)
+        arm_set = ArmSet.of(study, arms, store)
         limits = study_limits(study.settings, RowLimits())
         if origin is None:
-            return cls(lineup, lineup.model_origins(), limits, False)
+            return cls(arm_set, arm_set.model_origins(), limits, False)
         from gridbench.engine.backtest.origins import daily_origins, latest_origin
 
         if origin == LATEST:
-            return cls(lineup, np.array([latest_origin(study)]), replace(limits, origins=None), True)
+            return cls(arm_set, np.array([latest_origin(study)]), replace(limits, origins=None), True)
         moment = _parse_origin(origin)
         if isinstance(moment, datetime):
             first = clock.from_datetime(moment)
-            return cls(lineup, np.array([first]), replace(limits, origins=((first, first + 1),)), False)
+            return cls(arm_set, np.array([first]), replace(limits, origins=((first, first + 1),)), False)
         first = clock.from_datetime(datetime.combine(moment, time(), UTC))
         origins = (
-            None if lineup.follows_files else daily_origins(study.settings, first, first + clock.DAY - 1)
+            None if arm_set.follows_files else daily_origins(study.settings, first, first + clock.DAY - 1)
         )
-        return cls(lineup, origins, replace(limits, origins=((first, first + clock.DAY),)), False)
+        return cls(arm_set, origins, replace(limits, origins=((first, first + clock.DAY),)), False)
 
     def frames(
         self, jobs: int | None, scheduler: str | None, progress: Progress | None
     ) -> Iterator[tuple[str, pl.DataFrame]]:
-        """Each arm's frame for each series in turn. An arm with no rows at all is an error."""
-        lineup = self.lineup
-        ids = (
-            list(lineup.study.meters) if lineup.models and self.origins is not None else chosen_series(lineup)
-        )
-        empty, unsaved = set(lineup.names), None
-        workload = lineup.workload(len(ids), self.origins)
-        with lineup.running():
+        """Yield each arm's name and frame, a series at a time. An arm with no rows at all is an error."""
+        arm_set = self.arm_set
+        every_series = arm_set.models and self.origins is not None
+        ids = list(arm_set.study.meters) if every_series else chosen_series(arm_set)
+        empty, unsaved = set(arm_set.names), None
+        workload = arm_set.workload(len(ids), self.origins)
+        with arm_set.running():
             done = spread_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
             for series_id, (by_arm, reason) in zip(ids, done, strict=True):
                 unsaved = unsaved or reason
@@ -82,7 +84,7 @@ class Export:
                         if self.latest and self._is_outdated(frame):
                             self._outdated.setdefault(name, []).append(series_id)
                         yield name, frame
-        report_unsaved(lineup.store, unsaved)
+        report_unsaved(arm_set.store, unsaved)
         if empty:
             raise InputError(
                 "\n".join((f"there are no forecasts from {', '.join(sorted(empty))}", *self.warnings()))
@@ -92,20 +94,25 @@ class Export:
     @cached_property
     def stale(self) -> tuple[StaleInput, ...]:
         """The models' feeds that had stopped by the last origin."""
-        study = self.lineup.study
-        if not self.lineup.models or self.origins is None:
+        study = self.arm_set.study
+        if not self.arm_set.models or self.origins is None:
             return ()
         return stale_inputs(study, list(study.meters), int(self.origins[-1]))
 
+    def labels(self, arm: str) -> tuple[str, ...]:
+        """Return the labels, such as "hindsight weather", that one arm's forecasts carry."""
+        models = self.arm_set.models
+        return labels_of(self.arm_set.study, [arm], [models[arm]] if arm in models else [])
+
     def warnings(self) -> tuple[str, ...]:
-        found = list(self.lineup.study.warnings)
+        found = list(self.arm_set.study.warnings)
         if self.origins is not None:
             found += stale_warnings(self.stale, int(self.origins[-1]))
         for name, ids in sorted(self._outdated.items()):
             found.append(
                 f"{name} is stale for {name_series(ids)}: its last origin is over a day before the latest"
             )
-        if unknown := sorted(unknown_series(self.lineup)):
+        if unknown := sorted(unknown_series(self.arm_set)):
             found.append(f"the forecasts of {name_series(unknown)} are left out: there are no readings")
         for name, gaps in sorted(self._gaps.items()):
             for reason in dict.fromkeys(gaps.values()):
@@ -118,15 +125,15 @@ class Export:
         return bool(self.origins[-1] - clock.from_datetime(frame["origin"][-1]) > OVERDUE)
 
     def _lost(self, series_id: str, reason: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
-        return dict.fromkeys(self.lineup.names, reason), None
+        return dict.fromkeys(self.arm_set.names, reason), None
 
     def _series(self, series_id: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
-        """By arm, a frame or why there is none; and why its fits could not be stored."""
-        series = self.lineup.study.series(series_id)
-        forecasts = SeriesForecasts(self.lineup, series, self.origins, self.limits)
+        """Return each arm's frame or the reason that it has none, and any error from saving the fits."""
+        series = self.arm_set.study.series(series_id)
+        forecasts = SeriesForecasts(self.arm_set, series, self.origins, self.limits)
         found: dict[str, pl.DataFrame | str] = {}
         for name, given in forecasts.by_arm().items():
-            frame = self._frame(series, given, self.lineup.levels_of(name).given)
+            frame = self._frame(series, given, self.arm_set.levels_of(name).given)
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
@@ -155,7 +162,7 @@ class Export:
 
 
 def _parse_origin(origin: str | date) -> date:
-    """A day, or an instant with its zone. Origins are in UTC unless they say otherwise."""
+    """Return a day, or an instant, which is in UTC unless it has an offset."""
     if isinstance(origin, str):
         try:
             is_day = len(origin) <= len("2025-07-01")

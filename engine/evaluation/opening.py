@@ -1,15 +1,18 @@
 """Open a study from a folder or from frames, and work out which labels its results carry."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
+from gridbench.engine.core.manifest import is_export
 from gridbench.engine.core.settings import parse
 from gridbench.engine.readers.formats.sheets import TableLike
-from gridbench.engine.readers.load import load_study, study_from_frames
+from gridbench.engine.readers.load import input_files, load_study, study_from_frames
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings
 
@@ -37,7 +40,46 @@ def open_study(
         raise InputError(f"{', '.join(tables)}: these go with a frame of readings, not with a study's folder")
     else:
         study = source if isinstance(source, Study) else load_study(Path(source), scratch=scratch)
+    study = _with_exports_renamed(study)
     return study.with_weather(parse(StudySettings, {"weather": weather}, "").weather) if weather else study
+
+
+def _with_exports_renamed(study: Study) -> Study:
+    """Rename each export in `forecasts/` that has a model's name, or it would stand in for the model."""
+    described = study.config.data.get("forecasts", ())
+    exports = [
+        name
+        for name, file in study.forecasts.items()
+        if file.source == f"forecasts/{name}.parquet" and name not in described
+        if study.folder and is_export(study.folder / file.source)
+    ]
+    if not exports:
+        return study
+    from gridbench.engine.catalogue import BUILT_IN_ARMS  # it loads the backtest, which files do not need
+
+    models, forecasts, warnings = {*BUILT_IN_ARMS, *study.config.arms}, dict(study.forecasts), []
+    for name in sorted(models.intersection(exports)):
+        renamed = name
+        while renamed in models or renamed in forecasts:
+            renamed += "_export"
+        forecasts[renamed] = forecasts.pop(name)
+        warnings.append(
+            f"forecasts/{name}.parquet: is an export of the model {name}, so its arm is {renamed}"
+        )
+    return replace(study, forecasts=forecasts, warnings=(*study.warnings, *warnings))
+
+
+def files_read_by(source: StudySource) -> list[Path]:
+    """Return a study's input files, without opening any table. A study made from frames has none."""
+    folder = source.folder if isinstance(source, Study) else source
+    if not isinstance(folder, str | PathLike):
+        return []
+    # A `Study` may have been loaded with other settings than its folder's.
+    arms = source.forecasts.values() if isinstance(source, Study) else ()
+    files = [Path(folder) / file.source for file in arms]
+    with suppress(InputError, OSError):  # opening the study will say what is wrong
+        files += input_files(Path(folder))
+    return files
 
 
 def labels_of(study: Study, files: Iterable[str] = (), models: Iterable["Arm"] = ()) -> tuple[str, ...]:

@@ -75,7 +75,7 @@ class ScoreTask:
         study, scoring, tally = self.arm_set.study, self.scoring, Tally()
         series = study.series(series_id)
         forecasts = SeriesForecasts(self.arm_set, series, self.origins, scoring.limits)
-        sources = forecasts.supplies()
+        sources = forecasts.sources()
         if series_id in self.actuals:  # in the same points as the readings would be
             meter = replace(series.meter, capacity=series.capacity())
             series = replace(series, meter=meter, readings=self.actuals[series_id])

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import file_name, write_files
+from gridbench.engine.core.output import file_name, update_files
 from gridbench.engine.experiments.outcome import RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.registration import (
@@ -118,9 +118,13 @@ class Records:
         )
         return self._save(fresh, plan)
 
-    def before_run(self, plan: Plan, study: str, borrowed: PlanContent) -> RegistrationStatus:
-        """Compare a plan with its registration. One that has none is registered now, before its results
-        exist.
+    def before_run(
+        self, plan: Plan, study: str, borrowed: PlanContent, as_in_0_2: PlanContent
+    ) -> RegistrationStatus:
+        """Compare a plan with its registration, registering it first if it has none.
+
+        `as_in_0_2` holds entries of `borrowed` as version 0.2.0 wrote them. Any that the record still has
+        are unchanged, and are rewritten in today's form.
         """
         kept = self.registration(plan.name)
         # If the run that registered it failed, no result was seen, and so it may still change.
@@ -128,13 +132,15 @@ class Records:
             kept = self.register(plan).model_copy(update={"by_a_run": True})
         if not self._has_run(plan.name) or study not in kept.borrowed:
             kept = kept.model_copy(update={"borrowed": {**kept.borrowed, study: borrowed}})
+        first = kept.borrowed[study]
+        first |= {key: borrowed[key] for key, old in as_in_0_2.items() if first.get(key) == old}
         self._save(kept, plan)
-        return compare_with_registered(plan, kept.content, kept.at, borrowed, kept.borrowed[study])
+        return compare_with_registered(plan, kept.content, kept.at, borrowed, first)
 
     def keep(self, result: PastResult, page: str) -> None:
         """Save a result and its page, in place of the plan's earlier ones on that study."""
         path = self.page(result)
-        write_files(path.parent, {path.name: page, f"{path.stem}.json": result.model_dump()})
+        update_files(path.parent, {path.name: page, f"{path.stem}.json": result.model_dump()})
 
     def _home(self, name: str) -> Path:
         return self.folder / file_name(name)
@@ -144,7 +150,7 @@ class Records:
 
     def _save(self, registration: Registration, plan: Plan) -> Registration:
         registration = registration.model_copy(update={"summary": _summary(plan)})
-        write_files(self._home(plan.name), {"registration.json": registration.model_dump()})
+        update_files(self._home(plan.name), {"registration.json": registration.model_dump()})
         return registration
 
 

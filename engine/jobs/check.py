@@ -71,7 +71,7 @@ def check(
     Raises:
         InputError: The study cannot be read, or `only` names an unknown series.
     """
-    opened = open_survey(study, tables, out)
+    opened = open_survey(study, tables, out, CheckResult)
     chosen = list(opened.meters) if only is None else _chosen(opened, only)
     summaries = list(run_tasks(partial(_summarise, opened), chosen, jobs, progress))
     result = _gather(opened, summaries)

@@ -41,6 +41,6 @@ def closure(
         InputError: No series has a metered parent, or the study or settings are invalid.
     """
     settings = parse(ClosureSettings, settings or {}, "closure")
-    result = examine_supply_points(open_survey(study, tables, out), settings, jobs, progress)
+    result = examine_supply_points(open_survey(study, tables, out, ClosureResult), settings, jobs, progress)
     write_survey(result, out, lambda: closure_page(result))
     return result

@@ -1,17 +1,17 @@
 """`gridbench experiment run` and `register`: check a plan, register it, run it, audit it and record it."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from gridbench.engine.backtest.arm import Arm
-from gridbench.engine.core.output import file_name, prepare_folder, write_files
+from gridbench.engine.core.output import Output, file_name
 from gridbench.engine.core.tasks.executor import job_count, one_blas_thread
+from gridbench.engine.evaluation.arm_set import check_arm_names
+from gridbench.engine.evaluation.opening import open_study
 from gridbench.engine.experiments.loading import PlanLike, draft_plan, load_plan, shipped_dependencies
 from gridbench.engine.experiments.outcome import Outcome, RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
@@ -22,16 +22,15 @@ from gridbench.engine.experiments.setup.experiment import ExperimentSetup, Steps
 from gridbench.engine.experiments.validation import set_up
 from gridbench.engine.experiments.verdict.audit import AuditInputs, audit, interval_widths
 from gridbench.engine.experiments.verdict.predictions import check_predictions
-from gridbench.engine.jobs.score import result_files
-from gridbench.engine.models.user.adapter import PointModel, QuantileModel, users_models
-from gridbench.engine.readers.load import load_study
+from gridbench.engine.jobs.score import result_files, results_output
+from gridbench.engine.models.user.adapter import UserModel, users_models
+from gridbench.engine.models.user.identity import digest_in_0_2, model_digest
+from gridbench.engine.models.user.interface import PointModel, QuantileModel
+from gridbench.engine.readers.load import Folder
 from gridbench.engine.report.experiment import experiment_page
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.store.folder import Store
 from gridbench.engine.study.model import Study
-
-Folder = str | PathLike[str]
-_PERIOD_FILES = ("scores.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv", "run.json")
 
 
 def run_experiment(
@@ -60,36 +59,38 @@ def run_experiment(
         steps: Called with each step's name, to open a progress bar for it.
 
     Raises:
-        InputError: The plan has mistakes, or the study lacks something that it needs.
+        InputError: The plan has mistakes, the study lacks something that it needs, or writing in `out`
+            would replace an input or a file of yours.
     """
     (plan, mistakes), jobs = draft_plan(plan), job_count(jobs)
     with mistakes.ahead_of_errors():
         given = simulate_study(**plan.settings.fleet).study if study is None else study
-        opened = given if isinstance(given, Study) else load_study(given, scratch=out)
+        opened = open_study(given, None, {}, out)
         guarded, setup, lacks = set_up(plan, opened, arms or {}, mistakes)
+    check_arm_names(plan.scored_arms)
     name = "simulated fleet" if study is None else opened.name
     setup = replace(setup, jobs=jobs, steps=steps, store=Store.at(store, out), scheduler=scheduler)
 
     home = Path(records) if records is not None else None if out is None else Path(out) / RECORDS
-    if out is not None:
-        prepare_folder(Path(out))
+    output = None if out is None else results_output(out, opened, experiment=True).check()
     kept = None if home is None else Records(home)
     past, dependencies = [], shipped_dependencies()
     if kept:
         past = kept.results()
         dependencies |= {other.name: other.summary.depends_on for other in kept.registrations()}
-    standing = (
-        kept.before_run(plan, name, _borrowed(plan, setup))
-        if kept
-        else RegistrationStatus(hash_of(content_of(plan)))
-    )
+    if kept:
+        models = _users_models(plan, setup)
+        borrowed = _borrowed(plan, setup) | _model_entries(models, model_digest)
+        standing = kept.before_run(plan, name, borrowed, _model_entries(models, digest_in_0_2))
+    else:
+        standing = RegistrationStatus(hash_of(content_of(plan)))
 
     with one_blas_thread():
         outcome, deciding = run_plan(guarded, setup, name, standing, list(lacks))
     outcome = replace(outcome, predictions=tuple(check_predictions(outcome)))
     outcome = replace(outcome, triggers=audit(AuditInputs(outcome, deciding, past, dependencies)))
     if kept:
-        _write(outcome, out, kept)
+        _write(outcome, output, kept)
     return outcome
 
 
@@ -107,7 +108,7 @@ def register_experiment(plan: PlanLike, records: Folder) -> str:
 
 
 def _borrowed(plan: Plan, setup: ExperimentSetup) -> PlanContent:
-    """What the plan uses but does not say: the study's settings and arms, and users' models' code."""
+    """Return the settings, arms, slices and groups that the plan takes from the study."""
     config = setup.study.config
     tables = {key: getattr(config, key) for key in ("arms", "slices", "groups")}
     offered = plain(
@@ -116,18 +117,26 @@ def _borrowed(plan: Plan, setup: ExperimentSetup) -> PlanContent:
     content = content_of(plan)
     used = reachable(offered | content, [content, list(plan.scored_arms)])
     borrowed = {key: value for key, value in offered.items() if key in used and key not in content}
-    for name in plan.scored_arms:
-        if name not in setup.study.forecasts and (models := users_models(setup.arm(name))):
-            # A model that cannot be pickled gets a new digest each time, which says nothing of a change.
-            again = (model.identify(model.instance, name)["digest"] for model in models)
-            borrowed[f"models.{name}"] = [
-                m.name + f" {m.digest}" * (m.digest == d) for m, d in zip(models, again, strict=True)
-            ]
     own = set(plan.settings.study)
     return borrowed | plain({"study.settings": config.study.model_dump(exclude=own, exclude_defaults=True)})
 
 
-def _write(outcome: Outcome, out: Folder | None, records: Records) -> None:
+def _users_models(plan: Plan, setup: ExperimentSetup) -> dict[str, list[UserModel]]:
+    models = (name for name in plan.scored_arms if name not in setup.study.forecasts)
+    return {name: found for name in models if (found := users_models(setup.arm(name)))}
+
+
+def _model_entries(
+    models: Mapping[str, list[UserModel]], digest: Callable[[object], str | None]
+) -> PlanContent:
+    """Return each arm's models as a record holds them. One that has no digest is known by its name alone."""
+    return {
+        f"models.{arm}": [" ".join(filter(None, (model.name, digest(model.instance)))) for model in own]
+        for arm, own in models.items()
+    }
+
+
+def _write(outcome: Outcome, output: Output | None, records: Records) -> None:
     page, results = experiment_page(outcome), outcome.results
     html = page.html()
     past = PastResult(
@@ -140,7 +149,7 @@ def _write(outcome: Outcome, out: Folder | None, records: Records) -> None:
         labels=outcome.labels,
         widths=interval_widths(outcome.plan, results.totals) if results else (),
     )
-    if out is not None:
+    if output:
         labels = pl.lit("; ".join(outcome.labels) or None, pl.String)
         files = result_files(results, report=False) if results else {}
         for period in outcome.periods[1:]:
@@ -148,19 +157,8 @@ def _write(outcome: Outcome, out: Folder | None, records: Records) -> None:
             own["contrasts.csv"] = period.contrasts.with_columns(labels=labels)
             files |= {f"periods/{file_name(period.name)}/{name}": content for name, content in own.items()}
         files["periods.csv"] = outcome.headlines.with_columns(labels=labels)
-        write_files(Path(out), files | {"experiment.json": summary_of(outcome), "report.html": html})
-        _remove_stale(Path(out), files)
+        output.write(files | {"experiment.json": summary_of(outcome), "report.html": html})
     records.keep(past, html)
-
-
-def _remove_stale(out: Path, written: Collection[str]) -> None:
-    """Another plan's periods would pass for this one's."""
-    for folder in out.glob("periods/*/"):
-        for name in _PERIOD_FILES:
-            if f"periods/{folder.name}/{name}" not in written:
-                (folder / name).unlink(missing_ok=True)
-        with suppress(OSError):  # it still holds something
-            folder.rmdir()
 
 
 def summary_of(outcome: Outcome) -> dict[str, Any]:

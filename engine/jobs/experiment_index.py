@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import write_files
+from gridbench.engine.core.output import Content, Output
 from gridbench.engine.experiments.records import NOT_RUN, RECORDS, PastResult, Records
 from gridbench.engine.report.experiment_index import index_page
 
@@ -25,14 +25,15 @@ def experiment_index(*folders: str | PathLike[str], out: str | PathLike[str] | N
         out: A folder in which to write index.html and index.csv. By default nothing is written.
 
     Raises:
-        InputError: A folder holds no records, or a record is damaged.
+        InputError: A folder holds no records, a record is damaged, or a file of yours is in the way.
     """
     rows = [row for records in _found(map(Path, folders)) for row in _rows(records)]
     table = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
     table = table.sort("theme", "date", "experiment", descending=[False, True, True], maintain_order=True)
     table = table.with_columns(pl.col("date").str.head(10))
     if out is not None:
-        write_files(Path(out), {"index.csv": table, "index.html": index_page(table).html()})
+        files: dict[str, Content] = {"index.csv": table, "index.html": index_page(table).html()}
+        Output(Path(out), "index", files).write(files)
     return table
 
 

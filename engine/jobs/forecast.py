@@ -1,102 +1,154 @@
 """`gridbench forecast`: each arm's forecasts as frames, or as Parquet files."""
 
 import json
+import warnings
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import polars as pl
 
-from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import file_name, replacing
+from gridbench.engine.core.clock import to_datetime
+from gridbench.engine.core.labels import SIMULATED
+from gridbench.engine.core.output import Output, file_name
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import Arms
 from gridbench.engine.evaluation.export import Export, Origin
-from gridbench.engine.evaluation.opening import labels_of, open_study
+from gridbench.engine.evaluation.opening import StudySource, files_read_by, labels_of, open_study
 from gridbench.engine.jobs.streaming import ParquetStream
-from gridbench.engine.readers.formats.labels import METADATA_KEY
+from gridbench.engine.readers.formats.labels import LABELS_COLUMN, METADATA_KEY
+from gridbench.engine.readers.load import Folder, StudyTables
 from gridbench.engine.store.folder import Store
+from gridbench.engine.study.freshness import StaleInput
 
 FORMAT = 1
 
 
 def forecast(
-    study: Any = ".",
+    study: StudySource = ".",
     arms: Arms = "all",
     *,
     origin: Origin = None,
     weather_mode: str | None = None,
-    store: str | PathLike[str] | None = None,
+    store: Folder | None = None,
     scheduler: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
-    **tables: Any,
+    **tables: Unpack[StudyTables],
 ) -> dict[str, pl.DataFrame]:
-    """Each arm's forecasts as a frame: `series_id, origin, time, q0.05, ...`, in the series' own unit.
+    """Forecast with each arm, in memory. For a large fleet, use `export_forecasts`.
 
-    `study`, `arms`, `store` and `scheduler` are as for `score`. origin: "latest", a day or an instant; by
-    default every origin of the backtest. Everything is held in memory; `export_forecasts` streams instead.
+    Stale inputs, and series that an arm could not forecast, are reported through `warnings.warn`.
+
+    Args:
+        study: A study's folder, a `Study`, or a frame of readings.
+        arms: Names, as for `--arms`. A mapping such as `{"mine": model}` brings models of your own.
+        origin: "latest", a UTC day or an instant. The default is every origin of the backtest.
+        weather_mode: "forecast" or "hindsight", in place of the study's setting.
+        store: A folder that keeps fits for later runs. By default none are kept.
+        scheduler: The address of a Dask scheduler on which to run the series.
+        jobs: How many cores to use. The default is all.
+        progress: Called with the number of series done and the number in all.
+        **tables: Beside a frame of readings, the other arguments of `study_from_frames`.
+
+    Returns:
+        By arm, a frame of `series_id, origin, time, q0.01, ...` in the series' own unit. A forecast that
+        used hindsight also has a `labels` column, which marks any results that it is later scored in.
+
+    Raises:
+        InputError: The study or an argument is wrong, or an arm has no forecast at all.
     """
-    import warnings
-
     export = Export.of(open_study(study, weather_mode, tables), arms, origin, Store.at(store))
-    frames: dict[str, list[pl.DataFrame]] = {name: [] for name in export.lineup.names}
+    parts: dict[str, list[pl.DataFrame]] = {name: [] for name in export.arm_set.names}
     for name, frame in export.frames(jobs, scheduler, progress):
-        frames[name].append(frame)
+        parts[name].append(frame)
     for warning in export.warnings():
         warnings.warn(warning, stacklevel=2)
-    return {name: pl.concat(parts, how="diagonal_relaxed") for name, parts in frames.items()}
+    frames = {name: pl.concat(own, how="diagonal_relaxed") for name, own in parts.items()}
+    for name, frame in frames.items():
+        if set(labels := export.labels(name)) - {SIMULATED}:
+            text = "; ".join(labels)
+            frames[name] = frame.with_columns(pl.lit(text, pl.Enum([text])).alias(LABELS_COLUMN))
+    return frames
 
 
 @dataclass(frozen=True)
 class Exported:
-    paths: Mapping[str, Path]  # by arm
+    """What `export_forecasts` wrote. The mappings are by arm."""
+
+    paths: Mapping[str, Path]
     rows: Mapping[str, int]
     origins: Mapping[str, tuple[datetime, datetime]]  # the first and the last
     labels: tuple[str, ...]
     warnings: tuple[str, ...]
+    stale: tuple[StaleInput, ...]  # every feed that had stopped by the models' last origin
 
 
 def export_forecasts(
-    study: Any = ".",
+    study: StudySource = ".",
     arms: Arms = "all",
     *,
-    out: str | PathLike[str],
+    out: Folder,
     origin: Origin = None,
     weather_mode: str | None = None,
-    store: str | PathLike[str] | None = None,
+    store: Folder | None = None,
     scheduler: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
-    **tables: Any,
+    **tables: Unpack[StudyTables],
 ) -> Exported:
-    """Write `out/forecasts/ARM.parquet` for each arm, a series at a time. The arguments are `forecast`'s."""
+    """Write each arm's forecasts to `out/forecasts/ARM.parquet`, holding few series in memory at once.
+
+    Args:
+        study: A study's folder, a `Study`, or a frame of readings.
+        arms: Names, as for `--arms`. A mapping such as `{"mine": model}` brings models of your own.
+        out: The folder to write under.
+        origin: "latest", a UTC day or an instant. The default is every origin of the backtest.
+        weather_mode: "forecast" or "hindsight", in place of the study's setting.
+        store: A folder that keeps fits for later runs. The default is `store` under `out`.
+        scheduler: The address of a Dask scheduler on which to run the series.
+        jobs: How many cores to use. The default is all.
+        progress: Called with the number of series done and the number in all.
+        **tables: Beside a frame of readings, the other arguments of `study_from_frames`.
+
+    Returns:
+        Each file's path, rows and origins, with the run's labels, warnings and stale inputs.
+
+    Raises:
+        InputError: The study or an argument is wrong, an arm has no forecast at all, or a file would replace
+            an input or one of yours.
+    """
     opened = open_study(study, weather_mode, tables, out)
     export = Export.of(opened, arms, origin, Store.at(store, out))
-    labels = labels_of(opened, export.lineup.files, export.lineup.models.values())
-    paths = {name: Path(out) / "forecasts" / f"{file_name(name)}.parquet" for name in export.lineup.names}
-    if export.lineup.files and opened.folder and opened.folder.resolve() == Path(out).resolve():
-        source = next(iter(export.lineup.files.values())).source
-        raise InputError(f"{source}: exporting it into its own study would replace it; choose another --out")
-    about = json.dumps({"format": FORMAT, "version": version("gridbench"), "labels": labels})
-    rows: dict[str, int] = {}
+    files = {name: f"forecasts/{file_name(name)}.parquet" for name in export.arm_set.names}
+    output = Output(Path(out), "forecasts", files.values(), inputs=files_read_by(opened)).check()
+    rows = Counter[str]()
     spans: dict[str, tuple[datetime, datetime]] = {}
-    with replacing(Path(out) / "forecasts") as staging, ExitStack() as open_files:
+    with output.replacing() as staging, ExitStack() as open_files:
+        (staging / "forecasts").mkdir()
         streams = {
-            name: open_files.enter_context(ParquetStream(staging / path.name, {METADATA_KEY: about}))
-            for name, path in paths.items()
+            name: open_files.enter_context(ParquetStream(staging / file, _metadata(export, name)))
+            for name, file in files.items()
         }
         for name, frame in export.frames(jobs, scheduler, progress):
             streams[name].write(frame)
-            first, last = frame["origin"][0], frame["origin"][-1]
-            earlier = spans.get(name, (first, last))
-            rows[name], spans[name] = (
-                rows.get(name, 0) + len(frame),
-                (min(first, earlier[0]), max(last, earlier[1])),
-            )
-    return Exported(paths, rows, spans, labels, export.warnings())
+            rows[name] += len(frame)
+            ends = (frame["origin"][0], frame["origin"][-1], *spans.get(name, ()))
+            spans[name] = min(ends), max(ends)
+    paths = {name: output.folder / file for name, file in files.items()}
+    labels = labels_of(opened, export.arm_set.files, export.arm_set.models.values())
+    return Exported(paths, dict(rows), spans, labels, export.warnings(), export.stale)
+
+
+def _metadata(export: Export, arm: str) -> dict[str, str]:
+    stale = [
+        {"feed": each.feed, "name": each.name, "last": to_datetime(each.last).isoformat()}
+        for each in (export.stale if arm in export.arm_set.models else ())
+    ]
+    about = {"format": FORMAT, "version": version("gridbench"), "labels": export.labels(arm), "stale": stale}
+    return {METADATA_KEY: json.dumps(about)}

@@ -13,7 +13,7 @@ import polars as pl
 
 from gridbench.engine.core.clock import HOUR, to_datetime
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import csv_text, locked, prepare_folder, write_files
+from gridbench.engine.core.output import csv_text, locked, prepare_folder, update_files
 from gridbench.engine.scoring.metrics import main_band
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL
@@ -101,7 +101,7 @@ def add_to_history(results: Results, out: Path) -> ScoreHistory:
         covered = _covered(results, before, lines)
         after = {_CAPACITIES: capacities, COVERED: covered, _SCORES: scores}
         if not all(table.equals(before[name]) for name, table in after.items()):
-            write_files(folder, after)
+            update_files(folder, after)
     return ScoreHistory(found, covered)
 
 

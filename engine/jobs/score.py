@@ -3,19 +3,19 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import polars as pl
 
-from gridbench.engine.core.output import Content, prepare_folder, write_files
+from gridbench.engine.core.output import Content, Output
 from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.evaluate import evaluate, score_study
-from gridbench.engine.evaluation.opening import open_study
+from gridbench.engine.evaluation.opening import StudySource, files_read_by, open_study
 from gridbench.engine.evaluation.record import repeated_record
 from gridbench.engine.jobs.unchanged import LastRun
+from gridbench.engine.readers.load import Folder, StudyTables
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.slices.built_in import FAMILIES
@@ -24,62 +24,84 @@ from gridbench.engine.store.folder import Store, report_unsaved
 
 __all__ = ["ScoreRequest", "result_files", "score", "score_study"]
 
+_TABLES = ("scores", "levels", "contrasts", "leave_out", "rows")
+_PERIOD_FILES = (*(f"{name}.csv" for name in _TABLES), "run.json")
+_SCORE_FILES = (*_PERIOD_FILES, "report.html")
+_EXPERIMENT_FILES = ("experiment.json", "periods.csv", *(f"periods/*/{name}" for name in _PERIOD_FILES))
+
 
 def score(
-    study: Any = ".",
+    study: StudySource = ".",
     arms: Arms = "all",
     *,
-    out: str | PathLike[str] | None = None,
+    out: Folder | None = None,
     slices: str | Sequence[str] = (),
     weather_mode: str | None = None,
-    store: str | PathLike[str] | None = None,
+    store: Folder | None = None,
     scheduler: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
-    **tables: Any,
+    **tables: Unpack[StudyTables],
 ) -> Results:
-    """Score arms on the rows that they all forecast. The tables of the result are polars frames.
+    """Score arms on the rows that they all forecast, and compare them.
 
-    study: a study's folder, a Study, or a frame of readings, whose other tables and settings are then
-        keywords (`forecasts={"mine": frame}`, `series=`, `weather=`, `settings=`).
-    arms: names, as for `--arms`; `{"name": model}` brings a model of your own.
-    out: a folder to write the result files in. By default nothing is written.
-    store: a folder that keeps work for later runs; by default `store` under `out`, if that is given.
-    scheduler: the address of a Dask scheduler to run the series on.
-    weather_mode: "forecast" or "hindsight", in place of the study's setting.
-    slices: slices or families of them to add, or "all" for every built-in one.
+    Args:
+        study: A study's folder, a `Study`, or a frame of readings.
+        arms: Names, as for `--arms`. A mapping such as `{"mine": model}` brings models of your own.
+        out: A folder for the tables and `report.html`. By default nothing is written.
+        slices: Slices to add, by name or by family, or "all" for every built-in one.
+        weather_mode: "forecast" or "hindsight", in place of the study's setting.
+        store: A folder that keeps work for later runs. The default is `store` under `out`, if that is given.
+        scheduler: The address of a Dask scheduler on which to run the series.
+        jobs: How many cores to use. The default is all.
+        progress: Called with the number of series done and the number in all.
+        **tables: Beside a frame of readings, the other arguments of `study_from_frames`.
+
+    Returns:
+        The results, whose `scores`, `levels`, `contrasts`, `leave_out` and `rows` are polars frames.
+
+    Raises:
+        InputError: The study or an argument is wrong, the arms share no rows, or writing in `out` would
+            replace an input or a file of yours.
+
+    Example:
+        >>> results = score(power, forecasts={"mine": mine})
+        >>> results.scores.filter(slice="all", series_id="all")
     """
     started = time.perf_counter()
     names = [name.strip() for name in slices.split(",")] if isinstance(slices, str) else slices
     request = ScoreRequest(slices=tuple(FAMILIES if ALL in names else filter(None, names)))
-    kept = Store.at(store, out)
-    last = (
-        None if tables else LastRun.of(kept, study, arms, request.slices, weather_mode and str(weather_mode))
-    )
+    work = Store.at(store, out)
+    last = None if tables else LastRun.of(work, study, arms, request.slices, str(weather_mode))
+    output = None if out is None else results_output(out, study)
     if last and (results := last.recall()):
         last, seconds = None, time.perf_counter() - started
         results = replace(results, run=repeated_record(results.run, job_count(jobs), seconds))
     else:
-        opened = open_study(study, weather_mode, tables, out)
-        if out is not None:
-            prepare_folder(Path(out))
-        lineup = ArmSet.of(opened, arms, kept)
-        results = evaluate(lineup, request, None, jobs, scheduler, progress, started)
-        if lineup.has_users_models or (results.rows["status"] == "failed").any():
-            last = None  # a failure may not happen again
-    if out is not None:
-        write_files(Path(out), result_files(results))
+        arm_set = ArmSet.of(open_study(study, weather_mode, tables, out), arms, work)
+        if output:
+            output.check()
+        results = evaluate(arm_set, request, None, jobs, scheduler, progress, started)
+        if arm_set.has_users_models or (results.rows["status"] == "failed").any():
+            last = None  # a user's model can read anything, and a failure may not happen again
+    if output:
+        output.write(result_files(results))
     if last:
-        report_unsaved(kept, last.keep(results))
+        report_unsaved(work, last.save(results))
     return results
 
 
+def results_output(out: Folder, study: StudySource, experiment: bool = False) -> Output:
+    """Describe a results folder. It holds one run, whether of `score` or of an experiment."""
+    files = _SCORE_FILES + (_EXPERIMENT_FILES if experiment else ())
+    return Output(Path(out), "results", files, _EXPERIMENT_FILES, files_read_by(study))
+
+
 def result_files(results: Results, report: bool = True) -> dict[str, Content]:
-    """The files of `score`, by name, for `write_files`."""
+    """Return the files that `score` writes, by name."""
     labels = pl.lit("; ".join(results.labels) or None, pl.String)
     files: dict[str, Content] = {
-        f"{name}.csv": getattr(results, name).with_columns(labels=labels)
-        for name in ("scores", "levels", "contrasts", "leave_out", "rows")
+        f"{name}.csv": getattr(results, name).with_columns(labels=labels) for name in _TABLES
     }
     files["run.json"] = results.run
     if report:

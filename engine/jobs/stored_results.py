@@ -22,19 +22,20 @@ _TREE = "tree"
 
 
 def flatten(results: Results) -> dict[str, np.ndarray]:
+    """Encode results as named arrays, one of which holds their structure as JSON."""
     arrays: dict[str, np.ndarray] = {}
 
-    def held(array: np.ndarray) -> str:
+    def add_array(array: np.ndarray) -> str:
         arrays[name := str(len(arrays))] = array
         return name
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return ["array", held(value)]
+            return ["array", add_array(value)]
         if isinstance(value, pl.DataFrame):
             buffer = io.BytesIO()
             value.write_ipc(buffer, compression="lz4")
-            return ["frame", held(np.frombuffer(buffer.getbuffer(), np.uint8))]
+            return ["frame", add_array(np.frombuffer(buffer.getbuffer(), np.uint8))]
         if isinstance(value, Mapping):
             return ["dict", [encode(item) for item in value.items()]]
         if isinstance(value, tuple | list):
@@ -48,6 +49,8 @@ def flatten(results: Results) -> dict[str, np.ndarray]:
 
 
 def restore(arrays: Mapping[str, np.ndarray]) -> Results:
+    """Invert `flatten`."""
+
     def decode(node: Any) -> Any:
         if not isinstance(node, list):
             return node

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 
 class ParquetStream:
-    """Frames may differ in their columns and types: an MVA meter's forecast has a column that others lack."""
+    """Appends frames to one file. Their schemas may differ: an MVA meter has an extra column."""
 
     def __init__(self, path: Path, metadata: Mapping[str, str]) -> None:
         self._path, self._metadata = path, dict(metadata)
         self._writers: dict[str, Any] = {}  # by schema, each to a part of its own
 
-    def __enter__(self) -> "ParquetStream":
+    def __enter__(self) -> Self:
         return self
 
     def write(self, frame: pl.DataFrame) -> None:

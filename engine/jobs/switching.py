@@ -57,7 +57,7 @@ def switching(
     """
     settings = parse(SwitchingSettings, settings or {}, "switching")
     faults = None if trial is None else parse(FaultSettings, trial, "switching", "trial")
-    opened = open_survey(study, tables, out)
+    opened = open_survey(study, tables, out, SwitchingResult)
     if not switchable(opened.meters):
         raise InputError(
             "series: kind: switching is sought at Primaries, and there are none; set kind to primary"

@@ -1,8 +1,7 @@
-"""The short cut for a run that repeats the last: it opens no table and loads no model."""
+"""Answer a run that repeats the last one from the store, without opening a table or loading a model."""
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
@@ -18,17 +17,15 @@ _SMALL = 1 << 20  # bytes; a file so small can be rewritten within one tick of a
 
 
 class LastRun:
-    """The results of the same request on the same folder, good while its files are untouched.
-
-    Users' models can read anything, so a run that has one is never kept here.
-    """
+    """The stored results of the same request on the same folder, valid until an input file changes."""
 
     def __init__(self, store: Store, folder: Path, request: object) -> None:
         self._folder, self._bundle = folder, store.bundle("runs", str(folder.resolve()), request)
         self._key = self._fingerprint()
 
     @classmethod
-    def of(cls, store: Store | None, study: Any, arms: Any, *options: object) -> "LastRun | None":
+    def of(cls, store: Store | None, study: object, arms: object, *options: object) -> "LastRun | None":
+        """Return None unless there is a store, the study is a folder, and the arms are given by name."""
         named = isinstance(arms, str) or (
             isinstance(arms, list | tuple) and all(type(a) is str for a in arms)
         )
@@ -40,21 +37,21 @@ class LastRun:
         piece = self._bundle.get(_SLOT, self._key) if self._key else None
         return restore(piece.arrays()) if piece else None
 
-    def keep(self, results: Results) -> str | None:
-        """Gives why that failed, if it did. Nothing is kept if a file changed during the run."""
+    def save(self, results: Results) -> str | None:
+        """Store the results, unless a file changed during the run. Returns any error's message."""
         if self._key and self._key == self._fingerprint():
             self._bundle.put(_SLOT, self._key, flatten(results))
         return save_all([self._bundle])
 
     def _fingerprint(self) -> str | None:
         try:
-            return digest(code_digest("runs"), [_state(path) for path in input_files(self._folder)])
+            return digest(code_digest(), [_state(path) for path in input_files(self._folder)])
         except (InputError, OSError, ValueError):  # loading the study will say what is wrong
             return None
 
 
 def _state(path: Path) -> object:
-    """No program can set a file's time of change back, as it can its time of modification."""
+    """Describe a file so that any change shows. A program can set its mtime back, but not its ctime."""
     status = path.stat()
     if status.st_size <= _SMALL:
         return str(path), xxh3_128_hexdigest(path.read_bytes())

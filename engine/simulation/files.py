@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import replacing, to_json, write_csv
+from gridbench.engine.core.labels import SIMULATED
+from gridbench.engine.core.output import SIMULATION, Output, to_json, write_csv
+from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.network.events import STAMP, events_table
 from gridbench.engine.network.faults import faults_table
+from gridbench.engine.readers.formats.labels import METADATA_KEY
 from gridbench.engine.simulation.fleet import FleetSimulator, Simulation
 from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
 from gridbench.engine.simulation.weather import forecast, observe
@@ -25,25 +28,42 @@ _FORMAT = 1
 _CONFIG = "gridbench.toml"
 _RUNS = "weather_forecasts.parquet"
 _REPEATING = {"series_id", "site_id", "run_time", "member", "temperature", "irradiance", "solar_capacity"}
-_NAMES = {"gridbench", "power", "series", "weather", "weather_forecasts", "events", "links", "truth"}
+_TABLES = {"power", "series", "weather", "weather_forecasts", "events", "links"}
+_FILES = (
+    *(MARKER, _CONFIG, _RUNS, "power.parquet", "weather.parquet", "series.csv", "links.csv", "events.csv"),
+    *("truth/flows.parquet", "truth/events.csv", "truth/faults.csv", "truth/generators.csv"),
+)
+_METADATA = {METADATA_KEY: json.dumps({"format": _FORMAT, "labels": [SIMULATED]})}  # a copy keeps its label
 
 
 def simulate(
-    folder: str | Path,
+    folder: str | PathLike[str],
     settings: FleetSettings | None = None,
     *,
-    progress: Callable[[int, int], None] | None = None,
-    **changes: Any,
+    progress: Progress | None = None,
+    **changes: object,
 ) -> Path:
-    """Write a study and its truth. Keywords are fields of FleetSettings, such as `series`, `years`, `seed`.
+    """Write a simulated study, with what really happened in `truth/` beside it.
 
-    An earlier simulation in `folder` is replaced; any other study there is refused. `progress` is told how
-    many series are done, and of how many.
+    Args:
+        folder: Where to write. An earlier simulation there is replaced, unless it has been edited.
+        settings: The fleet. The default is `FleetSettings()`.
+        progress: Called with the number of series done and the number in all.
+        **changes: Fields of `FleetSettings` to override, such as `series`, `years` and `seed`.
+
+    Returns:
+        The folder.
+
+    Raises:
+        InputError: A setting is wrong, or the folder holds another study or an edited file.
     """
     folder, settings = Path(folder), fleet_settings(settings, changes)
-    _refuse_to_overwrite(folder)
+    output = Output(folder, SIMULATION, _FILES).check()
+    for path in sorted(folder.iterdir()):  # a power.csv would be read together with our power.parquet
+        if path.name.partition(".")[0].lower() in _TABLES and path.name not in _FILES:
+            raise InputError(f"{path}: this is not from a simulation; simulate into an empty folder")
     fleet = FleetSimulator(settings)
-    with replacing(folder) as staging:
+    with output.replacing() as staging:
         (staging / "truth").mkdir()
         _write_weather(fleet, staging)
         _write_series(fleet, staging, progress)
@@ -51,22 +71,7 @@ def simulate(
         (staging / _CONFIG).write_text(config, encoding="utf-8")
         marker = {"format": _FORMAT, "settings": settings.model_dump(mode="json"), "config": config}
         (staging / MARKER).write_text(to_json(marker), encoding="utf-8")
-    if not settings.runs:
-        (folder / _RUNS).unlink(missing_ok=True)
     return folder
-
-
-def _refuse_to_overwrite(folder: Path) -> None:
-    marker, config = folder / MARKER, folder / _CONFIG
-    try:
-        if not marker.is_file():
-            for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-                if path.name.partition(".")[0] in _NAMES:
-                    raise InputError(f"{path}: this is not from a simulation; simulate into an empty folder")
-        elif config.is_file() and config.read_text("utf-8") != json.loads(marker.read_bytes())["config"]:
-            raise InputError(f"{config}: it was edited, and would be lost; move it, or choose another folder")
-    except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{folder}: cannot tell what it holds ({error}); choose another folder") from None
 
 
 def _config(settings: FleetSettings) -> str:
@@ -83,7 +88,7 @@ def _config(settings: FleetSettings) -> str:
 
 @contextmanager
 def _appending(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
-    """Appends row groups to one Parquet file, on a thread, while the caller makes the next."""
+    """Yield a function that appends a frame to a Parquet file, on a thread, so that the caller can go on."""
     from pyarrow.parquet import ParquetWriter
 
     writers: list[ParquetWriter] = []
@@ -97,6 +102,7 @@ def _appending(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
             encoding = dict.fromkeys(stamps, "DELTA_BINARY_PACKED")
             options = {"use_dictionary": repeating, "column_encoding": encoding, "store_schema": False}
             writers.append(ParquetWriter(path, table.schema, write_statistics=frame.columns[:2], **options))
+            writers[0].add_key_value_metadata(_METADATA)
         writers[0].write_table(table)
 
     def append(frame: pl.DataFrame) -> None:
@@ -141,7 +147,7 @@ def _in_rows(runs: WeatherRuns, batch: int = 100) -> Iterator[dict[str, np.ndarr
         }
 
 
-def _write_series(fleet: FleetSimulator, folder: Path, progress: Callable[[int, int], None] | None) -> None:
+def _write_series(fleet: FleetSimulator, folder: Path, progress: Progress | None) -> None:
     times = fleet.settings.grid.times(*fleet.settings.span)
     tables: dict[str, list[pl.DataFrame]] = {}
     done = 0

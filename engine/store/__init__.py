@@ -1,1 +1,1 @@
-"""Work kept between runs. All of it can be worked out again, so any of it may be lost."""
+"""The cache of work between runs. Any of it may be deleted, and is then computed again."""

@@ -13,7 +13,7 @@ from uuid import uuid4
 import numpy as np
 from xxhash import xxh3_128_digest
 
-UNUSED_DAYS = 90  # then a piece goes; monthly refits use the oldest that are still needed
+UNUSED_DAYS = 90  # until a piece is dropped: longer takes more disk, and shorter repeats rarely used fits
 PARTIAL = ".partial"
 _MAGIC = b"gridbench store 1\n"
 _CHECKSUM = 16  # bytes
@@ -25,6 +25,8 @@ Reads = frozenset[str]
 
 @dataclass
 class Piece:
+    """One stored result, such as a fit or a week's totals."""
+
     key: str
     reads: Reads  # what the key covers, beyond the piece's own series
     used: int  # days since 1970
@@ -47,17 +49,21 @@ def storable(arrays: Mapping[str, object]) -> bool:
 
 
 class Bundle:
-    """Each slot holds its latest piece, so new inputs replace old work instead of adding to it."""
+    """Pieces by slot. A slot holds only its latest piece, so new inputs replace old work.
 
-    def __init__(self, path: Path) -> None:
+    With no `path`, the bundle starts empty and is never saved.
+    """
+
+    def __init__(self, path: Path | None) -> None:
         self._path, self._today, self._changed = path, int(time.time() // _DAY), False
         self._pieces: dict[str, Piece] = {}
-        with suppress(OSError, ValueError):  # absent or damaged: its pieces are computed again
-            self._pieces = _unpack(path.read_bytes())
-            os.utime(path)  # pruning takes the files that have gone longest unused
+        if path:
+            with suppress(OSError, ValueError):  # absent or damaged: its pieces are computed again
+                self._pieces = _unpack(path.read_bytes())
+                os.utime(path)  # pruning takes the files that have gone longest unused
 
     def get(self, slot: str, key: str | Callable[[Reads], str]) -> Piece | None:
-        """`key` may be a function of what the stored piece read."""
+        """Return the slot's piece if it has this key, which may be a function of what the piece read."""
         piece = self._pieces.get(slot)
         if piece is None or piece.key != (key if isinstance(key, str) else key(piece.reads)):
             return None
@@ -70,8 +76,8 @@ class Bundle:
         self._pieces[slot], self._changed = Piece(key, reads, self._today, layout, content), True
 
     def save(self) -> None:
-        """Atomic, but not synced: a file that a power cut tears fails its checksum."""
-        if not self._changed:
+        """Replace the file atomically. It is not synced, since one torn by a power cut fails its checksum."""
+        if not (self._path and self._changed):
             return
         kept = {slot: each for slot, each in self._pieces.items() if self._today - each.used <= UNUSED_DAYS}
         self._path.parent.mkdir(parents=True, exist_ok=True)

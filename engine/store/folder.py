@@ -9,13 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
-from gridbench.engine.core.digests import Scope, digest
+from gridbench.engine.core.digests import digest
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.store.bundles import PARTIAL, UNUSED_DAYS, Bundle
 
-KINDS: tuple[Scope, ...] = get_args(Scope)
+PieceKind = Literal["fits", "totals", "runs"]
+KINDS: tuple[PieceKind, ...] = get_args(PieceKind)
+# An arm's key holds this if the arm is built on a model whose inputs are unknown. Its work is never stored.
+UNVERSIONED = "<unversioned model>"
 _LAYOUT = "v1"
 _SUFFIX = ".bundle"
 _OURS = re.compile(rf"[0-9a-f]{{32}}(\{_SUFFIX}|\{PARTIAL})")
@@ -28,21 +31,21 @@ Tally = Counter[tuple[str, str]]  # pieces, by ("computed" or "reused", their ki
 @dataclass(frozen=True)
 class StoredFile:
     path: Path
-    kind: Scope
+    kind: PieceKind
     size: int  # bytes
     used: float  # seconds since 1970
 
 
 @dataclass(frozen=True)
 class Store:
-    """Any number of runs may share one at once: the last to write a bundle wins, and either is right."""
+    """A folder of reusable work. Runs may share one at once, since either's copy of a bundle is right."""
 
     folder: Path
     variant: str = ""  # names a transformed study, whose work is kept in bundles of its own
 
     @classmethod
     def at(cls, store: Folder | None, out: Folder | None = None) -> "Store | None":
-        """The store that is named, or else the one under `out`. With neither, nothing is kept."""
+        """Return the store that is named, or else the one under `out`, or else None."""
         if store is None:
             return None if out is None else cls(Path(out).absolute() / "store")
         folder = Path(store).absolute()
@@ -50,12 +53,15 @@ class Store:
             raise InputError(f"{store}: a file is in the way of this folder; choose another --store")
         return cls(folder)
 
-    def bundle(self, kind: Scope, *identity: object) -> Bundle:
+    def bundle(self, kind: PieceKind, *identity: object) -> Bundle:
+        """Open the bundle that `identity` names."""
+        if any(isinstance(part, str) and UNVERSIONED in part for part in identity):
+            return Bundle(None)
         name = digest(self.variant, *identity)
         return Bundle(self.folder / _LAYOUT / kind / name[0] / f"{name}{_SUFFIX}")
 
     def files(self) -> list[StoredFile]:
-        """Least recently used first. Whatever else is in the folder is not ours, and is never touched."""
+        """List the store's own files, least recently used first. No other file is ever touched."""
         found = []
         for kind in KINDS:
             for path in (self.folder / _LAYOUT / kind).glob("?/*"):
@@ -88,7 +94,7 @@ class Store:
 
 
 def save_all(bundles: Iterable[Bundle]) -> str | None:
-    """Why they could not be saved, if so. A full or read-only store costs time, never the run."""
+    """Returns the error message, or None on success. A full or read-only store does not fail the run."""
     try:
         for bundle in bundles:
             bundle.save()
@@ -98,7 +104,7 @@ def save_all(bundles: Iterable[Bundle]) -> str | None:
 
 
 def report_unsaved(store: Store | None, reason: str | None) -> None:
-    """In the log, not among the results' warnings, because results never depend on the store."""
+    """Log a failure to save. It is not among the results' warnings, which never depend on the store."""
     if store and reason:
         logging.getLogger("gridbench").warning(
             f"warning: {store.folder}: cannot store work ({reason}), so the next run will repeat it; "

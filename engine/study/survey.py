@@ -18,6 +18,7 @@ class Survey(ABC):
     """What a command found in a study's readings, as a headline, a JSON record and tables."""
 
     command: ClassVar[str]  # starts the name of each output file
+    file_names: ClassVar[tuple[str, ...]]  # the keys of `files`, which are checked before the work
     study: Study = field(repr=False)
 
     @property

@@ -21,13 +21,13 @@ def pack(task: Callable[..., Any]) -> Parcel:
     for name, module in list(sys.modules.items()):
         if name.startswith(_USERS_MODULES):
             cloudpickle.register_pickle_by_value(module)
-    return code_digest("totals"), cloudpickle.dumps(task)
+    return code_digest(), cloudpickle.dumps(task)
 
 
 def unpack(parcel: Parcel) -> Callable[..., Any]:
     """Unpickle a task, unless this process has other code and so might give other results."""
     code, content = parcel
-    if code != code_digest("totals"):
+    if code != code_digest():
         raise InputError(
             "--scheduler: a worker has other versions of gridbench, Python or the numeric libraries; "
             "install the same everywhere, and restart the workers"

@@ -1,24 +1,13 @@
 """A user's own model as an arm. It is handed copies of what was known, one origin at a time."""
 
-import ast
 import copy
-import importlib
 import inspect
-import pickle
-import site
-import sys
-import sysconfig
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from importlib.util import module_from_spec, resolve_name, spec_from_file_location
-from pathlib import Path
-from typing import Any, Protocol
+from collections.abc import Iterator
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
 from pydantic import Field
-from xxhash import xxh3_128_hexdigest
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
@@ -29,46 +18,12 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.levels import median_of
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
-from gridbench.engine.study.series import Meter
+from gridbench.engine.models.user.identity import model_digest
+from gridbench.engine.models.user.interface import History, Request
+from gridbench.engine.store.folder import UNVERSIONED
 from gridbench.engine.weather.source import SOLAR
 
-
-@dataclass(frozen=True)
-class History:
-    """One series up to `now`. Arrays are (period,), regular, in the series' own unit, NaN where unknown."""
-
-    series: Meter
-    now: np.datetime64
-    times: np.ndarray  # period ends, UTC
-    power: np.ndarray
-    weather: Mapping[str, np.ndarray]  # as observed
-    capacity: float
-
-
-@dataclass(frozen=True)
-class Request:
-    """The periods to forecast from one origin."""
-
-    origin: np.datetime64
-    times: np.ndarray
-    weather: Mapping[str, np.ndarray]  # the ensemble mean
-    levels: np.ndarray
-
-
-class PointModel(Protocol):
-    """`fit` is optional, and is called on a fresh copy at each refit. The bands stage adds the quantiles."""
-
-    def fit(self, history: History) -> object: ...
-
-    def predict(self, history: History, request: Request) -> np.ndarray:
-        """(period,)."""
-
-
-class QuantileModel(Protocol):
-    def fit(self, history: History) -> object: ...
-
-    def predict_quantiles(self, history: History, request: Request) -> np.ndarray:
-        """(level, period)."""
+Version = str | int | float
 
 
 def _history(view: View) -> History:
@@ -79,55 +34,43 @@ def _history(view: View) -> History:
     return History(view.meter, np.datetime64(view.time, "us"), times, power, weather, view.capacity)
 
 
-def _sources_used(kind: type) -> list[Path]:
-    """The user's own modules that a class's module imports, however indirectly; not installed ones."""
-    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    waiting, found = [base.__module__ for base in kind.__mro__], dict[str, Path]()
-    while waiting:
-        name = waiting.pop()
-        facts = getattr(sys.modules.get(name), "__dict__", {})
-        file = facts.get("__file__")
-        if name in found or not file or file.startswith(installed) or name.startswith("gridbench."):
-            continue
-        found[name] = Path(file)
-        if file.endswith(".py"):
-            # From the source, since `from settings import RATE` leaves no trace among the module's values.
-            for node in ast.walk(ast.parse(found[name].read_bytes())):
-                if isinstance(node, ast.Import):
-                    waiting += [alias.name for alias in node.names]
-                elif isinstance(node, ast.ImportFrom):
-                    with suppress(ImportError):
-                        home = resolve_name("." * node.level + (node.module or ""), facts["__package__"])
-                        waiting += [home, *(f"{home}.{alias.name}" for alias in node.names)]
-    return sorted(found.values())
-
-
 class UserModel(Arm):
+    """Runs an object that has `predict` or `predict_quantiles`.
+
+    The object could read anything, so its work is stored only if it, or its table, declares a `version`.
+    """
+
     batched = True
     instance: Any = Field(repr=False, exclude=True)
     name: str
-    digest: str  # of its source and its state, so that an edited model is a new arm
-    imports: str  # a digest of its own modules; apart, since experiments' records hold the one above
+    digest: str  # of its source and its state, so that models which differ never share work
+    version: Version | None = None  # from its table
+    own_version: Version | None = None  # from its attribute
     refit: Refit = "monthly"
     least_history: Duration = 14 * DAY  # warming up would otherwise hand it a series' first hours
 
     @staticmethod
     def identify(instance: object, where: str) -> dict[str, object]:
-        """The fields that an instance fixes."""
-        kind = type(instance)
+        """Return the fields that come from the object itself."""
         if inspect.isclass(instance) or not (
             hasattr(instance, "predict") or hasattr(instance, "predict_quantiles")
         ):
             raise InputError(
                 f"{where}: give an object with a predict or predict_quantiles method, not {instance!r}"
             )
-        contents = imported = uuid4().bytes  # a model that cannot be read is never taken for an earlier one
-        with suppress(OSError, TypeError, AttributeError, SyntaxError, pickle.PicklingError):
-            files = [inspect.getfile(base) for base in kind.__mro__ if base.__module__ != "builtins"]
-            contents = b"".join(Path(file).read_bytes() for file in files) + pickle.dumps(instance)
-            imported = b"".join(map(Path.read_bytes, _sources_used(kind)))
-        digests = {"digest": xxh3_128_hexdigest(contents), "imports": xxh3_128_hexdigest(imported)}
-        return {"instance": instance, "name": kind.__qualname__, **digests}
+        version = getattr(instance, "version", None)
+        return {
+            "instance": instance,
+            "name": type(instance).__qualname__,
+            "digest": model_digest(instance, portable=False) or f"{UNVERSIONED} {uuid4().hex}",
+            "own_version": version if isinstance(version, Version) else None,
+        }
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        """An arm's key is its `repr`, so this mark reaches the key of every arm that is built on this one."""
+        yield from super().__repr_args__()
+        if self.version is None and self.own_version is None:
+            yield "version", UNVERSIONED
 
     @property
     def schedule(self) -> Refit:
@@ -175,35 +118,6 @@ class UserModel(Arm):
             return batch.forecast(np.array(answers))
         quantiles = np.stack(answers, axis=1)
         return batch.forecast(median_of(quantiles, view.levels), quantiles)
-
-
-def load_model(reference: str, options: Mapping[str, object], folder: Path | None, where: str) -> object:
-    """Build the class that "models.py:Name" (beside the settings) or "package.module:Name" names."""
-    home, _, name = reference.rpartition(":")
-    try:
-        if home.endswith(".py"):
-            path = ((folder or Path()) / home).resolve()
-            source = path.read_bytes()
-            module_name = f"gridbench_model_{xxh3_128_hexdigest(bytes(path) + source)}"
-            if module_name not in sys.modules:
-                spec = spec_from_file_location(module_name, path)
-                assert spec is not None
-                sys.modules[module_name] = module = module_from_spec(spec)
-                try:
-                    # Run directly: the import system would write bytecode into the study.
-                    exec(compile(source, path, "exec"), module.__dict__)
-                except BaseException:
-                    del sys.modules[module_name]
-                    raise
-            module = sys.modules[module_name]
-        else:
-            module = importlib.import_module(home)
-        return getattr(module, name)(**options)
-    except Exception as error:
-        raise InputError(
-            f"{where}: cannot load {reference!r}: {type(error).__name__}: {error}; "
-            "check the file, the class and its options"
-        ) from error
 
 
 def users_models(*arms: Arm) -> list[UserModel]:

@@ -33,6 +33,7 @@ class ClosureResult(Survey):
     """The `audit`, `generators` and `alarms` tables, which docs/network.md describes."""
 
     command = "closure"
+    file_names = tuple(f"closure_{name}.csv" for name in _TABLES)
     audit: pl.DataFrame
     generators: pl.DataFrame
     alarms: pl.DataFrame

@@ -27,6 +27,7 @@ class SwitchingResult(Survey):
     """The spells that the detector found. docs/network.md describes the `events` table."""
 
     command = "switching"
+    file_names = ("events.csv", "switching.json")
     settings: SwitchingSettings
     spells: list[Spell]
     known_at: int | None  # µs; None for hindsight labels

@@ -96,10 +96,10 @@ def test_mistakes_in_arms(study, arms, message):
 
 
 def test_a_task_survives_pickling(study):
-    lineup = ArmSet.of(study, "a,manual_heuristic")
-    task, _, _ = plan_tasks(lineup, ScoreRequest(slices=("light",), sql_slices={"late": "hour > 20"}))
+    arm_set = ArmSet.of(study, "a,manual_heuristic")
+    task, _, _ = plan_tasks(arm_set, ScoreRequest(slices=("light",), sql_slices={"late": "hour > 20"}))
     totals = task("s1").totals
-    assert isinstance(lineup.backtest, Backtest)
+    assert isinstance(arm_set.backtest, Backtest)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(task))("s1").totals.sums, totals.sums)
 
 

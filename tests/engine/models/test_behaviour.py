@@ -1,12 +1,10 @@
 """What each model and stage is for, shown on simulated series."""
 
-import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from xxhash import xxh3_128_hexdigest
 
 from gridbench.engine.backtest.origins import refit_times
 from gridbench.engine.backtest.runner import Backtest
@@ -15,7 +13,6 @@ from gridbench.engine.core.clock import DAY, from_datetime, to_datetime
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.levels import cell_widths, normal_quantiles
 from gridbench.engine.models.boosted.model import Boosted
-from gridbench.engine.models.user.adapter import UserModel, load_model
 from gridbench.engine.stages.members import Members
 from gridbench.engine.weather.sun import sun_at
 from gridbench.kernels import pass_through
@@ -107,15 +104,6 @@ def test_quarterly_refits_are_monthly_in_a_first_year():
         "Apr 1971",
         "Apr 1971",
     ]
-
-
-def test_a_models_digest_is_the_one_that_earlier_records_hold(tmp_path):
-    source = "import numpy\nclass Mine:\n def predict(self, history, request): ..."
-    (tmp_path / "mine.py").write_text(source)
-    model = load_model("mine.py:Mine", {}, tmp_path, "")
-    assert UserModel.identify(model, "")["digest"] == xxh3_128_hexdigest(
-        source.encode() + pickle.dumps(model)
-    )
 
 
 def test_a_blend_learns_to_drop_a_bad_arm():

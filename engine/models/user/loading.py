@@ -1,0 +1,46 @@
+"""Load a user's model from the reference in an `[arms]` table."""
+
+import importlib
+import sys
+from collections.abc import Mapping
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from xxhash import xxh3_128_hexdigest
+
+from gridbench.engine.core.errors import InputError
+
+MODULE_PREFIX = "gridbench_model_"  # of a module that was loaded from a file
+
+
+def load_model(reference: str, options: Mapping[str, object], folder: Path | None, where: str) -> object:
+    """Build the class that "models.py:Name" (in `folder`) or "package.module:Name" names."""
+    home, _, name = reference.rpartition(":")
+    try:
+        is_file = home.endswith(".py")
+        module = (
+            _load_file(((folder or Path()) / home).resolve()) if is_file else importlib.import_module(home)
+        )
+        return getattr(module, name)(**options)
+    except Exception as error:
+        raise InputError(
+            f"{where}: cannot load {reference!r}: {type(error).__name__}: {error}; "
+            "check the file, the class and its options"
+        ) from error
+
+
+def _load_file(path: Path) -> ModuleType:
+    source = path.read_bytes()
+    name = MODULE_PREFIX + xxh3_128_hexdigest(bytes(path) + source)  # `digest_in_0_2` depends on this name
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, path)
+        assert spec is not None
+        sys.modules[name] = module = module_from_spec(spec)
+        try:
+            # Run directly, since the import system would write bytecode into the study.
+            exec(compile(source, path, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
