@@ -10,10 +10,10 @@ from .jobs.forecast import export_forecasts as export_forecasts
 from .jobs.forecast import forecast as forecast
 from .jobs.score import score as score
 from .jobs.switching import switching as switching
-from .models.user.adapter import History as History
-from .models.user.adapter import PointModel as PointModel
-from .models.user.adapter import QuantileModel as QuantileModel
-from .models.user.adapter import Request as Request
+from .models.user.interface import History as History
+from .models.user.interface import PointModel as PointModel
+from .models.user.interface import QuantileModel as QuantileModel
+from .models.user.interface import Request as Request
 from .network.closure.supply_point import ClosureSettings as ClosureSettings
 from .network.faults import Fault as Fault
 from .network.faults import FaultSettings as FaultSettings

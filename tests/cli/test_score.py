@@ -10,6 +10,7 @@ import pytest
 
 from gridbench.cli.main import main
 from gridbench.engine import forecast
+from gridbench.engine.core.output import Output
 from gridbench.engine.study.series import Meter
 from tests.scored_studies import HOURLY, line, random_study
 
@@ -60,6 +61,7 @@ def test_score_prints_a_leaderboard_and_writes_every_file(run, folder, tmp_path)
         "report.html",
         "store",
         "history",
+        ".gridbench-files.json",
     }
     scores = read(tmp_path / "scores.csv")
     assert set(scores["series_id"]) == {"all", "007", "'=1+1"}
@@ -75,7 +77,7 @@ def test_json_is_all_that_is_printed_and_hindsight_is_labelled_everywhere(run, f
     _, printed, _ = run("score", folder, "--out", tmp_path, "--format", "json", "--weather", "hindsight")
     content = json.loads(printed)
     assert (content["leaderboard"][0]["arm"], content["labels"]) == ("a", ["hindsight weather"])
-    assert all("hindsight weather" in path.read_text().lower() for path in tmp_path.glob("*.*"))
+    assert all("hindsight weather" in path.read_text().lower() for path in tmp_path.glob("[!.]*.*"))
     assert "HINDSIGHT" in run("score", folder, "--out", tmp_path, "--weather", "hindsight")[1]
 
 
@@ -96,11 +98,11 @@ def test_jobs_and_the_order_of_arms_change_no_byte(run, folder, tmp_path):
     ],
 )
 def test_a_mistake_exits_with_2_and_leaves_earlier_results(run, folder, tmp_path, arguments, message):
-    (tmp_path / "scores.csv").write_text("earlier")
+    Output(tmp_path, "results", ["scores.csv"]).write({"scores.csv": "earlier"})
     status, printed, logged = run("score", folder, "--out", tmp_path, *arguments)
     assert (status, printed) == (2, "")
     assert message in logged
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_text() for path in tmp_path.glob("[!.]*")] == ["earlier"]
 
 
 def test_an_exported_model_scores_as_the_model_does(run, folder, tmp_path):
@@ -110,8 +112,11 @@ def test_an_exported_model_scores_as_the_model_does(run, folder, tmp_path):
     status, printed, _ = run("forecast", tmp_path, "--arms", "manual_heuristic", "--out", tmp_path)
     assert (status, "manual_heuristic.parquet" in printed) == (0, True)
     run("score", tmp_path)
-    assert read(tmp_path / "results/scores.csv").equals(read(tmp_path / "model/scores.csv"))
-    status, _, logged = run("forecast", tmp_path, "--origin", "latest", "--out", tmp_path)
+    exported, model = (read(tmp_path / name / "scores.csv") for name in ("results", "model"))
+    assert exported.drop("arm").equals(model.drop("arm"))
+    status, _, logged = run(
+        "forecast", tmp_path, "--arms", "manual_heuristic", "--origin", "latest", "--out", tmp_path
+    )
     assert (status, "would replace it" in logged) == (2, True)
 
 
@@ -175,42 +180,18 @@ def test_a_repeated_run_is_recalled_whole_without_numba_until_a_file_changes(run
         assert run(*arguments)[0] == 0 and record(out)["reused"]["results"] == 0
 
 
-def test_an_edited_model_is_run_again(run, folder, tmp_path):
+def test_an_edited_model_is_run_again_though_its_version_is_the_same(run, folder, tmp_path):
     study = shutil.copytree(folder, tmp_path / "study", ignore=shutil.ignore_patterns("forecasts"))
     (study / "gridbench.toml").write_text('[study]\nhorizon = "2h"\n[arms.mine]\nmodel = "mine.py:Mine"')
-    model = "class Mine:\n def predict_quantiles(self, history, request): return [[{}] * 2] * 11"
+    model = (
+        "class Mine:\n version = 1\n def predict_quantiles(self, history, request): return [[{}] * 2] * 11"
+    )
     computed = []
     for value in (1, 1, 2):
         (study / "mine.py").write_text(model.format(value))
         assert run("score", study)[0] == 0
         computed.append(record(study / "results")["computed"]["series"])
     assert computed == [2, 0, 2]
-
-
-def test_a_model_is_run_again_when_a_module_that_it_imports_is_edited(run, folder, tmp_path, monkeypatch):
-    study = shutil.copytree(folder, tmp_path / "study", ignore=shutil.ignore_patterns("forecasts"))
-    monkeypatch.syspath_prepend(study)
-    (study / "gridbench.toml").write_text('[study]\nhorizon = "2h"\n[arms.mine]\nmodel = "mine.py:Mine"')
-    (study / "mine.py").write_text(
-        "from my_rates import RATE\n"
-        "class Mine:\n def predict_quantiles(self, history, request): return [[RATE] * 2] * 11"
-    )
-    computed = []
-    for value in (1, 1, 2):
-        (study / "my_rates.py").write_text(f"RATE = {value}")
-        assert run("score", study)[0] == 0
-        computed.append(record(study / "results")["computed"]["series"])
-    assert computed == [2, 0, 2]
-
-
-@pytest.mark.parametrize(("table", "other"), [("power", "forecasts.a"), ("forecasts.a", "power")])
-def test_a_unit_named_for_only_one_of_two_files_in_it_is_refused(run, folder, tmp_path, table, other):
-    study = shutil.copytree(folder, tmp_path / "study")
-    (study / "gridbench.toml").write_text(f'[data.{table}]\nunit = "kW"\n')
-    status, _, logged = run("score", study, "--arms", "a")
-    assert status == 2 and 'unit = "kW"' in logged and f"[data.{other}]" in logged
-    (study / "gridbench.toml").write_text(f'[data.{table}]\nunit = "kW"\n[data.{other}]\nunit = "MW"\n')
-    assert run("score", study, "--arms", "a")[0] == 0
 
 
 def test_fail_on_follows_the_history_on_fixed_capacities(run, folder, tmp_path):

@@ -96,7 +96,7 @@ def test_our_own_file_is_kept_once_the_study_reads_it(study):
 
 
 def test_score_clears_an_experiments_files_but_not_its_records_or_a_users(simulated, tmp_path):
-    periods = {"scored": {"length": "14d"}, "before": {"first_origin": "2026-05-20", "length": "14d"}}
+    periods = {"scored": {"length": "14d"}, "before": {"first": "2026-05-20", "last": "2026-06-02"}}
     run_experiment(PLAN | {"periods": periods}, simulated, out=tmp_path, jobs=1)
     assert (tmp_path / "periods/before/scores.csv").exists()
     score(simulated, ARM, out=tmp_path, jobs=1)

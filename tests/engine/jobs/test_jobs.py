@@ -133,7 +133,7 @@ def test_an_export_stays_in_its_folder_carries_labels_and_survives_a_failed_one(
     path = export_forecasts(study, arms, out=tmp_path, weather_mode="hindsight").paths["../mine"]
     with pytest.raises(InputError, match=r"there are no forecasts from \.\./mine"):
         export_forecasts(study, arms, out=tmp_path, origin="1990-01-01")
-    assert [found for found in tmp_path.rglob("*") if found.is_file()] == [path]
+    assert [found for found in tmp_path.rglob("[!.]*") if found.is_file()] == [path]
     assert path.parent == tmp_path / "forecasts"
     assert pl.read_parquet(path).equals(forecast(study, arms)["../mine"])
     assert json.loads(pq.read_metadata(path).metadata[b"gridbench"])["labels"] == ["hindsight weather"]

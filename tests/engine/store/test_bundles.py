@@ -90,18 +90,12 @@ def test_a_file_in_the_way_is_bad_input(tmp_path):
         Store.at(tmp_path / "file" / "store")
 
 
-@pytest.mark.parametrize(
-    ("edited", "changed"),
-    [
-        (("models", "blend.py"), ["fits", "totals", "runs"]),
-        (("kalman.py",), ["fits", "totals", "runs"]),
-        (("scoring", "metrics.py"), ["totals", "runs"]),
-        (("contrasts", "table.py"), ["runs"]),
-    ],
-)
-def test_an_edit_to_the_source_changes_the_keys_downstream_of_it(monkeypatch, edited, changed):
-    scopes, sources = ("fits", "totals", "runs"), keys._sources()
-    before = {scope: keys.code_digest(scope) for scope in scopes}
-    assert edited in sources
-    monkeypatch.setattr(keys, "_sources", lambda: {**sources, edited: "edited"})
-    assert [scope for scope in scopes if keys.code_digest.__wrapped__(scope) != before[scope]] == changed
+@pytest.mark.parametrize("package", [keys.engine, keys.kernels])
+def test_an_edit_anywhere_in_the_source_changes_the_keys(monkeypatch, tmp_path, package):
+    monkeypatch.setattr(package, "__path__", [str(tmp_path)])
+    (tmp_path / "checking").mkdir()
+    digests = set()
+    for text in ("LIMIT = 1", "LIMIT = 2", "LIMIT = 1"):
+        (tmp_path / "checking" / "faults.py").write_text(text)
+        digests.add(keys.code_digest.__wrapped__())
+    assert len(digests) == 2
