@@ -23,8 +23,6 @@ def test_dir_shows_the_interface_and_loads_none_of_it():
 @pytest.mark.parametrize(("package", "name"), NAMES, ids=[name for _, name in NAMES])
 def test_each_name_has_a_docstring_of_its_own(package, name):
     text = inspect.cleandoc(getattr(package, name).__doc__ or "")
-    if name == "QuantileModel" and not text:
-        pytest.xfail("it has none yet")
     assert len(text.split()) >= 7 and not text.startswith(f"{name}(")  # as a dataclass writes for itself
 
 
