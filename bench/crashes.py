@@ -1,4 +1,4 @@
-"""Breaks a night's run in five ways. Earlier results must stay whole, and the next run match a clean one."""
+"""Break a night's run in five ways. Results must stay whole or be marked, and the next run must be right."""
 
 import json
 import random
@@ -22,7 +22,7 @@ ARMS = "gam_kalman,manual_heuristic"
 _MAIN = """
 import resource, sys
 from gridbench.cli.main import main
-from gridbench.engine.jobs import workers
+from gridbench.engine.core.tasks import workers
 workers.WORTHWHILE = 0
 if room := int(sys.argv.pop(1)):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

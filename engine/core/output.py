@@ -108,8 +108,7 @@ class Output:
             else:
                 found.append(name)
                 continue
-            other = "folder" if self.name == SIMULATION else "--out"
-            raise InputError(f"{path}: {problem}; move it, or choose another {other}")
+            raise InputError(f"{path}: {problem}; move it, or write to another folder")
         return found
 
     def _matching(self, patterns: Iterable[str]) -> set[str]:

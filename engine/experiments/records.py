@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import file_name, update_files
+from gridbench.engine.core.output import Output, file_name, update_files
 from gridbench.engine.experiments.outcome import RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.registration import (
@@ -97,10 +97,10 @@ class Records:
         return [_read(Registration, path) for path in sorted(self.folder.glob("*/registration.json"))]
 
     def results(self) -> list[PastResult]:
-        return [_read(PastResult, path) for path in sorted(self.folder.glob("*/results/*.json"))]
+        return [_read(PastResult, path) for path in sorted(self.folder.glob("*/results/[!.]*.json"))]
 
-    def page(self, result: PastResult) -> Path:
-        return self._home(result.name) / "results" / f"{file_name(result.study)}.html"
+    def page(self, name: str, study: str) -> Path:
+        return self._home(name) / "results" / f"{file_name(study)}.html"
 
     def register(self, plan: Plan) -> Registration:
         """Register a plan. That can be done again until it has a result; then only its summary can change."""
@@ -126,6 +126,7 @@ class Records:
         `as_in_0_2` holds entries of `borrowed` as version 0.2.0 wrote them. Any that the record still has
         are unchanged, and are rewritten in today's form.
         """
+        _page_output(self.page(plan.name, study)).check()
         kept = self.registration(plan.name)
         # If the run that registered it failed, no result was seen, and so it may still change.
         if kept is None or (kept.by_a_run and not self._has_run(plan.name)):
@@ -139,19 +140,24 @@ class Records:
 
     def keep(self, result: PastResult, page: str) -> None:
         """Save a result and its page, in place of the plan's earlier ones on that study."""
-        path = self.page(result)
-        update_files(path.parent, {path.name: page, f"{path.stem}.json": result.model_dump()})
+        path = self.page(result.name, result.study)
+        _page_output(path).write({path.name: page})
+        update_files(path.parent, {f"{path.stem}.json": result.model_dump()})
 
     def _home(self, name: str) -> Path:
         return self.folder / file_name(name)
 
     def _has_run(self, name: str) -> bool:
-        return any(self._home(name).glob("results/*.json"))
+        return any(self._home(name).glob("results/[!.]*.json"))
 
     def _save(self, registration: Registration, plan: Plan) -> Registration:
         registration = registration.model_copy(update={"summary": _summary(plan)})
         update_files(self._home(plan.name), {"registration.json": registration.model_dump()})
         return registration
+
+
+def _page_output(page: Path) -> Output:
+    return Output(page.parent, "page", [page.name])
 
 
 def _summary(plan: Plan) -> PlanSummary:

@@ -74,5 +74,5 @@ def _rows(records: Records) -> Iterable[tuple[str | None, ...]]:
                     " ".join((summary.take_home or (result.finding if result else "")).split()) or None,
                     "primary" if theme == summary.theme else "also relevant",
                     "; ".join(result.labels) if result and result.labels else None,
-                    str(records.page(result)) if result else None,
+                    str(records.page(result.name, result.study)) if result else None,
                 )

@@ -108,6 +108,14 @@ def test_score_clears_an_experiments_files_but_not_its_records_or_a_users(simula
     assert (tmp_path / "periods.csv").read_text() == "tariff,hours\n"
 
 
+def test_an_edited_page_in_the_records_is_kept(simulated, tmp_path):
+    run_experiment(PLAN, simulated, records=tmp_path, jobs=1)
+    (page,) = tmp_path.rglob("*.html")
+    page.write_text("annotated")
+    with pytest.raises(InputError, match="edited after"):
+        run_experiment(PLAN, simulated, records=tmp_path, steps=no_work)
+
+
 def test_an_export_in_the_study_does_not_stand_in_for_its_model(study):
     whole = score(study, ARM, jobs=1).scores["rows"][0]
     export_forecasts(study, ARM, out=study, origin="2026-06-10", jobs=1)
