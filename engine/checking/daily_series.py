@@ -79,8 +79,13 @@ class DailySeries:
 
     @cached_property
     def usable(self) -> np.ndarray:
-        """The (position,) readings that arms and scoring see."""
-        return self.in_whole_days(self.series.metered)
+        """The (position,) readings that are scored."""
+        return self.in_whole_days(self.series.usable)
+
+    @cached_property
+    def impossible(self) -> np.ndarray:
+        """A (position,) mask of the readings that screening has left out."""
+        return self.in_whole_days(self.series.screening.impossible.astype(float)) == 1
 
     @cached_property
     def recorded(self) -> np.ndarray:
@@ -90,7 +95,7 @@ class DailySeries:
     @cached_property
     def peak(self) -> float:
         """The 99th percentile of the non-zero readings' sizes. A stated capacity may be far above it."""
-        return float(quantile(np.abs(self.raw[self.raw != 0]), 0.99))
+        return float(quantile(np.abs(self.raw[(self.raw != 0) & ~self.impossible]), 0.99))
 
     def with_sign_reversed(self, where: np.ndarray) -> "DailySeries":
         """A copy with the readings in the (position,) mask negated."""

@@ -1,7 +1,7 @@
-"""Readings that are missing or wrong one by one: gaps, zeros, stuck runs, spikes and dropouts."""
+"""Readings that are missing or wrong one by one: gaps, zeros, filled runs and impossible values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from gridbench.engine.checking import remedies
 from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding, show_spells
 from gridbench.engine.core.clock import HOUR
-from gridbench.engine.core.robust import covered, lengths, median, quantile, runs, windows
-from gridbench.engine.core.wording import counted, figure, show_day
+from gridbench.engine.core.robust import covered, lengths, runs
+from gridbench.engine.core.wording import counted, figure
+from gridbench.engine.network.filled_runs import interpolated
 
 _STUCK_AFTER = 3 * HOUR  # A sound meter can repeat a value for less than this.
 _FEWEST_STUCK = 4  # readings
-_EXCURSION = 0.2  # of the peak: the least that counts as a spike or a dropout
 
 
 @dataclass(frozen=True)
@@ -24,26 +24,17 @@ class FaultMasks:
     missing: np.ndarray
     false_zeros: np.ndarray
     stuck: np.ndarray
-    spikes: np.ndarray
-    dropouts: np.ndarray
+    interpolated: np.ndarray
+    impossible: np.ndarray
 
     @property
     def lasting(self) -> np.ndarray:
-        return self.missing | self.false_zeros | self.stuck
-
-    def without_explained(self, shifted: np.ndarray, sunlit: np.ndarray, long: int) -> "FaultMasks":
-        """Without excursions of `long` readings or more in a level shift, and without dips in sunlit
-        hours.
-        """
-        spans = runs(self.spikes | self.dropouts)
-        shifted = shifted & covered(spans[lengths(spans) >= long], len(shifted))
-        return replace(self, spikes=self.spikes & ~shifted, dropouts=self.dropouts & ~shifted & ~sunlit)
+        return self.missing | self.false_zeros | self.stuck | self.interpolated
 
 
 def find_faults(daily: DailySeries) -> FaultMasks:
-    zeros, stuck = _false_zeros(daily), _stuck(daily)
-    spikes, dropouts = _excursions(daily, np.where(zeros | stuck, np.nan, daily.usable))
-    return FaultMasks(daily.recorded & np.isnan(daily.raw), zeros, stuck, spikes, dropouts)
+    missing, lines = daily.recorded & np.isnan(daily.raw), interpolated(daily.usable, daily.grid)
+    return FaultMasks(missing, _false_zeros(daily), _stuck(daily), lines, daily.impossible)
 
 
 def _false_zeros(daily: DailySeries) -> np.ndarray:
@@ -67,7 +58,7 @@ def _false_zeros(daily: DailySeries) -> np.ndarray:
 def _stuck(daily: DailySeries) -> np.ndarray:
     """Mask repeats of one value that last longer than the meter's resolution explains, but not the first."""
     raw = daily.raw
-    repeats = np.append(False, raw[1:] == raw[:-1]) & (raw != 0)
+    repeats = np.append(False, raw[1:] == raw[:-1]) & (raw != 0) & ~daily.impossible
     spans = runs(repeats)
     if not daily.is_demand and daily.has_days:  # a generator holds steady when idle, and at its rating
         size = np.abs(raw[spans[:, 0]]) / daily.peak
@@ -82,45 +73,7 @@ def _stuck(daily: DailySeries) -> np.ndarray:
     return covered(spans[lengths(spans) >= shortest], len(raw))
 
 
-def _excursions(daily: DailySeries, power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mask spikes and dropouts: sudden departures, of under a day, that are not the series' habit."""
-    margin = _EXCURSION * daily.peak
-    if not daily.has_days or len(power) < 14 * daily.per_day:
-        return np.zeros(len(power), bool), np.zeros(len(power), bool)
-    if not daily.is_demand:
-        return np.abs(power) > 1.5 * daily.peak, np.zeros(len(power), bool)
-    days = daily.by_day(power)
-
-    # One or two readings far from their neighbours, and from that time of the days either side.
-    departure = days - daily.by_day(_median_of_five(power))
-    bar = np.fmax(margin, 3 * quantile(np.abs(departure).T, 0.99))
-    beside = np.pad(days, ((1, 1), (0, 0)), constant_values=np.nan)
-    up = (departure > bar) & (days > np.fmax(beside[:-2], beside[2:]) + margin / 2)
-    down = (departure < -bar) & (days < np.fmin(beside[:-2], beside[2:]) - margin / 2)
-
-    # A jump out of the range of the weeks around it, and a jump back.
-    highs, lows = np.fmax.reduce(days, axis=1), np.fmin.reduce(days, axis=1)
-    top = quantile(windows(highs, 14, 14), 0.85)[:, None] + margin
-    bottom = quantile(windows(lows, 14, 14), 0.25)[:, None] - margin
-    outside = runs(((days > top) | (days < bottom)).ravel())
-    jumps = np.abs(np.diff(power, prepend=np.nan, append=np.nan))
-    abrupt = (np.fmax(jumps[outside[:, 0]], jumps[outside[:, 1]]) > margin) & (
-        lengths(outside) < daily.per_day
-    )
-    leapt = daily.by_day(covered(outside[abrupt], len(power)))
-    return (up | (leapt & (days > top))).ravel(), (down | (leapt & (days < bottom))).ravel()
-
-
-def _median_of_five(values: np.ndarray) -> np.ndarray:
-    a, b, c, d, e = windows(values, 2, 2).T
-    low = np.maximum(np.minimum(a, b), np.minimum(d, e))
-    high = np.minimum(np.maximum(a, b), np.maximum(d, e))
-    return np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), c))
-
-
 def fault_findings(daily: DailySeries, faults: FaultMasks) -> Iterator[Finding]:
-    unit = daily.meter.unit
-
     def found(mask: np.ndarray) -> tuple[int, np.ndarray]:
         return int(mask.sum()), daily.spells(runs(mask))
 
@@ -132,7 +85,7 @@ def fault_findings(daily: DailySeries, faults: FaultMasks) -> Iterator[Finding]:
         detail = f"{counted(count, 'reading')} missing {show_spells(spells)}."
         yield Finding("gaps", "note", detail, remedies.GAPS, spells, count)
 
-    dropped = (daily.raw == 0) & np.isnan(daily.usable)
+    dropped = (daily.raw == 0) & np.isnan(daily.usable) & ~faults.impossible
     if faults.false_zeros.any():
         count, spells = found(faults.false_zeros)
         detail = f"{counted(count, 'reading')} of exactly 0 {show_spells(spells)}."
@@ -150,7 +103,7 @@ def fault_findings(daily: DailySeries, faults: FaultMasks) -> Iterator[Finding]:
         )
         yield Finding("real zeros", "problem", detail, remedies.ZEROS_REAL, spells, count)
 
-    negative = (daily.raw < 0) & np.isnan(daily.usable)
+    negative = (daily.raw < 0) & np.isnan(daily.usable) & ~faults.impossible
     if negative.any():
         count, spells = found(negative)
         detail = f"{counted(count, 'MVA reading')} below 0 {show_spells(spells)}."
@@ -161,12 +114,14 @@ def fault_findings(daily: DailySeries, faults: FaultMasks) -> Iterator[Finding]:
         detail = f"The meter repeats one value {show_spells(spells)}."
         yield faulty("stuck runs", detail, spells, count)
 
-    for noun, mask, extreme in (("spike", faults.spikes, np.argmax), ("dropout", faults.dropouts, np.argmin)):
-        if mask.any():
-            count, spells = found(mask)
-            worst = np.flatnonzero(mask)[extreme(daily.raw[mask])]
-            detail = (
-                f"{counted(len(spells), noun)}, reaching {figure(daily.raw[worst])} {unit} on "
-                f"{show_day(daily.times[worst] - 1)}; the median reading is {figure(median(daily.raw))}."
-            )
-            yield faulty(f"{noun}s", detail, spells, count)
+    if faults.interpolated.any():
+        count, spells = found(faults.interpolated)
+        detail = f"{counted(count, 'reading')} on a straight line {show_spells(spells)}."
+        yield faulty("interpolated runs", detail, spells, count)
+
+    if faults.impossible.any():
+        count, spells = found(faults.impossible)
+        wild = daily.raw[faults.impossible]
+        example = f"{figure(wild[np.argmax(np.abs(wild))])} {daily.meter.unit}"
+        detail = f"{counted(count, 'impossible reading')}, reaching {example}, {show_spells(spells)}."
+        yield Finding("impossible readings", "note", detail, remedies.IMPOSSIBLE, spells, count)

@@ -11,7 +11,7 @@ from gridbench.engine.checking.faults import FaultMasks
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.level_shifts import FEWEST_DAYS, DailyLevels
 from gridbench.engine.core.clock import DAY
-from gridbench.engine.core.robust import quantile, row_means
+from gridbench.engine.core.robust import lengths, quantile, row_means, runs
 from gridbench.engine.core.wording import figure, show_day
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.settings import StudySettings
@@ -28,7 +28,7 @@ def reliable_start(daily: DailySeries, faults: FaultMasks, levels: DailyLevels |
     half = len(raw) // 2
     if not daily.has_days or half < FEWEST_DAYS:
         return 0, ""
-    flaws = {"missing, zero or stuck": daily.by_day(faults.lasting).mean(axis=1)}
+    flaws = {"missing, zero or filled in": daily.by_day(faults.lasting).mean(axis=1)}
     if daily.is_demand:
         size, roughness = row_means(np.abs(raw)), row_means(np.abs(np.diff(raw, axis=1)))
         flaws["far below the later level"] = size < 0.25 * quantile(size[half:], 0.05)
@@ -36,11 +36,13 @@ def reliable_start(daily: DailySeries, faults: FaultMasks, levels: DailyLevels |
     bad = np.max(list(flaws.values()), axis=0)
     day = int(np.argmax(np.cumsum(np.append(0, bad - 0.15))))
     lasts = np.count_nonzero(bad[:day] > 0.15) >= _SHORTEST_BAD_START
+    # A long outage after months of sound readings is no reason to give those up.
+    lasts = lasts and lengths(runs(bad[:day] < 0.5)).max(initial=0) < _ENOUGH_DAYS
     if lasts and len(bad) - day >= FEWEST_DAYS and bad[:day].mean() > max(0.25, 3 * bad[day:].mean()):
         flaw = max(flaws, key=lambda flaw: flaws[flaw][:day].mean())
         return day, f"{flaws[flaw][:day].mean():.0%} of the readings are {flaw}"
     for shift in reversed(levels.shifts if levels else []):
-        if shift.stop is None and shift.start <= min(_FIRST_MONTHS, len(raw) // 3):
+        if shift.stop is None and shift.shared is False and shift.start <= min(_FIRST_MONTHS, len(raw) // 3):
             side = "below" if shift.size > 0 else "above"
             return (
                 shift.start,

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding
+from gridbench.engine.checking.neighbours import BEYOND_WEATHER, Neighbours
 from gridbench.engine.core.clock import DAY, to_datetime
 from gridbench.engine.core.robust import median, quantile, regress, row_means, spread, windows
 from gridbench.engine.core.wording import figure, show_day, show_length
@@ -19,6 +20,7 @@ _SPANS = (3, 14)  # days compared on each side of a step
 _SIGMAS = 6  # Fewer would find smaller shifts, and more that are only weather.
 _LEAST_STEP = 0.2  # of the usual level
 _LONGEST_SPELL = 90  # days within which an opposite step ends a shift
+_LONGEST_WEATHER = 28 * DAY  # A shift that lasts longer is no hot or cold spell.
 _HEATING_BELOW, _COOLING_ABOVE = 15.5, 18.0  # °C
 
 
@@ -28,6 +30,7 @@ class LevelShift:
     stop: int | None  # None where it never shifts back
     size: float  # own unit
     before: float
+    shared: bool | None = False  # with its neighbours; None if it may be weather, but nothing can tell
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class DailyLevels:
         return days
 
 
-def find_levels(daily: DailySeries, power: np.ndarray, sunlit: bool) -> DailyLevels:
+def find_levels(daily: DailySeries, power: np.ndarray, sunlit: bool, neighbours: Neighbours) -> DailyLevels:
     """Find daily levels and shifts in (day, period) `power`. If `sunlit` by panels, only dark hours count."""
     observed = row_means(power[:, np.abs(daily.hours - 12) > 7] if sunlit else power)
     features = _features(daily, sunlit)
@@ -62,7 +65,18 @@ def find_levels(daily: DailySeries, power: np.ndarray, sunlit: bool) -> DailyLev
     shifts = [
         _widened(shift, adjusted) for shift in _shifts(working, features[:, 6:] @ coefficients[6:], usual)
     ]
+    shifts = [replace(shift, shared=_is_shared(daily, shift, neighbours)) for shift in shifts]
     return DailyLevels(observed, adjusted, shifts, cooling)
+
+
+def _is_shared(daily: DailySeries, shift: LevelShift, neighbours: Neighbours) -> bool | None:
+    collapses = shift.before > 0 and shift.size < -BEYOND_WEATHER * shift.before
+    if collapses or abs(shift.size) > BEYOND_WEATHER * daily.peak:
+        return False
+    start, end = daily.day_spells(np.array([shift.start, shift.stop or len(daily.noons)]))
+    shared = neighbours.share_shift(daily, start, end)
+    may_be_weather = daily.temperature is None and end - start <= _LONGEST_WEATHER
+    return shared if may_be_weather else bool(shared)
 
 
 def _widened(shift: LevelShift, level: np.ndarray) -> LevelShift:
@@ -176,7 +190,13 @@ def level_findings(daily: DailySeries, levels: DailyLevels, first_day: int) -> I
             f"The level {'rises' if shift.size > 0 else 'falls'} by {figure(abs(shift.size))} {unit}{share} "
             f"{lasting or f'on {show_day(start)}, with no step back'}."
         )
-        if remedies.is_excluded(daily.settings, daily.meter.id, start, end):
+        if shift.shared:
+            yield Finding("shared shift", "note", detail, remedies.SHARED, spells, shift.size)
+        elif shift.shared is None:
+            yield Finding(
+                "possible level shift", "note", detail, remedies.UNCONFIRMED_SHIFT, spells, shift.size
+            )
+        elif remedies.is_excluded(daily.settings, daily.meter.id, start, end):
             yield Finding("level shift", "note", detail, remedies.EXCLUDED, spells, shift.size)
         elif shift.stop:
             remedy = remedies.switching(daily.meter.id, start, end)

@@ -18,10 +18,24 @@ _INSTANT = "%Y-%m-%dT%H:%M:%SZ"
 
 GAPS = Remedy("Nothing to set: missing readings are left out of fits and scores.")
 ZEROS_HANDLED = Remedy('Already left out, by [study] zeros = "fault". Set "real" if they are real.')
-ZEROS_REAL = Remedy("If they are real, keep zeros at every substation.", '[study]\nzeros = "real"')
+ZEROS_REAL = Remedy(
+    "If they are real, keep them. This holds at every substation, so drop any false zeros with corrections.",
+    '[study]\nzeros = "real"',
+)
 NEGATIVE_MVA = Remedy(
     "Already left out. If the meter reads signed power, set its unit to MW in the series table."
 )
+IMPOSSIBLE = Remedy("Nothing to set: they are already left out of fits and scores.")
+SHARED = Remedy(
+    "Nothing to set: its neighbours did the same, so this is likely weather or another real event."
+)
+UNCONFIRMED_SPIKES = Remedy(
+    "They may be real demand, and there are too few neighbours to tell. Keep them unless you know better."
+)
+UNCONFIRMED_SHIFT = Remedy(
+    "It may be weather or switching. Add temperature, or the series around it, to tell which."
+)
+ON_OFF = Remedy("Nothing to set: its stops are real demand, though hard to forecast.")
 EXCLUDED = Remedy("Already kept out of training, by [study] exclude.")
 EMPTY = Remedy("Check the export, and the columns and unit under [data.power].")
 COOLING = Remedy("Nothing to set: the built-in models have a cooling term.")

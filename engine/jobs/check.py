@@ -13,13 +13,14 @@ from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import lockdown_finding, usable_days
 from gridbench.engine.checking.inspection import inspect
+from gridbench.engine.checking.neighbours import Neighbourhoods
 from gridbench.engine.checking.result import CheckResult, SeriesCheck
 from gridbench.engine.checking.weather import site_findings
 from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.robust import median
 from gridbench.engine.core.settings import suggest
-from gridbench.engine.core.tasks.executor import Progress, run_tasks
+from gridbench.engine.core.tasks.executor import Progress, job_count, run_tasks
 from gridbench.engine.core.wording import name_series, show_day, show_length
 from gridbench.engine.evaluation.opening import StudySource
 from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
@@ -73,7 +74,11 @@ def check(
     """
     opened = open_survey(study, tables, out, CheckResult)
     chosen = list(opened.meters) if only is None else _chosen(opened, only)
-    summaries = list(run_tasks(partial(_summarise, opened), chosen, jobs, progress))
+    neighbourhoods = Neighbourhoods(opened, job_count(jobs))
+    done = run_tasks(
+        partial(_summarise, opened, neighbourhoods), neighbourhoods.in_order(chosen), jobs, progress
+    )
+    summaries = sorted(done, key=lambda summary: summary.row["series_id"])
     result = _gather(opened, summaries)
     write_survey(result, out, lambda: check_page(result))
     return result
@@ -115,8 +120,8 @@ def _gather(study: Study, summaries: list[SeriesCheck]) -> CheckResult:
     return CheckResult(study, pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, summaries)
 
 
-def _summarise(study: Study, series_id: str) -> SeriesCheck:
-    inspection = inspect(DailySeries.of(study, series_id))
+def _summarise(study: Study, neighbourhoods: Neighbourhoods, series_id: str) -> SeriesCheck:
+    inspection = inspect(DailySeries.of(study, series_id), neighbourhoods.around(series_id))
     daily, sound = inspection.daily, inspection.sound
     readings = daily.series.readings
     days, training_days = usable_days(daily, sound)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -111,7 +112,7 @@ def _plots(checked: CheckResult) -> Section:
     options: dict[str, Sequence[Block]] = {}
     for summary in _most_in_need(checked.summaries):
         daily = DailySeries.of(checked.study, summary.row["series_id"])
-        options[daily.meter.id] = series_plots(daily, inspect(daily))
+        options[daily.meter.id] = series_plots(daily, replace(inspect(daily), findings=summary.findings))
     intro = ""
     if len(options) < len(checked.summaries):
         intro = f"The {len(options)} series that most need a look. To plot others, name them with --series."

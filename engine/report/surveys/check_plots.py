@@ -13,9 +13,19 @@ from gridbench.engine.report.charts import Axis, Band, Chart, Colour, Line, Mark
 _TIME = Axis("Date (UTC)", time=True)
 _SHADES: dict[str, Colour] = {
     **{"gaps": "grey", "false zeros": 3, "stuck runs": 2, "spikes": 1, "dropouts": 6},
-    **{"level shift": 4, "unreliable start": 5, "reversed sign": 1},
+    **{"level shift": 4, "unreliable start": 5, "reversed sign": 1, "interpolated runs": 2},
+    **{"possible spikes": 1, "possible level shift": 4, "impossible readings": "grey"},
 }
-_CLOSE_UPS = ("spikes", "stuck runs", "level shift", "false zeros", "dropouts")
+_CLOSE_UPS = (
+    "spikes",
+    "stuck runs",
+    "interpolated runs",
+    "level shift",
+    "false zeros",
+    "dropouts",
+    "possible spikes",
+    "possible level shift",
+)
 _MOST_POINTS = 1000  # in the overview, which joins days beyond that
 _MOST_SPELLS = 300
 
@@ -30,7 +40,7 @@ def series_plots(recorded: DailySeries, inspection: Inspection) -> list[Chart]:
     daily, levels = inspection.daily, inspection.levels
     if levels and levels.shifts:
         marks: list[Mark] = [
-            *_shaded([finding for finding in findings if finding.kind == "level shift"]),
+            *_shaded([finding for finding in findings if finding.kind.endswith("level shift")]),
             Line("Less weather and weekday", daily.noons, levels.adjusted, colour=0),
         ]
         charts.append(Chart("Daily level", _TIME, _power(daily), marks, half=True, height=240))
@@ -61,7 +71,8 @@ def _shaded(findings: list[Finding]) -> list[Mark]:
 def _overview(daily: DailySeries, findings: list[Finding]) -> Chart:
     joined = -(-len(daily.noons) // _MOST_POINTS)
     width = joined * daily.per_day
-    power = np.pad(daily.raw, (0, -len(daily.raw) % width), constant_values=np.nan).reshape(-1, width)
+    possible = np.where(daily.impossible, np.nan, daily.raw)  # or one wild reading would flatten the plot
+    power = np.pad(possible, (0, -len(possible) % width), constant_values=np.nan).reshape(-1, width)
     times = daily.noons[::joined] + (width - daily.per_day) * daily.grid.step // 2
     span = "each day" if joined == 1 and daily.has_days else f"each {width * daily.grid.step / DAY:g} days"
     marks = [
@@ -82,13 +93,13 @@ def _overview(daily: DailySeries, findings: list[Finding]) -> Chart:
 def _close_up(daily: DailySeries, finding: Finding) -> Chart:
     spells = finding.spells
     edges = np.searchsorted(daily.times, spells, "right")
-    if finding.kind in ("spikes", "dropouts"):
-        sign = 1 if finding.kind == "spikes" else -1
+    if finding.kind.endswith(("spikes", "dropouts")):
+        sign = -1 if finding.kind == "dropouts" else 1
         chosen = np.argmax([np.max(sign * daily.raw[first:stop]) for first, stop in edges])
     else:
         chosen = np.argmax(lengths(spells))
     first, stop = edges[chosen]
-    margin = (4 if finding.kind == "level shift" else 2) * daily.per_day
+    margin = (4 if finding.kind.endswith("level shift") else 2) * daily.per_day
     view = slice(max(first - margin, 0), min(stop, first + 8 * daily.per_day) + margin)
     marks: list[Mark] = [
         Spans("", spells[chosen, :1], spells[chosen, 1:], colour=_SHADES[finding.kind]),

@@ -87,6 +87,35 @@ def test_a_stuck_run_is_found_but_a_coarse_meter_is_not_one(demand):
     assert found(changed(demand, np.round(power_of(demand) / demand.peak * 30))) == []
 
 
+def test_a_line_drawn_across_a_gap(demand):
+    power = power_of(demand)
+    power[3000:3200] = np.linspace(power[3000], 0.5 * power[3000], 200)
+    [line] = found(changed(demand, power))
+    assert (line.kind, indices(demand, line)) == ("interpolated runs", [[3001, 3199]])
+
+
+def test_impossible_readings_are_already_handled(demand):
+    power = power_of(demand)
+    power[3000:3020], power[9000] = -9999, 1000 * demand.peak
+    [wild] = [f for f in found(changed(demand, power), "note") if f.kind == "impossible readings"]
+    assert indices(demand, wild) == [[3000, 3020], [9000, 9001]] and not wild.remedy.setting
+    assert found(changed(demand, power)) == []
+
+
+def test_the_stops_of_an_on_off_load_are_not_dropouts(demand):
+    random, size = np.random.default_rng(0), len(power_of(demand))
+    running = np.repeat(random.random(size // 20 + 1) > 0.1, 20)[:size]
+    pump = changed(demand, np.where(running, 2.5, 0.1) + random.normal(0, 0.01, size))
+    assert "on-off load" in kinds(pump) and not {"dropouts", "level shift"} & kinds(pump)
+    assert "on-off load" not in kinds(demand)
+
+
+def test_a_long_outage_does_not_condemn_the_months_before_it(demand):
+    power = power_of(demand)
+    power[150 * PER_DAY : 300 * PER_DAY] = 0
+    assert "unreliable start" not in kinds(changed(demand, power))
+
+
 def test_a_clipped_solar_farm_is_not_stuck(farm):
     assert found(changed(farm, np.minimum(power_of(farm), 0.6 * farm.peak))) == []
 

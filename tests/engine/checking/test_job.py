@@ -39,7 +39,8 @@ def flawed(tmp_path_factory):
         planted = (
             pl.when(at("primary_01")).then(-power)
             .when(at("primary_02", 5000, 5020)).then(power.median().over("series_id"))
-            .when(at("primary_02", 9000, 9001)).then(power * 8)
+            .when(at("primary_02", 9000, 9001)).then(power * 3)
+            .when(at("primary_02", 12000, 12001)).then(power * 1000)
             .when(at("primary_03", 9600, 9840)).then(power * 2)
             .when(at("primary_04", 0, 2400)).then(power * 3)
             .when(at("generator_01")).then(power.shift(1).over("series_id"))
@@ -169,7 +170,7 @@ def test_stentaway(shared):
     checked = check(study)
     assert (date(2018, 5, 8), date(2018, 5, 9)) in days_of(checked, "stentaway", "false zeros")
     assert (date(2018, 5, 10), date(2018, 5, 11)) in days_of(checked, "stentaway", "level shift")
-    assert (date(2018, 11, 4),) * 2 in days_of(checked, "stentaway", "spikes")
+    assert (date(2018, 11, 4),) * 2 in days_of(checked, "stentaway", "possible spikes")
     assert (
         "irradiance" in checked.findings.filter(site_id="plymouth", finding="weather gaps")["detail"].item()
     )
@@ -185,6 +186,7 @@ def test_feeders(shared):
     study = load_study(shared / "studies" / "feeders")
     checked = check(study)
     assert days_of(checked, "geevor", "level shift") == [(date(2021, 4, 12), date(2021, 4, 16))]
+    assert (date(2021, 4, 19), date(2021, 4, 23)) in days_of(checked, "geevor", "interpolated runs")
     assert (
         "exports"
         in checked.findings.filter(series_id="staplegrove", finding="hidden generation")["detail"][0]
@@ -198,6 +200,14 @@ def test_feeders(shared):
 def test_zones(shared):
     checked = check(shared / "studies" / "zones")
     assert [start for start, _ in days_of(checked, "zone_10", "level shift")] == [date(2008, 1, 2)]
-    assert {("zone_4", "dropouts"), ("zone_9", "dropouts")} <= set(problems(checked))
+    assert ("zone_4", "dropouts") in problems(checked)
+    assert checked.findings.filter(finding="on-off load")["series_id"].to_list() == ["zone_9"]  # a factory
     assert {"summer cooling", "no coordinates", "no irradiance"} <= set(checked.findings["finding"])
     assert not {name for name, _ in problems(checked)} & {f"zone_{n}" for n in (1, 3, 6, 8, 11, 12)}
+
+
+def test_brisbanes_peak_is_never_dropped(shared):
+    study, peak = load_study(shared / "studies" / "brisbane"), (date(2021, 2, 7),) * 2
+    assert peak in days_of(check(study, "bethania"), "bethania", "shared peaks")
+    alone = check(replace(study, readings={"bethania": study.readings["bethania"]}), "bethania")
+    assert peak in days_of(alone, "bethania", "possible spikes") and problems(alone) == []
