@@ -25,6 +25,7 @@ from gridbench.engine.readers.tables.amounts import SeriesSize
 from gridbench.engine.readers.tables.forecasts import ForecastTable, name_arms
 from gridbench.engine.readers.tables.power import SeriesOutline, choose_step, load_readings, outline_power
 from gridbench.engine.readers.tables.weather import load_weather, load_weather_runs
+from gridbench.engine.readers.tables.weather_sites import place_series, take_grids
 from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import SUBSTATION_KINDS, Meter
@@ -208,9 +209,14 @@ def _assemble(
         ]
         for name, each in sheets.items()
     }
-    parts = _group_all(mappings, ScratchSpace(None if scratch is None else Path(scratch)))
+    space, grids = ScratchSpace(None if scratch is None else Path(scratch)), take_grids(mappings)
+    parts = _group_all(mappings, space)
     for name, each in parts.items():
-        if not any(part.grouped.rows for part in each) and (name == "power" or sheets[name]):
+        if (
+            not any(part.grouped.rows for part in each)
+            and (name == "power" or sheets[name])
+            and name not in grids
+        ):
             source = sheets[name][0][0].name if sheets[name] else name
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)
@@ -222,12 +228,12 @@ def _assemble(
     outlines = outline_power(parts["power"], warnings)
     if not outlines:
         raise InputError(f"{parts['power'][0].source}: has no finite readings; export it again")
+    sizes = {each.id: each.size for each in outlines}
+    meters = place_series(_meters(mappings, outlines, sizes, warnings), parts, grids, space, warnings)
     weather, runs = (
         load_weather(parts["weather"], warnings),
         load_weather_runs(parts["weather_forecasts"], warnings),
     )
-    sizes = {each.id: each.size for each in outlines}
-    meters = fleet.with_sites(_meters(mappings, outlines, sizes, warnings), {*weather, *runs}, warnings)
     step = config.study.step or choose_step(outlines, partial(_forecast_step, forecasts))
     if config.study.step is None and (finer := {each.id for each in outlines if (each.step or step) < step}):
         warnings.append(

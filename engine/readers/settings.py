@@ -21,6 +21,7 @@ _ONLY_FOR = {  # elsewhere these would be ignored
     "step": ("power", "forecasts"),
     "sign": ("power", "forecasts", "events"),
     "site_id": _WEATHER,
+    "run_time": ("weather_forecasts",),
     "series_id": tuple(name for name in TABLE_NAMES if name not in _WEATHER),
 }
 _DATE_WORDS = ("day first", "month first", *COUNTS)
@@ -65,6 +66,7 @@ class DataSettings(Settings):
     ignore: Names = ()  # headers that are not to be read
     series_id: str | None = None
     site_id: str | None = None
+    run_time: Annotated[str, BeforeValidator(str)] | None = None  # of a file that holds one weather run
     timezone: Zone | None = None
     date_format: Annotated[str, AfterValidator(_known_format)] | None = None
     stamps: Literal["start", "end"] | None = None
@@ -183,5 +185,5 @@ def _refuse_misplaced(settings: DataSettings, key: str) -> None:
     quantities = [UNITS[name].quantity for name in settings.unit]
     for name, quantity in zip(settings.unit, quantities, strict=True):
         if (quantity == "power") == (table in _WEATHER) or quantities.count(quantity) > 1:
-            wanted = "temperature, and one of irradiance" if table in _WEATHER else "power"
+            wanted = "temperature, one of irradiance and one of wind" if table in _WEATHER else "power"
             raise InputError(f"{SETTINGS_FILE}: data.{key}.unit: {name!r} does not fit; give one of {wanted}")

@@ -9,6 +9,9 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.delimited import delimited_sheet
 from gridbench.engine.readers.formats.delta import delta_root, delta_sheet, delta_tables, partition_values
 from gridbench.engine.readers.formats.excel import excel_sheet, is_workbook
+from gridbench.engine.readers.formats.gridded.opening import GRIB_SUFFIXES, NETCDF_SUFFIXES, is_grib, is_zarr
+from gridbench.engine.readers.formats.gridded.sheet import grid_sheet
+from gridbench.engine.readers.formats.open_meteo_files import open_meteo_sheet
 from gridbench.engine.readers.formats.sheets import (
     Sheet,
     arrow_sheet,
@@ -24,6 +27,7 @@ FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), excel_sheet),
     **dict.fromkeys((".arrow", ".feather"), arrow_sheet),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), json_sheet),
+    **dict.fromkeys((*NETCDF_SUFFIXES, *GRIB_SUFFIXES, ".zarr"), grid_sheet),
 }
 
 
@@ -59,8 +63,8 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_under(path: Path) -> list[Path]:
-    """The tables at or below `path`. A Delta table, or one partition of it, is one table."""
-    if not path.is_dir() or delta_root(path):
+    """The tables at or below `path`. A Zarr store, a Delta table or a partition of one is one table."""
+    if not path.is_dir() or delta_root(path) or is_zarr(path):
         return [path]
     inside = [p for p in entries(path) if not (p.is_symlink() and path.resolve().is_relative_to(p.resolve()))]
     return [file for entry in inside for file in files_under(entry)]
@@ -100,8 +104,10 @@ def open_sheet(path: Path, folder: Path, description: TableDescription, known: C
     name = shown(path, folder)
     reader = delta_sheet if path.is_dir() else FORMATS.get(_suffix(path), delimited_sheet)
     with as_input_error(name):
-        if reader in (excel_sheet, delimited_sheet):  # Many a download is text that is named `.xls`.
+        if is_zarr(path) or is_grib(path):
+            reader = grid_sheet
+        elif reader in (excel_sheet, delimited_sheet):  # Many a download is text that is named `.xls`.
             reader = excel_sheet if is_workbook(path) else delimited_sheet
-        sheet = reader(name, path, description, known)
+        sheet = open_meteo_sheet(name, path) or reader(name, path, description, known)
     sheet.add_partitions(partition_values(Path(name).parent))
     return sheet

@@ -8,6 +8,7 @@ import polars as pl
 import xxhash
 
 from gridbench.engine.readers.formats.delta import delta_root
+from gridbench.engine.readers.formats.gridded.opening import is_zarr, zarr_files
 from gridbench.engine.readers.formats.sheets import Sheet, as_input_error, in_parallel
 
 
@@ -39,13 +40,18 @@ def _hash_table(sheets: Sequence[Sheet]) -> str:
             if sheet.path is None:
                 _add_frame(digest, sheet)
             else:
+                has_chunks = is_zarr(sheet.path)  # whose names say where their values belong
                 for path in content_files(sheet.path):
+                    if has_chunks:
+                        digest.update(path.relative_to(sheet.path).as_posix().encode(errors="replace"))
                     _add_file(digest, path)
     return digest.hexdigest()
 
 
 def content_files(table: Path) -> list[Path]:
     """The files to hash for a table. For a Delta table its log is enough, as it names every data file."""
+    if is_zarr(table):
+        return zarr_files(table)
     root = delta_root(table)
     return sorted(path for path in root.glob("_delta_log/*") if path.is_file()) if root else [table]
 

@@ -18,6 +18,7 @@ from gridbench.engine.readers.layouts.forecast_columns import (
     unit_column,
 )
 from gridbench.engine.readers.layouts.open_meteo import open_meteo
+from gridbench.engine.readers.layouts.run_names import run_from_name
 from gridbench.engine.readers.layouts.split_stamps import date_and_clock, day_rows, settlement
 from gridbench.engine.readers.layouts.weather_columns import weather_columns
 from gridbench.engine.readers.layouts.wide import wide
@@ -175,5 +176,6 @@ LAYOUTS = (
     Layout("date and time apart", TIMED, adapt=date_and_clock),
     Layout("unnamed index", TIMED, adapt=_unnamed_index),
     Layout("wide", ("power",), adapt=wide),
+    Layout("run time from the name", ("weather_forecasts",), adapt=run_from_name),
     Layout("further weather", WEATHER, adapt=weather_columns),
 )

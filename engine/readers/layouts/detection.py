@@ -12,6 +12,7 @@ from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.layouts.catalogue import LAYOUTS, WEATHER
+from gridbench.engine.readers.layouts.weather_columns import has_measures
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import TABLES, column_level, level_column
@@ -107,6 +108,8 @@ def missing_columns(mapping: ColumnMapping) -> list[str]:
     names = [name for name in mapping.table.required if not mapping.has(name)]
     if mapping.description.table == "forecasts" and not mapped_levels(mapping) and not mapping.has("value"):
         names.append("q0.5")
+    if mapping.description.table in WEATHER and not has_measures(mapping):
+        names.append("temperature")
     return names
 
 

@@ -46,14 +46,12 @@ TABLES = {
         ("series_id",),
         {"series_id": "series id", "unit": "units", "latitude": "lat", "longitude": "lon long lng"},
     ),
-    "weather": TableSchema(
-        ("site_id",), ("time",), ("temperature", "irradiance"), ("time", "temperature"), _WEATHER
-    ),
+    "weather": TableSchema(("site_id",), ("time",), ("temperature", "irradiance"), ("time",), _WEATHER),
     "weather_forecasts": TableSchema(
         ("site_id", "member"),
         ("run_time", "time"),
         ("temperature", "irradiance"),
-        ("run_time", "time", "temperature"),
+        ("run_time", "time"),
         _WEATHER,
     ),
     "events": TableSchema(("series_id",), ("start", "end"), ("moved_power",), ("series_id", "start", "end")),

@@ -1,44 +1,87 @@
-"""Observed weather and archives of weather runs, in °C and W/m², checked for plausibility."""
+"""Observed weather and archives of weather runs, in °C, W/m² and m/s, checked for plausibility."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 from warnings import warn
 
 import numpy as np
 
-from gridbench.engine.core.clock import HOUR
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import show_duration
 from gridbench.engine.core.wording import counted
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.partitions import Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
 from gridbench.engine.readers.indexing import ranks, scatter
+from gridbench.engine.readers.settings import DataSettings
+from gridbench.engine.readers.tables.irradiance import observed_means, run_means
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import show_stamp, usual_step
 from gridbench.engine.readers.tables.strays import YEAR, describe_strays, stray_stamps
-from gridbench.engine.readers.tables.wild_weather import POSSIBLE, impossible, missing_codes, wrong_unit
+from gridbench.engine.readers.tables.wild_weather import (
+    DIMMEST_DAY,
+    POSSIBLE,
+    impossible,
+    is_too_dim,
+    missing_codes,
+    wrong_unit,
+)
+from gridbench.engine.readers.values.weather_names import (
+    COMPONENTS,
+    GATHERED,
+    IRRADIANCES,
+    WINDOW,
+    quantity_of,
+    split_variant,
+)
 from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Observations, WeatherRuns
 
 Weather = TypeVar("Weather")
 _SITES_NAMED = 5  # that get warnings of their own
 _KEYS = ("time", "run_time", "member")
+_NOT_MEASURES = (*_KEYS, WINDOW)
+_ROUNDING = 0.01  # Values that came in different units may differ by this much.
 _LONGEST_LEAD = YEAR  # A row further than this from its run has a wrong stamp.
 _CHECKED_AT_ONCE = 2_000_000  # rows; later sites of a larger table are checked as they are read
 
 
 def _measures(pieces: list[Piece]) -> list[str]:
-    return sorted({name for piece in pieces for name in piece if name not in _KEYS})
+    return sorted({name for piece in pieces for name in piece if name not in _NOT_MEASURES})
 
 
-def _converted(part: TablePart, name: str, values: np.ndarray, hours: float | np.ndarray) -> np.ndarray:
-    if (unit := part.description.settings.conversion(name) if name in POSSIBLE else None) is not None:
-        values = (values.astype(np.float64) * unit.scale + unit.offset) / (hours if unit.per_hour else 1)
+def _converted(settings: DataSettings, name: str, values: np.ndarray) -> np.ndarray:
+    """A temperature in °C, a wind in m/s, and any other column as it is."""
+    unit = settings.conversion(quantity) if (quantity := quantity_of(name)) else None
+    return values if unit is None else values.astype(np.float64) * unit.scale + unit.offset
+
+
+def _as_float32(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         values = values.astype(np.float32, copy=False)
     return np.where(np.isinf(values), np.float32(np.nan), values) if np.isinf(values).any() else values
+
+
+def _column(measure: str) -> str:
+    return "irradiance" if measure in IRRADIANCES else measure
+
+
+def _finished(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Derive the wind from its components, and drop the columns that have no values."""
+    for speed, pair in COMPONENTS.items():
+        if all(name in columns for name in pair):
+            east, north = map(columns.pop, pair)
+            derived = {speed: np.hypot(east, north)}
+            if speed == "wind_speed":  # A direction is where the wind comes from, clockwise from north.
+                derived["wind_direction"] = (np.degrees(np.arctan2(east, north)) + 180) % 360
+            for name, values in derived.items():
+                given = columns.get(name, values)
+                columns[name] = np.where(np.isnan(given), values, given)
+    kept = {name: each for name, each in columns.items() if name == "temperature" or not np.isnan(each).all()}
+    return dict(sorted((kept or columns).items()))
 
 
 def _without_codes(values: np.ndarray, wild: list[np.ndarray]) -> np.ndarray:
@@ -64,6 +107,12 @@ def _drop_impossible(
     if wrong.any():
         wild.append(values[wrong])
         values[wrong] = np.nan
+    if name == "irradiance" and not part.description.settings.conversion(name) and is_too_dim(values):
+        remedy = part.description.remedy('unit = "kW/m2" (or "kWh/m2", "MJ/m2", or "W/m2" if it is so dark)')
+        raise InputError(
+            f"{part.source}: site {site!r}: irradiance stays under {DIMMEST_DAY}, which is implausible in "
+            f"W/m²; {remedy}"
+        )
 
 
 def _describe_wild(wild: Mapping[str, list[np.ndarray]]) -> Iterator[str]:
@@ -87,17 +136,20 @@ def _observations(parts: Sequence[TablePart], site: str, notes: list[str]) -> Ob
             stamps, rows = stamps[~stray], ~stray[places]
         times, places = times[rows], places[rows] - (0 if stray is None else stray.argmin())
         step = usual_step(stamps) or HOUR
-        for name in _measures(pieces) if len(stamps) else ():
-            given = _converted(
-                part, name, _without_codes(join_column(pieces, name)[rows], wild[name]), step / HOUR
-            )
-            values = np.full(len(stamps), np.nan, np.float32)
-            scatter(
-                values, places, given, partial(_key, f"{part.source}: {name} of site {site!r}", times, None)
-            )
-            _drop_impossible(part, site, name, values, wild[name])
-            late = step if name == "irradiance" and settings.stamps == "start" else 0
-            found.setdefault(name, []).append((stamps + late, values))
+        given = {}
+        for name in (
+            _measures(pieces) + [WINDOW] * any(WINDOW in each for each in pieces) if len(stamps) else ()
+        ):
+            raw = _without_codes(join_column(pieces, name)[rows], wild[_column(name)])
+            given[name] = np.full(len(stamps), np.nan, raw.dtype)
+            key = partial(_key, f"{part.source}: {_column(name)} of site {site!r}", times, None)
+            scatter(given[name], places, raw, key)
+        windows = given.pop(WINDOW, None)
+        for name, raw in sorted(given.items()):
+            values = _as_float32(_observed(part, name, raw, stamps, step, windows))
+            _drop_impossible(part, site, _column(name), values, wild[_column(name)])
+            late = step if name in ("irradiance", GATHERED) and settings.stamps == "start" else 0
+            found.setdefault(_column(name), []).append((stamps + late, values))
     if not found:
         raise InputError(f"{parts[0].source}: site {site!r} has no usable stamp; correct or remove its rows")
     notes += _describe_wild(wild)
@@ -108,9 +160,22 @@ def _observations(parts: Sequence[TablePart], site: str, notes: list[str]) -> Ob
         column = np.full(len(stamps), np.nan, np.float32)
         key = partial(_key, f"{parts[0].source}: {name} of site {site!r}", times, None)
         scatter(column, np.searchsorted(stamps, times), values, key)
-        if name == "temperature" or not np.isnan(column).all():
-            columns[name] = column
-    return Observations(stamps, usual_step(stamps) or HOUR, columns)
+        columns[name] = column
+    return Observations(stamps, usual_step(stamps) or HOUR, _finished(columns))
+
+
+def _observed(
+    part: TablePart, name: str, values: np.ndarray, times: np.ndarray, step: int, windows: np.ndarray | None
+) -> np.ndarray:
+    if name not in IRRADIANCES:
+        return _converted(part.description.settings, name, values)
+    if (means := observed_means(name, values, times, step, windows, part.description.settings)) is None:
+        remedy = part.description.remedy('unit = "J/m2" (or whichever unit of energy it is)')
+        raise InputError(
+            f"{part.source}: irradiance is an amount every {show_duration(step)}, but may cover only an "
+            f"hour, as ERA5's does; download every hour, or if each amount covers its whole step, {remedy}"
+        )
+    return means
 
 
 def _key(name: str, times: np.ndarray, run_times: np.ndarray | None, row: int) -> str:
@@ -118,21 +183,32 @@ def _key(name: str, times: np.ndarray, run_times: np.ndarray | None, row: int) -
     return f"{name} at {show_stamp(times[row])}{run}"
 
 
+def _long_pieces(piece: Piece, shift: int) -> Iterator[Piece]:
+    """Turn columns for each member, or for each number of days ahead, into rows."""
+    variants: dict[tuple[int, int], dict[str, np.ndarray]] = defaultdict(dict)
+    for name in piece.keys() - _KEYS:
+        column, member, days = split_variant(name)
+        variants[member, days][column] = piece[name]
+    times = piece["time"] + shift if shift else piece["time"]
+    for (member, days), columns in sorted(variants.items()):
+        keys = {name: piece[name] for name in _KEYS if name in piece} | {"time": times}
+        if member:
+            keys["member"] = np.full(len(times), member)
+        if days:  # Each value joins the first midnight's run by which it had been forecast.
+            keys["run_time"] = -((days * DAY - times) // DAY) * DAY
+        yield keys | columns
+
+
 def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRuns:
-    parts = [part for part in parts if site in part.grouped.rows]
-    part, settings = parts[0], parts[0].description.settings
-    for other in parts[1:]:
-        if any(
-            getattr(other.description.settings, key) != getattr(settings, key)
-            for key in ("unit", "stamps", "shift")
-        ):
-            raise InputError(
-                f"{part.source} and {other.source} both hold runs for site {site!r}, with "
-                "different unit, stamps "
-                "or shift; convert one of them"
-            )
-    pieces = [piece for each in parts for piece in each.grouped.pieces(site)]
-    made, times = join_column(pieces, "run_time"), join_column(pieces, "time") + settings.shift_of(site)
+    sources = [
+        (part, long)
+        for part in parts
+        if site in part.grouped.rows
+        for piece in part.grouped.pieces(site)
+        for long in _long_pieces(piece, part.description.settings.shift_of(site))
+    ]
+    part, pieces = sources[0][0], [piece for _, piece in sources]
+    made, times = join_column(pieces, "run_time"), join_column(pieces, "time")
     (run_times, cells), (leads, lead) = ranks(made), ranks(times - made)
     rows: slice | np.ndarray = slice(None)
     stray_runs, stray_leads = stray_stamps(run_times), np.abs(leads) > _LONGEST_LEAD
@@ -149,35 +225,60 @@ def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRun
     limits.check_limit(name, len(members), limits.MEMBERS, "members", "keep fewer")
     remedy = "check run_time, or keep fewer runs"
     limits.check_limit(name, shape[0] * shape[1] * shape[2], limits.CELLS, "runs × leads × members", remedy)
-    cells = (cells * shape[1] + lead) * shape[2] + member
+    held = np.zeros((*shape[:2], 1), bool)  # whether each run has a row at each lead
+    cells = cells * shape[1] + lead
+    held.reshape(-1)[cells] = True
+    cells = cells * shape[2] + member
     del lead, member
     first = int(np.searchsorted(leads, 0))  # a run may hold hours from before it began
     if first == len(leads):
         raise InputError(f"{name}: every time is before its run_time; check that the columns are not swapped")
-    columns = {}
+    held, leads = held[:, first:], leads[first:]
+    columns: dict[str, np.ndarray] = {}
     wild: dict[str, list[np.ndarray]] = defaultdict(list)
-    for measure in _measures(pieces):
-        given = _without_codes(join_column(pieces, measure)[rows], wild[measure])
+
+    def arranged(measure: str, chosen: Collection[int]) -> np.ndarray:
+        """(run, lead, member): one column of the chosen pieces, in its file's unit."""
+        kept = [piece if at in chosen else {"time": piece["time"]} for at, piece in enumerate(pieces)]
+        given = _without_codes(join_column(kept, measure)[rows], wild[_column(measure)])
         values = np.full(shape, np.nan, given.dtype)
-        scatter(values.reshape(-1), cells, given, partial(_key, f"{name}: {measure}", times, made))
-        values = _run_measure(part, measure, values[:, first:], leads[first:])
-        _drop_impossible(part, site, measure, values, wild[measure])
-        if measure == "temperature" or not np.isnan(values).all():
-            columns[measure] = np.ascontiguousarray(values)
+        scatter(values.reshape(-1), cells, given, partial(_key, f"{name}: {_column(measure)}", times, made))
+        return values[:, first:]
+
+    for measure in _measures(pieces):
+        for chosen in _alike(sources, measure):
+            source, piece = sources[min(chosen)]
+            settings, column = source.description.settings, _column(measure)
+            values = arranged(measure, chosen)
+            if measure in IRRADIANCES:
+                windows = arranged(WINDOW, chosen) if WINDOW in piece else None
+                values = run_means(measure, values, leads / HOUR, held, windows, settings)
+            else:
+                values = _converted(settings, measure, values)
+            values = np.ascontiguousarray(_as_float32(values))
+            _drop_impossible(source, site, column, values, wild[column])
+            columns[column] = (
+                _merged(columns[column], values, f"{name}: {column}") if column in columns else values
+            )
     notes += _describe_wild(wild)
-    return WeatherRuns(run_times, leads[first:], columns)
+    return WeatherRuns(run_times, leads, _finished(columns))
 
 
-def _run_measure(part: TablePart, name: str, values: np.ndarray, leads: np.ndarray) -> np.ndarray:
-    """Convert one (run, lead, member) column to gridbench's unit and stamps."""
-    settings = part.description.settings
-    if name == "irradiance":
-        if settings.stamps == "start":
-            values = np.concatenate([np.full_like(values[:, :1], np.nan), values[:, :-1]], axis=1)
-        if (unit := settings.conversion(name)) and unit.running:
-            values = np.diff(np.where((leads == 0)[:, None], 0, values), axis=1, prepend=0)
-    hours = np.diff(leads, prepend=0) / HOUR
-    return _converted(part, name, values, np.where(hours > 0, hours, np.nan)[:, None])
+def _alike(sources: Sequence[tuple[TablePart, Piece]], measure: str) -> list[set[int]]:
+    """Group the indices of the pieces that hold a measure by how it is to be converted."""
+    groups: dict[object, set[int]] = defaultdict(set)
+    for index, (part, piece) in enumerate(sources):
+        if measure in piece:
+            settings = part.description.settings
+            span = measure in IRRADIANCES and (settings.stamps == "start", WINDOW in piece)
+            groups[settings.conversion(quantity_of(measure) or ""), span].add(index)
+    return list(groups.values())
+
+
+def _merged(first: np.ndarray, second: np.ndarray, name: str) -> np.ndarray:
+    if (np.abs(first - second) > _ROUNDING).any():
+        raise InputError(f"{name} appears twice, in files with different units or stamps; remove one")
+    return np.where(np.isnan(first), second, first)
 
 
 class _SiteReader(Generic[Weather]):

@@ -24,6 +24,7 @@ _FILL_VALUE = 1e19  # NetCDF and GRIB write 1e20 or more for no value
 # A wrong unit gives many different impossible values, and a fault gives a few, however often they repeat.
 _FAULT_VALUES, _FAULT_COUNT, _FAULT_SHARE = 3, 5, 0.01
 _HOTTEST_MEAN = 41  # °C. A cool climate in °F stays in the possible range, but its mean is above this.
+DIMMEST_DAY = 6  # W/m². Real daylight passes this, and neither kW/m² nor MJ/m² in an hour do.
 _DULL = 500  # W/m². Beside such values, an irradiance of 999.9 is a code.
 
 
@@ -73,3 +74,9 @@ def wrong_unit(name: str, values: np.ndarray, wrong: np.ndarray) -> str | None:
         if len(sample := sample[~np.isnan(sample)]) and sample.mean() > _HOTTEST_MEAN:
             return f"averages {sample.mean():.0f}, which is"
     return None
+
+
+def is_too_dim(irradiance: np.ndarray) -> bool:
+    """Whether a column that has daylight in it, but for a few faults, never reaches DIMMEST_DAY."""
+    lit = np.count_nonzero(irradiance > 0)
+    return bool(lit >= _FAULT_VALUES and np.count_nonzero(irradiance > DIMMEST_DAY) <= _FAULT_SHARE * lit)

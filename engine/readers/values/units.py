@@ -1,4 +1,4 @@
-"""Units that files come in, and how each becomes MW (or MVA), °C or W/m²."""
+"""Units that files come in, and how each becomes MW (or MVA), °C, W/m² or m/s."""
 
 import re
 from dataclasses import dataclass
@@ -28,9 +28,14 @@ UNITS = {
     "kW/m2": UnitConversion("irradiance", 1e3),
     "Wh/m2": UnitConversion("irradiance", per_hour=True),
     "J/m2": UnitConversion("irradiance", 1 / 3600, per_hour=True),
+    "kWh/m2": UnitConversion("irradiance", 1e3, per_hour=True),
     "kJ/m2": UnitConversion("irradiance", 1e3 / 3600, per_hour=True),
     "MJ/m2": UnitConversion("irradiance", 1e6 / 3600, per_hour=True),
     "J/m2 since run": UnitConversion("irradiance", 1 / 3600, per_hour=True, running=True),
+    "m/s": UnitConversion("wind_speed"),
+    "km/h": UnitConversion("wind_speed", 1 / 3.6),
+    "kn": UnitConversion("wind_speed", 1852 / 3600),
+    "mph": UnitConversion("wind_speed", 0.44704),
 }
 
 
