@@ -81,7 +81,7 @@ class Neighbours:
         answers = []
         for departure, theirs in zip(map(np.mean, own), np.split(others, cuts, 1), strict=True):
             alike = np.sign(departure) * row_means(theirs, 0.5).reshape(-1, len(_LAGS))
-            answers.append(_shared(abs(departure), np.fmax.reduce(alike, axis=1), _SHARED_EXCURSION))
+            answers.append(_shared(abs(float(departure)), np.fmax.reduce(alike, axis=1), _SHARED_EXCURSION))
         return answers
 
     def share_shift(self, daily: DailySeries, start: int, end: int) -> bool | None:

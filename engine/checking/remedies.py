@@ -47,6 +47,8 @@ SOLAR_HANDLED = Remedy("Nothing to set: the built-in models fit unmetered solar 
 NEEDS_IRRADIANCE = Remedy("Add irradiance to its site's weather, so that the models can fit unmetered solar.")
 COORDINATES = Remedy("Add latitude and longitude to the series table.")
 WEATHER_GAPS = Remedy("Add the missing weather to the files under [data.weather], if you have it.")
+WEATHER_UNIT = Remedy("Check unit under [data.weather].")
+NO_RUNS = Remedy("Add runs for their sites under [data.weather_forecasts], as the other sites have.")
 NO_IRRADIANCE = Remedy("Add irradiance to the weather, or name its column under [data.weather].")
 NO_WEATHER = Remedy("Give each a site_id in the series table that the weather table has too.")
 TWICE_CONVERTED = Remedy("Its stamps were probably UTC already.", '[data.power]\ntimezone = "UTC"')

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gridbench.engine.checking.feeds.forecasts import ForecastOutline
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.core.output import Content
 from gridbench.engine.core.wording import counted
 from gridbench.engine.study.survey import Survey
 
-WHERE = pl.coalesce("series_id", pl.format("weather at {}", "site_id"), pl.lit("the study"))
+WHERE = pl.coalesce(
+    "series_id",
+    pl.format("weather at {}", "site_id"),
+    pl.format("forecasts of {}", "arm"),
+    pl.lit("the study"),
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class SeriesCheck:
     findings: list[Finding]
     noons: np.ndarray  # (day,) µs
     sound_by_day: np.ndarray  # (day,) share of readings
+    forecasts: dict[str, ForecastOutline]  # by arm
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,10 @@ class CheckResult(Survey):
             return f"No problems found in {counted(len(self.series), 'series')}."
         kinds = problems.group_by("finding").len().sort("len", "finding", descending=[True, False])["finding"]
         weather = " and in the weather" * problems["site_id"].is_not_null().any()
-        where = f"{(self.series['problems'] > 0).sum():,} of {counted(len(self.series), 'series')}{weather}"
-        return f"{counted(len(problems), 'problem')}, at {where}: {', '.join(kinds)}."
+        arms = " and in the forecasts" * problems["arm"].is_not_null().any()
+        total = len(self.series) + len(self.study.blank_series)
+        where = f"{problems['series_id'].drop_nulls().n_unique():,} of {counted(total, 'series')}"
+        return f"{counted(len(problems), 'problem')}, at {where}{weather}{arms}: {', '.join(kinds)}."
 
     def details(self) -> dict[str, Any]:
         return {"series": self.series.to_dicts(), "findings": self.findings.to_dicts()}

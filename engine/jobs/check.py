@@ -3,19 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
+from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.daily_series import DailySeries
+from gridbench.engine.checking.feeds.forecasts import arm_findings, outline_forecasts, unreadable
+from gridbench.engine.checking.feeds.observations import site_findings
+from gridbench.engine.checking.feeds.weather_runs import run_findings
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import lockdown_finding, usable_days
 from gridbench.engine.checking.inspection import inspect
 from gridbench.engine.checking.neighbours import Neighbourhoods
 from gridbench.engine.checking.result import CheckResult, SeriesCheck
-from gridbench.engine.checking.weather import site_findings
 from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.robust import median
@@ -27,6 +30,7 @@ from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.report.surveys.check import check_page
+from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Meter
 
@@ -34,7 +38,7 @@ _OWNER = {"series_id": pl.String, "site_id": pl.String, "finding": pl.String}
 _FINDINGS: dict[str, Any] = {
     **_OWNER,
     **{"severity": pl.String, "start": STAMP, "end": STAMP, "spells": pl.Int64, "size": pl.Float64},
-    **dict.fromkeys(["detail", "advice", "setting"], pl.String),
+    **dict.fromkeys(["detail", "advice", "setting", "arm"], pl.String),
 }
 _SERIES: dict[str, Any] = {
     **dict.fromkeys(["series_id", "kind", "unit"], pl.String),
@@ -47,6 +51,15 @@ _SERIES: dict[str, Any] = {
 }
 
 
+class _Entry(NamedTuple):
+    """A finding and what it is about. One about the whole study has no owner."""
+
+    finding: Finding
+    series_id: str | None = None
+    site_id: str | None = None
+    arm: str | None = None
+
+
 def check(
     study: StudySource = ".",
     only: str | Sequence[str] | None = None,
@@ -56,7 +69,7 @@ def check(
     progress: Progress | None = None,
     **tables: Unpack[StudyTables],
 ) -> CheckResult:
-    """Check all of a study's readings and observed weather, and say how to deal with what is wrong.
+    """Check all of a study's readings, weather and forecasts, and say how to deal with what is wrong.
 
     Args:
         study: A study's folder, a `Study`, or a frame of readings.
@@ -72,16 +85,25 @@ def check(
     Raises:
         InputError: The study cannot be read, or `only` names an unknown series.
     """
-    opened = open_survey(study, tables, out, CheckResult)
+    opened, refusal = _open(study, tables, out)
     chosen = list(opened.meters) if only is None else _chosen(opened, only)
     neighbourhoods = Neighbourhoods(opened, job_count(jobs))
     done = run_tasks(
         partial(_summarise, opened, neighbourhoods), neighbourhoods.in_order(chosen), jobs, progress
     )
     summaries = sorted(done, key=lambda summary: summary.row["series_id"])
-    result = _gather(opened, summaries)
+    result = _gather(opened, summaries, refusal)
     write_survey(result, out, lambda: check_page(result))
     return result
+
+
+def _open(study: StudySource, tables: StudyTables, out: Folder) -> tuple[Study, str]:
+    """Open the study. If only its forecasts cannot be read, go on without them, and say why."""
+    try:
+        return open_survey(study, tables, out, CheckResult, forecasts=True), ""
+    except InputError as error:
+        others = {name: table for name, table in tables.items() if name != "forecasts"}
+        return open_survey(study, others, out, CheckResult), str(error)
 
 
 def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
@@ -101,27 +123,30 @@ def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
     return sorted(names & study.meters.keys())
 
 
-def _gather(study: Study, summaries: list[SeriesCheck]) -> CheckResult:
+def _gather(study: Study, summaries: list[SeriesCheck], refusal: str) -> CheckResult:
     latest = max((summary.row["end"] for summary in summaries), default=0)
     summaries = [_noting_a_stop(summary, latest) for summary in summaries]
-    found: list[tuple[str | None, str | None, Finding]]
-    found = [(s.row["series_id"], None, finding) for s in summaries for finding in s.findings]
-    found += [(None, site, finding) for site, finding in _shared_findings(study, summaries)]
-    found.sort(key=lambda entry: entry[2].severity != "problem")
+    found = [_Entry(finding, s.row["series_id"]) for s in summaries for finding in s.findings]
+    found += [*_shared_findings(study, summaries), *_forecast_findings(study, summaries)]
+    found += [_Entry(unreadable(refusal))] if refusal else []
+    blank = Finding("blank series", "problem", "Every reading is blank.", remedies.EMPTY)
+    found += [_Entry(blank, name) for name in study.blank_series]
+    found.sort(key=lambda entry: entry.finding.severity != "problem")
     rows = [
         s.row | {f"{level}s": sum(f.severity == level for f in s.findings) for level in ("problem", "note")}
         for s in summaries
     ]
     findings = pl.DataFrame([_finding_row(*entry) for entry in found], _FINDINGS, orient="row")
-    spans = np.concatenate([np.empty((0, 2), np.int64), *(finding.spells for *_, finding in found)])
-    spells = findings.select(*_OWNER)[np.repeat(np.arange(len(found)), findings["spells"])].with_columns(
-        start=pl.Series(spans[:, 0]).cast(STAMP), end=pl.Series(spans[:, 1]).cast(STAMP)
-    )
+    spans = np.concatenate([np.empty((0, 2), np.int64), *(finding.spells for finding, *_ in found)])
+    owners = findings.select(*_OWNER, "arm")[np.repeat(np.arange(len(found)), findings["spells"])]
+    start, end = (pl.Series(times).cast(STAMP) for times in spans.T)
+    spells = owners.select(*_OWNER, start.alias("start"), end.alias("end"), "arm")
     return CheckResult(study, pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, summaries)
 
 
 def _summarise(study: Study, neighbourhoods: Neighbourhoods, series_id: str) -> SeriesCheck:
-    inspection = inspect(DailySeries.of(study, series_id), neighbourhoods.around(series_id))
+    recorded = DailySeries.of(study, series_id)
+    inspection = inspect(recorded, neighbourhoods.around(series_id))
     daily, sound = inspection.daily, inspection.sound
     readings = daily.series.readings
     days, training_days = usable_days(daily, sound)
@@ -140,7 +165,9 @@ def _summarise(study: Study, neighbourhoods: Neighbourhoods, series_id: str) -> 
         "offset_minutes": None if inspection.offsets is None else median(inspection.offsets),
     }
     shares = daily.by_day(sound).sum(axis=1) / np.maximum(daily.by_day(daily.recorded).sum(axis=1), 1)
-    return SeriesCheck(row, inspection.findings, daily.noons, shares.astype(np.float32))
+    files = {arm: file for arm, file in study.forecasts.items() if series_id in file.series_rows}
+    forecasts = {arm: outline_forecasts(file, recorded.series) for arm, file in files.items()}
+    return SeriesCheck(row, inspection.findings, daily.noons, shares.astype(np.float32), forecasts)
 
 
 def _noting_a_stop(summary: SeriesCheck, latest: int) -> SeriesCheck:
@@ -155,8 +182,18 @@ def _noting_a_stop(summary: SeriesCheck, latest: int) -> SeriesCheck:
     return replace(summary, findings=[*summary.findings, stopped])
 
 
-def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[tuple[str | None, Finding]]:
-    """Yield the findings about each site's weather with its id, and those about the study with None."""
+def _forecast_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[_Entry]:
+    last_origin = study.settings.last_origin
+    until = day_number(last_origin) * DAY if last_origin else np.iinfo(np.int64).max
+    ends = {summary.row["series_id"]: min(summary.row["end"], until) for summary in summaries}
+    for arm, file in study.forecasts.items():
+        outlines = {s.row["series_id"]: s.forecasts[arm] for s in summaries if arm in s.forecasts}
+        unknown = [name for name in file.series_rows if name not in study.meters]
+        yield from (_Entry(finding, arm=arm) for finding in arm_findings(outlines, ends, unknown))
+
+
+def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[_Entry]:
+    """Yield the findings about each site's weather, and those about the study."""
     spans = {summary.row["series_id"]: (summary.row["start"], summary.row["end"]) for summary in summaries}
 
     def span(meters: list[Meter]) -> tuple[int, int]:
@@ -166,33 +203,43 @@ def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[tup
     sites: dict[str, list[Meter]] = {}
     for meter in meters:
         sites.setdefault(meter.site_id or "", []).append(meter)
+    origins = _origins(study) if study.weather_runs else np.empty(0, np.int64)
     for site, there in sorted(sites.items()):
-        if site in study.weather:
-            for finding in site_findings(study.weather[site], there, *span(there), study.settings):
-                yield site, finding
-    bare = [m.id for m in meters if m.site_id not in study.weather and m.site_id not in study.weather_runs]
+        (first, last), observed = span(there), study.weather.get(site)
+        found = [] if observed is None else list(site_findings(observed, there, first, last, study.settings))
+        if site in study.weather_runs:
+            own = origins[(origins > first) & (origins < last)]
+            found += run_findings(study.weather_runs[site], observed, own, study.settings)
+        yield from (_Entry(finding, site_id=site) for finding in found)
+    without_runs = [m for m in meters if m.site_id not in study.weather_runs]
+    bare = [m.id for m in without_runs if m.site_id not in study.weather]
     if bare and (study.weather or study.weather_runs):
-        yield (
-            None,
-            Finding(
-                "no weather",
-                "note",
-                f"There is no weather for {name_series(bare)}.",
-                remedies.NO_WEATHER,
-                size=len(bare),
-            ),
-        )
+        detail = f"There is no weather for {name_series(bare)}."
+        yield _Entry(Finding("no weather", "note", detail, remedies.NO_WEATHER, size=len(bare)))
+    if study.weather_runs and (lacking := [m.id for m in without_runs if m.site_id in study.weather]):
+        detail = f"There are no weather runs for {name_series(lacking)}."
+        yield _Entry(Finding("no weather runs", "note", detail, remedies.NO_RUNS, size=len(lacking)))
     unplaced = [m.id for m in meters if m.latitude is None or m.longitude is None]
     if unplaced and any(m.kind for m in meters):
         detail = f"The sun's position is unknown for {name_series(unplaced)}: stamps are not checked."
-        yield None, Finding("no coordinates", "note", detail, remedies.COORDINATES, size=len(unplaced))
+        yield _Entry(Finding("no coordinates", "note", detail, remedies.COORDINATES, size=len(unplaced)))
     if not study.simulated and (lockdown := lockdown_finding(study.settings, *span(meters))):
-        yield None, lockdown
+        yield _Entry(lockdown)
 
 
-def _finding_row(series_id: str | None, site_id: str | None, finding: Finding) -> tuple[object, ...]:
+def _origins(study: Study) -> np.ndarray:
+    """Return the study's origins, or none if its settings give none: the data are still worth checking."""
+    try:
+        return study_origins(study)
+    except InputError:
+        return np.empty(0, np.int64)
+
+
+def _finding_row(
+    finding: Finding, series_id: str | None, site_id: str | None, arm: str | None
+) -> tuple[object, ...]:
     spells, remedy = finding.spells, finding.remedy
     span = (int(spells[0, 0]), int(spells[-1, 1])) if len(spells) else (None, None)
     size = None if finding.size is None else float(finding.size)
     what = (finding.kind, finding.severity, *span, len(spells), size, finding.detail)
-    return series_id, site_id, *what, remedy.advice, remedy.setting or None
+    return series_id, site_id, *what, remedy.advice, remedy.setting or None, arm

@@ -15,10 +15,12 @@ from gridbench.engine.study.survey import Survey
 Folder = str | PathLike[str] | None
 
 
-def open_survey(study: StudySource, tables: Mapping[str, Any], out: Folder, kind: type[Survey]) -> Study:
-    """Open the study without its forecast files, and fail before any work if `out` cannot be written."""
+def open_survey(
+    study: StudySource, tables: Mapping[str, Any], out: Folder, kind: type[Survey], forecasts: bool = False
+) -> Study:
+    """Open the study, by default without its forecast files, and fail at once if `out` cannot be written."""
     if isinstance(study, str | PathLike) and not tables:
-        study = load_study(Path(study), scratch=out, forecasts=False)
+        study = load_study(Path(study), scratch=out, forecasts=forecasts)
     opened = open_study(study, None, tables)
     if out is not None:
         _output(kind, opened, Path(out)).check()

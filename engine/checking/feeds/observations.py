@@ -9,12 +9,14 @@ from gridbench.engine.checking import remedies
 from gridbench.engine.checking.clock_offsets import daily_offsets, offset_findings
 from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding, show_spells
-from gridbench.engine.core.clock import DAY, Grid
+from gridbench.engine.core.clock import DAY, WEEK, Grid
 from gridbench.engine.core.robust import runs
-from gridbench.engine.core.wording import counted, show_day, show_length
+from gridbench.engine.core.wording import counted, figure, show_day, show_length
 from gridbench.engine.study.model import Observations
 from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import StudySettings
+
+_DIMMEST_PEAK = 20.0  # W/m². Outside the polar night, a week has brighter hours than this.
 
 
 def site_findings(
@@ -32,6 +34,9 @@ def site_findings(
             spells = daily.spells(runs(missing))
             detail = f"{counted(int(missing.sum()), 'value')} of {name} missing {show_spells(spells)}."
             yield Finding("weather gaps", "note", detail, remedies.WEATHER_GAPS, spells, int(missing.sum()))
+        if name == "irradiance" and len(weather.times) * weather.step > WEEK and daily.peak < _DIMMEST_PEAK:
+            detail = f"Irradiance seldom exceeds {figure(daily.peak)}, which is too dim for W/m²."
+            yield Finding("weather unit", "problem", detail, remedies.WEATHER_UNIT)
         if name == "irradiance" and daily.has_days:
             offsets = daily_offsets(daily, daily.by_day(daily.raw))
             remedy = partial(remedies.move_weather, weather.step)
