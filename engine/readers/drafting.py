@@ -12,11 +12,20 @@ import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.excel import sheet_names
-from gridbench.engine.readers.formats.files import entries, files_under, open_sheet, shown, stem
+from gridbench.engine.readers.formats.files import (
+    HUB_FORECASTS,
+    HUB_READINGS,
+    entries,
+    files_under,
+    open_sheet,
+    shown,
+    stem,
+)
 from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.layouts.detection import (
     draft_mappings,
     known_headers,
+    mapped_levels,
     missing_columns,
     unread_headers,
 )
@@ -141,23 +150,37 @@ def _recognise(path: Path, folder: Path) -> list[_File]:
     """Map a file to the tables that its name or headers suggest."""
     if (home := _home(path, folder)) in TABLE_NAMES:
         return [_mapped(home, path, folder)]
-    if home in ("simulated", "truth"):
+    if home in ("simulated", "truth", "hub-config", "auxiliary-data"):
         return []
+    if home == "target-data":
+        return [_mapped("power", path, folder)] if shown(path, folder).startswith(HUB_READINGS) else []
     for table in _MOST_TELLING_FIRST:
-        file = _mapped(table, path, folder)
+        try:
+            file = _mapped(table, path, folder)
+        except InputError:  # If the file itself is at fault, it is refused again as readings.
+            continue
         missing = missing_columns(file.mapping)
         if "ENTSO-E" in file.mapping.layouts:
             return [_mapped("power", path, folder), file]
-        if not missing or (missing == ["origin"] and len(file.mapping.numbers) > 1):
+        if not missing or (missing == ["origin"] and _names_levels(file.mapping)):
             return [file]
-    if "weather" in path.name.lower() or any(tidy(h).startswith("temp") for h in file.mapping.sheet.schema):
-        return [_mapped("weather", path, folder)]
     file = _mapped("power", path, folder)
+    has_temperature = any(tidy(header).startswith("temp") for header in file.mapping.sheet.schema)
+    if "weather" in path.name.lower() or has_temperature:
+        return [_mapped("weather", path, folder)]
     if not file.mapping.has("time") and not missing_columns(
         (series := _mapped("series", path, folder)).mapping
     ):
         return [series]
     return [file]
+
+
+def _names_levels(mapping: ColumnMapping) -> bool:
+    """Whether headers mark a file as forecasts, though it has no origins. P1 to P48 are a day's periods."""
+    levels = mapped_levels(mapping)
+    return (
+        len(levels) > 1 and levels[0] < 0.5 < levels[-1] and "P1" not in map(str.upper, mapping.sheet.schema)
+    )
 
 
 def _mapped(table: str, path: Path, folder: Path) -> _File:
@@ -260,7 +283,7 @@ def _heading(file: _File, folder: Path) -> str:
     if "ENTSO-E" in file.mapping.layouts:
         return "forecasts.day_ahead"
     parts = file.path.relative_to(folder).parts
-    inside = parts[0] in ("forecasts", "model-output")
+    inside = parts[0] in ("forecasts", HUB_FORECASTS)
     return f"forecasts.{_quoted(stem(folder.joinpath(*parts[: 1 + inside])))}"
 
 

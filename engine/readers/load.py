@@ -11,13 +11,26 @@ from typing import Any, TypedDict
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import SIMULATED
 from gridbench.engine.core.settings import parse, show_duration
-from gridbench.engine.readers.formats.files import entries, files_under, find_files, open_sheet, stem
+from gridbench.engine.readers.formats.files import (
+    HUB_FORECASTS,
+    arm_name,
+    entries,
+    files_under,
+    find_files,
+    open_sheet,
+    stem,
+)
 from gridbench.engine.readers.formats.hashing import TableHashes, content_files
 from gridbench.engine.readers.formats.labels import carried_labels
 from gridbench.engine.readers.formats.sheets import Sheet, TableLike, frame_sheet, in_parallel
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.grouping.table_parts import TablePart, check_named_ids, group_rows, keys_of
-from gridbench.engine.readers.layouts.detection import convention_warnings, known_headers, map_columns
+from gridbench.engine.readers.layouts.detection import (
+    column_warnings,
+    convention_warnings,
+    known_headers,
+    map_columns,
+)
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.settings import SETTINGS_FILE, TABLE_NAMES, DataSection, TableDescription
 from gridbench.engine.readers.tables import fleet
@@ -124,14 +137,15 @@ def _arm_tables(
     if shared.settings.path is None:
         loose = [path for path in entries(folder) if stem(path) == "forecasts" and path.is_file()]
         paths = [path for path in entries(folder / "forecasts") if stem(path) in found] + loose
+        if not paths and not tables:
+            paths = [path for path in entries(folder / HUB_FORECASTS) if path.is_dir() and files_under(path)]
     else:
         paths = find_files(folder, shared)
     for path in paths:
         if not claimed.intersection(files_under(path)):
             settings = shared.settings.model_copy(update={"path": (str(path),)})
-            tables.setdefault(_ARM + stem(path), []).append(
-                TableDescription("forecasts", settings, stem(path))
-            )
+            arm = arm_name(path) if shared.settings.path else stem(path)
+            tables.setdefault(_ARM + arm, []).append(TableDescription("forecasts", settings, arm))
     return tables
 
 
@@ -220,11 +234,10 @@ def _assemble(
             source = sheets[name][0][0].name if sheets[name] else name
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)
-    warnings = [*_empty_tables(sheets, simulated), *convention_warnings(mappings)]
+    warnings = [*_empty_tables(sheets, simulated), *convention_warnings(mappings), *column_warnings(mappings)]
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )
-    forecasts = {name: replace(arm, power=parts["power"][0].description) for name, arm in forecasts.items()}
     outlines = outline_power(parts["power"], warnings)
     if not outlines:
         raise InputError(f"{parts['power'][0].source}: has no finite readings; export it again")
@@ -234,6 +247,8 @@ def _assemble(
         load_weather(parts["weather"], warnings),
         load_weather_runs(parts["weather_forecasts"], warnings),
     )
+    power = parts["power"][0].description
+    forecasts = {name: replace(arm, power=power, sizes=sizes) for name, arm in forecasts.items()}
     step = config.study.step or choose_step(outlines, partial(_forecast_step, forecasts))
     if config.study.step is None and (finer := {each.id for each in outlines if (each.step or step) < step}):
         warnings.append(

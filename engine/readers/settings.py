@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import Duration, Names, Settings, Shift, Zone, parse, suggest
+from gridbench.engine.readers.values.leads import IssueRule, parse_issued
 from gridbench.engine.readers.values.stamps import COUNTS
 from gridbench.engine.readers.values.units import UNITS, UnitConversion, unit_named
 from gridbench.engine.study.corrections import Correction
@@ -18,6 +19,7 @@ TABLE_NAMES = ("power", "series", "weather", "weather_forecasts", "events", "lin
 _WEATHER = ("weather", "weather_forecasts")
 _ONLY_FOR = {  # elsewhere these would be ignored
     "corrections": ("power",),
+    "issued": ("forecasts",),
     "step": ("power", "forecasts"),
     "sign": ("power", "forecasts", "events"),
     "site_id": _WEATHER,
@@ -71,6 +73,7 @@ class DataSettings(Settings):
     date_format: Annotated[str, AfterValidator(_known_format)] | None = None
     stamps: Literal["start", "end"] | None = None
     step: Annotated[Duration, Field(gt=0)] | None = None  # the period that each value covers
+    issued: Annotated[IssueRule | None, PlainValidator(parse_issued)] = None  # for a file with no origins
     shift: Annotated[dict[str, Shift], BeforeValidator(_by_series)] = Field(default_factory=dict)
     unit: Annotated[tuple[str, ...], BeforeValidator(_unit_names)] = ()
     sign: Annotated[dict[str, Literal[1, -1]], BeforeValidator(_by_series)] = Field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -29,6 +30,8 @@ FORMATS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), json_sheet),
     **dict.fromkeys((*NETCDF_SUFFIXES, *GRIB_SUFFIXES, ".zarr"), grid_sheet),
 }
+HUB_FORECASTS, HUB_READINGS = "model-output", "target-data/time-series"  # as the hubverse lays them out
+_PART = re.compile(r"(part|data)([-_.].*)?|[-\d]+|[-\da-f]{32,}")  # as libraries name a partition's files
 
 
 def _suffix(path: Path) -> str:
@@ -39,6 +42,16 @@ def stem(path: Path) -> str:
     """A file's name without the suffix of its format."""
     suffix = _suffix(path) or ("" if path.is_dir() else path.suffix)
     return as_text(path.name[: len(path.name) - len(suffix)])
+
+
+def arm_name(path: Path) -> str:
+    """The arm that a file belongs to: its own name, unless it is a part of its folder's."""
+    name = stem(path)
+    if re.fullmatch(rf"\d[-\dT_]*-{re.escape(stem(path.parent))}", name):  # a hub's ROUND-MODEL
+        return stem(path.parent)
+    if "=" in path.parent.name and _PART.fullmatch(name):
+        return next(stem(folder) for folder in path.parents if "=" not in folder.name)
+    return name
 
 
 def as_text(name: str) -> str:
@@ -76,6 +89,9 @@ def find_files(folder: Path, description: TableDescription) -> list[Path]:
         home = folder if description.arm is None else folder / "forecasts"
         if description.arm is None:
             named = [path for path in entries(home) if stem(path).lower() == description.table]
+            if not named and description.table == "power":
+                hub = folder / HUB_READINGS
+                named = [path for path in entries(hub.parent) if stem(path) == hub.name]
         else:
             named = [path for path in entries(home) if stem(path) == description.arm]
         return [file for path in named for file in files_under(path)]

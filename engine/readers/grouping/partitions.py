@@ -136,7 +136,9 @@ class Partitions:
 
 def _records(columns: Piece) -> np.ndarray:
     """Pack columns into records, so that a series' share of a batch takes one read however wide it is."""
-    records = np.empty(len(columns["time"]), [(name, values.dtype) for name, values in columns.items()])
+    records = np.empty(
+        len(next(iter(columns.values()))), [(name, values.dtype) for name, values in columns.items()]
+    )
     for start in range(0, len(records), _BLOCK):
         block = records[start : start + _BLOCK]
         for name, values in columns.items():

@@ -16,7 +16,7 @@ from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.indexing import ranks, run_starts
 from gridbench.engine.readers.parsing.batches import SheetReader, clean_batches
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
-from gridbench.engine.readers.parsing.schemas import column_level
+from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, column_level
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 
 
@@ -38,7 +38,10 @@ class TablePart:
         if not self.is_long or key not in self.grouped.rows:
             return self.grouped.rows.get(key, 0)
         pieces = self.grouped.pieces(key, ())
-        origin, time = join_column(pieces, "origin"), join_column(pieces, "time")
+        names = [name for name in ("origin", "time", LEAD, STEPS) if name in pieces[0]]
+        origin, time = (
+            join_column(pieces, name).astype(np.int64, copy=False) for name in (names[0], names[-1])
+        )
         starts = run_starts(origin, time)
         (_, origin), (times, time) = ranks(origin[starts]), ranks(time[starts])
         return len(ranks(origin * len(times) + time)[0])
@@ -52,6 +55,8 @@ def group_rows(mappings: Sequence[ColumnMapping], scratch: ScratchSpace) -> list
             mapping.constants.get("arm"),
             mapping.origin_is_a_period,
             mapping.has("member"),
+            mapping.columns.get("horizon"),
+            "origin" in mapping.columns,
             _levels(mapping),
         )
         alike.setdefault((repr(mapping.description), shape), []).append(mapping)

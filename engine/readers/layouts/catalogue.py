@@ -9,19 +9,27 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+import polars as pl
+
 from gridbench.engine.readers.layouts.forecast_columns import (
+    ACTUALS,
     hubverse,
     level_columns,
+    member_columns,
     nixtla,
     openstef,
     percentile_columns,
+    point_column,
+    prophet,
     unit_column,
 )
+from gridbench.engine.readers.layouts.horizons import horizons
 from gridbench.engine.readers.layouts.open_meteo import open_meteo
 from gridbench.engine.readers.layouts.run_names import run_from_name
 from gridbench.engine.readers.layouts.split_stamps import date_and_clock, day_rows, settlement
 from gridbench.engine.readers.layouts.weather_columns import weather_columns
 from gridbench.engine.readers.layouts.wide import wide
+from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping, matching
 from gridbench.engine.readers.values.headers import tidy
 
@@ -102,6 +110,24 @@ def _entsoe(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     return [mapping]
 
 
+def _ocf_series(mapping: ColumnMapping) -> list[ColumnMapping]:
+    if mapping.columns.get("kind") == "substation_type":
+        if "time_series_type" in mapping.sheet.schema:
+            mapping.columns["technology"] = "time_series_type"
+        mapping.reshapes.append(_customer_kinds)
+    return [mapping]
+
+
+def _customer_kinds(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
+    """A customer's connection is a generator if its technology says so, and otherwise of no kind."""
+    kind = parser.labels(frame["kind"])
+    technology = parser.labels(frame["technology"]) if "technology" in frame else kind
+    generator = pl.when(technology.str.contains(f"^(?:{_OCF_GENERATORS})$")).then(pl.lit("generator"))
+    return frame.with_columns(
+        kind=pl.when(kind.str.contains("(?i)customer$")).then(generator).otherwise(kind)
+    )
+
+
 def _unnamed_index(mapping: ColumnMapping) -> None:
     """Take the times from a column with no header, which is how pandas saves an index."""
     for header in ("__index_level_0__", "#1", "Unnamed: 0"):
@@ -111,7 +137,7 @@ def _unnamed_index(mapping: ColumnMapping) -> None:
 
 _OCF = {
     "series_id": "time_series_id",
-    "site_id": "h3_index",
+    "site_id": "h3_index h3_res_5",
     "origin": "power_fcst_init_time",
     "run_time": "init_time",
     "member": "ensemble_member",
@@ -121,6 +147,10 @@ _OCF = {
     "temperature": "temperature_2m",
     "irradiance": "downward_short_wave_radiation_flux_surface",
 }
+_OCF_HARMLESS = (
+    "timeseries(name|type)|licencearea|substationnumber|nwp(inittime|modelid)|powerfcstmodelname|foldid"
+)
+_OCF_GENERATORS = r"(?i)pv|wind|biofuel|chp|energy from waste|geothermal|hydro|peaking plant|.*\(generation\)"
 _HUB = {
     "series_id": "location",
     "origin": "forecast_date origin_date reference_date",
@@ -150,8 +180,20 @@ LAYOUTS = (
         {"stamps": "end", "timezone": "Etc/GMT-10"},  # market time, which has no summer time
         harmless="rrp|periodtype",
     ),
-    Layout("Open Climate Fix", (*TIMED, "series"), "time_series_id h3_index", _OCF, {"stamps": "end"}),
+    Layout(
+        "Open Climate Fix",
+        (*TIMED, "series"),
+        "time_series_id h3_index",
+        _OCF,
+        {"stamps": "end"},
+        _ocf_series,
+        _OCF_HARMLESS,
+    ),
     Layout("Open-Meteo", WEATHER, adapt=open_meteo),
+    Layout(
+        "AutoGluon or Chronos", ("power", "forecasts"), "item_id", {"series_id": "item_id", "power": "target"}
+    ),
+    Layout("Prophet", ("forecasts",), "yhat_lower yhat_upper", adapt=prophet, harmless="trend|cap|floor"),
     Layout("Nixtla", ("power",), "ds", {"series_id": "unique_id", "time": "ds", "power": "y"}),
     Layout(
         "Nixtla",
@@ -163,11 +205,21 @@ LAYOUTS = (
     Layout(
         "OpenSTEF", ("forecasts",), "available_at", {"origin": "available_at"}, {"stamps": "start"}, openstef
     ),
+    Layout(
+        "OpenSTEF 3",
+        ("forecasts",),
+        "tAhead quantile_P50",
+        implies={"stamps": "start"},
+        adapt=openstef,
+        harmless="stdev|customer|type|algtype|quality",
+    ),
     Layout("OpenSTEF", ("power",), "available_at", {}, {"stamps": "start"}),
     Layout("hubverse", ("forecasts",), "output_type_id", _HUB, adapt=hubverse),
+    Layout("hubverse", ("power",), "observation oracle_value", _HUB, harmless="target|asof|locationname"),
     Layout("long quantiles", ("forecasts", "power"), "quantile_level quantile target_end_date", _HUB),
     Layout("quantile columns", ("forecasts",), adapt=level_columns),
     Layout("percentile columns", ("forecasts",), adapt=percentile_columns),
+    Layout("member columns", ("forecasts",), adapt=member_columns),
     Layout("unit column", ("forecasts",), adapt=unit_column),
     Layout("period ends", TIMED, adapt=partial(_period_edge, "end")),
     Layout("period starts", TIMED, adapt=partial(_period_edge, "start")),
@@ -175,6 +227,10 @@ LAYOUTS = (
     Layout("one row a day", ("power",), adapt=day_rows),
     Layout("date and time apart", TIMED, adapt=date_and_clock),
     Layout("unnamed index", TIMED, adapt=_unnamed_index),
+    Layout("horizons", ("forecasts",), adapt=horizons),
+    Layout(
+        "point forecast", ("forecasts",), adapt=point_column, harmless=f"{ACTUALS}|targetname|signedflow|pid"
+    ),
     Layout("wide", ("power",), adapt=wide),
     Layout("run time from the name", ("weather_forecasts",), adapt=run_from_name),
     Layout("further weather", WEATHER, adapt=weather_columns),

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import chain
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.layouts.catalogue import LAYOUTS, WEATHER
+from gridbench.engine.readers.layouts.horizons import settle_clock
 from gridbench.engine.readers.layouts.weather_columns import has_measures
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
@@ -19,6 +21,7 @@ from gridbench.engine.readers.parsing.schemas import TABLES, column_level, level
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
 from gridbench.engine.readers.values.units import UNITS
+from gridbench.engine.readers.wording import list_names
 
 _STAMP_PARTS = ("date", "period", "year", "month", "day")
 _HARMLESS = re.compile(r"unnamed:\d+|index(level\d+)?|labels|name|description|(remark|note|comment)s?")
@@ -68,10 +71,15 @@ def map_columns(sheet: Sheet, description: TableDescription) -> list[ColumnMappi
             )
             key = f'"{name}"' if "." in name else name
             remedy = description.remedy(f'columns = {{ {key} = "HEADER" }}')
+            if name == "origin":
+                remedy += (
+                    '. If no column holds it, set issued = "D-1 10:00", a lead like "6h", or one instant'
+                )
             raise InputError(
                 f"{sheet.name}: has no {wanted}; its columns are {headers}. Rename one, or {remedy}"
             )
         _check_levels(mapping)
+        settle_clock(mapping)
     return mappings
 
 
@@ -96,12 +104,29 @@ def convention_warnings(mappings: Mapping[str, list[ColumnMapping]]) -> Iterator
                     )
 
 
+def column_warnings(mappings: Mapping[str, list[ColumnMapping]]) -> Iterator[str]:
+    """Name the columns that are not read, and what was assumed of others, once for all files alike."""
+    by_file: dict[str, list[ColumnMapping]] = {}  # A file may hold two tables, such as forecasts and actuals.
+    for mapping in chain.from_iterable(mappings.values()):
+        by_file.setdefault(f"{mapping.sheet.name}\0{mapping.description.settings.sheet}", []).append(mapping)
+    files: dict[str, list[str]] = {}
+    for group in by_file.values():
+        first, notes = group[0], list(dict.fromkeys(note for mapping in group for note in mapping.assumed))
+        if (unread := unread_headers(group)) and (first.sheet.gave_rows or first.sheet.has_rows()):
+            remedy = first.description.remedy('ignore = ["HEADER", ...]')
+            notes.append(f"did not read {list_names(unread)}; name any that matter in `columns`, or {remedy}")
+        for note in notes:
+            files.setdefault(note, []).append(first.sheet.name)
+    for note, names in files.items():
+        yield names[0] + f" (and {len(names) - 1} more)" * (len(names) > 1) + f": {note}"
+
+
 def unread_headers(mappings: Sequence[ColumnMapping]) -> list[str]:
     """The headers of one sheet that none of its mappings reads, and that are not known to be harmless."""
     first = mappings[0]
     unused = set.intersection(*(set(mapping.unused) for mapping in mappings))
-    chosen_by = {first.header(name) for name in first.description.settings.where}
-    return [h for h in first.unused if h in unused - chosen_by and not _HARMLESS.fullmatch(tidy(h))]
+    unused -= {each.header(name) for each in mappings for name in each.description.settings.where}
+    return [h for h in first.unused if h in unused and not _HARMLESS.fullmatch(tidy(h))]
 
 
 def missing_columns(mapping: ColumnMapping) -> list[str]:
@@ -122,7 +147,11 @@ def _follow_settings(mapping: ColumnMapping) -> None:
     for name, headers in description.settings.columns.items():
         if description.table == "forecasts" and (level := column_level(name)) is not None:
             name = level_column(level)
-        elif name not in mapping.table.columns + _STAMP_PARTS:
+            mapping.numbers.add(name)
+        elif (description.table, name) != (
+            "forecasts",
+            "horizon",
+        ) and name not in mapping.table.columns + _STAMP_PARTS:
             if description.table not in WEATHER:
                 remedy = suggest(name, list(mapping.table.columns))
                 raise InputError(
@@ -187,6 +216,9 @@ def _follow_headers(mapping: ColumnMapping) -> None:
 def _check_levels(mapping: ColumnMapping) -> None:
     levels = mapped_levels(mapping)
     limits.check_limit(mapping.sheet.name, len(levels), limits.LEVELS, "levels", "keep fewer")
+    units = {split_unit(mapping.columns[level_column(level)])[1] for level in levels} - {None}
+    if len(units) > 1:
+        raise InputError(f"{mapping.sheet.name}: its levels are in different units; write them all in one")
     for name, header in mapping.columns.items():
         if name.endswith("#again"):
             first = mapping.columns[name.removesuffix("#again")]

@@ -1,60 +1,117 @@
-"""How each forecasting library names its models and levels in headers."""
+"""How each forecasting library names its models, levels and members in headers."""
 
 import re
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers import limits
+from gridbench.engine.readers.layouts.horizons import HORIZON
+from gridbench.engine.readers.layouts.wide import spread
 from gridbench.engine.readers.parsing.batches import SheetReader, raw_batches, without_repeated_headers
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
-from gridbench.engine.readers.parsing.schemas import column_level, level_column
-from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
+from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, column_level, level_column
+from gridbench.engine.readers.values.forecast_headers import (
+    Named,
+    header_levels,
+    header_members,
+    percentile_shares,
+)
+from gridbench.engine.readers.values.headers import split_unit, tidy, without_unit
 from gridbench.engine.readers.values.units import UNITS, unit_named
+from gridbench.engine.readers.wording import list_names
 
-_NOT_A_MODEL = r"y|index|fold|h|p\d\d|unnamed:\d+|indexlevel\d+"
+# Tidy names of what libraries save beside a forecast, and of which scoring has no need.
+ACTUALS = r"y|ytrue|actuals?|observed|observation|target|truth"
+_POINTS = "mean predictions prediction forecast yhat y_pred point_forecast"
+_NOT_A_FORECAST = re.compile(
+    rf"{ACTUALS}|{HORIZON.pattern}|power|load|demand|index|fold(id)?|window|unnamed:\d+|indexlevel\d+|[pq]?[\d.]+"
+    r"|temp(erature.*)?|t2m|irradiance|ghi|humidity|windspeed|price|(is)?(holiday|weekend)|year|month|day|hour"
+    r"|weekday|dayof(week|year)|lag\d+|(.*(lower|upper|std|stdev|sigma|variance|error|residual))|lo|hi|min|max"
+)
+# What NeuralForecast's losses add to a model's name with `return_params=True`.
+_PARAMETER = re.compile(
+    r".+-(loc|scale|df|logits|log_mu|total_count|(lambda|mu|std|weight|probs|total_count)-\d+)"
+)
+_PROPHET_BOUNDS = {"yhat_lower": 0.1, "yhat_upper": 0.9}  # at its default `interval_width`
 _PROOF = 9  # rows in one order for each in the other
 
 
-def nixtla(mapping: ColumnMapping) -> list[ColumnMapping] | None:
-    """Map each model's point forecast and intervals to an arm of its own."""
-    mapping.origin_is_a_period = True
-    models: dict[str, dict[str, str]] = {}
-    for header in mapping.unused:
-        if band := re.fullmatch(r"(?i)(.+)[-_ ](lo|hi)[-_ ](\d+(?:\.\d+)?)", header):
-            level = 0.5 + float(band[3]) / (200 if band[2].lower() == "hi" else -200)
-            models.setdefault(band[1], {})[level_column(level)] = header
-        elif quantile := re.fullmatch(r"(?i)(.+)-(?:median|q-(\d+(?:\.\d+)?)|ql(0\.\d+))", header):
-            level = float(quantile[2] or 0) / 100 or float(quantile[3] or 0.5)
-            models.setdefault(quantile[1], {})[level_column(level)] = header
-    banded = {header for columns in models.values() for header in columns.values()}
-    spelt = {model.casefold(): model for model in models}
-    for header in mapping.unused:
-        model = header if header in models else spelt.get(header.casefold(), header)
-        is_number = mapping.sheet.schema[header].is_numeric() and header not in banded
-        if model in models or (is_number and not re.fullmatch(_NOT_A_MODEL, tidy(header))):
-            models.setdefault(model, {}).setdefault("q0.5", header)
-    return [
-        replace(
-            mapping,
-            columns=mapping.columns | columns,
-            numbers=mapping.numbers | set(columns),
-            constants=mapping.constants | {"arm": model},
-            reshapes=copy(mapping.reshapes),
-            layouts=copy(mapping.layouts),
+def has_values(mapping: ColumnMapping) -> bool:
+    """Whether the forecast's own columns are mapped: levels, or a value."""
+    return mapping.has("value") or any(column_level(name) is not None for name in mapping.columns)
+
+
+def _branch(mapping: ColumnMapping, **constants: str) -> ColumnMapping:
+    """A copy to be finished separately, for one of a sheet's arms or series."""
+    branch = copy(mapping)
+    vars(branch).update({k: copy(v) for k, v in vars(mapping).items() if isinstance(v, dict | set | list)})
+    branch.constants |= constants
+    return branch
+
+
+def _give_levels(mapping: ColumnMapping, levels: Mapping[str, float]) -> ColumnMapping:
+    """Map headers to their levels. A level that comes twice is refused later, unless `median` repeats it."""
+    for header, level in levels.items():
+        name = level_column(level)
+        if name in mapping.columns and tidy(without_unit(header)).endswith("median"):
+            mapping.harmless.add(header)
+        else:
+            mapping.columns[name if name not in mapping.columns else f"{name}#again"] = header
+            mapping.numbers.add(name)
+    return mapping
+
+
+def _may_be_a_forecast(mapping: ColumnMapping, header: str) -> bool:
+    return mapping.sheet.schema[header].is_numeric() and not _NOT_A_FORECAST.fullmatch(split_unit(header)[0])
+
+
+def prophet(mapping: ColumnMapping) -> list[ColumnMapping]:
+    """Map `yhat` and its bounds. The file does not say how wide they are, so the default is assumed."""
+    bounds = {header: level for header, level in _PROPHET_BOUNDS.items() if header in mapping.unused}
+    if bounds and not has_values(mapping):
+        remedy = mapping.description.remedy('columns = { "q0.025" = "yhat_lower", "q0.975" = "yhat_upper" }')
+        mapping.assumed.append(
+            "read yhat_lower and yhat_upper as the levels 0.1 and 0.9, which is Prophet's default; "
+            f"for interval_width=0.95, say, {remedy}"
         )
-        for model, columns in models.items()
-    ] or None
+        _give_levels(mapping, bounds)
+    if not mapping.has("value"):
+        mapping.take("q0.5", "yhat")
+    components = {header.removesuffix("_lower") for header in mapping.unused if header.endswith("_lower")}
+    mapping.harmless |= {name + end for name in components for end in ("", "_lower", "_upper")}
+    return [mapping]
+
+
+def nixtla(mapping: ColumnMapping) -> list[ColumnMapping] | None:
+    """Map each model's point forecast and levels to an arm of its own."""
+    mapping.origin_is_a_period = True
+    models = header_levels(mapping.unused, bare_fractions=False)
+    if has_values(mapping) or "" in models or percentile_shares(mapping.unused):
+        return None
+    mapping.harmless |= set(filter(_PARAMETER.fullmatch, mapping.unused))
+    spelt = {model.casefold(): model for model in models}
+    banded = {header for levels in models.values() for header in levels}
+    for header in [header for header in mapping.unused if header not in banded]:
+        name = without_unit(header)
+        model = name if name in models else spelt.get(name.casefold(), header)
+        if 0.5 in models.get(model, {}).values():
+            mapping.harmless.add(header)
+        elif model in models or _may_be_a_forecast(mapping, header):
+            models.setdefault(model, {})[header] = 0.5
+    limits.check_limit(mapping.sheet.name, len(models), limits.ARMS, "arms", "keep fewer")
+    mapping.harmless |= {header for levels in models.values() for header in levels}
+    return [_give_levels(_branch(mapping, arm=model), levels) for model, levels in models.items()] or None
 
 
 def openstef(mapping: ColumnMapping) -> list[ColumnMapping]:
-    for header in mapping.unused:
-        if percent := re.fullmatch(r"quantilep(\d+(?:\.\d+)?)", tidy(header)):
-            _give_level(mapping, float(percent[1]) / 100, header)
     if not mapping.has("series_id") and mapping.label("{file}") == "predictions":
         mapping.constants["series_id"] = mapping.label("{folder}")
+    mapping.take("series_id", "pid")
     return [mapping]
 
 
@@ -70,39 +127,47 @@ def hubverse(mapping: ColumnMapping) -> list[ColumnMapping]:
     return [mapping]
 
 
-def level_columns(mapping: ColumnMapping) -> None:
-    for header in mapping.unused:
-        if (level := _header_level(as_written(header))) is not None:
-            _give_level(mapping, level, header)
-    if not mapping.has("value"):
-        mapping.take("q0.5", "median")
-    mapping.numbers |= {name for name in mapping.columns if column_level(name) is not None}
+def level_columns(mapping: ColumnMapping) -> list[ColumnMapping] | None:
+    """Map headers that name levels, alone or after their variable, as darts and sktime write them."""
+    found = header_levels(mapping.unused)
+    if bare := found.pop("", None):
+        if not mapping.has("value") or [tidy(header) for header in bare] != ["median"]:
+            _give_levels(mapping, bare)
+    elif found and not has_values(mapping):
+        return [_give_levels(branch, found[name]) for name, branch in _by_variable(mapping, found).items()]
+    return None
 
 
-def _give_level(mapping: ColumnMapping, level: float, header: str) -> None:
-    name = level_column(level)
-    mapping.columns[name if name not in mapping.columns else f"{name}#again"] = header
-    mapping.numbers.add(name)
+def member_columns(mapping: ColumnMapping) -> list[ColumnMapping] | None:
+    """Map a column for each member, as darts writes its samples."""
+    found = {} if has_values(mapping) or mapping.has("member") else header_members(mapping.unused)
+    branches = _by_variable(mapping, found)
+    for name, branch in branches.items():
+        members = {header: str(number) for header, number in found[name].items()}
+        limits.check_limit(mapping.sheet.name, len(members), limits.MEMBERS, "members", "keep fewer")
+        if len(set(members.values())) < len(members):
+            raise InputError(f"{mapping.sheet.name}: two of {list_names(members)} are one member; remove one")
+        spread(branch, members, "member", "value")
+    return list(branches.values()) or None
 
 
-def _header_level(header: str) -> float | None:
-    """The level in a header such as `q0.05`, `0.05` or `q05`, perhaps with a unit; otherwise None."""
-    name = _without_unit(header)
-    if percent := re.fullmatch(r"q(?:uantile)?[ _]?(\d\d(?:\.\d+)?)", name):
-        return float(percent[1]) / 100
-    return column_level(f"q{name}" if name.startswith(("0.", "0,")) else name)
-
-
-def _without_unit(header: str) -> str:
-    return split_unit(header)[0] if split_unit(header)[1] else header.strip().lower()
+def _by_variable(mapping: ColumnMapping, found: Named) -> dict[str, ColumnMapping]:
+    """A mapping for each variable that prefixes headers. It names the series, unless something else does."""
+    if mapping.has("series_id") and len(found) > 1:
+        raise InputError(
+            f"{mapping.sheet.name}: has forecasts of {list_names(found)} for each series; to keep one, "
+            + mapping.description.remedy('ignore = ["HEADER", ...]')
+        )
+    mapping.harmless |= {header for headers in found.values() for header in headers}
+    return {
+        name: _branch(mapping, series_id=name) if name and not mapping.has("series_id") else _branch(mapping)
+        for name in found
+    }
 
 
 def percentile_columns(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     """Map columns such as `P90`, which is the level 0.9 to some and 0.1 to others. The values say which."""
-    spelt = {
-        h: re.fullmatch(r"p[ _]?(\d\d?(?:\.\d+)?)", _without_unit(as_written(h))) for h in mapping.unused
-    }
-    shares = {header: float(percent[1]) / 100 for header, percent in spelt.items() if percent}
+    shares = percentile_shares(mapping.unused)
     levels = {name for name in mapping.columns if column_level(name) is not None}
     named = mapping.description.settings.columns
     if max(shares.values(), default=0) < 0.1 or mapping.has("value") or levels - {"q0.5"} or "q0.5" in named:
@@ -110,9 +175,23 @@ def percentile_columns(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     known = shares | {mapping.columns[name]: 0.5 for name in levels}
     low, high = min(known, key=known.__getitem__), max(known, key=known.__getitem__)
     rising = set(known.values()) == {0.5} or _rise(mapping, low, high)
-    for header, share in shares.items():
-        _give_level(mapping, share if rising else 1 - share, header)
-    return [mapping]
+    return [
+        _give_levels(mapping, {header: share if rising else 1 - share for header, share in shares.items()})
+    ]
+
+
+def point_column(mapping: ColumnMapping) -> None:
+    """Map a point forecast: a column that is named as one, or the only column of numbers."""
+    if "q0.5" in mapping.columns or mapping.has("value"):
+        mapping.harmless |= {h for h in mapping.unused if split_unit(h)[0] in map(tidy, _POINTS.split())}
+    elif not has_values(mapping) and not mapping.take("value", _POINTS):
+        numbers = [header for header in mapping.unused if _may_be_a_forecast(mapping, header)]
+        if len(numbers) == 1:
+            mapping.columns["value"] = numbers[0]
+            mapping.assumed.append(
+                f"read {numbers[0]!r} as the forecast; to confirm, "
+                + mapping.description.remedy(f'columns = {{ value = "{numbers[0]}" }}')
+            )
 
 
 def _rise(mapping: ColumnMapping, low: str, high: str) -> bool:
@@ -150,5 +229,9 @@ def _in_megawatts(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
     parser.refuse(frame, "unit", scale.is_null() & names.is_not_null(), f"is not a unit of power; {remedy}")
     if set(scales.values()) <= {1}:
         return frame
-    measures = [name for name in frame.columns if parser.mapping.is_number(name) and name != "level"]
+    measures = [
+        name
+        for name in frame.columns
+        if parser.mapping.is_number(name) and name not in ("level", LEAD, STEPS)
+    ]
     return frame.with_columns(pl.col(measures) * scale.fill_null(1))

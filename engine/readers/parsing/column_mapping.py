@@ -24,6 +24,7 @@ class ColumnMapping(SheetColumns):
     facts: dict[str, Any] = field(default_factory=dict)  # what the file says of its series, such as its kind
     layouts: list[str] = field(default_factory=list)
     harmless: set[str] = field(default_factory=set)  # headers that a layout knows and has no use for
+    assumed: list[str] = field(default_factory=list)  # what the file leaves open, to warn of
     origin_is_a_period: bool = False  # whether `stamps` applies to the origin too
     blank_ids: set[str] = field(default_factory=set)  # of the rows read so far that hold no value
 

@@ -7,6 +7,10 @@ from functools import lru_cache
 
 ROW = "#row"  # a row's place in its file, carried along for messages
 OFFSET = "#offset"  # µs by which a row's clock is ahead of UTC, in a file that states it
+LEAD, STEPS = (
+    "#lead",
+    "#steps",
+)  # a forecast's horizon, in µs or in periods, where it lacks an origin or a time
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ TABLES = {
         {"series_id": _SERIES, "time": _TIME, "origin": "origin_time issue_time issued_at init_time"},
     ),
 }
-KEY_COLUMNS = ("series_id", "site_id", "arm", "member", "level", "origin", "run_time", "time")
+KEY_COLUMNS = ("series_id", "site_id", "arm", "member", "level", LEAD, STEPS, "origin", "run_time", "time")
 
 
 @lru_cache(maxsize=4096)

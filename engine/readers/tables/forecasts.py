@@ -1,7 +1,7 @@
 """Forecasts that the user brought, read one series at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -15,8 +15,9 @@ from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.partitions import Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
 from gridbench.engine.readers.indexing import ranks, run_starts, scatter
-from gridbench.engine.readers.parsing.schemas import level_column
+from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, level_column
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
+from gridbench.engine.readers.tables.amounts import SeriesSize
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
 from gridbench.engine.readers.tables.strays import YEAR
@@ -27,6 +28,8 @@ REPEATED = "repeated row"
 STRAY = "stamp years from any reading"
 _STRAY_BEYOND = 5 * YEAR  # from the span of the series' readings
 _ROUGHLY = 10  # Forecasts and readings within this factor of each other are in the same unit.
+_CLOSELY = 5  # With no unit named, a ratio within this factor of 1000 shows another unit, not a poor model.
+_WITNESSES, _SAMPLE = 5, 1000  # series, and values of each, whose sizes are compared
 _FEWEST_REGULAR = 4  # With fewer times than this, their spacing says nothing.
 
 
@@ -36,6 +39,7 @@ class ForecastTable:
 
     parts: tuple[TablePart, ...]
     power: TableDescription | None = None  # the readings' settings, to compare units with
+    sizes: Mapping[str, SeriesSize] = field(default_factory=dict)  # of each series' readings
 
     @property
     def source(self) -> str:
@@ -58,8 +62,14 @@ class ForecastTable:
         part = self.parts[0]
         if part.description.settings.step:
             return part.description.settings.step
-        times = ranks(join_column(part.grouped.pieces(next(iter(part.grouped.rows))), "time"))[0]
-        return int(np.gcd.reduce(np.diff(times))) or None
+        pieces = part.grouped.pieces(next(iter(part.grouped.rows)))
+        if "time" in pieces[0]:
+            times = join_column(pieces, "time")
+        elif LEAD in pieces[0]:
+            times = join_column(pieces, "origin") + join_column(pieces, LEAD).astype(np.int64)
+        else:
+            return None
+        return int(np.gcd.reduce(np.diff(ranks(times)[0]))) or None
 
     def read(self, series: Series, levels: Sequence[float]) -> Forecast:
         series_id, grid = series.meter.id, series.readings.grid
@@ -86,6 +96,7 @@ class ForecastTable:
             rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
         self._check_step(series_id, rows, grid)
         self._check_unit(series, values)
+        self._check_size(series, values)
         rows, values, behind = _after_origin(rows, values, grid)
         counts = {NOT_AHEAD: behind, REPEATED: repeats, STRAY: strays}
         left_out = {reason: count for reason, count in counts.items() if count}
@@ -111,6 +122,41 @@ class ForecastTable:
                 + silent.remedy(f'unit = "{named.settings.unit[0]}"')
             )
 
+    def _check_size(self, series: Series, values: np.ndarray) -> None:
+        """Refuse forecasts in no stated unit that are a thousand times their readings, or a thousandth.
+
+        Most of a few series must agree, because a model may fail badly on one.
+        """
+        description, grid = self.parts[0].description, series.readings.grid
+        if description.settings.unit or not (thousands := self._thousands(series.meter.id, values)):
+            return
+        if thousands < 0 and _sampled_size(values, 0.9) * _CLOSELY > _sampled_size(
+            series.readings.power, 0.1
+        ):
+            return  # They may be of its quiet hours.
+        votes = []
+        for other in [key for key in keys_of(self.parts) if key in self.sizes][:_WITNESSES]:
+            levels = [self.levels[len(self.levels) // 2]] if self.levels else []
+            name = "value" if self.parts[0].is_long else level_column(levels[0])
+            pieces = [piece for part in self.parts for piece in _pieces(part, other, grid, levels)]
+            votes.append(bool(pieces) and self._thousands(other, join_column(pieces, name)) == thousands)
+        if 2 * sum(votes) > len(votes):
+            unit = {1: "kW", 2: "W"}.get(thousands, "GW")
+            remedy = description.remedy(f'unit = "{unit}"')
+            raise InputError(
+                f"{self.source}: the forecasts are about {1000.0**thousands:g} times the size of the "
+                f"readings. If they are in {unit}, {remedy}; if the readings are at fault, correct unit or "
+                'decimal under [data.power]; if both are right, set unit = "MW" for the forecasts'
+            )
+
+    def _thousands(self, series_id: str, values: np.ndarray) -> int:
+        """The power of 1000 by which forecasts exceed a series' readings, or 0 if they fit none."""
+        size = self.sizes.get(series_id)
+        if size is None or not size.typical > 0:
+            return 0
+        power = np.log10(_sampled_size(values, 0.9) / size.typical)
+        return next((n for n in (1, 2, -1, -2) if abs(power - 3 * n) < np.log10(_CLOSELY)), 0)
+
     def _check_step(self, series_id: str, rows: Rows, grid: Grid) -> None:
         """Refuse forecasts of longer periods: an hour's mean must not be scored against its last half-
         hour.
@@ -130,6 +176,13 @@ class ForecastTable:
             f"for the whole {show_duration(step)}, {average} to average the readings; if it is for one "
             f"reading, set {single}"
         )
+
+
+def _sampled_size(values: np.ndarray, level: float) -> float:
+    """A quantile of the sizes of some of the values that are not zero, or NaN if there are none."""
+    sample = np.abs(values.flat[:: values.size // _SAMPLE | 1])
+    sample = np.sort(sample[(sample > 0) & np.isfinite(sample)])
+    return float(sample[int(len(sample) * level)]) if len(sample) else np.nan
 
 
 def _without_strays(pieces: list[Piece], readings: Readings) -> tuple[list[Piece], int]:
@@ -188,7 +241,9 @@ def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) ->
         measures = {"value": "value"} if "value" in given else saved
         piece = {name: given[name] for name in ("origin", "time", "member", "level") if name in given}
         piece |= {name: given[own] if scale == 1 else given[own] * scale for name, own in measures.items()}
-        if shift:
+        if "origin" not in piece or "time" not in piece:
+            piece |= _derived_keys(part, given, grid, shift)
+        elif shift:
             piece["time"] = piece["time"] + shift
             piece["origin"] = piece["origin"] + shift * part.origin_is_a_period
         if sign < 0 and "level" in piece:
@@ -196,6 +251,36 @@ def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) ->
         if len(piece["time"]):
             pieces.append(piece)
     return pieces
+
+
+def _derived_keys(part: TablePart, given: Piece, grid: Grid, shift: int) -> Piece:
+    """The origins and period ends of rows that have only one of them, and a horizon or `issued`."""
+    settings = part.description.settings
+    if LEAD in given:  # It reaches to the stamp as written.
+        lead = given[LEAD].astype(np.int64) + shift
+    elif STEPS in given:
+        lead = np.rint(given[STEPS] * _horizon_step(part, given[STEPS], grid)).astype(np.int64)
+    else:
+        assert settings.issued is not None
+        ends = given["time"] + shift
+        return {"origin": settings.issued.origins(ends, settings.timezone or "UTC"), "time": ends}
+    if "time" in given:
+        return {"origin": given["time"] + shift - lead, "time": given["time"] + shift}
+    return {"origin": given["origin"], "time": given["origin"] + lead}
+
+
+def _horizon_step(part: TablePart, counts: np.ndarray, grid: Grid) -> int:
+    """What a horizon with no unit counts: the file's `step`, or else periods if nothing else is likely."""
+    if step := part.description.settings.step:
+        return step
+    rival = {HOUR: 60, 7 * DAY: 7}.get(grid.step)  # minutes in an hour, and days in a week
+    if rival and not (counts % 1).any() and ((counts % rival).any() or not counts.any()):
+        return grid.step
+    own = show_duration(grid.step)
+    raise InputError(
+        f"{part.source}: its horizons have no unit. Put one in the header, as in horizon_hours; "
+        f"or if they count periods of {own}, " + part.description.remedy(f'step = "{own}"')
+    )
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,13 @@ def split_unit(header: str) -> tuple[str, str | None]:
     return tidy(header), unit_named(inner[1]) if inner else None
 
 
+@lru_cache(maxsize=4096)
+def without_unit(header: str) -> str:
+    """A header as it is written, less a unit at its end."""
+    rest = re.fullmatch(r"(.+?)(?:\s*[(\[]([^()\[\]]*)[)\]]|[\s_]+([^\s_]{2,}))", header.strip())
+    return rest[1] if rest and unit_named(rest[2] or rest[3] or "") else header.strip()
+
+
 def header_likeness(cells: Sequence[str], known: Collection[str]) -> tuple[int, int]:
     """Rank a row as a possible header: by how many known names it has, and then by how many words.
 
