@@ -242,7 +242,8 @@ def _assemble(
     if not outlines:
         raise InputError(f"{parts['power'][0].source}: has no finite readings; export it again")
     sizes = {each.id: each.size for each in outlines}
-    meters = place_series(_meters(mappings, outlines, sizes, warnings), parts, grids, space, warnings)
+    meters = fleet.unify_sites(_meters(mappings, outlines, sizes, warnings), parts, warnings)
+    meters = place_series(meters, parts, grids, space, warnings)
     weather, runs = (
         load_weather(parts["weather"], warnings),
         load_weather_runs(parts["weather_forecasts"], warnings),

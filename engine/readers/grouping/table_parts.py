@@ -1,7 +1,7 @@
 """A table's sheets, gathered into parts whose rows are grouped by series or site."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.labels import carried_labels
-from gridbench.engine.readers.grouping.partitions import GroupedRows, Partitions, join_column, split_by
+from gridbench.engine.readers.grouping.partitions import GroupedRows, Partitions, Piece, join_column, split_by
 from gridbench.engine.readers.grouping.row_groups import index_row_groups
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.indexing import ranks, run_starts
@@ -120,6 +120,30 @@ def _by_arm(frame: pl.DataFrame, reader: SheetReader) -> Iterator[tuple[str | No
 def keys_of(parts: Sequence[TablePart]) -> list[str]:
     """The sorted ids of the series or sites in these parts."""
     return sorted({key for part in parts for key in part.grouped.rows})
+
+
+@dataclass(frozen=True)
+class _MergedRows:
+    """`GroupedRows` in which each key stands for one or more of another table's."""
+
+    grouped: GroupedRows
+    sources: Mapping[str, list[str]]
+    rows: Mapping[str, int]
+
+    def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
+        return [piece for source in self.sources[key] for piece in self.grouped.pieces(source, names)]
+
+
+def with_keys_renamed(part: TablePart, names: Mapping[str, str]) -> TablePart:
+    """The part with some of its keys renamed. Those that get one name are joined."""
+    sources: dict[str, list[str]] = {}
+    for key in part.grouped.rows:
+        sources.setdefault(names.get(key, key), []).append(key)
+    rows = {key: sum(part.grouped.rows[old] for old in olds) for key, olds in sorted(sources.items())}
+    settings = part.description.settings
+    shift = {names.get(key, key): value for key, value in settings.shift.items()}
+    description = replace(part.description, settings=settings.model_copy(update={"shift": shift}))
+    return replace(part, description=description, grouped=_MergedRows(part.grouped, sources, rows))
 
 
 def check_named_ids(parts: Sequence[TablePart]) -> None:

@@ -80,8 +80,8 @@ def prophet(mapping: ColumnMapping) -> list[ColumnMapping]:
             f"for interval_width=0.95, say, {remedy}"
         )
         _give_levels(mapping, bounds)
-    if not mapping.has("value"):
-        mapping.take("q0.5", "yhat")
+    if not mapping.has("value") and mapping.take("q0.5", "yhat"):
+        mapping.numbers.add("q0.5")
     components = {header.removesuffix("_lower") for header in mapping.unused if header.endswith("_lower")}
     mapping.harmless |= {name + end for name in components for end in ("", "_lower", "_upper")}
     return [mapping]

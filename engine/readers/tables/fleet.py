@@ -1,6 +1,7 @@
 """The small tables that describe the fleet: series, events and links."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
@@ -9,6 +10,7 @@ from gridbench.engine.core.clock import show
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
+from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of, with_keys_renamed
 from gridbench.engine.readers.parsing.batches import SheetReader, clean_batches
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import ROW
@@ -24,6 +26,7 @@ _KINDS = {kind: kind for kind in get_args(Kind)} | {
     "grid supply point": "gsp",
     "primary substation": "primary",
 }
+_H3_CELL = re.compile(r"[56]\d{17}")
 _RANGES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 
 
@@ -158,6 +161,33 @@ def _refuse_cycles(meters: Mapping[str, Meter], places: Mapping[str, str]) -> No
             path[current] = None
             current = meters[current].parent_id
         rooted.update(path)
+
+
+def unify_sites(
+    meters: Mapping[str, Meter], parts: dict[str, list[TablePart]], warnings: list[str]
+) -> dict[str, Meter]:
+    """Give each site in the weather's `parts` one spelling, whatever the case of its letters.
+
+    That is the series' own, if they have one. Sites stay apart where the series tell them apart.
+    """
+    tables = ("weather", "weather_forecasts")
+    sites = keys_of([part for table in tables for part in parts[table]])
+    wanted: dict[str, set[str]] = {}
+    for meter in meters.values():
+        wanted.setdefault((site := meter.site_id or meter.id).casefold(), set()).add(site)
+    names = {}
+    for site in sites:
+        if len(spellings := wanted.setdefault(site.casefold(), {site})) == 1 and site not in spellings:
+            (names[site],) = spellings
+    if names:
+        warnings.append(f"weather sites {list_names(names)}: read as {list_names(set(names.values()))}")
+        parts |= {table: [with_keys_renamed(part, names) for part in parts[table]] for table in tables}
+    # Open Climate Fix gives every series an H3 cell, which is no site unless the weather is by cell.
+    by_cell = not sites or any(map(_H3_CELL.fullmatch, sites))
+    return {
+        key: meter if by_cell or not _H3_CELL.fullmatch(meter.site_id or "") else replace(meter, site_id=None)
+        for key, meter in meters.items()
+    }
 
 
 def with_sites(meters: Mapping[str, Meter], sites: Collection[str], warnings: list[str]) -> dict[str, Meter]:

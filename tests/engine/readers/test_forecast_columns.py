@@ -20,8 +20,8 @@ KEYS = {"series_id": "a", "origin": ORIGIN, "time": TIMES}
 NIXTLA = {"unique_id": "a", "cutoff": ORIGIN, "ds": TIMES, "y": 10.0}
 
 
-def study_of(columns, power=POWER, **settings):
-    forecasts, settings = {"m": pd.DataFrame(columns)}, {"data": {"forecasts": {"m": settings}}}
+def study_of(table, power=POWER, **settings):
+    forecasts, settings = {"m": pd.DataFrame(table)}, {"data": {"forecasts": {"m": settings}}}
     return study_from_frames(power, forecasts=forecasts, settings=settings)
 
 
@@ -174,7 +174,7 @@ def test_sktime(tmp_path, levels, index, form):
 )
 @pytest.mark.parametrize("stamps", ["start", "end"])
 def test_issued(issued, origins, stamps):
-    times = (TIMES - HOUR * (stamps == "start")).tz_convert("America/Noronha").tz_localize(None)
+    times = (TIMES - HOUR * int(stamps == "start")).tz_convert("America/Noronha").tz_localize(None)
     columns = {"series_id": "a", "time": times, "value": 10.0}
     study = study_of(columns, issued=issued, timezone="America/Noronha", stamps=stamps)
     assert keys(study) == (list(origins), list(TIMES))
@@ -275,3 +275,13 @@ def test_open_climate_fixs_metadata():
     assert [meter.kind for meter in study.meters.values()] == ["primary", "generator", None]
     assert [int(meter.site_id) for meter in study.meters.values()] == series["h3_res_5"]
     assert not study.warnings
+    study = study_from_frames(power, series=series, weather=weather[:1].assign(h3_index="town"))
+    assert {meter.site_id for meter in study.meters.values()} == {"town"}
+
+
+@pytest.mark.parametrize("stated", [None, "YORK"])
+def test_a_site_is_one_in_any_letter_case(stated):
+    weather = pd.DataFrame({"site_id": ["York", "York", "york", "york"], "time": TIMES, "temperature": 9.0})
+    study = study_from_frames(POWER, series={"series_id": ["a"], "site_id": [stated]}, weather=weather)
+    assert list(study.weather) == [study.meters["a"].site_id] == [stated or "York"]
+    assert len(study.weather[stated or "York"].times) == 4
