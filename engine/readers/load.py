@@ -235,6 +235,7 @@ def _assemble(
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)
     warnings = [*_empty_tables(sheets, simulated), *convention_warnings(mappings), *column_warnings(mappings)]
+    warnings += [warning for each in mappings.values() for mapping in each for warning in mapping.warnings]
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )

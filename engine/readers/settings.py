@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PrivateAttr
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import Duration, Names, Settings, Shift, Zone, parse, suggest
@@ -20,6 +20,7 @@ _WEATHER = ("weather", "weather_forecasts")
 _ONLY_FOR = {  # elsewhere these would be ignored
     "corrections": ("power",),
     "issued": ("forecasts",),
+    "cumulative": ("power",),
     "step": ("power", "forecasts"),
     "sign": ("power", "forecasts", "events"),
     "site_id": _WEATHER,
@@ -74,6 +75,8 @@ class DataSettings(Settings):
     stamps: Literal["start", "end"] | None = None
     step: Annotated[Duration, Field(gt=0)] | None = None  # the period that each value covers
     issued: Annotated[IssueRule | None, PlainValidator(parse_issued)] = None  # for a file with no origins
+    skipped_hour: Literal["drop"] | None = None  # values stamped when the clocks went forward are filler
+    cumulative: bool | None = None  # the values are a meter's running total; unset, they decide
     shift: Annotated[dict[str, Shift], BeforeValidator(_by_series)] = Field(default_factory=dict)
     unit: Annotated[tuple[str, ...], BeforeValidator(_unit_names)] = ()
     sign: Annotated[dict[str, Literal[1, -1]], BeforeValidator(_by_series)] = Field(default_factory=dict)
@@ -82,6 +85,13 @@ class DataSettings(Settings):
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     sheet: str | None = None
     corrections: tuple[Correction, ...] = ()
+
+    _zone_is_shared: bool = PrivateAttr(False)
+
+    @property
+    def own_timezone(self) -> str | None:
+        """The zone that is set for this very table. One that is set for many yields to what a file says."""
+        return None if self._zone_is_shared else self.timezone
 
     def conversion(self, quantity: str) -> UnitConversion | None:
         return next((UNITS[name] for name in self.unit if UNITS[name].quantity == quantity), None)
@@ -172,7 +182,8 @@ def _parsed(shared: dict[str, Any], given: object, key: str) -> list[DataSetting
         if blank := [name for name, value in part.items() if BLANK in str(value)]:
             raise InputError(f"{SETTINGS_FILE}: data.{key}: replace {BLANK!r} in {', '.join(blank)}")
     found = [parse(DataSettings, shared | part, SETTINGS_FILE, f"data.{key}") for part in parts]
-    for settings in found:
+    for part, settings in zip(parts, found, strict=True):
+        settings._zone_is_shared = "timezone" not in part
         _refuse_misplaced(settings, key)
     return found
 

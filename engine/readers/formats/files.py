@@ -13,6 +13,7 @@ from gridbench.engine.readers.formats.excel import excel_sheet, is_workbook
 from gridbench.engine.readers.formats.gridded.opening import GRIB_SUFFIXES, NETCDF_SUFFIXES, is_grib, is_zarr
 from gridbench.engine.readers.formats.gridded.sheet import grid_sheet
 from gridbench.engine.readers.formats.open_meteo_files import open_meteo_sheet
+from gridbench.engine.readers.formats.nem12 import is_nem12, nem12_sheet
 from gridbench.engine.readers.formats.sheets import (
     Sheet,
     arrow_sheet,
@@ -123,7 +124,7 @@ def open_sheet(path: Path, folder: Path, description: TableDescription, known: C
         if is_zarr(path) or is_grib(path):
             reader = grid_sheet
         elif reader in (excel_sheet, delimited_sheet):  # Many a download is text that is named `.xls`.
-            reader = excel_sheet if is_workbook(path) else delimited_sheet
+            reader = excel_sheet if is_workbook(path) else nem12_sheet if is_nem12(path) else delimited_sheet
         sheet = open_meteo_sheet(name, path) or reader(name, path, description, known)
     sheet.add_partitions(partition_values(Path(name).parent))
     return sheet

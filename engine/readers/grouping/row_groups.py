@@ -21,7 +21,7 @@ from gridbench.engine.readers.grouping.partitions import Piece
 from gridbench.engine.readers.indexing import run_starts
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
-from gridbench.engine.readers.parsing.schemas import ROW
+from gridbench.engine.readers.parsing.schemas import ROW, SPAN
 
 SMALL_TABLE = 2 << 20  # bytes; smaller tables are simply regrouped in memory
 LONG_RUN = 1 << 15  # rows of one series that are worth a read of their own
@@ -141,7 +141,9 @@ class RowGroups:
                 piece = _as_saved(batch, columns, reader)
                 if piece is None:
                     frame = clean(renamed(pl.DataFrame(batch), columns, start), reader)
-                    piece = {each.name: each.to_numpy() for each in frame if each.name in (*columns, ROW)}
+                    piece = {
+                        each.name: each.to_numpy() for each in frame if each.name in (*columns, ROW, SPAN)
+                    }
                 start += batch.num_rows
                 yield piece
 

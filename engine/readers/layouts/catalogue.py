@@ -7,7 +7,6 @@ stamped by settlement period.
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import polars as pl
 
@@ -26,7 +25,13 @@ from gridbench.engine.readers.layouts.forecast_columns import (
 from gridbench.engine.readers.layouts.horizons import horizons
 from gridbench.engine.readers.layouts.open_meteo import open_meteo
 from gridbench.engine.readers.layouts.run_names import run_from_name
-from gridbench.engine.readers.layouts.split_stamps import date_and_clock, day_rows, settlement
+from gridbench.engine.readers.layouts.split_stamps import (
+    clock_columns,
+    date_and_clock,
+    day_rows,
+    numbered_periods,
+    period_edges,
+)
 from gridbench.engine.readers.layouts.weather_columns import weather_columns
 from gridbench.engine.readers.layouts.wide import wide
 from gridbench.engine.readers.parsing.cell_parser import CellParser
@@ -83,16 +88,6 @@ def _nged_live(mapping: ColumnMapping) -> list[ColumnMapping]:
         mapping.constants["series_id"] = re.sub(
             r"(-primary)?-transformer-flows$", "", mapping.label("{file}")
         )
-    return [mapping]
-
-
-def _period_edge(edge: str, mapping: ColumnMapping) -> list[ColumnMapping] | None:
-    """Recognise a header, such as `period_end`, that says which end of its period a stamp marks."""
-    if mapping.has("time") or any(matching(name, mapping.unused) for name in ("settlement_period", "period")):
-        return None
-    if not mapping.take("time", f"period_{edge} {edge}_time interval_{edge} {edge}"):
-        return None
-    mapping.imply(stamps=edge)
     return [mapping]
 
 
@@ -228,11 +223,11 @@ LAYOUTS = (
     Layout("percentile columns", ("forecasts",), adapt=percentile_columns),
     Layout("member columns", ("forecasts",), adapt=member_columns),
     Layout("unit column", ("forecasts",), adapt=unit_column),
-    Layout("period ends", TIMED, adapt=partial(_period_edge, "end")),
-    Layout("period starts", TIMED, adapt=partial(_period_edge, "start")),
-    Layout("GB settlement", TIMED, adapt=settlement),
+    Layout("period starts or ends", TIMED, adapt=period_edges),
+    Layout("numbered periods", TIMED, adapt=numbered_periods),
     Layout("one row a day", ("power",), adapt=day_rows),
     Layout("date and time apart", TIMED, adapt=date_and_clock),
+    Layout("clock columns", TIMED, adapt=clock_columns),
     Layout("unnamed index", TIMED, adapt=_unnamed_index),
     Layout("horizons", ("forecasts",), adapt=horizons),
     Layout(

@@ -1,20 +1,102 @@
-"""Stamps that come in parts: a date, and a period or a time of day."""
+"""Periods that are named in several columns: two ends, or a date with a number or a time of day."""
 
 import re
 from functools import partial
 
 import polars as pl
 
-from gridbench.engine.core.clock import DAY, HOUR
+from gridbench.engine.core.clock import DAY, HOUR, SECOND
+from gridbench.engine.readers.layouts.period_numbers import LONDON, NUMBER, Numbering
 from gridbench.engine.readers.layouts.wide import spread
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping, matching
-from gridbench.engine.readers.parsing.schemas import KEY_COLUMNS
+from gridbench.engine.readers.parsing.schemas import FLAG, KEY_COLUMNS, UNTIL
 from gridbench.engine.readers.values.headers import tidy
+
+_DATES = "settlement_date sett_date date delivery_date operating_date oper_day opr_dt"
+_SETTLEMENT_PERIODS = "settlement_period sett_period sp"
+_PERIODS = f"{_SETTLEMENT_PERIODS} period trading_period"
+_HOURS_ENDING = "hour_ending hour_end hr_end he delivery_hour opr_hr"
+_HOURS = f"{_HOURS_ENDING} hour hr hour_beginning"
+_EDGES = {
+    "start": "period_start start_time interval_start interval_start_time start_datetime hour_beginning",
+    "end": "period_end end_time interval_end interval_end_time end_datetime interval_ending hour_ending",
+}
+_FLAGS = "dst dst_flag is_dst repeated_hour_flag summer_time"
+_ZONE_WORDS = "time_zone tz"
+_HEADER_ZONES = {"cet/cest": "Europe/Brussels", "eet/eest": "Europe/Athens", "wet/west": "Europe/Lisbon"}
+_CLOCK = r"\d\d?:\d\d(?::00)?"
+_SUFFIX = "time#zone"
+_LAST_HHMM = 1000  # a period number this high is a time of day with no colon, like 2330
+
+
+def _found(mapping: ColumnMapping, spellings: str, headers: list[str] | None = None) -> str | None:
+    """The first of the sheet's unused headers, or of `headers`, that has one of these spellings."""
+    among = mapping.unused if headers is None else headers
+    return next((header for each in spellings.split() for header in matching(each, among)), None)
+
+
+def _is_named(mapping: ColumnMapping, name: str, spellings: str) -> bool:
+    return name in mapping.columns and _found(mapping, spellings, [mapping.columns[name]]) is not None
+
+
+def period_edges(mapping: ColumnMapping) -> list[ColumnMapping] | None:
+    """Map headers, such as `period_end`, that say which end of its period a stamp marks."""
+    numbered = _found(mapping, "settlement_period period") or mapping.has("period")
+    dated_hours = _found(mapping, _HOURS) and (mapping.has("date") or _found(mapping, _DATES + " day"))
+    if "time" in mapping.derived or (not mapping.has("time") and (numbered or dated_hours)):
+        return None
+    own = mapping.columns.get("time")
+    headers = [*mapping.unused, own] if own else mapping.unused
+    start, end = (
+        _found(mapping, spellings if own else f"{spellings} {edge}", headers)
+        for edge, spellings in _EDGES.items()
+    )
+    if not own and not (start or end) and _found(mapping, "from") and _found(mapping, "to"):
+        start, end = _found(mapping, "from"), _found(mapping, "to")
+    chosen = "time" in mapping.description.settings.columns
+    if start and end and (own in (start, end) or not chosen):
+        mapping.harmless.update([own] if own and own not in (start, end) else [])
+        mapping.columns |= {"time": start, UNTIL: end}
+        mapping.imply(stamps="end")
+    elif (edge := own or end or start) and edge in (start, end):
+        mapping.columns["time"] = edge
+        mapping.hour_ending = _is_named(mapping, "time", _HOURS_ENDING)
+        mapping.imply(stamps="end" if edge == end else "start")
+    else:
+        return None
+    return [mapping]
+
+
+def clock_columns(mapping: ColumnMapping) -> None:
+    """Map what says which clock the stamps keep: a header like `Time (CET/CEST)`, a DST flag or a zone."""
+    for header in [mapping.columns["time"]] if "time" in mapping.columns else mapping.unused:
+        if found := re.fullmatch(r"(?:mtu|time|datetime)\((utc|[cew]et/[cew]est)\)|mtu", tidy(header)):
+            if not mapping.has("time") or "time" in mapping.columns:
+                mapping.columns["time"] = header
+                mapping.imply(**({"timezone": _HEADER_ZONES.get(found[1], "UTC")} if found[1] else {}))
+            break
+    if "ENTSO-E" in mapping.layouts:  # its stamps are ranges
+        mapping.imply(stamps="end")
+    if mapping.has("time"):
+        mapping.take(FLAG, _FLAGS)
+        if "time" in mapping.columns and (header := _found(mapping, _ZONE_WORDS)):
+            mapping.columns[_SUFFIX] = header
+            mapping.reshapes.append(_join_zone)
+
+
+def _join_zone(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
+    """Append a column of abbreviations, such as EDT, to stamps that end in a bare time of day."""
+    time = frame["time"].cast(pl.String).str.strip_chars()
+    word = frame[_SUFFIX].cast(pl.String).str.strip_chars()
+    fits = (
+        word.str.contains("^[A-Z]{3,4}$") & time.str.contains(r"[ T]\d\d?:[\d:.]+(?: ?[AP]M)?$")
+    ).fill_null(False)
+    return frame.with_columns(time=(time + " " + word).zip_with(fits, time)) if fits.any() else frame
 
 
 def _take_date(mapping: ColumnMapping) -> bool:
-    if mapping.take("date", "settlement_date sett_date date"):
+    if mapping.take("date", _DATES):
         return True
     if not all(mapping.has(part) or matching(part, mapping.unused) for part in ("year", "month", "day")):
         return mapping.take("date", "day")
@@ -30,19 +112,70 @@ def _join_date(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
     return frame.with_columns(date=parts[0] + "-" + parts[1] + "-" + parts[2])
 
 
-def settlement(mapping: ColumnMapping) -> list[ColumnMapping] | None:
-    """Map a date and a GB settlement period."""
-    spellings = "settlement_period sett_period sp period"
-    if mapping.has("time") or not (
-        mapping.has("period") or any(matching(s, mapping.unused) for s in spellings.split())
-    ):
+def numbered_periods(mapping: ColumnMapping) -> list[ColumnMapping] | None:
+    """Map a date and the number of an hour or a period."""
+    settings, own = mapping.description.settings, mapping.columns.get("time")
+    if own is None:
+        header = mapping.columns.get("period") or _found(mapping, f"{_PERIODS} {_HOURS} interval")
+    else:
+        counts = mapping.sheet.schema[own].is_numeric() and (mapping.has("date") or _found(mapping, "date"))
+        header = own if counts or _is_named(mapping, "time", f"{_PERIODS} {_HOURS}") else None
+    if header is None or "time" in mapping.derived or UNTIL in mapping.columns or not _take_date(mapping):
         return None
-    if not _take_date(mapping):
-        return None
-    mapping.take("period", spellings)
-    mapping.imply(timezone="Europe/London")
-    _count_periods(mapping, HOUR // 2, by_wall_clock=False)
+    mapping.columns.pop("time", None)
+    mapping.columns["period"] = header
+    mapping.derived.add("time")
+    hourly = _is_named(mapping, "period", _HOURS)
+    if hourly:
+        mapping.take("minute", "minute")
+        mapping.take("part", "delivery_interval interval")
+    gb_named = _is_named(mapping, "period", _SETTLEMENT_PERIODS)
+    # A zone that is set for every table is meant for stamps, and UTC is no place that settles by periods.
+    unstated = settings.timezone is None and not hourly and own is None
+    shared_utc = settings.timezone == "UTC" and not settings.own_timezone
+    if unstated:
+        mapping.imply(timezone=LONDON)
+    is_weather = mapping.description.table.startswith("weather")
+    numbering = Numbering(
+        step=HOUR if hourly else None,
+        is_settlement=gb_named,
+        always_elapsed=gb_named,
+        assumes_london=unstated
+        or (shared_utc and (gb_named or _is_named(mapping, "date", "settlement_date sett_date"))),
+        zero_starts=settings.stamps == "start" or (settings.stamps is None and not is_weather),
+    )
+    mapping.hour_ending = mapping.sheet.schema[header].is_numeric() or _is_named(
+        mapping, "period", _HOURS_ENDING
+    )
+    if not hourly and own is None:
+        mapping.impose(stamps="end")
+    elif _is_named(mapping, "period", "hour_beginning"):
+        mapping.imply(stamps="start")
+    elif mapping.hour_ending and not mapping.has("minute"):
+        mapping.imply(stamps="end")
+    mapping.reshapes.append(partial(_period_times, numbering))
     return [mapping]
+
+
+def _period_times(numbering: Numbering, frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
+    """Add `time`. A column called `Hour` or `Period` may turn out to hold times of day, or to be spare."""
+    cells = frame["period"]
+    if "minute" in frame:
+        clock = parser.labels(cells) + ":" + parser.labels(frame["minute"]).str.zfill(2)
+    elif (
+        not cells.dtype.is_numeric()
+        and not cells.head(100).cast(pl.Utf8, strict=False).str.contains(NUMBER).any()
+    ):
+        clock = cells
+    elif (cells.head(1000).cast(pl.Float64, strict=False) >= _LAST_HHMM).any():
+        clock = parser.labels(cells).str.zfill(4).str.replace(r"^(\d\d)(\d\d)$", "$1:$2")
+    else:
+        clock = None
+    if (parser.days(frame.head(1000), "date") % DAY).n_unique() > 2:  # the dates are whole stamps
+        return frame.with_columns(time="date")
+    if clock is None:
+        return numbering.add_times(frame, parser)
+    return _join_clock(frame.with_columns(time=clock), parser)
 
 
 def day_rows(mapping: ColumnMapping) -> list[ColumnMapping] | None:
@@ -50,11 +183,13 @@ def day_rows(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     numbered = {
         h: n[1]
         for h in mapping.unused
-        if (n := re.fullmatch(r"(?:h|hh|he|hour|p|sp|period)?0*(\d+)", tidy(h)))
+        if (n := re.fullmatch(r"(?:h|hh|he|hr|hour|p|sp|period)?0*(\d+)", tidy(h)))
     }
-    clocked = {h: h.strip() for h in mapping.unused if re.fullmatch(r"\s*\d\d?:\d\d(:00)?\s*", h)}
+    clocked = {
+        h: h.strip() for h in mapping.unused if re.fullmatch(rf"\s*{_CLOCK}(?:\s*[-–]\s*{_CLOCK})?\s*", h)
+    }
     count = len(numbered)
-    counted = count in (24, 25, 48, 50, 96, 100) and set(numbered.values()) == {
+    counted = count in (24, 25, 48, 50, 96, 100, 288) and set(numbered.values()) == {
         str(n + 1) for n in range(count)
     }
     if (
@@ -67,43 +202,18 @@ def day_rows(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     mapping.take("series_id", "zone_id zone mpan")
     if counted:
         spread(mapping, numbered, "period", "power")
-        _count_periods(mapping, DAY // (count // 24 * 24), by_wall_clock=count % 24 == 0)
+        mapping.impose(stamps="end")
+        mapping.hour_ending = True
+        numbering = Numbering(DAY // (count // 24 * 24), always_elapsed=count % 24 > 0)
+        mapping.reshapes.append(numbering.add_times)
     else:
         if re.fullmatch(r"0?0:00(:00)?", clocked[last := list(clocked)[-1]]):
             clocked[last] = "24:00"
-        elif not clocked[last].startswith("24"):
-            mapping.imply(stamps="start")
+        mapping.imply(stamps="end" if clocked[last].startswith("24") else "start")
         spread(mapping, clocked, "time", "power")
         mapping.reshapes.append(_join_clock)
-    return [mapping]
-
-
-def _count_periods(mapping: ColumnMapping, step: int, by_wall_clock: bool) -> None:
     mapping.derived.add("time")
-    mapping.impose(stamps="start" if by_wall_clock else "end")
-    mapping.reshapes.append(partial(_period_times, step, by_wall_clock))
-
-
-def _period_times(step: int, by_wall_clock: bool, frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
-    """Add `time` from a date and a period number.
-
-    Periods count on from local midnight, so a day has more or fewer when the clocks change.
-    """
-    midnight, period = parser.days(frame, "date"), parser.numbers(frame, "period")
-    remedy = parser.mapping.description.remedy("timezone")
-    problem = f"is not the start of a day, to count periods from; write the date alone, or {remedy}"
-    parser.refuse(frame, "date", midnight % DAY != 0, problem)
-    if by_wall_clock:
-        return frame.with_columns(
-            time=(midnight + (period.cast(pl.Int64) - 1) * step).cast(pl.Datetime("us"))
-        )
-    start, stop = (parser.from_local(frame, "date", midnight + days * DAY) for days in (0, 1))
-    count = (stop - start) // step
-    wrong = (period < 1) | (period > count) | (period != period.floor())
-    if len(rows := wrong.arg_true()):
-        problem = f"is not one of the {count[rows[0]]} periods of {frame['date'][rows[0]]}; correct it"
-        raise parser.mistake(frame, "period", rows[0], problem)
-    return frame.with_columns(time=(start + period.cast(pl.Int64) * step).cast(pl.Datetime("us", "UTC")))
+    return [mapping]
 
 
 def date_and_clock(mapping: ColumnMapping) -> list[ColumnMapping] | None:
@@ -112,30 +222,43 @@ def date_and_clock(mapping: ColumnMapping) -> list[ColumnMapping] | None:
         return None
     if "time" not in mapping.columns:
         mapping.take("time", "date")
-    elif mapping.take("date", "date"):
+    elif mapping.take("date", "date") or (
+        not mapping.is_native and _found(mapping, _DATES) and _take_date(mapping)
+    ):
         mapping.reshapes.append(_join_clock)
         return [mapping]
     return None
 
 
 def _join_clock(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
-    clock = frame["time"]
-    if clock.dtype == pl.Datetime:  # Excel dates a bare time of day to 1899
-        if not (clock.dt.year() < 1901).all():
-            return frame
-        clock = clock.dt.time()
-    clock = clock.cast(pl.String).str.strip_chars()
-    if not clock.str.contains(r"^\d\d?[:.]\d\d(\D|$)").any():
-        return frame
-    day = parser.days(frame, "date").cast(pl.Datetime("us")).dt.to_string("%Y-%m-%d ")
-    return frame.with_columns(time=day + _closing_midnights(frame, day, clock))
+    """Put the date before each time of day. Cells that are whole stamps already are left alone."""
+    for name in [name for name in ("time", UNTIL) if name in frame]:
+        clock = frame[name]
+        if clock.dtype == pl.Datetime:  # Excel dates a bare time of day to 1899, and 24:00 to the day after
+            if not (clock.dt.year() < 1901).all():
+                continue
+            clock = clock - clock.dt.truncate("1d").min()
+        if clock.dtype == pl.Duration:
+            seconds = (clock.dt.total_microseconds() + SECOND // 2) // SECOND
+            parts = (seconds // 3600, seconds // 60 % 60, seconds % 60)
+            clock = pl.select(
+                pl.concat_str([p.cast(pl.String).str.zfill(2) for p in parts], separator=":")
+            ).to_series()
+        clock = clock.cast(pl.String).str.strip_chars()
+        if not clock.str.contains(r"^\d\d?(?:[AB]?[:.]\d\d(?:[^\d.]|$|\.\d\d$)| ?[AaPp][Mm])").any():
+            continue
+        day = parser.days(frame, "date").cast(pl.Datetime("us")).dt.to_string("%Y-%m-%d ")
+        clock = clock if UNTIL in frame else _closing_midnights(frame, day, clock)
+        frame = frame.with_columns((day + clock).alias(name))
+    return frame
 
 
 def _closing_midnights(frame: pl.DataFrame, day: pl.Series, clock: pl.Series) -> pl.Series:
     """Write 00:00 as 24:00 where a day's rows run 00:30, ..., 23:30, 00:00."""
     digits = pl.col("time").str.extract(r"^(\d\d?[:.]\d\d)(?::00)?$").str.replace("[:.]", "").cast(pl.Int32)
     keys = [name for name in KEY_COLUMNS if name in frame.columns and name != "time"]
-    rising = digits.filter(digits != 0).diff().min() > 0
+    others = digits.filter(digits != 0)
+    rising = (others.diff().min() >= -100) & (others.last() > others.first())  # but for a repeated hour
     closing = ((digits == 0) & (digits.first() != 0) & (digits.last() == 0) & rising).over("date", *keys)
     rows = frame.with_columns(date=day, time=clock)
     return rows.select(pl.when(closing).then(pl.lit("24:00")).otherwise("time")).to_series()

@@ -8,15 +8,14 @@ import xxhash
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.sheets import as_input_error
 from gridbench.engine.readers.indexing import distinct
-from gridbench.engine.readers.parsing.cell_parser import CellParser
+from gridbench.engine.readers.parsing.cell_parser import WALL, CellParser
+from gridbench.engine.readers.parsing.clock_changes import RowOrder, place_rows
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
-from gridbench.engine.readers.parsing.schemas import KEY_COLUMNS, ROW
-from gridbench.engine.readers.values import stamps
+from gridbench.engine.readers.parsing.schemas import FLAG, ROW
 from gridbench.engine.readers.values.headers import as_written
 from gridbench.engine.readers.values.units import UNITS, unit_named
 
 UNIT_NAMES = list(UNITS)
-_LATER = "#later"
 
 
 class SheetReader(CellParser):
@@ -27,19 +26,19 @@ class SheetReader(CellParser):
 
 def clean_batches(reader: SheetReader) -> Iterator[pl.DataFrame]:
     """Yield batches with stamps as int64 µs in UTC, and measures as floats. Ids stay as saved."""
-    mapping, held, direction = reader.mapping, [], 0
+    mapping, held, order = reader.mapping, [], RowOrder()
     with as_input_error(mapping.sheet.name):
         for raw in _in_whole_days(raw_batches(reader)) if "date" in mapping.columns else raw_batches(reader):
             frame = clean(raw, reader)
-            if later := [name for name in frame.columns if name.endswith(_LATER)]:
-                direction += int(frame[later[-1]].diff().sign().sum())
-                repeated = pl.any_horizontal(pl.col(n) != pl.col(n.removesuffix(_LATER)) for n in later)
-                held.append(frame.filter(repeated))
-                frame = frame.filter(~repeated).drop(later)
+            if walls := [name for name in frame.columns if name.endswith(WALL)]:
+                order.add(frame[walls[-1].removesuffix(WALL)].to_numpy())
+                near_change = pl.any_horizontal(pl.col(walls).is_not_null())
+                held.append(frame.filter(near_change))
+                frame = frame.filter(~near_change).drop(*walls, FLAG, strict=False)
             if frame.height:
                 yield frame
-        if held:
-            yield _resolve_repeated_hours(pl.concat(held, how="diagonal_relaxed"), direction < 0)
+        if held and (frame := place_rows(pl.concat(held, how="diagonal_relaxed"), reader, order)).height:
+            yield frame
 
 
 def _in_whole_days(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -111,8 +110,7 @@ def clean(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame:
     columns = [frame[ROW]]
     for name in frame.columns:
         if name in table.stamps:
-            first, second = reader.instants(frame, name)
-            columns += [first.alias(name)] + ([] if second is None else [second.alias(name + _LATER)])
+            columns += reader.instants(frame, name)
         elif name in table.labels:
             columns.append(_label(frame, name, reader))
         elif mapping.is_number(name):
@@ -186,15 +184,3 @@ def _member_number(text: str) -> int:
     if text.isascii() and text.isdigit() and len(text) < 10:
         return int(text)
     return 0 if text.lower() in ("control", "cf") else xxhash.xxh3_64_intdigest(text.encode()) >> 2 | 1 << 40
-
-
-def _resolve_repeated_hours(frame: pl.DataFrame, newest_first: bool) -> pl.DataFrame:
-    later = [name for name in frame.columns if name.endswith(_LATER)]
-    for column in later:
-        name = column.removesuffix(_LATER)
-        repeated = (pl.col(column) != pl.col(name)).fill_null(False)
-        others = [key for key in KEY_COLUMNS if key in frame.columns and key != name]
-        frame = frame.with_columns(repeated.alias("#repeated"))
-        second = stamps.is_second_pass(name, [*others, "#repeated"], newest_first)
-        frame = frame.with_columns(pl.when(repeated & second).then(column).otherwise(name).alias(name))
-    return frame.drop(*later, "#repeated")

@@ -3,26 +3,29 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.zones import local_time
+from gridbench.engine.core.zones import local_time, utc_time, zone_rules
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.indexing import distinct
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
-from gridbench.engine.readers.parsing.schemas import OFFSET, ROW, TABLES, TableSchema
+from gridbench.engine.readers.parsing.schemas import FLAG, OFFSET, ROW, SPAN, TABLES, UNTIL, TableSchema
 from gridbench.engine.readers.settings import TableDescription
-from gridbench.engine.readers.values import numbers, stamps
+from gridbench.engine.readers.values import numbers, periods, stamps
 from gridbench.engine.readers.values.headers import as_written
 
 Proof = TypeVar("Proof")
 # Stands for any stamp outside the allowed years. It is early enough to stay outside them after any shift.
 _OUT_OF_RANGE = FIRST_STAMP - 180 * DAY
+WALL = "#wall"  # ends the name of a column of wall-clock stamps, which is null except near a clock change
+_NEIGHBOURS = HOUR  # rows this near to a skipped or repeated hour help to place those in it
+_SET = ("y", "yes", "true", "t", "1", "dst", "s", "summer")  # what a DST column holds where it is set
 
 
 @dataclass
@@ -33,6 +36,9 @@ class SheetColumns:
     description: TableDescription
     columns: dict[str, str] = field(default_factory=dict)  # each header, by gridbench's name for it
     numbers: set[str] = field(default_factory=set)  # columns, beyond the table's own, that hold numbers
+    hour_ending: bool = False  # its headers say that the hour from 01:00 is stamped 02:00, even in spring
+    warnings: list[str] = field(default_factory=list)  # what was assumed or left out as its rows were read
+    proofs: dict[str, Any] = field(default_factory=dict)  # what a table's sheets show, kept on the first
 
     @property
     def table(self) -> TableSchema:
@@ -49,6 +55,10 @@ class CellParser:
         self.mapping = mapping
         self.settings = mapping.description.settings
         self.siblings = siblings
+        # What the rows so far have shown of `time`.
+        self.has_ranges = False
+        self.marks_ends = self.settings.stamps != "start"
+        self.flags_summer = False  # its flag marks all of summer time, and not just the repeated hour
 
     def mistake(self, frame: pl.DataFrame, name: str, index: int, problem: str) -> InputError:
         """An error that names the file, row, column and value of one cell."""
@@ -107,7 +117,10 @@ class CellParser:
         return values
 
     def wall_clock(self, frame: pl.DataFrame, name: str) -> pl.DataFrame:
-        """Parse stamps into the columns `stamp`, `local` and `timed`, which `values.stamps` describes."""
+        """Parse stamps into the columns that `values.stamps` describes, with any suffix made a `flag`.
+
+        Ranges give their starts, and add `end` and `end_local`.
+        """
         column = frame[name]
         if column.dtype == pl.Date or isinstance(column.dtype, pl.Datetime):
             timed = column.dtype != pl.Date
@@ -118,9 +131,45 @@ class CellParser:
             cells, places = distinct(
                 column.fill_null("") if column.dtype == pl.String else column.cast(pl.String).fill_null("")
             )
-            parsed = self._spelt_stamps(frame, name, self.labels(cells).fill_null(""), places)[places]
+            text = self.labels(cells).fill_null("")
+            if name == "time" and (self.has_ranges or periods.holds_ranges(text)):
+                self.has_ranges = True
+                parsed, end = (
+                    self._from_text(frame, name, part.fill_null(""), places)
+                    for part in periods.split_ranges(text)
+                )
+                parsed = parsed.with_columns(
+                    pl.when(end["stamp"].is_not_null()).then("stamp"),
+                    end=end["stamp"],
+                    end_local=end["local"],
+                )
+            else:
+                parsed = self._from_text(frame, name, text, places)
+            parsed = parsed[places]
         ticks = self._checked_stamps(frame, name, parsed["stamp"])
-        return pl.DataFrame([ticks, parsed["local"], parsed["timed"]])
+        return pl.DataFrame([ticks, *parsed.drop("stamp")])
+
+    def _from_text(self, frame: pl.DataFrame, name: str, text: pl.Series, places: np.ndarray) -> pl.DataFrame:
+        """Parse distinct cells, and apply their suffixes. `places` gives each row's cell."""
+        parsed = self._spelt_stamps(frame, name, text, places)
+        if "suffix" not in parsed:
+            return parsed
+        suffix, zone = parsed.drop_in_place("suffix"), self.settings.timezone
+        wall = parsed["stamp"].fill_null(0).to_numpy()
+        ahead = pl.repeat(None, len(wall), dtype=pl.Int64, eager=True)
+        for word in suffix.drop_nulls().unique(maintain_order=True):
+            cells = (suffix == word).fill_null(False)
+            if zone and word in zone_rules(zone).abbreviations:
+                ahead = pl.Series(zone_rules(zone).offset_named(word, wall)).zip_with(cells, ahead)
+            elif word in stamps.ABBREVIATIONS:
+                ahead = ahead.set(cells, int(stamps.ABBREVIATIONS[word] * HOUR))
+            elif word in stamps.FLAG_SUFFIXES:
+                parsed = parsed.with_columns(flag=suffix.is_in(stamps.FLAG_SUFFIXES))
+            elif word not in stamps.CLOCK_SUFFIXES:
+                remedy = self.mapping.description.remedy("timezone to the place that uses it")
+                problem = f"has the suffix {word}, which does not tell its offset from UTC; {remedy}"
+                self.refuse(frame, name, cells.gather(places), problem)
+        return parsed.with_columns(pl.col("stamp") - ahead.fill_null(0), pl.col("local") & ahead.is_null())
 
     def days(self, frame: pl.DataFrame, name: str) -> pl.Series:
         """Parse dates into µs on the wall clock. A date may be saved as its midnight, in UTC or locally."""
@@ -148,7 +197,7 @@ class CellParser:
     def _spelt_stamps(
         self, frame: pl.DataFrame, name: str, text: pl.Series, places: np.ndarray
     ) -> pl.DataFrame:
-        form = self.settings.date_format
+        form = periods.first_stamp_pattern(self.settings.date_format)
         if form in stamps.COUNTS:
             return stamps.parse_counts(text.str.replace(",", "."), form)
         if (parsed := stamps.parse_iso(text)) is not None and "%Y-%d" not in (form or ""):
@@ -157,6 +206,7 @@ class CellParser:
             # From 2001 to 2033, where no such count is also a date like 2024010112.
             count = rf"^1(\d{{{digits}}}(\.0)?|(\.\d+)?[eE]\+?0?{digits})$"
             if form is None and text.str.contains(count).all():
+                self._check_epochs(frame, name, unix)
                 return stamps.parse_counts(text, unix)
         order = stamps.order_in(form) or stamps.proven_order(text)
         if order is None and (open_cells := stamps.needs_order(text)).any():
@@ -170,44 +220,95 @@ class CellParser:
             return stamps.parse_spelt(text, order or "day first")
         return stamps.parse_described(text, form, order)
 
-    def from_local(
-        self, frame: pl.DataFrame, name: str, wall: pl.Series, second_pass: bool = False
-    ) -> pl.Series:
-        """Convert wall-clock µs to UTC. `second_pass` chooses the later meaning of a repeated hour."""
-        zone = self.settings.timezone
-        if zone is None:
-            remedy = self.mapping.description.remedy('timezone = "UTC" (or "Europe/London", ...)')
-            raise self.mistake(frame, name, 0, f"has no offset from UTC; {remedy}")
-        if zone == "UTC":
-            return wall - frame[OFFSET] if OFFSET in frame else wall
-        ticks = stamps.in_utc(wall, zone, "latest" if second_pass else "earliest")
-        remedy = self.mapping.description.remedy('timezone = "UTC"')
-        problem = f"never happened in {zone}; if the stamps ignore summer time, {remedy}"
-        self.refuse(frame, name, ticks.is_null(), problem)
-        return ticks
+    def _check_epochs(self, frame: pl.DataFrame, name: str, unix: str) -> None:
+        """Ask whether counts since 1970 are in UTC, as is the rule, or on the clock of the stated zone."""
+        zone, sheet = self.settings.timezone, self.mapping.sheet
+        if zone is None or not zone_rules(zone).offsets.any():
+            return
+        remedy = self.mapping.description.remedy(
+            f'date_format = "{unix}" if it counts in UTC, or "local_{unix}" if on the clock of {zone},'
+        )
+        if unix == "unix_ms" and ".json" in sheet.name.lower():
+            raise self.mistake(frame, name, 0, f"may be a local time, which pandas saves like UTC; {remedy}")
+        if self.settings.own_timezone:
+            self.mapping.warnings.append(f"{sheet.name}: its stamps were read as UTC; to be sure, {remedy}")
 
-    def instants(self, frame: pl.DataFrame, name: str) -> tuple[pl.Series, pl.Series | None]:
-        """Parse stamps into µs in UTC. If any lies in a repeated hour, also return their later meanings."""
-        column = frame[name]
-        if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is not None:
+    def zone(self, frame: pl.DataFrame, name: str, row: int = 0) -> str:
+        """The zone of stamps that carry no offset, which the user must have stated."""
+        if self.settings.timezone is None:
+            remedy = self.mapping.description.remedy("timezone to the zone of its clock")
+            example = 'such as "Europe/London", or "UTC" only if that is what it keeps'
+            raise self.mistake(frame, name, row, f"has no offset from UTC; {remedy}, {example}")
+        return self.settings.timezone
+
+    def instants(self, frame: pl.DataFrame, name: str) -> list[pl.Series]:
+        """Parse stamps into µs in UTC: for a period, the end that the `stamps` setting names.
+
+        Readings whose periods are stated also get `SPAN`. Local stamps near a change of the clocks are
+        provisional, and get the further columns that `clock_changes` needs to place them.
+        """
+        column, is_time = frame[name], name == "time"
+        bounded = is_time and (UNTIL in frame or SPAN in frame)
+        if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is not None and not bounded:
             ticks = column.to_physical() if column.dtype.time_unit == "us" else column.dt.epoch("us")
-            return self._checked_stamps(frame, name, ticks), None
+            return [self._checked_stamps(frame, name, ticks).alias(name)]
         parsed = self.wall_clock(frame, name)
-        ticks, local = parsed["stamp"].alias(name), parsed["local"]
-        if not local.any() or (self.settings.timezone is None and not parsed["timed"].any()):
-            return ticks, None
-        rows, wall = (
-            frame.select(pl.selectors.by_name(ROW, name, OFFSET, require_all=False)).filter(local),
-            ticks.filter(local),
-        )
-        first = self.from_local(rows, name, wall)
-        second = (
-            first if self.settings.timezone == "UTC" else self.from_local(rows, name, wall, second_pass=True)
-        )
-        repeated = (first != second).any()
-        if not local.all():
-            first, second = (ticks.clone().scatter(local.arg_true(), part) for part in (first, second))
-        return first, second if repeated else None
+        if is_time and UNTIL in frame and "end" not in parsed:
+            end = self.wall_clock(frame, UNTIL)
+            parsed = parsed.with_columns(end=end["stamp"], end_local=end["local"])
+        if is_time and OFFSET in frame:
+            ahead = pl.when("local").then(frame[OFFSET])
+            parsed = parsed.with_columns(
+                pl.col("stamp") - ahead.fill_null(0), pl.col("local") & ahead.is_null()
+            )
+        local, zone = parsed["local"], "UTC"
+        if local.any() and (self.settings.timezone or parsed["timed"].any()):
+            zone = self.zone(frame, name, local.arg_max() or 0)
+        ticks, columns = parsed["stamp"], []
+        if zone != "UTC":
+            wall = ticks.to_numpy()
+            if (near := zone_rules(zone).near_change(wall, _NEIGHBOURS) & local.to_numpy()).any():
+                columns.append(ticks.clone().scatter(np.flatnonzero(~near), None).alias(name + WALL))
+            if is_time and (flag := self._flags(frame, parsed)) is not None:
+                self.flags_summer |= (flag & local & ~pl.Series(zone_rules(zone).near_change(wall, 0))).any()
+                columns += [flag.alias(FLAG)] * bool(near.any())
+            ticks = pl.Series(utc_time(wall, zone)).zip_with(local, ticks)
+        if bounded or "end" in parsed:
+            self.marks_ends = "end" not in parsed
+            span = frame[SPAN] if self.marks_ends else self._spans(frame, parsed, zone)
+            ticks = ticks + span * ((self.settings.stamps != "start") - self.marks_ends)
+            columns += [span.alias(SPAN)] * (self.mapping.description.table == "power")
+        return [ticks.alias(name), *columns]
+
+    def _flags(self, frame: pl.DataFrame, parsed: pl.DataFrame) -> pl.Series | None:
+        if FLAG not in frame:
+            return parsed["flag"].fill_null(False) if "flag" in parsed else None
+        cells, places = distinct(frame[FLAG].cast(pl.String).fill_null(""))
+        text = cells.str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
+        return text.is_in(_SET).gather(places)
+
+    def _spans(self, frame: pl.DataFrame, parsed: pl.DataFrame, zone: str) -> pl.Series:
+        """The length of each period that has both ends: across a clock change, the shortest that fits."""
+        start = parsed["stamp"].to_numpy()
+        end = periods.exclusive_ends(start, parsed["end"].to_numpy())
+        span = end - start
+        if zone != "UTC":
+
+            def meanings(wall: np.ndarray, local: pl.Series) -> list[np.ndarray]:
+                first, second = (
+                    np.where(local, utc_time(wall, zone, after), wall) for after in (False, True)
+                )
+                return [first, np.maximum(first, second)]
+
+            starts, ends = meanings(start, parsed["local"]), meanings(end, parsed["end_local"])
+            fits = np.array([each - other for each in ends for other in starts])
+            span = np.where(fits > 0, fits, fits.max(axis=0)).min(axis=0)
+            # Filler in a skipped hour has no length, and is dropped later.
+            span = np.where((span <= 0) & zone_rules(zone).near_change(start, 0), end - start, span)
+        span = np.where((span == 0) & (start % DAY == 0), DAY, span)
+        wrong = pl.Series((span <= 0) & (start >= FIRST_STAMP))
+        self.refuse(frame, "time", wrong, "starts a period that does not end after it; correct the row")
+        return pl.Series(span)
 
     @cached_property
     def _decimal_mark(self) -> str | None:
@@ -219,7 +320,7 @@ class CellParser:
     def _date_order(self) -> stamps.Order | None:
         return self._proof(
             lambda mapping, name: name in (*mapping.table.stamps, "date"),
-            lambda text: stamps.proven_order(text.unique()),
+            lambda text: stamps.proven_order(text.unique().str.extract(r"^\s*(\d+[-/. ]\d+[-/. ]\d+)")),
         )
 
     def _proof(

@@ -88,7 +88,8 @@ class ColumnMapping(SheetColumns):
     def imply(self, **settings: Any) -> None:
         """Apply the settings that come with a layout, except where the user gave their own."""
         own = self.description.settings
-        self.impose(**{key: value for key, value in settings.items() if not getattr(own, key)})
+        given = {key: own.own_timezone if key == "timezone" else getattr(own, key) for key in settings}
+        self.impose(**{key: value for key, value in settings.items() if not given[key]})
 
     def impose(self, **settings: Any) -> None:
         """Apply settings over the user's own."""

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 ROW = "#row"  # a row's place in its file, carried along for messages
-OFFSET = "#offset"  # µs by which a row's clock is ahead of UTC, in a file that states it
 LEAD, STEPS = (
     "#lead",
     "#steps",
 )  # a forecast's horizon, in µs or in periods, where it lacks an origin or a time
+OFFSET = "#offset"  # µs by which a row's `time` is ahead of UTC, where the file states it
+UNTIL = "time#end"  # the end of the period that `time` starts, in a file that gives both
+FLAG = "time#dst"  # marks either summer time or the second pass of a repeated hour
+SPAN = "#span"  # µs that a row's period lasts, where the file states it
 
 
 @dataclass(frozen=True)

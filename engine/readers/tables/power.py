@@ -14,14 +14,28 @@ from gridbench.engine.readers.grouping.partitions import join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart
 from gridbench.engine.readers.indexing import ranks, scatter
 from gridbench.engine.readers.parsing.batches import UNIT_NAMES
+from gridbench.engine.readers.parsing.schemas import SPAN
 from gridbench.engine.readers.settings import SETTINGS_FILE
 from gridbench.engine.readers.tables.amounts import SeriesSize
+from gridbench.engine.readers.tables.averaging import (
+    PERHAPS_A_REGISTER,
+    SURELY_A_REGISTER,
+    average_readings,
+    average_records,
+    register_advances,
+    rising_share,
+)
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import (
     ENOUGH_READINGS,
+    is_uneven,
+    lone_stamps,
+    off_grid,
     reading_spans,
+    record_spans,
     show_grid,
     show_stamp,
+    show_stamps,
     usual_phase,
     usual_step,
 )
@@ -35,7 +49,13 @@ DEFAULT_STEP = 30 * MINUTE
 FINEST_MODELLED = 15 * MINUTE
 CACHED_BYTES = 128 << 20  # bytes of readings that stay in memory
 _SIZE_SAMPLE = 1000  # readings that are enough to tell kW from MW
+_MOSTLY = 0.9  # with this share of its stated periods on one grid, a series has a step
 _SET_STEP = f"under [study] in {SETTINGS_FILE}"
+_UNEVEN = "the records cover unequal times, so they are averaged by time"
+_REGISTER = (
+    "the values only ever rise, so they are read as a cumulative register, and differenced; to be sure, {}"
+)
+_PERHAPS_REGISTER = "the values hardly ever fall, like those of a cumulative register; if it is one, {}"
 
 
 @dataclass(frozen=True)
@@ -46,15 +66,29 @@ class RecordedSeries:
     id: str
     times: np.ndarray
     values: np.ndarray
-    step: int | None
-    spans: np.ndarray | None  # each reading's period, where the meter's step changes
+    step: int | None  # None for one reading, or for uneven records, which have `spans`
+    spans: np.ndarray | None  # each reading's period, where they are not all one step
+    at_start: bool  # whether a stamp marks the start of its period
     unit: UnitConversion | None
     file_scale: float  # MW in the unit that the file has
-    strays: np.ndarray  # the stamps that were left out
+    strays: np.ndarray  # the stamps that were left out, far from the rest
+    lone: np.ndarray  # and those between the rest
+    states_periods: bool  # the file gives each period's length
+    notes: tuple[str, ...] = ()  # what was assumed, for warnings
 
     @property
     def name(self) -> str:
         return f"{self.part.source}: series {self.id!r}"
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether its records must be shared out among the study's periods."""
+        return self.spans is not None and (self.step is None or self.states_periods)
+
+    @property
+    def longest(self) -> int | None:
+        """The step of its coarsest spell."""
+        return self.step if self.spans is None or self.is_uneven else int(self.spans.max())
 
 
 @dataclass(frozen=True)
@@ -89,29 +123,97 @@ def _recorded(part: TablePart, series_id: str) -> RecordedSeries:
             _scaled(values, np.array([each.scale for each in units])[which]),
             replace(units[0], scale=1.0),
         )
+    stated = join_column(pieces, SPAN, 0) if any(SPAN in piece for piece in pieces) else None
     if not (finite := np.isfinite(values)).all():
-        times, values = times[finite], values[finite]
-    places: np.ndarray | None = None
-    if not (times[1:] > times[:-1]).all():
-        times, places = ranks(times)
+        times, values, stated = times[finite], values[finite], _rows(stated, finite)
+    stamps, places = (times, None) if (times[1:] > times[:-1]).all() else ranks(times)
     strays = times[:0]
-    if (stray := stray_stamps(times)) is not None:
+    if (stray := stray_stamps(stamps)) is not None:
         rows = ~stray if places is None else ~stray[places]
-        strays, times, values = times[stray], times[~stray], values[rows]
-        if places is not None:
-            places = places[rows] - stray.argmin()
+        strays, stamps, values, stated = stamps[stray], stamps[~stray], values[rows], _rows(stated, rows)
+        places = None if places is None else places[rows] - stray.argmin()
+    times = stamps
     if places is not None:
         given, values = values, np.empty(len(times))
-        scatter(
-            values,
-            places,
-            given,
-            lambda row: f"{part.source}: series {series_id!r} at {show_stamp(times[places[row]])}",
+        name = f"{part.source}: series {series_id!r}"
+        scatter(values, places, given, lambda row: f"{name} at {show_stamp(times[places[row]])}")
+        if stated is not None:
+            given, stated = stated, np.zeros(len(times), np.int64)
+            stated[places] = given
+    at_start, stated = settings.stamps == "start", stated if stated is not None and stated.all() else None
+    recorded = RecordedSeries(
+        part,
+        series_id,
+        times,
+        values,
+        None,
+        None,
+        at_start,
+        unit,
+        file_scale,
+        strays,
+        times[:0],
+        stated is not None,
+    )
+    if len(times):
+        recorded = _differenced(_with_spans(recorded, stated))
+    return replace(recorded, times=recorded.times + settings.shift_of(series_id))
+
+
+def _rows(column: np.ndarray | None, mask: np.ndarray) -> np.ndarray | None:
+    return None if column is None else column[mask]
+
+
+def _with_spans(recorded: RecordedSeries, stated: np.ndarray | None) -> RecordedSeries:
+    """Find the period that each reading covers: as the file states, or else from their spacing."""
+    times, given = recorded.times, recorded.part.description.settings.step
+    if stated is not None:
+        if stated.min() == stated.max() or stated.min() >= 23 * HOUR:  # days differ as the clocks change
+            return replace(recorded, step=int(np.median(stated)))
+        sizes, counts = np.unique(stated, return_counts=True)
+        usual = int(sizes[counts >= min(ENOUGH_READINGS, counts.max())].max())
+        regular = usual % (5 * MINUTE) == 0 and counts[usual % sizes == 0].sum() > _MOSTLY * len(stated)
+        return replace(recorded, step=usual if regular else None, spans=stated, notes=(_UNEVEN,))
+    if (step := given or usual_step(times)) is None:
+        return recorded
+    if not given and (spans := reading_spans(times, step, recorded.at_start)) is not None:
+        return replace(recorded, step=step, spans=spans)
+    if step <= HOUR and is_uneven(times, step, HOUR):
+        return replace(recorded, spans=record_spans(times, recorded.at_start, HOUR, given), notes=(_UNEVEN,))
+    if step >= FINEST_MODELLED and (lone := lone_stamps(times, step)) is not None:
+        return replace(
+            recorded, times=times[~lone], values=recorded.values[~lone], step=step, lone=times[lone]
         )
-    step = settings.step or usual_step(times)
-    spans = reading_spans(times, step, settings.stamps == "start") if step and not settings.step else None
-    return RecordedSeries(
-        part, series_id, times + settings.shift_of(series_id), values, step, spans, unit, file_scale, strays
+    return replace(recorded, step=step)
+
+
+def _differenced(recorded: RecordedSeries) -> RecordedSeries:
+    """Turn a register's running total into the energy of each period. Other series stay as they are."""
+    description, times = recorded.part.description, recorded.times
+    stated, is_energy = description.settings.cumulative, bool(recorded.unit and recorded.unit.per_hour)
+    if stated is None:
+        share = rising_share(times, recorded.values)
+        if not is_energy or share < SURELY_A_REGISTER:
+            if share < (PERHAPS_A_REGISTER if is_energy else SURELY_A_REGISTER):
+                return recorded
+            remedy = description.remedy("cumulative = true" + ' and a unit such as "kWh"' * (not is_energy))
+            return replace(recorded, notes=(*recorded.notes, _PERHAPS_REGISTER.format(remedy)))
+        remedy = description.remedy("cumulative = true, or if they are not, false,")
+        recorded = replace(recorded, notes=(*recorded.notes, _REGISTER.format(remedy)))
+    elif not stated:
+        return recorded
+    elif not is_energy:
+        remedy = description.remedy('unit = "kWh" (or "MWh", ...)')
+        raise InputError(f"{recorded.name} is cumulative, so it must be of energy; {remedy}")
+    gains, gaps, spans = register_advances(recorded.values), np.diff(times), recorded.spans
+    if recorded.step is None:
+        spans, whole = gaps, gaps <= HOUR
+    else:
+        spans = spans if spans is None else spans[:-1] if recorded.at_start else spans[1:]
+        whole = gaps < 1.5 * (recorded.step if spans is None else spans)
+    kept = whole & ~np.isnan(gains)  # When in a hole its energy was used is not known.
+    return replace(
+        recorded, times=times[1:][kept], values=gains[kept], spans=_rows(spans, kept), at_start=False
     )
 
 
@@ -123,22 +225,27 @@ def _scaled(values: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
 def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Readings:
     settings, times, values = recorded.part.description.settings, recorded.times, recorded.values
     own = recorded.step or step
-    if own > step and own % step == 0 and len(times) < ENOUGH_READINGS and not settings.step:
+    if (
+        own > step
+        and own % step == 0
+        and len(times) < ENOUGH_READINGS
+        and not (settings.step or recorded.states_periods)
+    ):
         own = step
     spans = own if recorded.spans is None else recorded.spans
-    if (longest := int(np.max(spans))) > step:
+    if (longest := recorded.longest if recorded.spans is not None else own) and longest > step:
         stated = recorded.part.description.remedy(f'step = "{show_duration(step)}"')
+        otherwise = f", or if the readings between are only missing, {stated}" * (not recorded.states_periods)
         raise InputError(
             f"{recorded.name} has a reading every {show_duration(longest)} from "
             f"{show_stamp(times[np.argmax(spans)])}, which is coarser than the study's step of "
-            f'{show_duration(step)}; set step = "{show_duration(longest)}" {_SET_STEP}, or if the '
-            f"readings between are only missing, {stated}"
+            f'{show_duration(step)}; set step = "{show_duration(longest)}" {_SET_STEP}{otherwise}'
         )
     if (unit := recorded.unit) is not None:
         values = _scaled(values, unit.scale) * (HOUR / spans if unit.per_hour else 1)
     if settings.sign_of(recorded.id) < 0:
         values = 0.0 - values
-    if settings.stamps == "start":
+    if recorded.at_start:
         times = times + spans
     if times[-1] - times[0] > limits.SPAN:
         raise InputError(
@@ -147,17 +254,23 @@ def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Rea
         )
     periods = int(times[-1] - times[0]) // step
     limits.check_limit(recorded.name, periods, limits.PERIODS, "periods", f"set a longer step {_SET_STEP}")
+    if recorded.is_uneven:
+        return Readings(
+            Grid(step), *average_records(times, values, np.asarray(spans), Grid(step), zeros_are_faults)
+        )
     grid = Grid(own, usual_phase(times, own))
-    positions = (times - grid.phase + own // 2) // own
-    stray = np.abs(times - grid.time(positions)) > min(own // 30, MINUTE)
+    positions, stray = (times - grid.phase + own // 2) // own, off_grid(times, grid)
     if own < step:
         if step % own and not stray.any():
             raise InputError(
                 f"{recorded.name} has a reading every {show_duration(own)}, which does not divide the step "
                 f"of {show_duration(step)}; set step {_SET_STEP} to a multiple of it"
             )
-        ends = np.where(stray, times, grid.time(positions))
-        return _averaged(ends, values, np.broadcast_to(spans, len(ends)), Grid(step), zeros_are_faults)
+        ends, spans = np.where(stray, times, grid.time(positions)), np.broadcast_to(spans, len(times))
+        if stray.any() and ((gaps := np.diff(times)) < own / 2).any():  # extra records share their period
+            spans = np.minimum(spans, np.append(gaps, own) if recorded.at_start else np.append(own, gaps))
+            ends = np.where(recorded.at_start, ends - own + spans, ends) if recorded.spans is None else ends
+        return Readings(Grid(step), *average_readings(ends, values, spans, Grid(step), zeros_are_faults))
     if stray.any():
         time = int(times[stray.argmax()])
         raise InputError(
@@ -170,21 +283,6 @@ def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Rea
         power, positions - positions[0], values, lambda row: f"{recorded.name} at {show_stamp(times[row])}"
     )
     return Readings(grid, int(positions[0]), power)
-
-
-def _averaged(
-    ends: np.ndarray, values: np.ndarray, spans: np.ndarray, grid: Grid, zeros_are_faults: bool
-) -> Readings:
-    """Average to `grid`. A period needs half its readings, and false zeros are left out of the mean."""
-    positions = grid.after(ends - 1)
-    bins, shortest = positions - positions.min(), spans.min()
-    weights = spans / shortest
-    present = np.bincount(bins, weights)
-    counts = np.bincount(bins, weights * (values != 0)) if zeros_are_faults else present
-    power = np.bincount(bins, weights * values) / np.maximum(counts, 1)
-    half = grid.step / shortest / 2
-    power[(counts < half) & ((counts > 0) | (present < half))] = np.nan
-    return Readings(grid, int(positions.min()), power)
 
 
 def _readings(
@@ -228,28 +326,33 @@ def _size(recorded: RecordedSeries) -> SeriesSize:
     sample = np.unique(sample[sample > 0])  # A repeated code, such as -9999, then counts only once.
     typical = float(sample[len(sample) * 9 // 10]) if len(sample) else np.nan
     if unit := recorded.unit:
-        typical *= unit.scale * (HOUR / (recorded.step or DEFAULT_STEP) if unit.per_hour else 1)
+        span = (recorded.step or DEFAULT_STEP) if recorded.spans is None else np.median(recorded.spans)
+        typical *= unit.scale * (HOUR / span if unit.per_hour else 1)
     return SeriesSize(typical, recorded.file_scale)
 
 
 def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[SeriesOutline]:
     """Outline every series in one pass, which also refuses repeated keys. Blank series are left out."""
-    outlines, strays = [], {}
+    outlines, strays, lone = [], {}, {}
+    notes: dict[str, list[str]] = {}
     for part in parts:
         for series_id in part.grouped.rows:
             each = _recorded(part, series_id)
             if len(each.strays):
                 strays[series_id] = each.strays
+            if len(each.lone):
+                lone[series_id] = each.lone
+            for note in each.notes:
+                notes.setdefault(note, []).append(series_id)
             if len(each.times):
-                longest = each.step if each.spans is None else int(each.spans.max())
-                count, stated = len(each.times), part.description.settings.step is not None
+                count, stated = len(each.times), each.states_periods or bool(part.description.settings.step)
                 outlines.append(
                     SeriesOutline(
                         each.name,
                         series_id,
                         count,
                         each.step,
-                        longest,
+                        each.longest,
                         stated or count >= ENOUGH_READINGS,
                         each.unit,
                         _size(each),
@@ -258,6 +361,12 @@ def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[Serie
     if strays:
         stamps = np.concatenate(list(strays.values()))
         warnings.append(f"{parts[0].source}: series {list_names(strays)}: {describe_strays(stamps)}")
+    if lone:
+        warnings.append(
+            f"{parts[0].source}: series {list_names(lone)}: left out what is stamped between the usual times "
+            f"({show_stamps(np.unique(np.concatenate(list(lone.values()))))})"
+        )
+    warnings += [f"{parts[0].source}: series {list_names(set(ids))}: {note}" for note, ids in notes.items()]
     return outlines
 
 

@@ -1,9 +1,10 @@
-"""Dates and times as people write them, and wall clocks as UTC.
+"""Dates and times as people write them.
 
-Text becomes a frame of `stamp` (µs; null where unreadable), `local` (it carried no offset) and `timed`
-(it had a time of day). A stamp with an offset is already in UTC.
+Text becomes a frame of `stamp` (µs; null where unreadable), `local` (it carried no offset), `timed` (it had
+a time of day) and, if any cell has one, `suffix` (a word such as CEST). A stamp with an offset is in UTC.
 """
 
+import re
 from typing import Literal
 
 import polars as pl
@@ -18,6 +19,16 @@ COUNTS = {  # µs: the scale, and zero
     "unix_ns": (0.001, 0),
     "excel": (DAY, -25569 * DAY),
 }
+COUNTS |= {f"local_{name}": count for name, count in COUNTS.items() if name != "excel"}
+# Hours ahead of UTC. CST, IST and AST each have several meanings, so only a stated zone settles them.
+ABBREVIATIONS = {
+    **{"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "BST": 1, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1},
+    **{"MESZ": 2, "EET": 2, "EEST": 3, "SAST": 2, "JST": 9, "KST": 9, "AWST": 8, "ACST": 9.5, "ACDT": 10.5},
+    **{"AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6},
+    **{"PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10},
+}
+FLAG_SUFFIXES = ("DST", "*", "B", "X")  # as in "02:00 DST"; the German 2A and 2B are the two passes
+CLOCK_SUFFIXES = ("A", "LT", "LOCAL", "ET", "CT", "MT", "PT", "EPT", "CPT", "MPT", "PPT")  # say nothing more
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:size]: str(n) for n, name in enumerate(_NAMES, 1) for size in (3, 4, 9)}
@@ -27,10 +38,12 @@ _STAMP = (
     rf"(?:(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/., ])\s*"
     rf"(?P<b>{_PART})(?:st|nd|rd|th)?[-/., ]\s*(?P<c>\d{{1,4}})"
     r"|(?P<packed>\d{8}))"
-    r"(?:(?:t|_|,?\s+(?:at\s+)?)?(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
-    r"\s*(?P<half>[ap])?(?:\.?m\.?)?)?"
-    r"\s*(?P<zone>z|utc|gmt|bst)?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$"
+    r"(?:(?:[t_:]|,?\s+(?:at\s+)?)?(?P<hour>\d{1,2})(?P<pass>[ab]:)?(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r"\s*(?:(?P<half>[ap])(?:\.?m\b\.?|\b))?)?"
+    r"\s*\(?(?P<zone>[a-z]{1,5}|\*)?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?\)?$"
 )
+_UNSPACED = r"^(\d\d?)([a-z]{3})(\d\d)"  # as in 01MAY2020
+_ABBREVIATION = r"^(.*\d:\d\d.*?)\s*\(?\b([A-Z]{3,5})\b\)?(.*)$"
 _ISO = [f"%Y-%m-%d{gap}%H:%M{rest}" for gap in "T " for rest in (":%S%.f%#z", ":%S%.f", "%#z", "")]
 
 
@@ -39,7 +52,10 @@ def _whole(name: str) -> pl.Expr:
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:
-    return text.str.strip_chars(' \t\u00a0"').str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
+    text = text.str.strip_chars(' \t\u00a0"').str.to_lowercase()
+    if text.head(1).str.contains(_UNSPACED).any():
+        text = text.str.replace(_UNSPACED, "$1 $2 $3")
+    return text.str.extract_groups(_STAMP).struct.unnest()
 
 
 def _open_order() -> pl.Expr:
@@ -104,17 +120,13 @@ def parse_spelt(text: pl.Series, order: Order) -> pl.DataFrame:
         & (half.is_null() | (hour <= 12))
         & (offset <= 14 * HOUR)
     )
-    offset = (
-        pl.when(pl.col("sign") == "-")
-        .then(-offset)
-        .when(pl.col("zone") == "bst")
-        .then(HOUR)
-        .otherwise(offset)
-    )
+    offset = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
+    suffix = pl.coalesce("zone", pl.col("pass").str.head(1)).str.to_uppercase()
     return parts.select(
         stamp=pl.when(valid).then(date.cast(pl.Int64) * DAY + clock - offset),
-        local=pl.col("zone").is_null() & pl.col("sign").is_null(),
+        local=pl.col("sign").is_null(),
         timed=pl.col("hour").is_not_null(),
+        suffix=pl.when(pl.col("sign").is_null()).then(suffix),
     )
 
 
@@ -129,9 +141,12 @@ def order_in(form: str | None) -> Order | None:
 
 def parse_described(text: pl.Series, form: str, order: Order | None) -> pl.DataFrame:
     """Parse by the user's format, and by `order` where a spreadsheet has dropped midnight or seconds."""
-    spelt = parse_spelt(text, order or "day first")
+    spelt, suffix = parse_spelt(text, order or "day first"), pl.Series([None] * len(text), dtype=pl.String)
+    if "%Z" in form:  # polars would skip the abbreviation
+        form, suffix = re.sub(r"\s*\(?%Z\)?", "", form), text.str.extract(_ABBREVIATION, 2)
+        text = text.str.replace(_ABBREVIATION, "$1$3")
     try:
-        exact = parse_formatted(text, form)
+        exact = parse_formatted(text, form).with_columns(suffix=pl.when("local").then(suffix))
     except pl.exceptions.PolarsError:  # such as an hour without minutes
         return spelt
     fits = exact["stamp"].is_not_null()
@@ -143,21 +158,4 @@ def parse_counts(counts: pl.Series, form: str) -> pl.DataFrame:
     scale, zero = COUNTS[form]
     seconds = ((counts.cast(pl.Float64, strict=False) * scale + zero) / SECOND).round().clip(-1e12, 1e12)
     stamps = seconds.cast(pl.Int64, strict=False) * SECOND
-    return stamps.to_frame("stamp").with_columns(local=form == "excel", timed=True)
-
-
-def in_utc(wall: pl.Series, zone: str, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
-    """Convert wall-clock times to UTC, both in µs. A time that the clocks skipped becomes null."""
-    stamps = wall.cast(pl.Datetime("us"))
-    return stamps.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null").to_physical()
-
-
-def is_second_pass(column: str, others: list[str], newest_first: bool) -> pl.Expr:
-    """For the rows of a repeated hour, in file order, whether each came after the clocks went back."""
-    stamp, night = pl.col(column), [*others, pl.col(column) // DAY]
-    count, turn = pl.len().over([*others, column]), pl.int_range(pl.len()).over([*others, column])
-    turned = (
-        ((stamp.diff() > 0) if newest_first else (stamp.diff() < 0)).fill_null(False).cum_sum().over(night)
-    )
-    later_in_file = pl.when(count % 2 == 0).then(turn % 2 == 1).otherwise(turned > 0)
-    return later_in_file != newest_first
+    return stamps.to_frame("stamp").with_columns(local=not form.startswith("unix"), timed=True)

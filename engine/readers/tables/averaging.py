@@ -1,0 +1,65 @@
+"""Turn a meter's records into mean power on the study's grid."""
+
+import numpy as np
+
+from gridbench.engine.core.clock import DAY, Grid
+
+_FEWEST_RISES = 48  # fewer might be a morning's ramp
+# Shares of a series' changes that are rises. A load's is about a half; a daily reset leaves over 90%.
+SURELY_A_REGISTER, PERHAPS_A_REGISTER = 0.995, 0.9
+
+
+def average_readings(
+    ends: np.ndarray, values: np.ndarray, spans: np.ndarray, grid: Grid, zeros_are_faults: bool
+) -> tuple[int, np.ndarray]:
+    """Average readings that each lie within one of `grid`'s periods. Return the first position, and means."""
+    positions = grid.after(ends - 1)
+    bins, shortest = positions - positions.min(), spans.min()
+    weights = spans / shortest
+    present = np.bincount(bins, weights)
+    counted = np.bincount(bins, weights * (values != 0)) if zeros_are_faults else present
+    return int(positions.min()), _means(
+        np.bincount(bins, weights * values), counted, present, grid.step / shortest
+    )
+
+
+def average_records(
+    ends: np.ndarray, values: np.ndarray, spans: np.ndarray, grid: Grid, zeros_are_faults: bool
+) -> tuple[int, np.ndarray]:
+    """Like `average_readings`, for records of any length, which are shared among periods by time."""
+    first, last = grid.after(ends - spans), grid.after(ends - 1)
+    counts = last - first + 1
+    record = np.repeat(np.arange(len(ends)), counts)
+    positions = first[record] + np.arange(len(record)) - (np.cumsum(counts) - counts)[record]
+    stops = np.minimum(ends[record], grid.time(positions))
+    shares = stops - np.maximum((ends - spans)[record], grid.time(positions - 1))
+    return average_readings(stops, values[record], shares, grid, zeros_are_faults)
+
+
+def _means(totals: np.ndarray, counted: np.ndarray, present: np.ndarray, whole: float) -> np.ndarray:
+    """A period needs readings for half of its length. If they are all false zeros, it is one too."""
+    power = totals / np.maximum(counted, 1)
+    power[(counted < whole / 2) & ((counted > 0) | (present < whole / 2))] = np.nan
+    return power
+
+
+def rising_share(times: np.ndarray, values: np.ndarray) -> float:
+    """The share of a series' changes that are rises, or zero if it is too short to tell."""
+    rises = np.count_nonzero(values[1:] > values[:-1])
+    if rises < _FEWEST_RISES or times[-1] - times[0] < DAY:
+        return 0
+    return rises / (rises + np.count_nonzero(values[1:] < values[:-1]))
+
+
+def register_advances(totals: np.ndarray) -> np.ndarray:
+    """What a running total gained between readings, or NaN at a reset or a false reading."""
+    gains = np.diff(totals)
+    changes = np.flatnonzero(gains)
+    sizes = gains[changes]
+    rise, fall = np.maximum(sizes[:-1], sizes[1:]), -np.minimum(sizes[:-1], sizes[1:])
+    # A jump that is mostly undone by the change beside it is a false reading, as is any flat spell between.
+    undone = (fall > 0) & (rise > fall / 2)
+    for first, last in zip(changes[:-1][undone], changes[1:][undone], strict=True):
+        gains[first : last + 1] = np.nan
+    gains[gains < 0] = np.nan
+    return gains
