@@ -12,8 +12,8 @@ from gridbench.engine.readers.formats.delta import delta_root, delta_sheet, delt
 from gridbench.engine.readers.formats.excel import excel_sheet, is_workbook
 from gridbench.engine.readers.formats.gridded.opening import GRIB_SUFFIXES, NETCDF_SUFFIXES, is_grib, is_zarr
 from gridbench.engine.readers.formats.gridded.sheet import grid_sheet
-from gridbench.engine.readers.formats.open_meteo_files import open_meteo_sheet
 from gridbench.engine.readers.formats.nem12 import is_nem12, nem12_sheet
+from gridbench.engine.readers.formats.open_meteo_files import open_meteo_sheet
 from gridbench.engine.readers.formats.sheets import (
     Sheet,
     arrow_sheet,
