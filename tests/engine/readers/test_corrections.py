@@ -59,7 +59,7 @@ def test_checks_advice_mends_spells_one_round_at_a_time():
     clean = simulate_study(series=5, years=1, runs=False, faults=False, mva_share=0).study
     farm, primary = (clean.readings[name].power.copy() for name in ("generator_01", "primary_01"))
     farm[48 * 100 : 48 * 220] = farm[48 * 100 - 2 : 48 * 220 - 2].copy()
-    farm[48 * 150 + 24] = 5 * farm.max()
+    farm[48 * 150 + 24] = 1.8 * farm.max()  # much more would be screened out as impossible
     primary[48 * 50 : 48 * 80] *= -1
     planted = {"generator_01": farm, "primary_01": primary}
 
