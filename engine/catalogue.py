@@ -59,9 +59,8 @@ BLEND_PARTS: dict[str, Recipe] = {
     "gam_kalman": _FILTERED,
     "boosted": {"model": "boosted", **_CENTRE_ONLY},
     # The base's errors are partly the weather forecast's, so these trees learn from forecast weather.
-    # The base follows the seasons, so they score no better for being refitted monthly.
     "booster on errors": {"model": "boosted", "base": _FILTERED, "train_on": "runs", **_CENTRE_ONLY}
-    | {"depth": 5, "leaves": 32, "rounds": 120, "fewest_rows": 100, "rows": 20_000, "refit": "quarterly"},
+    | {"depth": 5, "leaves": 32, "rounds": 20, "fewest_rows": 100, "rows": 10_000},
 }
 _BUILT_IN: dict[str, Recipe] = {
     "manual_heuristic": {"model": "manual_heuristic"},

@@ -11,7 +11,7 @@ from gridbench.kernels.internal.trees import forest_sum
 
 _MISSING = np.float32(-1e9)  # below every real input, so one split sets it apart
 _IS_CATEGORICAL = 1  # a bit of LightGBM's `decision_type`
-_FEW_BIN_ROWS, _MANY_BIN_ROWS = 4000, 200_000  # sampled to place bins; few are quicker, and suit coarse bins
+_FEW_BIN_ROWS, _MANY_BIN_ROWS = 1000, 200_000  # sampled to place bins; few are quicker, and suit coarse bins
 _ARRAYS = ("sizes", "splits", "limits", "leaves")
 _OPENMP_REMEDIES = {
     "darwin": "run `brew install libomp`",
@@ -20,18 +20,23 @@ _OPENMP_REMEDIES = {
 }
 
 
-class Growth(Settings):
+class TreeSettings(Settings):
     """LightGBM's settings, under the names that `gridbench.toml` uses."""
 
-    rounds: int = Field(100, ge=1, le=5000)
-    rate: float = Field(0.1, gt=0, le=1)
     depth: int = Field(6, ge=1, le=10)
     leaves: int = Field(24, ge=2, le=1024)
     fewest_rows: int = Field(40, ge=1)
     row_share: float = Field(1.0, gt=0, le=1)
     column_share: float = Field(0.5, gt=0, le=1)
-    bins: int = Field(63, ge=2, le=255)
     seed: int = Field(0, ge=0, lt=2**31)
+
+
+class Growth(TreeSettings):
+    """The same, with the settings that decide how long training takes."""
+
+    rounds: int = 100
+    rate: float = 0.1
+    bins: int = 63
 
 
 def without_gaps(inputs: np.ndarray) -> np.ndarray:

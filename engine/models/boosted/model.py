@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
@@ -16,17 +17,35 @@ from gridbench.engine.core.levels import cell_widths, median_of
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Names
 from gridbench.engine.models.boosted import forest
+from gridbench.engine.models.boosted.linear import fit_linear, predict_linear
 from gridbench.engine.models.boosted.training_rows import ANCHOR, FeatureSettings
 from gridbench.engine.models.pools import Pool, pool_of
 
 _MOST_ROWS = 2_000_000  # in one fit, however large its pool
 
 
-class Boosted(Arm, FeatureSettings, forest.Growth):
-    """By default one booster forecasts the centre's departure from recent days, and bands are added after."""
+# Unless they are set, trees that start from the linear part take a round for each so many days of readings.
+# More rounds overfit a young series, and gain a mature one under 1% for twice the time.
+_DAYS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_POOLED_ROUNDS = 12, 8, 70, 100
+_AFTER_LINEAR = forest.Growth(rate=0.2, bins=31)
+
+
+@dataclass(frozen=True)
+class _Grown:
+    names: list[str]  # of the features
+    linear: np.ndarray  # its coefficients, if it has any
+    models: list[str]  # one for each objective
+
+
+class Boosted(Arm, FeatureSettings, forest.TreeSettings):
+    """By default a ridge regression and then one booster forecast the departure from recent days."""
 
     batched = True
-    refit: Refit = "monthly"
+    refit: Refit | None = None
+    linear: bool = True
+    rounds: int | None = Field(None, ge=1, le=5000)
+    rate: float | None = Field(None, gt=0, le=1)
+    bins: int | None = Field(None, ge=2, le=255)
     quantiles: Literal["bands", "per_level"] = "bands"
     members: Literal["mean", "control", "all"] | tuple[Annotated[int, Field(ge=0)], ...] = "mean"
     rows: int = Field(12_000, ge=100)
@@ -36,16 +55,31 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
 
     @property
     def schedule(self) -> Refit:
-        return self.refit
+        return self.refit or ("quarterly" if self._starts_linear else "monthly")
 
     @property
     def gives_quantiles(self) -> bool:
         return self.quantiles == "per_level"
 
-    def _grow(
-        self, views: Callable[[str], View], pool: tuple[str, ...]
-    ) -> tuple[list[str], list[str]] | None:
-        """Return the features' names and a model for each objective, or None if no series has the history."""
+    @property
+    def _starts_linear(self) -> bool:
+        """The linear part forecasts a centre, from features that the published inputs lack."""
+        return (
+            self.linear and not self.gives_quantiles and (self.inputs == "extended" or self.base is not None)
+        )
+
+    def _growth(self, days: float) -> forest.Growth:
+        usual = forest.Growth()
+        if self._starts_linear:
+            most = _MOST_ROUNDS if self.pool is None else _MOST_POOLED_ROUNDS
+            usual = _AFTER_LINEAR.model_copy(
+                update={"rounds": int(np.clip(days / _DAYS_A_ROUND, _FEWEST_ROUNDS, most))}
+            )
+        chosen = {name: getattr(self, name) for name in forest.Growth.model_fields}
+        return usual.model_copy(update={name: value for name, value in chosen.items() if value is not None})
+
+    def _grow(self, views: Callable[[str], View], pool: tuple[str, ...]) -> _Grown | None:
+        """Train on the pool's rows. Returns None if no series has enough history."""
         most = min(self.rows if self.leads == "sampled" else _MOST_ROWS, _MOST_ROWS // max(len(pool), 1))
         parts = {}
         for code, series_id in enumerate(pool):
@@ -57,6 +91,11 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
         inputs = np.concatenate([part.inputs.aligned(names) for part in parts.values()], axis=1)
         target = np.concatenate([part.target for part in parts.values()])
         weights = np.concatenate([part.weights for part in parts.values()])
+        linear = np.zeros(0, np.float32)
+        if self._starts_linear:
+            features = dict(zip(names, inputs, strict=True))
+            linear = fit_linear(features, target, weights)
+            target = target - predict_linear(features, linear, features["lead"])
         coded = self.pool is not None and self.series_column
         if coded:
             codes = np.repeat(
@@ -69,10 +108,11 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
         else:
             typical = float(np.abs(target - np.median(target)).mean())
             objectives = [{"objective": "huber", "alpha": max(typical, 1e-6)}]
-        return names, forest.grow(inputs, target, weights, self, objectives, coded)
+        growth = self._growth(sum(part.days for part in parts.values()))
+        return _Grown(names, linear, forest.grow(inputs, target, weights, growth, objectives, coded))
 
     @cached
-    def _grow_for_pool(self, fleet: FleetView, pool: tuple[str, ...]) -> tuple[list[str], list[str]] | None:
+    def _grow_for_pool(self, fleet: FleetView, pool: tuple[str, ...]) -> _Grown | None:
         return self._grow(fleet.__getitem__, pool)
 
     def fit(self, view: View) -> Fit:
@@ -85,8 +125,8 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
             grown = self._grow_for_pool(view.fleet, pool)
         if grown is None:
             raise TooLittleHistory
-        fit = {"names": np.array(grown[0])}
-        for at, model in enumerate(grown[1]):
+        fit = {"names": np.array(grown.names), "linear": grown.linear}
+        for at, model in enumerate(grown.models):
             trees = forest.as_arrays(model, pool.index(own) if own in pool else -1)
             fit |= {f"{at} {name}": values for name, values in trees.items()}
         return fit
@@ -105,10 +145,14 @@ class Boosted(Arm, FeatureSettings, forest.Growth):
         fit, fitted_at = self.fitted(view), view.at(self.fit_time(view))
         powers, others = self.lagged_features(batch)
         models, by_member = range(len(view.levels) if self.gives_quantiles else 1), []
+        names = fit["names"].tolist()
         for member in self._chosen_members(view):
             table = self.table(fitted_at, powers, others, self.forecast_weather(batch, member))
-            inputs = forest.without_gaps(table.aligned(fit["names"].tolist()))
-            by_member.append([forest.predict(fit, inputs, f"{at} ") for at in models])
+            inputs, start = table.aligned(names), np.zeros((), np.float32)
+            if self._starts_linear:
+                start = predict_linear(dict(zip(names, inputs, strict=True)), fit["linear"], others["lead"])
+            inputs = forest.without_gaps(inputs)
+            by_member.append([start + forest.predict(fit, inputs, f"{at} ") for at in models])
         predictions = np.array(by_member) * np.float32(fitted_at.capacity) + powers.get(ANCHOR, np.float32(0))
         if not self.gives_quantiles:
             return batch.forecast(predictions.mean(axis=0)[0])

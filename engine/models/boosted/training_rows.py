@@ -49,6 +49,7 @@ class TrainingRows:
     inputs: FeatureTable
     target: np.ndarray  # a share of capacity
     weights: np.ndarray
+    days: int  # that have a usable reading, before any thinning
 
 
 def _uniform(keys: np.ndarray, seed: int) -> np.ndarray:
@@ -191,7 +192,8 @@ class FeatureSettings(KeyedSettings):
             observed = weather_features(paths, view.grid.step, stop - start, self.inputs == "extended")
             weather = {name: values[0, positions - start] for name, values in observed.items()}
             usable &= (positions < view.weather_cutoff) | (not paths)
-        if np.count_nonzero(np.bincount((positions[usable] - start) // view.grid.per_day)) < _FEWEST_DAYS:
+        days = int(np.count_nonzero(np.bincount((positions[usable] - start) // view.grid.per_day)))
+        if days < _FEWEST_DAYS:
             raise TooLittleHistory
         weights = usable * 0.5 ** ((view.cutoff - positions).clip(0) * view.grid.step / self.half_life)
         if usable.sum() > most:
@@ -208,5 +210,8 @@ class FeatureSettings(KeyedSettings):
             {name: values[kept] for name, values in group.items()} for group in (powers, others, weather)
         )
         return TrainingRows(
-            self.table(view, *groups), target[kept] / view.capacity, weights[kept] / weights[kept].mean()
+            self.table(view, *groups),
+            target[kept] / view.capacity,
+            weights[kept] / weights[kept].mean(),
+            days,
         )
