@@ -1,6 +1,7 @@
 """Every public name can be found, read about and type-checked."""
 
 import inspect
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -40,3 +41,20 @@ def test_mypy_knows_each_names_type(tmp_path):
     )
     assert done.returncode == 0, done.stdout
     assert done.stdout.count('Revealed type is "def (') == len(NAMES), done.stdout
+
+
+def test_importing_and_scoring_set_no_environment_variable():
+    code = """
+import os
+import polars, threadpoolctl  # Each sets a variable of its own.
+before = dict(os.environ)
+from gridbench.engine import *
+score(simulate_study(series=1, years=0.3).study, "manual_heuristic", jobs=2)
+assert dict(os.environ) == before, set(os.environ.items()) - set(before.items())
+"""
+    clean = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("POLARS", "OPENBLAS", "MKL"))
+    }
+    subprocess.run([sys.executable, "-c", code], env=clean, check=True)

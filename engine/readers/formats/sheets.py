@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+from base64 import b64decode
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -21,8 +23,7 @@ HEAD_ROWS = 200  # The header is sought among this many rows.
 SMALL_FILE = 4 << 20  # bytes of Parquet that are read whole, which saves importing pyarrow
 _READERS = 4  # tables read at once; each holds a few batches in memory
 
-# Arrow allows a zone such as "+05:30", at which polars would panic. Only the instants are used here.
-os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+_OFFSET = re.compile(r"[+-]\d\d:\d\d")  # Arrow allows a zone such as "+05:30", at which polars panics.
 
 
 @contextmanager
@@ -113,6 +114,17 @@ def clock_text(duration: pl.Expr) -> pl.Expr:
     return (sign + hours + ":" + minutes + ":" + rest).alias(duration.meta.output_name())
 
 
+def from_arrow(table: Any) -> pl.DataFrame:
+    """Convert a pyarrow table or batch, moving stamps zoned by an offset to UTC. Only instants are used."""
+    import pyarrow as pa
+
+    schema = table.schema
+    for at, column in enumerate(schema):
+        if _OFFSET.fullmatch(getattr(column.type, "tz", None) or ""):
+            schema = schema.set(at, column.with_type(pa.timestamp(column.type.unit, "UTC")))
+    return pl.DataFrame(table if schema == table.schema else table.cast(schema))
+
+
 def batch_rows(columns: int) -> int:
     return max(BATCH_CELLS // max(columns, 4), 1)
 
@@ -150,7 +162,10 @@ class ArrowSheet(FrameSheet):
             yield pl.scan_ipc(file)
 
 
+@dataclass
 class ParquetSheet(FrameSheet):
+    needs_pyarrow: bool = False  # because polars may not be able to open its stamps
+
     @contextmanager
     def scan(self) -> Iterator[pl.LazyFrame]:
         with self.open() as file:
@@ -159,13 +174,17 @@ class ParquetSheet(FrameSheet):
     def stored_batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         assert self.path is not None
         with as_input_error(self.name):
-            if self.path.stat().st_size < SMALL_FILE:
+            if self.path.stat().st_size < SMALL_FILE and not self.needs_pyarrow:
                 yield from super().stored_batches(headers, numbers)
                 return
             texts = [header for header in headers if self.schema[header] == pl.String]
             with self.open_parquet(read_dictionary=texts) as file:
                 for batch in file.iter_batches(batch_rows(len(headers)), columns=headers, use_threads=False):
-                    yield pl.DataFrame(batch)
+                    yield from_arrow(batch)
+
+    def has_rows(self) -> bool:
+        with as_input_error(self.name), self.open_parquet() as file:
+            return bool(self.schema and file.metadata.num_rows)
 
     def metadata(self) -> Mapping[str, str]:
         with self.open() as file:
@@ -207,11 +226,18 @@ def frame_sheet(name: str, table: Any) -> Sheet:
             if table.index.dtype.name.startswith("period"):
                 table = table.to_timestamp()
             named = any(table.index.names) or table.index.dtype.kind == "M"
-            table = pl.from_pandas(table.reset_index(names=_index_names(table)) if named else table)
+            table = table.reset_index(names=_index_names(table)) if named else table
+            zoned = {header: kind for header, kind in table.dtypes.items() if getattr(kind, "tz", None)}
+            in_utc = {header: f"datetime64[{kind.unit}, UTC]" for header, kind in zoned.items()}
+            table = pl.from_pandas(table.astype(in_utc) if in_utc else table)
         elif not isinstance(table, pl.DataFrame | pl.LazyFrame):
             if not hasattr(table, "__arrow_c_stream__") and not isinstance(table, dict):
                 raise InputError(f"{name}: is a {type(table).__name__}; pass a polars, pandas or Arrow table")
-            table = pl.DataFrame(table)
+            import pyarrow as pa
+
+            table = (
+                pl.DataFrame(table) if isinstance(table, dict | pl.Series) else from_arrow(pa.table(table))
+            )
         return FrameSheet(name, None, table.collect_schema(), frame=table, arrow_metadata=metadata)
 
 
@@ -222,11 +248,26 @@ def _index_names(table: Any) -> list[str]:
 
 def parquet_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     with path.open("rb") as file:
-        return ParquetSheet(name, path, pl.scan_parquet(file).collect_schema())
+        saved = b64decode(pl.read_parquet_metadata(file).get("ARROW:schema", ""))
+        file.seek(0)
+        if not _OFFSET.search(saved.decode("latin-1")):
+            return ParquetSheet(name, path, pl.scan_parquet(file).collect_schema())
+        from pyarrow.parquet import read_schema
+
+        return ParquetSheet(
+            name, path, from_arrow(read_schema(file).empty_table()).schema, needs_pyarrow=True
+        )
 
 
 def arrow_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
+    from pyarrow import ipc
+
     with path.open("rb") as file:
+        reader = ipc.open_file(file)
+        if _OFFSET.search(str(reader.schema.types)):
+            frame = from_arrow(reader.read_all())
+            return FrameSheet(name, path, frame.schema, frame=frame)
+        file.seek(0)
         return ArrowSheet(name, path, pl.scan_ipc(file).collect_schema())
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error
+from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error, from_arrow
 from gridbench.engine.readers.grouping.partitions import Piece
 from gridbench.engine.readers.indexing import run_starts
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
@@ -140,7 +140,7 @@ class RowGroups:
             ):
                 piece = _as_saved(batch, columns, reader)
                 if piece is None:
-                    frame = clean(renamed(pl.DataFrame(batch), columns, start), reader)
+                    frame = clean(renamed(from_arrow(batch), columns, start), reader)
                     piece = {
                         each.name: each.to_numpy() for each in frame if each.name in (*columns, ROW, SPAN)
                     }

@@ -78,17 +78,7 @@ def raw_batches(reader: SheetReader) -> Iterator[pl.DataFrame]:
 
 def renamed(batch: pl.DataFrame, columns: dict[str, str], start: int) -> pl.DataFrame:
     rows = pl.int_range(start, start + batch.height, dtype=pl.Int64, eager=True)
-    return pl.DataFrame(
-        {name: _in_known_zone(batch[header]) for name, header in columns.items()} | {ROW: rows}
-    )
-
-
-def _in_known_zone(column: pl.Series) -> pl.Series:
-    """Move stamps zoned like `+05:30` to UTC, because polars can hold them but cannot print them."""
-    kind = column.dtype
-    if isinstance(kind, pl.Datetime) and ":" in (kind.time_zone or ""):
-        return column.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
-    return column
+    return pl.DataFrame({name: batch[header] for name, header in columns.items()} | {ROW: rows})
 
 
 def clean(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame:

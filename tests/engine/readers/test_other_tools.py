@@ -191,3 +191,16 @@ def test_a_setting_that_would_do_nothing_is_refused(folder, settings, message):
     (folder / "gridbench.toml").write_text(settings)
     with pytest.raises(InputError, match=message):
         load_study(folder)
+
+
+@pytest.mark.parametrize("form", ["parquet", "feather", "table"])
+def test_stamps_zoned_by_an_offset_are_read_from_arrow(form, folder, expected):
+    power = FORMS["half-hour offset"](POWER)
+    if form == "table":
+        found = score(pa.table(power), forecasts={"m": pa.table(ARM)})
+    else:
+        for path in folder.glob("power.*"):
+            path.unlink()
+        getattr(power, f"to_{form}")(folder / f"power.{form}")
+        found = score(folder)
+    np.testing.assert_allclose(figures(found), expected)
