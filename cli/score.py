@@ -62,7 +62,7 @@ def score(
 ) -> None:
     """Score arms on the same rows, and say which is better."""
     claim_threads(jobs)
-    from gridbench.cli.leaderboard import print_json, print_results
+    from gridbench.cli.printing.leaderboard import print_json, print_results
     from gridbench.engine.core.settings import parse
     from gridbench.engine.evaluation.evaluate import NoRowsError
     from gridbench.engine.jobs.alarms import Tolerances, alarms, unchecked

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from gridbench.cli.leaderboard import print_results
 from gridbench.cli.messages import printable
+from gridbench.cli.printing.leaderboard import print_results
 from gridbench.engine.experiments.outcome import Outcome
 from gridbench.engine.report.sections.comparisons import contrast_sentence
 

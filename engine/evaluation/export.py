@@ -1,6 +1,6 @@
 """Each arm's forecasts as frames, a series at a time, from the same code that is backtested."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
@@ -66,7 +66,7 @@ class Export:
     def frames(
         self, jobs: int | None, scheduler: str | None, progress: Progress | None
     ) -> Iterator[tuple[str, pl.DataFrame]]:
-        """Yield each arm's name and frame, a series at a time. An arm with no rows at all is an error."""
+        """Yield each arm's name and frame, a series at a time. It is an error if no arm has any."""
         arm_set = self.arm_set
         every_series = arm_set.models and self.origins is not None
         ids = list(arm_set.study.meters) if every_series else chosen_series(arm_set)
@@ -85,11 +85,14 @@ class Export:
                             self._outdated.setdefault(name, []).append(series_id)
                         yield name, frame
         report_unsaved(arm_set.store, unsaved)
-        if empty:
-            raise InputError(
-                "\n".join((f"there are no forecasts from {', '.join(sorted(empty))}", *self.warnings()))
-                + "\ncheck --origin, and first_origin and last_origin in gridbench.toml"
-            )
+        if len(empty) == len(arm_set.names):
+            raise self.lacking(empty)
+
+    def lacking(self, arms: Iterable[str], outcome: str = "") -> InputError:
+        """Make the error for arms that have no rows at all."""
+        lines = (f"there are no forecasts from {', '.join(sorted(arms))}{outcome}", *self.warnings())
+        remedy = "failing another cause, check --origin, and first_origin and last_origin in gridbench.toml"
+        return InputError("\n".join((*lines, remedy)))
 
     @cached_property
     def stale(self) -> tuple[StaleInput, ...]:

@@ -61,7 +61,7 @@ def forecast(
         used hindsight also has a `labels` column, which marks any results that it is later scored in.
 
     Raises:
-        InputError: The study or an argument is wrong, or an arm has no forecast at all.
+        InputError: The study or an argument is wrong, or no arm has any forecast.
     """
     export = Export.of(open_study(study, weather_mode, tables), arms, origin, Store.at(store))
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in export.arm_set.names}
@@ -69,7 +69,7 @@ def forecast(
         parts[name].append(frame)
     for warning in export.warnings():
         warnings.warn(warning, stacklevel=2)
-    frames = {name: pl.concat(own, how="diagonal_relaxed") for name, own in parts.items()}
+    frames = {name: pl.concat(own, how="diagonal_relaxed") for name, own in parts.items() if own}
     for name, frame in frames.items():
         if set(labels := export.labels(name)) - {SIMULATED}:
             text = "; ".join(labels)
@@ -120,8 +120,8 @@ def export_forecasts(
         Each file's path, rows and origins, with the run's labels, warnings and stale inputs.
 
     Raises:
-        InputError: The study or an argument is wrong, an arm has no forecast at all, or a file would replace
-            an input or one of yours.
+        InputError: The study or an argument is wrong, or a file would replace an input or one of yours.
+            Also if an arm has no forecast at all, once the other arms' files are written.
     """
     opened = open_study(study, weather_mode, tables, out)
     export = Export.of(opened, arms, origin, Store.at(store, out))
@@ -140,6 +140,8 @@ def export_forecasts(
             rows[name] += len(frame)
             ends = (frame["origin"][0], frame["origin"][-1], *spans.get(name, ()))
             spans[name] = min(ends), max(ends)
+    if empty := files.keys() - rows.keys():
+        raise export.lacking(empty, "; the other arms' files are written")
     paths = {name: output.folder / file for name, file in files.items()}
     labels = labels_of(opened, export.arm_set.files, export.arm_set.models.values())
     return Exported(paths, dict(rows), spans, labels, export.warnings(), export.stale)

@@ -5,7 +5,7 @@ scipy's `nnls` takes seven times as long on the GAM's problems, and cannot start
 
 import numpy as np
 
-from gridbench.kernels.regression import (
+from gridbench.kernels.internal.regression import (
     eliminate,
     gather_system,
     mirror_lower,

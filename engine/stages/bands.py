@@ -29,6 +29,7 @@ from gridbench.engine.weather.source import SOLAR
 from gridbench.kernels.internal.averages import group_quantiles
 
 _FEWEST_ROWS = 40
+_NO_ERROR = 1e-12
 _BORROWED_ROWS = 300  # from the other lead bands, which matters only when a band has few of its own
 _COLD, _HOT = 12, 20  # °C, beyond which errors grow
 _FEEDBACK_WINDOW = 42 * DAY
@@ -174,7 +175,9 @@ def _fit_scale(
     """Regress the errors' sizes on a (feature, row) design, with non-negative weights drawn to `prior`."""
     if prior is not None and not len(sizes):
         return prior
-    typical = sizes.mean() + np.float32(1e-20)
+    typical = sizes.mean()
+    if typical < _NO_ERROR:  # as in a solar farm's nights; the weights below would underflow
+        return np.zeros(len(design))
     scale = np.full_like(sizes, typical) if prior is None else prior.astype(np.float32) @ design
     # Weighting by the scale, and capping, stops a few large errors from deciding every weight.
     target = np.minimum(sizes, 5 * scale + 0.3 * typical)

@@ -35,7 +35,7 @@ class Screening:
 
 def screen(power: np.ndarray, step: int, rating: float | None = None) -> Screening:
     """Judge (position,) readings, `step` µs apart. Up to `rating`, a reading is always plausible."""
-    from gridbench.kernels.screening import ScreeningRules, screen_readings
+    from gridbench.kernels.internal.screening import ScreeningRules, screen_readings
 
     never_real = np.isin(power, _NEVER_REAL)
     if never_real.any():
@@ -79,7 +79,7 @@ def _lone_spikes(power: np.ndarray, reach: float, rating: float | None, most: in
     One real spell of high load widens the plausible range for good, and would let these be scored. If there
     are `most` or more, they are in the series' nature.
     """
-    from gridbench.kernels.screening import lone_spikes
+    from gridbench.kernels.internal.screening import lone_spikes
 
     ordered = np.sort(power[np.isfinite(power)])
     tail = int(_UNUSUAL_SHARE * len(ordered))

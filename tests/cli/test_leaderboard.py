@@ -1,6 +1,6 @@
 import pytest
 
-from gridbench.cli.leaderboard import print_results
+from gridbench.cli.printing.leaderboard import print_results
 from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.jobs.score import score_study
 from tests.scored_studies import random_study

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gridbench.engine import export_forecasts, score
 from gridbench.engine import forecast as export
-from gridbench.engine import score
 from gridbench.engine.backtest.origins import latest_origin, study_origins
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import STANDARD_ARMS, as_arm
@@ -212,3 +212,34 @@ def test_a_score_names_stale_feeds_too(clean):
 def test_a_huge_horizon_is_refused(clean):
     with pytest.raises(InputError, match="over the limit for models, 366d"):
         score(with_settings(clean, horizon="367d"), "gam")
+
+
+class Median:
+    def predict(self, history, request):
+        return np.full(len(request.times), np.nanmedian(history.power))
+
+
+@pytest.mark.parametrize("shape", ["zero", "constant", "on and off", "mostly zero"])
+def test_a_degenerate_series_fails_no_arm(clean, shape):
+    hours = np.arange(len(clean.readings[SERIES].power))
+    power = {"zero": 0 * hours, "constant": 0 * hours + 5, "on and off": 5 * (hours // 100 % 2)}
+    study = with_power(with_settings(clean, zeros="real"), SERIES, power.get(shape, 5 * (hours % 24 > 18)))
+    run = Backtest(study, LEVELS).series(SERIES)
+    for arm in (*STANDARD_ARMS, Median()):
+        made = run.forecast(as_arm(arm), origins_after(clean, SERIES, 70, 71))
+        assert len(made.rows) == 96 and np.isfinite(made.quantiles).all(), arm
+        assert arm not in STANDARD_ARMS or np.abs(made.quantiles).max() < 50, arm
+
+
+class Broken:
+    def predict(self, history, request):
+        raise RuntimeError("no licence")
+
+
+def test_an_arm_that_fails_everywhere_costs_the_others_no_export(clean, tmp_path):
+    arms = ["climatology", {"broken": Broken()}]
+    with pytest.raises(InputError, match=r"(?s)no forecasts from broken; the other.*no licence"):
+        export_forecasts(clean, arms, out=tmp_path, origin="latest", jobs=1)
+    assert [path.name for path in (tmp_path / "forecasts").glob("*.parquet")] == ["climatology.parquet"]
+    with pytest.warns(UserWarning, match="no licence"):
+        assert list(export(clean, arms, origin="latest", jobs=1)) == ["climatology"]

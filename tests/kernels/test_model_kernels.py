@@ -8,15 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridbench.kernels.internal.averages import group_quantiles, slot_averages
-from gridbench.kernels.internal.weather import (
-    analogue_days,
-    hinge_response,
-    interpolate,
-    runs_on_grid,
-    spread_means,
-    trailing_means,
-)
-from gridbench.kernels.regression import (
+from gridbench.kernels.internal.regression import (
     add_entries,
     eliminate,
     gather_system,
@@ -25,6 +17,14 @@ from gridbench.kernels.regression import (
     sparse_gram,
     sparse_products,
     substitute,
+)
+from gridbench.kernels.internal.weather import (
+    analogue_days,
+    hinge_response,
+    interpolate,
+    runs_on_grid,
+    spread_means,
+    trailing_means,
 )
 
 generators = st.integers(0, 9999).map(np.random.default_rng)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gridbench.engine.core.clock import MINUTE, Grid
 from gridbench.engine.study.screening import screen
 from gridbench.engine.study.series import Meter, Readings, Series
-from gridbench.kernels.screening import ScreeningRules, lone_spikes, screen_readings
+from gridbench.kernels.internal.screening import ScreeningRules, lone_spikes, screen_readings
 
 STEP = 30 * MINUTE
 RULES = ScreeningRules(2.0, 5.0, 2, 4, 10.0, 50.0, 6, 0.01, 0.25, 20)

@@ -1,7 +1,7 @@
 """A ridge regression for the trees to start from.
 
 Most of what the recent past says is linear, and trees take many rounds to learn a line. Each lag has a
-weight that fades with the lead, and the weather's change from the usual adds heating, cooling and solar terms.
+weight that fades with the lead, and the weather's change from the usual adds terms of its own.
 """
 
 from collections.abc import Iterator, Mapping

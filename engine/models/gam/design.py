@@ -14,8 +14,8 @@ from gridbench.engine.core.clock import HOUR, MINUTE
 from gridbench.engine.study.calendar import hour_band
 from gridbench.engine.study.days import CHRISTMAS_REACH, OCCASIONS, describe_days
 from gridbench.engine.weather.source import PAST_DAYS, SOLAR
+from gridbench.kernels.internal.regression import sparse_gram, sparse_products
 from gridbench.kernels.internal.weather import hinge_response, trailing_means
-from gridbench.kernels.regression import sparse_gram, sparse_products
 
 _HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
 _LIGHTING_ELEVATIONS = (-6, 0, 6, 12)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from gridbench.engine.models.least_squares import solve_bounded, solve_non_negative
-from gridbench.kernels.regression import mirror_lower
+from gridbench.kernels.internal.regression import mirror_lower
 
 _MOST_STEPS = 60
 

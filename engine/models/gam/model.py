@@ -18,7 +18,7 @@ from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.gam.design import Design, DesignSettings, PastWeather, design_of
 from gridbench.engine.models.least_squares import solve_bounded
-from gridbench.kernels.regression import add_entries, lower_entries, mirror_lower
+from gridbench.kernels.internal.regression import add_entries, lower_entries, mirror_lower
 
 _FEWEST_DAYS = 4
 _FEWEST_WEATHER_DAYS = 28

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from gridbench.cli.leaderboard import print_json, print_results
+from gridbench.cli.printing.leaderboard import print_json, print_results
 from gridbench.engine import score
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.rows import Forecast
