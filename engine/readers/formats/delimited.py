@@ -20,6 +20,7 @@ from gridbench.engine.readers.values.headers import (
     header_likeness,
     records_in,
     stacked_header,
+    unheaded_columns,
 )
 
 SEPARATORS = ",;\t|"
@@ -167,6 +168,7 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
         description,
         is_empty,
     )
+    sheet.unheaded = unheaded_columns(rows[header:])
     local_date = _LOCAL_DATES.get(separator)
     sheet.has_local_dates = bool(local_date and re.search(local_date, "\n".join(lines[header + 1 :])))
     return sheet

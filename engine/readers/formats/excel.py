@@ -9,7 +9,12 @@ import polars as pl
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.sheets import HEAD_ROWS, FrameSheet, Sheet, clock_text, require
 from gridbench.engine.readers.settings import TableDescription
-from gridbench.engine.readers.values.headers import distinct_headers, header_likeness, records_in
+from gridbench.engine.readers.values.headers import (
+    distinct_headers,
+    header_likeness,
+    records_in,
+    unheaded_columns,
+)
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # of zip archives, and of the older binary files
 _FIRST_DAYS = (date(1899, 12, 31), date(1904, 1, 1))  # A workbook counts from one of these.
@@ -45,9 +50,11 @@ def excel_sheet(name: str, path: Path, description: TableDescription, known: Col
     # Stamps are kept as fractions of a day, so they come back a millisecond out.
     frame = _with_clocks(pl.DataFrame(body).with_columns(pl.col(pl.Datetime).dt.round("1s")))
     frame.columns = distinct_headers(rows[header])[: frame.width]
-    return FrameSheet(
+    sheet = FrameSheet(
         name, path, frame.schema, first_row=header + 2, notes=records_in(rows[:header]), frame=frame
     )
+    sheet.unheaded = unheaded_columns(rows[header:])
+    return sheet
 
 
 def _with_clocks(frame: pl.DataFrame) -> pl.DataFrame:

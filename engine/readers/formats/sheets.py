@@ -63,6 +63,7 @@ class Sheet:
     partitions: Mapping[str, str | None] = field(
         default_factory=dict, init=False
     )  # columns written as folders
+    unheaded: Sequence[str] = field(default=(), init=False)  # columns with cells but no header
     gave_rows: bool = field(default=False, init=False)  # set by its reader, to save asking `has_rows`
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:

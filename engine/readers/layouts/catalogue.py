@@ -188,7 +188,13 @@ LAYOUTS = (
     Layout(
         "AutoGluon or Chronos", ("power", "forecasts"), "item_id", {"series_id": "item_id", "power": "target"}
     ),
-    Layout("Prophet", ("forecasts",), "yhat_lower yhat_upper", adapt=prophet, harmless="trend|cap|floor"),
+    Layout(
+        "Prophet",
+        ("forecasts",),
+        "yhat_lower yhat_upper additive_terms",
+        adapt=prophet,
+        harmless="trend|cap|floor|daily|weekly|yearly|holidays|.*terms",
+    ),
     Layout("Nixtla", ("power",), "ds", {"series_id": "unique_id", "time": "ds", "power": "y"}),
     Layout(
         "Nixtla",

@@ -62,7 +62,7 @@ def map_columns(sheet: Sheet, description: TableDescription) -> list[ColumnMappi
     """Like `draft_mappings`, but refuse a sheet that lacks a required column."""
     mappings = draft_mappings(sheet, description)
     for mapping in mappings:
-        for name in missing_columns(mapping)[:1]:
+        for name in sorted(missing_columns(mapping), key="origin".__eq__)[:1]:  # `issued` needs the rest
             headers = ", ".join(list(sheet.schema)[:12]) + (", ..." if len(sheet.schema) > 12 else "")
             wanted = (
                 "quantile columns (q0.05, q0.5, ...), nor member and value"
@@ -126,7 +126,11 @@ def unread_headers(mappings: Sequence[ColumnMapping]) -> list[str]:
     first = mappings[0]
     unused = set.intersection(*(set(mapping.unused) for mapping in mappings))
     unused -= {each.header(name) for each in mappings for name in each.description.settings.where}
-    return [h for h in first.unused if h in unused and not _HARMLESS.fullmatch(tidy(h))]
+    named = {
+        name for each in mappings for name in (*each.columns.values(), *each.description.settings.ignore)
+    }
+    unheaded = [header for header in first.sheet.unheaded if header not in {*named, "#1"}]  # #1 is an index
+    return unheaded + [h for h in first.unused if h in unused and not _HARMLESS.fullmatch(tidy(h))]
 
 
 def missing_columns(mapping: ColumnMapping) -> list[str]:

@@ -93,6 +93,12 @@ def distinct_headers(cells: Sequence[str]) -> list[str]:
     return list(headers)
 
 
+def unheaded_columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The columns that are blank in the first row alone, as `distinct_headers` names them."""
+    blank = [column for column, cell in enumerate(rows[0]) if not cell.strip()]
+    return [f"#{n + 1}" for n in blank if any(n < len(row) and row[n].strip() for row in rows[1:])]
+
+
 @lru_cache(maxsize=4096)
 def as_written(header: str) -> str:
     """Undo the numbering of `distinct_headers`."""

@@ -157,3 +157,9 @@ def test_a_unit_in_the_middle_of_a_header_scales_the_readings(tmp_path):
         tmp_path / "power.csv",
     )
     assert readings(load(tmp_path), "a")[1] == [1, 2, 3]
+
+
+def test_a_column_with_no_header_is_named_unless_it_is_empty(tmp_path):
+    (tmp_path / "power.csv").write_text(",time,power,,\n0,2024-05-01T00:30Z,1,7,\n1,2024-05-01T01:00Z,2,8,\n")
+    assert ["did not read '#4';" in warning for warning in load(tmp_path).warnings] == [True]
+    assert not load(tmp_path, '[data.power]\nignore = "#4"').warnings
