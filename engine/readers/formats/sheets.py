@@ -126,6 +126,10 @@ def from_arrow(table: Any) -> pl.DataFrame:
     return pl.DataFrame(table if schema == table.schema else table.cast(schema))
 
 
+def _zones(schema: Any) -> dict[str, str]:
+    return {column.name: column.type.tz for column in schema if getattr(column.type, "tz", None)}
+
+
 def batch_rows(columns: int) -> int:
     return max(BATCH_CELLS // max(columns, 4), 1)
 
@@ -136,6 +140,7 @@ class FrameSheet(Sheet):
 
     frame: pl.LazyFrame | pl.DataFrame = field(default_factory=pl.DataFrame)
     arrow_metadata: Mapping[str, str] = field(default_factory=dict)
+    zones: Mapping[str, str] = field(default_factory=dict)  # of stamps that were moved to UTC, as saved
 
     def scan(self) -> AbstractContextManager[pl.LazyFrame | pl.DataFrame]:
         return nullcontext(self.frame)
@@ -220,6 +225,7 @@ def frame_sheet(name: str, table: Any) -> Sheet:
             getattr(table.schema, "metadata", None) if type(table).__module__.startswith("pyarrow") else None
         )
         metadata = {key.decode("latin-1"): text.decode("latin-1") for key, text in (stored or {}).items()}
+        zones = {}
         if type(table).__module__.startswith("pandas"):
             table = table.to_frame() if table.ndim == 1 else table
             if table.columns.nlevels > 1:
@@ -229,6 +235,7 @@ def frame_sheet(name: str, table: Any) -> Sheet:
             named = any(table.index.names) or table.index.dtype.kind == "M"
             table = table.reset_index(names=_index_names(table)) if named else table
             zoned = {header: kind for header, kind in table.dtypes.items() if getattr(kind, "tz", None)}
+            zones = {str(header): str(kind.tz) for header, kind in zoned.items()}
             in_utc = {header: f"datetime64[{kind.unit}, UTC]" for header, kind in zoned.items()}
             table = pl.from_pandas(table.astype(in_utc) if in_utc else table)
         elif not isinstance(table, pl.DataFrame | pl.LazyFrame):
@@ -236,10 +243,14 @@ def frame_sheet(name: str, table: Any) -> Sheet:
                 raise InputError(f"{name}: is a {type(table).__name__}; pass a polars, pandas or Arrow table")
             import pyarrow as pa
 
-            table = (
-                pl.DataFrame(table) if isinstance(table, dict | pl.Series) else from_arrow(pa.table(table))
-            )
-        return FrameSheet(name, None, table.collect_schema(), frame=table, arrow_metadata=metadata)
+            if isinstance(table, dict | pl.Series):
+                table = pl.DataFrame(table)
+            else:
+                table = pa.table(table)
+                table, zones = from_arrow(table), _zones(table.schema)
+        return FrameSheet(
+            name, None, table.collect_schema(), frame=table, arrow_metadata=metadata, zones=zones
+        )
 
 
 def _index_names(table: Any) -> list[str]:
@@ -255,8 +266,9 @@ def parquet_sheet(name: str, path: Path, description: TableDescription, known: C
             return ParquetSheet(name, path, pl.scan_parquet(file).collect_schema())
         from pyarrow.parquet import read_schema
 
+        schema = read_schema(file)
         return ParquetSheet(
-            name, path, from_arrow(read_schema(file).empty_table()).schema, needs_pyarrow=True
+            name, path, from_arrow(schema.empty_table()).schema, zones=_zones(schema), needs_pyarrow=True
         )
 
 
@@ -267,7 +279,7 @@ def arrow_sheet(name: str, path: Path, description: TableDescription, known: Col
         reader = ipc.open_file(file)
         if _OFFSET.search(str(reader.schema.types)):
             frame = from_arrow(reader.read_all())
-            return FrameSheet(name, path, frame.schema, frame=frame)
+            return FrameSheet(name, path, frame.schema, frame=frame, zones=_zones(reader.schema))
         file.seek(0)
         return ArrowSheet(name, path, pl.scan_ipc(file).collect_schema())
 

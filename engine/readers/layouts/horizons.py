@@ -7,6 +7,7 @@ import polars as pl
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.readers.formats.sheets import FrameSheet
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import LEAD, STEPS
@@ -73,13 +74,14 @@ def settle_clock(mapping: ColumnMapping) -> None:
     if not (settings.issued and settings.issued.is_local and header) or settings.timezone:
         return
     zone = getattr(mapping.sheet.schema[header], "time_zone", None)
-    if zone and ":" not in zone:
+    if isinstance(mapping.sheet, FrameSheet):
+        zone = mapping.sheet.zones.get(header, zone)
+    if zone and re.fullmatch(r"\w+(/[-+\w]+)*", zone):
         mapping.impose(timezone=zone)
         return
-    offsets = [pl.Series([zone], dtype=pl.String)] if zone else []
-    if mapping.sheet.schema[header] == pl.String:
-        offsets = [batch[header].str.extract(_OFFSET) for batch in mapping.sheet.batches([header], ())]
-    if any(each.str.contains("[1-9]").any() for each in offsets):
+    batches = mapping.sheet.batches([header], ()) if mapping.sheet.schema[header] == pl.String else ()
+    offsets = (batch[header].unique().str.extract(_OFFSET) for batch in batches)
+    if (zone and zone != "+00:00") or any(each.str.contains("[1-9]").any() for each in offsets):
         raise InputError(
             f"{mapping.sheet.name}: `issued` is on the file's clock, whose zone its offsets do not tell; "
             + mapping.description.remedy("timezone")

@@ -183,8 +183,9 @@ def test_issued(issued, origins, stamps):
 def test_issued_needs_to_know_the_clock():
     columns = {"series_id": "a", "time": TIMES.tz_convert("Europe/Paris"), "value": 10.0}
     assert keys(study_of(columns, issued="D-1 10:00"))[0] == [ORIGIN - 16 * HOUR] * 4
-    with pytest.raises(InputError, match="set timezone"):
-        study_of(columns | {"time": columns["time"].astype(str)}, issued="D-1 10:00")
+    for times in (columns["time"].astype(str), TIMES.tz_convert("+02:00")):
+        with pytest.raises(InputError, match="set timezone"):
+            study_of(columns | {"time": times}, issued="D-1 10:00")
     with pytest.raises(InputError, match='write "D-1 10:00"'):
         study_of(columns, issued="yesterday")
 
