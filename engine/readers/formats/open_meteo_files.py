@@ -16,8 +16,9 @@ from gridbench.engine.readers.formats.sheets import FrameSheet, Sheet
 
 Download = tuple[pl.DataFrame, list[Mapping[str, str]]]  # the weather, and a record for each location
 _HEAD_BYTES = 4096
-_JSON_START = re.compile(rb'\s*\[?\s*\{[^{]*"(utc_offset_seconds|hourly|hourly_units)"\s*:')
-_CSV_START = re.compile(rb"(location_id,)?latitude,longitude,elevation,utc_offset_seconds")
+_JSON_START = re.compile(rb'\s*\[?\s*\{[^{]*"(hourly|minutely_15|daily|current)(_units)?"\s*:\s*\{')
+_CSV_START = re.compile(rb'"?(?:location_id|latitude)"?([,;\t]).*utc_offset_seconds', re.IGNORECASE)
+_TABLE_START = re.compile(rb'\n[",;\t]*\r?\n((?:"?location_id"?.)?"?time"?[,;\t])', re.IGNORECASE)
 
 
 @dataclass
@@ -40,9 +41,9 @@ def open_meteo_sheet(name: str, path: Path) -> Sheet | None:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
     if _JSON_START.match(head) and b'"data"' not in head:
         parse, first_row, word = partial(_from_json, name, path), 1, "record"
-    elif _CSV_START.match(head) and len(tables := _csv_tables(path)) > 1:
-        parse, word = partial(_from_csv, path), "line"
-        first_row = _longest(tables)[0] + 2
+    elif (start := _CSV_START.match(head)) and len(tables := _csv_tables(path)) > 1:
+        parse, word = partial(_from_csv, path, start[1].decode()), "line"
+        first_row = _hourly(tables)[0] + 2
     else:
         return None
     frame, notes = parse()
@@ -77,20 +78,23 @@ def _from_json(name: str, path: Path) -> Download:
 def _csv_tables(path: Path) -> list[tuple[int, bytes]]:
     """The tables below the locations, each with the number of lines above it."""
     content = path.read_bytes()
-    starts = [found.end() for found in re.finditer(rb"\n,*\r?\n(?=(location_id,)?time,)", content)]
+    starts = [found.start(1) for found in _TABLE_START.finditer(content)]
     return [
-        (content.count(b"\n", 0, start), content[start:stop].rstrip(b",\r\n"))
+        (content.count(b"\n", 0, start), content[start:stop].rstrip(b",;\t\r\n"))
         for start, stop in zip(starts, [*starts[1:], len(content)], strict=False)
     ]
 
 
-def _longest(tables: list[tuple[int, bytes]]) -> tuple[int, bytes]:
-    """The table with the most rows: the hourly one, beside `current` and `daily`."""
-    return max(tables, key=lambda table: table[1].count(b"\n"))
+def _hourly(tables: list[tuple[int, bytes]]) -> tuple[int, bytes]:
+    """The hourly table: beside `current` and `daily`, it has the most times of day, or else rows."""
+    return max(tables, key=lambda table: (table[1].count(b":"), table[1].count(b"\n")))
 
 
-def _from_csv(path: Path) -> Download:
+def _from_csv(path: Path, separator: str) -> Download:
+    read = partial(pl.read_csv, separator=separator, infer_schema=False)
     tables = _csv_tables(path)
-    with path.open("rb") as file:
-        locations = pl.read_csv(b"".join(next(file) for _ in range(tables[0][0] - 1)), infer_schema=False)
-    return pl.read_csv(_longest(tables)[1], infer_schema=False), list(locations.fill_null("").to_dicts())
+    locations = read(b"\n".join(path.read_bytes().split(b"\n", tables[0][0])[:-2]))
+    weather = read(_hourly(tables)[1])
+    # A spreadsheet pads every row to the width of the widest table.
+    weather = weather.drop(pl.selectors.matches(r"^(_duplicated_\d+)?$"))
+    return weather, list(locations.fill_null("").to_dicts())

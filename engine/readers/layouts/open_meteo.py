@@ -49,10 +49,12 @@ def _parse(header: str) -> _Header | None:
 def open_meteo(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     if isinstance(mapping.sheet, GridSheet) or "Open Climate Fix" in mapping.layouts:
         return None
-    headers = {header: parsed for header in mapping.sheet.schema if (parsed := _parse(header))}
+    wanted = (*mapping.columns.values(), *mapping.unused)
+    headers = {header: parsed for header in wanted if (parsed := _parse(header))}
     offsets = _offsets(mapping)
-    # A plain table may have a `wind_speed_100m` too.
-    is_marked = any(not each.column.startswith("wind") for each in headers.values())
+    # A plain table may have a `wind_speed_100m` too, or a `temperature_2m_roof` beside its temperature.
+    is_plain = mapping.has("temperature") and mapping.columns.get("temperature") not in headers
+    is_marked = any("wind" not in each.column and not (is_plain and each.model) for each in headers.values())
     if not offsets and not is_marked:
         return None
     mapping.take("site_id", "location_id")
@@ -79,8 +81,11 @@ def _take_variables(mapping: ColumnMapping, headers: Mapping[str, _Header]) -> N
         del mapping.columns["irradiance"]
         left_out.remove(INSTANT)
     if not mapping.description.settings.conversion("wind_speed"):
-        # Open-Meteo's winds are in km/h unless another unit was asked for.
-        left_out |= {e.column for e in found.values() if "speed" in e.column and not e.has_unit}
+        doubtful = {each.column for each in found.values() if "speed" in each.column and not each.has_unit}
+        for name in sorted(doubtful & chosen.keys()):
+            remedy = mapping.description.remedy('unit = "km/h" (Open-Meteo\'s default) or "m/s"')
+            raise InputError(f"{mapping.sheet.name}: column {mapping.columns[name]!r} has no unit; {remedy}")
+        left_out |= doubtful
     is_runs = mapping.description.table == "weather_forecasts"
     by_days = is_runs and not mapping.has("run_time") and any(each.days_ahead for each in found.values())
     if by_days:

@@ -26,14 +26,14 @@ _DOUBTFUL = re.compile(r"temp|^(power|load|demand)", re.IGNORECASE)  # a missed 
 def weather_columns(mapping: ColumnMapping) -> None:
     is_grid = isinstance(mapping.sheet, GridSheet)
     is_plain = not is_grid and not {"Open Climate Fix", "Open-Meteo"}.intersection(mapping.layouts)
-    spare = mapping.unused
+    spare, is_ours = mapping.unused, mapping.has("temperature")
     if mapping.has("time") or is_grid:
         _take_known(mapping)
     if is_grid:
         _follow_grid(mapping)
     _follow_units(mapping)
     if is_plain and has_measures(mapping) and "temperature" not in mapping.description.settings.columns:
-        _keep_others(mapping, spare)
+        _keep_others(mapping, spare if is_ours else mapping.unused)
 
 
 def has_measures(mapping: ColumnMapping) -> bool:
@@ -104,7 +104,8 @@ def _follow_grid(mapping: ColumnMapping) -> None:
     sheet = mapping.sheet
     assert isinstance(sheet, GridSheet)
     mapping.imply(stamps="end")
-    mapping.harmless |= {"run_time", "member", WINDOW} - sheet.dimensions
+    # Along `expver`, ERA5 has its final values and its early ones, which never overlap.
+    mapping.harmless |= {"expver", *({"run_time", "member", WINDOW} - sheet.dimensions)}
     if (light := sheet.variables.get(mapping.columns.get("irradiance", ""))) is None:
         return
     unit = weather_unit(light.unit or "")
@@ -148,9 +149,8 @@ def _rename_irradiance(mapping: ColumnMapping, name: str) -> None:
 
 
 def _keep_others(mapping: ColumnMapping, spare: list[str]) -> None:
-    """Keep a plain table's other numeric columns, the wind's components among them, under their own names."""
-    components = {mapping.columns.get(name) for pair in COMPONENTS.values() for name in pair}
-    kept = components.union(mapping.unused)
+    """Keep a plain table's other numeric columns under their own names, by which models may know them."""
+    kept = {*mapping.unused, *(header for header in spare if name_and_unit(header)[1] is None)}
     for header in spare:
         name = header.strip().lower()
         is_numeric = mapping.sheet.schema[header].is_numeric()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def place_series(
     for table, mappings in grids.items():  # A file with no coordinates names its sites, as a table does.
         parts[table] += _grouped([each for each in mappings if not _points_of(each)], scratch)
     located = {table: [each for each in mappings if _points_of(each)] for table, mappings in grids.items()}
-    named = {site for table in WEATHER for site in keys_of(parts[table])}
+    named = _named_sites(meters, parts)
     if not any(located.values()):
         return with_sites(meters, named, warnings)
     meters = with_sites(meters, named, [])
@@ -54,8 +55,10 @@ def place_series(
     }
     sites = _name_sites(meters, list(points.values()), named)
     aliases = {site: stated for key, site in sites.items() if (stated := meters[key].site_id)}
+    meters = {key: replace(meter, site_id=sites.get(key, meter.site_id)) for key, meter in meters.items()}
+    kept = {meter.site_id for meter in meters.values() if meter.site_id}
     for table in WEATHER:
-        parts[table] = [_under_aliases(part, aliases) for part in parts[table]]
+        parts[table] = [_under_aliases(part, aliases, kept) for part in parts[table]]
     for table, found in points.items():
         wanted = {grid: {sites[key]: point for key, point in each.items()} for grid, each in found.items()}
         for mapping in located[table]:
@@ -68,7 +71,27 @@ def place_series(
                 f"{located[table][0].sheet.name}: has no values at the point nearest to series "
                 f"{list_names(empty)}; if the grid covers only land, move them inland"
             )
-    return {key: replace(meter, site_id=sites.get(key, meter.site_id)) for key, meter in meters.items()}
+    return meters
+
+
+def _named_sites(meters: Mapping[str, Meter], parts: dict[str, list[TablePart]]) -> set[str]:
+    """The tables' sites. One place's observations and runs are one site, whatever their files' names."""
+    observed, forecast = (keys_of(parts[table]) for table in WEATHER)
+    named = {*observed, *forecast}
+    is_chosen = any(meter.site_id or key in named for key, meter in meters.items())
+    by_file = any(
+        site == table or PurePath(part.source).name.startswith(site)
+        for table in WEATHER
+        for part in parts[table][:1]
+        for site in list(part.grouped.rows)[:1]
+    )
+    if len(observed) == len(forecast) == 1 and not is_chosen and by_file:
+        aliases = {observed[0]: forecast[0]}
+        parts["weather_forecasts"] = [
+            _under_aliases(part, aliases, observed) for part in parts["weather_forecasts"]
+        ]
+        return set(observed)
+    return named
 
 
 def _sheet(mapping: ColumnMapping) -> GridSheet:
@@ -187,7 +210,7 @@ def _name_sites(
 
 @dataclass(frozen=True)
 class _AliasedRows:
-    """A table's rows, in which a site also answers to the names of the sites that it was split into."""
+    """A table's rows, in which a site answers to the names of the sites that it was split into."""
 
     grouped: GroupedRows
     aliases: Mapping[str, str]
@@ -197,14 +220,15 @@ class _AliasedRows:
         return self.grouped.pieces(self.aliases.get(key, key), names)
 
 
-def _under_aliases(part: TablePart, aliases: Mapping[str, str]) -> TablePart:
+def _under_aliases(part: TablePart, aliases: Mapping[str, str], kept: Collection[str]) -> TablePart:
+    """Add the aliases to a part's sites. A site that has one keeps its own name only if that is in `kept`."""
     rows, settings = part.grouped.rows, part.description.settings
     aliases = {site: stated for site, stated in aliases.items() if stated in rows and site != stated}
+    gone = set(aliases.values()).difference(kept)
+    counts = {site: rows[aliases.get(site, site)] for site in (*rows, *aliases) if site not in gone}
     shift = settings.shift | {site: settings.shift_of(stated) for site, stated in aliases.items()}
     return replace(
         part,
         description=replace(part.description, settings=settings.model_copy(update={"shift": shift})),
-        grouped=_AliasedRows(
-            part.grouped, aliases, {**rows, **{site: rows[old] for site, old in aliases.items()}}
-        ),
+        grouped=_AliasedRows(part.grouped, aliases, counts),
     )

@@ -78,10 +78,10 @@ def name_and_unit(header: str) -> tuple[str, str | None]:
 
 def variant_column(column: str, member: int, days_ahead: int) -> str:
     """The name of a column that holds one member, or what was forecast so many days ahead."""
-    return f"{column}@{member}@{days_ahead}" if member or days_ahead else column
+    return f"{column}#{member}#{days_ahead}" if member or days_ahead else column
 
 
 def split_variant(name: str) -> tuple[str, int, int]:
     """The inverse of `variant_column`."""
-    found = re.fullmatch(r"(.+)@(\d+)@(\d+)", name)
+    found = re.fullmatch(r"(.+)#(\d+)#(\d+)", name)
     return (found[1], int(found[2]), int(found[3])) if found else (name, 0, 0)

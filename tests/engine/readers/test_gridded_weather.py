@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from gridbench.engine import load_study
+from gridbench.engine import load_study, score, simulate
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.drafting import draft_settings
@@ -236,6 +236,12 @@ def test_time_bounds_place_a_mean(folder):
     np.testing.assert_allclose(site.columns["irradiance"], [100, 200, 300])
 
 
+def test_era5s_final_and_early_values_are_joined(folder):
+    versions = [hourly(t2m=([5, np.nan], {})), hourly(t2m=([np.nan, 6], {}))]
+    xr.concat(versions, pd.Index([1, 5], name="expver")).to_netcdf(folder / "weather.nc")
+    assert list(load_study(folder).weather["a"].columns["temperature"]) == [5, 6]
+
+
 def test_heights_tell_winds_apart(folder):
     data = hourly(ff=([1, 2], {}))
     data = (data * xr.DataArray([1, 2, 3], {"height": [10, 50, 100]})).assign_attrs()
@@ -346,6 +352,26 @@ def test_init_drafts_grids_with_no_questions(folder):
     study = load_study(folder)
     assert_is_the_ensemble(study)
     assert list(study.weather["a"].columns["temperature"]) == [5, 6]
+
+
+def test_a_netcdf_ensemble_scores_as_its_table_does(tmp_path):
+    simulate(tmp_path, series=4, years=1, members=3, sites=2, step=60, faults=False)
+    settings = tmp_path / "gridbench.toml"
+    settings.write_text("[study]\nfirst_origin = 2026-06-01\nlast_origin = 2026-06-07\n")
+    expected = score(tmp_path, "gam_members", jobs=1).scores
+    table = pd.read_parquet(path := tmp_path / "weather_forecasts.parquet")
+    path.unlink()
+    table["step"], table["init_time"] = table.time - table.run_time, table.run_time.dt.tz_localize(None)
+    data = table.set_index(["site_id", "init_time", "member", "step"])[
+        ["temperature", "irradiance"]
+    ].to_xarray()
+    places = pd.read_csv(tmp_path / "series.csv").groupby("site_id")[["latitude", "longitude"]].mean()
+    grid = xr.Dataset(coords={"latitude": np.arange(56, 49, -1.0), "longitude": np.arange(-6, 3.0)})
+    places = places.to_xarray().rename(latitude="north", longitude="east")
+    nearest = np.hypot(grid.latitude - places.north, grid.longitude - places.east).argmin("site_id")
+    data = data.isel(site_id=nearest, drop=True).drop_vars("site_id")
+    data.rename(temperature="t2m", irradiance="sdswrf").to_netcdf(tmp_path / "weather_forecasts.nc")
+    assert score(tmp_path, "gam_members", jobs=1).scores.equals(expected)
 
 
 def test_a_real_slice_of_the_ensemble(folder, shared):

@@ -62,11 +62,13 @@ def test_open_meteo_json_of_several_places(tmp_path):
     assert {key: site.times[0] - MIDNIGHT for key, site in weather.items()} == {"0": 0, "1": HOUR}
 
 
-def test_the_hourly_table_is_read_between_others(tmp_path):
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_the_hourly_table_is_read_between_others(tmp_path, separator):
     text = (
         download("temperature_2m (°C)", 5, 6, 7) + "\ntime,temperature_2m_max (°C),x,y\n2025-06-01,19,1,2\n"
     )
     text = text.replace(PLACE, PLACE + "time,temperature_2m (°C),rain\n2025-06-01T09:15,30,0\n\n")
+    text = text.replace(",", separator)
     site = only(load(tmp_path, {"weather.csv": text}).weather)
     assert (site.times[0], listed(site)) == (MIDNIGHT, {"temperature": [5, 6, 7]})
 
@@ -102,6 +104,19 @@ def test_previous_runs_are_never_known_early(tmp_path):
     days = runs.columns["temperature"][:, :, 0]
     assert not (runs.run_times % DAY).any() and np.isfinite(days).sum() == 2 * 73
     assert not (runs.leads > days * DAY).any() and not (runs.leads <= (days - 1) * DAY).any()
+
+
+def test_one_places_observations_and_runs_are_one_site(tmp_path):
+    files = {
+        "weather.csv": download("temperature_2m", 5),
+        "weather_forecasts/2025060100.csv": download("temperature_2m", 6),
+    }
+    study = load(tmp_path, files)
+    site = study.meters["a"].site_id
+    assert (listed(study.weather[site]), listed(study.weather_runs[site])) == (
+        {"temperature": [5]},
+        {"temperature": [6]},
+    )
 
 
 def runs_table(runs):
@@ -172,6 +187,18 @@ def test_wind_needs_no_temperature(tmp_path):
     assert (columns["wind_speed"], columns["wind_direction"]) == ([10] * 4, [0, 90, 180, 270])
 
 
+def test_a_plain_tables_columns_keep_their_own_names(tmp_path):
+    text = table("temperature,temperature_2m_roof,si10,ssrd", "5,6,7,900000")
+    columns = listed(only(load(tmp_path, {"weather.csv": text}).weather))
+    assert columns == {
+        "temperature": [5],
+        "temperature_2m_roof": [6],
+        "si10": [7],
+        "wind_speed": [7],
+        "ssrd": [9e5],
+    }
+
+
 def test_a_temperature_under_an_unknown_name_is_not_lost(tmp_path):
     with pytest.raises(InputError, match="no temperature column"):
         load(tmp_path, {"weather.csv": table("Outside temp,irradiance", "5,100")})
@@ -180,6 +207,8 @@ def test_a_temperature_under_an_unknown_name_is_not_lost(tmp_path):
 def test_open_meteos_wind_needs_its_unit(tmp_path):
     files = {"weather.csv": table("temperature_2m,wind_speed_10m,wind_speed_100m", "5,36,72")}
     assert listed(only(load(tmp_path, files).weather)) == {"temperature": [5]}
+    with pytest.raises(InputError, match=r"no unit.*km/h"):
+        load(tmp_path, files, 'data.weather.columns.wind_speed = "wind_speed_10m"')
     columns = listed(only(load(tmp_path, files, 'data.weather.unit = "km/h"').weather))
     assert (columns["wind_speed"], columns["wind_speed_100m"]) == ([10], [20])
 
