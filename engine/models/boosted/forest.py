@@ -83,7 +83,7 @@ def grow(
         # One thread a fit keeps it the same whatever --jobs is; tasks fill the cores.
         "num_threads": 1,
         "deterministic": True,
-        "force_col_wise": True,
+        "force_row_wise": True,
         "verbosity": -1,
         "metric": "None",
     }

@@ -23,20 +23,21 @@ _LAGS = (
 )
 _FADING_HOURS = (24, 4)
 _HEATING_BELOW, _COOLING_ABOVE = 15, 19  # °C
-_RIDGE = 0.2  # of each term's own sum of squares; less overfits a young series, and more slows the trees
+_RIDGE = 0.2  # of each term's own sum of squares; less overfits, and more leaves work for the trees
+_TRUSTED_DAYS = 90  # with fewer, the lags are still settling, and their weights are shrunk much harder
 
 Columns = Mapping[str, np.ndarray]  # features by name, all of one shape
 
 
-def fit_linear(features: Columns, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the coefficients for (row,) arrays. A second pass gives large errors less weight."""
+def fit_linear(features: Columns, target: np.ndarray, weights: np.ndarray, days: float) -> np.ndarray:
+    """Return the coefficients for (row,) arrays over `days`. A second pass weights large errors down."""
     fading, lags = _fading(features["lead"]), _lags(features)
     design = np.array([*(lag * share for lag in lags for share in fading), *_weather_terms(features)])
     shares = weights.astype(np.float32)
     for _ in range(2):
         weighted = design * shares
         gram = (weighted @ design.T).astype(np.float64)
-        gram[np.diag_indices_from(gram)] += _RIDGE * gram.diagonal() + 1e-9
+        gram[np.diag_indices_from(gram)] += (_RIDGE + (_TRUSTED_DAYS / days) ** 3) * gram.diagonal() + 1e-9
         coefficients = np.linalg.solve(gram, weighted @ target).astype(np.float32)
         sizes = np.abs(target - coefficients @ design)
         shares = (weights / np.maximum(sizes / (sizes.mean() + 1e-12), 1)).astype(np.float32)

@@ -26,7 +26,7 @@ _MOST_ROWS = 2_000_000  # in one fit, however large its pool
 
 # Unless they are set, trees that start from the linear part take a round for each so many days of readings.
 # More rounds overfit a young series, and gain a mature one under 1% for twice the time.
-_DAYS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_POOLED_ROUNDS = 12, 8, 70, 100
+_DAYS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_POOLED_ROUNDS = 12, 20, 70, 100
 _AFTER_LINEAR = forest.Growth(rate=0.2, bins=31)
 
 
@@ -91,10 +91,10 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
         inputs = np.concatenate([part.inputs.aligned(names) for part in parts.values()], axis=1)
         target = np.concatenate([part.target for part in parts.values()])
         weights = np.concatenate([part.weights for part in parts.values()])
-        linear = np.zeros(0, np.float32)
+        linear, days = np.zeros(0, np.float32), sum(part.days for part in parts.values())
         if self._starts_linear:
             features = dict(zip(names, inputs, strict=True))
-            linear = fit_linear(features, target, weights)
+            linear = fit_linear(features, target, weights, days)
             target = target - predict_linear(features, linear, features["lead"])
         coded = self.pool is not None and self.series_column
         if coded:
@@ -108,7 +108,7 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
         else:
             typical = float(np.abs(target - np.median(target)).mean())
             objectives = [{"objective": "huber", "alpha": max(typical, 1e-6)}]
-        growth = self._growth(sum(part.days for part in parts.values()))
+        growth = self._growth(days)
         return _Grown(names, linear, forest.grow(inputs, target, weights, growth, objectives, coded))
 
     @cached
