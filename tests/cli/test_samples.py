@@ -3,9 +3,13 @@
 import shutil
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
+from gridbench.engine import load_study
+from gridbench.engine.core.clock import MINUTE, show
+from gridbench.engine.study.calendar import calendar
 from tests.commands import gridbench
 
 
@@ -87,3 +91,29 @@ def test_scoringutils(drafted):
     )
     gridbench("check", study)
     assert scores(study, "all", study / "results")["arm"].n_unique() == 4
+
+
+BRISBANE, SYDNEY, CHICAGO = "Australia/Brisbane", "Australia/Sydney", "America/Chicago"
+
+
+@pytest.mark.parametrize(
+    ("sample", "answers", "zone", "first_end", "minutes", "periods", "holes"),
+    [
+        ("energex", filled(timezone=BRISBANE, stamps="start"), BRISBANE, "2020-06-30 14:30Z", 30, 17_520, 0),
+        # It has 196 blanks, and one set of columns for the hour that is repeated.
+        ("ausgrid", filled(timezone=SYDNEY), SYDNEY, "2020-04-30 14:15Z", 15, 35_040, 200),
+        ("ercot", filled(timezone=CHICAGO), CHICAGO, "2020-01-01 07:00Z", 60, 8784, 0),
+        ("entsoe", filled(issued="D-1 10:00"), "Europe/Paris", "2023-01-01 01:00Z", 60, 17_543, 0),
+        ("aemo", {}, BRISBANE, "2021-08-31 14:30Z", 30, 2928, 0),
+    ],
+)
+def test_operators_files(drafted, sample, answers, zone, first_end, minutes, periods, holes):
+    folder = drafted(sample, answers | {'# horizon = "168h"': 'horizon = "48h"'})
+    readings = next(iter(load_study(folder).readings.values()))
+    grid, power = readings.grid, readings.power
+    assert (show(grid.time(readings.start)), grid.step, len(power)) == (first_end, minutes * MINUTE, periods)
+    assert np.isnan(power).sum() == holes
+    hour = calendar(grid, readings.start, readings.stop, zone).minute // 60
+    assert min(range(8), key=lambda each: np.nanmean(power[hour == each])) in (2, 3, 4)
+    arms = "manual_heuristic" + ",day_ahead" * (sample == "entsoe")
+    assert set(scores(folder, arms, folder / "results")["arm"]) == set(arms.split(","))

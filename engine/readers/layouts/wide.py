@@ -68,6 +68,9 @@ def _stack(
     labels = pl.Series(name, [column.partition("=")[2] for column in stacked], pl.Categorical)
     rest, rows = frame.drop(stacked), pl.int_range(frame.height * len(stacked), eager=True)
     values = pl.concat([frame[column].cast(pl.Float64) for column in stacked]).alias(value)
-    return (
-        rest[rows % frame.height].with_columns(labels.gather(rows // frame.height), values).drop_nulls(value)
-    )
+    kept = values.is_not_null()
+    if values.has_nulls() and name == "series_id" and "time" in rest:
+        # A blank in the first pass of a repeated hour shows that the value after it is of the second.
+        kept |= (rest["time"].is_duplicated() & rest["time"].is_not_null()).gather(rows % frame.height)
+    stack = rest[rows % frame.height].with_columns(labels.gather(rows // frame.height), values)
+    return stack.filter(kept) if values.has_nulls() else stack

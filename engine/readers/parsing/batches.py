@@ -141,6 +141,13 @@ def _without_empty_rows(frame: pl.DataFrame, measures: list[str], reader: SheetR
     if table == "power" and "series_id" in frame.columns:
         ids = frame.filter(*valueless, ~pl.any_horizontal(blank))["series_id"].unique()
         reader.mapping.blank_ids.update(reader.labels(ids))
+    if table == "power":
+        empty = pl.select(pl.all_horizontal(valueless)).to_series()
+        return (
+            frame.filter(~empty | (reader.shares_stamp(frame, empty) & ~pl.any_horizontal(blank)))
+            if blank
+            else frame.filter(~empty)
+        )
     unlabelled = table in ("series", "events", "links") or not measures
     return frame.filter(~pl.all_horizontal(valueless + (blank if unlabelled else [])))
 

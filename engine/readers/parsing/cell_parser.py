@@ -244,7 +244,7 @@ class CellParser:
     def instants(self, frame: pl.DataFrame, name: str) -> list[pl.Series]:
         """Parse stamps into µs in UTC: for a period, the end that the `stamps` setting names.
 
-        Readings whose periods are stated also get `SPAN`. Local stamps near a change of the clocks are
+        Rows whose periods are stated also get `SPAN`. Local stamps near a change of the clocks are
         provisional, and get the further columns that `clock_changes` needs to place them.
         """
         column, is_time = frame[name], name == "time"
@@ -277,8 +277,18 @@ class CellParser:
             self.marks_ends = "end" not in parsed
             span = frame[SPAN] if self.marks_ends else self._spans(frame, parsed, zone)
             ticks = ticks + span * ((self.settings.stamps != "start") - self.marks_ends)
-            columns += [span.alias(SPAN)] * (self.mapping.description.table == "power")
+            columns += [span.alias(SPAN)] * (self.mapping.description.table in ("power", "forecasts"))
         return [ticks.alias(name), *columns]
+
+    def shares_stamp(self, frame: pl.DataFrame, blank: pl.Series) -> pl.Series:
+        """Which `blank` rows share a local stamp with a value, and so may be a repeated hour's first."""
+        parts = [name for name in ("date", "period", "time") if name in frame]
+        if self.settings.timezone in (None, "UTC") or not parts:
+            return blank & False
+        stamp = frame.select(parts).hash_rows()
+        return blank & stamp.is_in(
+            stamp.filter(~blank & stamp.is_in(stamp.filter(blank).implode())).implode()
+        )
 
     def _flags(self, frame: pl.DataFrame, parsed: pl.DataFrame) -> pl.Series | None:
         if FLAG not in frame:

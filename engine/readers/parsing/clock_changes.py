@@ -46,8 +46,10 @@ def place_rows(frame: pl.DataFrame, parser: CellParser, order: RowOrder) -> pl.D
         ends = name == "time" and parser.marks_ends
         inside = _wall.is_between(_low, _high, "both" if ends else "left")
         repeated = rows.filter(inside, ~pl.col("forward"))
-        repeated = _second_passes(repeated, ends, parser)
-        twice = repeated.filter(_value.n_unique().over(_STAMP) > 1)
+        # A blank stands for one pass, unless both have values.
+        spare = pl.col("blank") & (_value.filter(~pl.col("blank")).n_unique().over(_STAMP) > 1)
+        repeated = _second_passes(repeated.filter(~spare), ends, parser)
+        twice = repeated.filter(~pl.col("blank")).filter(_value.n_unique().over(_STAMP) > 1)
         if order.is_shuffled and twice.height and not twice["flag"].any():
             parser.mapping.warnings.append(
                 f"{parser.mapping.sheet.name}: its rows are in no order, so the two passes of the hour at "

@@ -1,8 +1,12 @@
-"""Turn a meter's records into mean power on the study's grid."""
+"""Turn records of any length into mean power on the study's grid."""
+
+from collections.abc import Mapping
 
 import numpy as np
+import polars as pl
 
 from gridbench.engine.core.clock import DAY, Grid
+from gridbench.engine.readers.parsing.schemas import SPAN
 
 _FEWEST_RISES = 48  # fewer might be a morning's ramp
 # Shares of a series' changes that are rises. A load's is about a half; a daily reset leaves over 90%.
@@ -63,3 +67,21 @@ def register_advances(totals: np.ndarray) -> np.ndarray:
         gains[first : last + 1] = np.nan
     gains[gains < 0] = np.nan
     return gains
+
+
+def average_forecasts(
+    rows: Mapping[str, np.ndarray], grid: Grid, at_start: bool, is_energy: bool
+) -> dict[str, np.ndarray]:
+    """Join point forecasts or members of short periods into `grid`'s. One that lacks a part is NaN."""
+    keys = [name for name in ("origin", "member") if name in rows]
+    name, span = "value" if "value" in rows else "q0.5", pl.col(SPAN)
+    value, ends = pl.col(name).cast(pl.Float64), rows["time"] + rows[SPAN] * at_start
+    joined = (
+        pl.DataFrame({each: rows[each] for each in (*keys, "time", name, SPAN)})
+        .with_columns(pl.col(name).fill_null(np.nan), end=grid.time(grid.after(ends - 1)))
+        .unique(maintain_order=True)
+        .group_by(*keys, "end", maintain_order=True)
+        .agg((value if is_energy else value * span / grid.step).sum(), span.sum())
+        .with_columns(pl.when(span == grid.step).then(name), time=pl.col("end") - grid.step * at_start)
+    )
+    return {each: joined[each].to_numpy() for each in (*keys, "time", name)}

@@ -15,9 +15,10 @@ from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.partitions import Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
 from gridbench.engine.readers.indexing import ranks, run_starts, scatter
-from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, level_column
+from gridbench.engine.readers.parsing.schemas import LEAD, SPAN, STEPS, level_column
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 from gridbench.engine.readers.tables.amounts import SeriesSize
+from gridbench.engine.readers.tables.averaging import average_forecasts
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
 from gridbench.engine.readers.tables.strays import YEAR
@@ -238,6 +239,8 @@ def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) ->
     saved = {level_column(level): level_column(level if sign > 0 else 1 - level) for level in levels}
     pieces: list[Piece] = []
     for given in part.grouped.pieces(series_id, [*saved.values(), "value"]):
+        if SPAN in given and (given[SPAN] != grid.step).any():
+            given = _in_whole_periods(part, given, grid)
         measures = {"value": "value"} if "value" in given else saved
         piece = {name: given[name] for name in ("origin", "time", "member", "level") if name in given}
         piece |= {name: given[own] if scale == 1 else given[own] * scale for name, own in measures.items()}
@@ -251,6 +254,21 @@ def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) ->
         if len(piece["time"]):
             pieces.append(piece)
     return pieces
+
+
+def _in_whole_periods(part: TablePart, given: Piece, grid: Grid) -> Piece:
+    """Average rows whose stated periods are parts of the study's. Quantiles have no mean, and are refused."""
+    settings, spans = part.description.settings, given[SPAN]
+    unit = settings.conversion("power")
+    if grid.step >= DAY:  # Days differ in length as the clocks change.
+        return given
+    if (grid.step % spans).any() or part.levels - {0.5} or {LEAD, STEPS, "level"} & given.keys():
+        own = show_duration(int(spans[spans != grid.step].max()))
+        raise InputError(
+            f"{part.source}: has forecasts for periods of {own}, but the study's step is "
+            f'{show_duration(grid.step)}; give them that step, or set step = "{own}" under [study]'
+        )
+    return average_forecasts(given, grid, settings.stamps == "start", bool(unit and unit.per_hour))
 
 
 def _derived_keys(part: TablePart, given: Piece, grid: Grid, shift: int) -> Piece:

@@ -28,7 +28,21 @@ ABBREVIATIONS = {
     **{"PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10},
 }
 FLAG_SUFFIXES = ("DST", "*", "B", "X")  # as in "02:00 DST"; the German 2A and 2B are the two passes
-CLOCK_SUFFIXES = ("A", "LT", "LOCAL", "ET", "CT", "MT", "PT", "EPT", "CPT", "MPT", "PPT")  # say nothing more
+CLOCK_SUFFIXES = (
+    "A",
+    "H",
+    "UHR",
+    "LT",
+    "LOCAL",
+    "ET",
+    "CT",
+    "MT",
+    "PT",
+    "EPT",
+    "CPT",
+    "MPT",
+    "PPT",
+)  # say nothing more
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:size]: str(n) for n, name in enumerate(_NAMES, 1) for size in (3, 4, 9)}
