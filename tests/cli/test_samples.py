@@ -103,7 +103,7 @@ BRISBANE, SYDNEY, CHICAGO = "Australia/Brisbane", "Australia/Sydney", "America/C
         # It has 196 blanks, and one set of columns for the hour that is repeated.
         ("ausgrid", filled(timezone=SYDNEY), SYDNEY, "2020-04-30 14:15Z", 15, 35_040, 200),
         ("ercot", filled(timezone=CHICAGO), CHICAGO, "2020-01-01 07:00Z", 60, 8784, 0),
-        ("entsoe", filled(issued="D-1 10:00"), "Europe/Paris", "2023-01-01 01:00Z", 60, 17_543, 0),
+        ("entsoe", filled(issued="D-1 10:00"), "Europe/Paris", "2023-01-01 01:00Z", 60, 17_543, 5),
         ("aemo", {}, BRISBANE, "2021-08-31 14:30Z", 30, 2928, 0),
     ],
 )

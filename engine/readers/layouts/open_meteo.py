@@ -12,6 +12,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.gridded.sheet import GridSheet
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.parsing.instants import instants
 from gridbench.engine.readers.parsing.schemas import OFFSET
 from gridbench.engine.readers.values.numbers import parse_numbers, tidy_numbers
 from gridbench.engine.readers.values.weather_names import INSTANT, name_and_unit, variant_column
@@ -143,5 +144,5 @@ def _times_in_utc(offsets: Mapping[str, int], frame: pl.DataFrame, parser: CellP
         ahead = parser.labels(frame[_LOCATION]).replace_strict(offsets, default=None, return_dtype=pl.Int64)
         problem = "has no utc_offset_seconds above the header; add its row"
         parser.refuse(frame, _LOCATION, ahead.is_null(), problem)
-    times = parser.instants(frame.with_columns(ahead.alias(OFFSET)), "time")[0]
+    times = instants(frame.with_columns(ahead.alias(OFFSET)), "time", parser)[0]
     return frame.with_columns(times.cast(pl.Datetime("us", "UTC")).alias("time"))

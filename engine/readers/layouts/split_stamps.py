@@ -27,7 +27,8 @@ _ZONE_WORDS = "time_zone tz"
 _HEADER_ZONES = {"cet/cest": "Europe/Brussels", "eet/eest": "Europe/Athens", "wet/west": "Europe/Lisbon"}
 _CLOCK = r"\d\d?:\d\d(?::00)?"
 _SUFFIX = "time#zone"
-_LAST_HHMM = 1000  # a period number this high is a time of day with no colon, like 2330
+_MOST_PERIODS, _MIDNIGHT_HHMM = 300, 2400  # numbers between these are times of day with no colon, like 2330
+_SAMPLE = 1000  # rows that show what a column holds
 
 
 def _found(mapping: ColumnMapping, spellings: str, headers: list[str] | None = None) -> str | None:
@@ -80,18 +81,24 @@ def clock_columns(mapping: ColumnMapping) -> None:
         mapping.imply(stamps="end")
     if mapping.has("time"):
         mapping.take(FLAG, _FLAGS)
-        if "time" in mapping.columns and (header := _found(mapping, _ZONE_WORDS)):
-            mapping.columns[_SUFFIX] = header
+        # Beside stamps in UTC, such a column only says where the meter is.
+        in_utc = mapping.description.settings.timezone == "UTC"
+        if "time" in mapping.columns and not in_utc and mapping.take(_SUFFIX, _ZONE_WORDS):
             mapping.reshapes.append(_join_zone)
 
 
 def _join_zone(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
     """Append a column of abbreviations, such as EDT, to stamps that end in a bare time of day."""
-    time = frame["time"].cast(pl.String).str.strip_chars()
-    word = frame[_SUFFIX].cast(pl.String).str.strip_chars()
-    fits = (
-        word.str.contains("^[A-Z]{3,4}$") & time.str.contains(r"[ T]\d\d?:[\d:.]+(?: ?[AP]M)?$")
-    ).fill_null(False)
+    if _SUFFIX not in frame or getattr(frame["time"].dtype, "time_zone", None):
+        return frame
+    time, word = (frame[name].cast(pl.String).str.strip_chars() for name in ("time", _SUFFIX))
+    bare = time.str.contains(r"[ T]\d\d?:[\d:.]+(?: ?[AP]M)?$")
+    fits, zone = (bare & word.str.contains("^[A-Z]{3,4}$")).fill_null(False), parser.settings.timezone
+    if zone and len(others := word.filter(bare & ~fits & (word != zone))):
+        parser.mapping.warnings.append(
+            f"{parser.mapping.sheet.name}: its stamps were read in {zone}, though rows name the zone "
+            f"{others[0][:60]!r}; if they keep that clock, describe them apart, with `where`"
+        )
     return frame.with_columns(time=(time + " " + word).zip_with(fits, time)) if fits.any() else frame
 
 
@@ -147,9 +154,7 @@ def numbered_periods(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     mapping.hour_ending = mapping.sheet.schema[header].is_numeric() or _is_named(
         mapping, "period", _HOURS_ENDING
     )
-    if not hourly and own is None:
-        mapping.impose(stamps="end")
-    elif _is_named(mapping, "period", "hour_beginning"):
+    if _is_named(mapping, "period", "hour_beginning"):
         mapping.imply(stamps="start")
     elif mapping.hour_ending and not mapping.has("minute"):
         mapping.imply(stamps="end")
@@ -160,22 +165,27 @@ def numbered_periods(mapping: ColumnMapping) -> list[ColumnMapping] | None:
 def _period_times(numbering: Numbering, frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
     """Add `time`. A column called `Hour` or `Period` may turn out to hold times of day, or to be spare."""
     cells = frame["period"]
-    if "minute" in frame:
+    first = (
+        cells.head(_SAMPLE).cast(pl.String, strict=False) if cells.dtype != pl.Duration else pl.Series([""])
+    )
+    highest = first.cast(pl.Float64, strict=False).fill_null(0).to_numpy().max()
+    if highest > _MIDNIGHT_HHMM:  # counts, such as Unix times
+        frame = frame.with_columns(time=cells)
+    elif (parser.days(frame.head(_SAMPLE), "date") % DAY).n_unique() > 2:  # The dates are whole stamps.
+        frame = frame.with_columns(time="date")
+    elif "minute" in frame:
         clock = parser.labels(cells) + ":" + parser.labels(frame["minute"]).str.zfill(2)
-    elif (
-        not cells.dtype.is_numeric()
-        and not cells.head(100).cast(pl.Utf8, strict=False).str.contains(NUMBER).any()
-    ):
-        clock = cells
-    elif (cells.head(1000).cast(pl.Float64, strict=False) >= _LAST_HHMM).any():
+        frame = _join_clock(frame.with_columns(time=clock), parser)
+    elif highest > _MOST_PERIODS:
         clock = parser.labels(cells).str.zfill(4).str.replace(r"^(\d\d)(\d\d)$", "$1:$2")
+        frame = _join_clock(frame.with_columns(time=clock), parser)
+    elif not first.str.contains(NUMBER).any():
+        frame = _join_clock(frame.with_columns(time=cells), parser)
     else:
-        clock = None
-    if (parser.days(frame.head(1000), "date") % DAY).n_unique() > 2:  # the dates are whole stamps
-        return frame.with_columns(time="date")
-    if clock is None:
         return numbering.add_times(frame, parser)
-    return _join_clock(frame.with_columns(time=clock), parser)
+    if numbering.assumes_london and parser.settings.timezone == LONDON:  # That was for settlement periods.
+        parser.settings = parser.settings.model_copy(update={"timezone": None})
+    return frame
 
 
 def day_rows(mapping: ColumnMapping) -> list[ColumnMapping] | None:

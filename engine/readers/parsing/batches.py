@@ -8,9 +8,10 @@ import xxhash
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.sheets import as_input_error
 from gridbench.engine.readers.indexing import distinct
-from gridbench.engine.readers.parsing.cell_parser import WALL, CellParser
+from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.clock_changes import RowOrder, place_rows
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.parsing.instants import WALL, instants, shares_stamp
 from gridbench.engine.readers.parsing.schemas import FLAG, ROW
 from gridbench.engine.readers.values.headers import as_written
 from gridbench.engine.readers.values.units import UNITS, unit_named
@@ -100,7 +101,7 @@ def clean(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame:
     columns = [frame[ROW]]
     for name in frame.columns:
         if name in table.stamps:
-            columns += reader.instants(frame, name)
+            columns += instants(frame, name, reader)
         elif name in table.labels:
             columns.append(_label(frame, name, reader))
         elif mapping.is_number(name):
@@ -141,13 +142,8 @@ def _without_empty_rows(frame: pl.DataFrame, measures: list[str], reader: SheetR
     if table == "power" and "series_id" in frame.columns:
         ids = frame.filter(*valueless, ~pl.any_horizontal(blank))["series_id"].unique()
         reader.mapping.blank_ids.update(reader.labels(ids))
-    if table == "power":
-        empty = pl.select(pl.all_horizontal(valueless)).to_series()
-        return (
-            frame.filter(~empty | (reader.shares_stamp(frame, empty) & ~pl.any_horizontal(blank)))
-            if blank
-            else frame.filter(~empty)
-        )
+    if table == "power" and blank and (empty := pl.select(pl.all_horizontal(valueless)).to_series()).any():
+        return frame.filter(~empty | (shares_stamp(frame, empty, reader) & ~pl.any_horizontal(blank)))
     unlabelled = table in ("series", "events", "links") or not measures
     return frame.filter(~pl.all_horizontal(valueless + (blank if unlabelled else [])))
 

@@ -10,12 +10,12 @@ import polars as pl
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.zones import local_time, utc_time, zone_rules
+from gridbench.engine.core.zones import local_time, zone_rules
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.indexing import distinct
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
-from gridbench.engine.readers.parsing.schemas import FLAG, OFFSET, ROW, SPAN, TABLES, UNTIL, TableSchema
+from gridbench.engine.readers.parsing.schemas import ROW, TABLES, TableSchema
 from gridbench.engine.readers.settings import TableDescription
 from gridbench.engine.readers.values import numbers, periods, stamps
 from gridbench.engine.readers.values.headers import as_written
@@ -23,9 +23,6 @@ from gridbench.engine.readers.values.headers import as_written
 Proof = TypeVar("Proof")
 # Stands for any stamp outside the allowed years. It is early enough to stay outside them after any shift.
 _OUT_OF_RANGE = FIRST_STAMP - 180 * DAY
-WALL = "#wall"  # ends the name of a column of wall-clock stamps, which is null except near a clock change
-_NEIGHBOURS = HOUR  # rows this near to a skipped or repeated hour help to place those in it
-_SET = ("y", "yes", "true", "t", "1", "dst", "s", "summer")  # what a DST column holds where it is set
 
 
 @dataclass
@@ -146,7 +143,7 @@ class CellParser:
             else:
                 parsed = self._from_text(frame, name, text, places)
             parsed = parsed[places]
-        ticks = self._checked_stamps(frame, name, parsed["stamp"])
+        ticks = self.checked_stamps(frame, name, parsed["stamp"])
         return pl.DataFrame([ticks, *parsed.drop("stamp")])
 
     def _from_text(self, frame: pl.DataFrame, name: str, text: pl.Series, places: np.ndarray) -> pl.DataFrame:
@@ -179,7 +176,7 @@ class CellParser:
             return ticks
         return pl.Series(local_time(ticks.to_numpy(), zone)).zip_with(zoned, ticks)
 
-    def _checked_stamps(self, frame: pl.DataFrame, name: str, ticks: pl.Series) -> pl.Series:
+    def checked_stamps(self, frame: pl.DataFrame, name: str, ticks: pl.Series) -> pl.Series:
         """Refuse unreadable stamps. A few outside the allowed years are marked, for their table to drop."""
         if ticks.has_nulls():
             remedy = self.mapping.description.remedy('date_format (such as "%d/%m/%Y %H:%M", or "excel")')
@@ -240,85 +237,6 @@ class CellParser:
             example = 'such as "Europe/London", or "UTC" only if that is what it keeps'
             raise self.mistake(frame, name, row, f"has no offset from UTC; {remedy}, {example}")
         return self.settings.timezone
-
-    def instants(self, frame: pl.DataFrame, name: str) -> list[pl.Series]:
-        """Parse stamps into µs in UTC: for a period, the end that the `stamps` setting names.
-
-        Rows whose periods are stated also get `SPAN`. Local stamps near a change of the clocks are
-        provisional, and get the further columns that `clock_changes` needs to place them.
-        """
-        column, is_time = frame[name], name == "time"
-        bounded = is_time and (UNTIL in frame or SPAN in frame)
-        if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is not None and not bounded:
-            ticks = column.to_physical() if column.dtype.time_unit == "us" else column.dt.epoch("us")
-            return [self._checked_stamps(frame, name, ticks).alias(name)]
-        parsed = self.wall_clock(frame, name)
-        if is_time and UNTIL in frame and "end" not in parsed:
-            end = self.wall_clock(frame, UNTIL)
-            parsed = parsed.with_columns(end=end["stamp"], end_local=end["local"])
-        if is_time and OFFSET in frame:
-            ahead = pl.when("local").then(frame[OFFSET])
-            parsed = parsed.with_columns(
-                pl.col("stamp") - ahead.fill_null(0), pl.col("local") & ahead.is_null()
-            )
-        local, zone = parsed["local"], "UTC"
-        if local.any() and (self.settings.timezone or parsed["timed"].any()):
-            zone = self.zone(frame, name, local.arg_max() or 0)
-        ticks, columns = parsed["stamp"], []
-        if zone != "UTC":
-            wall = ticks.to_numpy()
-            if (near := zone_rules(zone).near_change(wall, _NEIGHBOURS) & local.to_numpy()).any():
-                columns.append(ticks.clone().scatter(np.flatnonzero(~near), None).alias(name + WALL))
-            if is_time and (flag := self._flags(frame, parsed)) is not None:
-                self.flags_summer |= (flag & local & ~pl.Series(zone_rules(zone).near_change(wall, 0))).any()
-                columns += [flag.alias(FLAG)] * bool(near.any())
-            ticks = pl.Series(utc_time(wall, zone)).zip_with(local, ticks)
-        if bounded or "end" in parsed:
-            self.marks_ends = "end" not in parsed
-            span = frame[SPAN] if self.marks_ends else self._spans(frame, parsed, zone)
-            ticks = ticks + span * ((self.settings.stamps != "start") - self.marks_ends)
-            columns += [span.alias(SPAN)] * (self.mapping.description.table in ("power", "forecasts"))
-        return [ticks.alias(name), *columns]
-
-    def shares_stamp(self, frame: pl.DataFrame, blank: pl.Series) -> pl.Series:
-        """Which `blank` rows share a local stamp with a value, and so may be a repeated hour's first."""
-        parts = [name for name in ("date", "period", "time") if name in frame]
-        if self.settings.timezone in (None, "UTC") or not parts:
-            return blank & False
-        stamp = frame.select(parts).hash_rows()
-        return blank & stamp.is_in(
-            stamp.filter(~blank & stamp.is_in(stamp.filter(blank).implode())).implode()
-        )
-
-    def _flags(self, frame: pl.DataFrame, parsed: pl.DataFrame) -> pl.Series | None:
-        if FLAG not in frame:
-            return parsed["flag"].fill_null(False) if "flag" in parsed else None
-        cells, places = distinct(frame[FLAG].cast(pl.String).fill_null(""))
-        text = cells.str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
-        return text.is_in(_SET).gather(places)
-
-    def _spans(self, frame: pl.DataFrame, parsed: pl.DataFrame, zone: str) -> pl.Series:
-        """The length of each period that has both ends: across a clock change, the shortest that fits."""
-        start = parsed["stamp"].to_numpy()
-        end = periods.exclusive_ends(start, parsed["end"].to_numpy())
-        span = end - start
-        if zone != "UTC":
-
-            def meanings(wall: np.ndarray, local: pl.Series) -> list[np.ndarray]:
-                first, second = (
-                    np.where(local, utc_time(wall, zone, after), wall) for after in (False, True)
-                )
-                return [first, np.maximum(first, second)]
-
-            starts, ends = meanings(start, parsed["local"]), meanings(end, parsed["end_local"])
-            fits = np.array([each - other for each in ends for other in starts])
-            span = np.where(fits > 0, fits, fits.max(axis=0)).min(axis=0)
-            # Filler in a skipped hour has no length, and is dropped later.
-            span = np.where((span <= 0) & zone_rules(zone).near_change(start, 0), end - start, span)
-        span = np.where((span == 0) & (start % DAY == 0), DAY, span)
-        wrong = pl.Series((span <= 0) & (start >= FIRST_STAMP))
-        self.refuse(frame, "time", wrong, "starts a period that does not end after it; correct the row")
-        return pl.Series(span)
 
     @cached_property
     def _decimal_mark(self) -> str | None:

@@ -13,7 +13,8 @@ import polars as pl
 from gridbench.engine.core.clock import HOUR, to_datetime
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.zones import utc_time, zone_rules
-from gridbench.engine.readers.parsing.cell_parser import WALL, CellParser
+from gridbench.engine.readers.parsing.cell_parser import CellParser
+from gridbench.engine.readers.parsing.instants import WALL
 from gridbench.engine.readers.parsing.schemas import FLAG, KEY_COLUMNS, ROW
 
 _wall, _low, _high, _value = pl.col("wall"), pl.col("low"), pl.col("high"), pl.col("value")
@@ -29,8 +30,8 @@ class RowOrder:
     falls: int = 0
 
     def add(self, times: np.ndarray) -> None:
-        self.rises += np.count_nonzero(times[1:] > times[:-1])
-        self.falls += np.count_nonzero(times[1:] < times[:-1])
+        self.rises += int(np.count_nonzero(times[1:] > times[:-1]))
+        self.falls += int(np.count_nonzero(times[1:] < times[:-1]))
 
     @property
     def is_shuffled(self) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 from gridbench.engine.core.clock import DAY, Grid
 from gridbench.engine.readers.parsing.schemas import SPAN
 
+_FIRST_READINGS = 1000
 _FEWEST_RISES = 48  # fewer might be a morning's ramp
 # Shares of a series' changes that are rises. A load's is about a half; a daily reset leaves over 90%.
 SURELY_A_REGISTER, PERHAPS_A_REGISTER = 0.995, 0.9
@@ -49,6 +50,9 @@ def _means(totals: np.ndarray, counted: np.ndarray, present: np.ndarray, whole: 
 
 def rising_share(times: np.ndarray, values: np.ndarray) -> float:
     """The share of a series' changes that are rises, or zero if it is too short to tell."""
+    head = values[:_FIRST_READINGS]
+    if 4 * np.count_nonzero(head[1:] < head[:-1]) > len(head):  # plainly a load, so the rest need no look
+        return 0
     rises = np.count_nonzero(values[1:] > values[:-1])
     if rises < _FEWEST_RISES or times[-1] - times[0] < DAY:
         return 0

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gridbench.engine.core.clock import HOUR, MINUTE, Grid
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import show_duration, suggest
 from gridbench.engine.readers import limits
@@ -30,7 +30,7 @@ from gridbench.engine.readers.tables.spacing import (
     ENOUGH_READINGS,
     is_uneven,
     lone_stamps,
-    off_grid,
+    nearest_positions,
     reading_spans,
     record_spans,
     show_grid,
@@ -140,7 +140,9 @@ def _recorded(part: TablePart, series_id: str) -> RecordedSeries:
         if stated is not None:
             given, stated = stated, np.zeros(len(times), np.int64)
             stated[places] = given
-    at_start, stated = settings.stamps == "start", stated if stated is not None and stated.all() else None
+    at_start = settings.stamps == "start"
+    if stated is not None and (not stated.all() or _are_inclusive_days(times, stated)):
+        stated = None
     recorded = RecordedSeries(
         part,
         series_id,
@@ -160,6 +162,11 @@ def _recorded(part: TablePart, series_id: str) -> RecordedSeries:
     return replace(recorded, times=recorded.times + settings.shift_of(series_id))
 
 
+def _are_inclusive_days(times: np.ndarray, spans: np.ndarray) -> bool:
+    """Whether periods are written like weeks from Monday to Sunday, a day short of their spacing."""
+    return len(times) > 1 and spans[0] > DAY and times[1] - times[0] == spans[0] + DAY
+
+
 def _rows(column: np.ndarray | None, mask: np.ndarray) -> np.ndarray | None:
     return None if column is None else column[mask]
 
@@ -176,11 +183,14 @@ def _with_spans(recorded: RecordedSeries, stated: np.ndarray | None) -> Recorded
         return replace(recorded, step=usual if regular else None, spans=stated, notes=(_UNEVEN,))
     if (step := given or usual_step(times)) is None:
         return recorded
+    gaps = np.diff(times)
+    if not len(odd := gaps[gaps != step]):
+        return replace(recorded, step=step)
     if not given and (spans := reading_spans(times, step, recorded.at_start)) is not None:
         return replace(recorded, step=step, spans=spans)
-    if step <= HOUR and is_uneven(times, step, HOUR):
+    if step <= HOUR and is_uneven(odd[odd <= HOUR], len(gaps) - len(odd), step):
         return replace(recorded, spans=record_spans(times, recorded.at_start, HOUR, given), notes=(_UNEVEN,))
-    if step >= FINEST_MODELLED and (lone := lone_stamps(times, step)) is not None:
+    if step >= FINEST_MODELLED and (odd % step).any() and (lone := lone_stamps(times, step)) is not None:
         return replace(
             recorded, times=times[~lone], values=recorded.values[~lone], step=step, lone=times[lone]
         )
@@ -259,7 +269,7 @@ def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Rea
             Grid(step), *average_records(times, values, np.asarray(spans), Grid(step), zeros_are_faults)
         )
     grid = Grid(own, usual_phase(times, own))
-    positions, stray = (times - grid.phase + own // 2) // own, off_grid(times, grid)
+    positions, stray = nearest_positions(times, grid)
     if own < step:
         if step % own and not stray.any():
             raise InputError(

@@ -63,18 +63,15 @@ def reading_spans(times: np.ndarray, step: int, stamped_at_start: bool) -> np.nd
     return np.where(own > 0, own, np.where(other > 0, other, alone))
 
 
-def is_uneven(times: np.ndarray, step: int, longest: int) -> bool:
+def is_uneven(odd: np.ndarray, regular: int, step: int) -> bool:
     """Whether records come at no one step, as from a logger that writes when the value changes.
 
-    Only gaps up to `longest` count, since longer ones are holes.
+    `regular` counts the gaps of one step, and `odd` holds the others, except for long holes.
     """
-    gaps = np.diff(times)
-    odd = gaps[(gaps != step) & (gaps <= longest)]
     if len(odd) < _SHORT_SPELL // 2:
         return False
-    regular = np.count_nonzero(gaps == step)
     missed = np.abs(odd - np.maximum((odd + step // 2) // step, 1) * step) > _UNEVEN * step
-    if np.count_nonzero(missed) > 2 * _COMMON * len(gaps):
+    if np.count_nonzero(missed) > 2 * _COMMON * (regular + len(odd)):
         return True
     # Stamps on a fine grid are uneven too, if they would leave most of it empty.
     return step < 5 * MINUTE and 2 * (regular + len(odd)) * step < regular * step + odd.sum()
@@ -90,18 +87,17 @@ def record_spans(times: np.ndarray, stamped_at_start: bool, longest: int, stated
     return np.append(spans, spans[-1]) if stamped_at_start else np.append(spans[0], spans)
 
 
-def off_grid(times: np.ndarray, grid: Grid) -> np.ndarray:
-    """A mask of the stamps that miss the grid by more than a logger's jitter. 23:59 does not miss 24:00."""
-    late = (times - grid.phase + grid.step // 2) % grid.step - grid.step // 2
-    missed = np.abs(late) > min(grid.step // 30, MINUTE)
-    return missed & (late != -MINUTE) if grid.step >= 5 * MINUTE else missed
+def nearest_positions(times: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Each stamp's position, and whether it misses it by more than jitter. 23:59 does not miss 24:00."""
+    positions = (times - (grid.phase - grid.step // 2)) // grid.step
+    early = grid.time(positions) - times
+    missed = np.abs(early) > min(grid.step // 30, MINUTE)
+    return positions, missed & (early != MINUTE) if grid.step >= 5 * MINUTE and missed.any() else missed
 
 
 def lone_stamps(times: np.ndarray, step: int) -> np.ndarray | None:
     """A mask of a few stamps between those of a regular series, or None if there are none, or too many."""
-    if not (np.diff(times) != step).any():
-        return None
-    lone = off_grid(times, Grid(step, usual_phase(times, step)))
+    _, lone = nearest_positions(times, Grid(step, usual_phase(times, step)))
     if not 0 < np.count_nonzero(lone) <= max(_COMMON * len(times), len(times) > 3):
         return None
     # Neighbours that keep the step are a spell on another grid, which would be a loss to leave out.

@@ -205,3 +205,30 @@ def test_nem12(load):
     assert_reads(study, "2024-01-01 14:30", [1] * 48 + [NAN] * 50 + [2] * 46)
     with pytest.raises(InputError, match="line 3: is not a whole NEM12 record"):
         load(text.replace(",500,", ",", 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Date,Period,Load\n2024-06-01,00:00-00:30,0\n2024-06-01,00:30-01:00,1\n2024-06-01,01:00-01:30,2\n",
+        "Date,Interval,Load\n2024-06-01 00:00,30,0\n2024-06-01 00:30,30,1\n2024-06-01 01:00,30,2\n",
+    ],
+)
+def test_only_numbered_periods_are_taken_for_british(load, text):
+    with pytest.raises(InputError, match="set timezone"):
+        load(text)
+    assert_reads(load(text, BERLIN + STARTS), "2024-05-31 22:30", [0, 1, 2])
+
+
+def test_columns_beside_stamps_in_utc_do_not_move_them(load):
+    text = "time,tz,power\n2024-06-01 00:30,EDT,0\n2024-06-01 01:00,EDT,1\n"
+    assert_reads(load(text, zone("UTC")), "2024-06-01 00:30", [0, 1])
+    text = "time,date,power\n1717201800,June,0\n1717203600,June,1\n"
+    assert_reads(load(text), "2024-06-01 00:30", [0, 1])
+    text = "start,end,power\n2024-06-01 00:30Z,2024-06-01 00:30Z,0\n2024-06-01 01:00Z,2024-06-01 01:00Z,1\n"
+    assert_reads(load(text), "2024-06-01 00:30", [0, 1])
+
+
+def test_weeks_may_end_on_their_last_date(load):
+    text = "start,end,power\n2024-01-01,2024-01-07,1\n2024-01-08,2024-01-14,2\n2024-01-15,2024-01-21,3\n"
+    assert_reads(load(text), "2024-01-07 00:00", [1, 2, 3])
