@@ -16,7 +16,7 @@ REPLICATES = 20_000
 
 
 def losses(path: Path, actuals: pl.LazyFrame, ids: pl.Enum) -> pl.LazyFrame:
-    frame = pl.scan_parquet(path)
+    frame = pl.scan_parquet(path)  # a file, or a folder of them
     levels = {name: float(name[1:]) for name in frame.collect_schema() if name.startswith("q")}
     actual = pl.col("actual")
     errors = {level: actual - pl.col(name) for name, level in levels.items()}
@@ -44,7 +44,7 @@ def main(study: Path, out: Path) -> None:
     capacities = power.group_by("series_id").agg(capacity=pl.col("power").abs().quantile(0.99, "linear"))
     ids = pl.Enum(capacities["series_id"])
     actuals = power.select(period=period_key(ids), actual=pl.col("power").cast(pl.Float32)).lazy()
-    paths = sorted((study / "forecasts").glob("*.parquet"))
+    paths = sorted((study / "forecasts").iterdir())
     rows, *others = (losses(path, actuals, ids) for path in paths)
     for other in others:
         rows = rows.join(other, on="key")
