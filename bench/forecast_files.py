@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ HISTORY = 30 * 48  # periods before the first origin's day
 LACKING = 200  # rows of each arm
 
 Layout = Literal["sorted", "shuffled", "daily"]  # "daily" is a file for each origin
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.forecast_files import LAYOUTS, FileStudy
 from bench.harness import FORMAT_VERSION, GRIDBENCH, hardware, option_parser, run_process
 from bench.kernels import LEVELS, WEIGHTS, weather_like
 from bench.revision import COMMANDS, Revision
@@ -29,6 +30,7 @@ KERNELS = (
     "block_bootstrap",
 )
 START_UP, FILES, BACKTEST, AGAIN = "start-up", "score files", "score standard arms", "score again"
+FLEETS = {f"score {layout} fleet": FileStudy(3, 250, 60, 48, layout) for layout in LAYOUTS}
 _FILE_ARMS = "manual_heuristic,climatology"
 _CALLS = 5  # of each kernel in a round; the first also loads it
 
@@ -53,6 +55,8 @@ class Workloads:
             (folder / name).write_bytes(pickle.dumps(values))
         if {FILES, BACKTEST, AGAIN} & set(names):
             run_process([*GRIDBENCH, "simulate", folder / "study", "--series", "2", "--years", "1.5"])
+        for name in FLEETS.keys() & names:
+            FLEETS[name].write(folder / f"study to {name}")
         if FILES in names:
             shutil.copytree(folder / "study", folder / "files")
             export = ["--arms", _FILE_ARMS, "--out", str(folder / "exported")]
@@ -69,7 +73,9 @@ class Workloads:
         out = revision.folder / name
         if name != AGAIN:
             shutil.rmtree(out, ignore_errors=True)
-        study = self.folder / ("files" if name == FILES else "study")
+        study = self.folder / (
+            f"study to {name}" if name in FLEETS else "files" if name == FILES else "study"
+        )
         score = ["score", str(study), "--arms", "all", "--out", str(out), "--jobs", str(self.threads)]
         return {
             name: revision.run(GRIDBENCH[-1], ["--help"] if name == START_UP else score, self.threads).seconds
@@ -134,7 +140,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
-    names = [name for name in (*KERNELS, START_UP, FILES, BACKTEST, AGAIN) if options.only in name]
+    names = [name for name in (*KERNELS, START_UP, FILES, *FLEETS, BACKTEST, AGAIN) if options.only in name]
     if not names:
         parser.error(f"no workload has {options.only!r} in its name")
     if options.tiny and not options.only:

@@ -19,7 +19,8 @@ def losses(database: duckdb.DuckDBPyConnection, arm: int, path: Path) -> str:
     database.read_parquet(str(path / "*.parquet" if path.is_dir() else path)).create_view(f"file_{arm}")
     levels = {name: float(name[1:]) for name in database.table(f"file_{arm}").columns if name.startswith("q")}
     pinball = " + ".join(
-        f'(actual - "{name}") * {level}::FLOAT - least(actual - "{name}", 0)' for name, level in levels.items()
+        f'(actual - "{name}") * {level}::FLOAT - least(actual - "{name}", 0)'
+        for name, level in levels.items()
     )
     return f"""(
         SELECT period * 4096 + (epoch_us(time) - epoch_us(origin)) // {HALF_HOUR} AS key,
