@@ -11,7 +11,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128, xxh3_128_digest
 
 UNUSED_DAYS = 90  # until a piece is dropped: longer takes more disk, and shorter repeats rarely used fits
 PARTIAL = ".partial"
@@ -72,7 +72,7 @@ class Bundle:
 
     def put(self, slot: str, key: str, arrays: Arrays, reads: Reads = frozenset()) -> None:
         layout = [(name, values.dtype.str, values.shape) for name, values in arrays.items()]
-        content = b"".join(values.tobytes() for values in arrays.values())
+        content = b"".join(np.ravel(values).view(np.uint8).data for values in arrays.values())
         self._pieces[slot], self._changed = Piece(key, reads, self._today, layout, content), True
 
     def save(self) -> None:
@@ -83,21 +83,26 @@ class Bundle:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._path.with_name(uuid4().hex + PARTIAL)
         try:
-            partial.write_bytes(_pack(kept))
+            with partial.open("wb") as file:
+                file.writelines(_pack(kept))
             partial.replace(self._path)
         finally:
             partial.unlink(missing_ok=True)
         self._changed = False
 
 
-def _pack(pieces: Mapping[str, Piece]) -> bytes:
+def _pack(pieces: Mapping[str, Piece]) -> list[bytes | memoryview]:
+    """Return the parts of the file. They are not joined, as a fleet's results are large."""
     index = [
         (slot, each.key, sorted(each.reads), each.used, each.layout, len(each.content))
         for slot, each in pieces.items()
     ]
     header = json.dumps(index, separators=(",", ":")).encode()
-    body = b"".join((len(header).to_bytes(8), header, *(each.content for each in pieces.values())))
-    return b"".join((_MAGIC, xxh3_128_digest(body), body))
+    body = [len(header).to_bytes(8), header, *(each.content for each in pieces.values())]
+    checksum = xxh3_128()
+    for part in body:
+        checksum.update(part)
+    return [_MAGIC, checksum.digest(), *body]
 
 
 def _unpack(content: bytes) -> dict[str, Piece]:
