@@ -37,7 +37,9 @@ _NOT_A_FORECAST = re.compile(
 _PARAMETER = re.compile(
     r".+-(loc|scale|df|logits|log_mu|total_count|(lambda|mu|std|weight|probs|total_count)-\d+)"
 )
+_BOUND = re.compile(r"(?i)(?<![a-z])(lo|low|lower|hi|high|upper)(?![a-z])")
 _PROPHET_BOUNDS = {"yhat_lower": 0.1, "yhat_upper": 0.9}  # at its default `interval_width`
+_FEWEST_MEMBERS = 10  # Fewer columns such as `m1` and `m2` may be models, unless they count from 0.
 _PROOF = 9  # rows in one order for each in the other
 
 
@@ -91,8 +93,12 @@ def nixtla(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     """Map each model's point forecast and levels to an arm of its own."""
     mapping.origin_is_a_period = True
     models = header_levels(mapping.unused, bare_fractions=False)
-    if has_values(mapping) or "" in models or percentile_shares(mapping.unused):
+    shares, members = percentile_shares(mapping.unused), header_members(mapping.unused)
+    is_ensemble = any(0 in each.values() or len(each) >= _FEWEST_MEMBERS for each in members.values())
+    if has_values(mapping) or "" in models or (not models and ("" in shares or is_ensemble)):
         return None
+    for model in shares.keys() - {"", *models}:
+        models[model] = _percentile_levels(mapping, shares[model])
     mapping.harmless |= set(filter(_PARAMETER.fullmatch, mapping.unused))
     spelt = {model.casefold(): model for model in models}
     banded = {header for levels in models.values() for header in levels}
@@ -105,6 +111,8 @@ def nixtla(mapping: ColumnMapping) -> list[ColumnMapping] | None:
             models.setdefault(model, {})[header] = 0.5
     limits.check_limit(mapping.sheet.name, len(models), limits.ARMS, "arms", "keep fewer")
     mapping.harmless |= {header for levels in models.values() for header in levels}
+    for model, levels in models.items():  # Nixtla may write one level both as a bound and as a quantile.
+        models[model] = dict({level_column(level): (h, level) for h, level in levels.items()}.values())
     return [_give_levels(_branch(mapping, arm=model), levels) for model, levels in models.items()] or None
 
 
@@ -167,31 +175,46 @@ def _by_variable(mapping: ColumnMapping, found: Named) -> dict[str, ColumnMappin
 
 def percentile_columns(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     """Map columns such as `P90`, which is the level 0.9 to some and 0.1 to others. The values say which."""
-    shares = percentile_shares(mapping.unused)
+    found = percentile_shares(mapping.unused)
     levels = {name for name in mapping.columns if column_level(name) is not None}
-    named = mapping.description.settings.columns
-    if max(shares.values(), default=0) < 0.1 or mapping.has("value") or levels - {"q0.5"} or "q0.5" in named:
+    if (
+        not found
+        or mapping.has("value")
+        or levels - {"q0.5"}
+        or "q0.5" in mapping.description.settings.columns
+    ):
         return None
-    known = shares | {mapping.columns[name]: 0.5 for name in levels}
+    if "" in found:
+        return [_give_levels(mapping, _percentile_levels(mapping, found[""]))]
+    branches = {} if levels else _by_variable(mapping, found)
+    return [
+        _give_levels(each, _percentile_levels(each, found[name])) for name, each in branches.items()
+    ] or None
+
+
+def _percentile_levels(mapping: ColumnMapping, shares: dict[str, float]) -> dict[str, float]:
+    known = shares | ({mapping.columns["q0.5"]: 0.5} if "q0.5" in mapping.columns else {})
     low, high = min(known, key=known.__getitem__), max(known, key=known.__getitem__)
     rising = set(known.values()) == {0.5} or _rise(mapping, low, high)
-    return [
-        _give_levels(mapping, {header: share if rising else 1 - share for header, share in shares.items()})
-    ]
+    return {header: share if rising else 1 - share for header, share in shares.items()}
 
 
 def point_column(mapping: ColumnMapping) -> None:
     """Map a point forecast: a column that is named as one, or the only column of numbers."""
+    levels = [header for name, header in mapping.columns.items() if column_level(name) is not None]
+    if levels and all(map(_BOUND.search, levels)):  # It is the centre of its intervals.
+        if "value" in mapping.columns:
+            mapping.columns["q0.5"] = mapping.columns.pop("value")
+        if mapping.take("q0.5", _POINTS):
+            mapping.numbers.add("q0.5")
     if "q0.5" in mapping.columns or mapping.has("value"):
         mapping.harmless |= {h for h in mapping.unused if split_unit(h)[0] in map(tidy, _POINTS.split())}
-    elif not has_values(mapping) and not mapping.take("value", _POINTS):
-        numbers = [header for header in mapping.unused if _may_be_a_forecast(mapping, header)]
-        if len(numbers) == 1:
-            mapping.columns["value"] = numbers[0]
-            mapping.assumed.append(
-                f"read {numbers[0]!r} as the forecast; to confirm, "
-                + mapping.description.remedy(f'columns = {{ value = "{numbers[0]}" }}')
-            )
+    elif not levels and not mapping.take("value", _POINTS):
+        numbers = [header for header in mapping.unused if mapping.sheet.schema[header].is_numeric()]
+        if len(numbers) == 1 and _may_be_a_forecast(mapping, header := numbers[0]):
+            mapping.columns["value"] = header
+            remedy = mapping.description.remedy(f'columns = {{ value = "{header}" }}')
+            mapping.assumed.append(f"read {header!r} as the forecast; to confirm, {remedy}")
 
 
 def _rise(mapping: ColumnMapping, low: str, high: str) -> bool:

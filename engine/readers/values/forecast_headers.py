@@ -32,7 +32,8 @@ def header_levels(headers: Collection[str], bare_fractions: bool = True) -> Name
     numbered: dict[str, dict[str, str]] = {}
     for header in headers:
         if found := _split(header, rf"({_LOW}|{_HIGH})[-_ ]?({_NUMBER})%?"):
-            level = _bound(found[1], float(found[2]) / (1 if found[2].startswith("0.") else 100))
+            is_fraction = found[2].startswith("0.") and len(found[1]) > 2  # Nixtla's are always percents.
+            level = _bound(found[1], float(found[2]) / (1 if is_fraction else 100))
         elif found := _split(header, rf"({_FRACTION})_({_LOW}|{_HIGH})"):
             level = _bound(found[2], float(found[1].replace(",", ".")))
         elif found := _split(header, rf"(?:q-|quantile[_ ]?p)({_NUMBER})|({_NUMBER}) ?%"):
@@ -66,27 +67,35 @@ def numbered_levels(numbers: Mapping[str, str]) -> dict[str, float]:
     texts = set(numbers.values())
     if len(texts) in (9, 19) and texts == {str(n + 1) for n in range(len(texts))}:  # deciles, or twentieths
         return {header: int(text) / (len(texts) + 1) for header, text in numbers.items()}
-    long = [int(text) for text in texts if text.isdigit() and len(text) > 2]
+    long = [float(text) for text in texts if text.isdigit() and len(text) > 2]
     are_padded_percents = 50 <= max(long, default=0) <= 100  # as in q010, q050, q090
     has_percents = any(len(text.partition(".")[0]) > 1 and float(text) >= 10 for text in texts)
-    levels = {}
+    levels, values = {}, set(map(float, texts))
     for header, text in numbers.items():
         value = float(text)
         if text.isdigit() and len(text) > 2 and not are_padded_percents:
-            levels[header] = value / 10 ** len(text)
-        elif value < 1 and not any(float(other) == 100 - value for other in texts):
+            levels[header] = float(f"0.{text}")
+        elif value < 1 and round(100 - value, 6) not in values:  # q0.5 beside q99.5 is a percent
             levels[header] = value
         elif has_percents or len(text.partition(".")[0]) > 1:
             levels[header] = value / 100
     return {header: level for header, level in levels.items() if 0 < level < 1}
 
 
-def percentile_shares(headers: Collection[str]) -> dict[str, float]:
+def percentile_shares(headers: Collection[str]) -> Named:
     """The share in each header such as `P90`, which may be the chance of lying below it or above it."""
-    spelt = {header: _split(header, rf"p[ _]?({_NUMBER})") for header in headers}
-    numbers = {header: found[1] for header, found in spelt.items() if found and not found[0]}
-    short = {header: float(text) / 100 for header, text in numbers.items() if len(text.partition(".")[0]) < 3}
-    return {header: share for header, share in (numbered_levels(numbers) | short).items() if share > 0}
+    numbered: dict[str, dict[str, str]] = {}
+    for header in headers:
+        if found := _split(header, rf"p[ _]?({_NUMBER})"):
+            numbered.setdefault(found[0], {})[header] = found[1]
+    shares: Named = {}
+    for prefix, numbers in numbered.items():
+        short = {h: float(text) / 100 for h, text in numbers.items() if len(text.partition(".")[0]) < 3}
+        own = {header: share for header, share in (numbered_levels(numbers) | short).items() if share > 0}
+        # Small numbers after a name are a model's orders or a site's panels.
+        if max(own.values(), default=0) >= (0.5 if prefix else 0.1):
+            shares[prefix] = own
+    return shares
 
 
 def header_members(headers: Collection[str]) -> Named:
@@ -98,4 +107,6 @@ def header_members(headers: Collection[str]) -> Named:
     plain = {header: int(header) for header in headers if header.isascii() and header.isdigit()}
     if set(plain.values()) == set(range(len(plain))):
         members.setdefault("", {}).update(plain)
+    if len(found_members := members.get("", {})) > 1 and 0 not in found_members.values():
+        found_members |= {header: 0 for header in headers if header.lower() == "control"}
     return {prefix: found for prefix, found in members.items() if len(found) > 1}

@@ -1,5 +1,6 @@
 """Every column of a forecast is used, known to be harmless, or named to the user."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -54,6 +55,8 @@ def keys(study):
         ("2.5% 50% 97.5%", [0.025, 0.5, 0.975]),
         ("p025 p50 p975", [0.025, 0.5, 0.975]),
         ("lower_80 median upper_80", [0.1, 0.5, 0.9]),
+        ("lower_80 value upper_80", [0.1, 0.5, 0.9]),
+        ("load_p10 load_p50 load_p90", [0.1, 0.5, 0.9]),
         ("quantile_0.1 Q0,5 .9", [0.1, 0.5, 0.9]),
         ("load_q0.100 load_q0.500", [0.1, 0.5]),
         ("q0.1_MW q0.9_MW", [0.1, 0.9]),
@@ -103,6 +106,18 @@ def test_only_nixtlas_models_are_arms():
     }
     assert "did not read 'A_std', 'temperature';" in study.warnings[0]
     assert first_row(study_of(NIXTLA | {"q0.1": 10.0, "q0.9": 12.0})) == {0.1: 10, 0.9: 12}
+
+
+def test_percentiles_and_samples_beside_nixtlas_keys_are_not_arms():
+    study = study_of(NIXTLA | {"A_p10": 10.0, "A_p90": 12.0, "AR_p1": 7.0, "B-lo-80": 8.0, "B-ql0.1": 8.0})
+    arms = {arm: first_row(study, arm) for arm in study.forecasts}
+    assert arms == {"A": {0.1: 10, 0.9: 12}, "AR_p1": {0.5: 7}, "B": {0.1: 8}}
+    assert list(read(study_of(NIXTLA | {"sample_0": 10.0, "sample_1": 12.0})).members[:, 0]) == [10, 12]
+
+
+def test_a_distributions_parameters_are_no_forecast():
+    with pytest.raises(InputError, match="has no quantile columns"):
+        study_of(KEYS | {"load_mu": 2.3, "load_sigma": 0.1})
 
 
 def test_prophet():
@@ -286,3 +301,18 @@ def test_a_site_is_one_in_any_letter_case(stated):
     study = study_from_frames(POWER, series={"series_id": ["a"], "site_id": [stated]}, weather=weather)
     assert list(study.weather) == [study.meters["a"].site_id] == [stated or "York"]
     assert len(study.weather[stated or "York"].times) == 4
+
+
+PIECES = st.sampled_from(
+    [*"qp_- .,%()059s", "lo", "upper", "ql", "kW", "median", "horizon", "member", "yhat"]
+)
+
+
+@given(
+    st.sets(st.lists(PIECES, min_size=1, max_size=5).map("".join), max_size=4),
+    st.sampled_from([KEYS, NIXTLA]),
+)
+def test_any_headers_are_read_or_refused(headers, keys):
+    with suppress(InputError):
+        study = study_of(keys | {header: 10.0 + n for n, header in enumerate(sorted(headers))})
+        assert all(len(read(study, arm).rows) == 4 for arm in study.forecasts)
