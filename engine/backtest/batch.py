@@ -17,7 +17,7 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, split_by_month
 from gridbench.engine.core.forecast_grid import ForecastGrid
 from gridbench.engine.core.rows import Forecast
-from gridbench.engine.weather.source import SOLAR
+from gridbench.engine.weather.source import DERIVED, SOLAR
 
 History = Callable[[View, int, int], np.ndarray]  # values over a span of positions, from a view
 
@@ -135,11 +135,12 @@ class Batch(ForecastGrid, Scope):
         members = {
             name: source.members(name, self, self.weather(name), chosen)
             for name in vary
-            if name in source.columns and name != SOLAR
+            if name in source.columns and name not in DERIVED
         }
         if members and SOLAR in source.columns:
             shape = next(iter(members.values())).shape
-            members[SOLAR] = source.solar(
+            members[SOLAR] = source.derive(
+                SOLAR,
                 lambda name: np.broadcast_to(members[name] if name in members else self.weather(name), shape),
                 self,
             )
@@ -149,6 +150,6 @@ class Batch(ForecastGrid, Scope):
 @cached
 def _weather_path(batch: Batch, name: str) -> np.ndarray:
     source = batch._latest._data.weather
-    return (
-        source.solar(batch.weather_path, batch, source.past) if name == SOLAR else source.paths(name, batch)
-    )
+    if name in DERIVED:
+        return source.derive(name, batch.weather_path, batch, source.past)
+    return source.paths(name, batch)

@@ -21,6 +21,8 @@ _LIBRARIES = (
     "holidays",
     "tzdata",
     "jaxlib",
+    "xarray",
+    "cfgrib",
 )
 
 

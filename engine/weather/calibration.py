@@ -12,6 +12,7 @@ from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band
 from gridbench.engine.study.model import Observations, Study, WeatherRuns
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.upsampling import LONGEST_GAP
+from gridbench.engine.weather.wind import with_components
 from gridbench.kernels.internal.weather import interpolate
 
 _SITES_KEPT = 4
@@ -23,6 +24,7 @@ class CalibratedRuns:
     """Corrections are by season, lead band and hour band. A month's runs use only errors known before it."""
 
     def __init__(self, runs: WeatherRuns, observations: Observations | None, settings: StudySettings) -> None:
+        runs, observations = with_components(runs), observations and with_components(observations)
         self.run_times, self.leads, self._raw = runs.run_times, runs.leads, runs.columns
         self._observations, self._settings = observations, settings
         self._times = runs.run_times[:, None] + runs.leads

@@ -16,9 +16,11 @@ from gridbench.engine.study.settings import DEFAULT_HORIZON, StudySettings
 from gridbench.engine.weather.analogues import MEMBERS, Analogues
 from gridbench.engine.weather.calibration import CalibratedRuns
 from gridbench.engine.weather.upsampling import LONGEST_GAP, Sky, observed_on_grid
+from gridbench.engine.weather.wind import COMPONENTS, DIRECTION, direction, with_components
 from gridbench.kernels.internal.weather import runs_on_grid, solar_yield
 
 SOLAR = "solar"  # a derived weather column: the output of a unit of solar capacity
+DERIVED = (SOLAR, DIRECTION)
 PAST_DAYS = 7  # a forecast path starts this long before its origin, for trailing means
 # Roughly how fast each kind of information about the weather loses its skill.
 _RUN_SKILL_TIME, _OBSERVATION_SKILL_TIME = 7 * DAY, 3 * DAY
@@ -39,11 +41,13 @@ class WeatherSource:
         sky: Sky,
         settings: StudySettings,
     ) -> None:
+        observations = observations and with_components(observations)
         self.sky, self._settings, self._observations, self._runs = sky, settings, observations, runs
         self.hindsight = settings.weather == "hindsight" and observations is not None
         self._observed_columns = tuple(observations.columns if observations else ())
         self._run_columns = tuple(runs.means if runs else ())
-        self.columns = tuple(dict.fromkeys((*self._observed_columns, *self._run_columns)))
+        given = (*self._observed_columns, *self._run_columns)
+        self.columns = tuple(dict.fromkeys(DIRECTION if name in COMPONENTS else name for name in given))
         if sky.latitude is not None and "irradiance" in self.columns:
             self.columns += (SOLAR,)
         self.past = PAST_DAYS * sky.grid.per_day
@@ -70,18 +74,20 @@ class WeatherSource:
         """Return the best estimate of each period's weather at the moment when its reading became usable."""
         if self.hindsight:
             return self.observed(name)
-        if name == SOLAR:
-            return self._once(WeatherSource._solar_nowcast)
+        if name in DERIVED:
+            return self._once(WeatherSource._derived_nowcast, name)
         return self._once(WeatherSource._estimate, name, self._settings.reading_delay)
 
     def sun(self, name: str) -> np.ndarray:
         """Return an attribute of `Sun`."""
         return self._once(WeatherSource._sun, name)
 
-    def solar(
-        self, weather: Callable[[str], np.ndarray], rows: ForecastGrid | None = None, past: int = 0
+    def derive(
+        self, name: str, weather: Callable[[str], np.ndarray], rows: ForecastGrid | None = None, past: int = 0
     ) -> np.ndarray:
-        """Derive `SOLAR` from other columns, given over the sky's span or as (..., origin, past + lead)."""
+        """Make a `DERIVED` column from others, given over the sky's span or as (..., origin, past + lead)."""
+        if name == DIRECTION:
+            return direction(weather)
         panel = self.sky.panel
         if rows is not None:
             panel = rows.spread(panel[:, self.sky.span(rows.start - past, rows.stop)], past)
@@ -235,12 +241,12 @@ class WeatherSource:
         values: np.ndarray = getattr(self.sky.sun, name)
         return values.astype(np.float32)
 
-    def _solar_nowcast(self) -> np.ndarray:
-        return self.solar(self.nowcast)
+    def _derived_nowcast(self, name: str) -> np.ndarray:
+        return self.derive(name, self.nowcast)
 
     def _record(self, name: str) -> np.ndarray:
-        if name == SOLAR:
-            return self.solar(self.observed)
+        if name in DERIVED:
+            return self.derive(name, self.observed)
         measured = self._once(WeatherSource._measured, name, True)
         estimated = self._once(WeatherSource._estimate, name, self._record_delay)
         return np.where(np.isnan(measured), estimated, measured)

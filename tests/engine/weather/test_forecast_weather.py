@@ -64,3 +64,21 @@ def test_irradiance_keeps_its_energy_at_any_step(minutes):
     )
     assert np.isfinite(on_grid).sum() == 3 * 48
     assert np.nanmean(on_grid) == pytest.approx(light.mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("runs", [True, False])
+def test_a_wind_from_either_side_of_north_stays_northerly(runs):
+    def with_wind(table):
+        degrees = np.random.default_rng(0).choice(np.float32([350, 10]), table.columns["temperature"].shape)
+        return replace(table, columns={**table.columns, "wind_direction": degrees})
+
+    study = fleet(runs=runs, step=30).study
+    tables = {
+        name: {"site_1": with_wind(each["site_1"])}
+        for name in ("weather", "weather_runs")
+        if (each := getattr(study, name))
+    }
+    batch, observed = outlook(replace(study, **tables), range(100, 110))
+    assert "wind_direction" in batch.view.weather_columns and len(batch.view.weather_columns) == 4
+    for degrees in (batch.weather("wind_direction"), observed("wind_direction")):
+        assert ((degrees < 20) | (degrees > 340)).all()
