@@ -82,7 +82,7 @@ def add_to_history(results: Results, out: Path) -> ScoreHistory:
         before = {name: _read(folder / name, schema) for name, schema in schemas.items()}
         ids = csv_text(pl.DataFrame({"series_id": results.totals.series}))
         current = ids.with_columns(capacity=results.totals.capacity, format=pl.lit(FORMAT, pl.Int64))
-        capacities = pl.concat([before[_CAPACITIES], current]).unique(
+        capacities = pl.concat([before[_CAPACITIES], current], how="diagonal").unique(
             "series_id", keep="first", maintain_order=True
         )
         capacity = ids.join(capacities, "series_id", maintain_order="left")["capacity"].to_numpy()
@@ -91,18 +91,18 @@ def add_to_history(results: Results, out: Path) -> ScoreHistory:
         found, scores, lines = {}, before[_SCORES], csv_text(_lines(results, capacity))
         for arm, line in zip(results.totals.arms, lines.iter_slices(1), strict=True):
             ratio = (pl.col("longest_lead_hours") / line["longest_lead_hours"].item()).fill_null(1)
-            alike = scores.filter(
+            alike = scores.select(*SCHEMA).filter(
                 *(pl.col(name).eq_missing(line[name].item()) for name in BASIS),
                 ratio.is_between(1 / _LEAD_RATIO, _LEAD_RATIO),
             )
             if not alike.tail(1).equals(line):
-                scores, alike = pl.concat([scores, line]), pl.concat([alike, line])
+                scores, alike = pl.concat([scores, line], how="diagonal"), pl.concat([alike, line])
             found[arm] = alike
         covered = _covered(results, before, lines)
         after = {_CAPACITIES: capacities, COVERED: covered, _SCORES: scores}
         if not all(table.equals(before[name]) for name, table in after.items()):
             update_files(folder, after)
-    return ScoreHistory(found, covered)
+    return ScoreHistory(found, covered.select(*_COVERED_SCHEMA))
 
 
 def figures_of(weekly: np.ndarray) -> dict[str, Any]:
@@ -179,8 +179,12 @@ def _covered(results: Results, before: Mapping[str, pl.DataFrame], lines: pl.Dat
     return (
         pl.concat([implied, before[COVERED], csv_text(now)], how="diagonal")
         .group_by("arm", "series_id")
-        .agg(pl.col("file").last().fill_null(False), pl.min("least_lag_hours"))
-        .with_columns(format=pl.lit(FORMAT, pl.Int64))
+        .agg(
+            pl.col("file").last().fill_null(False),
+            pl.min("least_lag_hours"),
+            pl.lit(FORMAT, pl.Int64).alias("format"),
+            pl.exclude(*_COVERED_SCHEMA).drop_nulls().first(),
+        )
         .sort("arm", "series_id")
     )
 
@@ -190,14 +194,16 @@ def _escaped(name: str) -> str:
 
 
 def _read(path: Path, schema: Mapping[str, Any]) -> pl.DataFrame:
+    """Read a table of the history. Columns that were added by hand come last, as text."""
     if not path.exists():
         return pl.DataFrame(schema=schema)
     try:
         table = pl.read_csv(path.read_bytes(), infer_schema=False)
-        added = [pl.lit(None).alias(name) for name in _SINCE_FORMAT_2 if name not in table.columns]
+        added = [pl.lit(None).alias(name) for name in _SINCE_FORMAT_2 if name in schema and name not in table]
         columns = {"file": pl.col("file").str.to_lowercase() == "true"}
         table = table.with_columns(added).select(
-            columns.get(name, pl.col(name).cast(dtype)) for name, dtype in schema.items()
+            *(columns.get(name, pl.col(name).cast(dtype)) for name, dtype in schema.items()),
+            pl.exclude(*schema),
         )
         if not table["format"].fill_null(0).is_between(1, FORMAT).all():
             raise ValueError(f"a line is cut short, or its format is newer than {FORMAT}")

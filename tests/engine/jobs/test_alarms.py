@@ -150,3 +150,13 @@ def test_a_history_of_format_1_is_kept_and_used(night, score, series, alarm):
     assert alarm in alarms and bool(alarm) == bool(alarms)
     new = pl.read_csv(history / "scores.csv")
     assert len(new) == 2 and new.select(old.columns).row(0) == old.row(0)
+
+
+def test_columns_added_to_the_history_by_hand_are_kept(night):
+    night(30)
+    paths = sorted((night.folder / "results" / "history").glob("*.csv"))
+    for path in paths:
+        pl.read_csv(path).with_columns(note=pl.lit("007")).write_csv(path)
+    assert night(31) == night.again() == ""
+    notes = {path.stem: pl.read_csv(path, infer_schema=False)["note"].to_list() for path in paths}
+    assert notes == {"capacities": ["007"] * 3, "covered": ["007"] * 3, "scores": ["007", None]}
