@@ -46,6 +46,7 @@ _NOTICE = (
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
+Folder = str | os.PathLike[str]
 Content = pl.DataFrame | str | Mapping[str, Any]
 
 

@@ -21,12 +21,13 @@ from gridbench.engine.checking.neighbours import Neighbourhoods
 from gridbench.engine.checking.result import CheckResult, SeriesCheck
 from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import Folder
 from gridbench.engine.core.robust import median
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, job_count, run_tasks
 from gridbench.engine.core.wording import name_series, show_day, show_length
 from gridbench.engine.evaluation.opening import StudySource
-from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
+from gridbench.engine.jobs.survey import open_survey, write_survey
 from gridbench.engine.network.events import STAMP
 from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.report.surveys.check import check_page
@@ -64,7 +65,7 @@ def check(
     study: StudySource = ".",
     only: str | Sequence[str] | None = None,
     *,
-    out: Folder = None,
+    out: Folder | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Unpack[StudyTables],
@@ -97,7 +98,7 @@ def check(
     return result
 
 
-def _open(study: StudySource, tables: StudyTables, out: Folder) -> tuple[Study, str]:
+def _open(study: StudySource, tables: StudyTables, out: Folder | None) -> tuple[Study, str]:
     """Open the study. If only its forecasts cannot be read, go on without them, and say why."""
     try:
         return open_survey(study, tables, out, CheckResult, forecasts=True), ""

@@ -1,13 +1,13 @@
 """`gridbench closure`: check that each supply point reads what its children add up to."""
 
-from os import PathLike
 from typing import Any
 
 import polars as pl
 
+from gridbench.engine.core.output import Folder
 from gridbench.engine.core.settings import parse
 from gridbench.engine.core.tasks.executor import Progress
-from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
+from gridbench.engine.jobs.survey import open_survey, write_survey
 from gridbench.engine.network.closure.examine import examine_supply_points
 from gridbench.engine.network.closure.result import ClosureResult
 from gridbench.engine.network.closure.supply_point import ClosureSettings
@@ -16,10 +16,10 @@ from gridbench.engine.study.model import Study
 
 
 def closure(
-    study: str | PathLike[str] | Study | pl.DataFrame | pl.LazyFrame = ".",
+    study: Folder | Study | pl.DataFrame | pl.LazyFrame = ".",
     settings: ClosureSettings | dict[str, Any] | None = None,
     *,
-    out: Folder = None,
+    out: Folder | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,

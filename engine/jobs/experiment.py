@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from gridbench.engine.backtest.arm import Arm
-from gridbench.engine.core.output import Output, file_name
+from gridbench.engine.core.output import Folder, Output, file_name
 from gridbench.engine.core.tasks.executor import job_count, one_blas_thread
 from gridbench.engine.evaluation.arm_set import check_arm_names
 from gridbench.engine.evaluation.opening import open_study
@@ -26,7 +26,6 @@ from gridbench.engine.jobs.score import result_files, results_output
 from gridbench.engine.models.user.adapter import UserModel, users_models
 from gridbench.engine.models.user.identity import digest_in_0_2, model_digest
 from gridbench.engine.models.user.interface import PointModel, QuantileModel
-from gridbench.engine.readers.load import Folder
 from gridbench.engine.report.experiment import experiment_page
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.store.folder import Store

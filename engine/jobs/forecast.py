@@ -15,14 +15,14 @@ import polars as pl
 
 from gridbench.engine.core.clock import to_datetime
 from gridbench.engine.core.labels import SIMULATED
-from gridbench.engine.core.output import Output, file_name
+from gridbench.engine.core.output import Folder, Output, file_name
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import Arms
 from gridbench.engine.evaluation.export import Export, Origin
 from gridbench.engine.evaluation.opening import StudySource, files_read_by, labels_of, open_study
 from gridbench.engine.jobs.streaming import ParquetStream
 from gridbench.engine.readers.formats.labels import LABELS_COLUMN, METADATA_KEY
-from gridbench.engine.readers.load import Folder, StudyTables
+from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.store.folder import Store
 from gridbench.engine.study.freshness import StaleInput
 

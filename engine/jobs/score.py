@@ -8,14 +8,14 @@ from typing import Unpack
 
 import polars as pl
 
-from gridbench.engine.core.output import Content, Output
+from gridbench.engine.core.output import Content, Folder, Output
 from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.evaluate import evaluate, score_study
 from gridbench.engine.evaluation.opening import StudySource, files_read_by, open_study
 from gridbench.engine.evaluation.record import repeated_record
 from gridbench.engine.jobs.unchanged import LastRun
-from gridbench.engine.readers.load import Folder, StudyTables
+from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.slices.built_in import FAMILIES

@@ -5,18 +5,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gridbench.engine.core.output import Output
+from gridbench.engine.core.output import Folder, Output
 from gridbench.engine.evaluation.opening import StudySource, files_read_by, open_study
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.report.page import Page
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.survey import Survey
 
-Folder = str | PathLike[str] | None
-
 
 def open_survey(
-    study: StudySource, tables: Mapping[str, Any], out: Folder, kind: type[Survey], forecasts: bool = False
+    study: StudySource,
+    tables: Mapping[str, Any],
+    out: Folder | None,
+    kind: type[Survey],
+    forecasts: bool = False,
 ) -> Study:
     """Open the study, by default without its forecast files, and fail at once if `out` cannot be written."""
     if isinstance(study, str | PathLike) and not tables:
@@ -27,7 +29,7 @@ def open_survey(
     return opened
 
 
-def write_survey(result: Survey, out: Folder, page: Callable[[], Page]) -> None:
+def write_survey(result: Survey, out: Folder | None, page: Callable[[], Page]) -> None:
     """Write the result's tables and its page in `out`. With no `out`, the page is not even drawn."""
     if out is not None:
         files = {**result.files(), f"{result.command}.html": page().html()}

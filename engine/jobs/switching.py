@@ -1,7 +1,6 @@
 """`gridbench switching`: find switching, and compare it with the log or with injected transfers."""
 
 from datetime import UTC, datetime
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,10 @@ import polars as pl
 from gridbench.engine.backtest.origins import latest_origin
 from gridbench.engine.core.clock import from_datetime
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import Folder
 from gridbench.engine.core.settings import parse
 from gridbench.engine.core.tasks.executor import Progress
-from gridbench.engine.jobs.survey import Folder, open_survey, write_survey
+from gridbench.engine.jobs.survey import open_survey, write_survey
 from gridbench.engine.network.faults import FaultSettings
 from gridbench.engine.network.injection import inject
 from gridbench.engine.network.switching.detector import find_spells, spells_known_at
@@ -25,13 +25,13 @@ from gridbench.engine.study.topology import switchable
 
 
 def switching(
-    study: str | PathLike[str] | Study | pl.DataFrame | pl.LazyFrame = ".",
+    study: Folder | Study | pl.DataFrame | pl.LazyFrame = ".",
     settings: SwitchingSettings | dict[str, Any] | None = None,
     *,
     live: bool = False,
     at: datetime | None = None,
     trial: FaultSettings | dict[str, Any] | None = None,
-    out: Folder = None,
+    out: Folder | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **tables: Any,

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import SIMULATED
+from gridbench.engine.core.output import Folder
 from gridbench.engine.core.settings import parse, show_duration
 from gridbench.engine.readers.formats.files import (
     HUB_FORECASTS,
@@ -44,7 +45,6 @@ from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import SUBSTATION_KINDS, Meter
 from gridbench.engine.study.settings import Config
 
-Folder = str | os.PathLike[str]
 Sheets = dict[str, list[tuple[Sheet, TableDescription]]]  # by table; an arm's table is "forecasts/ARM"
 _SIMULATION_MARKER = "simulated.json"
 _ARM = "forecasts/"

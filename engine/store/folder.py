@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
 
 from gridbench.engine.core.digests import digest
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import Folder
 from gridbench.engine.store.bundles import PARTIAL, UNUSED_DAYS, Bundle
 
 PieceKind = Literal["fits", "totals", "runs"]
@@ -24,7 +24,6 @@ _SUFFIX = ".bundle"
 _OURS = re.compile(rf"[0-9a-f]{{32}}(\{_SUFFIX}|\{PARTIAL})")
 _HOUR, _DAY = 3600, 86_400
 
-Folder = str | PathLike[str]
 Tally = Counter[tuple[str, str]]  # pieces, by ("computed" or "reused", their kind)
 
 
