@@ -12,7 +12,8 @@ _COARSE_REACH = 10.0  # with over an hour between readings, real values can leap
 _STEP_SIZE, _STEP_LASTS = 5.0, 2 * HOUR
 _RECURS_FOR = 12 * HOUR
 _ABSURD_SIZE, _ABSURD_POWER, _ABSURD_LASTS = 10.0, 500.0, 4 * WEEK
-_IDLE_SHARE = 0.01
+_WRONG_UNIT_SIZE = 100.0
+_IDLE_SHARE, _IDLE_POWER, _OWN_USE = 0.01, 0.1, 1.0
 _REPEAT_WEIGHT = 0.1
 _MEMORY = 6 * WEEK
 _UNUSUAL_SHARE = 0.01  # of readings, at each end of their range
@@ -33,7 +34,7 @@ class Screening:
     first_judged: int  # the first readings are judged together, once those before this index are in
 
 
-def screen(power: np.ndarray, step: int, rating: float | None = None) -> Screening:
+def screen(power: np.ndarray, step: int, rating: float | None = None, generator: bool = False) -> Screening:
     """Judge (position,) readings, `step` µs apart. Up to `rating`, a reading is always plausible."""
     from gridbench.kernels.internal.screening import ScreeningRules, screen_readings
 
@@ -59,10 +60,12 @@ def screen(power: np.ndarray, step: int, rating: float | None = None) -> Screeni
         idle_share=_IDLE_SHARE,
         repeat_weight=_REPEAT_WEIGHT,
         memory=count(_MEMORY, _FEWEST_TO_JUDGE),
+        wrong_unit_size=_WRONG_UNIT_SIZE,
+        idle_power=_IDLE_POWER,
+        own_use=_OWN_USE if generator else 0.0,
     )
-    # The first day's range is taken without its extremes, which may themselves be wild.
-    first_day, trimmed = np.sort(power[present[:wanted]]), wanted // 8
-    low, high = float(first_day[trimmed]), max(float(first_day[-1 - trimmed]), rating or -np.inf)
+    low, high = _first_range(power[present[:wanted]], max(rules.idle_power, rules.own_use))
+    high = max(high, rating or -np.inf)
     power = np.require(power, np.float64, ["C", "W"])
     doubted, impossible = screen_readings(power, np.zeros(len(power), bool), low, high, rules)
     if doubted.any():  # few series have any, so only those are searched for codes
@@ -71,6 +74,15 @@ def screen(power: np.ndarray, step: int, rating: float | None = None) -> Screeni
         np.where(impossible, np.nan, power), rules.reach, rating, rules.recurring_count
     )
     return Screening(doubted | never_real, impossible | never_real, int(present[wanted - 1]) + 1)
+
+
+def _first_range(first_day: np.ndarray, idle_power: float) -> tuple[float, float]:
+    """Return the range of the first day's readings without their extremes, which may themselves be wild."""
+    sizes = np.abs(first_day)
+    usual = np.quantile(sizes, 0.25, method="lower")
+    ordered = np.sort(first_day[sizes <= _WRONG_UNIT_SIZE * usual] if usual >= idle_power else first_day)
+    trimmed = len(ordered) // 8
+    return float(ordered[trimmed]), float(ordered[-1 - trimmed])
 
 
 def _lone_spikes(power: np.ndarray, reach: float, rating: float | None, most: int) -> np.ndarray:

@@ -68,8 +68,9 @@ class Series:
     @cached_property
     def screening(self) -> Screening:
         # A generator may stand idle for months, and then run briefly at its full capacity.
-        rating = self.meter.capacity if self.meter.kind == "generator" else None
-        return screen(self.metered, self.readings.grid.step, rating)
+        generator = self.meter.kind == "generator"
+        rating = self.meter.capacity if generator else None
+        return screen(self.metered, self.readings.grid.step, rating, generator)
 
     @cached_property
     def usable(self) -> np.ndarray:

@@ -20,6 +20,9 @@ class ScreeningRules(NamedTuple):
     idle_share: float  # of a reading; a series that has never read more has no direction to reverse
     repeat_weight: float  # what an exact repeat counts for, since a failed transducer sticks at its limit
     memory: int
+    wrong_unit_size: float  # a reading over this multiple of the largest is absurd, whatever its power,
+    idle_power: float  # unless the series has never read this much
+    own_use: float  # what a generator may draw at rest; a series that has never read more is idle
 
 
 @inlined
@@ -54,17 +57,23 @@ def screen_readings(
         count, streak = count + 1, streak + 1
         while doubted[oldest] <= position - rules.memory:
             oldest += 1
+        largest, size = max(-low, high), abs(value)
+        working = largest >= max(rules.idle_power, rules.own_use)
+        leap = size > rules.absurd_size * largest
+        # A series at work does not leap to a level and then hold it exactly.
+        repeat_weight = 0.0 if working and leap else rules.repeat_weight
         alike, in_a_row, previous = 0.0, 0.0, np.nan
         for at in range(oldest, count):
             other = power[doubted[at]]
             if 1 / rules.reach <= other / value <= rules.reach:
-                weight, previous = rules.repeat_weight if other == previous else 1.0, other
+                weight, previous = repeat_weight if other == previous else 1.0, other
                 alike += weight
                 in_a_row += weight if at >= count - streak else 0.0
-        largest, size = max(-low, high), abs(value)
         is_step = size <= rules.step_size * (high if value > 0 else -low)
-        in_reverse = not is_step and (value > 0) != (high > -low) and largest >= rules.idle_share * size
-        if in_reverse or size > max(rules.absurd_size * largest, rules.absurd_power):
+        has_direction = largest >= max(rules.idle_share * size, rules.own_use)
+        in_reverse = not is_step and has_direction and (value > 0) != (high > -low)
+        wrong_unit = working and size > rules.wrong_unit_size * largest
+        if in_reverse or wrong_unit or (leap and size > rules.absurd_power):
             believed = alike >= rules.absurd_count
         else:
             believed = alike >= rules.recurring_count or (is_step and in_a_row >= rules.step_count)

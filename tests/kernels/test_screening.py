@@ -11,7 +11,7 @@ from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.kernels.internal.screening import ScreeningRules, lone_spikes, screen_readings
 
 STEP = 30 * MINUTE
-RULES = ScreeningRules(2.0, 5.0, 2, 4, 10.0, 50.0, 6, 0.01, 0.25, 20)
+RULES = ScreeningRules(2.0, 5.0, 2, 4, 10.0, 50.0, 6, 0.01, 0.25, 20, 9.0, 3.0, 0.0)
 
 
 def slow_screen(power, is_code, low, high, rules):
@@ -25,7 +25,11 @@ def slow_screen(power, is_code, low, high, rules):
     def count(positions, value):
         alike = [at for at in doubts if 0.5 <= doubts[at] / value <= 2]
         repeats = {b for a, b in pairwise(alike) if doubts[a] == doubts[b]}
-        return sum(rules.repeat_weight if at in repeats else 1 for at in alike if at in positions)
+        largest = max(map(abs, believed))
+        stuck = largest >= rules.idle_power and abs(value) > rules.absurd_size * largest
+        return sum(
+            rules.repeat_weight * (not stuck) if at in repeats else 1 for at in alike if at in positions
+        )
 
     for at, value in enumerate(power):
         if np.isnan(value):
@@ -38,7 +42,8 @@ def slow_screen(power, is_code, low, high, rules):
             step = abs(value) <= rules.step_size * max(np.sign(value) * np.array(believed))
             reverse = (value > 0) != (max(believed) > -min(believed))
             reverse = reverse and not step and largest >= rules.idle_share * abs(value)
-            if reverse or abs(value) > max(rules.absurd_size * largest, rules.absurd_power):
+            wrong_unit = largest >= rules.idle_power and abs(value) > rules.wrong_unit_size * largest
+            if reverse or wrong_unit or abs(value) > max(rules.absurd_size * largest, rules.absurd_power):
                 accepted = count(doubts, value) >= rules.absurd_count
             else:
                 accepted = count(doubts, value) >= rules.recurring_count
@@ -84,6 +89,7 @@ def test_a_wild_reading_is_impossible(start, value):
         (300, lambda power: 1000 * power),  # a wrong unit
         (300, lambda power: power - 110),  # one of several transducers at the foot of its range
         (20, lambda power: np.full_like(power, 45)),  # one stuck at the top
+        (500, lambda power: np.full_like(power, 300)),  # and for ten days, far above it
     ],
 )
 def test_a_spell_of_wild_readings_is_impossible(length, fault):
@@ -101,6 +107,21 @@ def test_real_peaks_and_steps_are_scored_whole_and_soon_reach_the_models(length,
     found = screen(power, STEP)
     assert not found.impossible.any()
     assert found.doubted.sum() <= withheld
+
+
+@pytest.mark.parametrize(("start", "length"), [(1000, 300), (0, 30), (10, 14)])
+def test_a_wrong_unit_is_impossible_at_a_small_feeder_and_on_the_first_day(start, length):
+    power = load() / 40
+    power[start : start + length] *= 1000
+    assert np.flatnonzero(screen(power, STEP).impossible).tolist() == list(range(start, start + length))
+
+
+def test_a_generator_that_draws_power_at_rest_is_believed_when_it_runs():
+    power = np.random.default_rng(0).normal(-0.2, 0.01, (60, 48))
+    power[10:, 34:38] *= -50
+    found = Series(Meter("peaker", "generator"), Readings(Grid(STEP), 0, power.ravel())).screening
+    assert not found.impossible.any()
+    assert not found.doubted[48 * 17 :].any()
 
 
 def test_a_lone_spike_is_not_scored_even_where_real_load_has_been_as_high():
