@@ -17,7 +17,7 @@ def print_outcome(outcome: Outcome) -> None:
     """Print the results, gates and audit. The verdict comes last, so that it stays on the screen."""
     if outcome.results:
         print_results(outcome.results)
-    console, standing = Console(highlight=False), outcome.standing
+    console = Console(highlight=False)
     for (period,), rows in (
         outcome.headlines.filter(role="planned").partition_by("period", as_dict=True).items()
     ):
@@ -33,10 +33,9 @@ def print_outcome(outcome: Outcome) -> None:
     _section(console, "Gates", (f"{gate.name} {gate.status}. {gate.detail}" for gate in outcome.gates))
     fired = [f"{t.number}. {t.name}: {t.detail}" for t in outcome.triggers if t.fired]
     _section(console, "Audit triggers", fired or ["None fired."])
-    _section(console, "Changed since registration, so post hoc", standing.changes)
+    _section(console, "Changed since registration, so post hoc", outcome.standing.changes)
     labels = "".join(f" [{label.upper()}]" for label in outcome.labels)
-    verdict = outcome.verdict + ", post hoc" * standing.verdict_post_hoc
-    _section(console, f"Verdict on {outcome.name}: {verdict}{labels}", [outcome.reason])
+    _section(console, f"Verdict on {outcome.name}: {outcome.marked_verdict}{labels}", [outcome.reason])
 
 
 def print_index(table: pl.DataFrame) -> None:

@@ -11,7 +11,7 @@ from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.neighbours import BEYOND_WEATHER, Neighbours
 from gridbench.engine.core.clock import DAY, to_datetime
-from gridbench.engine.core.robust import median, quantile, regress, row_means, spread, windows
+from gridbench.engine.core.robust import MAD_TO_SD, median, quantile, regress, row_means, spread, windows
 from gridbench.engine.core.wording import figure, show_day, show_length
 from gridbench.engine.study.calendar import holiday_names
 
@@ -127,7 +127,7 @@ def _shifts(level: np.ndarray, weather: np.ndarray, usual: float) -> list[LevelS
         medians, weathers = (quantile(sliding_window_view(values, span), 0.5) for values in (level, weather))
         sizes = medians[span:] - medians[:-span]  # sizes[i] is the step into day i + span
         # Demand is livelier in some seasons and at a higher level, and the weather's part is only a fit.
-        noise = 1.4826 * quantile(windows(np.abs(sizes), 45, 45), 0.5)
+        noise = MAD_TO_SD * quantile(windows(np.abs(sizes), 45, 45), 0.5)
         scale = np.maximum(1, np.minimum(np.abs(medians[span:]), np.abs(medians[:-span])) / usual)
         doubt = 0.5 * np.abs(weathers[span:] - weathers[:-span])
         bar = (

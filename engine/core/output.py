@@ -32,6 +32,7 @@ from gridbench.engine.core.manifest import (
     write_manifest,
 )
 
+STAMP = pl.Datetime("us", "UTC")
 STAMP_FORMAT = "%Y-%m-%dT%H:%M:%S%.f%:z"
 _STAGING = ".writing-"
 SCRATCH = ".gridbench-scratch-"

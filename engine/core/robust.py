@@ -5,6 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gridbench.engine.core.clock import window
 
+MAD_TO_SD = 1.4826  # a normal law's standard deviation over its median absolute deviation
+
 
 def quantile(values: np.ndarray, level: float) -> np.ndarray:
     """The quantile along the last axis, by one sort. NumPy's `nanquantile` loops over rows in Python."""
@@ -26,7 +28,7 @@ def median(values: np.ndarray) -> float:
 
 def spread(values: np.ndarray) -> float:
     """The standard deviation of a normal law with the same median absolute deviation."""
-    return 1.4826 * median(np.abs(values - median(values)))
+    return MAD_TO_SD * median(np.abs(values - median(values)))
 
 
 def windows(values: np.ndarray, before: int, after: int) -> np.ndarray:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, to_datetime
 
+_MOST_NAMED = 5  # series in one message
+
 
 def figure(value: float | None, like: float | None = None) -> str:
     """Format to three significant figures, or to as many decimals as that would give `like`."""
@@ -49,7 +51,7 @@ def metric_unit(metric: str) -> str:
     return "" if metric == "brier" else "own units" if metric.endswith("_own") else "points"
 
 
-def name_series(ids: Sequence[str], most: int = 5) -> str:
+def name_series(ids: Sequence[str]) -> str:
     """List the first few ids, as in "series a, b and 7 more"."""
-    more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
-    return f"series {', '.join(ids[:most])}{more}"
+    more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
+    return f"series {', '.join(ids[:_MOST_NAMED])}{more}"

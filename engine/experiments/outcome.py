@@ -91,8 +91,12 @@ class Outcome:
     labels: tuple[str, ...] = ()  # simulated data, hindsight weather
 
     def __repr__(self) -> str:
-        verdict = self.verdict + ", post hoc" * self.standing.verdict_post_hoc
-        return f"<Outcome of {self.name} on {self.study}: {verdict}. {self.reason}>"
+        return f"<Outcome of {self.name} on {self.study}: {self.marked_verdict}. {self.reason}>"
+
+    @property
+    def marked_verdict(self) -> str:
+        """The verdict as it is shown, followed by ", post hoc" where that applies."""
+        return self.verdict + ", post hoc" * self.standing.verdict_post_hoc
 
     @property
     def results(self) -> Results | None:

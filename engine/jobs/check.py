@@ -21,14 +21,13 @@ from gridbench.engine.checking.neighbours import Neighbourhoods
 from gridbench.engine.checking.result import CheckResult, SeriesCheck
 from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import Folder
+from gridbench.engine.core.output import STAMP, Folder
 from gridbench.engine.core.robust import median
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, job_count, run_tasks
 from gridbench.engine.core.wording import name_series, show_day, show_length
 from gridbench.engine.evaluation.opening import StudySource
 from gridbench.engine.jobs.survey import open_survey, write_survey
-from gridbench.engine.network.events import STAMP
 from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.report.surveys.check import check_page
 from gridbench.engine.study.calendar import day_number

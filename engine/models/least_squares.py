@@ -35,6 +35,19 @@ def solve_non_negative(gram: np.ndarray, moments: np.ndarray, guess: np.ndarray 
     return pivot_non_negative(*_plain(gram, moments), positive).clip(0)
 
 
+def solve_within(
+    gram: np.ndarray, moments: np.ndarray, low: np.ndarray, high: np.ndarray | float
+) -> np.ndarray:
+    """Minimise the same with low ≤ θ ≤ high. Raises ArithmeticError if the solver does not converge."""
+    from scipy.optimize import lsq_linear
+
+    root = np.linalg.cholesky(gram)
+    solution = lsq_linear(root.T, np.linalg.solve(root, moments), (low, high), "bvls")
+    if not solution.success:
+        raise ArithmeticError(f"bounded least squares did not converge ({solution.message})")
+    return np.asarray(solution.x)
+
+
 def _plain(gram: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the arrays one layout, so that the kernels compile once."""
     return np.require(gram, np.float64, ["C", "W"]), np.require(moments, np.float64, ["C", "W"])

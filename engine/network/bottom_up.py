@@ -16,6 +16,7 @@ from gridbench.engine.core.labels import ORACLE
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Settings
 from gridbench.engine.models.children import child_flows, child_forecasts, children_of, inflow, reporting
+from gridbench.engine.models.least_squares import solve_within
 from gridbench.engine.network.expected import backtest_of, final_view
 
 _WINDOW_DAYS = 365
@@ -54,8 +55,6 @@ class ChildWeights(Arm, SumSettings):
 
     def _learn(self, view: View, names: tuple[str, ...]) -> np.ndarray:
         """Fit the weights to changes since the day before, in which the remainder's daily shape cancels."""
-        from scipy.optimize import lsq_linear
-
         day, meters = view.grid.per_day, [view.fleet.meters[name] for name in names]
         start = view.cutoff - _WINDOW_DAYS * day
         factors = np.array([self.power_factor if meter.unit == "MVA" else 1.0 for meter in meters])
@@ -75,8 +74,7 @@ class ChildWeights(Arm, SumSettings):
             left = np.abs(changes[-1] - weights @ changes[:-1])
             gram = (changes[:-1] / (1 + (left / (4 * np.median(left) + 1e-9)) ** 2)) @ changes.T
             pull = _PULL * gram.diagonal() + 1e-9
-            root = np.linalg.cholesky(gram[:, :-1] + np.diag(pull))
-            weights = lsq_linear(root.T, np.linalg.solve(root, gram[:, -1] + pull), (low, high), "bvls").x
+            weights = solve_within(gram[:, :-1] + np.diag(pull), gram[:, -1] + pull, low, high)
         return factors * weights
 
 

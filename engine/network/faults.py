@@ -2,18 +2,15 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal, Self
 
 import numpy as np
-import polars as pl
 from pydantic import Field, model_validator
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.settings import Duration, Names, Settings
-from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.reporting import without_stray_stamps
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
@@ -143,10 +140,3 @@ def _size(kind: FaultKind, settings: FaultSettings, random: np.random.Generator)
     if kind == "scale":
         return random.uniform(*settings.scale_size) * (1 if random.random() < 0.5 else -1)
     return None
-
-
-def faults_table(faults: Iterable[Fault]) -> pl.DataFrame:
-    text, whole = pl.String, pl.Int64
-    schema = {"kind": text, "series_id": text, "start": whole, "end": whole, "size": pl.Float64}
-    table = pl.DataFrame([vars(fault) for fault in faults], schema={**schema, "neighbour_id": text})
-    return table.cast({"start": STAMP, "end": STAMP})

@@ -12,13 +12,9 @@ _CHANCE = 1e-12  # of a line in sound readings, were they independent; it is tin
 
 def without_filled_runs(power: np.ndarray, grid: Grid) -> np.ndarray:
     """Blank stuck and interpolated readings. They end with a jump, which would pass for switching."""
-    return np.where(stuck(power, grid) | interpolated(power, grid), np.nan, power)
-
-
-def stuck(power: np.ndarray, grid: Grid) -> np.ndarray:
-    """Mask the (position,) readings that repeat one value for hours, but not the first of them."""
-    repeats = runs(np.append(False, power[1:] == power[:-1]))
-    return covered(repeats[lengths(repeats) * grid.step >= _STUCK_AFTER], len(power))
+    repeats = runs(np.append(False, power[1:] == power[:-1]))  # all but the first of each value
+    stuck = covered(repeats[lengths(repeats) * grid.step >= _STUCK_AFTER], len(power))
+    return np.where(stuck | interpolated(power, grid), np.nan, power)
 
 
 def interpolated(power: np.ndarray, grid: Grid) -> np.ndarray:

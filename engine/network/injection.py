@@ -1,7 +1,7 @@
 """Put faults into any study, and keep the truth."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,8 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.wording import counted
 from gridbench.engine.network.faults import Fault, FaultSettings, draw_faults
 from gridbench.engine.study.model import Event, Study
-from gridbench.engine.study.series import Readings
+from gridbench.engine.study.patched_table import PatchedTable
+from gridbench.engine.study.series import Readings, Series
 from gridbench.engine.study.topology import ancestors, require_series
 
 
@@ -102,10 +103,11 @@ def _moved(study: Study, transfer: Fault, times: np.ndarray) -> np.ndarray:
     return (transfer.size or 0.0) * np.interp(times, known_times, giver.usable[known])
 
 
-class _FaultyReadings(Mapping[str, Readings]):
+class _FaultyReadings(PatchedTable[Readings]):
     """Applies the faults to each series as it is read, so that a large study is never copied whole."""
 
     def __init__(self, clean: Study, faults: tuple[Fault, ...]) -> None:
+        super().__init__(clean.readings, self._with_faults)
         self.clean = clean
         self._transfers: dict[str, list[tuple[Fault, int]]] = defaultdict(list)
         self._meter_faults: dict[str, list[Fault]] = defaultdict(list)
@@ -122,22 +124,16 @@ class _FaultyReadings(Mapping[str, Readings]):
         """Return the series, and every series that feeds it."""
         return set() if series_id is None else {series_id, *ancestors(self.clean.meters, series_id)}
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.clean.readings)
-
-    def __len__(self) -> int:
-        return len(self.clean.readings)
-
-    def __getitem__(self, series_id: str) -> Readings:
-        series = self.clean.series(series_id)
-        power = series.readings.power.copy()
+    def _with_faults(self, series_id: str, readings: Readings) -> Readings:
+        series = Series(self.clean.meters[series_id], readings, self.clean.settings.zeros == "fault")
+        power = readings.power.copy()
         for fault, sign in self._transfers.get(series_id, ()):
-            covered = _covered(series.readings, fault)
+            covered = _covered(readings, fault)
             moved = power[covered] + sign * _moved(self.clean, fault, _times(self.clean, fault, series_id))
             moved = np.abs(moved) if series.meter.unit == "MVA" else moved
             power[covered] = np.where(np.isfinite(series.usable[covered]), moved, power[covered])
         for fault in self._meter_faults.get(series_id, ()):
-            covered, impossible = _covered(series.readings, fault), series.screening.impossible
+            covered, impossible = _covered(readings, fault), series.screening.impossible
             if fault.kind == "scale":
                 power[covered] *= np.where(impossible[covered], 1, 1 + (fault.size or 0.0))
             elif fault.kind == "gap":
@@ -146,4 +142,4 @@ class _FaultyReadings(Mapping[str, Readings]):
                 earlier = np.where(impossible, np.nan, power)[: max(covered.start, 1)]
                 earlier = earlier[np.isfinite(earlier)]
                 power[covered] = earlier[-1] if len(earlier) else np.nan
-        return replace(series.readings, power=power)
+        return replace(readings, power=power)

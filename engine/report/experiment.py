@@ -31,7 +31,6 @@ def experiment_page(outcome: Outcome) -> Page:
     """Build an experiment's page. Call `.html()` on it for the text of report.html."""
     scored = report_page(outcome.results) if outcome.results else Page("", "", [])
     sections = [section for section in scored.sections if section.title != "Contrasts"]
-    verdict = outcome.verdict + ", post hoc" * outcome.standing.verdict_post_hoc
     finding = _finding(outcome)
     fired = [trigger.name[0].lower() + trigger.name[1:] for trigger in outcome.triggers if trigger.fired]
     detail = [sentence(outcome.reason)] if sentence(outcome.reason) not in finding else []
@@ -43,7 +42,7 @@ def experiment_page(outcome: Outcome) -> Page:
         kind=f"Experiment · {outcome.study}",
         finding=finding,
         detail=" ".join(detail),
-        verdict=(verdict, VERDICT_TONES.get(outcome.verdict, "plain")),
+        verdict=(outcome.marked_verdict, VERDICT_TONES.get(outcome.verdict, "plain")),
         labels=label_sentences(outcome.labels),
         sections=[
             _question(outcome),
@@ -112,7 +111,7 @@ def _contrasts(outcome: Outcome) -> Section:
     return Section(section.title, blocks, intro)
 
 
-def _plain_table(frame: pl.DataFrame, title: str, note: str = "") -> Table:
+def _plain_table(frame: pl.DataFrame, title: str) -> Table:
     """Show a gate's or an analysis' own table, whatever its columns."""
     tones = {**VERDICT_TONES, **_TONES}
     columns = [
@@ -121,7 +120,7 @@ def _plain_table(frame: pl.DataFrame, title: str, note: str = "") -> Table:
         )
         for name in frame.columns
     ]
-    note += f" The first {_MAX_ROWS:,} of {len(frame):,} rows." * (len(frame) > _MAX_ROWS)
+    note = f"The first {_MAX_ROWS:,} of {len(frame):,} rows." * (len(frame) > _MAX_ROWS)
     return Table(frame.head(_MAX_ROWS), columns, title=title, note=note, page_size=12)
 
 

@@ -7,16 +7,15 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import SIMULATED
-from gridbench.engine.core.output import SIMULATION, Output, to_json, write_csv
+from gridbench.engine.core.output import SIMULATION, STAMP, Output, to_json, write_csv
 from gridbench.engine.core.tasks.executor import Progress
-from gridbench.engine.network.events import STAMP, events_table
-from gridbench.engine.network.faults import faults_table
 from gridbench.engine.readers.formats.labels import METADATA_KEY
 from gridbench.engine.simulation.fleet import FleetSimulator, Simulation
 from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
@@ -27,6 +26,7 @@ MARKER = "simulated.json"
 _FORMAT = 1
 _CONFIG = "gridbench.toml"
 _RUNS = "weather_forecasts.parquet"
+_RUNS_AT_ONCE = 100  # in one row group; more take more memory
 _REPEATING = {"series_id", "site_id", "run_time", "member", "temperature", "irradiance", "solar_capacity"}
 _TABLES = {"power", "series", "weather", "weather_forecasts", "events", "links"}
 _FILES = (
@@ -135,15 +135,15 @@ def _write_weather(fleet: FleetSimulator, folder: Path) -> None:
                     archive(_frame("site_id", name, columns))
 
 
-def _in_rows(runs: WeatherRuns, batch: int = 100) -> Iterator[dict[str, np.ndarray]]:
+def _in_rows(runs: WeatherRuns) -> Iterator[dict[str, np.ndarray]]:
     _, leads, members = runs.columns["temperature"].shape
-    for first in range(0, len(runs.run_times), batch):
-        run_times = runs.run_times[first : first + batch]
+    for first in range(0, len(runs.run_times), _RUNS_AT_ONCE):
+        run_times = runs.run_times[first : first + _RUNS_AT_ONCE]
         yield {
             "run_time": run_times.repeat(leads * members),
             "time": (run_times[:, None] + runs.leads).repeat(members),
             "member": np.tile(np.arange(members, dtype=np.int32), len(run_times) * leads),
-            **{name: values[first : first + batch].ravel() for name, values in runs.columns.items()},
+            **{name: values[first : first + _RUNS_AT_ONCE].ravel() for name, values in runs.columns.items()},
         }
 
 
@@ -176,12 +176,15 @@ def _write_series(fleet: FleetSimulator, folder: Path, progress: Progress | None
 def _small_tables(part: Simulation) -> dict[str, pl.DataFrame]:
     meters = pl.DataFrame([asdict(meter) for meter in part.study.meters.values()])
     text = pl.String
+    event: dict[str, Any] = {"series_id": text, "start": STAMP, "end": STAMP, "moved_power": pl.Float64}
+    fault: dict[str, Any] = {"kind": text, "series_id": text, "start": STAMP, "end": STAMP}
+    fault |= {"size": pl.Float64, "neighbour_id": text}
     return {
         "series.csv": meters.rename({"id": "series_id"}).drop("capacity", "limit"),
         "links.csv": pl.DataFrame(part.study.links, {"series_id": text, "neighbour_id": text}, orient="row"),
-        "events.csv": events_table(part.study.events),
-        "truth/events.csv": events_table(part.events),
-        "truth/faults.csv": faults_table(part.faults),
+        "events.csv": pl.DataFrame(map(vars, part.study.events), event).sort("series_id", "start"),
+        "truth/events.csv": pl.DataFrame(map(vars, part.events), event).sort("series_id", "start"),
+        "truth/faults.csv": pl.DataFrame(map(vars, part.faults), fault),
         "truth/generators.csv": pl.DataFrame(
             list(part.carriers.items()), {"series_id": text, "carried_by": text}, orient="row"
         ),

@@ -10,7 +10,7 @@ import cloudpickle
 from gridbench.engine.core.digests import code_digest
 from gridbench.engine.core.errors import InputError
 
-_USERS_MODULES = "gridbench_model_"  # run from a file, so no other process could import them
+MODULE_PREFIX = "gridbench_model_"  # of a user's model run from a file, which no other process can import
 LOST = "its worker died each time that it was tried; it may need more memory"
 
 Parcel = tuple[str, bytes]
@@ -19,7 +19,7 @@ Parcel = tuple[str, bytes]
 def pack(task: Callable[..., Any]) -> Parcel:
     """Pickle the task, beside a digest of the code that it needs."""
     for name, module in list(sys.modules.items()):
-        if name.startswith(_USERS_MODULES):
+        if name.startswith(MODULE_PREFIX):
             cloudpickle.register_pickle_by_value(module)
     return code_digest(), cloudpickle.dumps(task)
 

@@ -13,7 +13,7 @@ from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
-from gridbench.engine.experiments.synthetic.fleets import plain_fleet, with_hindsight_weather
+from gridbench.engine.experiments.synthetic.fleets import plain_fleet, without_daily_profile
 from gridbench.engine.scoring.results import Results
 
 _ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the last weeks show the effect
@@ -22,8 +22,7 @@ _ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the
 class KnownAnswer(Gate):
     """Two fleets differ only in what was planted, so an arm's forecasts of them should differ by just that.
 
-    The mean at each time of day is removed from both differences, since a daily profile alone could supply
-    it.
+    Both differences are compared without their daily profiles.
     """
 
     arms: Names = Field(min_length=1)
@@ -54,13 +53,15 @@ class KnownAnswer(Gate):
         fleets = [plain_fleet(seed, _ENDS[self.planted], **{self.planted: size}) for size in (2, 0)]
         series_id = next(iter(fleets[0].meters))
         origins = study_origins(fleets[0])[-56::7]
-        runs = [Backtest(with_hindsight_weather(each), setup.levels).series(series_id) for each in fleets]
+        runs = [Backtest(each.with_weather("hindsight"), setup.levels).series(series_id) for each in fleets]
         places = runs[0].batch(origins).positions - runs[0].data.start
-        planted = _about_profile((runs[0].data.power - runs[1].data.power)[places], runs[0].grid.per_day)
+        planted = without_daily_profile(
+            (runs[0].data.power - runs[1].data.power)[places], runs[0].grid.per_day
+        )
         rows = []
         for name in self.arms:
             with_it, without = (setup.arm(name).forecast(run.batch(origins)).centre for run in runs)
-            recovered = _about_profile(with_it - without, runs[0].grid.per_day)
+            recovered = without_daily_profile(with_it - without, runs[0].grid.per_day)
             error = float(np.sqrt(np.mean((recovered - planted) ** 2) / np.mean(planted**2)))
             slope = float(np.mean(recovered * planted) / np.mean(planted**2))
             rows.append(
@@ -73,8 +74,3 @@ class KnownAnswer(Gate):
                 }
             )
         return rows
-
-
-def _about_profile(values: np.ndarray, per_day: int) -> np.ndarray:
-    days = values.reshape(-1, per_day).astype(np.float64)
-    return days - days.mean(axis=0)

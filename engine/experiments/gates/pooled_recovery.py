@@ -14,7 +14,7 @@ from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.parts import Gate, GateResult
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
-from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
+from gridbench.engine.experiments.synthetic.fleets import SimulatedPool, without_daily_profile
 from gridbench.engine.experiments.transforms.cut_history import with_history_from
 from gridbench.engine.models.gam.curves import solar_capacity
 from gridbench.engine.models.gam.model import GAM
@@ -159,9 +159,8 @@ class _Year:
         self._power = view.power(self.start, self.stop)
 
     def varying(self, power: np.ndarray) -> np.ndarray:
-        """Convert to points and remove the mean at each time of day, which a daily profile could supply."""
-        days = power.reshape(-1, self._per_day) / self._point
-        return days - days.mean(axis=0)
+        """Convert to points, and remove the daily profile."""
+        return without_daily_profile(power / self._point, self._per_day)
 
     def heating(self, theta: np.ndarray) -> np.ndarray:
         return self.varying((theta[self._columns[self._heats]] * self._values[self._heats]).sum(axis=0))

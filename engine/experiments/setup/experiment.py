@@ -104,10 +104,10 @@ class ExperimentSetup:
             if own in transform.arms or (transform.in_turn and not transform.arms)
         )
 
-    def seen_by(self, arm: str, series_id: str | None, period: str = SCORED) -> Study:
-        """Return the study as an arm sees it while forecasting one series, or before any is chosen."""
+    def seen_by(self, arm: str, series_id: str) -> Study:
+        """Return the study as an arm sees it while forecasting one series, in the scored period."""
         transforms = [self.transforms[number] for number in self.transforms_of(arm)]
-        return transformed_study(transforms, self.periods[period].of(self.study), series_id)
+        return transformed_study(transforms, self.periods[SCORED].of(self.study), series_id)
 
     def arm_for(self, name: str, series_id: str) -> Arm:
         """Return the arm with any settings that its transforms give it for this series."""

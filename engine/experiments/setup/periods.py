@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 from itertools import combinations
 from typing import Annotated, Literal, Self
 
@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.core.clock import DAY, WEEK, month_number, to_datetime
 from gridbench.engine.core.settings import Duration, Settings
-from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.calendar import day_date, day_number
 from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import DEFAULT_HORIZON
@@ -62,10 +62,10 @@ class Period:
 
     def of(self, study: Study) -> Study:
         """Return the study limited to this period's origins, so that a single fit is made at its start."""
-        return with_settings(study, first_origin=_date(self.first), last_origin=_date(self.last))
+        return with_settings(study, first_origin=day_date(self.first), last_origin=day_date(self.last))
 
     def __str__(self) -> str:
-        return f"{_date(self.first)} to {_date(self.last)}" + (
+        return f"{day_date(self.first)} to {day_date(self.last)}" + (
             f", {self.months} months" if self.months else ""
         )
 
@@ -83,7 +83,8 @@ def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PlacedPe
     """Give each period its dates, cut it to fit the readings, and check that no two share an origin."""
     first_reading, last_reading = reading_span(study)
     asked = given.get(SCORED, PeriodSettings())
-    whole = _own_span(study) if not (asked.first and asked.last) else Period(SCORED, 0, 0)
+    origins = [0] if asked.first and asked.last else study_origins(study).tolist()
+    whole = Period(SCORED, origins[0] // DAY, origins[-1] // DAY)
     scored = _placed(SCORED, asked, whole)
     periods, lacks, mistakes = {SCORED: scored}, [], []
     for name, settings in given.items():
@@ -97,7 +98,7 @@ def place_periods(given: Mapping[str, PeriodSettings], study: Study) -> PlacedPe
                 usable = len(period.days) >= MIN_DAYS
                 lacks.append(
                     f"readings before {to_datetime(first_reading):%Y-%m-%d}, so the {name} period ({wanted}) "
-                    + (f"starts on {_date(earliest)}" if usable else "cannot be run")
+                    + (f"starts on {day_date(earliest)}" if usable else "cannot be run")
                 )
                 if not usable:
                     continue
@@ -128,11 +129,6 @@ def with_settings(study: Study, **changes: object) -> Study:
     return replace(study, config=study.config.model_copy(update={"study": settings}))
 
 
-def _own_span(study: Study) -> Period:
-    origins = study_origins(study)
-    return Period(SCORED, int(origins[0] // DAY), int(origins[-1] // DAY))
-
-
 def _placed(name: str, settings: PeriodSettings, base: Period) -> Period:
     back = settings.earlier // DAY
     first = day_number(settings.first) if settings.first else base.first - back
@@ -141,7 +137,3 @@ def _placed(name: str, settings: PeriodSettings, base: Period) -> Period:
         days = settings.length // DAY
         first, last = (first, first + days - 1) if settings.first else (max(first, last - days + 1), last)
     return Period(name, first, last, settings.months)
-
-
-def _date(day: int) -> date:
-    return date(1970, 1, 1) + timedelta(day)

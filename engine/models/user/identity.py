@@ -12,8 +12,8 @@ from pathlib import Path, PurePath
 
 from xxhash import xxh3_128_hexdigest
 
+from gridbench.engine.core.tasks.parcels import MODULE_PREFIX
 from gridbench.engine.models.user.interface import PointModel, QuantileModel
-from gridbench.engine.models.user.loading import MODULE_PREFIX
 
 _UNREADABLE = (OSError, TypeError, AttributeError, ValueError, RuntimeError, pickle.PicklingError)
 # Version 0.2.0 hashed the file of every base class. For the protocols that was this file, byte for byte.

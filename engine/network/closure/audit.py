@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridbench.engine.core.clock import MINUTE
-from gridbench.engine.core.robust import median, spread
+from gridbench.engine.core.robust import MAD_TO_SD, median, spread
+from gridbench.engine.models.least_squares import solve_within
 from gridbench.engine.network.closure.supply_point import CannotAudit, SupplyPoint
 
 MAX_MULTIPLIER = 1.5  # room for losses and unmetered load; beyond it, the children do not explain the parent
@@ -20,7 +21,7 @@ _REWEIGHTINGS = 4  # each discounts meter errors further, and costs another fit
 class ClosureFit:
     """One fit of the parent to its children, its hidden solar and its heating."""
 
-    multipliers: dict[str, float]  # by the supply_point's `sums`
+    multipliers: dict[str, float]  # by the supply point's `sums`
     unmetered_solar: float  # capacity, in the parent's unit
     heating: float  # for 10 K of cold
     fitted: np.ndarray  # (position,); past the rows that it learned from, the level stays as it was
@@ -33,7 +34,7 @@ class ClosureAudit:
 
     whole: ClosureFit
     frozen: ClosureFit  # learned before `cut`
-    cut: int  # an index of the supply_point's arrays
+    cut: int  # an index of the supply point's arrays
 
     @property
     def residual(self) -> float:
@@ -47,7 +48,7 @@ class ClosureAudit:
     @property
     def later_residual(self) -> float:
         """The frozen fit's robust spread on later readings. It is taken about zero, so that drift counts."""
-        return 1.4826 * median(np.abs(self.frozen.residual[self.cut :]))
+        return MAD_TO_SD * median(np.abs(self.frozen.residual[self.cut :]))
 
     @property
     def later_offset(self) -> float:
@@ -63,8 +64,6 @@ def audit(supply_point: SupplyPoint) -> ClosureAudit:
 
 def fit_closure(supply_point: SupplyPoint, rows: np.ndarray) -> ClosureFit:
     """Fit by bounded least squares on `rows`, reweighted so that spells of meter error barely count."""
-    from scipy.optimize import lsq_linear
-
     day, size = supply_point.grid.per_day, len(supply_point.complete)
     steps = np.arange(rows[0], rows[-1], _LEVEL_DAYS * day)[1:]
     period = supply_point.calendar.minute // (supply_point.grid.step // MINUTE)
@@ -89,11 +88,12 @@ def fit_closure(supply_point: SupplyPoint, rows: np.ndarray) -> ClosureFit:
     weights, learned = np.ones(len(rows)), design[:, rows]
     for _ in range(_REWEIGHTINGS):
         weighted = learned * weights
-        root = np.linalg.cholesky(weighted @ learned.T + np.diag(penalties))
-        solution = lsq_linear(root.T, np.linalg.solve(root, weighted @ target[rows]), (low, high), "bvls")
-        if not solution.success:
-            raise CannotAudit(f"its fit did not converge ({solution.message})")
-        theta = solution.x
+        try:
+            theta = solve_within(
+                weighted @ learned.T + np.diag(penalties), weighted @ target[rows], low, high
+            )
+        except ArithmeticError as error:
+            raise CannotAudit(str(error)) from None
         left = target[rows] - theta @ learned
         weights = 1 / (1 + (left / (3 * spread(left) + 1e-9)) ** 2)
     fitted = np.where(supply_point.complete, theta @ design, np.nan)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import STAMP
 from gridbench.engine.core.robust import row_means
 from gridbench.engine.core.tasks.executor import Progress, one_blas_thread, run_tasks
 from gridbench.engine.network.closure.audit import audit
@@ -19,7 +20,6 @@ from gridbench.engine.network.closure.supply_point import (
     SupplyPoint,
     supply_point_of,
 )
-from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.reporting import without_stray_stamps
 from gridbench.engine.study.model import Study

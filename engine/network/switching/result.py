@@ -9,9 +9,8 @@ import polars as pl
 
 from gridbench.engine.core.clock import DAY, show
 from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS
-from gridbench.engine.core.output import Content
+from gridbench.engine.core.output import STAMP, Content
 from gridbench.engine.core.wording import counted, name_series
-from gridbench.engine.network.events import STAMP
 from gridbench.engine.network.reporting import stopped_feeds
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of
 from gridbench.engine.network.switching.matching import EventComparison
