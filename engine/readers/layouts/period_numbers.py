@@ -25,6 +25,7 @@ class Numbering:
     step: int | None = None
     is_settlement: bool = False  # half-hours, unless the numbers show otherwise
     always_elapsed: bool = False  # a day has more or fewer numbers when the clocks change
+    in_columns: bool = False  # each number is a column, of which a day has as many whatever its length
     assumes_london: bool = False  # no zone was stated for them
     zero_starts: bool = True  # a number 0 would be the period that starts at midnight
 
@@ -35,7 +36,15 @@ class Numbering:
         problem = f"is not the start of a day, to count periods from; write the date alone, or {remedy}"
         parser.refuse(frame, "date", midnight % DAY != 0, problem)
         number, repeated = _numbers(frame["period"])
-        parser.refuse(frame, "period", number.is_null(), "is not the number of a period; correct it")
+        measures = [name for name in frame.columns if parser.mapping.is_number(name)]
+        is_readings = parser.mapping.description.table == "power" and measures
+        blank = (
+            frame.select(pl.all_horizontal(pl.col(measures).is_null())).to_series()
+            if is_readings
+            else number.is_null() & False
+        )
+        parser.refuse(frame, "period", number.is_null() & ~blank, "is not the number of a period; correct it")
+        valued = ~blank.to_numpy()
         step, lowest = self._step(number, midnight, parser)
         from_zero = lowest == 0 and not self.is_settlement
         number = number + from_zero
@@ -53,16 +62,17 @@ class Numbering:
         zone = LONDON if is_gb else parser.zone(frame, "date")
         days, places = distinct(midnight)
         start, stop = (utc_time(days.to_numpy() + later, zone)[places] for later in (0, DAY))
-        count, numbers = (stop - start) // step, number.to_numpy().copy()
+        count, numbers = (stop - start) // step, number.fill_null(0).to_numpy().copy()
         on_clock = np.zeros(len(numbers), bool)
         if not is_gb:
             changed = np.flatnonzero(count != DAY // step)
             for day in np.unique(places[changed]):
                 rows = changed[places[changed] == day]
                 numbers[rows] = _with_late_repeat(numbers[rows], step)
-                on_clock[rows] = self._follows_clock(numbers[rows], days[int(day)], step, zone)
+                on_clock[rows] = self._follows_clock(numbers[rows], valued[rows], days[int(day)], step, zone)
         count = np.where(on_clock, DAY // step, count)
-        if len(wrong := np.flatnonzero((numbers < 1) | (numbers > count))):
+        outside = (numbers < 1) | (numbers > count)
+        if len(wrong := np.flatnonzero(outside & valued)):
             row = int(wrong[0])
             problem = f"is not one of the {count[row]} periods of {frame['date'][row]} in {zone}; correct it"
             raise parser.mistake(frame, "period", row, problem)
@@ -72,11 +82,12 @@ class Numbering:
             pl.when(pl.Series(~on_clock)).then(pl.lit(0, pl.Int64)).alias(OFFSET),
             pl.lit(step, pl.Int64).alias(SPAN),
         )
-        return frame.with_columns(repeated.alias(FLAG)) if repeated.any() else frame
+        frame = frame.with_columns(repeated.alias(FLAG)) if repeated.any() else frame
+        return frame.filter(~outside) if outside.any() else frame
 
     def _step(self, number: pl.Series, midnight: pl.Series, parser: CellParser) -> tuple[int, int]:
         """The length of a period, and the lowest number."""
-        lowest, highest = (int(each(number.to_numpy())) for each in (np.min, np.max))
+        lowest, highest = (int(each(number.drop_nulls().to_numpy())) for each in (np.min, np.max))
         several_days = midnight.min() != midnight.max()
         whole_days = midnight.max() - midnight.min() >= (_ENOUGH_DAYS - 1) * DAY  # type: ignore[operator]
         if "period" in parser.mapping.columns and not (whole_days and (self.step or highest > 45)):
@@ -96,16 +107,21 @@ class Numbering:
             f"each is; {remedy}"
         )
 
-    def _follows_clock(self, numbers: np.ndarray, midnight: int, step: int, zone: str) -> bool:
+    def _follows_clock(
+        self, numbers: np.ndarray, valued: np.ndarray, midnight: int, step: int, zone: str
+    ) -> bool:
         """Whether one day's numbers skip or repeat as the clocks do, and do not count elapsed periods."""
         change, before, after = (each[0] for each in zone_rules(zone).nearest_change(np.array([midnight])))
-        highest, usual, lost = numbers.max(), DAY // step, (after - before) // step
+        usual, lost, last_before = DAY // step, (after - before) // step, (change + before - midnight) // step
         if lost < 0:
-            by_name = self.step is not None and highest < usual
-            return not self.always_elapsed and (highest == usual or by_name)
-        last_before = (change + before - midnight) // step
+            twice = (
+                np.count_nonzero(numbers == last_before) > np.count_nonzero(numbers == last_before + 1) > 0
+            )
+            fits = numbers.max() == usual or (numbers.max() < usual and (twice or self.in_columns))
+            return fits and not self.always_elapsed
         skipped = (numbers > last_before) & (numbers <= last_before + lost)
-        return highest > usual - lost or (numbers.min() <= last_before < highest and not skipped.any())
+        has_gap = numbers.min() <= last_before < numbers.max() and not skipped.any()
+        return has_gap or numbers[valued].max(initial=0) > usual - lost
 
 
 def _numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -214,7 +214,7 @@ def day_rows(mapping: ColumnMapping) -> list[ColumnMapping] | None:
         spread(mapping, numbered, "period", "power")
         mapping.impose(stamps="end")
         mapping.hour_ending = True
-        numbering = Numbering(DAY // (count // 24 * 24), always_elapsed=count % 24 > 0)
+        numbering = Numbering(DAY // (count // 24 * 24), always_elapsed=count % 24 > 0, in_columns=True)
         mapping.reshapes.append(numbering.add_times)
     else:
         if re.fullmatch(r"0?0:00(:00)?", clocked[last := list(clocked)[-1]]):

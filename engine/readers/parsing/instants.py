@@ -57,8 +57,13 @@ def instants(frame: pl.DataFrame, name: str, parser: CellParser) -> list[pl.Seri
 
 
 def shares_stamp(frame: pl.DataFrame, blank: pl.Series, parser: CellParser) -> pl.Series:
-    """Which `blank` rows share a local stamp with a value, and so may be a repeated hour's first."""
-    parts = [name for name in ("date", "period", "time") if name in frame]
+    """Which `blank` rows help to place the others at a change of the clocks.
+
+    One with the stamp of a value may be a repeated hour's first pass. Any in a day of numbered periods shows
+    how they are counted.
+    """
+    names = ("date", "year", "month", "day") + ("time",) * ("period" not in frame)
+    parts = [name for name in names if name in frame]
     if parser.settings.timezone in (None, "UTC") or not parts:
         return blank & False
     stamp = frame.select(parts).hash_rows()

@@ -28,6 +28,7 @@ from gridbench.engine.readers.tables.averaging import (
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
 from gridbench.engine.readers.tables.spacing import (
     ENOUGH_READINGS,
+    common_step,
     is_uneven,
     lone_stamps,
     nearest_positions,
@@ -37,7 +38,6 @@ from gridbench.engine.readers.tables.spacing import (
     show_stamp,
     show_stamps,
     usual_phase,
-    usual_step,
 )
 from gridbench.engine.readers.tables.strays import describe_strays, stray_stamps
 from gridbench.engine.readers.values.units import UNITS, UnitConversion
@@ -74,6 +74,7 @@ class RecordedSeries:
     strays: np.ndarray  # the stamps that were left out, far from the rest
     lone: np.ndarray  # and those between the rest
     states_periods: bool  # the file gives each period's length
+    is_unbroken: bool = False  # each stamp is exactly one step after the last
     notes: tuple[str, ...] = ()  # what was assumed, for warnings
 
     @property
@@ -159,7 +160,8 @@ def _recorded(part: TablePart, series_id: str) -> RecordedSeries:
     )
     if len(times):
         recorded = _differenced(_with_spans(recorded, stated))
-    return replace(recorded, times=recorded.times + settings.shift_of(series_id))
+    shift = settings.shift_of(series_id)
+    return replace(recorded, times=recorded.times + shift) if shift else recorded
 
 
 def _are_inclusive_days(times: np.ndarray, spans: np.ndarray) -> bool:
@@ -181,15 +183,15 @@ def _with_spans(recorded: RecordedSeries, stated: np.ndarray | None) -> Recorded
         usual = int(sizes[counts >= min(ENOUGH_READINGS, counts.max())].max())
         regular = usual % (5 * MINUTE) == 0 and counts[usual % sizes == 0].sum() > _MOSTLY * len(stated)
         return replace(recorded, step=usual if regular else None, spans=stated, notes=(_UNEVEN,))
-    if (step := given or usual_step(times)) is None:
-        return recorded
     gaps = np.diff(times)
+    if (step := given or common_step(gaps)) is None:
+        return recorded
     if not len(odd := gaps[gaps != step]):
-        return replace(recorded, step=step)
-    if not given and (spans := reading_spans(times, step, recorded.at_start)) is not None:
+        return replace(recorded, step=step, is_unbroken=True)
+    if not given and (spans := reading_spans(gaps, step, recorded.at_start)) is not None:
         return replace(recorded, step=step, spans=spans)
     if step <= HOUR and is_uneven(odd[odd <= HOUR], len(gaps) - len(odd), step):
-        return replace(recorded, spans=record_spans(times, recorded.at_start, HOUR, given), notes=(_UNEVEN,))
+        return replace(recorded, spans=record_spans(gaps, recorded.at_start, HOUR, given), notes=(_UNEVEN,))
     if step >= FINEST_MODELLED and (odd % step).any() and (lone := lone_stamps(times, step)) is not None:
         return replace(
             recorded, times=times[~lone], values=recorded.values[~lone], step=step, lone=times[lone]
@@ -223,7 +225,12 @@ def _differenced(recorded: RecordedSeries) -> RecordedSeries:
         whole = gaps < 1.5 * (recorded.step if spans is None else spans)
     kept = whole & ~np.isnan(gains)  # When in a hole its energy was used is not known.
     return replace(
-        recorded, times=times[1:][kept], values=gains[kept], spans=_rows(spans, kept), at_start=False
+        recorded,
+        times=times[1:][kept],
+        values=gains[kept],
+        spans=_rows(spans, kept),
+        at_start=False,
+        is_unbroken=False,
     )
 
 
@@ -269,6 +276,8 @@ def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Rea
             Grid(step), *average_records(times, values, np.asarray(spans), Grid(step), zeros_are_faults)
         )
     grid = Grid(own, usual_phase(times, own))
+    if recorded.is_unbroken and recorded.step == step and times[0] % step == grid.phase:
+        return Readings(grid, int(times[0] // step), values)
     positions, stray = nearest_positions(times, grid)
     if own < step:
         if step % own and not stray.any():

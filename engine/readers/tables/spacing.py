@@ -16,7 +16,11 @@ _UNEVEN = 0.2  # a gap that misses a multiple of the step by this share of it is
 
 def usual_step(times: np.ndarray) -> int | None:
     """The longest step that divides every common gap between increasing stamps, or None for one stamp."""
-    gaps = np.diff(times)
+    return common_step(np.diff(times))
+
+
+def common_step(gaps: np.ndarray) -> int | None:
+    """Like `usual_step`, from the gaps."""
     if not len(gaps):
         return None
     middle = int(gaps[len(gaps) // 2])
@@ -40,10 +44,10 @@ def _finest_spell(gaps: np.ndarray, step: int) -> int:
     return int(np.gcd.reduce(sizes[(step % sizes == 0) & (sizes >= 5 * MINUTE)], initial=step))
 
 
-def reading_spans(times: np.ndarray, step: int, stamped_at_start: bool) -> np.ndarray | None:
+def reading_spans(gaps: np.ndarray, step: int, stamped_at_start: bool) -> np.ndarray | None:
     """Each reading's period in µs, if the step is coarser for a long spell, and otherwise None."""
-    gaps = np.diff(times)
-    if step >= HOUR or np.count_nonzero(gaps > step) < ENOUGH_READINGS:
+    long, run = np.flatnonzero(gaps > step), ENOUGH_READINGS - 1
+    if step >= HOUR or not (long[run:] - long[:-run] == run).any():
         return None
     gaps = (gaps + step // 2) // step * step
     lengths = np.diff(run_starts(gaps), append=len(gaps))
@@ -77,9 +81,8 @@ def is_uneven(odd: np.ndarray, regular: int, step: int) -> bool:
     return step < 5 * MINUTE and 2 * (regular + len(odd)) * step < regular * step + odd.sum()
 
 
-def record_spans(times: np.ndarray, stamped_at_start: bool, longest: int, stated: int | None) -> np.ndarray:
+def record_spans(gaps: np.ndarray, stamped_at_start: bool, longest: int, stated: int | None) -> np.ndarray:
     """How long each uneven record holds: since the one before, or until the next, but not through a hole."""
-    gaps = np.diff(times)
     ordinary = np.sort(gaps[gaps <= longest])
     # Most of the time is spent in gaps up to this long, however many records a burst may have.
     usual = stated or int(ordinary[np.searchsorted(np.cumsum(ordinary), 0.9 * ordinary.sum())])

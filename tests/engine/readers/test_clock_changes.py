@@ -1,9 +1,12 @@
 """Exports at the clock changes, and periods that are numbered."""
 
+from datetime import date, timedelta
+
 import numpy as np
+import polars as pl
 import pytest
 
-from gridbench.engine import InputError, load_study
+from gridbench.engine import InputError, load_study, study_from_frames
 from gridbench.engine.core.clock import show
 
 NAN = np.nan
@@ -232,3 +235,44 @@ def test_columns_beside_stamps_in_utc_do_not_move_them(load):
 def test_weeks_may_end_on_their_last_date(load):
     text = "start,end,power\n2024-01-01,2024-01-07,1\n2024-01-08,2024-01-14,2\n2024-01-15,2024-01-21,3\n"
     assert_reads(load(text), "2024-01-07 00:00", [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("day", "numbers", "blank"),
+    [
+        ("2024-11-03", range(1, 26), 25),
+        ("2024-11-03", range(1, 12), 5),
+        ("2024-11-03", [1, 2, *range(2, 12)], 11),
+        ("2024-03-10", range(1, 24), 3),
+        ("2024-03-10", range(1, 25), 24),
+        ("2024-03-10", [1, 2, *range(4, 25)], 24),
+    ],
+)
+def test_a_blank_or_a_part_day_does_not_change_how_hours_are_counted(load, day, numbers, blank):
+    values = [NAN if number == blank else at for at, number in enumerate(numbers)]
+    text = "Date,Hour,Load\n" + "".join(f"{day},{n},{v}\n" for n, v in zip(numbers, values, strict=True))
+    first_end = f"{day} {6 if day == '2024-11-03' else 7:02}:00"
+    assert_reads(
+        load(text.replace("nan", ""), CHICAGO), first_end, values[: len(values) - (blank == numbers[-1])]
+    )
+
+
+@pytest.mark.parametrize(("blank", "columns"), [(3, 24), (24, 24), (3, 25)])
+def test_a_row_for_the_short_day(load, blank, columns):
+    cells = [*range(blank - 1), "", *range(blank - 1, 23), ""][:columns]
+    text = f"Date,{','.join(f'h{n + 1}' for n in range(columns))}\n2024-03-10,{','.join(map(str, cells))}\n"
+    assert_reads(load(text, CHICAGO), "2024-03-10 07:00", range(23))
+
+
+def test_a_date_an_hour_ending_and_a_flag(load):
+    rows = [("01:00", 0, "N"), ("02:00", 2, "Y"), ("02:00", 1, "N"), ("03:00", 3, "N")]
+    text = "OperDay,HourEnding,NORTH,DSTFlag\n" + "".join(
+        "2024-11-03,{},{},{}\n".format(*row) for row in rows
+    )
+    assert_reads(load(text, CHICAGO), "2024-11-03 06:00", range(4), "NORTH")
+
+
+def test_times_of_day_saved_as_durations():
+    clock = [timedelta(hours=hour, milliseconds=-1) for hour in (23, 24)]
+    frame = pl.DataFrame({"Date": date(2024, 6, 1), "Time": clock, "Power": [1, 2]})
+    assert_reads(study_from_frames(frame, settings={"data": {"timezone": "UTC"}}), "2024-06-01 23:00", [1, 2])
