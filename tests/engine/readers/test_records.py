@@ -132,3 +132,10 @@ def test_a_register_that_restarts_daily_must_be_declared():
 def test_an_uneven_register_gives_its_rate():
     seconds = np.cumsum(np.random.default_rng(0).integers(40, 900, 400))
     assert power_of(load(seconds, 9 + seconds / 1200, unit="MWh"), 1, 90) == pytest.approx(3)
+
+
+def test_a_mistyped_end_does_not_spread_its_reading():
+    time = ranges(range(0, 301, 60))
+    time[1] = time[1].replace("15 02:00", "16 02:00")
+    with pytest.raises(InputError, match="2024-01-16 02:00Z overlaps another"):
+        study_from_frames(pl.DataFrame({"time": time, "power": 1}))
