@@ -145,11 +145,11 @@ def add_quantile_sums(
     quantiles: np.ndarray,  # (level, row), finite in every segment
     flags: np.ndarray,  # (row,)
     actuals: np.ndarray,  # (position,) float64
-    segments: np.ndarray,  # (segment, 4) int64: first row, first position, length, cell
+    segments: np.ndarray,  # (segment, 5) int64: first row, first position, length, cell, series
     levels: np.ndarray,  # (level,)
     bands: np.ndarray,  # (band, 2) int64: the indices of each band's levels
-    limit: float,  # NaN for none
-    flat_bands_count: bool,  # whether a band of no width counts towards coverage
+    limits: np.ndarray,  # (series,) NaN for none
+    flat_bands: np.ndarray,  # (series,) whether a band of no width counts towards coverage
     out: np.ndarray,  # (cell, sum)
 ) -> None:
     """Add each segment of rows to its cell. The sums of a cell are, in order:
@@ -162,6 +162,7 @@ def add_quantile_sums(
     for segment in range(len(segments)):
         row, position = np.uint64(segments[segment, 0]), np.uint64(segments[segment, 1])
         size, cell = np.uint64(segments[segment, 2]), segments[segment, 3]
+        limit, flat_bands_count = limits[segments[segment, 4]], flat_bands[segments[segment, 4]]
         for k in range(count):
             level, loss, under = levels[k], 0.0, 0.0
             for i in range(size):
@@ -254,6 +255,23 @@ def _limit_sums(
         exceedances += exceeded
         chances += chance
     return loss, brier, exceedances, chances
+
+
+@summing_kernel
+def add_changes(values: np.ndarray, segments: np.ndarray, lag: int, out: np.ndarray) -> None:
+    """Add |values[i] − values[i − lag]| where it is finite, and the count of those, to `out` (cell, 2).
+
+    `segments` is (segment, 3) int64: the first i, which is at least `lag`, the length, and the cell.
+    """
+    for segment in range(len(segments)):
+        now, before = np.uint64(segments[segment, 0]), np.uint64(segments[segment, 0] - lag)
+        total, count = 0.0, 0.0
+        for i in range(np.uint64(segments[segment, 1])):
+            change = abs(values[now + i] - values[before + i])
+            total += change if change < np.inf else 0.0
+            count += 1.0 if change < np.inf else 0.0
+        out[segments[segment, 2], 0] += total
+        out[segments[segment, 2], 1] += count
 
 
 @kernel

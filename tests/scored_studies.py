@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
+from gridbench.engine.core.batch_rows import NO_ROWS, BatchRows
 from gridbench.engine.core.clock import DAY, HOUR, Grid, from_datetime
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.study.model import Study
@@ -35,6 +36,24 @@ class HeldFile:
         if self.levels is None:
             return forecast
         return replace(forecast, quantiles=forecast.quantiles[[self.levels.index(level) for level in levels]])
+
+    def size(self, series_id):
+        return self.series_rows.get(series_id, 0)
+
+    def read_batch(self, batch, levels):
+        held = {i: self.read(each, levels) for i, each in enumerate(batch) if each.meter.id in self.by_series}
+        if not held:
+            return Forecast(NO_ROWS, np.zeros((len(levels), 0))), {}
+        runs = [(f.rows.origin, f.rows.first, f.rows.length, 0 * f.rows.first + i) for i, f in held.items()]
+        quantiles, members = (
+            None if parts[0] is None else np.hstack(parts)
+            for parts in zip(*((f.quantiles, f.members) for f in held.values()), strict=True)
+        )
+        left_out = {reason: np.zeros(len(batch), int) for f in held.values() for reason in f.left_out}
+        for index, forecast in held.items():
+            for reason, rows in forecast.left_out.items():
+                left_out[reason][index] = rows
+        return Forecast(BatchRows(*np.hstack(runs)), quantiles, members), left_out
 
 
 def rows_of(origins, positions):

@@ -198,8 +198,14 @@ class SeriesForecasts:
     """One series' forecasts from every arm. A model that fails has none, and is named in `failures`."""
 
     def __init__(
-        self, arm_set: ArmSet, series: Series, origins: np.ndarray | None, limits: RowLimits
+        self,
+        arm_set: ArmSet,
+        series: Series,
+        origins: np.ndarray | None,
+        limits: RowLimits,
+        read: bool = True,
     ) -> None:
+        """Without `read`, the files are left for the caller to read."""
         self._arm_set, self._series_id = arm_set, series.meter.id
         self.failures: dict[str, str] = {}
         self._variant_runs: dict[StudyVariant, VariantRun] = {}
@@ -209,6 +215,7 @@ class SeriesForecasts:
             if series.meter.id in file.series_rows
             else nothing
             for name, file in arm_set.files.items()
+            if read
         }
         if origins is None:
             origins = np.unique(

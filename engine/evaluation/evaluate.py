@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -22,14 +23,15 @@ from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.core.tasks.spread import spread_tasks
 from gridbench.engine.core.wording import counted, name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
+from gridbench.engine.evaluation.background import in_background
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.record import run_record
-from gridbench.engine.evaluation.tasks import plan_tasks
+from gridbench.engine.evaluation.tasks import Batch, ScoredBatch, plan_tasks
 from gridbench.engine.scoring.gather import gather
 from gridbench.engine.scoring.ledger import Ledger
 from gridbench.engine.scoring.ranking import rank_arms
 from gridbench.engine.scoring.request import ScoreRequest
-from gridbench.engine.scoring.results import Learned, Results
+from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.rows.omissions import Reach
 from gridbench.engine.scoring.slices.built_in import FAMILIES, RULES
 from gridbench.engine.scoring.tables import levels_table, scores_table
@@ -82,25 +84,22 @@ def evaluate(
     by_default = contrasts is None
     contrasts = _study_contrasts(arm_set, warnings) if contrasts is None else contrasts
     request = with_contrasts(request or ScoreRequest(), contrasts)
-    task, ids, counts = plan_tasks(arm_set, request)
+    task, batches, scored = plan_tasks(arm_set, request)
 
-    found, learned, reaches = {}, list[Learned](), list[tuple[object, ...]]()
-    impossible: dict[str, int] = {}
-    tally, unsaved = Tally({("computed", "results"): 1}), None
-    workload = arm_set.workload(len(ids), task.origins)
-    with arm_set.running():
-        done = spread_tasks(task, task.failed, ids, jobs, scheduler, progress, workload)
-        for series_id, scored in zip(ids, done, strict=True):
-            counts[series_id], unsaved = scored.counts, unsaved or scored.unsaved
-            tally.update(scored.tally)
-            learned += scored.learned
-            if scored.impossible:
-                impossible[series_id] = scored.impossible
-            by_arm = zip(arm_set.names, scored.reach, strict=False)
-            reaches += [(arm, series_id, *reach) for arm, reach in by_arm if reach]
-            if scored.totals is not None:
-                found[series_id] = scored.totals
-    report_unsaved(arm_set.store, unsaved)
+    ids = [series_id for batch in batches for series_id in batch]
+    workload, progress = arm_set.workload(len(ids), task.origins), _by_series(progress, batches)
+    # The inputs are hashed meanwhile, since the first tasks leave cores idle while the kernels load.
+    with in_background(lambda: dict(study.input_hashes), jobs), arm_set.running():
+        for done in spread_tasks(task, task.failed, batches, jobs, scheduler, progress, workload):
+            scored += done
+    tally = Tally({("computed", "results"): 1})
+    for each in scored:
+        tally.update(each.tally)
+    found = [totals for each in scored for totals in each.totals]
+    learned = [curves for each in scored for curves in each.learned]
+    impossible = {key: count for each in scored for key, count in each.impossible.items() if count}
+    freshness = _freshness(arm_set.names, scored)
+    report_unsaved(arm_set.store, next((each.unsaved for each in scored if each.unsaved), None))
     if arm_set.store:
         arm_set.store.tidy()
     if task.origins is not None and not request.limits.origins:
@@ -111,7 +110,7 @@ def evaluate(
             f"left out {counted(sum(impossible.values()), 'impossible reading')} of "
             f"{name_series(sorted(impossible))}; `gridbench check` lists them"
         )
-    ledger = Ledger(arm_set.names, counts)
+    ledger = Ledger(arm_set.names, [(each.series, each.counts) for each in scored])
     if not found:
         raise NoRowsError(
             f"there are no rows to score:\n{ledger.why_empty()}"
@@ -121,8 +120,8 @@ def evaluate(
     marks["forecast_and_score"] = time.perf_counter()
 
     totals = gather(task.scoring, found, study.meters)
-    fans = tuple(fan for series_id in sorted(found) for fan in found[series_id].fans)
-    del found  # as large again as the totals
+    fans = tuple(sorted((fan for part in found for fan in part.fans), key=lambda fan: fan.series_id))
+    del found, scored  # as large again as the totals
     unfit = rank_arms(totals).unranked
     if by_default and not contrasts:
         contrasts = default_contrasts(totals.arms, unfit)
@@ -142,12 +141,29 @@ def evaluate(
             dict.fromkeys((*labels_of(study, arm_set.files, arm_set.models.values()), *task.labels))
         ),
         warnings=(*warnings, *ledger.warnings(), *_doubtful_arms(totals), *_empty_slices(totals, request)),
-        freshness=pl.DataFrame(sorted(reaches), _FRESHNESS, orient="row"),
+        freshness=freshness,
     )
     marks["tables_and_contrasts"] = time.perf_counter()
     seconds = dict(zip(marks, np.diff([started, *marks.values()]).tolist(), strict=True))
     record = run_record(results, arm_set, ledger.weather_run_share(), tally, job_count(jobs), seconds)
     return replace(results, run=record)
+
+
+def _by_series(progress: Progress | None, batches: list[Batch]) -> Progress | None:
+    """Turn reports of batches done into reports of series done."""
+    before = [0, *accumulate(map(len, batches))]
+    return progress and (lambda done, _: progress(before[done], before[-1]))
+
+
+def _freshness(arms: tuple[str, ...], scored: list[ScoredBatch]) -> pl.DataFrame:
+    """Return `Results.freshness`."""
+    known = [(each.series, each.reach) for each in scored if each.reach is not None]
+    ids = [series_id for series, _ in known for series_id in series]
+    none = np.empty((len(arms), 0, len(Reach._fields)), np.int64)
+    reach = np.concatenate([none, *(reach for _, reach in known)], axis=1).reshape(-1, none.shape[2])
+    columns = [[arm for arm in arms for _ in ids], ids * len(arms), *reach.T]
+    frame = pl.DataFrame(dict(zip(_FRESHNESS, columns, strict=True)), _FRESHNESS)
+    return frame.filter(pl.col("origin_gap") >= 0).sort("arm", "series_id")
 
 
 def _study_contrasts(arm_set: ArmSet, warnings: list[str]) -> Sequence[ContrastSettings]:

@@ -115,7 +115,7 @@ class Export:
             found.append(
                 f"{name} is stale for {name_series(ids)}: its last origin is over a day before the latest"
             )
-        if unknown := sorted(unknown_series(self.arm_set)):
+        if unknown := unknown_series(self.arm_set):
             found.append(f"the forecasts of {name_series(unknown)} are left out: there are no readings")
         for name, gaps in sorted(self._gaps.items()):
             for reason in dict.fromkeys(gaps.values()):

@@ -1,11 +1,11 @@
-"""The task that scores one series, and the checks that come before any of them runs."""
+"""The task that scores a batch of series, and the checks that come before any of them runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.clock import DAY, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import HINDSIGHT_LABELS
 from gridbench.engine.core.settings import suggest
@@ -16,8 +16,8 @@ from gridbench.engine.scoring.levels import metrics_to_compare
 from gridbench.engine.scoring.metrics import contrast_metric
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Learned
-from gridbench.engine.scoring.rows.omissions import Reach
-from gridbench.engine.scoring.series.reduce import Scoring, SeriesTotals, score_series
+from gridbench.engine.scoring.series.reduce import BatchTotals, Scoring, score_batch
+from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.scoring.slices.attributes import PeriodAttributes
 from gridbench.engine.scoring.slices.built_in import FAMILIES
 from gridbench.engine.scoring.slices.slicing import Slicing
@@ -25,26 +25,33 @@ from gridbench.engine.scoring.totals import ALL, GENERATORS
 from gridbench.engine.store.folder import Tally
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Event, Study
-from gridbench.engine.study.series import Readings
+from gridbench.engine.study.series import Readings, Series
 from gridbench.engine.weather.coverage import rows_with_run
+
+# What a batch of series may hold. Larger batches spend less of their time in Python, and take more memory.
+_BATCH_VALUES = 12_000_000  # of all the files' forecasts
+_BATCH_SERIES = 128
+
+Batch = tuple[str, ...]  # ids
 
 
 @dataclass(frozen=True)
-class ScoredSeries:
-    """What the task returns for one series."""
+class ScoredBatch:
+    """What the task returns for some series."""
 
+    series: Batch
     counts: ledger.Counts
-    totals: SeriesTotals | None = None
-    reach: tuple[Reach | None, ...] = ()  # by arm
+    totals: Sequence[BatchTotals] = ()
+    reach: np.ndarray | None = None  # (arm, series, field of `Reach`)
     tally: Tally = field(default_factory=Tally)
     unsaved: str | None = None  # why its work could not be stored
     learned: tuple[Learned, ...] = ()
-    impossible: int = 0  # readings
+    impossible: Mapping[str, int] = field(default_factory=dict)  # readings, by series
 
 
 @dataclass(frozen=True)
 class ScoreTask:
-    """Forecasts and scores one series at a time. It is picklable, so that workers can run it."""
+    """Forecasts and scores a batch of series. It is picklable, so that workers can run it."""
 
     arm_set: ArmSet
     scoring: Scoring
@@ -56,52 +63,69 @@ class ScoreTask:
     def labels(self) -> tuple[str, ...]:
         return (HINDSIGHT_LABELS,) if self.scoring.slicing.needs_detector else ()
 
-    def __call__(self, series_id: str) -> ScoredSeries:
+    def __call__(self, ids: Batch) -> list[ScoredBatch]:
         try:
-            return self._score(series_id)
+            by_grid: dict[Grid, list[Series]] = {}
+            for series in map(self.arm_set.study.series, ids):
+                by_grid.setdefault(series.readings.grid, []).append(series)
+            return [self._score(batch) for batch in by_grid.values()]
         except (InputError, MemoryError, OSError):  # the other series would meet these too
             raise
         except Exception as error:
-            return self.failed(series_id, describe_failure(error))
+            if len(ids) == 1:
+                return self.failed(ids, describe_failure(error))
+        return [scored for series_id in ids for scored in self((series_id,))]  # so that only it is lost
 
-    def failed(self, series_id: str, reason: str) -> ScoredSeries:
-        """Return the result for a series on which every arm failed."""
-        none = np.zeros(len(self.scoring.arms), np.int64)
-        return ScoredSeries(
-            {ledger.OFFERED: none, ledger.KEPT: none, ledger.Entry("failed", reason): none + 1}
-        )
+    def failed(self, ids: Batch, reason: str) -> list[ScoredBatch]:
+        """Return the result for series on which every arm failed."""
+        none = np.zeros((len(self.scoring.arms), len(ids)), np.int64)
+        counts = {ledger.OFFERED: none, ledger.KEPT: none, ledger.Entry("failed", reason): none + 1}
+        return [ScoredBatch(ids, counts)]
 
-    def _score(self, series_id: str) -> ScoredSeries:
-        study, scoring, tally = self.arm_set.study, self.scoring, Tally()
-        series = study.series(series_id)
-        forecasts = SeriesForecasts(self.arm_set, series, self.origins, scoring.limits)
-        sources = forecasts.sources()
-        if series_id in self.actuals:  # in the same points as the readings would be
-            meter = replace(series.meter, capacity=series.capacity())
-            series = replace(series, meter=meter, readings=self.actuals[series_id])
-        periods = PeriodAttributes(series, study.settings, study.events, forecasts.expected, self.detected)
-        errors = np.array([forecasts.failures.get(arm, "") for arm in scoring.arms])
-        row_set, totals = score_series(scoring, periods, sources, errors != "", tally)
-        counts = dict(row_set.counts)
-        for error in forecasts.failures.values():
-            counts[ledger.Entry("failed", error)] = (errors == error).astype(np.int64)
-        if totals:
-            counts |= totals.counts(scoring.levels)
-            models = np.isin(scoring.arms, list(self.arm_set.models)) & (errors == "")
-            rows = row_set.segments.joined()
-            if models.any() and (reached := rows_with_run(study, series_id, rows)) is not None:
+    def _score(self, batch: list[Series]) -> ScoredBatch:
+        arm_set, study, scoring, tally = self.arm_set, self.arm_set.study, self.scoring, Tally()
+        alone = bool(arm_set.models)  # whether the batch is of one series, as models need
+        forecasts = [
+            SeriesForecasts(arm_set, series, self.origins, scoring.limits, alone) for series in batch
+        ]
+        first = forecasts[0]
+        sources = first.sources() if alone else [self._read(arm, batch) for arm in scoring.arms]
+        batch = [self._with_actuals(series) for series in batch]
+        periods = [
+            PeriodAttributes(series, study.settings, study.events, own.expected, self.detected)
+            for series, own in zip(batch, forecasts, strict=True)
+        ]
+        errors = np.array([first.failures.get(arm, "") for arm in scoring.arms])
+        row_set, totals = score_batch(scoring, periods, sources, errors != "", tally)
+        ids, counts = tuple(series.meter.id for series in batch), dict(row_set.counts)
+        for error in first.failures.values():
+            counts[ledger.Entry("failed", error)] = (errors == error).astype(np.int64)[:, None]
+        models = (np.isin(scoring.arms, list(arm_set.models)) & (errors == ""))[:, None]
+        if totals and models.any():
+            rows = row_set.segments.rows.joined()
+            if (reached := rows_with_run(study, ids[0], rows)) is not None:
                 counts |= {ledger.WITH_RUN: models * reached, ledger.WANTS_RUN: models * len(rows)}
-        learned = forecasts.learned() if totals and series_id in scoring.fan_series else ()
-        unsaved, whole = forecasts.finish(tally), tally["reused", "weeks"] and not tally["computed", "weeks"]
-        tally["reused" if whole else "computed", "series"] += 1
-        impossible = int(series.screening.impossible.sum())
-        return ScoredSeries(counts, totals, row_set.reach, tally, unsaved, learned, impossible)
+        learned = first.learned() if totals and ids[0] in scoring.fan_series else ()
+        unsaved = next(filter(None, [own.finish(tally) for own in forecasts]), None)
+        whole = tally["reused", "weeks"] and not tally["computed", "weeks"]
+        tally["reused" if whole else "computed", "series"] += len(ids)
+        impossible = {each.meter.id: int(np.count_nonzero(each.screening.impossible)) for each in batch}
+        return ScoredBatch(ids, counts, totals, row_set.reach, tally, unsaved, learned, impossible)
+
+    def _read(self, arm: str, batch: list[Series]) -> ForecastSource:
+        levels = self.arm_set.levels_of(arm).given
+        forecast, left_out = self.arm_set.files[arm].read_batch(batch, levels)
+        return ForecastSource(forecast, levels, left_out)
+
+    def _with_actuals(self, series: Series) -> Series:
+        """Swap in any replacement actuals, which are scored in the same points as the readings would be."""
+        if (actuals := self.actuals.get(series.meter.id)) is None:
+            return series
+        return replace(series, meter=replace(series.meter, capacity=series.capacity()), readings=actuals)
 
 
-def plan_tasks(
-    arm_set: ArmSet, request: ScoreRequest
-) -> tuple[ScoreTask, list[str], dict[str, ledger.Counts]]:
-    """Return the task, the series to run it on, and the ledger of series that only the files know."""
+def plan_tasks(arm_set: ArmSet, request: ScoreRequest) -> tuple[ScoreTask, list[Batch], list[ScoredBatch]]:
+    """Return the task, the batches to run it on, and the account of series that only the files know."""
     study, settings = arm_set.study, arm_set.study.settings
     for name in request.block_metrics:
         contrast_metric(name, arm_set.levels)
@@ -135,11 +159,11 @@ def plan_tasks(
         rolling=first_origin is None and origins is not None,
         fan_series=frozenset(ids[:: -(-len(ids) // request.fans) or 1] if request.fans else ()),
     )
-    unknown = {} if request.limits.series else unknown_series(arm_set)
+    unknown = [] if request.limits.series else _unknown_rows(arm_set)
     detected = _detected(study) if slicing.needs_detector else ()
     return (
         ScoreTask(arm_set, scoring, origins, request.actuals, detected),
-        _running_order(arm_set, ids),
+        _batches(arm_set, ids),
         unknown,
     )
 
@@ -173,10 +197,26 @@ def chosen_series(arm_set: ArmSet, names: tuple[str, ...] | None = None) -> list
     return sorted(ids)
 
 
-def _running_order(arm_set: ArmSet, ids: list[str]) -> list[str]:
-    """Keep the order of ids, in which files are read fastest, or else group by site to share its weather."""
-    meters = arm_set.study.meters
-    return ids if arm_set.files else sorted(ids, key=lambda series_id: meters[series_id].site_id or "")
+def _batches(arm_set: ArmSet, ids: list[str]) -> list[Batch]:
+    """Cut the series into batches, which never depend on the number of jobs.
+
+    Files are read fastest in order of id. Without files, series are grouped by site to share its weather.
+    """
+    if not arm_set.files:
+        ids = sorted(ids, key=lambda series_id: arm_set.study.meters[series_id].site_id or "")
+    # A model takes far longer than scoring does, and each series has members of its own in an ensemble.
+    if arm_set.models or any(file.levels is None for file in arm_set.files.values()):
+        return [(series_id,) for series_id in ids]
+    batches: list[list[str]] = []
+    held = 0
+    for series_id in ids:
+        size = sum(file.size(series_id) for file in arm_set.files.values())
+        if not batches or held + size > _BATCH_VALUES or len(batches[-1]) == _BATCH_SERIES:
+            batches.append([])
+            held = 0
+        batches[-1].append(series_id)
+        held += size
+    return list(map(tuple, batches))
 
 
 def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:
@@ -187,11 +227,15 @@ def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:
             )
 
 
-def unknown_series(arm_set: ArmSet) -> dict[str, ledger.Counts]:
-    """Return the ledger's counts for series that files forecast but that have no readings."""
+def unknown_series(arm_set: ArmSet) -> list[str]:
+    """Return the series that files forecast but that have no readings."""
+    named = {series_id for file in arm_set.files.values() for series_id in file.series_rows}
+    return sorted(named - set(arm_set.study.meters))
+
+
+def _unknown_rows(arm_set: ArmSet) -> list[ScoredBatch]:
+    if not (ids := tuple(unknown_series(arm_set))):
+        return []
     offered = [arm_set.files[name].series_rows if name in arm_set.files else {} for name in arm_set.names]
-    counts: dict[str, ledger.Counts] = {}
-    for series_id in {series_id for rows in offered for series_id in rows} - set(arm_set.study.meters):
-        rows = np.array([by_series.get(series_id, 0) for by_series in offered])
-        counts[series_id] = {ledger.OFFERED: rows, ledger.KEPT: 0 * rows, ledger.UNKNOWN_SERIES: rows}
-    return counts
+    rows = np.array([[by_series.get(series_id, 0) for series_id in ids] for by_series in offered])
+    return [ScoredBatch(ids, {ledger.OFFERED: rows, ledger.KEPT: 0 * rows, ledger.UNKNOWN_SERIES: rows})]

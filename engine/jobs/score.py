@@ -11,6 +11,7 @@ import polars as pl
 from gridbench.engine.core.output import Content, Folder, Output
 from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
+from gridbench.engine.evaluation.background import in_background
 from gridbench.engine.evaluation.evaluate import evaluate, score_study
 from gridbench.engine.evaluation.opening import StudySource, files_read_by, open_study
 from gridbench.engine.evaluation.record import repeated_record
@@ -84,10 +85,10 @@ def score(
         results = evaluate(arm_set, request, None, jobs, scheduler, progress, started)
         if arm_set.has_users_models or (results.rows["status"] == "failed").any():
             last = None  # a user's model can read anything, and a failure may not happen again
-    if output:
-        output.write(result_files(results))
-    if last:
-        report_unsaved(work, last.save(results))
+    with in_background(lambda: last.save(results) if last else None, jobs) as saved:
+        if output:
+            output.write(result_files(results))
+    report_unsaved(work, saved.result())
     return results
 
 

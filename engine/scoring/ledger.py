@@ -39,43 +39,45 @@ WITH_RUN = Entry("note", "kept, and reached by a weather run that was usable at 
 OMITTED = Entry("internal", "left out of a forecast that the arm made, within its usual leads")
 WANTS_RUN = Entry("internal", "kept, at a series whose site has an archive of weather runs")
 
-Counts = Mapping[Entry, np.ndarray]  # (arm,) rows
+Counts = Mapping[Entry, np.ndarray]  # (arm, series) rows
 
 
 class Ledger:
     """The counts of every series. A `failed` entry holds 1 for each arm that failed."""
 
-    def __init__(self, arms: Sequence[str], counts: Mapping[str, Counts]) -> None:
+    def __init__(self, arms: Sequence[str], parts: Sequence[tuple[Sequence[str], Counts]]) -> None:
+        """Each part is some series' ids, and their counts."""
         self.arms = tuple(arms)
-        self.counts = dict(sorted(counts.items()))
-        self.totals: dict[Entry, np.ndarray] = {}
-        for entries in self.counts.values():
+        self.series = sorted(series_id for ids, _ in parts for series_id in ids)
+        places = {series_id: place for place, series_id in enumerate(self.series)}
+        self.counts: dict[Entry, np.ndarray] = {}
+        for ids, entries in sorted(parts, key=lambda part: part[0][0]):
+            columns = np.array([places[series_id] for series_id in ids])
             for entry, rows in entries.items():
-                self.totals[entry] = self.totals.get(entry, 0) + rows
+                if entry not in self.counts:
+                    self.counts[entry] = np.zeros((len(arms), len(places)), np.int64)
+                self.counts[entry][:, columns] = rows
+        self.totals = {entry: rows.sum(axis=1) for entry, rows in self.counts.items()}
 
     def table(self) -> pl.DataFrame:
         """Return the content of rows.csv."""
-        lines = [
-            (series_id, entry, entries[entry])
-            for series_id, entries in [(ALL, self.totals), *self.counts.items()]
-            for entry in sorted(
-                (entry for entry in entries if entry.status in _STATUSES),
-                key=lambda entry: (_STATUSES.index(entry.status), entry.reason or ""),
-            )
-            if not (series_id == ALL and entry.status == "failed")
-        ]
-        keys = pl.DataFrame(
-            [(series_id, *entry) for series_id, entry, _ in lines],
-            dict.fromkeys(("series_id", "status", "reason"), pl.String),
-            orient="row",
+        entries = sorted(
+            (entry for entry in self.counts if entry.status in _STATUSES),
+            key=lambda entry: (_STATUSES.index(entry.status), entry.reason or ""),
         )
-        rows = np.array([rows for *_, rows in lines], np.int64).reshape(len(lines), len(self.arms))
-        return (
-            pl.DataFrame({"arm": self.arms})
-            .join(keys, how="cross", maintain_order="left_right")
-            .with_columns(rows=rows.T.ravel())
-            .filter((pl.col("rows") > 0) | pl.col("status").is_in(["offered", "kept"]))
-            .with_columns(rows=pl.when(pl.col("status") != "failed").then("rows").otherwise(0))
+        statuses = np.array([entry.status for entry in entries])
+        rows = np.stack([np.column_stack([self.totals[e], self.counts[e]]) for e in entries], axis=-1)
+        shown = (rows > 0) | np.isin(statuses, ["offered", "kept"])
+        shown[:, 0, statuses == "failed"] = False
+        arm, series, entry = np.nonzero(shown)
+        return pl.DataFrame(
+            {
+                "arm": pl.Series(self.arms).gather(arm),
+                "series_id": pl.Series([ALL, *self.series]).gather(series),
+                "status": pl.Series(statuses).gather(entry),
+                "reason": pl.Series([each.reason for each in entries], dtype=pl.String).gather(entry),
+                "rows": (rows * (statuses != "failed"))[shown],
+            }
         )
 
     def warnings(self) -> list[str]:
@@ -96,8 +98,7 @@ class Ledger:
             if crossed := self._total(CROSSED, index):
                 found.append(f"{arm} has crossed quantiles in {crossed:,} rows, which are scored as given")
         found += self._failures()
-        unscored = [series_id for series_id, entries in self.counts.items() if _lost_whole(entries)]
-        if unscored:
+        if unscored := [self.series[place] for place in np.flatnonzero(self._lost_whole())]:
             found.append(f"no rows are scored for {name_series(unscored)}; rows.csv says why")
         return found
 
@@ -124,20 +125,21 @@ class Ledger:
 
     def _failures(self) -> list[str]:
         failed: dict[int, dict[str, str | None]] = {}
-        for series_id, entries in self.counts.items():
-            for entry, arms in entries.items():
-                if entry.status == "failed":
-                    for index in np.flatnonzero(arms):
-                        failed.setdefault(int(index), {})[series_id] = entry.reason
+        for index, place, reason in sorted(
+            (int(index), place, entry.reason)
+            for entry, marks in self.counts.items()
+            if entry.status == "failed"
+            for index, place in np.argwhere(marks)
+        ):
+            failed.setdefault(index, {})[self.series[place]] = reason
         return [
             f"{self.arms[index]} failed on {name_series(list(errors))}: {next(iter(errors.values()))}"
             for index, errors in sorted(failed.items())
         ]
 
-
-def _lost_whole(entries: Counts) -> bool:
-    """Whether a series has no scored rows, other than because some arm does not cover it."""
-    if entries[KEPT].any():
-        return False
-    failed = np.any([arms for entry, arms in entries.items() if entry.status == "failed"], axis=0)
-    return UNKNOWN_SERIES in entries or bool(np.all(failed | (entries[OFFERED] > 0)))
+    def _lost_whole(self) -> np.ndarray:
+        """Return the mask of series with no scored rows, other than because some arm does not cover them."""
+        counts = self.counts
+        covered = sum(rows for entry, rows in counts.items() if entry.status in ("offered", "failed")) > 0
+        unknown = counts[UNKNOWN_SERIES].any(axis=0) if UNKNOWN_SERIES in counts else False
+        return np.asarray(~counts[KEPT].any(axis=0) & (unknown | np.all(covered, axis=0)))

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.study.series import Series
 
@@ -28,3 +30,14 @@ class ForecastFile(Protocol):
 
     def read(self, series: Series, levels: Sequence[float]) -> Forecast:
         """One series' rows at `levels`, a subset of its own; an ensemble gives members alone."""
+
+    def read_batch(
+        self, batch: Sequence[Series], levels: Sequence[float]
+    ) -> tuple[Forecast, Mapping[str, np.ndarray]]:
+        """Like `read`, for series that share a grid. Also returns the (series,) rows left out, by reason.
+
+        The forecast's rows are `BatchRows`. An ensemble has every member that any of the series has.
+        """
+
+    def size(self, series_id: str) -> int:
+        """The number of values that it holds for a series, found without reading them."""

@@ -1,5 +1,6 @@
-"""Rows in any order, regrouped once by series so that each series is then read alone."""
+"""Rows in any order, regrouped once by series so that any run of series is then read at once."""
 
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
@@ -17,10 +19,11 @@ from gridbench.engine.readers.indexing import distinct, run_starts
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.schemas import ROW
 
-Piece = Mapping[str, np.ndarray]  # some rows of one series, by column
+Piece = Mapping[str, np.ndarray]  # some rows, by column
 _BLOCK = 1 << 13  # records that stay in cache while their columns are filled in
 _LONG_SPAN = 1 << 11  # rows of one series in a batch that are worth a read for each column
-_RECORDS = "#records"  # a column that holds all the others, row by row
+RECORDS = "#records"  # a column that holds all the others, row by row
+SERIES = "#series"  # a column of each row's index among the keys that were asked for
 
 
 class GroupedRows(Protocol):
@@ -40,8 +43,13 @@ def join_column(pieces: list[Piece], name: str, default: float = np.nan) -> np.n
     return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
 
+def series_column(indices: ArrayLike, counts: ArrayLike) -> np.ndarray:
+    """The column `SERIES`, for runs of `counts` rows. A batch has few enough series for 16 bits."""
+    return np.asarray(indices, np.int16).repeat(np.asarray(counts))
+
+
 def split_by(frame: pl.DataFrame, name: str, parser: CellParser) -> tuple[list[str], np.ndarray]:
-    """The distinct labels in a column, and each row's index among them."""
+    """The distinct labels in a column, in order, and each row's index among them."""
     examples, places = distinct(frame[name])
     labels = parser.labels(examples)
     if labels.has_nulls():
@@ -51,6 +59,9 @@ def split_by(frame: pl.DataFrame, name: str, parser: CellParser) -> tuple[list[s
     if labels.n_unique() < len(labels):  # they differed only in spaces
         labels, merged = distinct(labels)
         places = merged[places]
+    if not labels.is_sorted():
+        order = labels.arg_sort()
+        labels, places = labels.gather(order), np.argsort(order.to_numpy())[places]
     return labels.to_list(), places
 
 
@@ -63,11 +74,11 @@ class _Chunk:
 
 
 class Partitions:
-    """`GroupedRows` that are built batch by batch, in memory and then in a scratch file."""
+    """`GroupedRows` that are built batch by batch, from any threads, in memory and then in a scratch file."""
 
     def __init__(self, scratch: ScratchSpace) -> None:
         self.rows: dict[str, int] = {}
-        self._scratch = scratch
+        self._scratch, self._lock = scratch, threading.Lock()
         self._file: Path | None = None
         self._numbers: dict[str, int] = {}
         self._chunks: list[_Chunk] = []
@@ -75,22 +86,32 @@ class Partitions:
 
     def add(self, frame: pl.DataFrame, parser: CellParser) -> None:
         key = parser.mapping.table.key
-        labels, places = split_by(frame, key, parser)
-        numbers = np.array([self._numbers.setdefault(label, len(self._numbers)) for label in labels])
-        remedy = f"check that {parser.mapping.columns.get(key, key)!r} names the series, or split the study"
-        limits.check_limit(parser.mapping.sheet.name, len(self._numbers), limits.SERIES, "series", remedy)
         columns = {each.name: each.to_numpy() for each in frame if each.name not in (key, ROW, "arm")}
-        if frame.height < _LONG_SPAN * len(labels):
-            columns = {_RECORDS: _records(columns)}
-        places = places.astype(np.min_scalar_type(len(labels)))
-        starts = run_starts(places)
-        if len(starts) > len(labels):
+        self.add_columns(*split_by(frame, key, parser), columns, parser)
+
+    def add_columns(
+        self, labels: Sequence[str], places: np.ndarray, columns: Piece, parser: CellParser
+    ) -> None:
+        """Add a batch. `labels` are in order, and `places` holds each row's index among them."""
+        if len(places) < _LONG_SPAN * len(labels):
+            columns = {RECORDS: _records(columns)}
+        places = places.astype(np.min_scalar_type(len(labels)), copy=False)
+        if (places[1:] < places[:-1]).any():
             order = np.argsort(places, kind="stable")
             columns = {name: _reordered(values, order) for name, values in columns.items()}
-            starts = run_starts(places := places.take(order))
-        counts = np.diff(starts, append=len(places))
+            places = places.take(order)
+        starts = run_starts(places)
+        present = [labels[place] for place in places[starts].tolist()]
+        with self._lock:
+            self._keep(present, starts, np.diff(starts, append=len(places)), columns)
+        key = parser.mapping.table.key
+        remedy = f"check that {parser.mapping.columns.get(key, key)!r} names the series, or split the study"
+        limits.check_limit(parser.mapping.sheet.name, len(self._numbers), limits.SERIES, "series", remedy)
+
+    def _keep(self, labels: list[str], starts: np.ndarray, counts: np.ndarray, columns: Piece) -> None:
+        numbers = [self._numbers.setdefault(label, len(self._numbers)) for label in labels]
         chunk = np.full(len(starts), len(self._chunks))
-        self._spans.append(np.column_stack([numbers[places[starts]], chunk, starts, counts]))
+        self._spans.append(np.column_stack([numbers, chunk, starts, counts]).astype(np.int32))
         homes: Sequence[np.ndarray | int]
         if self._scratch.reserve(sum(values.nbytes for values in columns.values())):
             homes = [values.copy() for values in columns.values()]  # a view would keep a whole table alive
@@ -101,7 +122,8 @@ class Partitions:
         self._chunks.append(_Chunk(dtypes, dict(zip(columns, homes, strict=True))))
 
     def finish(self) -> None:
-        spans = np.concatenate(self._spans or [np.empty((0, 4), np.int64)])
+        del self._lock  # nothing more is added, and a lock cannot be pickled
+        spans = np.concatenate(self._spans or [np.empty((0, 4), np.int32)])
         spans = spans[np.argsort(spans[:, 0], kind="stable")]
         self._spans = np.split(spans[:, 1:], run_starts(spans[:, 0])[1:])
         self.rows = {
@@ -109,13 +131,35 @@ class Partitions:
         }
 
     def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
+        pieces = self._pieces(self._spans[self._numbers[key]])
+        return [_columns(piece[RECORDS]) if RECORDS in piece else piece for piece in pieces]
+
+    def batch(self, keys: Sequence[str], names: Collection[str]) -> list[Piece]:
+        """As `TablePart.batch`. Keys that are next to each other in order take one read of each chunk."""
+        own = {index: self._spans[self._numbers[key]] for index, key in enumerate(keys) if key in self.rows}
+        if not own:
+            return []
+        spans = np.concatenate(list(own.values()))
+        order = np.lexsort((spans[:, 1], spans[:, 0]))
+        owners = np.repeat(list(own), [len(each) for each in own.values()])[order]
+        chunk, first, count = spans[order].T
+        series, pieces = series_column(owners, count), list[Piece]()
+        heads = run_starts(chunk, first + count - np.cumsum(count))
+        for piece in self._pieces(
+            np.column_stack([chunk[heads], first[heads], np.add.reduceat(count, heads)])
+        ):
+            owned, series = np.split(series, [len(next(iter(piece.values())))])
+            fields = piece[RECORDS].dtype.names or () if RECORDS in piece else ()
+            pieces.append({**piece, **{name: piece[RECORDS][name] for name in fields}, SERIES: owned})
+        return pieces
+
+    def _pieces(self, spans: np.ndarray) -> list[Piece]:
+        """Read (span, 3) spans, into one piece for each stretch of chunks that have the same columns."""
         pieces: list[Piece] = []
-        spans = self._spans[self._numbers[key]].tolist()
         with FileIO(self._file) if self._file else nullcontext() as file:
-            for dtypes, group in groupby(spans, lambda span: self._chunks[span[0]].dtypes):
+            for dtypes, group in groupby(spans.tolist(), lambda span: self._chunks[span[0]].dtypes):
                 alike = list(group)
-                piece = {name: self._read(file, alike, name, dtype) for name, dtype in dtypes.items()}
-                pieces.append(_columns(piece[_RECORDS]) if _RECORDS in piece else piece)
+                pieces.append({name: self._read(file, alike, name, dtype) for name, dtype in dtypes.items()})
         return pieces
 
     def _read(self, file: FileIO | None, spans: list[list[int]], name: str, dtype: np.dtype) -> np.ndarray:

@@ -1,15 +1,15 @@
 """Large Parquet files that are already grouped by series, read in place.
 
-A row group is decoded a batch at a time and only as far as is needed. Rows that belong to other series
-wait in a cache until they are asked for, so each is decoded about once, whatever the groups' size.
+A row group is decoded a batch at a time and only as far as is needed. A batch waits in a cache until all
+its rows have been asked for, so each is decoded about once, whatever the groups' size.
 """
 
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count, groupby, pairwise
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -17,20 +17,17 @@ import polars as pl
 
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error, from_arrow
-from gridbench.engine.readers.grouping.partitions import Piece
+from gridbench.engine.readers.grouping.partitions import SERIES, Piece, series_column
+from gridbench.engine.readers.grouping.plain_parquet import as_saved, numbers
 from gridbench.engine.readers.indexing import run_starts
-from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
 from gridbench.engine.readers.parsing.schemas import ROW, SPAN
 
-SMALL_TABLE = 2 << 20  # bytes; smaller tables are simply regrouped in memory
 LONG_RUN = 1 << 15  # rows of one series that are worth a read of their own
+_FIRST_FILES = 3
 BATCH = 1 << 17  # rows decoded at once; more is quicker, and takes more memory
 CACHE = 256 << 20  # bytes, for every file together
 CURSORS = 32  # part-read row groups, each of which holds a page of every column
-_NUMBERS = {"float": "float32", "double": "float64", "timestamp[us": "int64"} | {
-    name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
-}
 
 
 class _BoundedCache:
@@ -93,33 +90,63 @@ class RowGroups:
         self.rows = dict(sorted(rows.items()))
 
     def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
-        wanted = None if names is None else frozenset(names)
+        return [
+            _without(piece, ROW)
+            for index, run in self._runs[key]
+            for _, piece in self._read(
+                index, self._groups[index].bounds[run], self._groups[index].bounds[run + 1], names
+            )
+        ]
+
+    def batch(self, keys: Sequence[str], names: Collection[str]) -> list[Piece]:
+        """As `TablePart.batch`. Runs that are next to each other in the file are read together."""
+        runs = sorted((*run, owner) for owner, key in enumerate(keys) for run in self._runs.get(key, ()))
         pieces: list[Piece] = []
-        for index, run in self._runs[key]:
-            with self._handles.locks.setdefault(index, threading.Lock()):
-                pieces += self._read_run(index, run, wanted)
+        for (index, _), stretch in groupby(enumerate(runs), lambda each: (each[1][0], each[1][1] - each[0])):
+            _, places, owners = zip(*(run for _, run in stretch), strict=True)
+            group = self._groups[index]
+            bounds = group.bounds[places[0] : places[-1] + 2]
+            series = series_column(owners, np.diff(bounds))
+            for rows, piece in self._read(index, bounds[0], bounds[-1], names):
+                given = piece[ROW] - group.start - bounds[0] if ROW in piece else rows
+                pieces.append({**_without(piece, ROW), SERIES: series[given]})
         return pieces
 
-    def _read_run(self, index: int, run: int, names: frozenset[str] | None) -> list[Piece]:
-        group, tag = self._groups[index], (self._handles.serial, index, names)
-        start, stop = group.bounds[run : run + 2]
-        found = {
-            batch: _waiting.take((tag, run, batch)) for batch in range(start // BATCH, -(-stop // BATCH))
-        }
-        missing = [batch for batch, piece in found.items() if piece is None]
-        if missing:
-            position, batches = _cursors.take(tag) or (0, None)
-            if batches is None or position > missing[0]:
-                position, batches = 0, self._batches(group, names)
-            for batch in range(position, missing[-1] + 1):
-                for other, piece in _cut(next(batches), group, batch * BATCH):
-                    if other == run:
-                        found[batch] = piece
-                    else:
-                        _waiting.put((tag, other, batch), piece, sum(v.nbytes for v in piece.values()))
-            if (missing[-1] + 1) * BATCH < group.bounds[-1]:
-                _cursors.put(tag, (missing[-1] + 1, batches), 1)
-        return list(found.values())
+    def _read(
+        self, index: int, start: int, stop: int, names: Collection[str] | None
+    ) -> list[tuple[slice, Piece]]:
+        """Read rows [start, stop) of a group. Each piece comes with its place among those rows."""
+        wanted = None if names is None else frozenset(names)
+        group, tag = self._groups[index], (self._handles.serial, index, wanted)
+        pieces: list[tuple[slice, Piece]] = []
+        with self._handles.locks.setdefault(index, threading.Lock()):
+            for number in range(start // BATCH, -(-stop // BATCH)):
+                batch, unread = _waiting.take((tag, number)) or self._decode(group, tag, number, wanted)
+                low, high = max(start, number * BATCH), min(stop, (number + 1) * BATCH)
+                if unread > high - low:
+                    _keep((tag, number), batch, unread - (high - low))
+                cuts = np.array([low, high])
+                # Cleaning may have dropped empty rows.
+                cuts = (
+                    np.searchsorted(batch[ROW], cuts + group.start) if ROW in batch else cuts - number * BATCH
+                )
+                piece = {name: values[cuts[0] : cuts[1]] for name, values in batch.items()}
+                pieces.append((slice(low - start, high - start), piece))
+        return pieces
+
+    def _decode(
+        self, group: _RowGroup, tag: object, number: int, names: frozenset[str] | None
+    ) -> tuple[Piece, int]:
+        """Decode a group as far as one batch, and return that batch and its rows as saved."""
+        position, batches = _cursors.take(tag) or (0, None)
+        if batches is None or position > number:
+            position, batches = 0, self._batches(group, names)
+        for earlier in range(position, number):
+            _keep((tag, earlier), next(batches), BATCH)
+        batch, left = next(batches), group.bounds[-1] - number * BATCH
+        if left > BATCH:
+            _cursors.put(tag, (number + 1, batches), 1)
+        return batch, min(left, BATCH)
 
     def _batches(self, group: _RowGroup, names: frozenset[str] | None) -> Iterator[Piece]:
         reader = self._files[group.file]
@@ -138,7 +165,7 @@ class RowGroups:
             for batch in file.iter_batches(
                 BATCH, [group.number], list(set(columns.values())), use_threads=False
             ):
-                piece = _as_saved(batch, columns, reader)
+                piece = as_saved(batch, columns, reader)
                 if piece is None:
                     frame = clean(renamed(from_arrow(batch), columns, start), reader)
                     piece = {
@@ -148,83 +175,34 @@ class RowGroups:
                 yield piece
 
 
-def _as_saved(batch: Any, columns: dict[str, str], reader: SheetReader) -> Piece | None:
-    """The batch's own memory if cleaning would change nothing, and otherwise None.
-
-    That holds for floats, zoned µs stamps and numbered members, with no nulls.
-    """
-    if reader.settings.missing:
-        return None
-    mapping, piece = reader.mapping, {}
-    for name, header in columns.items():
-        column, stamps = batch[header], name in mapping.table.stamps
-        values = None if column.null_count else _numbers(column)
-        if values is None or not (
-            str(column.type).startswith("timestamp[us, tz=")
-            if stamps
-            else values.dtype.kind in ("f" if mapping.is_number(name) else "iu" if name == "member" else "")
-        ):
-            return None
-        piece[name] = values
-        if stamps and not FIRST_STAMP <= values.min() <= values.max() < LAST_STAMP:
-            return None
-    return piece
+def _keep(key: object, batch: Piece, unread: int) -> None:
+    _waiting.put(key, (batch, unread), sum(values.nbytes for values in batch.values()))
 
 
-def _numbers(column: Any) -> np.ndarray | None:
-    """View an Arrow array as NumPy. The libraries' own conversions import pandas or pyarrow.compute."""
-    if (dtype := _NUMBERS.get(str(column.type).partition(",")[0])) is None:
-        return None
-    return np.frombuffer(column.buffers()[1], dtype, column.offset + len(column))[column.offset :]
-
-
-def _cut(batch: Piece, group: _RowGroup, start: int) -> Iterator[tuple[int, Piece]]:
-    """Split a batch that begins `start` rows into its group by run. Cleaning may have dropped empty rows."""
-    first = int(np.searchsorted(group.bounds, start, "right")) - 1
-    last = int(np.searchsorted(group.bounds, start + BATCH))
-    bounds = np.array(group.bounds[first : last + 1])
-    cuts = np.searchsorted(batch[ROW], bounds + group.start) if ROW in batch else (bounds - start).clip(0)
-    for run, (low, high) in enumerate(pairwise(cuts.tolist()), first):
-        yield run, {name: values[low:high] for name, values in batch.items() if name != ROW}
-
-
-def _is_plain(reader: SheetReader) -> bool:
-    """Whether each row of the file is one row of the table, and reads the same wherever a batch begins."""
-    mapping, sheet = reader.mapping, reader.mapping.sheet
-    stamps = [sheet.schema[mapping.columns[name]] for name in mapping.table.stamps if name in mapping.columns]
-    return (
-        isinstance(sheet, ParquetSheet)
-        and sheet.partitions.keys().isdisjoint(mapping.columns.values())
-        and not (mapping.reshapes or reader.settings.where or {"arm", "level"} & mapping.columns.keys())
-        and (
-            reader.settings.timezone in (None, "UTC")
-            or all(getattr(kind, "time_zone", None) for kind in stamps)
-        )
-    )
+def _without(piece: Piece, name: str) -> Piece:
+    return {other: values for other, values in piece.items() if other != name}
 
 
 def index_row_groups(files: list[SheetReader]) -> RowGroups | None:
-    """Index files for reading in place, or return None if regrouping is needed or would be quicker."""
-    if not all(map(_is_plain, files)):
-        return None
-    if (
-        sum(reader.mapping.sheet.path.stat().st_size for reader in files if reader.mapping.sheet.path)
-        < SMALL_TABLE
-    ):
-        return None
-    groups, handles = [], _Handles()
+    """Index plain files for reading in place, or return None if regrouping is needed or would be quicker."""
+    groups, handles, keys, in_order, rows = list[_RowGroup](), _Handles(), list[str](), True, 0
     for number, reader in enumerate(files):
         with as_input_error(reader.mapping.sheet.name):
             found = _index_file(reader, number, handles)
         if found is None:
             return None
         groups += found
-    keys = [key for key, _ in groupby(key for group in groups for key in group.keys)]
-    long_runs = sum(group.bounds[-1] for group in groups) >= LONG_RUN * len(keys)
-    in_order = all(before < after for before, after in pairwise(keys))
-    return (
-        RowGroups(files, groups, handles) if (long_runs or in_order) and len(keys) <= limits.SERIES else None
-    )
+        rows += sum(group.bounds[-1] for group in found)
+        for key in (key for group in found for key in group.keys):
+            if not keys or key != keys[-1]:
+                in_order &= not keys or keys[-1] < key
+                keys.append(key)
+        # Files of one table are alike, so the first few show whether its runs are too short.
+        if number >= _FIRST_FILES or number == len(files) - 1:
+            long_runs = rows >= LONG_RUN * len(keys)
+            if len(keys) > limits.SERIES or not (in_order or long_runs):
+                return None
+    return RowGroups(files, groups, handles)
 
 
 def _index_file(reader: SheetReader, file_number: int, handles: _Handles) -> list[_RowGroup] | None:
@@ -252,7 +230,7 @@ def _runs(column: Any) -> tuple[list[int], list[str]] | None:
     """The first row and the id of each run of one id, or None unless the ids are grouped."""
     column = column.combine_chunks() if column.num_chunks > 1 else column.chunk(0)
     indices = getattr(column, "indices", column)
-    if indices.null_count or (codes := _numbers(indices)) is None:
+    if indices.null_count or (codes := numbers(indices)) is None:
         return None
     starts = run_starts(codes)
     if len(starts) > limits.SERIES:

@@ -10,8 +10,17 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.labels import carried_labels
-from gridbench.engine.readers.grouping.partitions import GroupedRows, Partitions, Piece, join_column, split_by
-from gridbench.engine.readers.grouping.row_groups import index_row_groups
+from gridbench.engine.readers.grouping.partitions import (
+    SERIES,
+    GroupedRows,
+    Partitions,
+    Piece,
+    join_column,
+    series_column,
+    split_by,
+)
+from gridbench.engine.readers.grouping.plain_parquet import are_plain, regroup
+from gridbench.engine.readers.grouping.row_groups import RowGroups, index_row_groups
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.indexing import ranks, run_starts
 from gridbench.engine.readers.parsing.batches import SheetReader, clean_batches
@@ -32,6 +41,17 @@ class TablePart:
     origin_is_a_period: bool = False
     is_long: bool = False  # one level or member a row
     labels: frozenset[str] = frozenset()  # such as "hindsight weather", from the run that wrote the files
+
+    def batch(self, keys: Sequence[str], names: Collection[str]) -> list[Piece]:
+        """The rows of those keys that it has. The column `SERIES` holds each row's index into `keys`."""
+        if isinstance(self.grouped, Partitions | RowGroups):
+            return self.grouped.batch(keys, names)
+        return [
+            {**piece, SERIES: series_column([index], [len(next(iter(piece.values())))])}
+            for index, key in enumerate(keys)
+            if key in self.grouped.rows
+            for piece in self.grouped.pieces(key, names)
+        ]
 
     def rows(self, key: str) -> int:
         """The rows of one series. A long table must be read, to count its distinct origins and times."""
@@ -85,8 +105,9 @@ def _gather_alike(mappings: list[ColumnMapping], scratch: ScratchSpace) -> list[
             labels,
         )
 
-    if (in_place := index_row_groups(files)) is not None:
-        return [part(in_place, first.constants.get("arm"))]
+    if are_plain(files):
+        grouped = index_row_groups(files) or regroup(files, scratch)
+        return [part(grouped, first.constants.get("arm"))] if grouped.rows else []
     stores: dict[str | None, Partitions] = {}
     parts: dict[str | None, TablePart] = {}
     for reader in files:

@@ -1,26 +1,28 @@
-"""Forecasts that the user brought, read one series at a time."""
+"""Forecasts that the user brought, read a batch of series at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import NO_ROWS, BatchRows
 from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import show_duration
 from gridbench.engine.core.zones import local_time
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.grouping.partitions import Piece, join_column
+from gridbench.engine.readers.grouping.partitions import RECORDS, SERIES, Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
-from gridbench.engine.readers.indexing import ranks, run_starts, scatter
+from gridbench.engine.readers.indexing import ranks
 from gridbench.engine.readers.parsing.schemas import LEAD, SPAN, STEPS, level_column
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 from gridbench.engine.readers.tables.amounts import SeriesSize
 from gridbench.engine.readers.tables.averaging import average_forecasts
+from gridbench.engine.readers.tables.forecast_keys import ForecastKeys
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
-from gridbench.engine.readers.tables.spacing import show_grid, show_stamp, show_stamps
 from gridbench.engine.readers.tables.strays import YEAR
 from gridbench.engine.study.series import Readings, Series
 
@@ -31,6 +33,7 @@ _STRAY_BEYOND = 5 * YEAR  # from the span of the series' readings
 _ROUGHLY = 10  # Forecasts and readings within this factor of each other are in the same unit.
 _CLOSELY = 5  # With no unit named, a ratio within this factor of 1000 shows another unit, not a poor model.
 _WITNESSES, _SAMPLE = 5, 1000  # series, and values of each, whose sizes are compared
+_KEY_VALUES = 4  # A row's two stamps take the memory of this many float32 values.
 _FEWEST_REGULAR = 4  # With fewer times than this, their spacing says nothing.
 
 
@@ -72,36 +75,52 @@ class ForecastTable:
             return None
         return int(np.gcd.reduce(np.diff(ranks(times)[0]))) or None
 
+    def size(self, series_id: str) -> int:
+        width = 1 if self.parts[0].is_long else len(self.levels or ())
+        return sum(part.grouped.rows.get(series_id, 0) for part in self.parts) * (width + _KEY_VALUES)
+
     def read(self, series: Series, levels: Sequence[float]) -> Forecast:
-        series_id, grid = series.meter.id, series.readings.grid
+        forecast, left_out = self.read_batch([series], levels)
+        return replace(forecast, left_out={reason: int(rows[0]) for reason, rows in left_out.items()})
+
+    def read_batch(
+        self, batch: Sequence[Series], levels: Sequence[float]
+    ) -> tuple[Forecast, Mapping[str, np.ndarray]]:
+        ids, grid = [series.meter.id for series in batch], batch[0].readings.grid
         levels = [round(level, 6) for level in levels] if self.levels else []
         if absent := sorted(set(levels) - set(self.levels or ())):
             raise InputError(
                 f"{self.source}: has no level {absent[0]}; set levels under [study] in {SETTINGS_FILE}"
             )
-        pieces = [piece for part in self.parts for piece in _pieces(part, series_id, grid, levels)]
-        pieces, strays = _without_strays(pieces, series.readings)
-        if not pieces:
-            none = np.empty(0, np.int64)
-            empty = np.empty((len(levels) or 1, 0), np.float32)
-            left_out = {STRAY: strays} if strays else {}
-            return Forecast(
-                Rows(none, none, none), empty if levels else None, None if levels else empty, left_out
-            )
-        keys = _ForecastKeys(
-            self.parts[0], series_id, grid, join_column(pieces, "origin"), join_column(pieces, "time")
-        )
-        if "value" in pieces[0]:
-            rows, values, repeats = keys.from_long(pieces, levels)
-        else:
-            rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
-        self._check_step(series_id, rows, grid)
-        self._check_unit(series, values)
-        self._check_size(series, values)
-        rows, values, behind = _after_origin(rows, values, grid)
-        counts = {NOT_AHEAD: behind, REPEATED: repeats, STRAY: strays}
-        left_out = {reason: count for reason, count in counts.items() if count}
-        return Forecast(rows, values if levels else None, None if levels else values, left_out)
+        pieces = [piece for part in self.parts for piece in _pieces(part, ids, grid, levels)]
+        pieces, strays = _without_strays(pieces, [series.readings for series in batch])
+        rows, values, counts = NO_ROWS, np.empty((len(levels) or 1, 0), np.float32), {STRAY: strays}
+        if pieces:
+            columns = (join_column(pieces, name) for name in (SERIES, "origin", "time"))
+            keys = ForecastKeys(self.parts[0], ids, grid, *columns)
+            if "value" in pieces[0]:
+                rows, values, repeats = keys.from_long(pieces, levels)
+            else:
+                rows, values, repeats = keys.from_wide(pieces, [level_column(level) for level in levels])
+            self._check(batch, rows, values)
+            rows, values, behind = _after_origin(rows, values, grid, len(batch))
+            counts = {NOT_AHEAD: behind, REPEATED: repeats, STRAY: strays}
+        left_out = {reason: count for reason, count in counts.items() if count.any()}
+        return Forecast(rows, values if levels else None, None if levels else values), left_out
+
+    def _check(self, batch: Sequence[Series], rows: BatchRows, values: np.ndarray) -> None:
+        """Refuse a series whose forecasts seem to be for other periods, or in another unit."""
+        runs = rows.bounds(len(batch))
+        spans = zip(batch, pairwise(runs.tolist()), pairwise(rows.offsets[runs].tolist()), strict=True)
+        for number, (series, own, (start, stop)) in enumerate(
+            span for span in spans if span[1][0] < span[1][1]
+        ):
+            # The step is either set for the whole file, or in doubt only where no two rows are consecutive.
+            if not number or own[1] - own[0] == stop - start:
+                self._check_step(series.meter.id, rows.take(slice(*own)), series.readings.grid)
+            self._check_unit(series, values[:, start:stop])
+            if number < _WITNESSES:  # most of the file's first few must be wrong, so no more need be tried
+                self._check_size(series, values[:, start:stop])
 
     def _check_unit(self, series: Series, values: np.ndarray) -> None:
         """Refuse forecasts whose size shows that a unit, named for only them or the readings, holds for
@@ -139,7 +158,7 @@ class ForecastTable:
         for other in [key for key in keys_of(self.parts) if key in self.sizes][:_WITNESSES]:
             levels = [self.levels[len(self.levels) // 2]] if self.levels else []
             name = "value" if self.parts[0].is_long else level_column(levels[0])
-            pieces = [piece for part in self.parts for piece in _pieces(part, other, grid, levels)]
+            pieces = [piece for part in self.parts for piece in _pieces(part, [other], grid, levels)]
             votes.append(bool(pieces) and self._thousands(other, join_column(pieces, name)) == thousands)
         if 2 * sum(votes) > len(votes):
             unit = {1: "kW", 2: "W"}.get(thousands, "GW")
@@ -186,23 +205,23 @@ def _sampled_size(values: np.ndarray, level: float) -> float:
     return float(sample[int(len(sample) * level)]) if len(sample) else np.nan
 
 
-def _without_strays(pieces: list[Piece], readings: Readings) -> tuple[list[Piece], int]:
-    """Drop the rows whose origin or time is years from any reading, and count them."""
-    low = max(readings.grid.time(readings.start) - _STRAY_BEYOND, limits.FIRST_STAMP)
-    high = readings.grid.time(readings.stop) + _STRAY_BEYOND
-    kept, strays = [], []
+def _without_strays(pieces: list[Piece], readings: list[Readings]) -> tuple[list[Piece], np.ndarray]:
+    """Drop the rows whose origin or time is years from any reading, and count them for each series."""
+    starts, stops = readings[0].grid.time(np.array([(each.start, each.stop) for each in readings]).T)
+    low, high = np.maximum(starts - _STRAY_BEYOND, limits.FIRST_STAMP), stops + _STRAY_BEYOND
+    kept, strays = [], [np.empty((0, 3), np.int64)]
     for piece in pieces:
-        origin, time = piece["origin"], piece["time"]
-        if min(origin.min(), time.min()) < low or max(origin.max(), time.max()) > high:
-            stray = (np.minimum(origin, time) < low) | (np.maximum(origin, time) > high)
-            strays.append(np.column_stack([origin[stray], time[stray]]))
+        series, origin, time = piece[SERIES], piece["origin"], piece["time"]
+        if min(origin.min(), time.min()) < low.max() or max(origin.max(), time.max()) > high.min():
+            stray = (np.minimum(origin, time) < low[series]) | (np.maximum(origin, time) > high[series])
+            strays.append(np.column_stack([series[stray], origin[stray], time[stray]]))
             piece = {name: values[~stray] for name, values in piece.items()}
         if len(piece["time"]):
             kept.append(piece)
-    if not strays:
-        return kept, 0
     keys = np.concatenate(strays)
-    return kept, len(np.unique(keys, axis=0) if "value" in pieces[0] else keys)
+    if len(keys) and "value" in pieces[0]:
+        keys = np.unique(keys, axis=0)
+    return kept, np.bincount(keys[:, 0], minlength=len(readings))
 
 
 def _coarser_step(rows: Rows, grid: Grid, late: int, zone: str) -> int | None:
@@ -228,25 +247,28 @@ def part_levels(part: TablePart) -> tuple[float, ...]:
     return tuple(sorted(round(1 - level, 6) if flipped else level for level in part.levels))
 
 
-def _pieces(part: TablePart, series_id: str, grid: Grid, levels: list[float]) -> list[Piece]:
-    """One series' rows, in gridbench's unit, sign and stamps. Rows that need no change are not copied."""
-    if series_id not in part.grouped.rows:
-        return []
+def _pieces(part: TablePart, ids: Sequence[str], grid: Grid, levels: list[float]) -> list[Piece]:
+    """Some series' rows, in gridbench's unit, sign and stamps. Rows that need no change are not copied."""
     settings = part.description.settings
     sign, unit = settings.sign_of("*"), settings.conversion("power")
     scale = sign * (1 if unit is None else unit.scale * (HOUR / grid.step if unit.per_hour else 1))
-    shift = settings.shift_of(series_id) + grid.step * (settings.stamps == "start")
+    shifts = np.array([settings.shift_of(series_id) for series_id in ids]) + grid.step * (
+        settings.stamps == "start"
+    )
     saved = {level_column(level): level_column(level if sign > 0 else 1 - level) for level in levels}
     pieces: list[Piece] = []
-    for given in part.grouped.pieces(series_id, [*saved.values(), "value"]):
+    for given in part.batch(ids, [*saved.values(), "value"]):
+        shift = shifts[given[SERIES]] if np.ptp(shifts) else shifts[:1]
         if SPAN in given and (given[SPAN] != grid.step).any():
             given = _in_whole_periods(part, given, grid)
         measures = {"value": "value"} if "value" in given else saved
-        piece = {name: given[name] for name in ("origin", "time", "member", "level") if name in given}
+        piece = {name: given[name] for name in (SERIES, "origin", "time", "member", "level") if name in given}
+        if scale == 1 and sign > 0 and RECORDS in given:
+            piece[RECORDS] = given[RECORDS]
         piece |= {name: given[own] if scale == 1 else given[own] * scale for name, own in measures.items()}
         if "origin" not in piece or "time" not in piece:
             piece |= _derived_keys(part, given, grid, shift)
-        elif shift:
+        elif shifts.any():
             piece["time"] = piece["time"] + shift
             piece["origin"] = piece["origin"] + shift * part.origin_is_a_period
         if sign < 0 and "level" in piece:
@@ -271,13 +293,13 @@ def _in_whole_periods(part: TablePart, given: Piece, grid: Grid) -> Piece:
     return average_forecasts(given, grid, settings.stamps == "start", bool(unit and unit.per_hour))
 
 
-def _derived_keys(part: TablePart, given: Piece, grid: Grid, shift: int) -> Piece:
+def _derived_keys(part: TablePart, given: Piece, grid: Grid, shift: np.ndarray) -> Piece:
     """The origins and period ends of rows that have only one of them, and a horizon or `issued`."""
     settings = part.description.settings
     if LEAD in given:  # It reaches to the stamp as written.
         lead = given[LEAD].astype(np.int64) + shift
     elif STEPS in given:
-        lead = np.rint(given[STEPS] * _horizon_step(part, given[STEPS], grid)).astype(np.int64)
+        lead = np.rint(given[STEPS] * _horizon_step(part, given, grid)).astype(np.int64)
     else:
         assert settings.issued is not None
         ends = given["time"] + shift
@@ -287,12 +309,13 @@ def _derived_keys(part: TablePart, given: Piece, grid: Grid, shift: int) -> Piec
     return {"origin": given["origin"], "time": given["origin"] + lead}
 
 
-def _horizon_step(part: TablePart, counts: np.ndarray, grid: Grid) -> int:
+def _horizon_step(part: TablePart, given: Piece, grid: Grid) -> int:
     """What a horizon with no unit counts: the file's `step`, or else periods if nothing else is likely."""
     if step := part.description.settings.step:
         return step
     rival = {HOUR: 60, 7 * DAY: 7}.get(grid.step)  # minutes in an hour, and days in a week
-    if rival and not (counts % 1).any() and ((counts % rival).any() or not counts.any()):
+    series, counts = given[SERIES], given[STEPS]
+    if rival and not (counts % 1).any() and np.isin(series[counts != 0], series[counts % rival != 0]).all():
         return grid.step
     own = show_duration(grid.step)
     raise InputError(
@@ -301,124 +324,17 @@ def _horizon_step(part: TablePart, counts: np.ndarray, grid: Grid) -> int:
     )
 
 
-@dataclass(frozen=True)
-class _ForecastKeys:
-    """The origin and time of each row of the file, for one series."""
-
-    part: TablePart
-    series_id: str
-    grid: Grid
-    origin: np.ndarray
-    time: np.ndarray
-
-    def from_wide(self, pieces: list[Piece], names: list[str]) -> tuple[Rows, np.ndarray, int]:
-        """The rows, their values (level, row), and how many repeats were dropped."""
-        dtype = np.result_type(np.float32, *{piece[name].dtype for piece in pieces for name in names})
-        if (rows := self._in_order()) is not None:
-            values = np.empty((len(names), len(self.time)), dtype)
-            for name, out in zip(names, values, strict=True):
-                np.concatenate([piece[name] for piece in pieces], out=out)
-            return rows, values, 0
-        rows, places = self._sorted()
-        values = np.empty((len(names), len(rows)), dtype)
-        order = np.empty(len(rows), np.int64)
-        order[places] = np.arange(len(places))
-        for name, out in zip(names, values, strict=True):
-            given = join_column(pieces, name).astype(dtype, copy=False)
-            if len(rows) == len(places):
-                given.take(order, out=out, mode="clip")
-            else:
-                scatter(out, places, given, partial(self._name, name))
-        return rows, values, len(places) - len(rows)
-
-    def from_long(self, pieces: list[Piece], levels: list[float]) -> tuple[Rows, np.ndarray, int]:
-        """Like `from_wide`, for a file in which each row holds one level or one member."""
-        starts = run_starts(self.origin, self.time)
-        rows, places = _ForecastKeys(
-            self.part, self.series_id, self.grid, self.origin[starts], self.time[starts]
-        )._sorted()
-        places = np.repeat(places, np.diff(starts, append=len(self.time)))
-        name, given = f"{self.part.source}: series {self.series_id!r}", join_column(pieces, "value")
-        kinds, kind = ranks(
-            np.rint(join_column(pieces, "level") * 1e6).astype(np.int64)
-            if levels
-            else join_column(pieces, "member")
-        )
-        limits.check_limit(name, len(kinds), limits.MEMBERS, "members", "number them from 0 at each origin")
-        remedy = "number the members from 0 at each origin, or keep fewer"
-        limits.check_limit(name, len(kinds) * len(rows), limits.CELLS, "rows × members or levels", remedy)
-        values = np.full((len(kinds) + bool(levels), len(rows)), np.nan, given.dtype)
-
-        def describe(row: int) -> str:
-            return self._name(
-                f"level {kinds[kind[row]] / 1e6}" if levels else f"member {kinds[kind[row]]}", row
-            )
-
-        scatter(values.reshape(-1), kind * len(rows) + places, given, describe)
-        if levels:  # the spare last row stands for a level that this series lacks
-            index = {int(millionths): number for number, millionths in enumerate(kinds)}
-            values = values[[index.get(round(level * 1e6), -1) for level in levels]]
-        return rows, values, 0
-
-    def _name(self, what: str, row: int) -> str:
-        return (
-            f"{self.part.source}: {what} of series {self.series_id!r}, origin "
-            f"{show_stamp(self.origin[row])}, "
-            f"time {show_stamp(self.time[row])}"
-        )
-
-    def _in_order(self) -> Rows | None:
-        """The rows, if the file already has them in order with no repeats, and otherwise None."""
-        if np.count_nonzero(self.origin[1:1024] < self.origin[:-1][:1023]):
-            return None
-        breaks = self.origin[1:] != self.origin[:-1]
-        breaks |= np.diff(self.time) != self.grid.step
-        starts = np.concatenate(([0], np.flatnonzero(breaks) + 1))
-        origin, first = self.origin[starts], self._positions(self.time[starts])
-        length = np.diff(starts, append=len(self.time))
-        later, same = origin[1:] > origin[:-1], origin[1:] == origin[:-1]
-        ordered = (later | (same & (first[1:] >= (first + length)[:-1]))).all()
-        return Rows(origin, first, length) if ordered else None
-
-    def _sorted(self) -> tuple[Rows, np.ndarray]:
-        """The distinct rows, and each given row's place among them."""
-        origins, which = ranks(self.origin)
-        after = self.grid.after(origins)
-        lead = self._positions(self.time)
-        lead -= after.take(which)
-        low = int(lead.min())
-        width = int(lead.max()) - low + 1
-        which *= width  # in place, as these arrays are as long as the file's series
-        which += lead
-        cells, places = ranks(which)
-        cells = cells - low
-        starts = run_starts(cells - np.arange(len(cells)), cells // width)
-        which, lead = np.divmod(cells[starts], width)
-        return Rows(origins[which], after[which] + lead + low, np.diff(starts, append=len(cells))), places
-
-    def _positions(self, times: np.ndarray) -> np.ndarray:
-        positions = (times - self.grid.phase) // self.grid.step
-        if (stray := self.grid.time(positions) != times).any():
-            stamps = np.unique(self.time[self.time >= times[stray].min()])
-            raise InputError(
-                f"{self.part.source}: series {self.series_id!r} is forecast for "
-                f"{show_stamps(stamps)}, but its "
-                f"readings come {show_grid(self.grid, int(stamps[0]))}; if the stamps are offset, "
-                f"{self.part.description.remedy('shift')}; if the forecasts are finer than "
-                f"{show_duration(self.grid.step)}, average them, or set step under [study]"
-            )
-        return positions
-
-
-def _after_origin(rows: Rows, values: np.ndarray, grid: Grid) -> tuple[Rows, np.ndarray, int]:
-    """Drop the rows whose time is not after their origin, and count them."""
+def _after_origin(
+    rows: BatchRows, values: np.ndarray, grid: Grid, count: int
+) -> tuple[BatchRows, np.ndarray, np.ndarray]:
+    """Drop the rows whose time is not after their origin, and count them for each of `count` series."""
     behind = np.clip(grid.after(rows.origin) - rows.first, 0, rows.length)
-    if not behind.any():
-        return rows, values, 0
-    kept = behind < rows.length
+    dropped = rows.totals(behind, count)
+    if not dropped.any():
+        return rows, values, dropped
     ahead = np.arange(len(rows)) >= np.repeat(rows.offsets[:-1] + behind, rows.length)
-    trimmed = Rows(rows.origin[kept], (rows.first + behind)[kept], (rows.length - behind)[kept])
-    return trimmed, values.compress(ahead, axis=1), int(behind.sum())
+    trimmed = replace(rows, first=rows.first + behind, length=rows.length - behind)
+    return trimmed.take(behind < rows.length), values.compress(ahead, axis=1), dropped
 
 
 def name_arms(tables_given: Mapping[str, Sequence[TablePart]]) -> dict[str, ForecastTable]:

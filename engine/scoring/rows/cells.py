@@ -1,7 +1,7 @@
 """Cells: groups of rows so fine that every block, lead band and month is made of whole ones.
 
-No cell spans two weeks of origins, and cells add up in order of origin. So a week's sums depend only on that
-week's rows, and totals come out the same to the last bit whichever weeks were computed together.
+No cell spans two series or two weeks of origins, and cells add up in order of origin. So totals come out the
+same to the last bit whichever series and weeks were computed together.
 """
 
 from collections.abc import Iterable, Mapping
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import BatchRows
 from gridbench.engine.core.clock import HOUR
-from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring.blocks import BlockScheme, week_of
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.slices.attributes import PeriodAttributes
@@ -23,14 +23,17 @@ class Cells:
 
     segments: Segments
     cell: np.ndarray  # (run,) the cell of each of the segments' runs
-    samples: Rows  # one row of each cell, in the cells' order
+    samples: BatchRows  # one row of each cell, in the cells' order
     blocks: Mapping[BlockScheme, np.ndarray]  # (cell,) block numbers
 
 
 def cut_into_cells(
     segments: Segments, periods: PeriodAttributes, schemes: Iterable[BlockScheme], anchor: int
 ) -> Cells:
-    """Cut segments at every edge of a lead band, month or block, and number their cells in order of week."""
+    """Cut segments at every edge of a lead band, month or block, and number their cells by series and week.
+
+    `periods` need only span the segments: nothing else about their series is used.
+    """
     readings = periods.series.readings
     grid, schemes = readings.grid, tuple(schemes)
     period_starts = periods.times - grid.step
@@ -42,6 +45,7 @@ def cut_into_cells(
 
     origin, first = segments.rows.origin, segments.rows.first
     by_origin = [
+        segments.rows.series,
         week_of(origin),
         *(s.block(origin, anchor) for s in schemes if s.by == "origin"),
     ]
@@ -49,7 +53,7 @@ def cut_into_cells(
     stretch = _count_changes(by_time)[first - readings.start]
     key = (_count_changes(np.array(by_origin)) * (len(leads) + 1) + band) * len(period_starts) + stretch
     _, heads, cell = np.unique(key, return_index=True, return_inverse=True)
-    samples = Rows(origin[heads], first[heads], np.ones(len(heads), np.int64))
+    samples = segments.rows.recut(heads, first[heads], np.ones(len(heads), np.int64))
     instants = {"origin": samples.origin, "time": period_starts[samples.first - readings.start]}
     return Cells(
         segments, cell, samples, {scheme: scheme.block(instants[scheme.by], anchor) for scheme in schemes}

@@ -8,38 +8,47 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import BatchRows
 from gridbench.engine.core.clock import DAY, HOUR, Grid
-from gridbench.engine.core.rows import Rows
-from gridbench.engine.study.series import Series
+from gridbench.engine.scoring.rows.batch import SeriesBatch
 
 _RECENT_GAPS = 28  # between origins; enough to include a weekend, and few enough to follow a new schedule
 
 
-def count_omitted(given: Rows, lacking: Rows, grid: Grid) -> int:
-    """Count the `lacking` rows that lie at an origin of `given`, and within the leads that it usually has.
+def count_omitted(given: BatchRows, lacking: BatchRows, grid: Grid, count: int) -> np.ndarray:
+    """Count, for `count` series, the `lacking` rows at an origin of `given` and within its usual leads.
 
-    Origins are grouped by their hour, because a morning and an evening forecast may differ in length. A lead
-    is usual if the group ever gives it, and it lies within the span of this origin or of the median one.
+    A series' origins are grouped by their hour, because a morning and an evening forecast may differ in
+    length. A lead is usual if the group ever gives it, and it lies within the span of this origin or of the
+    median one.
     """
-    if not len(given.origin) or not len(lacking.origin):
-        return 0
-    origins, heads, origin_of = np.unique(given.origin, return_index=True, return_inverse=True)
+    given = given.take(np.isin(given.series, lacking.series, kind="table"))
+    if not len(given.origin):
+        return np.zeros(count, np.int64)
+    origins = np.unique(np.concatenate([given.origin, lacking.origin]))
+    # A forecast is one origin of one series. Its runs are consecutive.
+    forecast, wanted = (
+        rows.series * len(origins) + np.searchsorted(origins, rows.origin) for rows in (given, lacking)
+    )
+    heads = np.flatnonzero(np.diff(forecast, prepend=-1))
+    at = np.searchsorted(forecast[heads], wanted).clip(max=len(heads) - 1)
+    made = forecast[heads[at]] == wanted
+    lacking, at = lacking.take(made), at[made]
+
     starts = given.first - grid.after(given.origin)
     stops = starts + given.length
     low, high = starts[heads], np.maximum.reduceat(stops, heads)
-    at = np.searchsorted(origins, lacking.origin).clip(max=len(origins) - 1)
-    first = lacking.first - grid.after(lacking.origin)
-    hours, omitted = origins % DAY // HOUR, 0.0
-    forecast = origins[at] == lacking.origin
-    for hour in np.unique(hours[at[forecast]]):
-        group = hours == hour
-        runs, holes = group[origin_of], forecast & group[at]
-        lowest = np.minimum(low[at[holes]], np.ceil(np.median(low[group])))
-        highest = np.maximum(high[at[holes]], np.floor(np.median(high[group])))
-        ends = np.clip([first[holes], (first + lacking.length)[holes]], lowest, highest)
-        below = np.interp(ends, *_leads_covered(starts[runs], stops[runs]))
-        omitted += (below[1] - below[0]).sum()
-    return round(omitted)
+    # Each group's leads get a stretch of one line, so that one sort serves all the groups.
+    line = (given.series * 24 + given.origin % DAY // HOUR) * (high.max() - low.min() + 1)
+    low, high, group = low + line[heads], high + line[heads], line[heads[at]]
+    begin, end = np.searchsorted(np.sort(line[heads]), [group, group + 1])
+    middle = np.array([(begin + end - 1) // 2, (begin + end) // 2])
+    lowest = np.minimum(low[at], -(-np.sort(low)[middle].sum(axis=0) // 2))
+    highest = np.maximum(high[at], np.sort(high)[middle].sum(axis=0) // 2)
+    first = lacking.first - grid.after(lacking.origin) + group
+    ends = np.clip([first, first + lacking.length], lowest, highest)
+    below = np.interp(ends, *_leads_covered(starts + line, stops + line)).round().astype(np.int64)
+    return lacking.totals(below[1] - below[0], count)
 
 
 def _leads_covered(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,19 +67,29 @@ class Reach(NamedTuple):
     after_end: int  # and of those that follow the last period forecast
 
 
-def reach_of(given: Rows, series: Series, until: int | None) -> Reach | None:
-    """Return None if there are no rows. Readings after `until`, where the study ends, are not counted."""
-    if not len(given.origin):
-        return None
-    readings, grid, last = series.readings, series.readings.grid, int(given.origin[-1])
-    usable = series.usable[: None if until is None else max(grid.after(until) - readings.start, 0)]
+def reach_of(given: BatchRows, batch: SeriesBatch, until: int | None) -> np.ndarray:
+    """Return (series, field of `Reach`), with a gap of −1 for a series that has no rows.
 
-    def readings_from(position: int) -> int:
-        # Counting them, unlike taking the last one's time, is not misled by a stray stamp.
-        return int(np.isfinite(usable[max(position - readings.start, 0) :]).sum()) * grid.step
+    Readings after `until`, where the study ends, are not counted.
+    """
+    out, bounds, grid = np.full((len(batch), len(Reach._fields)), -1), given.bounds(len(batch)), batch.grid
+    series = np.flatnonzero(np.diff(bounds))
+    if not len(series):
+        return out
+    last = given.origin[bounds[series + 1] - 1]
+    end = np.maximum.reduceat(given.first + given.length, bounds[series])
 
     gaps = np.diff(given.origin)
-    gaps = np.sort(gaps[gaps > 0][-_RECENT_GAPS:])
-    usual = int(gaps[int(0.9 * (len(gaps) - 1))]) if len(gaps) else 0
-    end = int((given.first + given.length).max())
-    return Reach(last, usual, readings_from(grid.after(last)), readings_from(end))
+    moves = np.flatnonzero((gaps > 0) & (given.series[1:] == given.series[:-1]))
+    low, high = np.searchsorted(moves, [bounds[series], bounds[series + 1]])
+    recent = high[:, None] - np.arange(1, _RECENT_GAPS + 1)
+    gaps = np.sort(np.append(gaps[moves], 0)[np.where(recent < low[:, None], -1, recent)])  # 0 where too few
+    count = np.minimum(high - low, _RECENT_GAPS)
+    usual = gaps[np.arange(len(series)), (0.9 * (count - 1)).astype(int) - count]
+
+    # Counting readings, unlike taking the last one's time, is not misled by a stray stamp.
+    stop = batch.index(series, batch.stop[series] if until is None else np.full_like(end, grid.after(until)))
+    start = np.minimum(batch.index(series, np.array([grid.after(last), end])), stop)
+    unusable = np.searchsorted(batch.unusable, stop) - np.searchsorted(batch.unusable, start)
+    out[series] = np.stack([last, usual, *(stop - start - unusable) * grid.step], axis=1)
+    return out

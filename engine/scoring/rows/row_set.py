@@ -1,4 +1,4 @@
-"""One series' row set: the rows that every arm forecasts and that have a usable reading."""
+"""The row set of a batch of series: the rows that every arm forecasts and that have a usable reading."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 import xxhash
 
-from gridbench.engine.core.clock import Grid, window
+from gridbench.engine.core.clock import Grid
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.request import RowLimits
-from gridbench.engine.scoring.rows.omissions import Reach, count_omitted, reach_of
+from gridbench.engine.scoring.rows.batch import SeriesBatch
+from gridbench.engine.scoring.rows.omissions import count_omitted, reach_of
 from gridbench.engine.scoring.rows.segments import Segments, overlay
-from gridbench.engine.study.series import Series
 
 _NO_READING, _FAULT = 0, 1  # the states of a period; 2 is a usable reading
 
@@ -23,7 +23,7 @@ class OfferedRows(Protocol):
 
     rows: Rows
     unusable: Rows  # those with a quantile that is not finite
-    left_out: Mapping[str, int]  # rows that have no key, by reason
+    left_out: Mapping[str, int | np.ndarray]  # (series,) rows that have no key, by reason
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,15 @@ class RowSet:
     segments: Segments
     shift: np.ndarray  # (arm, piece) a row's index in the arm's arrays, less its position
     counts: ledger.Counts
-    reach: tuple[Reach | None, ...]  # by arm
+    reach: np.ndarray  # (arm, series, field), as from `reach_of`
 
     def narrowed(self, mask: np.ndarray) -> "RowSet":
         """Return only the rows that a (row,) mask picks, and count the others as lost."""
-        kept = self.counts[ledger.KEPT].clip(max=mask.sum())
+        segments = self.segments.where(mask)
+        kept = self.counts[ledger.KEPT]
+        kept = kept.clip(max=segments.rows.totals(segments.rows.length, kept.shape[1]))
         changed = {ledger.KEPT: kept, ledger.OUTSIDE_SLICE: self.counts[ledger.KEPT] - kept}
-        return replace(self, segments=self.segments.where(mask), counts={**self.counts, **changed})
+        return replace(self, segments=segments, counts={**self.counts, **changed})
 
 
 def within(segments: Segments, grid: Grid, limits: RowLimits) -> tuple[Segments, np.ndarray]:
@@ -60,8 +62,8 @@ def origins_within(origins: np.ndarray, limits: RowLimits) -> np.ndarray:
 
 
 def find_row_set(
-    series: Series,
-    capacity: float,
+    batch: SeriesBatch,
+    capacity: np.ndarray,
     offers: Sequence[OfferedRows],
     limits: RowLimits,
     leading: np.ndarray,
@@ -69,68 +71,80 @@ def find_row_set(
 ) -> RowSet:
     """Intersect the arms' rows with each other and with the readings, and account for every row lost.
 
-    `leading` and `failed` are (arm,) masks. Rows that no leading arm has are ignored. An arm that failed on
-    the series takes no part in the intersection, so it costs the others nothing.
+    `capacity` is (series,), and `leading` and `failed` are (arm,) masks. Rows that no leading arm has are
+    ignored. An arm that failed takes no part in the intersection, so it costs the others nothing.
     """
-    readings, arms = series.readings, len(offers)
+    arms = len(offers)
     layers = overlay([offer.rows for offer in offers] + [offer.unusable for offer in offers])
     segments = layers.pieces.take(layers.holds[:arms][leading].any(axis=0))
-    segments, inside = within(segments, readings.grid, limits)
-    # The padding stands for all times before and after the readings.
-    state = np.pad(np.isfinite(readings.power).astype(np.int8) + np.isfinite(series.usable), 1)
-    finer = Segments.of(segments.rows).cut_at_changes(state, readings.start - 1)
+    segments, inside = within(segments, batch.grid, limits)
+    state = np.isfinite(batch.power).view(np.int8) + np.isfinite(batch.usable).view(np.int8)
+    finer = Segments.of(segments.rows).cut_after(*batch.changes(state))
     segments, inside = Segments(finer.rows, segments.piece[finer.piece]), inside[finer.piece]
-    state = state[(segments.rows.first - readings.start + 1).clip(0, len(state) - 1)]
+    rows = segments.rows
+    state = state[batch.index(rows.series, rows.first)]
 
-    offered, unusable = layers.holds[:arms, segments.piece], layers.holds[arms:, segments.piece]
+    def count(chosen: np.ndarray) -> np.ndarray:
+        """Return (arm, series) the rows in an (arm, run) mask."""
+        if not chosen.any():
+            return np.zeros((arms, len(batch)), np.int64)
+        return rows.totals(chosen * rows.length, len(batch))
+
+    offered, unusable = np.split(layers.holds.take(segments.piece, axis=1), 2)
     given = offered & ~unusable
-    length = segments.rows.length
-    counts = {ledger.OFFERED: offered @ length}
-    remaining = np.ones(len(length), bool)
+    counts = {ledger.OFFERED: count(offered)}
+    remaining = np.ones(len(inside), bool)
     for entry, lost in (
         (ledger.OUTSIDE_LIMITS, ~inside),
         (ledger.NO_READING, state == _NO_READING),
         (ledger.METERING_FAULT, state == _FAULT),
-        (ledger.NO_CAPACITY, np.full(len(length), not capacity > 0)),
+        (ledger.NO_CAPACITY, ~(capacity > 0)[rows.series]),
     ):
-        counts[entry] = offered @ (length * (remaining & lost))
+        counts[entry] = count(offered & (remaining & lost))
         remaining &= ~lost
-    length = length * remaining
     shared = given[~failed].all(axis=0) & given.any(axis=0)
     lacking = given.any(axis=0) & ~given & remaining
-    counts[ledger.UNUSABLE] = unusable @ length
-    counts[ledger.ANOTHER_LACKS] = given @ (length * ~shared)
-    counts[ledger.KEPT] = given @ (length * shared)
-    counts[ledger.NOT_FORECAST] = (lacking & ~offered) @ length
+    counts[ledger.UNUSABLE] = count(unusable & remaining)
+    counts[ledger.ANOTHER_LACKS] = count(given & (remaining & ~shared))
+    counts[ledger.KEPT] = count(given & (remaining & shared))
+    counts[ledger.NOT_FORECAST] = count(lacking & ~offered)
     for arm, offer in enumerate(offers):
-        for reason, rows in offer.left_out.items():
-            counts.setdefault(ledger.Entry("lost", reason), np.zeros(arms, np.int64))[arm] += rows
-            counts[ledger.OFFERED][arm] += rows
+        for reason, left_out in offer.left_out.items():
+            entry = ledger.Entry("lost", reason)
+            counts.setdefault(entry, np.zeros((arms, len(batch)), np.int64))[arm] += left_out
+            counts[ledger.OFFERED][arm] += left_out
 
     # Most arms of a run give the same rows, and are examined once.
     until = max((stop for _, stop in limits.origins or ()), default=None)
-    examined: dict[bytes, tuple[int, Reach | None]] = {}
+    examined: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
     for own, holes in zip(given & inside, lacking, strict=True):
         if own.tobytes() not in examined:
             runs = segments.take(own).rows
-            omitted = count_omitted(runs, segments.take(holes).rows, readings.grid)
-            examined[own.tobytes()] = omitted, reach_of(runs, series, until)
+            omitted = count_omitted(runs, rows.take(holes), batch.grid, len(batch))
+            examined[own.tobytes()] = omitted, reach_of(runs, batch, until)
     omissions, reach = zip(*(examined[own.tobytes()] for own in given & inside), strict=True)
     counts[ledger.OMITTED] = np.array(omissions)
-    return RowSet(segments.take(remaining & shared), layers.shift[:arms], counts, reach)
+    return RowSet(segments.take(remaining & shared), layers.shift[:arms], counts, np.array(reach))
 
 
-def hash_rows(series: Series, capacity: float, segments: Segments) -> bytes:
-    """Return a hash of the rows' keys, their actuals and the capacity."""
-    rows, readings = segments.joined(), series.readings
-    start, stop = int(rows.first.min()), int(segments.stop.max())
-    opened = np.bincount(rows.first - start, minlength=stop - start + 1)
-    closed = np.bincount(rows.first + rows.length - start, minlength=stop - start + 1)
-    actuals = window(readings.power, readings.start, start, stop)[np.cumsum(opened - closed)[:-1] > 0]
-    grid = readings.grid
-    digest = xxhash.xxh3_128(
-        repr((series.meter.id, int(grid.step), int(grid.phase), float(capacity))).encode()
-    )
-    for part in (rows.origin, rows.first, rows.length, actuals + 0.0):  # adding 0 turns −0 into 0
-        digest.update(part.tobytes())
-    return digest.digest()
+def hash_rows(batch: SeriesBatch, capacity: np.ndarray, segments: Segments) -> list[bytes]:
+    """Return for each series a hash of its rows' keys, their actuals and its capacity."""
+    rows, grid = segments.rows.joined(), batch.grid
+    # The spans of readings that some run covers. Starts and stops need not stay paired to find them.
+    starts = rows.first + batch.shift[rows.series]
+    starts, stops = np.sort(starts), np.sort(starts + rows.length)
+    apart = starts[1:] > stops[:-1]
+    spans = np.stack([starts[np.append(True, apart)], stops[np.append(apart, True)]], axis=1).ravel()
+    lengths = np.diff(spans, prepend=0, append=len(batch.power))
+    actuals = batch.power[np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)]
+    actuals += 0.0  # turns −0 into 0
+    before = np.append(0, np.cumsum(lengths[1::2]))
+    cuts = [*before[np.searchsorted(spans[::2], batch.start + batch.shift)].tolist(), len(actuals)]
+    bounds, hashes = rows.bounds(len(batch)).tolist(), []
+    for index, (series, size) in enumerate(zip(batch.series, capacity.tolist(), strict=True)):
+        digest = xxhash.xxh3_128(repr((series.meter.id, int(grid.step), int(grid.phase), size)).encode())
+        for part in (rows.origin, rows.first, rows.length):
+            digest.update(part[bounds[index] : bounds[index + 1]].tobytes())
+        digest.update(actuals[cuts[index] : cuts[index + 1]].data)
+        hashes.append(digest.digest())
+    return hashes

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import NO_ROWS, BatchRows
 from gridbench.engine.core.clock import Grid
 from gridbench.engine.core.rows import Rows
 
-NO_ROWS = Rows(*np.zeros((3, 0), np.int64))
+_APART = 2**48  # positions between one series and the next, when all are laid on one line
 
 
 def runs_between(rows: Rows, start: int, stop: int) -> np.ndarray:
@@ -20,12 +21,12 @@ def runs_between(rows: Rows, start: int, stop: int) -> np.ndarray:
 class Segments:
     """Runs of consecutive positions. Each remembers the piece that it was cut from."""
 
-    rows: Rows
+    rows: BatchRows
     piece: np.ndarray  # (run,) the index of the run that it was first part of
 
     @classmethod
     def of(cls, rows: Rows) -> "Segments":
-        return cls(rows, np.arange(len(rows.origin)))
+        return cls(BatchRows.of(rows), np.arange(len(rows.origin)))
 
     @cached_property
     def stop(self) -> np.ndarray:
@@ -33,10 +34,7 @@ class Segments:
 
     def take(self, chosen: np.ndarray) -> "Segments":
         """Return the runs that a (run,) mask picks."""
-        rows = self.rows
-        return Segments(
-            Rows(rows.origin[chosen], rows.first[chosen], rows.length[chosen]), self.piece[chosen]
-        )
+        return self if chosen.all() else Segments(self.rows.take(chosen), self.piece[chosen])
 
     def cut_at_leads(self, grid: Grid, leads: np.ndarray) -> "Segments":
         """Cut the runs just after each of `leads`, which are in µs and increasing."""
@@ -47,6 +45,10 @@ class Segments:
         labels = np.atleast_2d(labels)
         last_alike = start + np.flatnonzero((labels[:, 1:] != labels[:, :-1]).any(axis=0))
         return self._cut(Grid(1), last_alike, np.zeros_like(self.rows.origin))
+
+    def cut_after(self, series: np.ndarray, positions: np.ndarray) -> "Segments":
+        """Cut the runs of the given series just after the given positions, which are in order."""
+        return self._cut(Grid(1), series * _APART + positions, -self.rows.series * _APART)
 
     def _cut(self, grid: Grid, edges: np.ndarray, base: np.ndarray) -> "Segments":
         """Cut the runs just after each edge, which is measured from the run's own (run,) `base`."""
@@ -59,7 +61,7 @@ class Segments:
         after_edge = grid.after(edges[low[run] + place - 1] + base[run])
         first = np.where(place == 0, self.rows.first[run], after_edge)
         length = np.where(place == parts[run] - 1, self.stop[run], np.roll(first, -1)) - first
-        return Segments(Rows(self.rows.origin[run], first, length), self.piece[run]).take(length > 0)
+        return Segments(self.rows.recut(run, first, length), self.piece[run]).take(length > 0)
 
     def where(self, mask: np.ndarray) -> "Segments":
         """Return the rows that a (row,) mask picks."""
@@ -72,16 +74,7 @@ class Segments:
         starts, length = cuts[:-1][picked], np.diff(cuts)[picked]
         run = np.searchsorted(offsets, starts, "right") - 1
         first = self.rows.first[run] + starts - offsets[run]
-        return Segments(Rows(self.rows.origin[run], first, length), self.piece[run])
-
-    def joined(self) -> Rows:
-        """Return the same rows in the fewest runs, a form that does not depend on how they were cut."""
-        rows = self.rows
-        if not len(rows.origin):
-            return rows
-        apart = (rows.origin[1:] != rows.origin[:-1]) | (rows.first[1:] != self.stop[:-1])
-        heads = np.flatnonzero(np.concatenate(([True], apart)))
-        return Rows(rows.origin[heads], rows.first[heads], np.add.reduceat(rows.length, heads))
+        return Segments(self.rows.recut(run, first, length), self.piece[run])
 
 
 @dataclass(frozen=True)
@@ -93,17 +86,21 @@ class Overlay:
     shift: np.ndarray  # (set, piece) a row's index in the set, less its position
 
 
-def overlay(sets: list[Rows]) -> Overlay:
+def overlay(given: list[Rows]) -> Overlay:
     """Cut the union of several sets of rows wherever any of them begins or ends."""
+    sets = [BatchRows.of(rows) for rows in given]
     origins = np.unique(np.concatenate([rows.origin for rows in sets]))
     if not len(origins):
         return Overlay(
             Segments.of(NO_ROWS), np.zeros((len(sets), 0), bool), np.zeros((len(sets), 0), np.int64)
         )
-    # (origin, position) becomes one sortable number, so runs become intervals on a line.
+    # (series, origin, position) becomes one sortable number, so runs become intervals on a line.
     lowest = min(rows.first.min() for rows in sets if len(rows))
     width = max((rows.first + rows.length).max() for rows in sets if len(rows)) - lowest + 1
-    starts = [np.searchsorted(origins, rows.origin) * width + rows.first - lowest for rows in sets]
+    starts = [
+        (rows.series * len(origins) + np.searchsorted(origins, rows.origin)) * width + rows.first - lowest
+        for rows in sets
+    ]
     stops = [start + rows.length for start, rows in zip(starts, sets, strict=True)]
     cuts = np.sort(np.concatenate(starts + stops), kind="stable")  # a merge, as the parts are sorted
     cuts = cuts[np.diff(cuts, prepend=-1) > 0]
@@ -116,5 +113,6 @@ def overlay(sets: list[Rows]) -> Overlay:
             shift[index] = (rows.offsets[:-1] - rows.first)[run]
     used = np.flatnonzero(holds.any(axis=0))
     rank, place = np.divmod(heads[used], width)
-    pieces = Rows(origins[rank], place + lowest, np.diff(cuts)[used])
+    series, rank = np.divmod(rank, len(origins))
+    pieces = BatchRows(origins[rank], place + lowest, np.diff(cuts)[used], series)
     return Overlay(Segments.of(pieces), holds[:, used], shift[:, used])

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import BatchRows
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.levels import ArmLevels
 from gridbench.engine.scoring.metrics import (
@@ -14,30 +15,30 @@ from gridbench.engine.scoring.metrics import (
     kernel_sum_names,
     sum_names,
 )
+from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.source import ForecastSource
-from gridbench.engine.study.series import Series
-from gridbench.kernels.arguments import checked
 
 
 class Accumulator:
-    """Adds up one arm's losses on one series.
+    """Adds up one arm's losses on a batch of series.
 
     `shift` is (piece,): a row's index in the source's rows, less its position. `levels` are the run's,
-    and name the sums. `limit` is in the series' unit, or NaN.
+    and name the sums. `limits` is (series,), in each one's unit, or NaN.
     """
 
     def __init__(
         self,
-        series: Series,
+        batch: SeriesBatch,
         source: ForecastSource,
         shift: np.ndarray,
         arm_levels: ArmLevels,
         levels: Levels,
-        limit: float,
+        limits: np.ndarray,
     ) -> None:
         self.source, self.arm_levels = source, arm_levels
-        self._series, self._shift, self._levels, self._limit = series, shift, levels, limit
+        self._batch, self._shift, self._levels, self._limits = batch, shift, levels, limits
+        self._flat_bands_count = np.array([each.meter.kind != "generator" for each in batch.series])
 
     def sums(self, passes: list[tuple[Segments, np.ndarray]], cells: int) -> np.ndarray:
         """Return (pass, cell, sum) sums. A pass is some segments, and the (run,) cell of each.
@@ -49,23 +50,33 @@ class Accumulator:
         forecast, flags, shift = self._located(passes[0][0])
         assert forecast.quantiles is not None
         names, scored, given = sum_names(self._levels), self.arm_levels.scored, self.arm_levels.given
-        out = np.full((len(passes), cells, len(names)), np.nan)
+        out = np.zeros((len(passes), cells, len(names)))
+        unfilled = np.ones(len(names), bool)
         # The arm's own levels come last, so that their sums replace those that depend on the set of levels.
         for levels in dict.fromkeys([given, scored or given]):
             chosen = slice(None) if levels == given else [given.index(level) for level in levels]
             quantiles = forecast.quantiles[chosen]
             written, places = _places(levels, self._levels)
+            in_place = levels == given == self._levels  # the kernel's sums then come first, in its order
             for sums, (segments, cell) in zip(out, passes, strict=True):
-                found = self._kernel_sums(quantiles, flags, levels, segments, shift, cell, cells)
-                sums[:, places] = found[:, written]
+                found = sums if in_place else np.zeros((cells, len(kernel_sum_names(levels))))
+                self._add(quantiles, flags, levels, segments, shift, cell, found)
+                if not in_place:
+                    sums[:, places] = found[:, written]
+            unfilled[places] = False
+        unfilled[[names.index(name) for formula in FORMULAS for name in formula.names]] = False
+        out[..., unfilled] = np.nan
         self._average_levels(out)
 
         for formula in FORMULAS:
-            places = np.array([names.index(name) for name in formula.names])
-            out[..., places] = 0
             if forecast.members is not None or not formula.needs_members:
-                readings = self._series.readings
-                actual = readings.power.take(forecast.rows.positions() - readings.start, mode="clip")
+                places, rows = (
+                    np.array([names.index(name) for name in formula.names]),
+                    BatchRows.of(forecast.rows),
+                )
+                actual = self._batch.power[
+                    self._batch.index(rows.series.repeat(rows.length), rows.positions())
+                ]
                 values = np.ascontiguousarray(formula.of_rows(forecast, actual).T, np.float64)
                 for sums, (segments, cell) in zip(out, passes, strict=True):
                     added = np.zeros((cells, len(places)))
@@ -90,7 +101,7 @@ class Accumulator:
         shift[segments.piece] = (rows.offsets[:-1] - rows.first)[run]
         return forecast, flags, shift
 
-    def _kernel_sums(
+    def _add(
         self,
         quantiles: np.ndarray,
         flags: np.ndarray,
@@ -98,31 +109,30 @@ class Accumulator:
         segments: Segments,
         shift: np.ndarray,
         cell: np.ndarray,
-        cells: int,
-    ) -> np.ndarray:
+        out: np.ndarray,
+    ) -> None:
         from gridbench.kernels.pinball import add_quantile_sums
 
-        rows, readings = segments.rows, self._series.readings
-        out = np.zeros((cells, len(kernel_sum_names(levels))))
+        rows = segments.rows
+        starts = [rows.first + shift[segments.piece], rows.first + self._batch.shift[rows.series]]
         add_quantile_sums(
             quantiles,
             flags,
-            checked("readings", readings.power, np.float64, position=None),
-            np.stack([rows.first + shift[segments.piece], rows.first - readings.start, rows.length, cell], 1),
+            self._batch.power,
+            np.stack([*starts, rows.length, cell, rows.series], 1),
             np.array(levels),
             np.array(list(bands_of(levels).values()), np.int64).reshape(-1, 2),
-            self._limit,
-            self._series.meter.kind != "generator",
+            self._limits,
+            self._flat_bands_count,
             out,
         )
-        return out
 
     def _average_levels(self, sums: np.ndarray) -> None:
         """Fill in the (..., sum) sums that are means over the arm's own levels."""
         place, scored = sum_names(self._levels).index, self.arm_levels.scored
         sums[..., place("threshold_loss")] *= 2 / len(scored) if scored else np.nan
+        losses = np.moveaxis(sums, -1, 0)[[place(f"loss_{level:g}") for level in scored]]
         for name, weights in MEAN_PINBALL.items() if scored else ():
-            losses = (sums[..., place(f"loss_{level:g}")] for level in scored)
             sums[..., place(name)] = sum(map(np.multiply, weights(scored), losses))
 
 

@@ -1,19 +1,22 @@
-"""From one series' forecasts to its totals, which are small enough to keep for a whole fleet."""
+"""From the forecasts of a batch of series to totals that are small enough to keep for a whole fleet."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import BatchRows
 from gridbench.engine.core.clock import DAY, WEEK, month_before
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring import ledger
-from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
+from gridbench.engine.scoring.blocks import SHORT_SPAN, BlockScheme, Span, week_of
 from gridbench.engine.scoring.levels import ArmLevels, ranking_metric
 from gridbench.engine.scoring.metrics import Levels, main_band, metric_named, sum_names
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
+from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.cells import Cells, cut_into_cells
 from gridbench.engine.scoring.rows.row_set import RowSet, find_row_set, hash_rows
 from gridbench.engine.scoring.rows.segments import Segments
@@ -22,7 +25,7 @@ from gridbench.engine.scoring.series.fans import pick_fans
 from gridbench.engine.scoring.series.persistence import find_copies, persistence_errors
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.scoring.series.weeks import Pass, WeekCache, in_cells
-from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttributes
+from gridbench.engine.scoring.slices.attributes import BatchAttributes, PeriodAttributes, RowAttributes
 from gridbench.engine.scoring.slices.built_in import SliceRule, month_rule
 from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, WEEKLY_SUMS, Slice
@@ -52,101 +55,79 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class SeriesTotals:
-    """One series' part of `Totals`, in its own unit."""
+class BatchTotals:
+    """Some series' part of `Totals`, each in its own unit. All of them have rows."""
 
-    capacity: float
-    limit: float
+    series: tuple[str, ...]
+    capacity: np.ndarray  # (series,)
+    limit: np.ndarray  # (series,)
     span: Span
-    row_hash: bytes
+    row_hashes: list[bytes]
     slices: tuple[Slice, ...]
-    sums: np.ndarray  # (slice, arm, sum)
-    # By scheme: (block,) numbers, and (slice, block, 1 + metric × arm) rows followed by each metric's sums.
+    sums: np.ndarray  # (arm, series, slice, sum)
+    # By scheme: (block,) numbers, and (series, slice, block, 1 + metric × arm) rows and each metric's sums.
     blocks: Mapping[BlockScheme, tuple[np.ndarray, np.ndarray]]
-    weekly: tuple[np.ndarray, np.ndarray]  # (week,) numbers, and (arm, week, WEEKLY_SUMS)
-    omitted: np.ndarray  # (arm,) rows
-    copies: np.ndarray  # (arm,) bool
+    weekly: tuple[np.ndarray, np.ndarray]  # (week,) numbers, and (arm, series, week, WEEKLY_SUMS)
+    omitted: np.ndarray  # (arm, series) rows
+    copies: np.ndarray  # (arm, series) bool
     fans: tuple[Fan, ...]
-
-    def counts(self, levels: Levels) -> ledger.Counts:
-        """Return the ledger's notes on the rows that were kept."""
-        notes = {ledger.CROSSED: "crossed", ledger.MEMBERS_LACKING: "members_lacking"}
-        whole = np.nan_to_num(self.sums[0]).T
-        return {note: whole[sum_names(levels).index(name)].astype(np.int64) for note, name in notes.items()}
 
 
 class _SliceSums(NamedTuple):
-    """The sums of some slices, laid out as in `SeriesTotals`."""
+    """The sums of some slices, laid out as in `BatchTotals`."""
 
     slices: list[Slice]
     whole: np.ndarray
     blocks: dict[BlockScheme, np.ndarray]
 
 
-def score_series(
+def score_batch(
     scoring: Scoring,
-    periods: PeriodAttributes,
+    periods: Sequence[PeriodAttributes],
     sources: Sequence[ForecastSource],
     failed: np.ndarray,
     tally: Tally,
-) -> tuple[RowSet, SeriesTotals | None]:
-    """Return a series' row set, and its totals if it has rows. `failed` is an (arm,) mask."""
-    series, levels = periods.series, scoring.levels
-    capacity = series.capacity()
-    row_set = find_row_set(series, capacity, sources, scoring.limits, np.array(scoring.leading), failed)
-    if not len(row_set.segments.rows):
-        return row_set, None
-    first_origin = (
-        int(row_set.segments.rows.origin[0]) if scoring.first_origin is None else scoring.first_origin
-    )
-    limit = limit_of(series, first_origin, scoring.rolling)
-    if scoring.slicing.limit:
-        select = scoring.slicing.rule(scoring.slicing.limit).select
-        row_set = row_set.narrowed(select(RowAttributes(periods, row_set.segments.rows)))
-    segments = row_set.segments
-    if not len(segments.rows):
-        return row_set, None
+) -> tuple[RowSet, list[BatchTotals]]:
+    """Return the row set of series that share a grid, and the totals of those that have rows.
 
-    origins = segments.rows.origin
-    horizon = (series.readings.grid.time(segments.stop - 1) - origins).max()
-    span = Span(int(origins[0]), int(origins[-1]), int(horizon))
-    daily = [BlockScheme(scheme.by, 1) for scheme in scoring.block_schemes if span.is_short]
-    cells = cut_into_cells(segments, periods, dict.fromkeys((*scoring.block_schemes, *daily)), scoring.anchor)
-    samples = RowAttributes(periods, cells.samples)
-    rules = [scoring.slicing.rule(name) for name in scoring.slicing.names]
-    rules += map(month_rule, np.unique(periods.month_number[samples.index]).tolist())
-    coarse, fine = [rule for rule in rules if rule.coarse], [rule for rule in rules if not rule.coarse]
+    `failed` is an (arm,) mask.
+    """
+    batch, attributes = SeriesBatch([each.series for each in periods]), BatchAttributes(periods)
+    capacity, limits = (
+        np.array([each.capacity() for each in batch.series], float),
+        np.full(len(batch), np.nan),
+    )
+    row_set = find_row_set(batch, capacity, sources, scoring.limits, np.array(scoring.leading), failed)
+    rows = row_set.segments.rows
+    for index, first_origin, _ in zip(*_origin_spans(rows).tolist(), strict=True):
+        start = first_origin if scoring.first_origin is None else scoring.first_origin
+        limits[index] = limit_of(batch.series[index], start, scoring.rolling)
+    if scoring.slicing.limit:
+        (mask,) = attributes.select([scoring.slicing.rule(scoring.slicing.limit).select], rows)
+        row_set = row_set.narrowed(mask)
     accumulators = {
-        arm: Accumulator(series, source, row_set.shift[arm], scoring.arm_levels[arm], levels, limit)
+        arm: Accumulator(batch, source, row_set.shift[arm], scoring.arm_levels[arm], scoring.levels, limits)
         for arm, source in enumerate(sources)
         if not failed[arm]
     }
-    whole, *by_slice = _cell_sums(scoring, periods, cells, accumulators, fine, limit, tally)
-    holds, every = np.array([rule.select(samples) for rule in coarse]), np.ones((1, len(cells.samples)), bool)
-    parts = [_slice_sums(scoring, cells, coarse, holds, whole)]
-    parts += [_slice_sums(scoring, cells, [r], every, own) for r, own in zip(fine, by_slice, strict=True)]
-    sums = np.concatenate([part.whole for part in parts])
-    copies = find_copies(series, cells, whole, levels)
-    fans: tuple[Fan, ...] = ()
-    if series.meter.id in scoring.fan_series:
-        best = _best_arm(scoring, sums[0], ~failed & (~copies | (copies | failed).all()))
-        fans = pick_fans(series, segments, accumulators, scoring.arms, best, levels, limit)
-    return row_set, SeriesTotals(
-        capacity=capacity,
-        limit=limit,
-        span=span,
-        row_hash=hash_rows(series, capacity, segments),
-        slices=tuple(piece for part in parts for piece in part.slices),
-        sums=sums,
-        blocks={
-            scheme: (np.unique(numbers), np.concatenate([part.blocks[scheme] for part in parts]))
-            for scheme, numbers in cells.blocks.items()
-        },
-        weekly=_weekly(scoring, series, cells, whole),
-        omitted=np.where(scoring.built_in, 0, row_set.counts[ledger.OMITTED]),
-        copies=copies,
-        fans=fans,
-    )
+    reduction = _Reduction(scoring, batch, attributes, row_set, accumulators, capacity, limits, tally)
+    # Series with a short span keep daily totals too, so they are cut into finer cells than the others.
+    scored, first, last = _origin_spans(row_set.segments.rows)
+    short = last - first < SHORT_SPAN
+    found = [reduction.totals(scored[short == daily], daily) for daily in np.unique(short)]
+    counted_by = {ledger.CROSSED: "crossed", ledger.MEMBERS_LACKING: "members_lacking"}
+    notes = {entry: np.zeros((len(sources), len(batch)), np.int64) for entry in counted_by}
+    for daily, totals in zip(np.unique(short), found, strict=True):
+        for entry, name in counted_by.items():
+            noted = totals.sums[:, :, 0, sum_names(scoring.levels).index(name)]
+            notes[entry][:, scored[short == daily]] = np.nan_to_num(noted)
+    return replace(row_set, counts={**row_set.counts, **notes}), found
+
+
+def _origin_spans(rows: BatchRows) -> np.ndarray:
+    """Return (3, series) the index, first origin and last origin of each series that has rows."""
+    series, firsts, runs = np.unique(rows.series, return_index=True, return_counts=True)
+    return np.array([series, rows.origin[firsts], rows.origin[firsts + runs - 1]])
 
 
 def limit_of(series: Series, first_origin: int, rolling: bool = False) -> float:
@@ -162,75 +143,166 @@ def limit_of(series: Series, first_origin: int, rolling: bool = False) -> float:
         first_origin = month
     earlier = series.usable[: max(readings.grid.after(first_origin) - readings.start, 0)]
     earlier = earlier[np.isfinite(earlier)]
-    return float(np.percentile(earlier, LIMIT_PERCENTILE)) if len(earlier) else np.nan
+    if not len(earlier):
+        return np.nan
+    # This is NumPy's percentile to the last bit, without the overheads that take most of its time.
+    rank = (len(earlier) - 1) * (LIMIT_PERCENTILE / 100)
+    earlier.sort()
+    low, high, share = float(earlier[int(rank)]), float(earlier[ceil(rank)]), rank % 1
+    return low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
 
 
-def _cell_sums(
-    scoring: Scoring,
-    periods: PeriodAttributes,
-    cells: Cells,
-    accumulators: Mapping[int, Accumulator],
-    fine: list[SliceRule],
-    limit: float,
-    tally: Tally,
-) -> np.ndarray:
-    """Return (pass, cell, arm, sum) sums, from the store where it has them.
+@dataclass(frozen=True)
+class _Reduction:
+    """Adds up a batch's row set: first into cells, and then into slices, blocks and weeks."""
 
-    The first pass is over every row. Each fine slice has its own, so that its totals do not depend on the
-    slices beside it. An arm with no accumulator has the count of rows, and NaN for every other sum.
-    """
+    scoring: Scoring
+    batch: SeriesBatch
+    attributes: BatchAttributes
+    row_set: RowSet
+    accumulators: Mapping[int, Accumulator]  # by arm; one that failed has none
+    capacity: np.ndarray  # (series,)
+    limits: np.ndarray  # (series,)
+    tally: Tally
 
-    def select(rules: list[SliceRule], part: Pass) -> dict[str, Pass]:
-        (segments, cell), found = part, {}
-        attributes = RowAttributes(periods, segments.joined())
-        for rule in rules:
-            picked = Segments.of(segments.rows).where(rule.select(attributes))
-            found[rule.slice.name] = Segments(picked.rows, segments.piece[picked.piece]), cell[picked.piece]
-        return found
+    def totals(self, chosen: np.ndarray, daily: bool) -> BatchTotals:
+        """Return the totals of the series whose indices are `chosen`, with blocks of one day if `daily`."""
+        scoring, batch, dates = self.scoring, self.batch, self.attributes.shared
+        segments = self.row_set.segments.take(
+            np.isin(self.row_set.segments.rows.series, chosen, kind="table")
+        )
+        schemes = [*scoring.block_schemes, *(BlockScheme(s.by, 1) for s in scoring.block_schemes if daily)]
+        cells = cut_into_cells(segments, dates, dict.fromkeys(schemes), scoring.anchor)
+        owner, samples = np.searchsorted(chosen, cells.samples.series), RowAttributes(dates, cells.samples)
+        rules = [scoring.slicing.rule(name) for name in scoring.slicing.names]
+        rules += map(month_rule, np.unique(dates.month_number[samples.index]).tolist())
+        shared = [rule for rule in rules if rule.coarse and rule.shared]
+        own = [rule for rule in rules if rule.coarse and not rule.shared]
+        fine = [rule for rule in rules if not rule.coarse]
+        holds = np.array([rule.select(samples) for rule in shared])
+        holds = np.vstack([holds, self.attributes.select([rule.select for rule in own], cells.samples)])
 
-    # Weather is slow to prepare, and a forecast's key covers it already, so its slices are selected only in
-    # the weeks that are computed. Other slices are keyed by the rows that they pick.
-    of_weather = [rule for rule in fine if rule.slice.family == "weather"]
-    whole, names = (cells.segments, cells.cell), [ALL, *(rule.slice.name for rule in fine)]
-    passes = {ALL: whole, **select([rule for rule in fine if rule not in of_weather], whole)}
-    cache = WeekCache(periods.series, cells.samples.origin, list(passes.values()), (names, limit))
-    count, week = len(cells.samples), week_of(cells.samples.origin)
-    sums = np.zeros((len(scoring.arms), count, len(names), len(sum_names(scoring.levels))))
-    slots = [f"sums {digest(names, levels)[:8]}" for levels in scoring.arm_levels]
-    stale = {arm: cache.load(each.source, slots[arm], sums[arm]) for arm, each in accumulators.items()}
-    if (any_stale := np.any(list(stale.values()), axis=0)).any():
-        passes |= select(of_weather, in_cells(whole, np.asarray(any_stale)))
-    for arm, wanted in stale.items():
-        tally["computed", "weeks"] += len(np.unique(week[wanted]))
-        tally["reused", "weeks"] += len(np.unique(week[~wanted]))
-        if wanted.any():
-            found = accumulators[arm].sums([in_cells(passes[name], wanted) for name in names], count)
-            sums[arm, wanted] = found.swapaxes(0, 1)[wanted]
-            cache.save(accumulators[arm].source, slots[arm], sums[arm], wanted)
-    for arm in set(range(len(sums))) - set(accumulators):
-        sums[arm], sums[arm, ..., 0] = np.nan, sums[min(accumulators), ..., 0]
-    return np.ascontiguousarray(sums.transpose(2, 1, 0, 3))
+        whole, *by_slice = self._cell_sums(cells, fine)
+        parts = [_slice_sums(scoring, cells, owner, shared + own, holds, whole)]
+        for rule, sums in zip(fine, by_slice, strict=True):
+            parts.append(_slice_sums(scoring, cells, owner, [rule], np.ones((1, len(owner)), bool), sums))
+        sums = _side_by_side([part.whole for part in parts], axis=2)
+        copies = find_copies(batch, cells, whole, scoring.levels)[:, chosen]
+        fans = [
+            fan
+            for place, index in enumerate(chosen)
+            if batch.series[index].meter.id in scoring.fan_series
+            for fan in self._fans(index, sums[:, place, 0], copies[:, place])
+        ]
+        origins, hashes = segments.rows.origin, hash_rows(batch, self.capacity, segments)
+        horizon = (batch.grid.time(segments.stop - 1) - origins).max()
+        return BatchTotals(
+            series=tuple(batch.series[index].meter.id for index in chosen),
+            capacity=self.capacity[chosen],
+            limit=self.limits[chosen],
+            span=Span(int(origins.min()), int(origins.max()), int(horizon)),
+            row_hashes=[hashes[index] for index in chosen],
+            slices=tuple(piece for part in parts for piece in part.slices),
+            sums=sums,
+            blocks={
+                scheme: (np.unique(numbers), _side_by_side([part.blocks[scheme] for part in parts], axis=1))
+                for scheme, numbers in cells.blocks.items()
+            },
+            weekly=_weekly(scoring, batch, cells, owner, whole),
+            omitted=self.row_set.counts[ledger.OMITTED][:, chosen] * ~np.array(scoring.built_in)[:, None],
+            copies=copies,
+            fans=tuple(fans),
+        )
+
+    def _fans(self, index: int, sums: np.ndarray, copies: np.ndarray) -> tuple[Fan, ...]:
+        """Return one series' fans, given its (arm, sum) sums and the (arm,) mask of copies."""
+        scoring, segments = self.scoring, self.row_set.segments
+        ran = np.isin(np.arange(len(copies)), list(self.accumulators))
+        best = _best_arm(scoring, sums, ran & (~copies | copies[ran].all()))
+        series, own = self.batch.series[index], segments.take(segments.rows.series == index)
+        limit = float(self.limits[index])
+        return pick_fans(series, own, self.accumulators, scoring.arms, best, scoring.levels, limit)
+
+    def _cell_sums(self, cells: Cells, fine: list[SliceRule]) -> np.ndarray:
+        """Return (pass, arm, cell, sum) sums, from the store where it has them.
+
+        The first pass is over every row. Each fine slice has its own, so that its totals do not depend on
+        the slices beside it. An arm that failed has the count of rows, and NaN for every other sum.
+        """
+        scoring, accumulators = self.scoring, self.accumulators
+
+        def select(rules: list[SliceRule], part: Pass) -> dict[str, Pass]:
+            (segments, cell), found = part, {}
+            if not rules:
+                return {}
+            masks = self.attributes.select([rule.select for rule in rules], segments.rows.joined())
+            for rule, mask in zip(rules, masks, strict=True):
+                picked = Segments.of(segments.rows).where(mask)
+                found[rule.slice.name] = (
+                    Segments(picked.rows, segments.piece[picked.piece]),
+                    cell[picked.piece],
+                )
+            return found
+
+        # Weather is slow to prepare, and a forecast's key covers it already, so its slices are selected only
+        # in the weeks that are computed. Other slices are keyed by the rows that they pick.
+        of_weather = [rule for rule in fine if rule.slice.family == "weather"]
+        whole, names = (cells.segments, cells.cell), [ALL, *(rule.slice.name for rule in fine)]
+        passes = {ALL: whole, **select([rule for rule in fine if rule not in of_weather], whole)}
+        settings = names, float(self.limits[0])
+        cache = WeekCache(self.batch.series[0], cells.samples.origin, list(passes.values()), settings)
+        count, week = len(cells.samples), week_of(cells.samples.origin)
+        begins_week = (np.diff(week, prepend=0) != 0) | (np.diff(cells.samples.series, prepend=-1) != 0)
+        sums = np.zeros((len(names), len(scoring.arms), count, len(sum_names(scoring.levels))))
+        by_arm = sums.transpose(1, 2, 0, 3)
+        slots = [f"sums {digest(names, levels)[:8]}" for levels in scoring.arm_levels]
+        stale = {arm: cache.load(each.source, slots[arm], by_arm[arm]) for arm, each in accumulators.items()}
+        if (any_stale := np.any(list(stale.values()), axis=0)).any():
+            passes |= select(of_weather, in_cells(whole, np.asarray(any_stale)))
+        for arm, wanted in stale.items():
+            self.tally["computed", "weeks"] += int(begins_week[wanted].sum())
+            self.tally["reused", "weeks"] += int(begins_week[~wanted].sum())
+            if wanted.any():
+                found = accumulators[arm].sums([in_cells(passes[name], wanted) for name in names], count)
+                fresh = slice(None) if wanted.all() else wanted
+                sums[:, arm, fresh] = found[:, fresh]
+                cache.save(accumulators[arm].source, slots[arm], by_arm[arm], wanted)
+        for arm in set(range(len(by_arm))) - set(accumulators):
+            by_arm[arm], by_arm[arm, ..., 0] = np.nan, by_arm[min(accumulators), ..., 0]
+        return sums
+
+
+def _side_by_side(arrays: list[np.ndarray], axis: int) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
 
 
 def _slice_sums(
-    scoring: Scoring, cells: Cells, rules: list[SliceRule], holds: np.ndarray, sums: np.ndarray
+    scoring: Scoring,
+    cells: Cells,
+    owner: np.ndarray,
+    rules: list[SliceRule],
+    holds: np.ndarray,
+    sums: np.ndarray,
 ) -> _SliceSums:
-    """Add (cell, arm, sum) sums into slices, whole and by block. `holds` is a (slice, cell) mask."""
+    """Add (arm, cell, sum) sums into slices, whole and by block.
+
+    `owner` is each cell's series, numbered from 0, and `holds` is a (slice, cell) mask.
+    """
     from gridbench.kernels.pinball import add_rows
 
-    piece, cell = np.divmod(np.flatnonzero(holds), holds.shape[1])
-    whole = np.zeros((len(rules), *sums.shape[1:]))
-    add_rows(sums.reshape(len(sums), -1), cell, piece, whole.reshape(len(rules), -1))
+    cell, piece = np.divmod(np.flatnonzero(holds.T), len(holds))
+    shape, target = (owner[-1] + 1, len(rules)), owner[cell] * len(rules) + piece
+    whole = np.zeros((len(sums), *shape, sums.shape[-1]))
+    for own, out in zip(sums, whole, strict=True):
+        add_rows(own, cell, target, out.reshape(-1, sums.shape[-1]))
     levels = scoring.levels
     losses = [metric_named(name, levels).parts(sums, levels)[0] for name in scoring.block_metrics]
-    values = np.concatenate([sums[:, :1, 0], *losses], axis=1)
+    values = np.ascontiguousarray(np.concatenate([sums[:1, :, 0], *losses]).T)
     blocks = {}
     for scheme, numbers in cells.blocks.items():
         present, block = np.unique(numbers, return_inverse=True)
-        blocks[scheme] = np.zeros((len(rules), len(present), values.shape[1]))
-        add_rows(
-            values, cell, piece * len(present) + block[cell], blocks[scheme].reshape(-1, values.shape[1])
-        )
+        out = blocks[scheme] = np.zeros((*shape, len(present), values.shape[1]))
+        add_rows(values, cell, target * len(present) + block[cell], out.reshape(-1, values.shape[1]))
     return _SliceSums([rule.slice for rule in rules], whole, blocks)
 
 
@@ -242,18 +314,22 @@ def _best_arm(scoring: Scoring, sums: np.ndarray, eligible: np.ndarray) -> int:
 
 
 def _weekly(
-    scoring: Scoring, series: Series, cells: Cells, sums: np.ndarray
+    scoring: Scoring, batch: SeriesBatch, cells: Cells, owner: np.ndarray, sums: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return `SeriesTotals.weekly` from (cell, arm, sum) sums."""
-    levels, rows = scoring.levels, sums[:, 0, 0]
-    # A cell with no readings a week earlier is taken to be as hard as the others.
-    hardness = persistence_errors(series, cells, WEEK)
+    """Return `BatchTotals.weekly` from (arm, cell, sum) sums. `owner` is each cell's series."""
+    from gridbench.kernels.pinball import add_rows
+
+    levels, rows = scoring.levels, sums[0, :, 0]
+    # A cell with no readings a week earlier is taken to be as hard as the series' others.
+    hardness = persistence_errors(batch, cells, WEEK)
     known = np.isfinite(hardness)
-    hardness[~known] = np.average(hardness[known], weights=rows[known]) if known.any() else 0
-    terms = np.zeros((len(scoring.arms), len(rows), len(WEEKLY_SUMS)))
+    usual = np.bincount(owner, np.nan_to_num(hardness) * rows) / np.bincount(owner, known * rows).clip(1)
+    hardness = np.where(known, hardness, usual[owner])
+    weeks, week = np.unique(week_of(cells.samples.origin), return_inverse=True)
+    out = np.zeros((len(sums), len(usual), len(weeks), len(WEEKLY_SUMS)))
     for arm, own in enumerate(scoring.arm_levels):
-        loss, _ = metric_named(own.main_metric, levels).parts(sums[:, arm], levels)
-        coverage = metric_named(f"coverage_{main_band(own.scored) or 90}", levels).parts(sums[:, arm], levels)
-        terms[arm] = np.stack([rows, loss, hardness * rows, *coverage], axis=1)
-    weeks, firsts = np.unique(week_of(cells.samples.origin), return_index=True)
-    return weeks, np.add.reduceat(terms, firsts, axis=1)
+        loss, _ = metric_named(own.main_metric, levels).parts(sums[arm], levels)
+        coverage = metric_named(f"coverage_{main_band(own.scored) or 90}", levels).parts(sums[arm], levels)
+        terms = np.stack([rows, loss, hardness * rows, *coverage], axis=1)
+        add_rows(terms, np.arange(len(rows)), owner * len(weeks) + week, out[arm].reshape(-1, terms.shape[1]))
+    return weeks, out

@@ -1,13 +1,14 @@
-"""Where scoring gets an arm's forecast of one series, and the checks that it makes on it."""
+"""Where scoring gets an arm's forecast of a batch of series, and the checks that it makes on it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import NO_ROWS
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.metrics import Levels
-from gridbench.engine.scoring.rows.segments import NO_ROWS, Segments
+from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.kernels.arguments import checked, real_type
 
 
@@ -55,11 +56,15 @@ class ForecastSource:
     `rows`, `unusable` and `left_out` cover every origin, and are all that the row set needs.
     """
 
-    stores_weeks = False
+    stores_weeks = False  # only ever for a batch of one series
+    left_out: Mapping[str, int | np.ndarray]
 
-    def __init__(self, forecast: Forecast, levels: Levels) -> None:
+    def __init__(
+        self, forecast: Forecast, levels: Levels, left_out: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        """`left_out` holds (series,) counts, where the forecast is of several series."""
         self._held = validate(forecast, levels)
-        self.rows, self.left_out = forecast.rows, forecast.left_out
+        self.rows, self.left_out = forecast.rows, left_out or forecast.left_out
         self.unusable = unusable_rows(self.rows, self._held[1])
 
     def forecast(self, origins: np.ndarray) -> tuple[Forecast, np.ndarray]:

@@ -1,17 +1,19 @@
 """The attributes of one series' rows that slices can test. Each is computed when a slice first needs it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.resources import files
+from itertools import pairwise
 
 import numpy as np
 
+from gridbench.engine.core.batch_rows import BatchRows
 from gridbench.engine.core.clock import DAY, WEEK, month_number
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.study.calendar import Calendar, calendar, day_date, holiday_names
 from gridbench.engine.study.model import Event
-from gridbench.engine.study.series import Series
+from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.sun import sun_over
 
@@ -152,3 +154,22 @@ class RowAttributes:
     def _expected(self, column: str) -> np.ndarray:
         values = self.periods.expected(column, self.rows)
         return self.everywhere(np.nan) if values is None else values
+
+
+class BatchAttributes:
+    """The attributes of each series of a batch. `shared` has the dates of all their periods, and no more."""
+
+    def __init__(self, each: Sequence[PeriodAttributes]) -> None:
+        self.each, readings = each, [periods.series.readings for periods in each]
+        start, stop = min(own.start for own in readings), max(own.stop for own in readings)
+        blank = Series(Meter(""), Readings(readings[0].grid, start, np.broadcast_to(np.nan, stop - start)))
+        self.shared = replace(each[0], series=blank)
+
+    def select(self, tests: Sequence[Callable[[RowAttributes], np.ndarray]], rows: BatchRows) -> np.ndarray:
+        """Return (test, row) masks, testing each series' rows with its own attributes."""
+        masks = np.zeros((len(tests), len(rows)), bool)
+        for index, (start, stop) in enumerate(pairwise(rows.bounds(len(self.each))) if tests else ()):
+            if start < stop:
+                own = RowAttributes(self.each[index], rows.take(slice(start, stop)))
+                masks[:, rows.offsets[start] : rows.offsets[stop]] = [test(own) for test in tests]
+        return masks

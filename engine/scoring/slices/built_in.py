@@ -28,6 +28,7 @@ class SliceRule:
     slice: Slice
     select: Select  # (row,) bool
     coarse: bool = False  # made of whole cells, so it needs no pass of its own over the rows
+    shared: bool = False  # it tests only lead and date, so one test serves a whole batch of series
     needs: str | None = None  # what a study must hold for it to have rows
     terms: int = 0  # of its SQL, with the slices that it uses written out
 
@@ -39,7 +40,9 @@ def _of_periods(test: Callable[[PeriodAttributes], np.ndarray]) -> Select:
 def _lead_band(over: int, up_to: int | None) -> SliceRule:
     name = f"lead_{over}_{up_to}h" if up_to else f"lead_over_{over}h"
     longest = up_to * HOUR if up_to else np.iinfo(np.int64).max
-    return SliceRule(Slice(name, "lead"), lambda f: (f.lead > over * HOUR) & (f.lead <= longest), coarse=True)
+    return SliceRule(
+        Slice(name, "lead"), lambda f: (f.lead > over * HOUR) & (f.lead <= longest), coarse=True, shared=True
+    )
 
 
 def _by_month(name: str, family: str, test: Callable[[PeriodAttributes], np.ndarray]) -> SliceRule:
@@ -66,13 +69,15 @@ def _christmas(periods: PeriodAttributes) -> np.ndarray:
 def month_rule(number: int) -> SliceRule:
     """Return the rule for one month of valid time, numbered from January 1970."""
     name = f"month_{np.datetime64(number, 'M')}"
-    return SliceRule(Slice(name, "month"), lambda f: f.periods.month_number[f.index] == number, coarse=True)
+    return SliceRule(
+        Slice(name, "month"), lambda f: f.periods.month_number[f.index] == number, coarse=True, shared=True
+    )
 
 
 RULES = {
     rule.slice.name: rule
     for rule in (
-        SliceRule(Slice(ALL, ALL), lambda f: f.everywhere(True), coarse=True),
+        SliceRule(Slice(ALL, ALL), lambda f: f.everywhere(True), coarse=True, shared=True),
         *(_lead_band(over, up_to) for over, up_to in pairwise((0, *LEAD_HOURS))),
         _lead_band(LEAD_HOURS[-1], None),
         *(_by_month(name, "season", methodcaller("season", *months)) for name, months in _SEASONS.items()),

@@ -98,9 +98,9 @@ def test_mistakes_in_arms(study, arms, message):
 def test_a_task_survives_pickling(study):
     arm_set = ArmSet.of(study, "a,manual_heuristic")
     task, _, _ = plan_tasks(arm_set, ScoreRequest(slices=("light",), sql_slices={"late": "hour > 20"}))
-    totals = task("s1").totals
+    (totals,) = task(("s1",))[0].totals
     assert isinstance(arm_set.backtest, Backtest)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(task))("s1").totals.sums, totals.sums)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(task))(("s1",))[0].totals[0].sums, totals.sums)
 
 
 def test_a_forecast_is_the_same_alone_or_with_others_and_on_any_threads(study):
@@ -148,27 +148,31 @@ def test_a_stream_takes_frames_with_different_columns(tmp_path):
 
 
 def test_a_series_that_cannot_be_summed_is_named_and_costs_no_other(study, monkeypatch):
-    whole = tasks.score_series
+    whole = tasks.score_batch
 
     def fragile(scoring, periods, *others):
-        return 1 / 0 if periods.series.meter.id == "s1" else whole(scoring, periods, *others)
+        return (
+            1 / 0
+            if any(each.series.meter.id == "s1" for each in periods)
+            else whole(scoring, periods, *others)
+        )
 
-    monkeypatch.setattr(tasks, "score_series", fragile)
+    monkeypatch.setattr(tasks, "score_batch", fragile)
     results = score(study, "a")
     assert results.rows.filter(status="failed")["series_id"].to_list() == ["s1"]
     assert len(results.totals.series) == 1 and "ZeroDivisionError" in results.warnings[0]
 
 
 def test_counts_stay_right_past_32_bits(study, monkeypatch):
-    plain, whole, times = score(study), tasks.score_series, 2**33
+    plain, whole, times = score(study), tasks.score_batch, 2**33
 
     def multiplied(*arguments):
-        row_set, totals = whole(*arguments)
+        row_set, (totals,) = whole(*arguments)
         blocks = {scheme: (numbers, sums * times) for scheme, (numbers, sums) in totals.blocks.items()}
         counts = {entry: rows * times for entry, rows in row_set.counts.items()}
-        return replace(row_set, counts=counts), replace(totals, sums=totals.sums * times, blocks=blocks)
+        return replace(row_set, counts=counts), [replace(totals, sums=totals.sums * times, blocks=blocks)]
 
-    monkeypatch.setattr(tasks, "score_series", multiplied)
+    monkeypatch.setattr(tasks, "score_batch", multiplied)
     large = score(study)
     for name in ("scores", "levels", "contrasts", "rows"):
         expected = [rows * times for rows in getattr(plain, name)["rows"]]

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+from gridbench.engine.core.batch_rows import BatchRows
 from gridbench.engine.core.clock import DAY, HOUR, month_number
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, BlockScheme, week_of
 from gridbench.engine.scoring.request import RowLimits
+from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.cells import cut_into_cells
 from gridbench.engine.scoring.rows.omissions import count_omitted, reach_of
 from gridbench.engine.scoring.rows.row_set import find_row_set, hash_rows
@@ -26,7 +28,7 @@ seeds = pytest.mark.parametrize("seed", range(5))
 def keyed(pairs):
     """Rows from (day, lead in hours) pairs."""
     days, leads = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
-    return rows_of(START + days * DAY, FIRST + 24 * days + leads)
+    return BatchRows.of(rows_of(START + days * DAY, FIRST + 24 * days + leads))
 
 
 def random_rows(random, days=40, leads=60):
@@ -46,7 +48,7 @@ def test_cutting_segments_keeps_their_rows_and_separates_labels(seed):
     random = np.random.default_rng(seed)
     rows, labels = random_rows(random), random.integers(0, 2, 1100).repeat(3)
     cut = Segments.of(rows).cut_at_changes(labels, FIRST).cut_at_leads(HOURLY, np.array([24 * HOUR]))
-    assert keys(cut.rows) == keys(rows) and cut.joined().length.tolist() == rows.length.tolist()
+    assert keys(cut.rows) == keys(rows) and cut.rows.joined().length.tolist() == rows.length.tolist()
     assert (
         labels[cut.rows.positions() - FIRST] == labels[cut.rows.first - FIRST].repeat(cut.rows.length)
     ).all()
@@ -76,24 +78,24 @@ def test_the_row_set_is_the_intersection_and_every_row_is_counted(seed):
     offered = [random_rows(random), random_rows(random), keyed([])]
     sources = [ForecastSource(Forecast(rows, np.ones((1, len(rows)))), (0.5,)) for rows in offered]
     limits, failed = RowLimits(leads=(0, 48 * HOUR)), np.array([False, False, True])
-    found = find_row_set(series, 6, sources, limits, np.ones(3, bool), failed)
+    found = find_row_set(SeriesBatch([series]), np.array([6]), sources, limits, np.ones(3, bool), failed)
     usable = set((FIRST + np.flatnonzero(series.readings.power > 0)).tolist())
     shared = set(keys(offered[0])) & set(keys(offered[1]))
     expected = sorted((at, p) for at, p in shared if p in usable and p * HOUR - at <= 48 * HOUR)
     assert keys(found.segments.rows) == expected
-    assert found.counts[ledger.KEPT].tolist() == [len(expected), len(expected), 0]
+    assert found.counts[ledger.KEPT][:, 0].tolist() == [len(expected), len(expected), 0]
     lost = sum(rows for entry, rows in found.counts.items() if entry.status == "lost")
-    assert (lost + found.counts[ledger.KEPT]).tolist() == list(map(len, offered))
+    assert (lost + found.counts[ledger.KEPT])[:, 0].tolist() == list(map(len, offered))
 
 
 def test_a_row_sets_hash_follows_its_own_rows_and_actuals_only():
+    def hashed(power, capacity, segments):
+        return hash_rows(SeriesBatch([series_of(power)]), np.array([capacity], float), segments)
+
     segments = Segments.of(keyed([(0, 1), (0, 2)]))
-    plain = hash_rows(series_of([1, 2, 3, 4]), 9, segments)
-    assert hash_rows(series_of([7, 2, 3, 8]), 9, segments.cut_at_leads(HOURLY, np.array([HOUR]))) == plain
-    assert plain not in (
-        hash_rows(series_of([1, 2, 5, 4]), 9, segments),
-        hash_rows(series_of([1, 2, 3]), 8, segments),
-    )
+    plain = hashed([1, 2, 3, 4], 9, segments)
+    assert hashed([7, 2, 3, 8], 9, segments.cut_at_leads(HOURLY, np.array([HOUR]))) == plain
+    assert plain not in (hashed([1, 2, 5, 4], 9, segments), hashed([1, 2, 3], 8, segments))
 
 
 @seeds
@@ -128,11 +130,12 @@ def test_a_cell_lies_within_one_week_lead_band_month_and_block(seed):
 def test_only_holes_within_an_arms_usual_leads_are_omissions(lacks, omitted):
     every = {(day, lead) for day in range(5) for lead in range(1, 11)}
     lacking = {key for key in every if lacks(*key)}
-    assert count_omitted(keyed(every - lacking), keyed(lacking), HOURLY) == omitted
+    assert count_omitted(keyed(every - lacking), keyed(lacking), HOURLY, 1).tolist() == [omitted]
 
 
 def test_reach_counts_readings_so_a_stray_stamp_makes_nothing_stale():
     series, rows = series_of([*[1] * 60, *[np.nan] * 9000, 1]), keyed([(0, 1), (2, 1), (2, 5)])
-    assert reach_of(rows, series, None) == (START + 2 * DAY, 2 * DAY, 12 * HOUR, 7 * HOUR)
-    assert reach_of(rows, series, START + 50 * HOUR)[2:] == (2 * HOUR, 0)
-    assert reach_of(keyed([]), series, None) is None
+    batch = SeriesBatch([series, series])
+    reach, none = reach_of(rows, batch, None).tolist()
+    assert reach == [START + 2 * DAY, 2 * DAY, 12 * HOUR, 7 * HOUR] and none[1] == -1
+    assert reach_of(rows, batch, START + 50 * HOUR)[0, 2:].tolist() == [2 * HOUR, 0]

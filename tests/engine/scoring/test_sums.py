@@ -12,6 +12,7 @@ from gridbench.engine.scoring.blocks import ORIGIN_MONTH
 from gridbench.engine.scoring.levels import ArmLevels, comparable_metric, metrics_to_compare
 from gridbench.engine.scoring.metrics import sum_names
 from gridbench.engine.scoring.ranking import rank_arms
+from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.accumulator import Accumulator
 from gridbench.engine.scoring.series.source import ForecastSource
@@ -30,7 +31,8 @@ WHOLE = (Segments.of(ROWS), np.arange(2))
 def sums_of(quantiles, scored, given):
     source = ForecastSource(Forecast(ROWS, np.array(quantiles, float)[:, None].repeat(4, axis=1)), given)
     shift = ROWS.offsets[:-1] - ROWS.first
-    accumulator = Accumulator(SERIES, source, shift, ArmLevels(scored, given), LEVELS, np.nan)
+    batch, limits = SeriesBatch([SERIES]), np.array([np.nan])
+    accumulator = Accumulator(batch, source, shift, ArmLevels(scored, given), LEVELS, limits)
     return dict(zip(sum_names(LEVELS), accumulator.sums([WHOLE], 2)[0, 1] / 2, strict=True))
 
 
@@ -110,14 +112,14 @@ def test_the_ledger_sums_series_and_warns_only_of_what_is_amiss():
         named = {ledger.OFFERED: offered, ledger.KEPT: kept} | {
             getattr(ledger, k): v for k, v in others.items()
         }
-        return {entry: np.array(rows) for entry, rows in named.items()}
+        return {entry: np.array(rows)[:, None] for entry, rows in named.items()}
 
     by_series = {
         "fine": counts([9, 9], [8, 8], NO_READING=[1, 1], WITH_RUN=[6, 0], WANTS_RUN=[8, 0]),
         "uncovered": counts([9, 0], [0, 0], ANOTHER_LACKS=[9, 0]),
         "unread": counts([9, 9], [0, 0], NO_READING=[9, 9]),
     }
-    account = ledger.Ledger(["a", "b"], by_series)
+    account = ledger.Ledger(["a", "b"], [([key], own) for key, own in by_series.items()])
     pooled = account.table().filter(arm="a", series_id="all").select("status", "rows").rows()
     assert pooled == [("offered", 27), ("kept", 8), ("lost", 9), ("lost", 10), ("note", 6)]
     assert account.warnings() == ["no rows are scored for series unread; rows.csv says why"]
