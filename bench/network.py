@@ -15,10 +15,10 @@ import polars as pl
 
 from bench import network_accuracy as accuracy
 from bench.harness import Bench, Contender, close_to, option_parser
-from gridbench.engine.core.running import step_statistic
 from gridbench.engine.jobs.closure import closure
 from gridbench.engine.network.faults import FaultSettings
 from gridbench.engine.network.injection import inject
+from gridbench.engine.network.running import step_statistic
 from gridbench.engine.network.switching.detector import find_spells
 from gridbench.engine.simulation import simulate, simulate_study
 

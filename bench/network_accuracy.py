@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from gridbench.engine.core.clock import DAY, window
-from gridbench.engine.core.running import window_mean
 from gridbench.engine.network.closure.audit import fit_closure
 from gridbench.engine.network.closure.monitor import monitor
 from gridbench.engine.network.closure.supply_point import ClosureSettings, SupplyPoint, supply_point_of
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.faults import Fault, FaultSettings
 from gridbench.engine.network.injection import Injection, inject
+from gridbench.engine.network.running import window_mean
 from gridbench.engine.network.switching.detector import find_spells, spells_known_at
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of, moved_power
 from gridbench.engine.network.switching.matching import compare_events

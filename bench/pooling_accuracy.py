@@ -30,14 +30,14 @@ from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 
 LEVELS = np.array(DEFAULT_LEVELS)
-CONVEX = {
+GAMS = {
     "solo": {"model": "gam_kalman"},
     "pooled": {"model": "gam_pooled"},
 }
-BLENDS = {"alone": {"model": "blend", "newcomer": False}, "leaning": {"model": "blend"}}
+BLENDS = {"alone": {"model": "blend", "newcomer": False}, "newcomer": {"model": "blend"}}
 NEURAL = {name: {"model": name} for name in ("manual_heuristic", "neural")}
 WORK: dict[str, tuple[Mapping[str, dict], tuple[int | None, ...]]] = {
-    "convex": (CONVEX, (28, 91, 730, None)),
+    "gam": (GAMS, (28, 91, 730, None)),
     "blend": (BLENDS, (14, 28, 91, 200)),
     "neural": (NEURAL | {"copies": {"model": "neural", "pool": "none"}}, (None,)),
 }

@@ -89,7 +89,7 @@ def register(
 
         with mistakes.ahead_of_errors():
             set_up(loaded, load_study(study), {}, mistakes)
-    mistakes.stop()
+    mistakes.raise_if_any()
     folder = records or out_folder(study or Path(), out) / RECORDS
     registration = Records(folder).register(loaded)
     print(printable(f"{registration.name} is registered as {registration.hash} ({registration.at[:19]}Z)"))

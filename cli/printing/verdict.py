@@ -33,7 +33,7 @@ def print_outcome(outcome: Outcome) -> None:
     _section(console, "Gates", (f"{gate.name} {gate.status}. {gate.detail}" for gate in outcome.gates))
     fired = [f"{t.number}. {t.name}: {t.detail}" for t in outcome.triggers if t.fired]
     _section(console, "Audit triggers", fired or ["None fired."])
-    _section(console, "Changed since registration, so post hoc", outcome.standing.changes)
+    _section(console, "Changed since registration, so post hoc", outcome.registration.changes)
     labels = "".join(f" [{label.upper()}]" for label in outcome.labels)
     _section(console, f"Verdict on {outcome.name}: {outcome.marked_verdict}{labels}", [outcome.reason])
 

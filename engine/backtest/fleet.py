@@ -13,7 +13,7 @@ from gridbench.engine.backtest.cache import Cache
 from gridbench.engine.backtest.input_digests import InputDigests
 from gridbench.engine.backtest.series_data import SeriesData
 from gridbench.engine.backtest.series_store import SeriesStore, settings_digest
-from gridbench.engine.core.caching import SharedCache
+from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.model import Study
 from gridbench.engine.weather.calibration import SiteRuns

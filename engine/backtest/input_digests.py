@@ -9,9 +9,9 @@ from xxhash import xxh3_64
 
 from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.origins import first_day
-from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.digests import digest
+from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.settings import DEFAULT_HORIZON

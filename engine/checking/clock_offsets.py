@@ -1,7 +1,8 @@
-"""Stamps against the sun.
+"""Checks of stamps: solar output against the sun, and demand against the clock changes.
 
 Output starts and stops with diffuse light, so the moment midway between them is solar noon whichever way
 the panels face. The peak or the centre of mass would blame the clock for an array that faces south-west.
+People get up by the wall clock, so the morning rise in demand should move when the clocks change.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,15 +10,19 @@ from itertools import pairwise
 
 import numpy as np
 
+from gridbench.engine.checking import remedies
 from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.findings import Finding, Remedy
-from gridbench.engine.core.clock import DAY, MINUTE
-from gridbench.engine.core.robust import median, quantile, runs, spread, windows
-from gridbench.engine.core.wording import show_day
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE
+from gridbench.engine.core.robust import median, quantile, row_means, runs, spread, windows
+from gridbench.engine.core.wording import counted, show_day
+from gridbench.engine.core.zones import local_time
 
 _FIRST_LIGHT = 0.015  # of the peak
 _FEWEST_DAYS = 21  # Fewer would date shorter spells, and mistake dull weeks for them.
 _LEAST_OFFSET = 12  # minutes; hills and panel tilt explain less
+_DAYS_AROUND_CHANGE = 14  # compared on each side of a clock change
+_MOVES = (1, 0, 2)  # hours that the morning rise might move, the right answer first
 
 
 def daily_offsets(daily: DailySeries, power: np.ndarray) -> np.ndarray:
@@ -71,8 +76,8 @@ def offset_findings(
     lateness = np.zeros(len(offsets), int)
     for first, stop in _segments(offsets[days], unit):
         part = offsets[days[first:stop]]
-        bar = max(_LEAST_OFFSET, 0.55 * unit, 5 * spread(part) / np.sqrt(max(len(part), 1)))
-        if len(part) >= _FEWEST_DAYS // 2 and abs(median(part)) > bar:
+        threshold = max(_LEAST_OFFSET, 0.55 * unit, 5 * spread(part) / np.sqrt(max(len(part), 1)))
+        if len(part) >= _FEWEST_DAYS // 2 and abs(median(part)) > threshold:
             span = slice(days[first] if first else 0, days[stop] if stop < len(days) else None)
             lateness[span] = unit * round(median(part) / unit)
     for minutes in np.unique(lateness[lateness != 0]):
@@ -86,3 +91,37 @@ def offset_findings(
         )
         fix = remedy(int(minutes) * MINUTE, None if whole else spells)
         yield Finding("clock offset", "problem", detail, fix, spells, measured)
+
+
+def summer_time_findings(daily: DailySeries, power: np.ndarray) -> Iterator[Finding]:
+    """Report a morning rise in (day, period) `power` that does not follow the clock changes."""
+    if HOUR % daily.grid.step:
+        return
+    changes = np.diff(local_time(daily.noons, daily.settings.timezone) - daily.noons)
+    days = [
+        day
+        for day in (np.flatnonzero(np.abs(changes) == HOUR) + 1).tolist()
+        if _DAYS_AROUND_CHANGE <= day <= len(power) - _DAYS_AROUND_CHANGE
+    ]
+    misfits = np.array([_misfits(daily, power, day, changes[day - 1] // daily.grid.step) for day in days])
+    misfits = misfits.reshape(-1, len(_MOVES))
+    misfits = misfits[np.isfinite(misfits).all(axis=1)]
+    best = int(np.argmin(misfits.sum(axis=0)))
+    if len(misfits) >= 2 and np.mean(misfits[:, best] < 0.5 * misfits[:, 0]) >= 0.75:
+        detail = (
+            f"Over {counted(len(misfits), 'clock change')} in {daily.settings.timezone}, the morning rise "
+            f"{'moves by two hours' if _MOVES[best] else 'does not move'} in UTC. It should move by one hour."
+        )
+        remedy = remedies.TWICE_CONVERTED if _MOVES[best] else remedies.local_stamps(daily.settings.timezone)
+        yield Finding("summer time", "problem", detail, remedy, size=60 * _MOVES[best])
+
+
+def _misfits(daily: DailySeries, power: np.ndarray, day: int, periods: int) -> list[float]:
+    """How unlike the mornings before and after `day` are, if they moved by each multiple of `periods`."""
+    morning = np.flatnonzero(np.abs(daily.hours - 6) < 2.5)
+    before, after = (
+        np.diff(row_means(power[first : first + _DAYS_AROUND_CHANGE].T))
+        for first in (day - _DAYS_AROUND_CHANGE, day)
+    )
+    winter, summer = (before, after) if periods > 0 else (after, before)
+    return [float(np.var(winter[morning] - summer[morning - move * abs(periods)])) for move in _MOVES]

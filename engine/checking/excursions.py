@@ -46,10 +46,10 @@ def find_excursions(daily: DailySeries, power: np.ndarray) -> tuple[np.ndarray, 
 
     # One or two readings far from their neighbours, and from that time of the days either side.
     departure = days - daily.by_day(_median_of_five(power))
-    bar = np.fmax(margin, 3 * quantile(np.abs(departure).T, 0.99))
+    threshold = np.fmax(margin, 3 * quantile(np.abs(departure).T, 0.99))
     beside = np.pad(days, ((1, 1), (0, 0)), constant_values=np.nan)
-    up = (departure > bar) & (days > np.fmax(beside[:-2], beside[2:]) + margin / 2)
-    down = (departure < -bar) & (days < np.fmin(beside[:-2], beside[2:]) - margin / 2)
+    up = (departure > threshold) & (days > np.fmax(beside[:-2], beside[2:]) + margin / 2)
+    down = (departure < -threshold) & (days < np.fmin(beside[:-2], beside[2:]) - margin / 2)
 
     # A jump out of the range of the weeks around it, and a jump back.
     highs, lows = np.fmax.reduce(days, axis=1), np.fmin.reduce(days, axis=1)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gridbench.engine.checking import remedies
-from gridbench.engine.checking.clock_offsets import daily_offsets, offset_findings
+from gridbench.engine.checking.clock_offsets import daily_offsets, offset_findings, summer_time_findings
 from gridbench.engine.checking.daily_series import DailySeries
 from gridbench.engine.checking.direction import generation_findings, reversed_days, sign_finding
 from gridbench.engine.checking.excursions import excursion_findings, find_excursions, on_off_finding
@@ -15,7 +15,6 @@ from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import history_findings, reliable_start
 from gridbench.engine.checking.level_shifts import DailyLevels, find_levels, level_findings
 from gridbench.engine.checking.neighbours import Neighbours
-from gridbench.engine.checking.summer_time import summer_time_findings
 from gridbench.engine.core.robust import covered, lengths, runs
 
 _MUCH_SOLAR = 0.4  # of the peak: beyond it, passing clouds hide everything else by day

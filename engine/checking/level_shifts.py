@@ -129,12 +129,12 @@ def _shifts(level: np.ndarray, weather: np.ndarray, usual: float) -> list[LevelS
         # Demand is livelier in some seasons and at a higher level, and the weather's part is only a fit.
         noise = MAD_TO_SD * quantile(windows(np.abs(sizes), 45, 45), 0.5)
         scale = np.maximum(1, np.minimum(np.abs(medians[span:]), np.abs(medians[:-span])) / usual)
-        doubt = 0.5 * np.abs(weathers[span:] - weathers[:-span])
-        bar = (
+        weather_error = 0.5 * np.abs(weathers[span:] - weathers[:-span])
+        threshold = (
             np.maximum(scale * _LEAST_STEP * usual, _SIGMAS * np.maximum(noise, spread(sizes)))
-            + scale * doubt
+            + scale * weather_error
         )
-        for index in sorted(np.flatnonzero(np.abs(sizes) > bar), key=lambda index: -abs(sizes[index])):
+        for index in sorted(np.flatnonzero(np.abs(sizes) > threshold), key=lambda index: -abs(sizes[index])):
             size = float(sizes[index])
             day = _sharpest(level, int(index) + span, span, size)
             if not any(abs(day - other) <= span and size * step.size > 0 for other, step in steps.items()):

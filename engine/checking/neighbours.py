@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from gridbench.engine.checking.daily_series import DailySeries
-from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import DAY, MINUTE, Grid
 from gridbench.engine.core.robust import median, quantile, row_means
+from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Meter
 from gridbench.engine.study.topology import ancestors

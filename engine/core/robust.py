@@ -64,8 +64,8 @@ def covered(spans: np.ndarray, size: int) -> np.ndarray:
 
 def regress(features: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Least-squares coefficients and their standard errors, refitted without the first fit's outliers."""
-    kept = np.isfinite(target) & np.isfinite(features).all(axis=1)
-    x, y = features[kept], target[kept]
+    complete = np.isfinite(target) & np.isfinite(features).all(axis=1)
+    x, y = features[complete], target[complete]
     if len(y) < 3 * x.shape[1]:
         return np.zeros(x.shape[1]), np.full(x.shape[1], np.inf)
     for _ in range(2):

@@ -114,7 +114,7 @@ class ArmSet:
         return study_origins(self.study)
 
     def workload(self, series: int, origins: np.ndarray | None) -> int | None:
-        """Count the forecasts to be made, for `spread_tasks`. Baselines cost too little to count."""
+        """Count the forecasts to be made, for `dispatch_tasks`. Baselines cost too little to count."""
         staged = sum(hasattr(arm, "source") for arm in self.models.values())
         return series * staged * (0 if origins is None else len(origins)) if self.models else None
 

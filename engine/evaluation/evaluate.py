@@ -19,8 +19,8 @@ from gridbench.engine.contrasts.settings import (
 from gridbench.engine.contrasts.table import contrast_table, leave_out_table
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
+from gridbench.engine.core.tasks.dispatch import dispatch_tasks
 from gridbench.engine.core.tasks.executor import Progress, job_count
-from gridbench.engine.core.tasks.spread import spread_tasks
 from gridbench.engine.core.wording import counted, name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.background import in_background
@@ -90,7 +90,7 @@ def evaluate(
     workload, progress = arm_set.workload(len(ids), task.origins), _by_series(progress, batches)
     # The inputs are hashed meanwhile, since the first tasks leave cores idle while the kernels load.
     with in_background(lambda: dict(study.input_hashes), jobs), arm_set.running():
-        for done in spread_tasks(task, task.failed, batches, jobs, scheduler, progress, workload):
+        for done in dispatch_tasks(task, task.failed, batches, jobs, scheduler, progress, workload):
             scored += done
     tally = Tally({("computed", "results"): 1})
     for each in scored:

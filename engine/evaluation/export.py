@@ -11,8 +11,8 @@ import polars as pl
 from gridbench.engine.core import clock
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast
+from gridbench.engine.core.tasks.dispatch import dispatch_tasks
 from gridbench.engine.core.tasks.executor import Progress
-from gridbench.engine.core.tasks.spread import spread_tasks
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.opening import labels_of
@@ -73,7 +73,7 @@ class Export:
         empty, unsaved = set(arm_set.names), None
         workload = arm_set.workload(len(ids), self.origins)
         with arm_set.running():
-            done = spread_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
+            done = dispatch_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
             for series_id, (by_arm, reason) in zip(ids, done, strict=True):
                 unsaved = unsaved or reason
                 for name, frame in by_arm.items():

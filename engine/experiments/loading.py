@@ -69,7 +69,7 @@ def load_plan(plan: PlanLike) -> Plan:
 
 
 def _valid_plan(plan: Plan, mistakes: Mistakes) -> Plan:
-    mistakes.stop()
+    mistakes.raise_if_any()
     return plan
 
 

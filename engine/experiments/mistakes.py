@@ -86,7 +86,7 @@ class Mistakes:
         except InputError as error:
             raise InputError(_listed([*self.found, str(error)])) from None
 
-    def stop(self) -> None:
+    def raise_if_any(self) -> None:
         """Raise an InputError that lists the mistakes, if there are any."""
         if self.found:
             raise InputError(_listed(self.found))

@@ -78,7 +78,7 @@ class Outcome:
     study: str  # its name
     verdict: str
     reason: str  # why, in a sentence
-    standing: RegistrationStatus
+    registration: RegistrationStatus
     periods: tuple[PeriodResult, ...]  # the scored period first; none in a plan of gates and analyses alone
     headlines: pl.DataFrame  # one row for each of the plan's contrasts in each period, with `period`
     leave_out: pl.DataFrame  # in the period that decides
@@ -96,7 +96,7 @@ class Outcome:
     @property
     def marked_verdict(self) -> str:
         """The verdict as it is shown, followed by ", post hoc" where that applies."""
-        return self.verdict + ", post hoc" * self.standing.verdict_post_hoc
+        return self.verdict + ", post hoc" * self.registration.verdict_post_hoc
 
     @property
     def results(self) -> Results | None:

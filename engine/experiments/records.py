@@ -104,13 +104,13 @@ class Records:
 
     def register(self, plan: Plan) -> Registration:
         """Register a plan. That can be done again until it has a result; then only its summary can change."""
-        content, kept = content_of(plan), self.registration(plan.name)
-        if kept and kept.hash == hash_of(content):
-            return self._save(kept.model_copy(update={"by_a_run": False}), plan)
-        if kept and self._has_run(plan.name):
-            changes = ", ".join(compare_with_registered(plan, kept.content, kept.at, {}, {}).changes)
+        content, saved = content_of(plan), self.registration(plan.name)
+        if saved and saved.hash == hash_of(content):
+            return self._save(saved.model_copy(update={"by_a_run": False}), plan)
+        if saved and self._has_run(plan.name):
+            changes = ", ".join(compare_with_registered(plan, saved.content, saved.at, {}, {}).changes)
             raise InputError(
-                f"{plan.source}: {changes}: changed since the plan was registered and run ({kept.at[:10]}); "
+                f"{plan.source}: {changes}: changed since the plan was registered and run ({saved.at[:10]}); "
                 "run it, and the changes are marked post hoc, or save it under a new name as a new experiment"
             )
         fresh = Registration(
@@ -127,18 +127,20 @@ class Records:
         are unchanged, and are rewritten in today's form.
         """
         _page_output(self.page(plan.name, study)).check()
-        kept = self.registration(plan.name)
+        saved = self.registration(plan.name)
         # If the run that registered it failed, no result was seen, and so it may still change.
-        if kept is None or (kept.by_a_run and not self._has_run(plan.name)):
-            kept = self.register(plan).model_copy(update={"by_a_run": True})
-        if not self._has_run(plan.name) or study not in kept.borrowed:
-            kept = kept.model_copy(update={"borrowed": {**kept.borrowed, study: borrowed}})
-        first = kept.borrowed[study]
-        first |= {key: borrowed[key] for key, old in as_in_0_2.items() if first.get(key) == old}
-        self._save(kept, plan)
-        return compare_with_registered(plan, kept.content, kept.at, borrowed, first)
+        if saved is None or (saved.by_a_run and not self._has_run(plan.name)):
+            saved = self.register(plan).model_copy(update={"by_a_run": True})
+        if not self._has_run(plan.name) or study not in saved.borrowed:
+            saved = saved.model_copy(update={"borrowed": {**saved.borrowed, study: borrowed}})
+        first_borrowed = saved.borrowed[study]
+        first_borrowed |= {
+            key: borrowed[key] for key, old in as_in_0_2.items() if first_borrowed.get(key) == old
+        }
+        self._save(saved, plan)
+        return compare_with_registered(plan, saved.content, saved.at, borrowed, first_borrowed)
 
-    def keep(self, result: PastResult, page: str) -> None:
+    def save_result(self, result: PastResult, page: str) -> None:
         """Save a result and its page, in place of the plan's earlier ones on that study."""
         path = self.page(result.name, result.study)
         _page_output(path).write({path.name: page})
@@ -166,11 +168,11 @@ def _summary(plan: Plan) -> PlanSummary:
 
 def _read(kind: type[Stored], path: Path) -> Stored:
     try:
-        stored = kind.model_validate_json(path.read_bytes())
+        saved = kind.model_validate_json(path.read_bytes())
     except (ValidationError, OSError):
         raise InputError(
             f"{path}: this record is damaged, or from a newer gridbench; restore it, or move it away"
         ) from None
-    if isinstance(stored, Registration) and stored.hash != hash_of(stored.content):
+    if isinstance(saved, Registration) and saved.hash != hash_of(saved.content):
         raise InputError(f"{path}: its content no longer matches its hash; restore it, or move it away")
-    return stored
+    return saved

@@ -23,7 +23,7 @@ AnyPart = TypeVar("AnyPart", bound=Part)
 
 
 def run_plan(
-    plan: Plan, setup: ExperimentSetup, name: str, standing: RegistrationStatus, lacks: list[str]
+    plan: Plan, setup: ExperimentSetup, name: str, registration: RegistrationStatus, lacks: list[str]
 ) -> tuple[Outcome, list[Totals]]:
     """Return the outcome, without its predictions and audit, and the totals that decide it.
 
@@ -38,16 +38,16 @@ def run_plan(
     totals = {period: [results.totals] for period, results in scored.items()}
     periods = []
     for period, results in scored.items():
-        results = replace(results, contrasts=_marked(results.contrasts, decision, standing))
+        results = replace(results, contrasts=_marked(results.contrasts, decision, registration))
         results = replace(results, leave_out=override_verdicts(results.leave_out, decision))
         periods.append(PeriodResult(period, str(setup.periods[period]), results.contrasts, results))
     pool = sorted(set(plan.settings.pool), key=lambda p: setup.periods[p].first if p in scored else 0)
     if pool and all(period in scored for period in pool):
         totals[POOLED] = [scored[period].totals for period in pool]
-        contrasts = _marked(contrast_table(totals[POOLED], plan.contrasts), decision, standing)
+        contrasts = _marked(contrast_table(totals[POOLED], plan.contrasts), decision, registration)
         periods.append(PeriodResult(POOLED, " and ".join(pool), contrasts, None))
 
-    headlines = _marked(_headlines(plan, totals), decision, standing)
+    headlines = _marked(_headlines(plan, totals), decision, registration)
     empty = headlines.filter(period=SCORED, role="planned", rows=0)["slice"].unique(maintain_order=True)
     lacks += [
         f"rows of {slice_name} in the scored period, which planned contrasts rest on" for slice_name in empty
@@ -58,7 +58,7 @@ def run_plan(
         plan,
         name,
         *decide(plan, headlines, gates, findings, tuning),
-        standing,
+        registration,
         tuple(periods),
         headlines,
         override_verdicts(
@@ -109,8 +109,10 @@ def _headlines(plan: Plan, totals: Mapping[str, Sequence[Totals]]) -> pl.DataFra
     return pl.concat([pl.DataFrame(schema={**SCHEMA, "period": pl.String, "control": pl.String}), *tables])
 
 
-def _marked(contrasts: pl.DataFrame, decision: Decision | None, standing: RegistrationStatus) -> pl.DataFrame:
+def _marked(
+    contrasts: pl.DataFrame, decision: Decision | None, registration: RegistrationStatus
+) -> pl.DataFrame:
     """Apply a failed gate's decision to the verdicts, and add the `post_hoc` column."""
     return override_verdicts(contrasts, decision).with_columns(
-        post_hoc=pl.col("contrast").is_in(list(standing.post_hoc))
+        post_hoc=pl.col("contrast").is_in(list(registration.post_hoc))
     )

@@ -84,7 +84,7 @@ def set_up(
             "\n".join([f"{plan.source}: needs: {name} lacks", *(f"  - {lack}" for lack in lacks)])
             + "\nAdd what is missing, or leave out --study to run the plan on a simulated fleet"
         )
-    mistakes.stop()
+    mistakes.raise_if_any()
     return (
         _with_leakage_gate(plan, setup),
         setup,

@@ -80,12 +80,12 @@ def run_experiment(
     if kept:
         models = _users_models(plan, setup)
         borrowed = _borrowed(plan, setup) | _model_entries(models, model_digest)
-        standing = kept.before_run(plan, name, borrowed, _model_entries(models, digest_in_0_2))
+        registration = kept.before_run(plan, name, borrowed, _model_entries(models, digest_in_0_2))
     else:
-        standing = RegistrationStatus(hash_of(content_of(plan)))
+        registration = RegistrationStatus(hash_of(content_of(plan)))
 
     with one_blas_thread():
-        outcome, deciding = run_plan(guarded, setup, name, standing, list(lacks))
+        outcome, deciding = run_plan(guarded, setup, name, registration, list(lacks))
     outcome = replace(outcome, predictions=tuple(check_predictions(outcome)))
     outcome = replace(outcome, triggers=audit(AuditInputs(outcome, deciding, past, dependencies)))
     if kept:
@@ -143,7 +143,7 @@ def _write(outcome: Outcome, output: Output | None, records: Records) -> None:
         study=outcome.study,
         at=now(),
         verdict=outcome.verdict,
-        post_hoc=outcome.standing.verdict_post_hoc,
+        post_hoc=outcome.registration.verdict_post_hoc,
         finding=page.finding,
         labels=outcome.labels,
         widths=interval_widths(outcome.plan, results.totals) if results else (),
@@ -157,7 +157,7 @@ def _write(outcome: Outcome, output: Output | None, records: Records) -> None:
             files |= {f"periods/{file_name(period.name)}/{name}": content for name, content in own.items()}
         files["periods.csv"] = outcome.headlines.with_columns(labels=labels)
         output.write(files | {"experiment.json": summary_of(outcome), "report.html": html})
-    records.keep(past, html)
+    records.save_result(past, html)
 
 
 def summary_of(outcome: Outcome) -> dict[str, Any]:
@@ -169,7 +169,7 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
     return {
         "format": 1,
         **{key: getattr(outcome, key) for key in ("name", "study", "labels", "verdict", "reason", "lacks")},
-        "registration": asdict(outcome.standing),
+        "registration": asdict(outcome.registration),
         "plan": plain(outcome.plan.tables),
         "periods": {period.name: period.span for period in outcome.periods},
         "contrasts": outcome.headlines.to_dicts(),

@@ -38,7 +38,7 @@ class SumSettings(Settings):
 
 
 class ChildWeights(Arm, SumSettings):
-    """Only its fit is used: the children that are reporting, and what multiplies each one's flow."""
+    """Fits a weight for each child that is reporting. It is an arm only so that its fits are cached."""
 
     def fit(self, view: View) -> Fit:
         meters = [view.fleet.meters[name] for name in children_of(view)]

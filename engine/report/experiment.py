@@ -85,8 +85,8 @@ def _question(outcome: Outcome) -> Section:
     }
     blocks: list[Block] = [Facts({name: text for name, text in facts.items() if text})]
     blocks += [Text(sentence(f"This data lacks {lack}"), "warn") for lack in outcome.lacks]
-    if outcome.standing.changes:
-        changes = ", ".join(outcome.standing.changes)
+    if outcome.registration.changes:
+        changes = ", ".join(outcome.registration.changes)
         blocks.append(Text(f"Changed since the plan was registered, and so post hoc: {changes}.", "warn"))
     return Section("Question", blocks)
 
@@ -165,18 +165,18 @@ def _audit(outcome: Outcome) -> Section:
         schema = {"Claim": pl.String, "Expected": pl.String, "Found": pl.Float64, "status": pl.String}
         claims = [(p.claim, p.expected, p.found, status[p.held]) for p in outcome.predictions]
         frame = pl.DataFrame(claims, schema, orient="row")
-        title = "Predictions" + " (post hoc)" * ("predictions" in outcome.standing.changes)
+        title = "Predictions" + " (post hoc)" * ("predictions" in outcome.registration.changes)
         blocks.append(Table(frame, ["Claim", "Expected", "Found", _STATUS], title=title))
     return Section("Audit triggers", blocks, "A trigger that fires is a reason to look again, not a verdict.")
 
 
 def _provenance(outcome: Outcome, run_sections: list[Section]) -> Section:
-    standing = outcome.standing
+    registration = outcome.registration
     facts = {
         "Plan": outcome.name,
-        "Hash as run": standing.hash,
-        "Hash as registered": standing.registered_hash or "not registered",
-        "Registered at": standing.registered_at or "",
+        "Hash as run": registration.hash,
+        "Hash as registered": registration.registered_hash or "not registered",
+        "Registered at": registration.registered_at or "",
         "Builds on": ", ".join(outcome.plan.settings.depends_on),
     }
     plan = Facts({name: text for name, text in facts.items() if text})

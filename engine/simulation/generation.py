@@ -34,9 +34,7 @@ def wind_yield(site: SiteWeather, size: int, per_hour: float, random: np.random.
 
 
 def growing_capacity(final: float, size: int, years: float, random: np.random.Generator) -> np.ndarray:
-    """The (position,) capacity in MW, which grows to `final` by about 6% a year, in about four steps a
-    year.
-    """
+    """The (position,) capacity in MW, which grows to `final` by about 6% and four steps a year."""
     arrivals = np.sort(random.integers(size, size=round(4 * years)))
     levels = np.exp(np.cumsum(random.exponential(0.015, len(arrivals) + 1)))
     return np.repeat(final * levels / levels[-1], np.diff(arrivals, prepend=0, append=size)).astype(

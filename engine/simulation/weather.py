@@ -165,10 +165,10 @@ def _draw_members(
     repeated = persistent(random, len(truth) * 8 + 121, driver.hours / 3)
     error = (noise[..., 0] + repeated[np.arange(len(truth))[:, None] * 8 + LEAD_HOURS // 3]) * 0.5**0.5
     skill = driver.skill(LEAD_HOURS).astype(np.float32)
-    doubt = np.sqrt(1 - skill**2)
+    uncertainty = np.sqrt(1 - skill**2)
     noise[..., 0] = 0
-    noise *= settings.run_dispersion * doubt[:, None]
-    noise += (skill * (skill * truth + doubt * error))[..., None]
+    noise *= settings.run_dispersion * uncertainty[:, None]
+    noise += (skill * (skill * truth + uncertainty * error))[..., None]
     return noise
 
 

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE, month_number
 from gridbench.engine.core.forecast_grid import LEAD_BAND_ENDS, LEAD_BANDS
+from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.core.zones import local_time
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band
 from gridbench.engine.study.model import Observations, Study, WeatherRuns

@@ -6,10 +6,10 @@ from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks.executor import Progress, in_order, one_blas_thread
-from gridbench.engine.core.tasks.parcels import LOST, Parcel, pack, unpack
+from gridbench.engine.core.tasks.pickling import LOST, PickledTask, pack, unpack
+from gridbench.engine.core.tasks.shared_cache import SharedCache
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,7 +38,7 @@ def on_cluster(
         with warnings.catch_warnings():
             # Scattered data would die with its worker. In the graph it is large, but the scheduler keeps it.
             warnings.filterwarnings("ignore", "Sending large graph")
-            parcel = client.submit(_identity, _pack_or_refuse(task), key=f"parcel-{run}")
+            pickled = client.submit(_identity, _pack_or_refuse(task), key=f"task-{run}")
 
         def result(item: Item, future: Any) -> Result:
             while not future.done():
@@ -53,7 +53,7 @@ def on_cluster(
                 return lost(item, LOST)
 
         def submit(item: Item) -> Callable[[], Result]:
-            future = client.submit(_run, run, parcel, [item], key=f"series-{uuid4().hex}")
+            future = client.submit(_run, run, pickled, [item], key=f"series-{uuid4().hex}")
             return lambda: result(item, future)
 
         _await_workers(client, address)
@@ -68,7 +68,7 @@ def on_cluster(
             ) from None
 
 
-def _pack_or_refuse(task: Callable[..., Any]) -> Parcel:
+def _pack_or_refuse(task: Callable[..., Any]) -> PickledTask:
     try:
         return pack(task)
     except Exception as error:
@@ -100,13 +100,13 @@ def _await_workers(client: Any, address: str) -> None:
         ) from None
 
 
-def _identity(parcel: Parcel) -> Parcel:
-    return parcel
+def _identity(pickled: PickledTask) -> PickledTask:
+    return pickled
 
 
-def _run(run: str, parcel: Parcel, items: list[Any]) -> Any:
+def _run(run: str, pickled: PickledTask, items: list[Any]) -> Any:
     def prepare() -> Callable[..., Any]:
         one_blas_thread()  # never lifted, since other tasks may be running when this one ends
-        return unpack(parcel)
+        return unpack(pickled)
 
     return _unpacked.get(run, prepare)(*items)

@@ -18,7 +18,7 @@ from typing import Any, Generic
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from gridbench.engine.core.tasks.executor import Item, Result
-from gridbench.engine.core.tasks.parcels import LOST, Parcel, pack, unpack
+from gridbench.engine.core.tasks.pickling import LOST, PickledTask, pack, unpack
 from gridbench.engine.core.tasks.process import ONE_BLAS_THREAD, guard_streams, tune_memory
 
 WORTHWHILE = 4.0  # seconds of work left on threads that repay a worker's start-up
@@ -51,7 +51,7 @@ class Workers(Generic[Item, Result]):
         self._seconds: list[float] = []  # of each task that ran in this process
         self._local_thread: int | None = None  # the one that never hands its tasks over
         self._pools: dict[int, ProcessPoolExecutor] = {}  # by thread
-        self._parcel: Parcel | None = None
+        self._pickled: PickledTask | None = None
         self._can_start, self._large, self._closed = True, forecasts >= _LARGE, False
         # Nothing is sent. Workers see the far end close, however this process ends.
         self._lifeline, self._held_end = Pipe(duplex=False)
@@ -95,7 +95,7 @@ class Workers(Generic[Item, Result]):
     def _is_worthwhile(self) -> bool:
         if self._closed or not self._can_start:
             return False
-        if self._large or self._parcel is not None:
+        if self._large or self._pickled is not None:
             return True
         quickest = min(self._seconds, default=0)
         # The first tasks also load libraries, so their times mislead unless they are long.
@@ -105,11 +105,11 @@ class Workers(Generic[Item, Result]):
     def _start_worker(self, thread: int) -> None:
         try:
             with self._lock:
-                self._parcel = self._parcel or pack(self._task)
+                self._pickled = self._pickled or pack(self._task)
             self._pools[thread] = pool = ProcessPoolExecutor(
                 1, initializer=_set_up_worker, initargs=(self._lifeline,), env=_ENVIRONMENT
             )
-            pool.submit(_load_task, self._parcel).result()
+            pool.submit(_load_task, self._pickled).result()
         except Exception as error:  # such as a model that cannot be pickled: threads give the same results
             if not self._closed:
                 logging.getLogger("gridbench").info(
@@ -141,9 +141,9 @@ def _set_up_worker(lifeline: Connection) -> None:
     tune_memory()
 
 
-def _load_task(parcel: Parcel) -> None:
+def _load_task(pickled: PickledTask) -> None:
     global _task
-    _task = unpack(parcel)
+    _task = unpack(pickled)
 
 
 def _run_task(item: Any) -> Any:

@@ -40,9 +40,9 @@ class MemberSpread(Analysis):
         origins = np.unique(every[np.linspace(0, len(every) - 1, self.origins).astype(int)])
         for series_id in setup.series:
             run = Backtest(setup.seen_by(self.arm, series_id), setup.levels).series(series_id)
-            probe = MemberResponses.of(run, setup.arm_for(self.arm, series_id), origins, self.vary)
-            if probe and (chosen := rule.select(probe.facts)).any():
-                points = probe.points[:, chosen]
+            responses = MemberResponses.of(run, setup.arm_for(self.arm, series_id), origins, self.vary)
+            if responses and (chosen := rule.select(responses.attributes)).any():
+                points = responses.points[:, chosen]
                 spread, shift = points.std(axis=0).mean(dtype=float), points.mean(dtype=float)
                 rows.append(
                     {"series_id": series_id, "rows": int(chosen.sum()), "spread": spread, "shift": shift}

@@ -16,13 +16,16 @@ from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
-from gridbench.engine.models.gam.intervals import FEWEST_MONTHS, parameter_intervals, parameter_lines
+from gridbench.engine.models.gam.intervals import FEWEST_MONTHS, parameter_intervals, parameter_multipliers
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.scoring.results import Results
 
 
 class ParameterIntervals(Analysis):
-    """The known answer is the unpooled fit to the same simulated series without its noise."""
+    """Gives intervals for a GAM's parameters, and their coverage on simulated fleets.
+
+    The known answer is the unpooled fit to the same simulated series without its noise.
+    """
 
     arms: Names = Field(min_length=1)
     confidence: float = Field(0.8, gt=0, lt=1)
@@ -77,21 +80,26 @@ class ParameterIntervals(Analysis):
     def coverage(self, models: Mapping[str, GAM], jobs: int | None) -> pl.DataFrame:
         """Return coverage by arm and parameter, and the geometric mean width over the first arm's."""
 
-        def tried(seed: int) -> list[dict[str, Any]]:
+        def one_seed(seed: int) -> list[dict[str, Any]]:
             pool, rows = SimulatedPool.of(self.series, seed, date(2026, 7, 1)), []
             for series_id in pool.simulation.truth:
                 noisy, quiet = (each.series(series_id).view(pool.time) for each in (pool.noisy, pool.quiet))
                 for arm, model in models.items():
-                    lines, answer = parameter_lines(model, quiet), GAM.solve(model, quiet)
+                    multipliers, answer = parameter_multipliers(model, quiet), GAM.solve(model, quiet)
                     found = parameter_intervals(model, noisy, self.confidence, self.replicates, seed)
                     for name, each in found.items():
-                        held, width = each.low <= lines[name] @ answer <= each.high, each.high - each.low
+                        held, width = (
+                            each.low <= multipliers[name] @ answer <= each.high,
+                            each.high - each.low,
+                        )
                         rows.append(
                             {"arm": arm, "parameter": name, "held": bool(held), "width": width + 1e-9}
                         )
             return rows
 
-        rows = pl.DataFrame([row for part in run_tasks(tried, range(self.seeds), jobs, None) for row in part])
+        rows = pl.DataFrame(
+            [row for part in run_tasks(one_seed, range(self.seeds), jobs, None) for row in part]
+        )
         table = rows.group_by("arm", "parameter", maintain_order=True).agg(
             intervals=pl.len(), coverage=pl.col("held").mean(), width=pl.col("width").log().mean().exp()
         )

@@ -24,7 +24,10 @@ _ROUNDING = 1e-3  # points
 
 
 class FakeEnsemble(Gate):
-    """It runs on a simulated winter, so that there are cold nights whatever the study holds."""
+    """Checks the signs of an arm's responses to made-up members.
+
+    It runs on a simulated winter, so that there are cold nights whatever the study holds.
+    """
 
     arm: str
 
@@ -40,14 +43,16 @@ class FakeEnsemble(Gate):
         )
         run = Backtest(study, setup.levels).series(next(iter(study.meters)))
         origins, arm = study_origins(study)[-42::7], setup.arm(self.arm)
-        warmth, light = (
+        to_temperature, to_irradiance = (
             MemberResponses.of(run, arm, origins, (name,)) for name in ("temperature", "irradiance")
         )
-        if warmth is None or light is None:
+        if to_temperature is None or to_irradiance is None:
             return self.result(False, f"{self.arm} does not respond to the members' weather at all.")
-        facts = warmth.facts
-        night = facts.periods.sun_elevation[facts.index] < -6
-        rows = judge_responses(warmth.points, light.points, night, facts.temperature < COLD)
+        attributes = to_temperature.attributes
+        night = attributes.periods.sun_elevation[attributes.index] < -6
+        rows = judge_responses(
+            to_temperature.points, to_irradiance.points, night, attributes.temperature < COLD
+        )
         failed = [row["check"] for row in rows if not row["passed"]]
         detail = f"fails: {'; '.join(failed)}" if failed else f"passes all {len(rows)} checks"
         return self.result(
@@ -56,19 +61,22 @@ class FakeEnsemble(Gate):
 
 
 def judge_responses(
-    warmth: np.ndarray, light: np.ndarray, night: np.ndarray, cold: np.ndarray
+    to_temperature: np.ndarray, to_irradiance: np.ndarray, night: np.ndarray, cold: np.ndarray
 ) -> list[dict[str, Any]]:
     """Return a row for each check. One with nothing to check fails.
 
-    `warmth` and `light` are (member, row) responses in points, in the order of OFFSETS. The masks are (row,).
+    The responses are (member, row) in points, in the order of OFFSETS. The masks are (row,).
     """
-    by_warmth = warmth[np.argsort(OFFSETS)][:, night & cold]
+    coldest_first = to_temperature[np.argsort(OFFSETS)][:, night & cold]
     breaches = {
-        "warmer members never raise demand on cold nights": np.diff(by_warmth, axis=0).max(axis=0)
+        "warmer members never raise demand on cold nights": np.diff(coldest_first, axis=0).max(axis=0)
         > _ROUNDING,
-        "the coldest member lies above the warmest": by_warmth[0] <= by_warmth[-1],
-        "the unperturbed member's response is 0": np.maximum(np.abs(warmth[0]), np.abs(light[0])) > _ROUNDING,
-        "solar responses are 0 at night": np.abs(light[:, night]).max(axis=0) > _ROUNDING,
+        "the coldest member lies above the warmest": coldest_first[0] <= coldest_first[-1],
+        "the unperturbed member's response is 0": np.maximum(
+            np.abs(to_temperature[0]), np.abs(to_irradiance[0])
+        )
+        > _ROUNDING,
+        "solar responses are 0 at night": np.abs(to_irradiance[:, night]).max(axis=0) > _ROUNDING,
     }
     # A fit may find no heating in some hours of the night, so the extremes need only differ in most.
     allowed = {"the coldest member lies above the warmest": 0.5}

@@ -38,8 +38,8 @@ class KnownAnswer(Gate):
         return file_mistakes(setup, "arms", self.arms)
 
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
-        tries = run_tasks(lambda seed: self._try(setup, seed), range(self.seeds), setup.jobs, None)
-        rows = [row for rows in tries for row in rows]
+        by_seed = run_tasks(lambda seed: self._one_seed(setup, seed), range(self.seeds), setup.jobs, None)
+        rows = [row for rows in by_seed for row in rows]
         wins = {name: sum(row["passed"] for row in rows if row["arm"] == name) for name in self.arms}
         detail = ", ".join(f"{name} on {count} of {self.seeds} seeds" for name, count in wins.items())
         return self.result(
@@ -49,7 +49,7 @@ class KnownAnswer(Gate):
             rows,
         )
 
-    def _try(self, setup: ExperimentSetup, seed: int) -> list[dict[str, Any]]:
+    def _one_seed(self, setup: ExperimentSetup, seed: int) -> list[dict[str, Any]]:
         fleets = [plain_fleet(seed, _ENDS[self.planted], **{self.planted: size}) for size in (2, 0)]
         series_id = next(iter(fleets[0].meters))
         origins = study_origins(fleets[0])[-56::7]

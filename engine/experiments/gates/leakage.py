@@ -118,17 +118,17 @@ def find_leaks(
     forecast = partial(_forecasts, levels, arms, series_id)
     studies = [(study, origins), (with_past_scrambled(study, origins[0]), origins[:1])]
     studies += [(way(study, origin, inputs), [origin]) for origin, way in overwrites]
-    plain, other_past, *other_futures = run_tasks(lambda task: forecast(*task), studies, jobs, None)
+    original, other_past, *other_futures = run_tasks(lambda task: forecast(*task), studies, jobs, None)
 
     def judge(name: str) -> tuple[bool | None, str]:
         alone = partial(_forecasts, levels, {name: arms[name]}, series_id)
-        made = [origin for origin in origins if np.isfinite(plain[name, origin]).any()]
+        made = [origin for origin in origins if np.isfinite(original[name, origin]).any()]
         if not made:
             return None, "it made no forecast at the origins tried"
         for (origin, way), found in zip(overwrites, other_futures, strict=True):
-            if _same(found[name, origin], plain[name, origin]):
+            if _same(found[name, origin], original[name, origin]):
                 continue
-            if not _same(alone(study, [origin])[name, origin], plain[name, origin]):
+            if not _same(alone(study, [origin])[name, origin], original[name, origin]):
                 return (
                     False,
                     "it forecasts differently from the same data, so leaks cannot be ruled out; seed it",
@@ -136,24 +136,24 @@ def find_leaks(
             used = [
                 i
                 for i in inputs
-                if not _same(alone(way(study, origin, [i]), [origin])[name, origin], plain[name, origin])
+                if not _same(alone(way(study, origin, [i]), [origin])[name, origin], original[name, origin])
             ]
             return (
                 False,
                 f"its forecast from {show(origin)} changes with {' and '.join(used) or 'data'} not yet known",
             )
         first = made[0]
-        own = any(users_models(arms[name]))
-        doubt = check_with_flat_inputs(study, levels, arms[name], series_id, first) if own else None
-        if doubt and doubt[0] is False:
-            return doubt
+        is_users = any(users_models(arms[name]))
+        flat_check = check_with_flat_inputs(study, levels, arms[name], series_id, first) if is_users else None
+        if flat_check and flat_check[0] is False:
+            return flat_check
         changed = other_past if first == origins[0] else alone(with_past_scrambled(study, first), [first])
-        if _same(changed[name, first], plain[name, first]):
+        if _same(changed[name, first], original[name, first]):
             return False, "its forecast stays the same when everything known is overwritten"
         readings = study.readings[series_id]
         if not np.isfinite(readings.power[max(readings.grid.after(first) - readings.start, 0) :]).any():
             return None, "no reading follows the origins tried, so there was no future to overwrite"
-        return doubt or (True, "it depends on what was known, and on nothing else that was tried")
+        return flat_check or (True, "it depends on what was known, and on nothing else that was tried")
 
     return [LeakCheck(name, series_id, *judge(name)) for name in arms]
 

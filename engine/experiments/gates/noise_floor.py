@@ -26,7 +26,7 @@ class NoiseFloor(Gate):
         return {"arm": (self.arm,)}
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        if not self._guarded(setup):
+        if not self._planned_contrasts(setup):
             return ["arm: it is in no planned contrast, so there is nothing to guard; name one that is"]
         if problem := setup.setting_error(self.arm, "seed", self.seed):
             return [f"arm: it cannot take another seed ({problem})"]
@@ -38,11 +38,11 @@ class NoiseFloor(Gate):
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         assert results is not None
         varied, name = setup.with_variant(self.arm, "seed", self.seed)
-        twins = varied.score(SCORED, [self.arm, name]).totals
+        reseeded = varied.score(SCORED, [self.arm, name]).totals
         rows: list[dict[str, Any]] = []
-        for contrast in self._guarded(setup):
+        for contrast in self._planned_contrasts(setup):
             where = contrast.metric, contrast.slice
-            first, second = (pooled_metric(twins, arm, *where) for arm in (self.arm, name))
+            first, second = (pooled_metric(reseeded, arm, *where) for arm in (self.arm, name))
             score, reference = (
                 pooled_metric(results.totals, arm, *where) for arm in (contrast.arm, contrast.reference)
             )
@@ -60,10 +60,10 @@ class NoiseFloor(Gate):
             )
         if not rows:
             return self.result(None, "The contrasts that it guards have no rows.")
-        drowned = [str(row["contrast"]) for row in rows if not row["passed"]]
+        too_noisy = [str(row["contrast"]) for row in rows if not row["passed"]]
         detail = f"Seed {self.seed} moves {self.arm} by up to {max(row['noise'] for row in rows):.3g}"
-        detail += f", over {self.share:.0%} of what matters in {', '.join(drowned)}." if drowned else "."
-        return self.result(not drowned, detail, rows)
+        detail += f", over {self.share:.0%} of what matters in {', '.join(too_noisy)}." if too_noisy else "."
+        return self.result(not too_noisy, detail, rows)
 
-    def _guarded(self, setup: ExperimentSetup) -> list[PlanContrast]:
+    def _planned_contrasts(self, setup: ExperimentSetup) -> list[PlanContrast]:
         return [c for c in setup.contrasts if c.planned and self.arm in (c.arm, c.reference)]

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.clock import WEEK
 from gridbench.engine.core.tasks.executor import run_tasks
+from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.parts import Gate, GateResult
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
@@ -113,7 +113,7 @@ def _one_series(model: PooledGAM, pool: SimulatedPool, series_id: str) -> dict[s
     whole = pool.noisy.series(series_id).view(pool.time)
     study = with_history_from(pool.noisy.study, series_id, pool.time - 4 * WEEK)
     short = next(episode_runs(pool.noisy, series_id, [(study, np.empty(0))]))[0].view(pool.time)
-    year, truth = _Year(model, whole), pool.simulation.truth[series_id]
+    year, truth = _LastYear(model, whole), pool.simulation.truth[series_id]
     planted = year.varying(truth.heating[year.start - whole.start : year.stop - whole.start])
 
     def error(theta: np.ndarray) -> float:
@@ -147,7 +147,7 @@ def _one_series(model: PooledGAM, pool: SimulatedPool, series_id: str) -> dict[s
     }
 
 
-class _Year:
+class _LastYear:
     """The design rows of a series' last year, on which fitted heating is compared with the truth."""
 
     def __init__(self, model: GAM, view: View) -> None:

@@ -11,7 +11,7 @@ from gridbench.engine.study.model import Study
 
 
 class StudyTransform(Settings):
-    """With `arms`, only those arms see the change. Other arms, and scoring, see the study as it was."""
+    """A change to the data. With `arms`, only they see it; other arms and scoring see the original."""
 
     arms: Names = ()
     score_against: Literal["changed", "original"] = "changed"  # which readings, if every arm sees the change
@@ -35,7 +35,7 @@ class StudyTransform(Settings):
 
 
 def transformed_study(transforms: Iterable[StudyTransform], study: Study, series_id: str | None) -> Study:
-    """A transform with no `arms` was applied to the study when the experiment was set up."""
+    """Apply transforms for one series. Those with no `arms` were applied when the experiment was set up."""
     for transform in transforms:
         study = transform.apply(study) if transform.arms else study
         study = study if series_id is None else transform.for_series(study, series_id)

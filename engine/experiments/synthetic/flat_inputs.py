@@ -46,14 +46,14 @@ def check_with_flat_inputs(
     # Differences between weeks remove the weekly profile, and second differences the season too.
     both = np.stack([forecast, actual])
     both[:, np.isnan(both).any(axis=0)] = np.nan
-    views = [("detail", np.diff(np.diff(both, axis=1), axis=2))]
+    differences = [("detail", np.diff(np.diff(both, axis=1), axis=2))]
     for part in (both, both[:, :, : grid.per_day]):
         with np.errstate(invalid="ignore"):
             means = np.nansum(part, axis=2) / np.isfinite(part).sum(axis=2)
-        views.append(("level", np.diff(means, 2, axis=1)))
+        differences.append(("level", np.diff(means, 2, axis=1)))
     counts = []
-    for name, view in views:
-        pairs = view.reshape(2, -1)
+    for name, changes in differences:
+        pairs = changes.reshape(2, -1)
         pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
         counts.append(count := pairs.shape[1])
         if count < _MIN_WEEKS:

@@ -15,7 +15,7 @@ from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttr
 class MemberResponses:
     """The change that each member's weather makes to each row's forecast."""
 
-    facts: RowAttributes  # of the rows, for slices to choose among them
+    attributes: RowAttributes  # of the rows, for slices to choose among them
     points: np.ndarray  # (member, row)
 
     @classmethod
@@ -32,7 +32,7 @@ class MemberResponses:
         if found is None:
             return None
         rows = Rows(origins[inside], first[inside], np.full(inside.sum(), run.leads))
-        facts = RowAttributes(
+        attributes = RowAttributes(
             PeriodAttributes(run.series, run.data.settings, tuple(run.data.events), run.expected), rows
         )
-        return cls(facts, np.nan_to_num(found.reshape(len(found), -1)) * (100 / run.series.capacity()))
+        return cls(attributes, np.nan_to_num(found.reshape(len(found), -1)) * (100 / run.series.capacity()))

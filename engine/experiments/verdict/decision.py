@@ -23,9 +23,9 @@ def _rows_of(slice_name: str) -> str:
 
 def gates_decision(plan: Plan, gates: Sequence[GateResult]) -> Decision | None:
     """Return the verdict that a gate forces, or None if the gates let the contrasts decide."""
-    vital = {gate.label for gate in plan.gates if gate.invalidates}
+    invalidating = {gate.label for gate in plan.gates if gate.invalidates}
     for gate in gates:
-        if gate.passed is False and gate.name in vital:
+        if gate.passed is False and gate.name in invalidating:
             return "invalid", f"The gate {gate.name} failed: {gate.detail}"
     for gate in gates:
         if gate.required and not gate.passed:

@@ -37,7 +37,7 @@ class _Child:
 
 
 class CoherentGAM(GAM):
-    """A series with no metered parent, or a weight of 0, gets the separate fit."""
+    """A GAM fitted jointly with its siblings, or alone if there is no metered parent or the weight is 0."""
 
     weight: float = Field(0.1, ge=0)
     # A step in the remainder costs as much as a residual of its size that lasts this long.

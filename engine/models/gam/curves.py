@@ -15,12 +15,12 @@ _PROFILE_DAYS = 28
 
 def steady_response(design: Design, block: str, temperatures: np.ndarray) -> np.ndarray:
     """Return (temperature, column) multipliers of θ that give a day's mean load at a steady temperature."""
-    lines = np.zeros((len(temperatures), design.size))
+    multipliers = np.zeros((len(temperatures), design.size))
     for term, start in zip(design.terms, design.offsets, strict=False):
         if term.block == block and isinstance(hinge := term.driver, Hinge):
             past = (hinge.direction * (temperatures - hinge.knot) / 10).clip(0)
-            lines[:, start : start + term.size] = np.outer(past, design.half_band_shares)
-    return lines
+            multipliers[:, start : start + term.size] = np.outer(past, design.half_band_shares)
+    return multipliers
 
 
 def _last_year(view: View) -> tuple[int, int]:
@@ -38,9 +38,9 @@ def solar_capacity(design: Design, view: View) -> np.ndarray | None:
     start, stop = _last_year(view)
     columns, values = design.training_rows(view, start, stop)
     output = np.nan_to_num(view.observed(SOLAR, start, stop)).astype(np.float64)
-    line = np.bincount(columns.ravel(), (np.nan_to_num(values) * output).ravel(), design.size)
+    multipliers = np.bincount(columns.ravel(), (np.nan_to_num(values) * output).ravel(), design.size)
     sign = 1 if view.meter.kind == "generator" else -1
-    return sign * line * np.isin(design.blocks, ("solar", "daylight")) / max(output @ output, 1e-9)
+    return sign * multipliers * np.isin(design.blocks, ("solar", "daylight")) / max(output @ output, 1e-9)
 
 
 class LearnedCurves(Arm):
@@ -69,6 +69,6 @@ class LearnedCurves(Arm):
             found["temperatures"] = temperatures = np.arange(np.floor(low), np.ceil(high) + 1)
             for block in ("heating", "cooling"):
                 found[block] = steady_response(design, block, temperatures) @ theta
-        if (line := solar_capacity(design, view)) is not None:
-            found["solar"] = np.array(line @ theta)
+        if (multipliers := solar_capacity(design, view)) is not None:
+            found["solar"] = np.array(multipliers @ theta)
         return found

@@ -110,14 +110,18 @@ class ArrowSystem:
     def add(self, series: SeriesEquations) -> None:
         gram, pulls = series.gram, series.pulls
         tied, soft = np.isinf(pulls), (pulls > 0) & np.isfinite(pulls)
-        # Pulled columns come first among the free, and `drawn` and `held` count those of each sort.
+        # Among both the free and the sign-limited columns, those that are pulled come first.
         free, limited = (
             np.concatenate((np.flatnonzero(sort & soft), np.flatnonzero(sort & ~soft & ~tied)))
             for sort in (~series.non_negative, series.non_negative)
         )
-        ties, drawn, held = np.flatnonzero(tied), int(soft[free].sum()), int(soft[limited].sum())
-        places = series.places[np.concatenate((free[:drawn], limited[:held], ties))]
-        size, strengths = len(places), pulls[free[:drawn]]
+        ties, pulled_free, pulled_limited = (
+            np.flatnonzero(tied),
+            int(soft[free].sum()),
+            int(soft[limited].sum()),
+        )
+        places = series.places[np.concatenate((free[:pulled_free], limited[:pulled_limited], ties))]
+        size, strengths = len(places), pulls[free[:pulled_free]]
         if places.tobytes() not in self._groups:
             self._groups[places.tobytes()] = _Group(places, np.zeros((size, size)), np.zeros(size), [])
         group = self._groups[places.tobytes()]
@@ -131,20 +135,27 @@ class ArrowSystem:
         answers = inverse @ beside
         rest = sides.take(np.append(others, len(pulls)), axis=1) - beside[:, :-1].T @ answers
         # A pull couples one column to one place, so its products are only scalings.
-        links, count, last = strengths[:, None] * answers[:drawn], len(limited), drawn + held
+        links, count, last = (
+            strengths[:, None] * answers[:pulled_free],
+            len(limited),
+            pulled_free + pulled_limited,
+        )
 
-        shared = inverse[:drawn, :drawn]
+        shared = inverse[:pulled_free, :pulled_free]
         shared *= strengths
         shared *= strengths[:, None]
-        group.gram[:drawn, :drawn] -= shared
-        group.gram[np.diag_indices(last)] += np.concatenate((strengths, pulls[limited[:held]]))
-        group.gram[:drawn, last:] += links[:, count:-1]
-        group.gram[last:, :drawn] += links[:, count:-1].T
+        group.gram[:pulled_free, :pulled_free] -= shared
+        group.gram[np.diag_indices(last)] += np.concatenate((strengths, pulls[limited[:pulled_limited]]))
+        group.gram[:pulled_free, last:] += links[:, count:-1]
+        group.gram[last:, :pulled_free] += links[:, count:-1].T
         group.gram[last:, last:] += rest[count:, count:-1]
-        group.moments[:drawn] += links[:, -1]
+        group.moments[:pulled_free] += links[:, -1]
         group.moments[last:] += rest[count:, -1]
         if count:
-            own, cross = rest[:count, :count] + np.diag(pulls[limited]), -np.diag(pulls[limited])[:, :held]
+            own, cross = (
+                rest[:count, :count] + np.diag(pulls[limited]),
+                -np.diag(pulls[limited])[:, :pulled_limited],
+            )
             remaining = np.hstack((links[:, :count].T, cross, rest[:count, count:]))
             group.limited_parts.append(_SignLimitedPart(own, remaining, remaining[:, -1] > 0))
 

@@ -21,16 +21,16 @@ class ParameterInterval:
     high: float
 
 
-def parameter_lines(model: GAM, view: View) -> dict[str, np.ndarray]:
+def parameter_multipliers(model: GAM, view: View) -> dict[str, np.ndarray]:
     """Return each parameter as (column,) multipliers of θ: slopes in power per kelvin, and solar capacity."""
-    design, lines = model.design(view), {}
+    design, multipliers = model.design(view), {}
     for block, ends in SLOPES.items():
         if block in design.blocks:
             mild, harsh = steady_response(design, block, ends)
-            lines[f"{block} slope"] = (harsh - mild) / abs(ends[1] - ends[0])
+            multipliers[f"{block} slope"] = (harsh - mild) / abs(ends[1] - ends[0])
     if (solar := solar_capacity(design, view)) is not None:
-        lines["solar capacity"] = solar
-    return lines
+        multipliers["solar capacity"] = solar
+    return multipliers
 
 
 def parameter_intervals(
@@ -46,10 +46,10 @@ def parameter_intervals(
     filled = np.flatnonzero([gram.days > 0 for gram in grams])
     if len(filled) < FEWEST_MONTHS:
         raise TooLittleHistory
-    lines = parameter_lines(model, view)
-    if not lines:
+    multipliers = parameter_multipliers(model, view)
+    if not multipliers:
         return {}
-    matrix, random = np.array(list(lines.values())), np.random.default_rng(seed)
+    matrix, random = np.array(list(multipliers.values())), np.random.default_rng(seed)
     found = []
     for _ in range(replicates):
         counts = np.bincount(random.choice(filled, len(filled)), minlength=len(grams))
@@ -61,5 +61,5 @@ def parameter_intervals(
     estimates = matrix @ model.solve(view)
     return {
         name: ParameterInterval(float(estimate), float(estimate - half), float(estimate + half))
-        for name, estimate, half in zip(lines, estimates, reach, strict=True)
+        for name, estimate, half in zip(multipliers, estimates, reach, strict=True)
     }

@@ -43,18 +43,18 @@ class MonthGram:
 
     places: np.ndarray  # (entry, 2), in the lower triangle
     values: np.ndarray
-    lines: np.ndarray  # (3, column + 1): the level's, the solar term's and the target's, in [X y]ᵀ[X y]
+    dense_rows: np.ndarray  # (3, column + 1) of [X y]ᵀ[X y]: the level's, the solar term's and the target's
 
     @property
     def days(self) -> float:
-        return float(self.lines[0, 0]) / 48
+        return float(self.dense_rows[0, 0]) / 48
 
     def __rmul__(self, times: float) -> "MonthGram":
-        return replace(self, values=times * self.values, lines=times * self.lines)
+        return replace(self, values=times * self.values, dense_rows=times * self.dense_rows)
 
 
 class GAM(Arm, DesignSettings):
-    """Heating, cooling and solar terms keep their physical signs. The level and solar capacity drift."""
+    """A GAM whose weather terms keep their physical signs, and whose level and solar capacity drift."""
 
     batched = True
     refit: Refit = "by_age"
@@ -105,9 +105,9 @@ class GAM(Arm, DesignSettings):
         days = sum(gram.days for gram in whole)
         if days < _FEWEST_WEATHER_DAYS and self.design(view).drivers:
             # The weather's record may begin long after the readings', which then teach more without it.
-            blind = grams(False)
-            if sum(gram.days for gram in blind) > days + _FEWEST_WEATHER_DAYS:
-                return blind
+            without_weather = grams(False)
+            if sum(gram.days for gram in without_weather) > days + _FEWEST_WEATHER_DAYS:
+                return without_weather
         return whole
 
     def ridges(self, design: Design, days: float) -> np.ndarray:
@@ -120,8 +120,10 @@ class GAM(Arm, DesignSettings):
 
     def drifting(self, design: Design) -> list[tuple[int, float]]:
         """Return the columns that may step each month, each with its freedom to do so."""
-        paces = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
-        return [(column, pace) for column, pace in paces.items() if column is not None and pace > 0]
+        freedoms = {design.column("level"): self.drift, design.column("solar"): self.solar_growth}
+        return [
+            (column, freedom) for column, freedom in freedoms.items() if column is not None and freedom > 0
+        ]
 
     def normal_equations(self, view: View, grams: list[MonthGram] | None = None) -> NormalEquations:
         """Add up the months' Gram matrices, each of which is computed once for all the fits that hold it."""
@@ -140,18 +142,18 @@ class GAM(Arm, DesignSettings):
         gram = np.zeros((size + len(month),) * 2)
         for weight, own in zip(recency, grams, strict=True):
             add_entries(gram, own.places, own.values, weight)
-        lines = np.array(
-            list(accumulate(weight * own.lines for weight, own in zip(recency, grams, strict=True)))
+        dense_rows = np.array(
+            list(accumulate(weight * own.dense_rows for weight, own in zip(recency, grams, strict=True)))
         )
         which = (columns > 0).astype(int)
-        cross = lines[month, which]
+        cross = dense_rows[month, which]
         gram[size:, :size] = cross[:, :size]
-        gram[size:, size:] = lines[np.minimum.outer(month, month), which[:, None], columns]
+        gram[size:, size:] = dense_rows[np.minimum.outer(month, month), which[:, None], columns]
         mirror_lower(gram)
         gram[np.diag_indices_from(gram)] += np.concatenate(
-            (self.ridges(design, days), np.repeat([1 / pace for _, pace in drifting], steps))
+            (self.ridges(design, days), np.repeat([1 / freedom for _, freedom in drifting], steps))
         )
-        moments = np.concatenate((lines[-1, -1, :size], cross[:, size]))
+        moments = np.concatenate((dense_rows[-1, -1, :size], cross[:, size]))
         return NormalEquations(gram, moments, np.pad(design.non_negative, (0, len(month))), days)
 
     def fit(self, view: View) -> Fit:

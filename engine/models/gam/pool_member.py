@@ -24,7 +24,7 @@ _SIZE_DAYS = 28
 _BAND_RIDGE = 1e-3
 
 
-def size_of(view: View, time: int) -> float:
+def series_scale(view: View, time: int) -> float:
     """Return the scale that makes series' parameters comparable: the high readings of the weeks to `time`.
 
     Capacity would not do, since a series that has seen only one spring has yet to show its own.
@@ -64,7 +64,7 @@ class PoolMember:
         ridge = np.pad(model.ridges(design, equations.days), (0, len(bands) + count - design.size))
         cross = equations.gram @ bands - ridge[:-count, None] * bands
         gram = np.block([[equations.gram, cross], [cross.T, bands.T @ cross + _BAND_RIDGE * np.eye(count)]])
-        size = size_of(view, time)
+        size = series_scale(view, time)
         return cls(
             gram,
             np.concatenate((equations.moments, equations.moments @ bands)) / size,
@@ -106,14 +106,15 @@ class MeanLayout:
     ridge: np.ndarray = field(default_factory=lambda: np.zeros(0))
     non_negative: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
-    def admit(self, columns: PoolMember, penalties: Penalties) -> None:
-        for name, span in columns.terms.items():
+    def admit(self, member: PoolMember, penalties: Penalties) -> None:
+        """Give each pooled term of this member a place, if it has none yet."""
+        for name, span in member.terms.items():
             if not penalties.get(name[0]):  # type: ignore[call-overload]
                 continue
             if name not in self.places:
                 self.places[name] = len(self.ridge)
-                self.ridge = np.concatenate((self.ridge, columns.ridge[span]))
-                self.non_negative = np.concatenate((self.non_negative, columns.non_negative[span]))
+                self.ridge = np.concatenate((self.ridge, member.ridge[span]))
+                self.non_negative = np.concatenate((self.non_negative, member.non_negative[span]))
             # Short histories have the heavier ridge, and the mean needs only that of the longest.
             held = self.ridge[self.places[name] :][: name[2]]
-            np.minimum(held, columns.ridge[span], out=held)
+            np.minimum(held, member.ridge[span], out=held)

@@ -44,9 +44,9 @@ PENALTIES: dict[Block, float] = {
     "heating": 200,
     "cooling": 200,
 }
-_YOUNG_DAYS = 270  # after which its first readings are of the season to come, and worth keeping
+_YOUNG_DAYS = 270  # After this, a series' first readings show the coming season, so are worth keeping.
 _YOUNG_DRIFT = 100  # times a mature level's, since the pool's seasons fit a new series only roughly
-_SHAPED: tuple[Block, ...] = ("profile", "weekend")
+_PROFILE_BLOCKS: tuple[Block, ...] = ("profile", "weekend")
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,13 @@ class PoolMean:
     days: float = 0  # of the longest history among them
 
 
-def _shaped(member: PoolMember) -> np.ndarray:
-    return np.r_[tuple(span for name, span in member.terms.items() if name[0] in _SHAPED)]
+def _profile_columns(member: PoolMember) -> np.ndarray:
+    return np.r_[tuple(span for name, span in member.terms.items() if name[0] in _PROFILE_BLOCKS)]
 
 
 class PooledGAM(GAM):
+    """A GAM penalised for differing from its pool's mean. docs/pooling.md describes the settings."""
+
     pooling: Literal["none", "partial", "complete"] = "partial"
     pool: Pool | Literal["peers"] = "kind"
     peers: int = Field(12, ge=1, le=1000)
@@ -78,11 +80,11 @@ class PooledGAM(GAM):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if np.isinf(list(self._links.values())).any():
+        if np.isinf(list(self._link_penalties.values())).any():
             raise ValueError("graph must be finite")
-        if (self.shapes or self._links) and np.isinf(list(self.penalties.values())).any():
+        if (self.shapes or self._link_penalties) and np.isinf(list(self.penalties.values())).any():
             raise ValueError('graph and shapes need finite penalties; set pooling = "partial"')
-        if self.shapes and not all(block in self.penalties for block in _SHAPED):
+        if self.shapes and not all(block in self.penalties for block in _PROFILE_BLOCKS):
             raise ValueError("shapes need penalties above 0 on profile and weekend")
         return self
 
@@ -95,7 +97,7 @@ class PooledGAM(GAM):
         return {block: factor * value for block, value in {**PENALTIES, **self.penalty}.items() if value}
 
     @cached_property
-    def _links(self) -> Penalties:
+    def _link_penalties(self) -> Penalties:
         if isinstance(self.graph, Mapping):
             return {block: value for block, value in self.graph.items() if value}
         return {block: self.graph * PENALTIES[block] for block in get_args(Block) if self.graph}
@@ -116,7 +118,8 @@ class PooledGAM(GAM):
         mean = arrow.solve(layout.ridge, layout.non_negative) if layout.places else np.zeros(0)
         profiles: dict[int, list[np.ndarray]] = {}
         for _, member in members() if self.shapes else ():
-            solved = member.equations(self._unshaped, layout.places).solve_given(mean)[_shaped(member)]
+            equations = member.equations(self._penalties_without_profiles, layout.places)
+            solved = equations.solve_given(mean)[_profile_columns(member)]
             profiles.setdefault(len(solved), []).append(np.append(solved, min(member.days, 365)))
         shapes = {
             size: learn_shapes(np.array(rows)[:, :-1], np.array(rows)[:, -1], self.shapes)
@@ -125,8 +128,8 @@ class PooledGAM(GAM):
         return PoolMean(layout.places, mean, tuple(series), shapes, days)
 
     @cached_property
-    def _unshaped(self) -> Penalties:
-        return {block: value for block, value in self.penalties.items() if block not in _SHAPED}
+    def _penalties_without_profiles(self) -> Penalties:
+        return {block: value for block, value in self.penalties.items() if block not in _PROFILE_BLOCKS}
 
     def pool_mean(self, view: View) -> PoolMean:
         """Return the mean of the series' pool as it stood when this month began."""
@@ -139,21 +142,20 @@ class PooledGAM(GAM):
             everyone = sample_of(view.fleet, pool_of(view, self.pool), self.sample)
         pool = tuple(series_id for series_id in everyone if series_id not in self.hold_out)
         # Arms that differ only in these share the joint solve.
-        plain = self.with_defaults("refit", "pool", "peers", "sample", "hold_out", "young_half_life", "graph")
-        return plain._mean_of(view.fleet, pool)
+        own = ("refit", "pool", "peers", "sample", "hold_out", "young_half_life", "graph")
+        return self.with_defaults(*own)._mean_of(view.fleet, pool)
 
     @cached
     def _mean_of(self, fleet: FleetView, pool: tuple[str, ...]) -> PoolMean:
         return self.learn(lambda: self._members(fleet, pool))
 
     def _equations(self, member: PoolMember, shared: PoolMean) -> SeriesEquations:
-        shaped = _shaped(member)
-        if len(shaped) not in shared.shapes:
+        columns = _profile_columns(member)
+        if len(columns) not in shared.shapes:
             return member.equations(self.penalties, shared.places)
-        pulls = member.pulls(self.penalties, shared.places)[0][shaped]
-        return with_mix(
-            member.equations(self._unshaped, shared.places), shaped, shared.shapes[len(shaped)], pulls
-        )
+        pulls = member.pulls(self.penalties, shared.places)[0][columns]
+        equations = member.equations(self._penalties_without_profiles, shared.places)
+        return with_mix(equations, columns, shared.shapes[len(columns)], pulls)
 
     def _with_neighbours(self, own: PoolMember, neighbours: list[PoolMember], shared: PoolMean) -> np.ndarray:
         """Solve a series jointly with those linked to it. It plays the part that the mean does in a pool."""
@@ -165,7 +167,7 @@ class PooledGAM(GAM):
         for member in neighbours:
             theirs = self._equations(member, shared)
             more = len(theirs.moments) - len(member.moments)
-            pulls, where = (np.pad(part, (0, more)) for part in member.pulls(self._links, places))
+            pulls, where = (np.pad(part, (0, more)) for part in member.pulls(self._link_penalties, places))
             arrow.add(SeriesEquations(*theirs.with_prior(shared.mean), theirs.non_negative, pulls, where))
         return arrow.solve(np.zeros(size), head.non_negative)
 
@@ -175,7 +177,7 @@ class PooledGAM(GAM):
         return [member for _, member in self._members(fleet, tuple(sorted(linked & fleet.meters.keys())))]
 
     @cached_property
-    def _forgetful(self) -> "PooledGAM":
+    def _young_settings(self) -> "PooledGAM":
         """Settings for a young series in a mature pool, whose own last season would only mislead it."""
         half_life = min(self.young_half_life, self.half_life or self.young_half_life)
         return self.with_changes(half_life=half_life, drift=_YOUNG_DRIFT * self.drift)
@@ -184,13 +186,13 @@ class PooledGAM(GAM):
         return self.solve_given(view, self.pool_mean(view), grams)
 
     def solve_given(self, view: View, shared: PoolMean, grams: list[MonthGram] | None = None) -> np.ndarray:
-        neighbours = self._neighbours(view) if self._links else []
+        neighbours = self._neighbours(view) if self._link_penalties else []
         if shared.series in ((), (view.meter.id,)):
             if not neighbours:
                 return super().solve(view, grams)
             shared = replace(shared, places={}, shapes={})
         young = shared.days >= MATURE_DAYS and days_of_history(view) < _YOUNG_DAYS
-        own = PoolMember.of(self._forgetful if young else self, view, view.month_start(), grams)
+        own = PoolMember.of(self._young_settings if young else self, view, view.month_start(), grams)
         if neighbours:
             return own.theta(self._with_neighbours(own, neighbours, shared))
         return own.theta(self._equations(own, shared).solve_given(shared.mean))

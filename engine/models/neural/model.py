@@ -36,8 +36,8 @@ _PRETRAINED_MONTHS = 6
 _RATES = 4e-3, 1e-3  # of learning: in pre-training, and in fine-tuning
 
 
-class _Rows(FeatureSettings):
-    """The boosted model's rows, with lags as they were read, so that a shift can be faked in them."""
+class _NeuralFeatures(FeatureSettings):
+    """The boosted model's features, with lags as they were read, so that a shift can be faked in them."""
 
     def lagged_features(self, batch: Batch) -> tuple[Features, Features]:
         powers, others = super().lagged_features(batch)
@@ -47,7 +47,7 @@ class _Rows(FeatureSettings):
 
 
 @dataclass(frozen=True)
-class _Network:
+class _TrainedNetwork:
     weights: Mapping[str, np.ndarray]
     series: tuple[str, ...]  # the embedding's rows, after the first, which is for unseen series
     weather: list[str]
@@ -72,7 +72,7 @@ def _encoded(table: FeatureTable, weather: list[str], scaling: np.ndarray) -> di
 
 
 class Neural(Arm):
-    """The network gives a mixture of Gaussians for each row, and so needs no bands stage."""
+    """A neural network that gives a mixture of Gaussians for each row, and so needs no bands stage."""
 
     batched = True
     pool: Pool | Literal["none"] = "kind"
@@ -94,7 +94,9 @@ class Neural(Arm):
     def gives_quantiles(self) -> bool:
         return True
 
-    def _gather(self, scope: View | FleetView, pool: tuple[str, ...], rows: _Rows) -> dict[str, TrainingRows]:
+    def _gather(
+        self, scope: View | FleetView, pool: tuple[str, ...], rows: _NeuralFeatures
+    ) -> dict[str, TrainingRows]:
         """Return each series' training rows. A view stands for a pool of that series alone."""
 
         def views() -> Iterator[View]:
@@ -110,7 +112,7 @@ class Neural(Arm):
             raise TooLittleHistory
         return parts
 
-    def _trained(self, start: _Network | None, parts: Mapping[str, TrainingRows]) -> _Network:
+    def _trained(self, start: _TrainedNetwork | None, parts: Mapping[str, TrainingRows]) -> _TrainedNetwork:
         from gridbench.engine.models.neural import network as neural_network
 
         random = np.random.default_rng(self.seed)
@@ -124,22 +126,22 @@ class Neural(Arm):
         steps, rate = (self.tuning_steps, _RATES[1]) if start else (self.steps, _RATES[0])
         steps = max(round(steps * min(len(parts) * _STEPS_A_SERIES, 1)), 1)
         weights = dict(neural_network.train(weights, examples, steps, rate, self.shifts, random))
-        return _Network(weights, series, weather, scaling)
+        return _TrainedNetwork(weights, series, weather, scaling)
 
     @cached
-    def _pretrained(self, scope: View | FleetView, pool: tuple[str, ...]) -> _Network:
-        rows = _Rows.model_construct(train_on="observed", half_life=3 * 365 * DAY, seed=self.seed)
+    def _pretrained(self, scope: View | FleetView, pool: tuple[str, ...]) -> _TrainedNetwork:
+        rows = _NeuralFeatures.model_construct(train_on="observed", half_life=3 * 365 * DAY, seed=self.seed)
         return self._trained(None, self._gather(scope, pool, rows))
 
     @cached
-    def _tuned(self, scope: View | FleetView, pool: tuple[str, ...]) -> _Network:
+    def _tuned(self, scope: View | FleetView, pool: tuple[str, ...]) -> _TrainedNetwork:
         """Start from the network of last 1 January or 1 July, or from one made now if there was no data."""
         back = int(month_number(np.array(scope.time))) % _PRETRAINED_MONTHS
         try:
             start = self._pretrained(scope.at(month_before(scope.time // DAY, back)), pool)
         except TooLittleHistory:
             start = self._pretrained(scope, pool)
-        rows = _Rows.model_construct(train_on="runs", half_life=self.half_life, seed=self.seed)
+        rows = _NeuralFeatures.model_construct(train_on="runs", half_life=self.half_life, seed=self.seed)
         return self._trained(start, self._gather(scope, pool, rows))
 
     def fit(self, view: View) -> Fit:
@@ -160,7 +162,7 @@ class Neural(Arm):
     def predict(self, batch: Batch) -> Forecast:
         from gridbench.engine.models.neural import network as neural_network
 
-        view, rows = batch.view, _Rows()
+        view, rows = batch.view, _NeuralFeatures()
         fit, fitted_at = self.fitted(view), view.at(self.fit_time(view))
         if fitted_at.cutoff <= view.start + view.grid.per_day:
             raise TooLittleHistory  # its capacity is not known
@@ -203,5 +205,5 @@ def _examples(
     seen = np.isfinite(inputs["lags"][:, 0])
     if not seen.any():
         raise TooLittleHistory
-    kept = {group: values[seen] for group, values in inputs.items()}
-    return Examples(kept, codes[seen].astype(np.int32), target[seen].clip(-5, 5), weights[seen])
+    complete = {group: values[seen] for group, values in inputs.items()}
+    return Examples(complete, codes[seen].astype(np.int32), target[seen].clip(-5, 5), weights[seen])

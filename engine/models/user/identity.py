@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 
 from xxhash import xxh3_128_hexdigest
 
-from gridbench.engine.core.tasks.parcels import MODULE_PREFIX
+from gridbench.engine.core.tasks.pickling import MODULE_PREFIX
 from gridbench.engine.models.user.interface import PointModel, QuantileModel
 
 _UNREADABLE = (OSError, TypeError, AttributeError, ValueError, RuntimeError, pickle.PicklingError)

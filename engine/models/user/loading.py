@@ -10,7 +10,7 @@ from types import ModuleType
 from xxhash import xxh3_128_hexdigest
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.tasks.parcels import MODULE_PREFIX
+from gridbench.engine.core.tasks.pickling import MODULE_PREFIX
 
 
 def load_model(reference: str, options: Mapping[str, object], folder: Path | None, where: str) -> object:

@@ -75,7 +75,7 @@ def examine_supply_points(
         parts = list(run_tasks(examine, list(child_ids), jobs, progress))
     days = {part.audit["parent_id"]: part.days for part in parts if part.days}
     alarms = [
-        {"parent_id": name, **vars(alarm)} for name, kept in days.items() for alarm in kept.monitored.alarms
+        {"parent_id": name, **vars(alarm)} for name, daily in days.items() for alarm in daily.monitored.alarms
     ]
     generators = [row for part in parts for row in part.generators]
     return ClosureResult(

@@ -81,14 +81,14 @@ def _without_rooftops(on_output: np.ndarray, on_sun: np.ndarray) -> np.ndarray:
     A solar farm measures the local sun better than the weather does, so it stands in for rooftop panels even
     with the observed sun held fixed. That adds the same multiple of each meter's slope on the sun to its
     slope on the farm. Each meter is tried as the carrier, with the multiple fitted to the others, and the
-    trial that fits best is kept.
+    candidate that fits best is kept.
     """
-    carried = np.eye(on_output.shape[1])  # (trial, meter)
+    carried = np.eye(on_output.shape[1])  # (candidate, meter)
     products, squares = ((on_sun * slopes) @ (1 - carried) for slopes in (on_output, on_sun))
     multiples = (products / (squares + 1e-12)).clip(0)
-    trials = on_output[:, None] - multiples[..., None] * on_sun[:, None]
-    best = np.square(trials + carried).sum(axis=2).argmin(axis=1)
-    return trials[np.arange(len(trials)), best]
+    candidates = on_output[:, None] - multiples[..., None] * on_sun[:, None]
+    best = np.square(candidates + carried).sum(axis=2).argmin(axis=1)
+    return candidates[np.arange(len(candidates)), best]
 
 
 def _summaries(slopes: np.ndarray) -> list[Slope]:

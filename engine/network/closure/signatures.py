@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.robust import quantile
-from gridbench.engine.core.running import running_sum, window_mean
 from gridbench.engine.network.closure.supply_point import SupplyPoint
+from gridbench.engine.network.running import running_sum, window_mean
 
 AGES = np.array([1, 2, 3, 5, 8, 12, 18, 25])  # whole days after its first, at which a fault is judged
 _FIT_DAYS, _MIN_FIT_DAYS = 60, 14

@@ -10,10 +10,10 @@ from pydantic import Field
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.clock import DAY, WEEK, Grid, window
 from gridbench.engine.core.robust import quantile
-from gridbench.engine.core.running import window_mean
 from gridbench.engine.core.settings import Duration, Settings
 from gridbench.engine.network.expected import final_view
 from gridbench.engine.network.filled_runs import without_filled_runs
+from gridbench.engine.network.running import window_mean
 from gridbench.engine.study.calendar import Calendar, calendar
 from gridbench.engine.study.series import Meter, Series
 from gridbench.engine.weather.source import SOLAR

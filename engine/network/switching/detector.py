@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from gridbench.engine.core.caching import SharedCache
 from gridbench.engine.core.tasks.executor import Progress, job_count, one_blas_thread, run_tasks
+from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.network.expected import backtest_of
 from gridbench.engine.network.reporting import without_stray_stamps
 from gridbench.engine.network.switching.channels import Channels
@@ -29,10 +29,8 @@ def find_spells(
 
     These labels leak the future, so a fair backtest needs `spells_known_at`.
     """
-    settings, backtest = (
-        settings or SwitchingSettings(),
-        backtest_of(without_stray_stamps(study), hindsight=True),
-    )
+    settings = settings or SwitchingSettings()
+    backtest = backtest_of(without_stray_stamps(study), hindsight=True)
 
     def residuals(series_id: str) -> list[Residuals | None]:
         return [in_hindsight(backtest, series_id, settings.drift_days)]

@@ -83,7 +83,7 @@ def compare_events(
 ) -> EventComparison:
     """Compare over the readings up to `until`, leaving out reference events that cover no searched reading.
 
-    Detections of `excused` events are left out too. They are the real switching in a trial on injected
+    Detections of `excused` events are left out too. They are the real switching in a test on injected
     transfers.
     """
     real = defaultdict(list)

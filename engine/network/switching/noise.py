@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.core.running import running_sum, window_mean
+from gridbench.engine.network.running import running_sum, window_mean
 
 _BANDS = 8  # parts of the day with coefficients of their own
 _SPREAD_DAYS = 15  # on each side
@@ -18,7 +18,7 @@ _RIDGE = 0.3  # in rows
 
 @dataclass(frozen=True)
 class NoiseModel:
-    """The arguments of the kernels in `kernels/spells.py`, which describes them."""
+    """The arguments of the kernels in `kernels/internal/spells.py`, which describes them."""
 
     windows: np.ndarray
     weights: np.ndarray

@@ -11,10 +11,10 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import Grid, window
 from gridbench.engine.core.robust import quantile, row_means, windows
-from gridbench.engine.core.running import window_mean
 from gridbench.engine.models.signs import signed
 from gridbench.engine.network.expected import MODEL, Unlogged, expected_in_hindsight, final_view
 from gridbench.engine.network.filled_runs import without_filled_runs
+from gridbench.engine.network.running import window_mean
 
 FEWEST_DAYS = 14  # of residuals, to learn their noise from
 

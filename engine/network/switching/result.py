@@ -30,9 +30,7 @@ class SwitchingResult(Survey):
     settings: SwitchingSettings
     spells: list[Spell]
     known_at: int | None  # µs; None for hindsight labels
-    comparisons: dict[
-        str, EventComparison
-    ]  # under LOG if there is a log, and INJECTED if faults were injected
+    comparisons: dict[str, EventComparison]  # under LOG and INJECTED, where there are such events
 
     def __repr__(self) -> str:
         return f"<SwitchingResult of {self.study.name}: {self.headline}>"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from gridbench.engine.core.robust import quantile, spread
-from gridbench.engine.core.running import running_sum, step_statistic, window_mean
+from gridbench.engine.network.running import running_sum, step_statistic, window_mean
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, strongest
 from gridbench.engine.network.switching.noise import fit_noise
 from gridbench.engine.network.switching.residuals import FEWEST_DAYS, Residuals

@@ -14,7 +14,7 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.labels import HINDSIGHT_LABELS
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Settings
-from gridbench.engine.network.switching.known import spells_in_hindsight, spells_so_far
+from gridbench.engine.network.switching.for_arms import spells_in_hindsight, spells_so_far
 from gridbench.engine.network.switching.labels import Spell, SwitchingSettings, events_of, moved_power
 from gridbench.engine.study.model import Event
 
@@ -35,7 +35,7 @@ class WithoutSwitching(TargetTransform, LabelSettings):
         return spells_in_hindsight(view, self.detector) if self.labels == "hindsight" else []
 
     def moved_power(self, view: View, start: int, stop: int) -> np.ndarray:
-        """It is NaN in a logged event of no stated size, whose readings then count as missing."""
+        """Return the load gained. It is NaN in a logged event of no stated size, which blanks readings."""
         if not self.correct:
             return view.moved_power(start, stop)
         moved = moved_power(self._spells(view), view.meter.id, start, stop)

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.tasks import cluster, workers
-from gridbench.engine.core.tasks.parcels import LOST, pack, unpack
-from gridbench.engine.core.tasks.spread import spread_tasks
+from gridbench.engine.core.tasks.dispatch import dispatch_tasks
+from gridbench.engine.core.tasks.pickling import LOST, pack, unpack
 from gridbench.engine.evaluation.arm_set import ArmSet
 from tests.fleets import fleet
 
@@ -29,7 +29,7 @@ class Mine:
 SCRIPT = """
 import os, pathlib, time
 from gridbench.engine.models.user.adapter import load_model
-from gridbench.engine.core.tasks import spread, workers
+from gridbench.engine.core.tasks import dispatch, workers
 print("started", flush=True)
 workers.WORTHWHILE, parent = 0, os.getpid()
 model = load_model("mine.py:Mine", {}, pathlib.Path(), "")
@@ -37,12 +37,12 @@ def task(item):
     if model.predict(item) != parent:
         os.kill(parent, 9)
         time.sleep(600)
-list(spread.spread_tasks(task, None, range(2000), 2, None, None, 0))
+list(dispatch.dispatch_tasks(task, None, range(2000), 2, None, None, 0))
 """
 
 
 def spread(task, count=400, scheduler=None, forecasts=0):
-    return spread_tasks(task, lambda item, reason: reason, range(count), 2, scheduler, None, forecasts)
+    return dispatch_tasks(task, lambda item, reason: reason, range(count), 2, scheduler, None, forecasts)
 
 
 def where(item):

@@ -175,7 +175,7 @@ def test_known_answer_tells_a_model_with_the_term_from_one_without(planted):
     assert outcome.verdict == "inconclusive" and outcome.results is None
 
 
-def test_fake_ensemble_passes_the_convex_model_and_fails_an_arm_with_no_responses():
+def test_fake_ensemble_passes_the_gam_and_fails_an_arm_with_no_responses():
     gates = [
         {"kind": "fake_ensemble", "name": arm, "arm": arm, "required": False}
         for arm in ("gam_members", "climatology")

@@ -231,20 +231,22 @@ C2 = {"name": "C2", "arm": "climatology", "reference": "plain"}
 )
 def test_changes_mark_what_they_touch(changes, post_hoc, verdict):
     registered = content_of(load_plan(plan(contrasts=[C1, C2])))
-    standing = compare_with_registered(load_plan(plan(contrasts=[C1, C2]) | changes), registered, "", {}, {})
-    assert (standing.post_hoc, standing.verdict_post_hoc) == (post_hoc, verdict)
+    registration = compare_with_registered(
+        load_plan(plan(contrasts=[C1, C2]) | changes), registered, "", {}, {}
+    )
+    assert (registration.post_hoc, registration.verdict_post_hoc) == (post_hoc, verdict)
 
 
 def test_a_plan_can_be_amended_until_it_has_run_and_never_after(tmp_path):
     records, changed = tmp_path / "experiments", plan(contrasts=[C1 | {"min_gain": 0.01}])
     assert register_experiment(changed, records) != register_experiment(plan(), records)
     assert experiment_index(records)["verdict"].to_list() == ["not yet run"]
-    assert not run_experiment(plan(), fleet(), out=tmp_path).standing.changes
+    assert not run_experiment(plan(), fleet(), out=tmp_path).registration.changes
     with pytest.raises(InputError, match=r"contrasts\.C1: changed since"):
         register_experiment(changed, records)
     outcome = run_experiment(changed, fleet(), out=tmp_path)
     assert (
-        outcome.standing.changes == ("contrasts.C1",)
+        outcome.registration.changes == ("contrasts.C1",)
         and pl.read_csv(tmp_path / "contrasts.csv")["post_hoc"].all()
     )
     assert experiment_index(tmp_path)["verdict"].to_list() == ["supported, post hoc"]
@@ -262,7 +264,8 @@ def test_mending_a_plan_whose_run_failed_is_not_post_hoc_unless_it_was_registere
         with pytest.raises(InputError, match="no rows to score"):
             run_experiment(empty, fleet(), records=tmp_path / folder)
         assert (
-            run_experiment(plan(), fleet(), records=tmp_path / folder).standing.verdict_post_hoc is post_hoc
+            run_experiment(plan(), fleet(), records=tmp_path / folder).registration.verdict_post_hoc
+            is post_hoc
         )
 
 
@@ -273,8 +276,8 @@ def test_a_change_to_an_arm_of_the_study_is_post_hoc_too(tmp_path):
             plan(arms={"plain": ARMS["plain"]}), replace(fleet(), config=config), records=tmp_path
         )
 
-    assert not run(4).standing.changes
-    assert run(5).standing.post_hoc == ("C1",)
+    assert not run(4).registration.changes
+    assert run(5).registration.post_hoc == ("C1",)
 
 
 def test_experiments_that_share_records_are_audited_and_indexed_together(tmp_path):

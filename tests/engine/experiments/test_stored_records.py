@@ -49,6 +49,6 @@ def test_a_stored_record_is_indexed_and_its_plan_runs_again_unmarked(tmp_path):
         settings.write('\n[arms.own]\nmodel = "manual_heuristic"\nspread = 2\n')
     same = plan(name="b", baselines="own", predictions=[{"contrast": "C1", "high": 0}])
     assert register_experiment(same, records).startswith("795efc193286821a")
-    standing = run_experiment(same, study, records=records).standing
-    assert standing.registered_at == "2027-01-02T18:12:20.065332+00:00"
-    assert (standing.changes, standing.verdict_post_hoc) == ((), False)
+    registration = run_experiment(same, study, records=records).registration
+    assert registration.registered_at == "2027-01-02T18:12:20.065332+00:00"
+    assert (registration.changes, registration.verdict_post_hoc) == ((), False)

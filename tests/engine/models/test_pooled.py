@@ -1,4 +1,4 @@
-"""Pooling: the convex model's settings, the default blend of a new series, and the neural arm."""
+"""Pooling: the GAM's settings, the default blend of a new series, and the neural arm."""
 
 from dataclasses import replace
 from functools import cache
@@ -16,7 +16,7 @@ from gridbench.engine.core.tasks.executor import one_blas_thread
 from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.transforms.cut_history import CutHistory, with_history_from
 from gridbench.engine.models.gam.curves import LearnedCurves
-from gridbench.engine.models.gam.intervals import parameter_intervals, parameter_lines
+from gridbench.engine.models.gam.intervals import parameter_intervals, parameter_multipliers
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
 from gridbench.engine.models.neural import model as neural
@@ -183,13 +183,13 @@ def test_peers_are_bounded_and_must_be_mature_and_reporting():
 
 def test_a_blend_of_two_weeks_gains_from_its_peers_and_its_bands_hold():
     origins = np.array([day(NEW_DAY + n) for n in range(7)])
-    leaning, alone = (
+    with_peers, alone = (
         forecast(young(), OWN, {"model": "blend", "newcomer": on}, origins) for on in (True, False)
     )
-    assert len(leaning.rows.origin) == 7 and (np.diff(leaning.quantiles, axis=0) >= 0).all()
-    assert mean_loss(mature(), OWN, leaning) < mean_loss(mature(), OWN, alone)
-    actual = actuals(mature(), OWN, leaning.rows)
-    assert 0.8 < np.mean((leaning.quantiles[1] <= actual) & (actual <= leaning.quantiles[-2])) < 0.995
+    assert len(with_peers.rows.origin) == 7 and (np.diff(with_peers.quantiles, axis=0) >= 0).all()
+    assert mean_loss(mature(), OWN, with_peers) < mean_loss(mature(), OWN, alone)
+    actual = actuals(mature(), OWN, with_peers.rows)
+    assert 0.8 < np.mean((with_peers.quantiles[1] <= actual) & (actual <= with_peers.quantiles[-2])) < 0.995
 
 
 def test_a_blend_with_no_peers_forecasts_from_two_weeks_as_a_live_run_would():
@@ -240,7 +240,7 @@ def test_an_interval_reaches_what_the_readings_say_where_the_prior_decides():
     )
     own = GAM.solve(model, view)
     for name, found in parameter_intervals(model, view, replicates=10).items():
-        assert found.low < parameter_lines(model, view)[name] @ own < found.high
+        assert found.low < parameter_multipliers(model, view)[name] @ own < found.high
 
 
 @pytest.mark.parametrize("pool", ["kind", "none"])

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.running import step_statistic
 from gridbench.engine.core.settings import parse
 from gridbench.engine.network.faults import Fault, FaultSettings, draw_faults
 from gridbench.engine.network.injection import inject
+from gridbench.engine.network.running import step_statistic
 from tests.fleets import fleet, with_power
 
 STUDY = fleet(series=16, runs=False, mva_share=0).study

@@ -41,7 +41,7 @@ def test_the_page_gives_the_verdict_the_periods_and_the_audit(open_page, outcome
     audit = cells(section(page, "Audit triggers"))
     assert [row[2] for row in audit[:7]] == [trigger.status for trigger in outcome.triggers]
     assert audit[-1][::3] == ["A huge gain", "missed"]
-    assert outcome.standing.hash in section(page, "Provenance").text_content()
+    assert outcome.registration.hash in section(page, "Provenance").text_content()
     assert len(drawn_charts(page)) >= 6 and fits_window(page)
 
 
@@ -56,9 +56,11 @@ def test_a_failed_gate_comes_before_any_figure(open_page, outcome):
 
 
 def test_a_changed_plan_is_marked_post_hoc(open_page, outcome):
-    standing = replace(outcome.standing, changes=("arms.a",), post_hoc=("main",), verdict_post_hoc=True)
+    registration = replace(
+        outcome.registration, changes=("arms.a",), post_hoc=("main",), verdict_post_hoc=True
+    )
     headlines = outcome.headlines.with_columns(post_hoc=pl.col("contrast") == "main")
-    page = open_page(experiment_page(replace(outcome, standing=standing, headlines=headlines)).html())
+    page = open_page(experiment_page(replace(outcome, registration=registration, headlines=headlines)).html())
     assert page.locator(".finding .badge").text_content() == "supported, post hoc"
     assert cells(section(page, "Contrasts"))[0][0] == "main (post hoc)"
 
@@ -86,7 +88,7 @@ def test_a_named_contrast_says_what_it_claims_and_a_control_opens_its_breakdown(
 
 
 def test_predictions_changed_after_registration_are_marked(outcome):
-    changed = replace(outcome, standing=replace(outcome.standing, changes=("predictions",)))
+    changed = replace(outcome, registration=replace(outcome.registration, changes=("predictions",)))
     marked = ["Predictions (post hoc)" in experiment_page(case).html() for case in (outcome, changed)]
     assert marked == [False, True]
 

@@ -84,7 +84,7 @@ def test_a_record_from_0_2_is_migrated_then_survives_a_move_but_not_an_edit(tmp_
     del own["periods"], own["fleet"]
 
     def changes(folder):
-        return run_experiment(own, folder, records=folder / "records", jobs=1).standing.changes
+        return run_experiment(own, folder, records=folder / "records", jobs=1).registration.changes
 
     changes(here)
     protocols = Path(identity.__file__).with_name("protocols-0.2.0.txt").read_bytes()

@@ -1,4 +1,4 @@
-"""Packing a task, with any users' models in it, for another process."""
+"""Pickling a task, with any users' models in it, for another process."""
 
 import pickle
 import sys
@@ -13,10 +13,10 @@ from gridbench.engine.core.errors import InputError
 MODULE_PREFIX = "gridbench_model_"  # of a user's model run from a file, which no other process can import
 LOST = "its worker died each time that it was tried; it may need more memory"
 
-Parcel = tuple[str, bytes]
+PickledTask = tuple[str, bytes]  # the digest of the code, and the pickle
 
 
-def pack(task: Callable[..., Any]) -> Parcel:
+def pack(task: Callable[..., Any]) -> PickledTask:
     """Pickle the task, beside a digest of the code that it needs."""
     for name, module in list(sys.modules.items()):
         if name.startswith(MODULE_PREFIX):
@@ -24,9 +24,9 @@ def pack(task: Callable[..., Any]) -> Parcel:
     return code_digest(), cloudpickle.dumps(task)
 
 
-def unpack(parcel: Parcel) -> Callable[..., Any]:
+def unpack(pickled: PickledTask) -> Callable[..., Any]:
     """Unpickle a task, unless this process has other code and so might give other results."""
-    code, content = parcel
+    code, content = pickled
     if code != code_digest():
         raise InputError(
             "--scheduler: a worker has other versions of gridbench, Python or the numeric libraries; "

@@ -6,7 +6,7 @@ from contextlib import closing
 from gridbench.engine.core.tasks.executor import Item, Progress, Result, job_count, run_tasks
 
 
-def spread_tasks(
+def dispatch_tasks(
     task: Callable[[Item], Result],
     lost: Callable[[Item, str], Result],
     items: Sequence[Item],

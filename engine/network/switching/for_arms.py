@@ -1,4 +1,4 @@
-"""The spells of switching that an arm is told of, for the series that it forecasts."""
+"""The detector's spells at one series, cached for the arms that correct for switching."""
 
 import numpy as np
 
