@@ -28,7 +28,7 @@ class Mine:
 # No main guard, a model from a file, and a kill while a worker is busy.
 SCRIPT = """
 import os, pathlib, time
-from gridbench.engine.models.user.adapter import load_model
+from gridbench.engine.models.user.loading import load_model
 from gridbench.engine.core.tasks import dispatch, workers
 print("started", flush=True)
 workers.WORTHWHILE, parent = 0, os.getpid()
