@@ -76,6 +76,10 @@ def _encoding_problem(error: UnicodeEncodeError) -> str:
     )
 
 
+class _Signalled(SystemExit):
+    """A request to stop, as distinct from a call of `sys.exit` in a user's model."""
+
+
 @contextmanager
 def _cleaning_up_on_signals() -> Iterator[None]:
     """On a request to stop, unwind so that temporary files are removed, then die of that signal."""
@@ -84,7 +88,7 @@ def _cleaning_up_on_signals() -> Iterator[None]:
     def unwind(number: int, _frame: object) -> None:
         if not received:  # `timeout` sends its signal twice, and the second must not cut the cleaning short
             received.append(number)
-            raise SystemExit
+            raise _Signalled
 
     handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
     for number, handler in handlers.items():

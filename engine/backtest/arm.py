@@ -75,6 +75,10 @@ class Arm(KeyedSettings):
         """Return (member, origin, lead): how far each member's `vary` columns move the forecast, or None."""
         return None
 
+    def declined(self, batch: Batch) -> np.ndarray:
+        """Return (origin,): where it had enough history, and yet gave no values."""
+        return np.zeros(len(batch.origins), bool)
+
     # How other code uses an arm
 
     def fit_time(self, view: View) -> int:

@@ -78,8 +78,11 @@ class SeriesRun:
             return Forecast(
                 rows, np.empty((len(self.levels), 0), np.float32), left_out=self.left_out(origins, rows)
             )
-        made = arm.forecast(self.batch(origins[served]))
+        batch = self.batch(origins[served])
+        made = arm.forecast(batch)
         has_values = np.isfinite(made.centre).any(axis=1)
+        if not has_values.all():  # an origin that a model declined keeps its rows, which are blank
+            has_values |= np.any([inner.declined(batch) for inner in arm.walk()], axis=0)
         wanted = np.reshape(has_values, (-1, 1)) & (np.arange(self.leads) < length[served, None])
         served[served] = has_values
         rows = Rows(origins[served], first[served], length[served])

@@ -10,8 +10,9 @@ from gridbench.engine.core.output import csv_text
 from gridbench.engine.core.settings import Settings
 from gridbench.engine.core.wording import name_series, show_day
 from gridbench.engine.jobs.history import COVERED, FOLDER, RECENT_WEEKS, ScoreHistory
+from gridbench.engine.scoring.ledger import ANOTHER_LACKS, UNUSABLE
 from gridbench.engine.scoring.results import Results
-from gridbench.engine.scoring.totals import MANY_OMITTED
+from gridbench.engine.scoring.totals import ALL, MANY_OMITTED
 
 BASELINE_LINES = 28  # of history that set the usual score; a worse score becomes usual after half as many
 STALE_AFTER = 3 * DAY  # of readings with no forecast, or two of the arm's gaps between origins if longer
@@ -84,8 +85,19 @@ def _absences(arm: str, results: Results, history: ScoreHistory) -> Iterator[str
         last = show_day(stale["last_origin"].to_numpy().max())
         names = name_series(stale["series_id"].to_list())
         yield f"{arm} is stale: readings go on, but it has no origin after {last} for {names}"
-    if (omitted := totals.omitted_share()[totals.arms.index(arm)]) > MANY_OMITTED:
+    omitted = max(totals.omitted_share()[totals.arms.index(arm)], _blank_share(arm, results))
+    if omitted > MANY_OMITTED:
         yield f"{arm} is missing {omitted:.1%} of the rows within its forecasts"
+
+
+def _blank_share(arm: str, results: Results) -> float:
+    """Return the share of an arm's rows that are blank. Unlike holes, these may be whole forecasts."""
+    own = results.rows.filter(arm=arm, series_id=ALL)
+    given = (pl.col("status") == "kept") | (pl.col("reason") == ANOTHER_LACKS.reason)
+    blank, sound = (
+        int(own.filter(which)["rows"].sum()) for which in (pl.col("reason") == UNUSABLE.reason, given)
+    )
+    return blank / max(blank + sound, 1)
 
 
 def _allowed_gap() -> pl.Expr:
@@ -105,6 +117,8 @@ def unchecked(arm: str, results: Results, history: ScoreHistory) -> Iterator[str
     if lines["coverage"][-1] is None:
         yield f"{arm} has no central band at these levels, so its calibration is not checked"
     last = results.totals.span.last_origin
-    unscored = pl.col("last_origin") - last > _allowed_gap()
-    if len(results.freshness.filter(unscored, pl.col("after_origin") > 0, arm=arm)):
-        yield f"{arm} is judged only up to the origin of {show_day(last)}, the last that every arm forecasts"
+    ahead = results.freshness.filter(pl.col("last_origin") - last > _allowed_gap(), arm=arm)
+    if len(ahead):
+        lacking = ahead["after_origin"].sum()
+        why = "the last that every arm forecasts" if lacking else "since its later ones have no readings"
+        yield f"{arm} is judged only up to the origin of {show_day(last)}, {why}"

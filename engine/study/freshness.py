@@ -1,6 +1,6 @@
 """Which of a study's feeds had stopped by an origin."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,12 +24,13 @@ class StaleInput:
 
 def stale_inputs(study: Study, series_ids: Sequence[str], origin: int) -> tuple[StaleInput, ...]:
     """Find the feeds of these series that had begun by `origin`, but were then over a day overdue."""
-    settings, found = study.settings, []
+    settings = study.settings
+    found: dict[tuple[Feed, str], int] = {}
 
     def check(feed: Feed, name: str, stamps: np.ndarray, delay: int, spacing: float = 0) -> None:
         known = stamps[stamps <= origin - delay]
         if len(known) and origin - delay - known[-1] >= spacing + OVERDUE:
-            found.append(StaleInput(feed, name, int(known[-1])))
+            found[feed, name] = min(int(known[-1]), found.get((feed, name), origin))
 
     for series_id in series_ids:
         firsts, lasts = study.spells[series_id].T
@@ -38,14 +39,21 @@ def stale_inputs(study: Study, series_ids: Sequence[str], origin: int) -> tuple[
     for site in sorted({study.meters[series_id].site_id or "" for series_id in series_ids}):
         if site in study.weather:
             observed = study.weather[site]
-            stamps = observed.times[np.isfinite(next(iter(observed.columns.values())))]
             delay = 0 if settings.weather == "hindsight" else settings.weather_delay
-            check("weather observations", site, stamps, delay, observed.step)
+            for values in _main_columns(observed.columns):
+                check("weather observations", site, observed.times[np.isfinite(values)], delay, observed.step)
         if site in study.weather_runs and not (settings.weather == "hindsight" and site in study.weather):
-            stamps = study.weather_runs[site].run_times
-            spacing = float(np.median(np.diff(stamps))) if len(stamps) > 1 else 0
-            check("weather runs", site, stamps, settings.run_delay, spacing)
-    return tuple(found)
+            runs = study.weather_runs[site]
+            spacing = float(np.median(np.diff(runs.run_times))) if len(runs.run_times) > 1 else 0
+            for values in _main_columns(runs.columns):
+                stamps = runs.run_times[np.isfinite(values).any(axis=(1, 2))]
+                check("weather runs", site, stamps, settings.run_delay, spacing)
+    return tuple(StaleInput(feed, name, last) for (feed, name), last in found.items())
+
+
+def _main_columns(columns: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """Return the columns that models rely on most. One may go blank while the others carry on."""
+    return [columns[name] for name in ("temperature", "irradiance") if name in columns] or [*columns.values()]
 
 
 def stale_warnings(stale: Sequence[StaleInput], origin: int) -> Iterator[str]:

@@ -12,6 +12,7 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import STANDARD_ARMS, as_arm
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.study.freshness import stale_inputs
 from tests.fleets import LEVELS, actuals, fleet, forecast, mean_loss, origins_after, with_power, with_settings
 
 SERIES = "primary_01"
@@ -243,3 +244,21 @@ def test_an_arm_that_fails_everywhere_costs_the_others_no_export(clean, tmp_path
     assert [path.name for path in (tmp_path / "forecasts").glob("*.parquet")] == ["climatology.parquet"]
     with pytest.warns(UserWarning, match="no licence"):
         assert list(export(clean, arms, origin="latest", jobs=1)) == ["climatology"]
+
+
+@pytest.mark.parametrize("column", ["temperature", "irradiance"])
+def test_weather_is_stale_when_one_column_goes_blank(clean, column):
+    stop, origin = origins_after(clean, SERIES, 100, 150).tolist()
+
+    def blanked(table, stamps):
+        values = table.columns[column].copy()
+        values[stamps > stop] = np.nan
+        return {"site_1": replace(table, columns={**table.columns, column: values})}
+
+    observed, runs = clean.weather["site_1"], clean.weather_runs["site_1"]
+    study = replace(
+        clean, weather=blanked(observed, observed.times), weather_runs=blanked(runs, runs.run_times)
+    )
+    found = stale_inputs(study, [SERIES], origin)
+    assert [each.feed for each in found] == ["weather observations", "weather runs"]
+    assert all(stop - DAY <= each.last <= stop for each in found)

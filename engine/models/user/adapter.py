@@ -20,6 +20,7 @@ from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.user.identity import model_digest
 from gridbench.engine.models.user.interface import History, Request
+from gridbench.engine.models.user.loading import call_model
 from gridbench.engine.store.folder import UNVERSIONED
 from gridbench.engine.weather.source import SOLAR
 
@@ -87,7 +88,7 @@ class UserModel(Arm):
             raise TooLittleHistory
         fitted, holder = copy.deepcopy(self.instance), np.empty((), object)
         if hasattr(fitted, "fit"):
-            fitted.fit(_history(view))
+            call_model(fitted.fit, _history(view))
         holder[()] = fitted
         return {"fitted": holder}
 
@@ -107,7 +108,7 @@ class UserModel(Arm):
                 view.levels.copy(),
             )
             history = _history(batch.at(batch.origins[row : row + 1]).view)
-            answers.append(np.array(getattr(fitted, method)(history, request), np.float32))
+            answers.append(np.array(call_model(getattr(fitted, method), history, request), np.float32))
             if answers[-1].shape != shape:
                 raise InputError(
                     f"{self.name}.{method} returned shape {answers[-1].shape}, not {shape}; "
@@ -118,6 +119,13 @@ class UserModel(Arm):
             return batch.forecast(np.array(answers))
         quantiles = np.stack(answers, axis=1)
         return batch.forecast(median_of(quantiles, view.levels), quantiles)
+
+    def declined(self, batch: Batch) -> np.ndarray:
+        fitted = [
+            self._fit(batch.view.at(self.fit_time(batch.view.at(origin))))
+            for origin in batch.origins.tolist()
+        ]
+        return np.array(list(map(bool, fitted))) & ~np.isfinite(self.forecast(batch).centre).any(axis=1)
 
 
 def users_models(*arms: Arm) -> list[UserModel]:

@@ -2,10 +2,11 @@
 
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
@@ -17,16 +18,27 @@ def load_model(reference: str, options: Mapping[str, object], folder: Path | Non
     """Build the class that "models.py:Name" (in `folder`) or "package.module:Name" names."""
     home, _, name = reference.rpartition(":")
     try:
-        is_file = home.endswith(".py")
-        module = (
-            _load_file(((folder or Path()) / home).resolve()) if is_file else importlib.import_module(home)
-        )
-        return getattr(module, name)(**options)
+        if home.endswith(".py"):
+            module = call_model(_load_file, ((folder or Path()) / home).resolve())
+        else:
+            module = call_model(importlib.import_module, home)
+        return call_model(lambda: getattr(module, name)(**options))
     except Exception as error:
         raise InputError(
             f"{where}: cannot load {reference!r}: {type(error).__name__}: {error}; "
             "check the file, the class and its options"
         ) from error
+
+
+def call_model(code: Callable[..., Any], *arguments: object) -> Any:
+    """Call a user's code. If it calls `sys.exit`, it has failed, and must not end the run as a success."""
+    try:
+        return code(*arguments)
+    except SystemExit as error:
+        if type(error) is not SystemExit:  # the command is being stopped by a signal
+            raise
+        failure = RuntimeError(f"the model called sys.exit({error.code!r})")
+        raise failure.with_traceback(error.__traceback__) from None
 
 
 def _load_file(path: Path) -> ModuleType:

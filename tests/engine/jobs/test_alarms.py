@@ -126,6 +126,33 @@ def test_a_model_that_crashes_raises_an_alarm_of_its_own(night, broken):
     assert "mine failed on series a" in night.again(watch="mine")
 
 
+@pytest.mark.parametrize(
+    ("on_b", "alarm"),
+    [
+        ("raise SystemExit(0)", "mine failed on series b: RuntimeError: the model called sys.exit(0)"),
+        ("return np.full(len(request.times), np.nan)", "mine is missing 3"),
+    ],
+)
+def test_a_model_that_exits_or_gives_only_blanks_raises_an_alarm(night, on_b, alarm):
+    (night.folder / "mine.py").write_text(
+        "import numpy as np\nclass Model:\n    def predict(self, history, request):\n"
+        f"        if history.series.id == 'b': {on_b}\n"
+        "        return np.full(len(request.times), 10.0)"
+    )
+    (night.folder / "gridbench.toml").write_text(
+        '[study]\nhorizon = "24h"\nfirst_origin = 2024-02-10\norigin_time = "00:00"\n'
+        '[arms.mine]\nmodel = "mine.py:Model"'
+    )
+    assert night(60) == ""
+    assert alarm in night.again(watch="mine")
+
+
+def test_readings_that_stop_while_forecasts_go_on_draw_a_warning(night):
+    assert night(30, last=40) == ""
+    _, logged = run_gridbench("score", night.folder, "--jobs", 1, "--fail-on", "vendor")
+    assert "only up to the origin of 2024-01-30, since its later ones have no readings" in logged
+
+
 def test_scores_are_not_compared_once_the_leads_have_changed(night):
     assert night(40, leads=24) == ""
     history = night.folder / "results/history/scores.csv"
