@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count, groupby
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import polars as pl
@@ -27,32 +28,36 @@ LONG_RUN = 1 << 15  # rows of one series that are worth a read of their own
 _FIRST_FILES = 3
 BATCH = 1 << 17  # rows decoded at once; more is quicker, and takes more memory
 CACHE = 256 << 20  # bytes, for every file together
+_TABLE_CACHE = 12 << 20  # bytes for each table, if that makes more
 CURSORS = 32  # part-read row groups, each of which holds a page of every column
 
 
 class _BoundedCache:
     """Holds items for one later read. Taking an item removes it, and the oldest goes when it is full."""
 
-    def __init__(self, room: int) -> None:
-        self._room = room
+    def __init__(self, room: int, per_table: int) -> None:
+        self._room, self._per_table, self._used = room, per_table, 0
         self._items: OrderedDict[object, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
     def put(self, key: object, item: object, size: int) -> None:
+        # Tables are read in turn, so with too little room for them all, every item would go before its read.
+        room = max(self._room, self._per_table * len(_tables))
         with self._lock:
-            self._room += self._items.pop(key, (None, 0))[1] - size
+            self._used += size - self._items.pop(key, (None, 0))[1]
             self._items[key] = item, size
-            while self._room < 0:
-                self._room += self._items.popitem(last=False)[1][1]
+            while self._used > room:
+                self._used -= self._items.popitem(last=False)[1][1]
 
     def take(self, key: object) -> Any:
         with self._lock:
             item, size = self._items.pop(key, (None, 0))
-            self._room += size
+            self._used -= size
             return item
 
 
-_waiting, _cursors, _serial = _BoundedCache(CACHE), _BoundedCache(CURSORS), count()
+_waiting, _cursors, _serial = _BoundedCache(CACHE, _TABLE_CACHE), _BoundedCache(CURSORS, 2), count()
+_tables: "WeakSet[_Handles]" = WeakSet()  # those that this process has read from
 
 
 @dataclass
@@ -64,7 +69,7 @@ class _RowGroup:
     keys: list[str]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Handles:
     """One process's locks and Parquet footers, which are not pickled."""
 
@@ -138,6 +143,7 @@ class RowGroups:
         self, group: _RowGroup, tag: object, number: int, names: frozenset[str] | None
     ) -> tuple[Piece, int]:
         """Decode a group as far as one batch, and return that batch and its rows as saved."""
+        _tables.add(self._handles)
         position, batches = _cursors.take(tag) or (0, None)
         if batches is None or position > number:
             position, batches = 0, self._batches(group, names)
