@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Unpack
 
@@ -79,10 +81,11 @@ def score(
         last, seconds = None, time.perf_counter() - started
         results = replace(results, run=repeated_record(results.run, job_count(jobs), seconds))
     else:
-        arm_set = ArmSet.of(open_study(study, weather_mode, tables, out), arms, work)
-        if output:
-            output.check()
-        results = evaluate(arm_set, request, None, jobs, scheduler, progress, started)
+        with in_background(partial(import_module, "gridbench.kernels.pinball"), jobs):  # numba loads slowly
+            arm_set = ArmSet.of(open_study(study, weather_mode, tables, out), arms, work)
+            if output:
+                output.check()
+            results = evaluate(arm_set, request, None, jobs, scheduler, progress, started)
         if arm_set.has_users_models or (results.rows["status"] == "failed").any():
             last = None  # a user's model can read anything, and a failure may not happen again
     with in_background(lambda: last.save(results) if last else None, jobs) as saved:

@@ -35,8 +35,6 @@ class ForecastKeys:
 
     def from_wide(self, pieces: list[Piece], names: list[str]) -> tuple[BatchRows, np.ndarray, np.ndarray]:
         """Return the rows, their (level, row) values, and (series,) how many repeats were dropped."""
-        from gridbench.kernels.arranging import take_rows
-
         given, repeats = _stacked(pieces, names), np.zeros(len(self.ids), np.int64)
         if (found := self._by_runs()) is not None:
             rows, order = found
@@ -52,6 +50,8 @@ class ForecastKeys:
                 return rows, values, offered - rows.totals(rows.length, len(self.ids))
             order = np.empty(len(rows), np.int64)
             order[places] = np.arange(len(places))
+        from gridbench.kernels.arranging import take_rows
+
         values = np.empty(given.shape, given.dtype)
         take_rows(given, order, values)
         return rows, values, repeats

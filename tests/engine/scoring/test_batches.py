@@ -91,3 +91,24 @@ def test_a_mistake_names_its_own_series():
     clash = arms["a"].filter(series_id="s7").drop_nans().tail(1).with_columns(pl.col("q0.5") + 1)
     with pytest.raises(InputError, match=r"q0\.5 of series 's7'.* appears twice"):
         score(power, forecasts={"a": pl.concat([arms["a"], clash])})
+
+
+@pytest.mark.parametrize("layout", ["sorted", "by origin"])
+def test_a_cluster_gives_the_same_bytes(layout, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(plain_parquet, "SMALL_TABLE", 0)
+    monkeypatch.setattr(scratch, "MEMORY", 100_000)
+    monkeypatch.setattr(tasks, "_BATCH_SERIES", 4)
+    study = write(tmp_path / "study", *ragged_fleet(0), layout)
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
+        remote = score(study, scheduler=cluster.scheduler_address)
+        assert cluster.scheduler.task_prefixes["series"].all_durations
+    assert remote.scores.write_csv() == score(study).scores.write_csv()
