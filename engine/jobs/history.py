@@ -23,6 +23,8 @@ FOLDER = "history"
 _SCORES, _CAPACITIES, COVERED = "scores.csv", "capacities.csv", "covered.csv"
 BASIS = ("arm", "levels", "horizon", "labels")  # lines are comparable only where all of these agree
 _LEAD_RATIO = 1.5  # and where their longest leads, which other arms can shorten, are within this factor
+# A capacity that has grown by this factor is fixed anew, or a series that was idle would decide the pool.
+_CAPACITY_RATIO = 4
 RECENT_WEEKS = 5  # weeks run from Mondays, so the last is seldom whole
 # An arm's own noise is measured once this many weeks come before the recent ones. Until then it is taken
 # to be these standard deviations, which are typical of real substations.
@@ -82,9 +84,7 @@ def add_to_history(results: Results, out: Path) -> ScoreHistory:
         before = {name: _read(folder / name, schema) for name, schema in schemas.items()}
         ids = csv_text(pl.DataFrame({"series_id": results.totals.series}))
         current = ids.with_columns(capacity=results.totals.capacity, format=pl.lit(FORMAT, pl.Int64))
-        capacities = pl.concat([before[_CAPACITIES], current], how="diagonal").unique(
-            "series_id", keep="first", maintain_order=True
-        )
+        capacities = _capacities(before[_CAPACITIES], current)
         capacity = ids.join(capacities, "series_id", maintain_order="left")["capacity"].to_numpy()
         if not (capacity > 0).all():
             raise InputError(f"{folder / _CAPACITIES}: a capacity is not above 0; correct or remove its line")
@@ -103,6 +103,14 @@ def add_to_history(results: Results, out: Path) -> ScoreHistory:
         if not all(table.equals(before[name]) for name, table in after.items()):
             update_files(folder, after)
     return ScoreHistory(found, covered.select(*_COVERED_SCHEMA))
+
+
+def _capacities(before: pl.DataFrame, current: pl.DataFrame) -> pl.DataFrame:
+    """Return each series' first capacity, unless the series has since far outgrown it."""
+    now = pl.col("series_id").replace_strict(current["series_id"], current["capacity"], default=None)
+    outgrown = now / pl.col("capacity") > _CAPACITY_RATIO
+    before = before.with_columns(capacity=pl.when(outgrown).then(now).otherwise("capacity"))
+    return pl.concat([before, current], how="diagonal").unique("series_id", keep="first", maintain_order=True)
 
 
 def figures_of(weekly: np.ndarray) -> dict[str, Any]:

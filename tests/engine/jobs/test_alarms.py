@@ -187,3 +187,11 @@ def test_columns_added_to_the_history_by_hand_are_kept(night):
     assert night(31) == night.again() == ""
     notes = {path.stem: pl.read_csv(path, infer_schema=False)["note"].to_list() for path in paths}
     assert notes == {"capacities": ["007"] * 3, "covered": ["007"] * 3, "scores": ["007", None]}
+
+
+def test_a_capacity_is_fixed_anew_only_once_it_is_far_outgrown(night):
+    night(30)
+    path = night.folder / "results" / "history" / "capacities.csv"
+    pl.read_csv(path).with_columns(capacity=pl.Series([0.001, 10, 12])).write_csv(path)
+    assert night(31) == ""
+    assert pl.read_csv(path)["capacity"].round().to_list() == [12, 10, 12]
