@@ -129,7 +129,7 @@ def from_readings(bench: Bench, series: int) -> None:
                 last = task.view(readings.grid.time(readings.stop))
                 for month in range(3):
                     began = time.process_time()
-                    last.at(last.month_start(2 - month)).fit(model)
+                    model.fitted(last.at(last.month_start(2 - month)))
                     seconds[month] += time.process_time() - began
                 task.close()
             first, later = 1000 * seconds[0] / series, 1000 * seconds[1:].mean() / series

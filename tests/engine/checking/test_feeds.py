@@ -86,7 +86,11 @@ DAY, VALUE, IS_A = pl.col("origin").dt.day(), pl.col("q0.5"), pl.col("series_id"
         (FORECASTS.filter(~DAY.is_between(10, 12)), [("forecast gaps", 1)]),
         (FORECASTS.filter(DAY < 20), [("forecasts stopped", 2)]),
         (FORECASTS.filter(IS_A | (DAY < 20)), [("forecasts stopped", 1)]),
-        (FORECASTS.with_columns(VALUE * 1000), [("forecast unit", pytest.approx(1000))]),
+        (FORECASTS.with_columns(VALUE * 30), [("forecast unit", pytest.approx(30))]),
+        (
+            FORECASTS.with_columns(VALUE * 1000),
+            [("unreadable forecasts", None)],
+        ),  # the reader asks for a unit
         (FORECASTS.with_columns(-VALUE), [("forecast unit", pytest.approx(-1))]),
         (FORECASTS.with_columns(pl.col("origin").dt.offset_by("2h")), [("rows not ahead", 120)]),
         (
