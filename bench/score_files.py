@@ -88,7 +88,9 @@ def next_night(bench: Bench, work: str, study: Path) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = option_parser(__doc__)
     parser.add_argument(
-        "--large", action="store_true", help="2,500 series × 365 origins; needs 15 GB of disk"
+        "--large",
+        action="store_true",
+        help="2,500 series × 365 origins; needs 15 GB of disk, and 20 GB of memory for polars",
     )
     bench = Bench(parser.parse_args(arguments))
     fleet = (4, 10) if bench.tiny else (2500, 365) if bench.options.large else (1000, 120)

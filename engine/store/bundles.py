@@ -72,7 +72,8 @@ class Bundle:
 
     def put(self, slot: str, key: str, arrays: Arrays, reads: Reads = frozenset()) -> None:
         layout = [(name, values.dtype.str, values.shape) for name, values in arrays.items()]
-        content = b"".join(np.ravel(values).view(np.uint8).data for values in arrays.values())
+        parts = [np.ravel(values).view(np.uint8) for values in arrays.values()]
+        content = np.concatenate([np.empty(0, np.uint8), *parts]).data  # NumPy lets other threads run
         self._pieces[slot], self._changed = Piece(key, reads, self._today, layout, content), True
 
     def save(self) -> None:
