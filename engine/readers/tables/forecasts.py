@@ -1,6 +1,6 @@
 """Forecasts that the user brought, read a batch of series at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -16,7 +16,7 @@ from gridbench.engine.core.zones import local_time
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.partitions import RECORDS, SERIES, Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
-from gridbench.engine.readers.indexing import ranks
+from gridbench.engine.readers.indexing import ranks, run_starts
 from gridbench.engine.readers.parsing.schemas import LEAD, SPAN, STEPS, level_column
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 from gridbench.engine.readers.tables.amounts import SeriesSize
@@ -257,10 +257,8 @@ def _pieces(part: TablePart, ids: Sequence[str], grid: Grid, levels: list[float]
     )
     saved = {level_column(level): level_column(level if sign > 0 else 1 - level) for level in levels}
     pieces: list[Piece] = []
-    for given in part.batch(ids, [*saved.values(), "value"]):
+    for given in _in_whole_periods(part, part.batch(ids, [*saved.values(), "value"]), grid):
         shift = shifts[given[SERIES]] if np.ptp(shifts) else shifts[:1]
-        if SPAN in given and (given[SPAN] != grid.step).any():
-            given = _in_whole_periods(part, given, grid)
         measures = {"value": "value"} if "value" in given else saved
         piece = {name: given[name] for name in (SERIES, "origin", "time", "member", "level") if name in given}
         if scale == 1 and sign > 0 and RECORDS in given:
@@ -278,12 +276,25 @@ def _pieces(part: TablePart, ids: Sequence[str], grid: Grid, levels: list[float]
     return pieces
 
 
-def _in_whole_periods(part: TablePart, given: Piece, grid: Grid) -> Piece:
+def _in_whole_periods(part: TablePart, pieces: list[Piece], grid: Grid) -> Iterator[Piece]:
+    """Yield the pieces, after averaging each series that states periods other than the study's."""
+    for piece in pieces:
+        # Days differ in length as the clocks change.
+        if SPAN not in piece or grid.step >= DAY or (piece[SPAN] == grid.step).all():
+            yield piece
+            continue
+        order = np.argsort(piece[SERIES], kind="stable")
+        for rows in np.split(order, run_starts(piece[SERIES][order])[1:]):
+            own: Piece = {name: values[rows] for name, values in piece.items()}
+            if (own[SPAN] != grid.step).any():
+                own = _averaged(part, own, grid)
+            yield {**own, SERIES: np.full(len(next(iter(own.values()))), piece[SERIES][rows[0]])}
+
+
+def _averaged(part: TablePart, given: Piece, grid: Grid) -> Piece:
     """Average rows whose stated periods are parts of the study's. Quantiles have no mean, and are refused."""
     settings, spans = part.description.settings, given[SPAN]
     unit = settings.conversion("power")
-    if grid.step >= DAY:  # Days differ in length as the clocks change.
-        return given
     if (grid.step % spans).any() or part.levels - {0.5} or {LEAD, STEPS, "level"} & given.keys():
         own = show_duration(int(spans[spans != grid.step].max()))
         raise InputError(

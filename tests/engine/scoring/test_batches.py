@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from gridbench.engine import InputError, score
+from gridbench.engine import InputError, score, study_from_frames
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE
 from gridbench.engine.evaluation import tasks
 from gridbench.engine.readers.grouping import plain_parquet, row_groups, scratch
@@ -112,3 +112,22 @@ def test_a_cluster_gives_the_same_bytes(layout, tmp_path, monkeypatch):
         remote = score(study, scheduler=cluster.scheduler_address)
         assert cluster.scheduler.task_prefixes["series"].all_durations
     assert remote.scores.write_csv() == score(study).scores.write_csv()
+
+
+def test_short_periods_are_averaged_within_each_series():
+    times = START + np.arange(200) * HOUR
+    power = pl.DataFrame({"time": times, "power": 5 + np.arange(200) % 7}).join(
+        pl.DataFrame({"series_id": ["a", "b", "c"]}), how="cross"
+    )
+    rows = [
+        (series_id, times[100], times[100] + start, times[100] + start + span, value + start // span % 2)
+        for series_id, span, value in [("a", HOUR // 2, 10.0), ("b", HOUR, 20.0), ("c", HOUR // 2, 30.0)]
+        for start in range(0, 4 * HOUR, span)
+    ]
+    given = pl.DataFrame(rows, ["series_id", "origin", "period_start", "period_end", "q0.5"], orient="row")
+    study = study_from_frames(
+        power.with_columns(pl.col("time").cast(STAMP)),
+        forecasts={"m": given.with_columns(pl.col("^(origin|period_.*)$").cast(STAMP))},
+    )
+    forecast, _ = study.forecasts["m"].read_batch([study.series(key) for key in "abc"], [0.5])
+    assert forecast.quantiles[0].tolist() == [*[10.5] * 4, 20, 21, 20, 21, *[30.5] * 4]
