@@ -30,6 +30,9 @@ def flatten(results: Results) -> dict[str, np.ndarray]:
         return name
 
     def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype == np.float64 and value.ndim > 2:
+            filled = value.view(np.int64) != 0  # a month's slice is zero in every other month's blocks
+            return ["sparse", [add_array(filled), add_array(value[filled])]]
         if isinstance(value, np.ndarray):
             return ["array", add_array(value)]
         if isinstance(value, pl.DataFrame):
@@ -57,6 +60,11 @@ def restore(arrays: Mapping[str, np.ndarray]) -> Results:
         kind, content = node
         if kind == "array":
             return arrays[content]
+        if kind == "sparse":
+            filled, values = (arrays[name] for name in content)
+            whole = np.zeros(filled.shape)
+            whole[filled] = values
+            return whole
         if kind == "frame":
             return pl.read_ipc(arrays[content].tobytes())
         items = [decode(item) for item in content]

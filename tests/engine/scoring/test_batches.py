@@ -131,3 +131,12 @@ def test_short_periods_are_averaged_within_each_series():
     )
     forecast, _ = study.forecasts["m"].read_batch([study.series(key) for key in "abc"], [0.5])
     assert forecast.quantiles[0].tolist() == [*[10.5] * 4, 20, 21, 20, 21, *[30.5] * 4]
+
+
+def test_recalled_totals_are_those_that_were_stored(tmp_path):
+    study = write(tmp_path / "study", *ragged_fleet(0), "sorted")
+    first, again = (score(study, store=tmp_path / "store") for _ in range(2))
+    assert again.run["reused"]["results"] == 1
+    assert again.totals.sums.tobytes() == first.totals.sums.tobytes()
+    for scheme, blocks in first.totals.blocks.items():
+        assert again.totals.blocks[scheme].counts.tobytes() == blocks.counts.tobytes()
