@@ -18,10 +18,10 @@ METRICS = ("score", "mae", "coverage_90")
 def losses(database: duckdb.DuckDBPyConnection, arm: int, path: Path) -> str:
     database.read_parquet(str(path / "*.parquet" if path.is_dir() else path)).create_view(f"file_{arm}")
     levels = {name: float(name[1:]) for name in database.table(f"file_{arm}").columns if name.startswith("q")}
-    pinball = " + ".join(
-        f'(actual - "{name}") * {level}::FLOAT - least(actual - "{name}", 0)'
-        for name, level in levels.items()
-    )
+    # The loss is (level − ½) × error + ½ |error|. Written with `least`, it takes twice as long.
+    tilted = " + ".join(f'(actual - "{name}") * ({level - 0.5})::FLOAT' for name, level in levels.items())
+    sizes = " + ".join(f'abs(actual - "{name}")' for name in levels)
+    pinball = f"{tilted} + ({sizes}) * 0.5::FLOAT"
     return f"""(
         SELECT period * 4096 + (epoch_us(time) - epoch_us(origin)) // {HALF_HOUR} AS key,
             ({pinball}) * {2 / len(levels)}::FLOAT AS score_{arm},
