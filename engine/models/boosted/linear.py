@@ -25,6 +25,10 @@ _FADING_HOURS = (24, 4)
 _HEATING_BELOW, _COOLING_ABOVE = 15, 19  # °C
 _RIDGE = 0.2  # of each term's own sum of squares; less overfits, and more leaves work for the trees
 _TRUSTED_DAYS = 90  # with fewer, the lags are still settling, and their weights are shrunk much harder
+# A term that has hardly varied, such as cooling before a first summer, would take any weight that fits its
+# few rows. So each is also penalised as if it had varied by this much in every row, to no effect.
+_LEAST_DEGREES, _LEAST_SOLAR = 0.5, 0.01
+_LEAST_LAG = 0.03  # of the target's own size
 
 Columns = Mapping[str, np.ndarray]  # features by name, all of one shape
 
@@ -32,12 +36,15 @@ Columns = Mapping[str, np.ndarray]  # features by name, all of one shape
 def fit_linear(features: Columns, target: np.ndarray, weights: np.ndarray, days: float) -> np.ndarray:
     """Return the coefficients for (row,) arrays over `days`. A second pass weights large errors down."""
     fading, lags = _fading(features["lead"]), _lags(features)
-    design = np.array([*(lag * share for lag in lags for share in fading), *_weather_terms(features)])
+    least_lag = _LEAST_LAG * float(np.abs(target).mean())
+    terms = [*((lag * share, least_lag) for lag in lags for share in fading), *_weather_terms(features)]
+    design, least = (np.array(part) for part in zip(*terms, strict=True))
     shares = weights.astype(np.float32)
     for _ in range(2):
         weighted = design * shares
         gram = (weighted @ design.T).astype(np.float64)
-        gram[np.diag_indices_from(gram)] += (_RIDGE + (_TRUSTED_DAYS / days) ** 3) * gram.diagonal() + 1e-9
+        penalty = (_RIDGE + (_TRUSTED_DAYS / days) ** 3) * gram.diagonal() + least**2 * shares.sum()
+        gram[np.diag_indices_from(gram)] += penalty + 1e-9
         coefficients = np.linalg.solve(gram, weighted @ target).astype(np.float32)
         sizes = np.abs(target - coefficients @ design)
         shares = (weights / np.maximum(sizes / (sizes.mean() + 1e-12), 1)).astype(np.float32)
@@ -54,7 +61,7 @@ def predict_linear(features: Columns, coefficients: np.ndarray, leads: np.ndarra
     total = np.zeros_like(features["lead"])
     for lag, own in zip(lags, of_lags.reshape(len(lags), -1), strict=True):
         total += lag * sum(weight * share for weight, share in zip(own, fading, strict=True))
-    for term, weight in zip(_weather_terms(features), of_weather, strict=True):
+    for (term, _), weight in zip(_weather_terms(features), of_weather, strict=True):
         total += weight * term
     return total
 
@@ -73,7 +80,8 @@ def _lags(features: Columns) -> list[np.ndarray]:
     return [_known(features[name]) for name in _LAGS if name in features]
 
 
-def _weather_terms(features: Columns) -> Iterator[np.ndarray]:
+def _weather_terms(features: Columns) -> Iterator[tuple[np.ndarray, float]]:
+    """Yield each term, with the least variation that its penalty assumes."""
     for name in ("temperature", "temperature 24h"):
         if f"change in {name}" in features:
             now = features[f"weather {name}"]
@@ -81,7 +89,7 @@ def _weather_terms(features: Columns) -> Iterator[np.ndarray]:
             heating = np.minimum(usual, _HEATING_BELOW) - np.minimum(now, _HEATING_BELOW)
             cooling = np.maximum(now, _COOLING_ABOVE) - np.maximum(usual, _COOLING_ABOVE)
             for degrees in (_known(heating), _known(cooling)):
-                yield degrees
-                yield degrees * _known(features["anchor"])  # the effect grows with the load
+                yield degrees, _LEAST_DEGREES
+                yield degrees * _known(features["anchor"]), _LEAST_DEGREES  # the effect grows with the load
     if "change in solar" in features:
-        yield _known(features["change in solar"])
+        yield _known(features["change in solar"]), _LEAST_SOLAR
