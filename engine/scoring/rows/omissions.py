@@ -13,14 +13,18 @@ from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.scoring.rows.batch import SeriesBatch
 
 _RECENT_GAPS = 28  # between origins; enough to include a weekend, and few enough to follow a new schedule
+_NEAR_THE_END = 8 * DAY  # a file that outruns the readings has an origin this close to their end
 
 
-def count_omitted(given: BatchRows, lacking: BatchRows, grid: Grid, count: int) -> np.ndarray:
+def count_omitted(
+    given: BatchRows, lacking: BatchRows, blank: np.ndarray, grid: Grid, count: int
+) -> np.ndarray:
     """Count, for `count` series, the `lacking` rows at an origin of `given` and within its usual leads.
 
     A series' origins are grouped by their hour, because a morning and an evening forecast may differ in
     length. A lead is usual if the group ever gives it, and it lies within the span of this origin or of the
-    median one.
+    median one. `blank` marks the lacking runs that were given with no numbers. A wholly blank forecast counts
+    too, if the series has forecasts before and after it.
     """
     given = given.take(np.isin(given.series, lacking.series, kind="table"))
     if not len(given.origin):
@@ -33,6 +37,9 @@ def count_omitted(given: BatchRows, lacking: BatchRows, grid: Grid, count: int) 
     heads = np.flatnonzero(np.diff(forecast, prepend=-1))
     at = np.searchsorted(forecast[heads], wanted).clip(max=len(heads) - 1)
     made = forecast[heads[at]] == wanted
+    neighbours = given.series[heads[[(at - 1).clip(0), at]]]
+    between = (at > 0) & (forecast[heads[at]] > wanted) & (neighbours == lacking.series).all(axis=0)
+    blanked = lacking.totals(lacking.length * (blank & between), count)
     lacking, at = lacking.take(made), at[made]
 
     starts = given.first - grid.after(given.origin)
@@ -48,7 +55,7 @@ def count_omitted(given: BatchRows, lacking: BatchRows, grid: Grid, count: int) 
     first = lacking.first - grid.after(lacking.origin) + group
     ends = np.clip([first, first + lacking.length], lowest, highest)
     below = np.interp(ends, *_leads_covered(starts + line, stops + line)).round().astype(np.int64)
-    return lacking.totals(below[1] - below[0], count)
+    return blanked + lacking.totals(below[1] - below[0], count)
 
 
 def _leads_covered(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,11 +74,21 @@ class Reach(NamedTuple):
     after_end: int  # and of those that follow the last period forecast
 
 
+def _without_strays(given: BatchRows, batch: SeriesBatch) -> BatchRows:
+    """Drop origins far past the readings, where none leads up to them. They would hide a stopped file."""
+    beyond = given.origin - batch.grid.time(batch.stop)[given.series]
+    if not (beyond > _NEAR_THE_END).any():
+        return given
+    stopped = np.setdiff1d(given.series[beyond < 0], given.series[np.abs(beyond) <= _NEAR_THE_END])
+    return given.take((beyond < 0) | ~np.isin(given.series, stopped))
+
+
 def reach_of(given: BatchRows, batch: SeriesBatch, until: int | None) -> np.ndarray:
     """Return (series, field of `Reach`), with a gap of −1 for a series that has no rows.
 
     Readings after `until`, where the study ends, are not counted.
     """
+    given = _without_strays(given, batch)
     out, bounds, grid = np.full((len(batch), len(Reach._fields)), -1), given.bounds(len(batch)), batch.grid
     series = np.flatnonzero(np.diff(bounds))
     if not len(series):

@@ -117,12 +117,13 @@ def find_row_set(
     # Most arms of a run give the same rows, and are examined once.
     until = max((stop for _, stop in limits.origins or ()), default=None)
     examined: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
-    for own, holes in zip(given & inside, lacking, strict=True):
-        if own.tobytes() not in examined:
+    keys = [own.tobytes() + blank.tobytes() for own, blank in zip(given & inside, unusable, strict=True)]
+    for key, own, holes, blank in zip(keys, given & inside, lacking, unusable, strict=True):
+        if key not in examined:
             runs = segments.take(own).rows
-            omitted = count_omitted(runs, rows.take(holes), batch.grid, len(batch))
-            examined[own.tobytes()] = omitted, reach_of(runs, batch, until)
-    omissions, reach = zip(*(examined[own.tobytes()] for own in given & inside), strict=True)
+            omitted = count_omitted(runs, rows.take(holes), blank[holes], batch.grid, len(batch))
+            examined[key] = omitted, reach_of(runs, batch, until)
+    omissions, reach = zip(*(examined[key] for key in keys), strict=True)
     counts[ledger.OMITTED] = np.array(omissions)
     return RowSet(segments.take(remaining & shared), layers.shift[:arms], counts, np.array(reach))
 

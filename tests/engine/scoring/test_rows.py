@@ -130,7 +130,22 @@ def test_a_cell_lies_within_one_week_lead_band_month_and_block(seed):
 def test_only_holes_within_an_arms_usual_leads_are_omissions(lacks, omitted):
     every = {(day, lead) for day in range(5) for lead in range(1, 11)}
     lacking = {key for key in every if lacks(*key)}
-    assert count_omitted(keyed(every - lacking), keyed(lacking), HOURLY, 1).tolist() == [omitted]
+    assert count_omitted(keyed(every - lacking), keyed(lacking), np.False_, HOURLY, 1).tolist() == [omitted]
+
+
+@pytest.mark.parametrize(("blank_days", "omitted"), [({2}, 10), ({1, 3}, 20), ({0, 1}, 0), ({4}, 0)])
+def test_a_blank_forecast_is_an_omission_only_between_others(blank_days, omitted):
+    every = {(day, lead) for day in range(5) for lead in range(1, 11)}
+    blank = {key for key in every if key[0] in blank_days}
+    assert count_omitted(keyed(every - blank), keyed(blank), np.True_, HOURLY, 1).tolist() == [omitted]
+
+
+def test_a_stray_origin_does_not_hide_a_file_that_stopped():
+    batch, stopped = SeriesBatch([series_of(np.ones(24 * 60))]), [(day, 1) for day in range(20)]
+    with_stray = reach_of(keyed([*stopped, (300, 1)]), batch, None)
+    assert with_stray.tolist() == reach_of(keyed(stopped), batch, None).tolist()
+    going_on = keyed([(day, 1) for day in range(0, 99, 7)])
+    assert reach_of(going_on, batch, None)[0, 0] == START + 98 * DAY
 
 
 def test_reach_counts_readings_so_a_stray_stamp_makes_nothing_stale():
