@@ -28,13 +28,13 @@ class ContrastSettings(Settings):
     method: Method = "robust"
     blocks: Annotated[str, AfterValidator(known_scheme)] = "auto"
     relative: bool = False
-    min_gain: float = Field(0, ge=0)
-    margin: float | None = Field(None, gt=0)  # makes it a test of non-inferiority
+    min_gain: float = Field(default=0, ge=0)
+    margin: float | None = Field(default=None, gt=0)  # makes it a test of non-inferiority
     planned: bool = True
     without: Names = ()  # series, or groups of them, to leave out in a second reading
-    without_best: int = Field(0, ge=0)  # the same for this many of the series that gain most
-    replicates: int = Field(20_000, ge=100, le=1_000_000)
-    seed: int = Field(0, ge=0, lt=2**63)
+    without_best: int = Field(default=0, ge=0)  # the same for this many of the series that gain most
+    replicates: int = Field(default=20_000, ge=100, le=1_000_000)
+    seed: int = Field(default=0, ge=0, lt=2**63)
 
     @model_validator(mode="after")
     def _one_question(self) -> Self:

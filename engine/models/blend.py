@@ -26,7 +26,7 @@ class Blend(Arm):
     batched = True
     of: tuple[Arm, ...] = Field(min_length=1)
     window: Annotated[Duration, Field(gt=0)] = 120 * DAY
-    caution: float = Field(0.05, gt=0)  # the pull toward equal weights
+    caution: float = Field(default=0.05, gt=0)  # the pull toward equal weights
     learn: bool = True
 
     @property

@@ -27,7 +27,7 @@ class SumSettings(Settings):
     weights: tuple[float, float] = (0.8, 1.2)  # their range; a generator's may also fall to 0
     mva: bool = True  # include MVA children, as `power_factor` × their signed flow
     signed: bool = True  # otherwise as they read, which counts export as demand
-    power_factor: float = Field(0.97, gt=0, le=1)
+    power_factor: float = Field(default=0.97, gt=0, le=1)
     generators: bool = True
 
     @model_validator(mode="after")

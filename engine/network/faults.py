@@ -61,7 +61,7 @@ class FaultSettings(Settings):
     series: Names | None = None
     start: date | None = None
     end: date | None = None
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

@@ -28,17 +28,17 @@ def _none_if_false(faults: object) -> object:
 class FleetSettings(Settings):
     """The size, climate, network and faults of a simulated fleet. docs/simulation.md lists every field."""
 
-    series: int = Field(16, ge=1, le=20_000)  # in all: Primaries, parents and generators
-    years: float = Field(3, ge=0.1, le=20)
-    seed: int = Field(0, ge=0)
+    series: int = Field(default=16, ge=1, le=20_000)  # in all: Primaries, parents and generators
+    years: float = Field(default=3, ge=0.1, le=20)
+    seed: int = Field(default=0, ge=0)
     step: Literal[15, 30, 60] = 30  # minutes
-    end: date = Field(date(2026, 7, 15), ge=date(1995, 1, 1), le=date(2099, 1, 1))
+    end: date = Field(default=date(2026, 7, 15), ge=date(1995, 1, 1), le=date(2099, 1, 1))
 
-    sites: int | None = Field(None, ge=1, le=500)  # unset: one to 12 series, and 16 at most
-    warming: float = Field(0, ge=-15, le=10)  # K, over a British climate
+    sites: int | None = Field(default=None, ge=1, le=500)  # unset: one to 12 series, and 16 at most
+    warming: float = Field(default=0, ge=-15, le=10)  # K, over a British climate
     runs: bool = True
-    members: int = Field(51, ge=1, le=101)
-    run_years: float = Field(2, gt=0)  # how far back the archive of runs goes
+    members: int = Field(default=51, ge=1, le=101)
+    run_years: float = Field(default=2, gt=0)  # how far back the archive of runs goes
     run_bias: Multiple = 1
     run_dispersion: Multiple = 0.85  # 1 is a calibrated ensemble
     wind_speed: bool = False  # wind always acts; this puts it in the weather tables

@@ -119,7 +119,7 @@ class Spread(Stage):
     """Widens the quantiles about the centre."""
 
     batched = True
-    factor: float = Field(1.15, gt=0)
+    factor: float = Field(default=1.15, gt=0)
 
     def predict(self, batch: Batch) -> Forecast:
         made = self.source.forecast(batch)

@@ -59,7 +59,7 @@ class ColdStart(Stage):
 
     batched = True
     until: Annotated[Duration, Field(gt=0, le=MATURE_DAYS * DAY)] = 300 * DAY
-    peers: int = Field(12, ge=1, le=100)
+    peers: int = Field(default=12, ge=1, le=100)
 
     @property
     def schedule(self) -> Refit:

@@ -25,11 +25,11 @@ class KalmanFilter(Stage):
     """
 
     batched = True
-    level_variance: float = Field(0.37, ge=0)  # a day
-    transient_sd: float = Field(0.61, ge=0)
-    persistence: float = Field(0.98, ge=0, lt=1)
-    noise_sd: float = Field(2.5, gt=0)
-    clip: float | None = Field(2.5, gt=0)
+    level_variance: float = Field(default=0.37, ge=0)  # a day
+    transient_sd: float = Field(default=0.61, ge=0)
+    persistence: float = Field(default=0.98, ge=0, lt=1)
+    noise_sd: float = Field(default=2.5, gt=0)
+    clip: float | None = Field(default=2.5, gt=0)
 
     def predict(self, batch: Batch) -> Forecast:
         view = batch.view
@@ -85,7 +85,7 @@ class ErrorProfile(Stage):
 
     batched = True
     half_life: Annotated[Duration, Field(gt=0)] = 10 * DAY
-    share: float = Field(0.85, ge=0, le=1)
+    share: float = Field(default=0.85, ge=0, le=1)
 
     def predict(self, batch: Batch) -> Forecast:
         residuals = batch.history(self.source.residuals, _run_in_start(self, batch.view))

@@ -37,7 +37,7 @@ class Members(Stage):
     batched = True
     vary: Literal["solar", "temperature", "both"] = "both"
     placebo: Literal["rescale_only", "shuffled", "two_numbers"] | None = None
-    months: int = Field(4, ge=1, le=36)
+    months: int = Field(default=4, ge=1, le=36)
 
     @model_validator(mode="after")
     def _needs_weather_terms(self) -> Self:

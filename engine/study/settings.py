@@ -46,7 +46,7 @@ class StudySettings(Settings):
     weather_delay: Duration = 5 * DAY
     run_delay: Duration = 9 * HOUR
     weather: WeatherMode = "forecast"
-    levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = Field(None, min_length=1)
+    levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = Field(default=None, min_length=1)
     zeros: Literal["fault", "real"] = "fault"
     exclude: tuple[Exclusion, ...] = ()
 

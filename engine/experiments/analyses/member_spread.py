@@ -16,9 +16,9 @@ from gridbench.engine.scoring.results import Results
 
 class MemberSpread(Analysis):
     arm: str
-    vary: Names = Field(("temperature",), min_length=1)
+    vary: Names = Field(default=("temperature",), min_length=1)
     slice: str = "cold_nights"
-    origins: int = Field(60, ge=1)  # spread evenly over the scored period
+    origins: int = Field(default=60, ge=1)  # spread evenly over the scored period
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

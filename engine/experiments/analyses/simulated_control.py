@@ -29,7 +29,7 @@ class SimulatedControl(Analysis):
     fleets: dict[str, dict[str, Any]] = Field(min_length=2)  # the first has the cause, and the second has not
     metric: str = "mae"
     limit: float = Field(gt=0)  # a difference under this is no harm
-    seeds: int = Field(6, ge=3, le=200)
+    seeds: int = Field(default=6, ge=3, le=200)
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,), "reference": (self.reference,)}

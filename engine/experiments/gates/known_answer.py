@@ -27,9 +27,9 @@ class KnownAnswer(Gate):
 
     arms: Names = Field(min_length=1)
     planted: Literal["heating", "solar"] = "heating"
-    tolerance: float = Field(0.5, gt=0)  # RMS error, as a share of the planted effect's RMS
-    seeds: int = Field(3, ge=1, le=100)
-    passing: float = Field(0.6, gt=0, le=1)  # the share of seeds that each arm must pass
+    tolerance: float = Field(default=0.5, gt=0)  # RMS error, as a share of the planted effect's RMS
+    seeds: int = Field(default=3, ge=1, le=100)
+    passing: float = Field(default=0.6, gt=0, le=1)  # the share of seeds that each arm must pass
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arms": self.arms}

@@ -43,8 +43,8 @@ class LeakCheck:
 
 class Leakage(Gate):
     arms: Names = ()  # unset: every scored arm that is not a file
-    series: int = Field(1, ge=1)  # how many to try, spread over the row set's
-    origins: int = Field(2, ge=1, le=100)
+    series: int = Field(default=1, ge=1)  # how many to try, spread over the row set's
+    origins: int = Field(default=2, ge=1, le=100)
     hindsight: tuple[Literal["events"], ...] = ()  # inputs that these arms are declared to see whole
     invalidates: ClassVar[bool] = True
 

@@ -19,8 +19,8 @@ class NoiseFloor(Gate):
     """
 
     arm: str
-    seed: int = Field(1, ge=0)
-    share: float = Field(0.5, gt=0)
+    seed: int = Field(default=1, ge=0)
+    share: float = Field(default=0.5, gt=0)
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

@@ -48,10 +48,10 @@ class PooledRecovery(Gate):
 
     arm: str
     month: Literal["january", "june"] = "january"
-    lines: tuple[Criterion, ...] = Field(("beats_none", "beats_complete"), min_length=1)
-    series: int = Field(8, ge=3, le=64)
-    seeds: int = Field(5, ge=1, le=100)
-    passing: float = Field(0.8, gt=0, le=1)  # the share of seeds on which each line must hold
+    lines: tuple[Criterion, ...] = Field(default=("beats_none", "beats_complete"), min_length=1)
+    series: int = Field(default=8, ge=3, le=64)
+    seeds: int = Field(default=5, ge=1, le=100)
+    passing: float = Field(default=0.8, gt=0, le=1)  # the share of seeds on which each line must hold
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

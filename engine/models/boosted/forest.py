@@ -23,12 +23,12 @@ _OPENMP_REMEDIES = {
 class TreeSettings(Settings):
     """LightGBM's settings, under the names that `gridbench.toml` uses."""
 
-    depth: int = Field(6, ge=1, le=10)
-    leaves: int = Field(24, ge=2, le=1024)
-    fewest_rows: int = Field(40, ge=1)
-    row_share: float = Field(1.0, gt=0, le=1)
-    column_share: float = Field(0.5, gt=0, le=1)
-    seed: int = Field(0, ge=0, lt=2**31)
+    depth: int = Field(default=6, ge=1, le=10)
+    leaves: int = Field(default=24, ge=2, le=1024)
+    fewest_rows: int = Field(default=40, ge=1)
+    row_share: float = Field(default=1.0, gt=0, le=1)
+    column_share: float = Field(default=0.5, gt=0, le=1)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 class Growth(TreeSettings):

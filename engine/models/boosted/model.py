@@ -43,12 +43,12 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
     batched = True
     refit: Refit | None = None
     linear: bool = True
-    rounds: int | None = Field(None, ge=1, le=5000)
-    rate: float | None = Field(None, gt=0, le=1)
-    bins: int | None = Field(None, ge=2, le=255)
+    rounds: int | None = Field(default=None, ge=1, le=5000)
+    rate: float | None = Field(default=None, gt=0, le=1)
+    bins: int | None = Field(default=None, ge=2, le=255)
     quantiles: Literal["bands", "per_level"] = "bands"
     members: Literal["mean", "control", "all"] | tuple[Annotated[int, Field(ge=0)], ...] = "mean"
-    rows: int = Field(12_000, ge=100)
+    rows: int = Field(default=12_000, ge=100)
     pool: Pool | None = None
     series_column: bool = True
     hold_out: Names = ()

@@ -78,7 +78,7 @@ class FeatureSettings(KeyedSettings):
     leads: Literal["sampled", "all"] = "sampled"
     window: Annotated[Duration, Field(gt=0)] | None = None
     half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
     def lagged_features(self, batch: Batch) -> tuple[Features, Features]:
         """Return the features that are in the unit of power, and the others, leaving out target weather."""

@@ -60,9 +60,9 @@ class GAM(Arm, DesignSettings):
     refit: Refit = "by_age"
     window: Annotated[Duration, Field(gt=0)] = 1095 * DAY
     half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY
-    ridge: float = Field(2.0, gt=0)
-    drift: float = Field(0.01, ge=0)
-    solar_growth: float = Field(0.01, ge=0)
+    ridge: float = Field(default=2.0, gt=0)
+    drift: float = Field(default=0.01, ge=0)
+    solar_growth: float = Field(default=0.01, ge=0)
 
     @property
     def schedule(self) -> Refit:

@@ -69,14 +69,14 @@ class PooledGAM(GAM):
 
     pooling: Literal["none", "partial", "complete"] = "partial"
     pool: Pool | Literal["peers"] = "kind"
-    peers: int = Field(12, ge=1, le=1000)
-    sample: int = Field(24, ge=2)  # the most series that shape the mean
+    peers: int = Field(default=12, ge=1, le=1000)
+    sample: int = Field(default=24, ge=2)  # the most series that shape the mean
     hold_out: Names = ()
     young_half_life: Annotated[Duration, Field(gt=0)] = 60 * DAY
     penalty: Mapping[Block, Penalty] = {}
-    strength: float = Field(1.0, ge=0)  # multiplies every penalty
+    strength: float = Field(default=1.0, ge=0)  # multiplies every penalty
     graph: Mapping[Block, Penalty] | Penalty = 0.0  # penalties between linked series, or a multiple of λ
-    shapes: int = Field(0, ge=0, le=8)
+    shapes: int = Field(default=0, ge=0, le=8)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -77,12 +77,12 @@ class Neural(Arm):
     batched = True
     pool: Pool | Literal["none"] = "kind"
     hold_out: Names = ()
-    rows: int = Field(24_000, ge=100)
-    steps: int = Field(2000, ge=1, le=1_000_000)
-    tuning_steps: int = Field(400, ge=1, le=1_000_000)
+    rows: int = Field(default=24_000, ge=100)
+    steps: int = Field(default=2000, ge=1, le=1_000_000)
+    tuning_steps: int = Field(default=400, ge=1, le=1_000_000)
     half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    shifts: float = Field(0.1, ge=0, le=1)
-    seed: int = Field(0, ge=0, lt=2**31)
+    shifts: float = Field(default=0.1, ge=0, le=1)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -20,7 +20,7 @@ _APART = 6 * HOUR  # between one series' spells
 class SwitchingSettings(Settings):
     """How much evidence a spell needs, how long it may last, and whether linked pairs are searched."""
 
-    threshold: float = Field(12, gt=0)  # the least evidence; higher gives fewer false alarms
+    threshold: float = Field(default=12, gt=0)  # the least evidence; higher gives fewer false alarms
     shortest: Annotated[Duration, Field(ge=6 * HOUR)] = DAY
     longest: Annotated[Duration, Field(le=90 * DAY)] = 14 * DAY
     links: bool = True
