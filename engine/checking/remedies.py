@@ -38,6 +38,10 @@ UNCONFIRMED_SHIFT = Remedy(
 ON_OFF = Remedy("Nothing to set: its stops are real demand, though hard to forecast.")
 EXCLUDED = Remedy("Already kept out of training, by [study] exclude.")
 EMPTY = Remedy("Check the export, and the columns and unit under [data.power].")
+REGISTER = Remedy("To confirm it, set cumulative = true under [data.power]. If it is a load, set false.")
+REGISTER_NEEDS_UNIT = Remedy(
+    'Set cumulative = true and a unit such as "kWh" under [data.power]. If it is a load, set false.'
+)
 COOLING = Remedy("Nothing to set: the built-in models have a cooling term.")
 BOUNCE = Remedy("Set its unit to MVA in the series table, so that the models fit the size of the flow.")
 BOUNCE_HANDLED = Remedy(

@@ -25,7 +25,7 @@ from gridbench.engine.core.output import STAMP, Folder
 from gridbench.engine.core.robust import median
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, job_count, run_tasks
-from gridbench.engine.core.wording import name_series, show_day, show_length
+from gridbench.engine.core.wording import figure, name_series, show_day, show_length
 from gridbench.engine.evaluation.opening import StudySource
 from gridbench.engine.jobs.survey import open_survey, write_survey
 from gridbench.engine.readers.load import StudyTables
@@ -167,7 +167,19 @@ def _summarise(study: Study, neighbourhoods: Neighbourhoods, series_id: str) -> 
     shares = daily.by_day(sound).sum(axis=1) / np.maximum(daily.by_day(daily.recorded).sum(axis=1), 1)
     files = {arm: file for arm, file in study.forecasts.items() if series_id in file.series_rows}
     forecasts = {arm: outline_forecasts(file, recorded.series) for arm, file in files.items()}
-    return SeriesCheck(row, inspection.findings, daily.noons, shares.astype(np.float32), forecasts)
+    findings = [*_register_findings(study, series_id), *inspection.findings]
+    return SeriesCheck(row, findings, daily.noons, shares.astype(np.float32), forecasts)
+
+
+def _register_findings(study: Study, series_id: str) -> Iterator[Finding]:
+    detail = "The values only ever rise, but for any resets, so this is a register."
+    if study.registers.get(series_id):
+        load, unit = median(study.readings[series_id].power), study.meters[series_id].unit
+        detail += f" It was differenced, which gives a load of about {figure(load)} {unit}."
+        yield Finding("register", "problem", detail, remedies.REGISTER)
+    elif series_id in study.registers:
+        detail += " It has no unit of energy, so it was read as a load."
+        yield Finding("register", "problem", detail, remedies.REGISTER_NEEDS_UNIT)
 
 
 def _noting_a_stop(summary: SeriesCheck, latest: int) -> SeriesCheck:

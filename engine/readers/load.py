@@ -279,6 +279,9 @@ def _assemble(
         simulated=simulated,
         corrections=corrections,
         blank_series=tuple(blank),
+        registers={
+            each.id: bool(each.unit and each.unit.per_hour) for each in outlines if each.seems_a_register
+        },
     )
 
 

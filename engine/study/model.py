@@ -69,6 +69,8 @@ class Study:
     simulated: bool = False  # outputs must say so
     corrections: tuple[Correction, ...] = ()  # already made to the readings
     blank_series: tuple[str, ...] = ()  # named in the power table, but without one reading
+    # The series that seem to be running totals, unless the settings say: whether each was differenced.
+    registers: Mapping[str, bool] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         sites, forecasts = len({*self.weather, *self.weather_runs}), list(self.forecasts)

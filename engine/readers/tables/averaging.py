@@ -5,13 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from gridbench.engine.core.clock import DAY, Grid
+from gridbench.engine.core.clock import Grid
 from gridbench.engine.readers.parsing.schemas import SPAN
-
-_FIRST_READINGS = 1000
-_FEWEST_RISES = 48  # fewer might be a morning's ramp
-# Shares of a series' changes that are rises. A load's is about a half; a daily reset leaves over 90%.
-SURELY_A_REGISTER, PERHAPS_A_REGISTER = 0.995, 0.9
 
 
 def average_readings(
@@ -46,31 +41,6 @@ def _means(totals: np.ndarray, counted: np.ndarray, present: np.ndarray, whole: 
     power = totals / np.maximum(counted, 1)
     power[(counted < whole / 2) & ((counted > 0) | (present < whole / 2))] = np.nan
     return power
-
-
-def rising_share(times: np.ndarray, values: np.ndarray) -> float:
-    """The share of a series' changes that are rises, or zero if it is too short to tell."""
-    head = values[:_FIRST_READINGS]
-    if 4 * np.count_nonzero(head[1:] < head[:-1]) > len(head):  # plainly a load, so the rest need no look
-        return 0
-    rises = np.count_nonzero(values[1:] > values[:-1])
-    if rises < _FEWEST_RISES or times[-1] - times[0] < DAY:
-        return 0
-    return rises / (rises + np.count_nonzero(values[1:] < values[:-1]))
-
-
-def register_advances(totals: np.ndarray) -> np.ndarray:
-    """What a running total gained between readings, or NaN at a reset or a false reading."""
-    gains = np.diff(totals)
-    changes = np.flatnonzero(gains)
-    sizes = gains[changes]
-    rise, fall = np.maximum(sizes[:-1], sizes[1:]), -np.minimum(sizes[:-1], sizes[1:])
-    # A jump that is mostly undone by the change beside it is a false reading, as is any flat spell between.
-    undone = (fall > 0) & (rise > fall / 2)
-    for first, last in zip(changes[:-1][undone], changes[1:][undone], strict=True):
-        gains[first : last + 1] = np.nan
-    gains[gains < 0] = np.nan
-    return gains
 
 
 def average_forecasts(

@@ -52,6 +52,7 @@ class SeriesOutline:
     is_settled: bool  # there are enough readings to be sure of the step
     unit: UnitConversion | None
     size: SeriesSize
+    seems_a_register: bool
 
 
 def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Readings:
@@ -190,6 +191,7 @@ def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[Serie
                         stated or count >= ENOUGH_READINGS,
                         each.unit,
                         _size(each),
+                        each.seems_a_register,
                     )
                 )
     if strays:
@@ -208,22 +210,23 @@ def choose_step(outlines: Sequence[SeriesOutline], forecast_step: Callable[[], i
     """Choose the study's step when the user has not.
 
     It is the readings' own, unless they are finer than the models take. Then it is that of the
-    forecast files, or else half an hour.
+    forecast files, or else half an hour. A series whose step changes counts with its coarsest.
     """
-    settled = {
-        step: each for each in outlines if each.is_settled for step in (each.step, each.longest) if step
-    }
-    usable = sorted(step for step in settled if step >= FINEST_MODELLED)
+    by_length = sorted((each for each in outlines if each.is_settled), key=lambda each: each.longest or 0)
+    coarsest = {each.id: each for each in by_length}
+    names = {each.longest: each.name for each in coarsest.values() if each.longest}
+    usable = sorted(step for step in names if step >= FINEST_MODELLED)
     if len(usable) > 1:
         fine, coarse = show_duration(usable[0]), show_duration(usable[-1])
         raise InputError(
-            f"{settled[usable[-1]].name} has readings every {coarse}, and {settled[usable[0]].name} has "
+            f"{names[usable[-1]]} has readings every {coarse}, and {names[usable[0]]} has "
             f'readings every {fine}; to average them all, set step = "{coarse}" {_SET_STEP}, or to keep the '
             "finer ones, give them a study of their own"
         )
     if usable:
         return usable[0]
     brought = forecast_step()
+    settled = {step for each in by_length for step in (each.step, each.longest) if step}
     steps = list(settled) or [each.step for each in outlines if each.step]
     own = int(np.lcm.reduce(steps) if settled else np.gcd.reduce(steps)) if steps else brought or DEFAULT_STEP
     if not settled and own >= FINEST_MODELLED:

@@ -6,12 +6,13 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import show_duration
 from gridbench.engine.readers.grouping.partitions import join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart
 from gridbench.engine.readers.indexing import ranks, scatter
 from gridbench.engine.readers.parsing.batches import UNIT_NAMES
 from gridbench.engine.readers.parsing.schemas import SPAN
-from gridbench.engine.readers.tables.averaging import (
+from gridbench.engine.readers.tables.registers import (
     PERHAPS_A_REGISTER,
     SURELY_A_REGISTER,
     register_advances,
@@ -32,8 +33,8 @@ from gridbench.engine.readers.values.units import UNITS, UnitConversion
 FINEST_MODELLED = 15 * MINUTE
 _MOSTLY = 0.9  # with this share of its stated periods on one grid, a series has a step
 _UNEVEN = "the records cover unequal times, so they are averaged by time"
-_REGISTER = "the values only ever rise, so they were differenced as a cumulative register; if wrongly, {}"
-_PERHAPS_REGISTER = "the values hardly ever fall, like those of a cumulative register; if it is one, {}"
+_REGISTER = "the values only rise until any reset, so they were differenced as a register; if wrongly, {}"
+_LIKE_A_REGISTER = "the values hardly ever fall, like those of a cumulative register"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class RecordedSeries:
     lone: np.ndarray  # and those between the rest
     states_periods: bool  # the file gives each period's length
     is_unbroken: bool = False  # each stamp is exactly one step after the last
+    seems_a_register: bool = False  # and the settings do not say whether it is one
     notes: tuple[str, ...] = ()  # what was assumed, for warnings
 
     @property
@@ -164,7 +166,12 @@ def _with_spans(recorded: RecordedSeries, stated: np.ndarray | None) -> Recorded
     if not len(odd := gaps[gaps != step]):
         return replace(recorded, step=step, is_unbroken=True)
     if not given and (spans := reading_spans(gaps, step, recorded.at_start)) is not None:
-        return replace(recorded, step=step, spans=spans)
+        remedy = recorded.part.description.remedy(f'step = "{show_duration(step)}"')
+        note = (
+            f"its step changes between {show_duration(int(spans.max()))} and {show_duration(step)}; if the "
+            f"readings between are only missing, {remedy}"
+        )
+        return replace(recorded, step=step, spans=spans, notes=(note,) * (step >= FINEST_MODELLED))
     if step <= HOUR and is_uneven(odd[odd <= HOUR], len(gaps) - len(odd), step):
         return replace(recorded, spans=record_spans(gaps, recorded.at_start, HOUR, given), notes=(_UNEVEN,))
     if step >= FINEST_MODELLED and (odd % step).any() and (lone := lone_stamps(times, step)) is not None:
@@ -180,19 +187,25 @@ def _differenced(recorded: RecordedSeries) -> RecordedSeries:
     stated, is_energy = description.settings.cumulative, bool(recorded.unit and recorded.unit.per_hour)
     if stated is None:
         share = rising_share(times, recorded.values)
-        if not is_energy or share < SURELY_A_REGISTER:
-            if share < (PERHAPS_A_REGISTER if is_energy else SURELY_A_REGISTER):
-                return recorded
-            remedy = description.remedy("cumulative = true" + ' and a unit such as "kWh"' * (not is_energy))
-            return replace(recorded, notes=(*recorded.notes, _PERHAPS_REGISTER.format(remedy)))
-        remedy = description.remedy("cumulative = false")
-        recorded = replace(recorded, notes=(*recorded.notes, _REGISTER.format(remedy)))
+        if share < (PERHAPS_A_REGISTER if is_energy else SURELY_A_REGISTER):
+            return recorded
+        if share < SURELY_A_REGISTER:
+            remedy = description.remedy("cumulative = true or false")
+            raise InputError(f"{recorded.name}: {_LIKE_A_REGISTER}; to say whether it is one, {remedy}")
+        if is_energy:
+            note = _REGISTER.format(description.remedy("cumulative = false"))
+        else:
+            remedy = description.remedy('cumulative = true and a unit such as "kWh"')
+            note = f"{_LIKE_A_REGISTER}; if it is one, {remedy}"
+        recorded = replace(recorded, seems_a_register=True, notes=(*recorded.notes, note))
+        if not is_energy:
+            return recorded
     elif not stated:
         return recorded
     elif not is_energy:
         remedy = description.remedy('unit = "kWh" (or "MWh", ...)')
         raise InputError(f"{recorded.name} is cumulative, so it must be of energy; {remedy}")
-    gains, gaps, spans = register_advances(recorded.values), np.diff(times), recorded.spans
+    gains, gaps, spans = register_advances(times, recorded.values), np.diff(times), recorded.spans
     if recorded.step is None:
         spans, whole = gaps, gaps <= HOUR
     else:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gridbench.engine import InputError, study_from_frames
+from gridbench.engine import InputError, check, study_from_frames
 from gridbench.engine.core.clock import MINUTE, SECOND, from_datetime
 
 MIDNIGHT = datetime(2024, 1, 15, tzinfo=UTC)
@@ -119,14 +119,56 @@ def test_a_register_is_differenced(at):
     assert "register" in study.warnings[0]
 
 
-def test_a_register_that_restarts_daily_must_be_declared():
-    seconds, totals = np.arange(480) * 1800, np.cumsum(GAINS[:480].reshape(10, 48), axis=1).ravel()
-    assert "cumulative = true" in load(seconds, totals, unit="kWh").warnings[0]
+@pytest.mark.parametrize("shows_zero", [False, True])
+@pytest.mark.parametrize("midnight", [0, 13])
+def test_a_register_that_restarts_daily_is_differenced(shows_zero, midnight):
+    totals, expected = np.cumsum(GAINS[:480].reshape(10, 48), axis=1), GAINS[:480] / 500
+    if shows_zero:
+        totals[:, -1], expected[47::48] = 0, np.nan
+    kept = np.delete(np.arange(480), range(140, 147))  # a hole over one restart
+    expected[140:148] = np.nan
+    study = load((kept + midnight) * 1800, totals.ravel()[kept], unit="kWh")
+    np.testing.assert_allclose(power_of(study, midnight, midnight + 478), expected[1:479])
+
+
+def test_a_false_zero_each_night_is_no_restart():
+    totals, expected = 5e6 + np.cumsum(GAINS), GAINS / 500
+    totals[10::48], expected[10::48], expected[11::48] = 0, np.nan, np.nan
+    study = load(np.arange(600) * 1800, totals, unit="kWh", cumulative=True)
+    np.testing.assert_allclose(power_of(study, 0, 599), expected[1:])
+
+
+def test_a_days_solar_yield_is_differenced():
+    output = np.tile(np.sin(np.arange(-8, 16) * np.pi / 9).clip(0).round(2) * (np.arange(24) > 7), (9, 1))
+    study = load(np.arange(216) * 3600, output.cumsum(axis=1).ravel(), unit="MWh")
+    np.testing.assert_allclose(power_of(study, 0, 215), output.ravel()[1:], atol=1e-12)
+
+
+def test_a_load_that_is_switched_off_each_day_is_no_register():
+    lamps = np.tile([0] * 20 + [2, 4] + [5] * 26, 40)
+    study = load(np.arange(1, 1921) * 1800, lamps / 2, unit="MWh")
+    assert list(power_of(study, 0, 1920)) == list(lamps) and not study.warnings
+
+
+def test_a_doubtful_register_must_be_declared():
+    seconds, totals = np.arange(480) * 1800, np.cumsum(GAINS[:480].reshape(16, 30), axis=1).ravel()
+    with pytest.raises(InputError, match="cumulative = true or false"):
+        load(seconds, totals, unit="kWh")
     assert not load(seconds, totals, unit="kWh", cumulative=False).warnings
     study = load(seconds, totals, unit="kWh", cumulative=True)
-    np.testing.assert_allclose(power_of(study, 48, 95), GAINS[49:96] / 500)
+    np.testing.assert_allclose(power_of(study, 30, 59), GAINS[31:60] / 500)
     with pytest.raises(InputError, match="must be of energy"):
         load(seconds, totals, cumulative=True)
+
+
+@pytest.mark.parametrize(
+    ("described", "detail"),
+    [({"unit": "kWh"}, "about 2.00 MW"), ({}, "read as a load"), ({"unit": "kWh", "cumulative": True}, None)],
+)
+def test_check_reports_a_register_until_it_is_declared(described, detail):
+    found = check(load(np.arange(600) * 1800, 5e6 + np.cumsum(GAINS), **described), jobs=1).findings
+    found = found.filter(finding="register", severity="problem")["detail"]
+    assert [detail in each for each in found] == [True] * bool(detail)
 
 
 def test_an_uneven_register_gives_its_rate():

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gridbench.engine import InputError, score, study_from_frames
+from gridbench.engine import InputError, load_study, score, study_from_frames
 from gridbench.engine.core.clock import HOUR, MINUTE, from_datetime
 
 START = from_datetime(datetime(2024, 1, 1, tzinfo=UTC))
@@ -55,7 +55,7 @@ def test_one_hourly_series_does_not_coarsen_the_rest():
 
 
 @pytest.mark.parametrize("stamps", ["start", "end"])
-@pytest.mark.parametrize("steps", [(30, 5), (5, 30)])
+@pytest.mark.parametrize("steps", [(30, 5), (5, 30), (30, 15), (15, 30)])
 def test_a_replaced_meter_keeps_both_spells(steps, stamps):
     spells = [
         readings("a", step, 96 * at, 96 * at + 96, power=step / 60).with_columns(
@@ -69,10 +69,19 @@ def test_a_replaced_meter_keeps_both_spells(steps, stamps):
     np.testing.assert_allclose(found.power, 1)
 
 
+def test_a_series_may_change_step_from_one_file_to_the_next(tmp_path):
+    (tmp_path / "power").mkdir()
+    readings("a", 30).write_parquet(tmp_path / "power/old.parquet")
+    readings("a", 15, 96, 192).write_parquet(tmp_path / "power/new.parquet")
+    study = load_study(tmp_path)
+    assert list(study.readings["a"].power) == [1, 3] * 192 and "step of 30m" in study.warnings[1]
+
+
 def test_an_hourly_spell_is_not_taken_for_half_hours():
     power = pl.concat([readings("a", 60), readings("a", 30, 96, 192)])
-    with pytest.raises(InputError, match="every 1h"):
-        study_from_frames(power)
+    study = study_from_frames(power)
+    assert study.readings["a"].grid.step == HOUR and set(study.readings["a"].power[96:]) == {2}
+    assert "changes between 1h and 30m" in study.warnings[0] and "step of 1h" in study.warnings[1]
     with pytest.raises(InputError, match="only missing"):
         study_from_frames(power, settings={"study": {"step": "30m"}})
     gappy = study_from_frames(power, settings={"data": {"power": {"step": "30m"}}}).readings["a"]
