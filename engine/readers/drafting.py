@@ -21,7 +21,6 @@ from gridbench.engine.readers.formats.files import (
     shown,
     stem,
 )
-from gridbench.engine.readers.formats.sheets import Sheet
 from gridbench.engine.readers.layouts.detection import (
     draft_mappings,
     known_headers,
@@ -31,6 +30,7 @@ from gridbench.engine.readers.layouts.detection import (
 )
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, raw_batches
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.parsing.schemas import SPAN
 from gridbench.engine.readers.settings import BLANK, TABLE_NAMES, DataSettings, TableDescription
 from gridbench.engine.readers.values.headers import tidy
 from gridbench.engine.readers.wording import list_names
@@ -60,9 +60,7 @@ _QUESTIONS = {
 # Stand-ins for the answers, so that reading goes on and finds the next question.
 _TRIALS = {"encoding": "latin-1", "decimal": ".", "date_format": "day first", "timezone": "UTC"}
 _DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]?([A-Za-z]{3}[-/. ]?|\d\d?[-/.])\d\d(\d\d)?)(\D|$)"
-_OFFSET = r"(?i):\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
 _NAMES_A_SERIES = r"(zone|primary)?(substation|feeder|meter|region|asset|transformer)(name|id)?"
-_SAMPLE = 100  # rows that show what a column holds
 
 
 @dataclass
@@ -84,6 +82,7 @@ class _File:
     asked: set[str]  # settings that it cannot be read without
     guessed: dict[str, str]  # headers that were chosen by their contents, which the settings must name
     negative: bool = False
+    states_periods: bool = False  # by ranges or numbers, so that `stamps` does not matter
 
     @property
     def mapping(self) -> ColumnMapping:
@@ -210,18 +209,12 @@ def _guess_columns(mapping: ColumnMapping) -> dict[str, str]:
     """Columns that no layout knows: the only one of dates, and the only one named like a substation."""
     found: dict[str, list[str]] = {}
     if "time" in mapping.table.stamps and not mapping.has("time") and mapping.unused:
-        cells = _first_cells(mapping.sheet, mapping.unused)
+        cells = mapping.sheet.first_cells(mapping.unused)
         found["time"] = [each.name for each in cells if 2 * each.str.contains(_DATE).sum() > len(each)]
     if mapping.description.table == "power" and "series_id" not in mapping.columns:
         labels = [header for header, kind in mapping.sheet.schema.items() if kind == pl.String]
         found["series_id"] = [header for header in labels if re.fullmatch(_NAMES_A_SERIES, tidy(header))]
     return {name: headers[0] for name, headers in found.items() if len(headers) == 1}
-
-
-def _first_cells(sheet: Sheet, headers: list[str]) -> list[pl.Series]:
-    """The first cells of each plain column, as text."""
-    batch = next(sheet.batches(headers, ()), pl.DataFrame()).head(_SAMPLE)
-    return [each.cast(pl.String) for each in batch if not each.dtype.is_nested()]
 
 
 def _try_reading(file: _File, siblings: list[ColumnMapping], notes: list[str]) -> None:
@@ -234,6 +227,7 @@ def _try_reading(file: _File, siblings: list[ColumnMapping], notes: list[str]) -
             try:
                 frame = next((clean(raw, reader) for raw in raw_batches(reader)), pl.DataFrame())
                 file.negative = "power" in frame and (frame["power"] < 0).sum() * 2 > len(frame)
+                file.states_periods = reader.has_ranges or SPAN in frame
                 break
             except InputError as error:
                 errors.append(error)
@@ -255,9 +249,7 @@ def _try_reading(file: _File, siblings: list[ColumnMapping], notes: list[str]) -
 
 def _lacks_offsets(mapping: ColumnMapping) -> bool:
     headers = [header for name, header in mapping.columns.items() if name in (*mapping.table.stamps, "date")]
-    return bool(headers) and not all(
-        c.str.contains(_OFFSET).any() for c in _first_cells(mapping.sheet, headers)
-    )
+    return any(map(mapping.sheet.has_bare_stamps, headers))
 
 
 def _quoted(text: object) -> str:
@@ -325,7 +317,7 @@ def _lines(file: _File, asked: set[str], folder: Path) -> Iterator[str]:
     native = (
         _home(file.path, folder) == table and not mapping.layouts and mapping.columns.get("time") == "time"
     )
-    if "time" in mapping.table.stamps and settings.stamps is None and not native:
+    if "time" in mapping.table.stamps and settings.stamps is None and not (native or file.states_periods):
         asked = asked | {"stamps"}
     yield from (_question(key) for key in _QUESTIONS if key in asked)
     if table in ("power", "forecasts") and not settings.unit and not mapping.has("unit"):

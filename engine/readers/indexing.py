@@ -92,5 +92,5 @@ def scatter(out: np.ndarray, cells: np.ndarray, values: np.ndarray, key: Callabl
         low, high = sorted((values[row], out[cells[row]]))
         raise InputError(
             f"{key(row)} appears twice, with different values ({low} and {high}); remove one, or if another "
-            "column tells them apart, choose by it with the table's `where` setting"
+            "column tells them apart, name it in the table's `columns` setting, or choose by it with `where`"
         )

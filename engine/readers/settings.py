@@ -16,16 +16,16 @@ from gridbench.engine.study.corrections import Correction
 SETTINGS_FILE = "gridbench.toml"
 BLANK = "FILL IN"  # what `gridbench init` leaves for the user
 TABLE_NAMES = ("power", "series", "weather", "weather_forecasts", "events", "links", "forecasts")
-_WEATHER = ("weather", "weather_forecasts")
+WEATHER = ("weather", "weather_forecasts")
 _ONLY_FOR = {  # elsewhere these would be ignored
     "corrections": ("power",),
     "issued": ("forecasts",),
     "cumulative": ("power",),
     "step": ("power", "forecasts"),
     "sign": ("power", "forecasts", "events"),
-    "site_id": _WEATHER,
+    "site_id": WEATHER,
     "run_time": ("weather_forecasts",),
-    "series_id": tuple(name for name in TABLE_NAMES if name not in _WEATHER),
+    "series_id": tuple(name for name in TABLE_NAMES if name not in WEATHER),
 }
 _DATE_WORDS = ("day first", "month first", *COUNTS)
 
@@ -198,6 +198,6 @@ def _refuse_misplaced(settings: DataSettings, key: str) -> None:
             )
     quantities = [UNITS[name].quantity for name in settings.unit]
     for name, quantity in zip(settings.unit, quantities, strict=True):
-        if (quantity == "power") == (table in _WEATHER) or quantities.count(quantity) > 1:
-            wanted = "temperature, one of irradiance and one of wind" if table in _WEATHER else "power"
+        if (quantity == "power") == (table in WEATHER) or quantities.count(quantity) > 1:
+            wanted = "temperature, one of irradiance and one of wind" if table in WEATHER else "power"
             raise InputError(f"{SETTINGS_FILE}: data.{key}.unit: {name!r} does not fit; give one of {wanted}")

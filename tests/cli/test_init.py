@@ -57,6 +57,14 @@ def test_a_file_with_no_known_times_still_gets_a_draft(tmp_path, stamp):
     draft(tmp_path, time="tick", timezone="UTC", stamps="end")
 
 
+@pytest.mark.parametrize("period", ["2024-01-13 00:00 - 2024-01-13 00:30", "2024-01-13 00:00-00:30"])
+def test_ranges_need_no_stamps(tmp_path, period):
+    (tmp_path / "a.csv").write_text(f"Timestamp,MW\n{period},4\n")
+    draft(tmp_path, timezone="UTC")
+    readings = load_study(tmp_path).readings["a"]
+    assert readings.grid.time(readings.start) == pd.Timestamp("2024-01-13 00:30").value // 1000
+
+
 def test_aemo_prices_are_not_a_series(tmp_path):
     rows = "".join(f"SA1,2023/07/01 10:{minute}:00,1400,88.5,TRADE\n" for minute in ("00", "30"))
     (tmp_path / "a.csv").write_text("REGION,SETTLEMENTDATE,TOTALDEMAND,RRP,PERIODTYPE\n" + rows)

@@ -87,7 +87,7 @@ def test_gefcom(drafted):
 def test_scoringutils(drafted):
     study = drafted(
         "scoringutils",
-        {'# where = { "target_type" = "VALUE" }': 'where.target_type = "Deaths"'} | filled(stamps="end"),
+        {'# where = { "target_type" = "VALUE" }': 'where.target_type = "Deaths"'},
     )
     gridbench("check", study)
     assert scores(study, "all", study / "results")["arm"].n_unique() == 4

@@ -21,6 +21,7 @@ from gridbench.engine.readers.values.headers import (
     records_in,
     stacked_header,
     unheaded_columns,
+    with_units_row,
 )
 
 SEPARATORS = ",;\t|"
@@ -28,7 +29,9 @@ SEPARATORS = ",;\t|"
 _LOCAL_DATES = {";": r"\b\d\d?[-./]\d\d?[-./]\d{4}\b", "\t": r"\b\d\d?\.\d\d?\.\d{4}\b"}
 _HEAD_BYTES = 1 << 20
 _HEAD_CELLS = 20_000
-_NUMBER = re.compile(r"\s*(?:[-+−]?[\d.,' \u00a0\u202f]+(?:e[-+]?\d+)?|nan?|null)?\s*", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"(?!\d+\.\d\d?\.\d)\s*(?:[-+−]?[\d.,' \u00a0\u202f]+(?:e[-+]?\d+)?|nan?|null)?\s*", re.IGNORECASE
+)
 
 
 @dataclass
@@ -148,12 +151,14 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
     if stacked := stacked_header(rows):
         header = stacked[0]
         rows[: header + 1] = [*[[]] * header, stacked[1]]
+    notes = records_in(rows[:header])
+    header, titles = with_units_row(rows, header)
+    rows[header] = titles
     schema: dict[str, pl.DataType] = {}
     for column, title in enumerate(distinct_headers(rows[header])):
         # Half is enough, so that one bad cell is reported and does not turn its column into text.
         numeric = [bool(_NUMBER.fullmatch(row[column])) for row in rows[header + 1 :] if column < len(row)]
         schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
-    notes = records_in(rows[:header])
     is_empty = not any(cell.strip() for row in rows[header + 1 :] for cell in row)
     sheet = DelimitedSheet(
         name,

@@ -14,6 +14,7 @@ from gridbench.engine.readers.values.headers import (
     header_likeness,
     records_in,
     unheaded_columns,
+    with_units_row,
 )
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # of zip archives, and of the older binary files
@@ -46,13 +47,14 @@ def excel_sheet(name: str, path: Path, description: TableDescription, known: Col
     head = book.load_sheet(wanted or 0, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
     rows = [[cell or "" for cell in row] for row in _with_clocks(pl.DataFrame(head)).rows()] or [[]]
     header = max(range(len(rows)), key=lambda row: header_likeness(rows[row], known))
+    notes = records_in(rows[:header])
+    header, titles = with_units_row(rows, header)
+    rows[header] = titles
     body = book.load_sheet(wanted or 0, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
     # Stamps are kept as fractions of a day, so they come back a millisecond out.
     frame = _with_clocks(pl.DataFrame(body).with_columns(pl.col(pl.Datetime).dt.round("1s")))
     frame.columns = distinct_headers(rows[header])[: frame.width]
-    sheet = FrameSheet(
-        name, path, frame.schema, first_row=header + 2, notes=records_in(rows[:header]), frame=frame
-    )
+    sheet = FrameSheet(name, path, frame.schema, first_row=header + 2, notes=notes, frame=frame)
     sheet.unheaded = unheaded_columns(rows[header:])
     return sheet
 

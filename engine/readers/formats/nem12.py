@@ -15,7 +15,8 @@ from gridbench.engine.core.clock import DAY, HOUR, MINUTE, from_datetime
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.sheets import FrameSheet, Sheet
 from gridbench.engine.readers.settings import TableDescription
-from gridbench.engine.readers.values.units import UNITS, unit_named
+from gridbench.engine.readers.values.units import is_power, unit_named
+from gridbench.engine.readers.wording import list_names
 
 _MARKET_TIME = 10 * HOUR  # ahead of UTC, in every state and season
 _MAIN_CHANNEL = "E1"  # what the premises took from the grid
@@ -29,16 +30,19 @@ def is_nem12(path: Path) -> bool:
 
 
 def nem12_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
-    """One row for each period of each channel of energy or power. Reactive power is not read."""
+    """One row for each period of each channel of energy or power. Other channels are named as skipped."""
     days: list[tuple[str, str | None, int, int]] = []
     values: list[list[float | None]] = []
     series_id, unit, step = "", None, 0
+    skipped = set()
     with path.open(encoding=description.settings.encoding, newline="") as file:
         for line, row in enumerate(csv.reader(file), 1):
             try:
                 if row[:1] == ["200"]:
                     series_id = row[1] if row[4] == _MAIN_CHANNEL else f"{row[1]}/{row[4]}"
                     unit, step = unit_named(row[7]), int(row[8]) * MINUTE
+                    if not is_power(unit):
+                        skipped.add(f"{row[1]}/{row[4]} ({row[7]})")
                 elif row[:1] == ["300"]:
                     count = DAY // step
                     if not (quality := row[2 + count])[:1].isalpha():
@@ -58,10 +62,13 @@ def nem12_sheet(name: str, path: Path, description: TableDescription, known: Col
     frame = (
         pl.DataFrame(days, _DAYS, orient="row")
         .with_columns(power=pl.Series(values, dtype=pl.List(pl.Float64)))
-        .filter(pl.col("unit").is_in([each for each in UNITS if UNITS[each].quantity == "power"]))
+        .filter(pl.col("unit").is_in([unit for _, unit, _, _ in days if is_power(unit)]))
         .with_columns(period=pl.int_ranges(DAY // pl.col("step")))
         .explode("power", "period")
         .select("series_id", "unit", "power", period_start=start, period_end=start + pl.col("step"))
         .with_columns(pl.col("period_start", "period_end").cast(pl.Datetime("us", "UTC")))
     )
-    return FrameSheet(name, path, frame.schema, row_word="period", frame=frame)
+    sheet = FrameSheet(name, path, frame.schema, row_word="period", frame=frame)
+    if skipped:
+        sheet.skipped = [f"did not read the channels {list_names(skipped)}, which are not of power or energy"]
+    return sheet

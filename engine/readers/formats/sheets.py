@@ -23,6 +23,7 @@ HEAD_ROWS = 200  # The header is sought among this many rows.
 SMALL_FILE = 4 << 20  # bytes of Parquet that are read whole, which saves importing pyarrow
 _READERS = 4  # tables read at once; each holds a few batches in memory
 
+_STAMP_OFFSET = r"(?i):\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
 _OFFSET = re.compile(r"[+-]\d\d:\d\d")  # Arrow allows a zone such as "+05:30", at which polars panics.
 
 
@@ -64,6 +65,8 @@ class Sheet:
         default_factory=dict, init=False
     )  # columns written as folders
     unheaded: Sequence[str] = field(default=(), init=False)  # columns with cells but no header
+    period_starts: Collection[str] = field(default=(), init=False)  # columns that held pandas' periods
+    skipped: Sequence[str] = field(default=(), init=False)  # warnings about what it does not hand on
     gave_rows: bool = field(default=False, init=False)  # set by its reader, to save asking `has_rows`
 
     def batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
@@ -80,6 +83,15 @@ class Sheet:
     def stored_batches(self, headers: list[str], numbers: Collection[str]) -> Iterator[pl.DataFrame]:
         """Like `batches`, for columns that the file itself holds."""
         raise NotImplementedError
+
+    def first_cells(self, headers: list[str], rows: int = HEAD_ROWS) -> list[pl.Series]:
+        """The first cells of each of these columns that is not nested, as text."""
+        batch = next(self.batches(headers, ()), pl.DataFrame()).head(rows) if headers else ()
+        return [each.cast(pl.String) for each in batch if not each.dtype.is_nested()]
+
+    def has_bare_stamps(self, header: str) -> bool:
+        """Whether a column's first stamps carry no offset from UTC."""
+        return not any(cells.str.contains(_STAMP_OFFSET).any() for cells in self.first_cells([header]))
 
     def add_partitions(self, values: Mapping[str, str | None]) -> None:
         """Add a column for each folder such as `series_id=007/`, unless the file has it already."""
@@ -225,15 +237,17 @@ def frame_sheet(name: str, table: Any) -> Sheet:
             getattr(table.schema, "metadata", None) if type(table).__module__.startswith("pyarrow") else None
         )
         metadata = {key.decode("latin-1"): text.decode("latin-1") for key, text in (stored or {}).items()}
-        zones = {}
+        zones, periods = {}, []
         if type(table).__module__.startswith("pandas"):
             table = table.to_frame() if table.ndim == 1 else table
             if table.columns.nlevels > 1:
                 table = table.set_axis(["_".join(map(str, parts)) for parts in table.columns], axis=1)
-            if table.index.dtype.name.startswith("period"):
-                table = table.to_timestamp()
-            named = any(table.index.names) or table.index.dtype.kind == "M"
+            named = any(table.index.names) or table.index.dtype.name.startswith(
+                ("datetime", "timestamp", "date32", "period")
+            )
             table = table.reset_index(names=_index_names(table)) if named else table
+            periods = [header for header, kind in table.dtypes.items() if kind.name.startswith("period")]
+            table = table.assign(**{header: table[header].dt.to_timestamp() for header in periods})
             zoned = {header: kind for header, kind in table.dtypes.items() if getattr(kind, "tz", None)}
             zones = {str(header): str(kind.tz) for header, kind in zoned.items()}
             in_utc = {header: f"datetime64[{kind.unit}, UTC]" for header, kind in zoned.items()}
@@ -248,9 +262,11 @@ def frame_sheet(name: str, table: Any) -> Sheet:
             else:
                 table = pa.table(table)
                 table, zones = from_arrow(table), _zones(table.schema)
-        return FrameSheet(
+        sheet = FrameSheet(
             name, None, table.collect_schema(), frame=table, arrow_metadata=metadata, zones=zones
         )
+        sheet.period_starts = periods
+        return sheet
 
 
 def _index_names(table: Any) -> list[str]:

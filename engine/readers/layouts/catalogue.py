@@ -36,6 +36,7 @@ from gridbench.engine.readers.layouts.weather_columns import weather_columns
 from gridbench.engine.readers.layouts.wide import wide
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping, matching
+from gridbench.engine.readers.settings import WEATHER
 from gridbench.engine.readers.values.headers import tidy
 
 TIMED = ("power", "weather", "weather_forecasts", "forecasts")
@@ -155,7 +156,6 @@ _HUB = {
     "value": "predicted",
     "power": "observed observation oracle_value",
 }
-WEATHER = ("weather", "weather_forecasts")
 LAYOUTS = (
     Layout("NGED JSON", ("power",), "endTime", {"time": "endTime"}, {"stamps": "end"}, _nged_json),
     Layout(

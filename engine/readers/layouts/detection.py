@@ -12,18 +12,19 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import Sheet
-from gridbench.engine.readers.layouts.catalogue import LAYOUTS, WEATHER
+from gridbench.engine.readers.layouts.catalogue import LAYOUTS
 from gridbench.engine.readers.layouts.horizons import settle_clock
 from gridbench.engine.readers.layouts.weather_columns import has_measures
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import TABLES, column_level, level_column
-from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
-from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
+from gridbench.engine.readers.settings import SETTINGS_FILE, WEATHER, TableDescription
+from gridbench.engine.readers.values.headers import as_written, header_zone, joined_unit, split_unit, tidy
 from gridbench.engine.readers.values.units import UNITS
 from gridbench.engine.readers.wording import list_names
 
 _STAMP_PARTS = ("date", "period", "year", "month", "day")
+_TIME_PARTITIONS = (*_STAMP_PARTS, "dt", "week", "hour", "yearmonth")
 _HARMLESS = re.compile(r"unnamed:\d+|index(level\d+)?|labels|name|description|(remark|note|comment)s?")
 
 
@@ -43,7 +44,7 @@ def known_headers(description: TableDescription) -> frozenset[str]:
 def draft_mappings(sheet: Sheet, description: TableDescription) -> list[ColumnMapping]:
     """One mapping, or one for each arm that has columns of its own. They may lack required columns."""
     limits.check_limit(sheet.name, len(sheet.schema), limits.COLUMNS, "columns", "write one row a reading")
-    mapping = ColumnMapping(sheet, description)
+    mapping = ColumnMapping(sheet, description, assumed=list(sheet.skipped))
     _follow_settings(mapping)
     for name in mapping.table.columns:
         mapping.take(name, name)
@@ -75,6 +76,8 @@ def map_columns(sheet: Sheet, description: TableDescription) -> list[ColumnMappi
                 remedy += (
                     '. If no column holds it, set issued = "D-1 10:00", a lead like "6h", or one instant'
                 )
+            elif name == "power" and len(mapping.unused) > 1 and "series_id" not in mapping.columns:
+                remedy += ". With a column a series, headers must agree in unit; put any others in `ignore`"
             raise InputError(
                 f"{sheet.name}: has no {wanted}; its columns are {headers}. Rename one, or {remedy}"
             )
@@ -199,11 +202,13 @@ def _follow_headers(mapping: ColumnMapping) -> None:
             del mapping.columns[name]
     if not mapping.has(mapping.table.key) and mapping.table.key not in mapping.table.required:
         mapping.constants[mapping.table.key] = mapping.label("{file}")
+        _name_spare_partitions(mapping)
+    _follow_zones(mapping)
     for name, header in mapping.columns.items():
         unit, settings = split_unit(header)[1], mapping.description.settings
-        if unit == "UTC" and name in mapping.table.stamps:
-            mapping.imply(timezone="UTC")
-        elif unit in UNITS and mapping.is_number(name):
+        if unit is None and name in ("power", "value") and not mapping.has("unit"):
+            unit = joined_unit(header)
+        if unit in UNITS and mapping.is_number(name):
             quantity = name if mapping.description.table in WEATHER else "power"
             if UNITS[unit].quantity == quantity and settings.conversion(quantity) is None:
                 mapping.impose(unit=(*settings.unit, unit))
@@ -215,6 +220,39 @@ def _follow_headers(mapping: ColumnMapping) -> None:
         if is_point:  # it stands for the median
             mapping.columns["q0.5"] = mapping.columns.pop("value")
             mapping.numbers.add("q0.5")
+
+
+def _name_spare_partitions(mapping: ColumnMapping) -> None:
+    """Warn of folders such as `feeder=a/`, which may hold the id that was taken from the file's name."""
+    used = {
+        *mapping.columns.values(),
+        *mapping.description.settings.where,
+        *mapping.description.settings.ignore,
+    }
+    if spare := [
+        name for name in mapping.sheet.partitions if name not in used and tidy(name) not in _TIME_PARTITIONS
+    ]:
+        remedy = mapping.description.remedy(f'columns = {{ {mapping.table.key} = "{spare[0]}" }}')
+        mapping.assumed.append(f"took its id from its name; if {spare[0]!r} holds the id, {remedy}")
+
+
+def _follow_zones(mapping: ColumnMapping) -> None:
+    """Read each column of stamps on the clock that its header names, unless the table has its own zone."""
+    stamps = [name for name in ("time", "date", *mapping.table.stamps) if name in mapping.columns]
+    for name in dict.fromkeys(stamps):
+        header, settings = mapping.columns[name], mapping.description.settings
+        if (zone := header_zone(header)) is None or zone == settings.timezone:
+            continue
+        is_fixed = zone == "UTC" or zone.startswith("Etc/")
+        if name in ("origin", "run_time") and settings.timezone and is_fixed:
+            mapping.zones[name] = zone
+        elif not settings.own_timezone:
+            mapping.imply(timezone=zone)
+        elif is_fixed and mapping.sheet.has_bare_stamps(header):
+            mapping.assumed.append(
+                f"read {header!r} in {settings.timezone}, as {mapping.description.heading} says; "
+                "if the header is right, remove that timezone"
+            )
 
 
 def _check_levels(mapping: ColumnMapping) -> None:

@@ -14,7 +14,7 @@ from gridbench.engine.readers.layouts.wide import spread
 from gridbench.engine.readers.parsing.batches import SheetReader, raw_batches, without_repeated_headers
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
-from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, column_level, level_column
+from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, UNIT_HEADERS, column_level, level_column
 from gridbench.engine.readers.values.forecast_headers import (
     Named,
     header_levels,
@@ -27,11 +27,12 @@ from gridbench.engine.readers.wording import list_names
 
 # Tidy names of what libraries save beside a forecast, and of which scoring has no need.
 ACTUALS = r"y|ytrue|actuals?|observed|observation|target|truth"
-_POINTS = "mean predictions prediction forecast yhat y_pred point_forecast"
+_POINTS = "mean predictions prediction forecast yhat y_pred pred point_forecast"
 _NOT_A_FORECAST = re.compile(
     rf"{ACTUALS}|{HORIZON.pattern}|power|load|demand|index|fold(id)?|window|unnamed:\d+|indexlevel\d+|[pq]?[\d.]+"
     r"|temp(erature.*)?|t2m|irradiance|ghi|humidity|windspeed|price|(is)?(holiday|weekend)|year|month|day|hour"
     r"|weekday|dayof(week|year)|lag\d+|(.*(lower|upper|std|stdev|sigma|variance|error|residual))|lo|hi|min|max"
+    r"|trend|season(daily|weekly|yearly)"
 )
 # What NeuralForecast's losses add to a model's name with `return_params=True`.
 _PARAMETER = re.compile(
@@ -237,7 +238,7 @@ def _rise(mapping: ColumnMapping, low: str, high: str) -> bool:
 def unit_column(mapping: ColumnMapping) -> None:
     if (
         not mapping.description.settings.unit
-        and mapping.take("unit", "unit units")
+        and mapping.take("unit", UNIT_HEADERS)
         and "unit" in mapping.columns
     ):
         mapping.reshapes.append(_in_megawatts)

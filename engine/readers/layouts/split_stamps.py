@@ -5,17 +5,18 @@ from functools import partial
 
 import polars as pl
 
-from gridbench.engine.core.clock import DAY, HOUR, SECOND
+from gridbench.engine.core.clock import DAY, HOUR
+from gridbench.engine.readers.formats.sheets import clock_text
 from gridbench.engine.readers.layouts.period_numbers import LONDON, NUMBER, Numbering
 from gridbench.engine.readers.layouts.wide import spread
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping, matching
 from gridbench.engine.readers.parsing.schemas import FLAG, KEY_COLUMNS, UNTIL
-from gridbench.engine.readers.values.headers import tidy
+from gridbench.engine.readers.values.headers import header_words, header_zone, tidy, without_unit
 
 _DATES = "settlement_date sett_date date delivery_date operating_date oper_day opr_dt"
 _SETTLEMENT_PERIODS = "settlement_period sett_period sp"
-_PERIODS = f"{_SETTLEMENT_PERIODS} period trading_period"
+_PERIODS = f"{_SETTLEMENT_PERIODS} period trading_period time_block"
 _HOURS_ENDING = "hour_ending hour_end hr_end he delivery_hour opr_hr"
 _HOURS = f"{_HOURS_ENDING} hour hr hour_beginning"
 _EDGES = {
@@ -24,8 +25,13 @@ _EDGES = {
 }
 _FLAGS = "dst dst_flag is_dst repeated_hour_flag summer_time"
 _ZONE_WORDS = "time_zone tz"
-_HEADER_ZONES = {"cet/cest": "Europe/Brussels", "eet/eest": "Europe/Athens", "wet/west": "Europe/Lisbon"}
-_CLOCK = r"\d\d?:\d\d(?::00)?"
+_ZONED_TIME = r"(mtu|(date)?time(stamp)?)\(((utc|gmt).*|[cew]et/[cew]est)\)|mtu|(utc|gmt)(date)?time(stamp)?"
+_EDGE_WORDS = {
+    "start": {"start", "starting", "begin", "beginning", "from", "von"},
+    "end": {"end", "ending", "to", "bis"},
+}
+_CLOCK = r"\d\d?:\d\d(?::00)?(?: ?[AaPp][Mm])?"
+_DAY_COLUMNS = (24, 25, 48, 50, 96, 100, 144, 288)  # periods in a day, and in the day that the clocks go back
 _SUFFIX = "time#zone"
 _MOST_PERIODS, _MIDNIGHT_HHMM = 300, 2400  # numbers between these are times of day with no colon, like 2330
 _SAMPLE = 1000  # rows that show what a column holds
@@ -43,9 +49,9 @@ def _is_named(mapping: ColumnMapping, name: str, spellings: str) -> bool:
 
 def period_edges(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     """Map headers, such as `period_end`, that say which end of its period a stamp marks."""
-    numbered = _found(mapping, "settlement_period period") or mapping.has("period")
-    dated_hours = _found(mapping, _HOURS) and (mapping.has("date") or _found(mapping, _DATES + " day"))
-    if "time" in mapping.derived or (not mapping.has("time") and (numbered or dated_hours)):
+    numbered = _found(mapping, f"settlement_period period {_HOURS}") or mapping.has("period")
+    is_dated = mapping.has("date") or mapping.has("day") or _found(mapping, _DATES + " day")
+    if "time" in mapping.derived or (not mapping.has("time") and numbered and is_dated):
         return None
     own = mapping.columns.get("time")
     headers = [*mapping.unused, own] if own else mapping.unused
@@ -64,25 +70,34 @@ def period_edges(mapping: ColumnMapping) -> list[ColumnMapping] | None:
         mapping.columns["time"] = edge
         mapping.hour_ending = _is_named(mapping, "time", _HOURS_ENDING)
         mapping.imply(stamps="end" if edge == end else "start")
+    elif own in mapping.sheet.period_starts:
+        mapping.imply(stamps="start")
     else:
-        return None
+        words = set(header_words(own or ""))
+        named = [edge for edge, spellings in _EDGE_WORDS.items() if words & spellings]
+        if len(named) != 1 or mapping.description.settings.shift:  # A shift may already allow for it.
+            return None
+        if named == ["start"] and mapping.description.settings.stamps is None:
+            remedy = mapping.description.remedy('stamps = "start"')
+            mapping.assumed.append(f"read {own!r} as the start of each period; to confirm, {remedy}")
+        mapping.imply(stamps=named[0])
     return [mapping]
 
 
 def clock_columns(mapping: ColumnMapping) -> None:
     """Map what says which clock the stamps keep: a header like `Time (CET/CEST)`, a DST flag or a zone."""
-    for header in [mapping.columns["time"]] if "time" in mapping.columns else mapping.unused:
-        if found := re.fullmatch(r"(?:mtu|time|datetime)\((utc|[cew]et/[cew]est)\)|mtu", tidy(header)):
-            if not mapping.has("time") or "time" in mapping.columns:
-                mapping.columns["time"] = header
-                mapping.imply(**({"timezone": _HEADER_ZONES.get(found[1], "UTC")} if found[1] else {}))
-            break
+    for header in mapping.unused:
+        if not mapping.has("time") and re.fullmatch(_ZONED_TIME, tidy(header)):
+            mapping.columns["time"] = header
     if "ENTSO-E" in mapping.layouts:  # its stamps are ranges
         mapping.imply(stamps="end")
     if mapping.has("time"):
         mapping.take(FLAG, _FLAGS)
         # Beside stamps in UTC, such a column only says where the meter is.
-        in_utc = mapping.description.settings.timezone == "UTC"
+        in_utc = "UTC" in (
+            mapping.description.settings.timezone,
+            header_zone(mapping.columns.get("time", "")),
+        )
         if "time" in mapping.columns and not in_utc and mapping.take(_SUFFIX, _ZONE_WORDS):
             mapping.reshapes.append(_join_zone)
 
@@ -105,7 +120,8 @@ def _join_zone(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
 def _take_date(mapping: ColumnMapping) -> bool:
     if mapping.take("date", _DATES):
         return True
-    if not all(mapping.has(part) or matching(part, mapping.unused) for part in ("year", "month", "day")):
+    headers = [*mapping.unused, *mapping.sheet.partitions]
+    if not all(mapping.has(part) or matching(part, headers) for part in ("year", "month", "day")):
         return mapping.take("date", "day")
     for part in ("year", "month", "day"):
         mapping.take(part, part)
@@ -190,24 +206,23 @@ def _period_times(numbering: Numbering, frame: pl.DataFrame, parser: CellParser)
 
 def day_rows(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     """Map a table with one row a day, whose columns are numbered from 1 or named for times of day."""
-    numbered = {
-        h: n[1]
-        for h in mapping.unused
-        if (n := re.fullmatch(r"(?:h|hh|he|hr|hour|p|sp|period)?0*(\d+)", tidy(h)))
+    if mapping.has("time") or mapping.has("power"):
+        return None
+    names = {header: without_unit(header) for header in mapping.unused}
+    numbers = {
+        header: int(found[1])
+        for header, name in names.items()
+        if (found := re.fullmatch(r"(?:h|hh|he|hr|hour|p|sp|period)?([0-9]{1,9})", tidy(name)))
     }
     clocked = {
-        h: h.strip() for h in mapping.unused if re.fullmatch(rf"\s*{_CLOCK}(?:\s*[-–]\s*{_CLOCK})?\s*", h)
+        h: name for h, name in names.items() if re.fullmatch(rf"{_CLOCK}(?:\s*[-–]\s*{_CLOCK})?", name)
     }
-    count = len(numbered)
-    counted = count in (24, 25, 48, 50, 96, 100, 288) and set(numbered.values()) == {
-        str(n + 1) for n in range(count)
-    }
-    if (
-        mapping.has("time")
-        or mapping.has("power")
-        or not (counted or len(clocked) >= 24)
-        or not _take_date(mapping)
-    ):
+    count, first = len(numbers), min(numbers.values(), default=1)
+    counted = (
+        count in _DAY_COLUMNS and first < 2 and set(numbers.values()) == set(range(first, first + count))
+    )
+    numbered = {header: str(number + 1 - first) for header, number in numbers.items()}
+    if not (counted or len(clocked) >= 24) or _dates_have_times(mapping) or not _take_date(mapping):
         return None
     mapping.take("series_id", "zone_id zone mpan")
     if counted:
@@ -217,13 +232,20 @@ def day_rows(mapping: ColumnMapping) -> list[ColumnMapping] | None:
         numbering = Numbering(DAY // (count // 24 * 24), always_elapsed=count % 24 > 0, in_columns=True)
         mapping.reshapes.append(numbering.add_times)
     else:
-        if re.fullmatch(r"0?0:00(:00)?", clocked[last := list(clocked)[-1]]):
+        if re.fullmatch(r"(?i)0?0:00(:00)?|12:00(:00)? ?am", clocked[last := list(clocked)[-1]]):
             clocked[last] = "24:00"
         mapping.imply(stamps="end" if clocked[last].startswith("24") else "start")
         spread(mapping, clocked, "time", "power")
         mapping.reshapes.append(_join_clock)
     mapping.derived.add("time")
     return [mapping]
+
+
+def _dates_have_times(mapping: ColumnMapping) -> bool:
+    """Whether the dates are whole stamps, so that numbered columns are series."""
+    header = _found(mapping, "date")
+    cells = mapping.sheet.first_cells([header] if header else [])
+    return any(each.str.extract(r"(\d\d?:\d\d)").n_unique() > 2 for each in cells)
 
 
 def date_and_clock(mapping: ColumnMapping) -> list[ColumnMapping] | None:
@@ -247,13 +269,7 @@ def _join_clock(frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
         if clock.dtype == pl.Datetime:  # Excel dates a bare time of day to 1899, and 24:00 to the day after
             if not (clock.dt.year() < 1901).all():
                 continue
-            clock = clock - clock.dt.truncate("1d").min()
-        if clock.dtype == pl.Duration:
-            seconds = (clock.dt.total_microseconds() + SECOND // 2) // SECOND
-            parts = (seconds // 3600, seconds // 60 % 60, seconds % 60)
-            clock = pl.select(
-                pl.concat_str([p.cast(pl.String).str.zfill(2) for p in parts], separator=":")
-            ).to_series()
+            clock = (clock - clock.dt.truncate("1d").min()).to_frame().select(clock_text(pl.col(name)))[name]
         clock = clock.cast(pl.String).str.strip_chars()
         if not clock.str.contains(r"^\d\d?(?:[AB]?[:.]\d\d(?:[^\d.]|$|\.\d\d$)| ?[AaPp][Mm])").any():
             continue

@@ -12,6 +12,7 @@ from gridbench.engine.readers.values.weather_names import (
     INSTANT,
     SPELLINGS,
     WINDOW,
+    column_named,
     name_and_unit,
     quantity_of,
     split_variant,
@@ -157,3 +158,7 @@ def _keep_others(mapping: ColumnMapping, spare: list[str]) -> None:
         if header in kept and is_numeric and not mapping.has(name) and not name.startswith(("_", "#")):
             mapping.columns[name] = header
             mapping.numbers.add(name)
+            column = column_named(name_and_unit(header)[0])
+            if column and not mapping.has(column):
+                remedy = mapping.description.remedy(f'columns = {{ {column} = "{header}" }} and its unit')
+                mapping.assumed.append(f"{header!r} has no known unit, so it is not {column}; {remedy}")

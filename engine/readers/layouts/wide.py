@@ -9,11 +9,21 @@ import polars as pl
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
-from gridbench.engine.readers.values.headers import split_unit, tidy
-from gridbench.engine.readers.values.units import UNITS
+from gridbench.engine.readers.values.headers import joined_unit, split_unit, tidy
+from gridbench.engine.readers.values.numbers import tidy_numbers
+from gridbench.engine.readers.values.units import is_power
 
 _NOT_A_SERIES = (
     r"unnamed:\d+|indexlevel\d+|(period|interval)?start(time)?|(remark|note|comment|flag)s?|quality|status"
+)
+_SAMPLE = 100_000  # rows in which a series has some number, though it may begin with words such as "Bad"
+# What exports put beside their readings. These are named to the user, who may still choose one.
+_OTHER_NAMES = re.compile(
+    r"year|month|day|hour|minute|week(day)?|dayof(week|year)|(is)?(holiday|weekend)|temp(erature)?|price"
+)
+_OTHER_QUANTITIES = re.compile(
+    r"(?i)[\s_.-](status|flag|quality)$|reactive|(?<![a-z])[km]?varh?(?![a-z\s_-])|[km]varh?(?![a-z])|°"
+    r"|^(current|voltage|volts|amps|frequency|power.?factor)(\s*[(\[].*)?$|[(\[](k?v|amps?|hz|%)[)\]]$"
 )
 
 
@@ -23,12 +33,12 @@ def wide(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     Its unused columns are one of power, or one for each series.
     """
     free = [header for header in mapping.unused if not re.fullmatch(_NOT_A_SERIES, tidy(header))]
-    if mapping.has("power") or not mapping.has("time") or not free:
+    if mapping.has("power") or not mapping.has("time") or not (free := _may_be_power(mapping, free)):
         return None
     if len(free) == 1 and (mapping.has("series_id") or mapping.label("{file}") != "power"):
         mapping.columns["power"] = free[0]
         return None
-    if bare := [h for h in free if split_unit(h)[1] in UNITS and tidy(h) == tidy(split_unit(h)[1] or "")]:
+    if bare := [h for h in free if is_power(split_unit(h)[1]) and tidy(h) == tidy(split_unit(h)[1] or "")]:
         mapping.columns["power"] = min(bare, key=lambda header: "va" in tidy(header))
         return None
     if mapping.has("series_id"):
@@ -37,9 +47,11 @@ def wide(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     if len(periods) == len(free) > 1 and "date" in tidy(mapping.columns.get("time", "")):
         raise InputError(
             f"{mapping.sheet.name}: has {len(periods)} columns of periods, {periods[0]} to {periods[-1]}; "
-            "a day needs 24, 48 or 96, numbered from 1, so add those that are missing"
+            "a day needs 24, 48, 96, 144 or 288, so add those that are missing"
         )
-    units = {split_unit(header)[1] for header in free}
+    units = {unit if is_power(unit := split_unit(header)[1]) else None for header in free}
+    if units == {None} and len(joined := set(map(joined_unit, free))) == 1 and None not in joined:
+        mapping.imply(unit=tuple(joined))
     if len(units) > 1 and not mapping.description.settings.unit:
         return None
     if unit := units.pop():
@@ -51,6 +63,22 @@ def wide(mapping: ColumnMapping) -> list[ColumnMapping] | None:
         "power",
     )
     return [mapping]
+
+
+def _may_be_power(mapping: ColumnMapping, headers: list[str]) -> list[str]:
+    """Leave out the columns of words, stamps and flags, and those that are named as other quantities."""
+    schema = mapping.sheet.schema
+    headers = [
+        header
+        for header in headers
+        if not (schema[header].is_temporal() or schema[header] == pl.Boolean)
+        and not (_OTHER_NAMES.fullmatch(split_unit(header)[0]) or _OTHER_QUANTITIES.search(header))
+    ]
+    for cells in mapping.sheet.first_cells([h for h in headers if not schema[h].is_numeric()], _SAMPLE):
+        text = tidy_numbers(cells.unique(), mapping.description.settings.missing).drop_nulls()
+        if len(text) and not text.str.contains(r"^[-+]?[\d,]*\.?[\d,]+(e[-+]?\d+)?$|^[\d.]+,\d+$").any():
+            headers.remove(cells.name)
+    return headers
 
 
 def spread(mapping: ColumnMapping, headers: Mapping[str, str], name: str, value: str) -> None:

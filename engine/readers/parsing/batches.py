@@ -14,7 +14,7 @@ from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.instants import WALL, instants, shares_stamp
 from gridbench.engine.readers.parsing.schemas import FLAG, ROW
 from gridbench.engine.readers.values.headers import as_written
-from gridbench.engine.readers.values.units import UNITS, unit_named
+from gridbench.engine.readers.values.units import UNITS, is_power, unit_named
 
 UNIT_NAMES = list(UNITS)
 
@@ -163,7 +163,7 @@ def _label(frame: pl.DataFrame, name: str, reader: SheetReader) -> pl.Series:
     if name == "member":
         return pl.Series(name, [_member_number(text) for text in texts], pl.Int64).gather(places)
     units = [unit_named(text) for text in texts]
-    codes = [UNIT_NAMES.index(unit) if unit and UNITS[unit].quantity == "power" else None for unit in units]
+    codes = [UNIT_NAMES.index(unit) if unit and is_power(unit) else None for unit in units]
     coded = pl.Series(name, codes, pl.Int8).gather(places)
     remedy = reader.mapping.description.remedy(
         f'where = {{ "{reader.mapping.columns.get(name, name)}" = "MW" }}'

@@ -33,6 +33,7 @@ class SheetColumns:
     description: TableDescription
     columns: dict[str, str] = field(default_factory=dict)  # each header, by gridbench's name for it
     numbers: set[str] = field(default_factory=set)  # columns, beyond the table's own, that hold numbers
+    zones: dict[str, str] = field(default_factory=dict)  # fixed clocks of columns that do not keep the file's
     hour_ending: bool = False  # its headers say that the hour from 01:00 is stamped 02:00, even in spring
     warnings: list[str] = field(default_factory=list)  # what was assumed or left out as its rows were read
     proofs: dict[str, Any] = field(default_factory=dict)  # what a table's sheets show, kept on the first

@@ -37,7 +37,9 @@ def instants(frame: pl.DataFrame, name: str, parser: CellParser) -> list[pl.Seri
         ahead = pl.when("local").then(frame[OFFSET])
         parsed = parsed.with_columns(pl.col("stamp") - ahead.fill_null(0), pl.col("local") & ahead.is_null())
     local, zone = parsed["local"], "UTC"
-    if local.any() and (parser.settings.timezone or parsed["timed"].any()):
+    if name in parser.mapping.zones:
+        zone = parser.mapping.zones[name]
+    elif local.any() and (parser.settings.timezone or parsed["timed"].any()):
         zone = parser.zone(frame, name, local.arg_max() or 0)
     ticks, columns = parsed["stamp"], []
     if zone != "UTC":

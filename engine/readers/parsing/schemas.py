@@ -36,6 +36,7 @@ class TableSchema:
 
 
 _SERIES = "series meter_id meter substation_id substation site_id site id"
+UNIT_HEADERS = "unit units uom unit_of_measure"
 _TIME = "timestamp datetime valid_time target_time"
 _WEATHER = {"site_id": "site station location", "time": _TIME, "temperature": "temp t2m", "irradiance": "ghi"}
 TABLES = {
@@ -44,7 +45,7 @@ TABLES = {
         ("time",),
         ("power",),
         ("time", "power"),
-        {"series_id": _SERIES, "time": _TIME, "power": "value demand load", "unit": "units"},
+        {"series_id": _SERIES, "time": _TIME, "power": "value demand load", "unit": UNIT_HEADERS},
     ),
     "series": TableSchema(
         ("series_id", "kind", "unit", "site_id", "parent_id"),
@@ -59,7 +60,7 @@ TABLES = {
         ("run_time", "time"),
         ("temperature", "irradiance"),
         ("run_time", "time"),
-        _WEATHER,
+        _WEATHER | {"run_time": "init_time reference_time", "member": "ensemble_member number"},
     ),
     "events": TableSchema(("series_id",), ("start", "end"), ("moved_power",), ("series_id", "start", "end")),
     "links": TableSchema(

@@ -13,8 +13,8 @@ from gridbench.engine.readers.formats.gridded.sheet import GridSheet
 from gridbench.engine.readers.grouping.partitions import GroupedRows, Piece
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.grouping.table_parts import TablePart, check_named_ids, group_rows, keys_of
-from gridbench.engine.readers.layouts.catalogue import WEATHER
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
+from gridbench.engine.readers.settings import WEATHER
 from gridbench.engine.readers.tables.fleet import with_sites
 from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.series import Meter

@@ -9,6 +9,7 @@ Named = dict[str, dict[str, float]]  # by prefix, which may be empty, the level 
 
 _NUMBER = r"\d+(?:\.\d+)?"
 _FRACTION = r"0?[.,]\d+|\d(?:\.\d+)?e-\d+"
+_ORDINAL = "(?:st|nd|rd|th)[_ ]?percentile"
 _LOW, _HIGH = "lo|low|lower", "hi|high|upper"
 _TUPLE = re.compile(r"\((?:[^,()]+, ){1,2}[^,()]+\)")  # as Parquet names a column of a pandas MultiIndex
 _MEMBER = r"(?:s|m|member|sample|ens|ensemble|scenario|path|sim|draw)[-_ ]?(\d+)"
@@ -36,10 +37,12 @@ def header_levels(headers: Collection[str], bare_fractions: bool = True) -> Name
             level = _bound(found[1], float(found[2]) / (1 if is_fraction else 100))
         elif found := _split(header, rf"({_FRACTION})_({_LOW}|{_HIGH})"):
             level = _bound(found[2], float(found[1].replace(",", ".")))
-        elif found := _split(header, rf"(?:q-|quantile[_ ]?p)({_NUMBER})|({_NUMBER}) ?%"):
+        elif (found := _split(header, rf"q-({_NUMBER})")) and float(found[1]) >= 1:  # as TimeGPT's percents
+            level = float(found[1]) / 100
+        elif found := _split(header, rf"quantile[_ ]?p({_NUMBER})|({_NUMBER})(?: ?%|{_ORDINAL})"):
             level = float(found[1] or found[2]) / 100
-        elif found := _split(header, rf"(?:ql?|quantile)[_ ]?({_FRACTION}|{_NUMBER})"):
-            numbered.setdefault(found[0], {})[header] = found[1].replace(",", ".")
+        elif found := _split(header, rf"(?:ql?|quantile)[-_ ]?({_FRACTION}|{_NUMBER}|\d\d?_\d+)"):
+            numbered.setdefault(found[0], {})[header] = re.sub("[,_]", ".", found[1])
             continue
         elif (found := _split(header, f"({_FRACTION})")) and (bare_fractions or not found[0]):
             level = float(found[1].replace(",", "."))
@@ -86,7 +89,7 @@ def percentile_shares(headers: Collection[str]) -> Named:
     """The share in each header such as `P90`, which may be the chance of lying below it or above it."""
     numbered: dict[str, dict[str, str]] = {}
     for header in headers:
-        if found := _split(header, rf"p[ _]?({_NUMBER})"):
+        if found := _split(header, rf"p(?:oe)?[ _]?({_NUMBER})"):
             numbered.setdefault(found[0], {})[header] = found[1]
     shares: Named = {}
     for prefix, numbers in numbered.items():

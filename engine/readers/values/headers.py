@@ -4,11 +4,22 @@ import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from gridbench.engine.readers.values.units import UNITS, unit_named
+from gridbench.engine.readers.values.units import is_power, unit_named
 
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 # A word such as `kW` inside a header. After a number it is a rating, and beside a slash part of a rate.
 _INNER_UNIT = re.compile(r"(?i)(?<![^\s_(\[,-])(?<!\d )([km](?:wh|w|va))(?![^\s_)\],-])")
+# The same, however it is joined to its neighbours: `loadKW`, `P/kW` or `KWH/hh`.
+# `GW North` and `KW1` are names.
+_JOINED_UNIT = re.compile(
+    r"(?:(?<![A-Za-z\d])(?<!\d )(?!^[Gg])|(?<=[a-z])(?=kW|kVA|[KMG][WV]))"
+    r"(?i:([kmg](?:wh?|vah?)))(?![a-z\d]|[A-Z](?![a-z]))"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_ZONE = re.compile(
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[UG]))(?i:utc|gmt)(?![A-Za-z/])(?: ?([-+]) ?(\d\d?)(?::?(\d\d))?)?"
+)
+_PAIRED_ZONES = {"cet/cest": "Europe/Brussels", "eet/eest": "Europe/Athens", "wet/west": "Europe/Lisbon"}
 _MEASURE = re.compile(r"(?i)power|load|demand|temp")
 _VALUE = re.compile(r"[-+−(]?[\d.,]")
 _DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.]\d{4}|\d\d?/\d\d?/\d\d)(?![^\sT])")
@@ -35,10 +46,33 @@ def split_unit(header: str) -> tuple[str, str | None]:
     unit = "UTC" if last.upper() == "UTC" else unit_named(last)
     if unit and words:
         return tidy("".join(words)), unit
-    if unit in UNITS and UNITS[unit].quantity == "power":
+    if is_power(unit):
         return tidy(header), unit
     inner = _INNER_UNIT.search(header)
     return tidy(header), unit_named(inner[1]) if inner else None
+
+
+def joined_unit(header: str) -> str | None:
+    """The one unit of power anywhere in a header that is already known to head power."""
+    found = {unit_named(text) for text in _JOINED_UNIT.findall(header)}
+    return found.pop() if len(found) == 1 else None
+
+
+def header_words(header: str) -> list[str]:
+    """The words of a header in lower case: `startTime_UTC` has three."""
+    return [word.lower() for word in _WORD.findall(header)]
+
+
+def header_zone(header: str) -> str | None:
+    """The clock that a header of stamps names, as in `utc_time`, `Time (UTC+1)` or `MTU (CET/CEST)`."""
+    if paired := next((zone for pair, zone in _PAIRED_ZONES.items() if pair in tidy(header)), None):
+        return paired
+    if not (found := _ZONE.search(header)) or "bst" in header_words(header):
+        return None
+    hours = int(found[2] or 0) * (-1 if found[1] == "+" else 1)  # as the Etc zones count them
+    if int(found[3] or 0) or not -14 <= hours <= 12:
+        return None
+    return f"Etc/GMT{hours:+}" if hours else "UTC"
 
 
 @lru_cache(maxsize=4096)
@@ -75,6 +109,20 @@ def stacked_header(rows: Sequence[Sequence[str]]) -> tuple[int, list[str]] | Non
     if len(rows) > depth and len(rows[depth]) == len(rows[0]) and not any(rows[depth][index:]):
         return depth, [*rows[depth][:index], *joined]  # the names of the index have a row of their own
     return depth - 1, [*rows[0][:index], *joined]
+
+
+def with_units_row(rows: Sequence[Sequence[str]], header: int) -> tuple[int, list[str]]:
+    """Join the header to a row of units under it, if there is one. Return the last row, and the headers."""
+    names, (below, first) = list(rows[header]), [*rows[header + 1 : header + 3], (), ()][:2]
+    units = [cell.strip().strip("[]()") for cell in below]
+    measured = [n for n, cell in enumerate(first) if _VALUE.match(cell.strip()) and not _DATE.match(cell)]
+    stated = [column for column in measured if column < min(len(names), len(units)) and units[column]]
+    is_timed = any(map(_DATE.match, first))
+    if not is_timed or any(map(_VALUE.match, units)) or not any(unit_named(units[n]) for n in stated):
+        return header, names
+    for column in stated:
+        names[column] = f"{names[column].strip()} ({units[column]})"
+    return header + 1, names
 
 
 def records_in(rows: Sequence[Sequence[str]]) -> list[dict[str, str]]:

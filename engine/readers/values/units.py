@@ -21,6 +21,10 @@ UNITS = {
     **{f"{prefix}W": UnitConversion("power", scale) for prefix, scale in _PREFIXES.items()},
     **{f"{prefix}VA": UnitConversion("power", scale, apparent=True) for prefix, scale in _PREFIXES.items()},
     **{f"{prefix}Wh": UnitConversion("power", scale, per_hour=True) for prefix, scale in _PREFIXES.items()},
+    **{
+        f"{prefix}VAh": UnitConversion("power", scale, per_hour=True, apparent=True)
+        for prefix, scale in _PREFIXES.items()
+    },
     "C": UnitConversion("temperature"),
     "K": UnitConversion("temperature", offset=-273.15),
     "F": UnitConversion("temperature", 5 / 9, -32 * 5 / 9),
@@ -28,6 +32,7 @@ UNITS = {
     "kW/m2": UnitConversion("irradiance", 1e3),
     "Wh/m2": UnitConversion("irradiance", per_hour=True),
     "J/m2": UnitConversion("irradiance", 1 / 3600, per_hour=True),
+    "J/cm2": UnitConversion("irradiance", 1e4 / 3600, per_hour=True),
     "kWh/m2": UnitConversion("irradiance", 1e3, per_hour=True),
     "kJ/m2": UnitConversion("irradiance", 1e3 / 3600, per_hour=True),
     "MJ/m2": UnitConversion("irradiance", 1e6 / 3600, per_hour=True),
@@ -44,6 +49,17 @@ def _spelling(text: str) -> str:
 
 
 _BY_SPELLING = {_spelling(name): name for name in UNITS} | {"celsius": "C", "kelvin": "K", "fahrenheit": "F"}
+_BY_SPELLING |= {
+    f"{word}watt{hours}{plural}": f"{prefix}W{'h' * bool(hours)}"
+    for word, prefix in {"": "", "kilo": "k", "mega": "M", "giga": "G"}.items()
+    for hours in ("", "hour", "-hour")
+    for plural in ("", "s")
+}
+
+
+def is_power(unit: str | None) -> bool:
+    """Whether `unit` is a key of UNITS for power or energy."""
+    return unit in UNITS and UNITS[unit].quantity == "power"
 
 
 def unit_named(text: str) -> str | None:

@@ -13,7 +13,8 @@ WINDOW = "irradiance_hours"  # the hours, ending at the stamp, that an irradianc
 COMPONENTS = {"wind_speed": ("wind_u", "wind_v"), "wind_speed_100m": ("wind_u_100m", "wind_v_100m")}
 # The names in ECMWF's, NOAA's and dynamical.org's files, and in the CMIP tables, best first.
 _SPELLINGS = {
-    "temperature": "temperature_2m t2m 2t 2m_temperature tas t_2m tmp_2maboveground air_temperature_2m temp",
+    "temperature": "temperature_2m t2m 2t 2m_temperature tas t_2m tmp_2maboveground air_temperature_2m temp"
+    " air_temp",
     "irradiance": "downward_short_wave_radiation_flux_surface ghi ssrd surface_solar_radiation_downwards "
     "avg_sdswrf msdwswrf sdswrf dswrf dswrf_surface rsds swgdn",
     "wind_speed": "wind_speed_10m si10 10si sfcwind",
@@ -39,6 +40,7 @@ _STANDARD_NAMES = {
 _OTHER_UNITS = {"degreescelsius": "C", "degreecelsius": "C", "degreesc": "C", "degreec": "C"}
 _OTHER_UNITS |= {"degreesk": "K", "degreek": "K", "degreesf": "F", "degreef": "F"}
 _OTHER_UNITS |= {"mp/h": "mph", "kmh": "km/h", "kph": "km/h", "knots": "kn", "knot": "kn", "kt": "kn"}
+_OTHER_UNITS |= {"kts": "kn", "jc/m2": "J/cm2"}
 _OTHER_UNITS |= {"w/m2s": "J/m2", "ws/m2": "J/m2"}
 
 

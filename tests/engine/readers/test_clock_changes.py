@@ -205,6 +205,7 @@ def test_nem12(load):
     )
     study = load(text, zone("Australia/Sydney"))
     assert list(study.readings) == ["N1", "N1/B1"]
+    assert "did not read the channels 'N1/Q1 (kVArh)'" in study.warnings[0]
     assert_reads(study, "2024-01-01 14:30", [1] * 48 + [NAN] * 50 + [2] * 46)
     with pytest.raises(InputError, match="line 3: is not a whole NEM12 record"):
         load(text.replace(",500,", ",", 1))
