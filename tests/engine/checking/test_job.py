@@ -155,8 +155,8 @@ def test_only_the_series_most_in_need_are_plotted(flawed, monkeypatch):
 
 def test_frames_of_weekly_readings(tmp_path):
     weeks = pl.datetime_range(date(2020, 1, 6), date(2021, 1, 4), "1w", time_zone="UTC", eager=True)
-    power = pl.DataFrame({"series_id": "a", "time": weeks, "power": np.arange(1.0, 54)})
-    checked = check(power.filter(pl.col("power") != 9), out=tmp_path)
+    power = pl.DataFrame({"series_id": "a", "time": weeks, "power": 10 + np.sin(np.arange(53))})
+    checked = check(power.filter(pl.col("time") != weeks[8]), out=tmp_path)
     assert checked.findings.select("finding", "size").rows() == [("gaps", 1)]
 
 
