@@ -10,6 +10,7 @@ import polars as pl
 
 from gridbench.engine.core import clock
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import STAMP
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.tasks.dispatch import dispatch_tasks
 from gridbench.engine.core.tasks.executor import Progress
@@ -27,7 +28,6 @@ from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 
 LATEST = "latest"
-_STAMP = pl.Datetime("us", "UTC")
 
 Origin = str | date | datetime | None
 
@@ -151,8 +151,8 @@ class Export:
             inside &= segments.rows.origin == rows.origin.max(initial=np.iinfo(np.int64).min)
         wanted = np.repeat(inside, segments.rows.length) & np.isfinite(quantiles).all(axis=0)
         columns = {
-            "origin": pl.Series(rows.origins()).cast(_STAMP),
-            "time": pl.Series(grid.time(rows.positions())).cast(_STAMP),
+            "origin": pl.Series(rows.origins()).cast(STAMP),
+            "time": pl.Series(grid.time(rows.positions())).cast(STAMP),
             **{
                 f"q{np.format_float_positional(at)}": values
                 for at, values in zip(levels, quantiles, strict=True)

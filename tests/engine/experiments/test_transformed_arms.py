@@ -46,20 +46,10 @@ def test_stored_work_is_not_used_once_the_transformed_data_changes(tmp_path):
         assert_frame_equal(stored.scores, fresh.scores, check_exact=True)
 
 
-def test_a_cluster_gives_the_same_bytes():
-    distributed = pytest.importorskip("distributed")
+def test_a_cluster_gives_the_same_bytes(cluster):
     both = twins(WITHHOLD, CUT)
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
-        remote = scored(both, scheduler=cluster.scheduler_address)
-        assert cluster.scheduler.task_prefixes["series"].all_durations
+    remote = scored(both, scheduler=cluster.scheduler_address)
+    assert cluster.scheduler.task_prefixes["series"].all_durations
     assert remote.scores.write_csv() == scored(both).scores.write_csv()
 
 

@@ -94,23 +94,13 @@ def test_a_mistake_names_its_own_series():
 
 
 @pytest.mark.parametrize("layout", ["sorted", "by origin"])
-def test_a_cluster_gives_the_same_bytes(layout, tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
+def test_a_cluster_gives_the_same_bytes(layout, tmp_path, monkeypatch, cluster):
     monkeypatch.setattr(plain_parquet, "SMALL_TABLE", 0)
     monkeypatch.setattr(scratch, "MEMORY", 100_000)
     monkeypatch.setattr(tasks, "_BATCH_SERIES", 4)
     study = write(tmp_path / "study", *ragged_fleet(0), layout)
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
-        remote = score(study, scheduler=cluster.scheduler_address)
-        assert cluster.scheduler.task_prefixes["series"].all_durations
+    remote = score(study, scheduler=cluster.scheduler_address)
+    assert cluster.scheduler.task_prefixes["series"].all_durations
     assert remote.scores.write_csv() == score(study).scores.write_csv()
 
 
