@@ -1,12 +1,12 @@
 """One series: its meter, its readings, and which of them can be used."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from gridbench.engine.core.clock import HOUR, Grid
+from gridbench.engine.core.properties import unlocked_cached_property
 from gridbench.engine.study.screening import Screening, reporting_spells, screen
 
 Kind = Literal["primary", "bsp", "gsp", "generator"]
@@ -54,7 +54,7 @@ class Series:
     readings: Readings
     zeros_are_faults: bool = True
 
-    @cached_property
+    @unlocked_cached_property
     def metered(self) -> np.ndarray:
         """The readings, with NaN for false zeros at a substation and for negative MVA."""
         power = self.readings.power
@@ -65,24 +65,24 @@ class Series:
             faulty |= power < 0
         return np.where(faulty, np.nan, power)
 
-    @cached_property
+    @unlocked_cached_property
     def screening(self) -> Screening:
         # A generator may stand idle for months, and then run briefly at its full capacity.
         generator = self.meter.kind == "generator"
         rating = self.meter.capacity if generator else None
         return screen(self.metered, self.readings.grid.step, rating, generator)
 
-    @cached_property
+    @unlocked_cached_property
     def usable(self) -> np.ndarray:
         """The readings that are scored: `metered`, with NaN for impossible values too."""
         return np.where(self.screening.impossible, np.nan, self.metered)
 
-    @cached_property
+    @unlocked_cached_property
     def trusted(self) -> np.ndarray:
         """The readings that models see: `metered`, with NaN for each that was doubted when it arrived."""
         return np.where(self.screening.doubted, np.nan, self.metered)
 
-    @cached_property
+    @unlocked_cached_property
     def spells(self) -> np.ndarray:
         """(spell, 2): the positions [start, stop) over which the meter reported, without stray stamps."""
         return self.readings.start + reporting_spells(np.isfinite(self.trusted), self.readings.grid.step)
