@@ -155,8 +155,9 @@ def add_quantile_sums(
     """Add each segment of rows to its cell. The sums of a cell are, in order:
 
     rows, crossed rows, the median's error and squared error; rows with a limit, threshold-weighted loss,
-    Brier score, exceedances, forecast chance of one; then for each level its loss and the actuals at or
-    under it; then for each band the rows covered, the rows counted and its width.
+    Brier score, exceedances, forecast chance of one; the median's absolute errors as shares of actuals that
+    are not 0, and their count; then for each level its loss and the actuals at or under it;
+    then for each band the rows covered, the rows counted and its width.
     """
     count = len(levels)
     for segment in range(len(segments)):
@@ -169,16 +170,21 @@ def add_quantile_sums(
                 error = actuals[position + i] - quantiles[k, row + i]
                 loss += _loss(error, level)
                 under += 1.0 if error <= 0 else 0.0
-            out[cell, 9 + 2 * k] += loss
-            out[cell, 10 + 2 * k] += under
+            out[cell, 11 + 2 * k] += loss
+            out[cell, 12 + 2 * k] += under
             if level == 0.5:
-                errors, squares = 0.0, 0.0
+                errors, squares, shares, nonzero = 0.0, 0.0, 0.0, 0.0
                 for i in range(size):
-                    error = actuals[position + i] - quantiles[k, row + i]
+                    actual = actuals[position + i]
+                    error = actual - quantiles[k, row + i]
+                    shares += abs(error) / (abs(actual) if actual != 0 else np.inf)
+                    nonzero += 1.0 if actual != 0 else 0.0
                     errors += error
                     squares += error * error
                 out[cell, 2] += errors
                 out[cell, 3] += squares
+                out[cell, 9] += shares
+                out[cell, 10] += nonzero
 
         for band in range(len(bands)):
             lower, upper = bands[band, 0], bands[band, 1]
@@ -189,9 +195,9 @@ def add_quantile_sums(
                 covered += 1.0 if counts & (low <= actual) & (actual <= high) else 0.0
                 counted += 1.0 if counts else 0.0
                 width += high - low
-            out[cell, 9 + 2 * count + 3 * band] += covered
-            out[cell, 10 + 2 * count + 3 * band] += counted
-            out[cell, 11 + 2 * count + 3 * band] += width
+            out[cell, 11 + 2 * count + 3 * band] += covered
+            out[cell, 12 + 2 * count + 3 * band] += counted
+            out[cell, 13 + 2 * count + 3 * band] += width
 
         crossed = 0
         for i in range(size):

@@ -14,6 +14,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.levels import cell_widths
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import suggest
+from gridbench.engine.study.series import Series
 
 Levels = tuple[float, ...]
 MEDIAN: Levels = (0.5,)
@@ -23,7 +24,10 @@ BANDS = (50, 80, 90, 95, 98)  # central bands, in per cent, scored wherever the 
 _ROW_SUMS = (
     *("rows", "crossed", "error", "squared_error"),
     *("limit_rows", "threshold_loss", "brier", "exceeded", "chance"),
+    *("relative_error", "nonzero_rows"),
 )
+MEDIAN_SUMS = ("error", "squared_error", "relative_error")  # which an arm with no median lacks
+_SCALED_SUMS = ("scaled_error", "scaled_rows")
 _LEVEL_SUMS = ("loss", "under")
 _BAND_SUMS = ("covered", "banded", "width")
 
@@ -98,7 +102,26 @@ def kernel_sum_names(levels: Levels) -> tuple[str, ...]:
 @cache
 def sum_names(levels: Levels) -> tuple[str, ...]:
     """Return the names along the last axis of every array of sums."""
-    return (*kernel_sum_names(levels), *MEAN_PINBALL, *(name for each in FORMULAS for name in each.names))
+    formulas = (name for each in FORMULAS for name in each.names)
+    return (*kernel_sum_names(levels), *MEAN_PINBALL, *_SCALED_SUMS, *formulas)
+
+
+def naive_error(series: Series, first_origin: int) -> float:
+    """Return the scale of MASE: the MAE of repeating the day before, up to the first origin, or else NaN."""
+    readings = series.readings
+    earlier = series.usable[: max(readings.grid.after(first_origin) - readings.start, 0)]
+    lag = max(readings.grid.per_day, 1)
+    changes = np.abs(earlier[lag:] - earlier[:-lag])
+    changes = changes[np.isfinite(changes)]
+    return float(changes.mean()) if changes.any() else np.nan
+
+
+def add_scaled_errors(sums: np.ndarray, naive_errors: np.ndarray, levels: Levels) -> None:
+    """Fill in the sums of MASE in (arm, series, slice, sum) sums, given each series' `naive_error`."""
+    if 0.5 in levels:
+        place, scale = sum_names(levels).index, naive_errors[:, None]
+        sums[..., place("scaled_error")] = sums[..., place("loss_0.5")] * np.nan_to_num(2 / scale)
+        sums[..., place("scaled_rows")] = sums[..., place("rows")] * np.isfinite(scale)
 
 
 @dataclass(frozen=True)
@@ -162,6 +185,8 @@ def metrics_for(levels: Levels) -> Mapping[str, Metric]:
         *(coverage(band) for band in bands if band != 90),
         *(Metric(f"width_{band}", {f"width_{band}": 1}) for band in bands),
         *in_both_units[3:],
+        Metric("mase", of_median("scaled_error"), "scaled_rows", power=0),
+        Metric("mape", of_median("relative_error", 100), "nonzero_rows", power=0),
         Metric("spread_skill", {"variance": 1}, "mean_squared_error", power=2, over_power=2, root=True),
         Metric("score_threshold", {"threshold_loss": 1}, "limit_rows", loss=True),
         Metric("brier", {"brier": 1}, "limit_rows", power=0, loss=True),

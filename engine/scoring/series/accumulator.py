@@ -10,6 +10,7 @@ from gridbench.engine.scoring.levels import ArmLevels
 from gridbench.engine.scoring.metrics import (
     FORMULAS,
     MEAN_PINBALL,
+    MEDIAN_SUMS,
     Levels,
     bands_of,
     kernel_sum_names,
@@ -145,6 +146,6 @@ def _indices(segments: Segments, shift: np.ndarray) -> np.ndarray:
 @cache
 def _places(levels: Levels, run_levels: Levels) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices of the sums that the kernel fills at `levels`, and their indices in the run's."""
-    names, unfilled = kernel_sum_names(levels), () if 0.5 in levels else ("error", "squared_error")
+    names, unfilled = kernel_sum_names(levels), () if 0.5 in levels else MEDIAN_SUMS
     written = [index for index, name in enumerate(names) if name not in unfilled]
     return np.array(written), np.array([sum_names(run_levels).index(names[index]) for index in written])

@@ -13,7 +13,14 @@ from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import SHORT_SPAN, BlockScheme, Span, week_of
 from gridbench.engine.scoring.levels import ArmLevels, ranking_metric
-from gridbench.engine.scoring.metrics import Levels, main_band, metric_named, sum_names
+from gridbench.engine.scoring.metrics import (
+    Levels,
+    add_scaled_errors,
+    main_band,
+    metric_named,
+    naive_error,
+    sum_names,
+)
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
 from gridbench.engine.scoring.rows.batch import SeriesBatch
@@ -98,10 +105,11 @@ def score_batch(
         np.full(len(batch), np.nan),
     )
     row_set = find_row_set(batch, capacity, sources, scoring.limits, np.array(scoring.leading), failed)
-    rows = row_set.segments.rows
+    rows, naive_errors = row_set.segments.rows, np.full(len(batch), np.nan)
     for index, first_origin, _ in zip(*_origin_spans(rows).tolist(), strict=True):
         start = first_origin if scoring.first_origin is None else scoring.first_origin
         limits[index] = limit_of(batch.series[index], start, scoring.rolling)
+        naive_errors[index] = naive_error(batch.series[index], start)
     if scoring.slicing.limit:
         (mask,) = attributes.select([scoring.slicing.rule(scoring.slicing.limit).select], rows)
         row_set = row_set.narrowed(mask)
@@ -118,6 +126,7 @@ def score_batch(
     counted_by = {ledger.CROSSED: "crossed", ledger.MEMBERS_LACKING: "members_lacking"}
     notes = {entry: np.zeros((len(sources), len(batch)), np.int64) for entry in counted_by}
     for daily, totals in zip(np.unique(short), found, strict=True):
+        add_scaled_errors(totals.sums, naive_errors[scored[short == daily]], scoring.levels)
         for entry, name in counted_by.items():
             noted = totals.sums[:, :, 0, sum_names(scoring.levels).index(name)]
             notes[entry][:, scored[short == daily]] = np.nan_to_num(noted)

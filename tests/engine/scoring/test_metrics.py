@@ -151,3 +151,23 @@ def test_generators_are_pooled_apart():
     assert line(scores, arm="a", series_id="all_generators")["score"] == pytest.approx(
         slow_score(rows.filter(farm))
     )
+
+
+def test_mase_and_mape_match_their_definitions_and_pool_over_rows(study, results):
+    ratios = []
+    for series_id in study.meters:
+        actual, quantiles, _ = arrays(study, "a", series_id)
+        errors, found = np.abs(actual - quantiles[:, 5]), line(results.scores, arm="a", series_id=series_id)
+        earlier = study.series(series_id).usable[: 200 + 10]
+        ratios.append(errors / np.nanmean(np.abs(earlier[24:] - earlier[:-24])))
+        assert found["mase"] == pytest.approx(ratios[-1].mean())
+        assert found["mape"] == pytest.approx(100 * np.mean(errors / np.abs(actual)))
+    assert line(results.scores, arm="a")["mase"] == pytest.approx(np.concatenate(ratios).mean())
+
+
+def test_mape_leaves_out_actuals_of_zero():
+    study = random_study(meters=[Meter("s1", "generator")], holes=0.1)
+    actual, quantiles, _ = arrays(study, "a", "s1")
+    assert (actual == 0).any()
+    shares = np.abs(actual - quantiles[:, 5])[actual != 0] / np.abs(actual[actual != 0])
+    assert line(score_study(study).scores, arm="a")["mape"] == pytest.approx(100 * shares.mean())
