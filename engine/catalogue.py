@@ -21,6 +21,8 @@ Recipe = dict[str, Any]
 _MODELS = {
     "manual_heuristic": "models.baselines.ManualHeuristic",
     "climatology": "models.baselines.Climatology",
+    "persistence": "models.baselines.Persistence",
+    "seasonal_naive": "models.baselines.SeasonalNaive",
     "gam": "models.gam.model.GAM",
     "gam_pooled": "models.gam.pooled.PooledGAM",
     "gam_hint": "models.gam.coherent.CoherentGAM",
@@ -65,6 +67,8 @@ BLEND_PARTS: dict[str, Recipe] = {
 _BUILT_IN: dict[str, Recipe] = {
     "manual_heuristic": {"model": "manual_heuristic"},
     "climatology": {"model": "climatology"},
+    "persistence": {"model": "persistence"},
+    "seasonal_naive": {"model": "seasonal_naive"},
     "gam": {"model": "gam", **_AS_METERED},
     "gam_kalman": {"model": "gam", "filter": True, "profile": True, **_AS_METERED},
     "gam_members": {"model": "gam", "filter": True, "profile": True, "members": True, **_AS_METERED},

@@ -1,4 +1,4 @@
-"""Baselines: sample quantiles of earlier readings that resemble the target."""
+"""Baselines: earlier readings that resemble the target, or their sample quantiles."""
 
 from typing import Annotated
 
@@ -8,12 +8,41 @@ from pydantic import Field
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.clock import DAY, HOUR, WEEK
 from gridbench.engine.core.levels import with_median
 from gridbench.engine.core.rows import Forecast
+from gridbench.engine.core.settings import Duration
 from gridbench.kernels import member_quantiles
 
 _FEWEST_DAYS = 6
+_SEASONS_BACK = 8  # searched for a reading, where the latest season has a gap
+
+
+class Persistence(Arm):
+    """The last usable reading, at every lead."""
+
+    batched = True
+
+    def predict(self, batch: Batch) -> Forecast:
+        return batch.forecast(batch.readings().mean().repeat(batch.leads, axis=1))
+
+
+class SeasonalNaive(Arm):
+    """The last usable reading a whole number of seasons before the target, in UTC."""
+
+    batched = True
+    season: Annotated[Duration, Field(gt=0, le=366 * DAY, multiple_of=HOUR)] = WEEK
+
+    def predict(self, batch: Batch) -> Forecast:
+        lag = self.season // batch.grid.step
+        latest = batch.positions - ((batch.positions - batch.cutoffs[:, None]) // lag + 1) * lag
+        readings = batch.readings(int(batch.cutoffs[0]) - _SEASONS_BACK * lag)
+        found = readings.at(latest)
+        for back in range(1, _SEASONS_BACK):
+            if not (missing := np.isnan(found)).any():
+                break
+            found[missing] = readings.at(latest - back * lag)[missing]
+        return batch.forecast(found)
 
 
 class ManualHeuristic(Arm):

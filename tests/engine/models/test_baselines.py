@@ -2,8 +2,9 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pytest
 
-from gridbench.engine.core.clock import HOUR, WEEK, to_datetime
+from gridbench.engine.core.clock import DAY, HOUR, WEEK, to_datetime
 from tests.fleets import LEVELS, fleet, forecast, origins_after, with_power
 
 
@@ -51,3 +52,15 @@ def test_climatology_forecasts_months_that_a_young_series_has_not_yet_seen():
     study = fleet().study
     made = forecast(study, "primary_01", "climatology", origins_after(study, "primary_01", *range(40, 100)))
     assert np.isfinite(made.quantiles).all() and not made.left_out
+
+
+@pytest.mark.parametrize(
+    ("arm", "season"),
+    [("persistence", HOUR), ("seasonal_naive", WEEK), ({"model": "seasonal_naive", "season": "1d"}, DAY)],
+)
+def test_naive_baselines_repeat_the_last_usable_reading_of_their_season(arm, season):
+    study, times, power = gappy()
+    made = forecast(study, "primary_01", arm, origins_after(study, "primary_01", 90, 91, 130))
+    for origin, time, quantiles in sampled_rows(study, made):
+        usable = ((time - times) % season == 0) & (times + 3.5 * HOUR <= origin) & np.isfinite(power)
+        assert quantiles[5] == pytest.approx(power[usable][-1]) and quantiles[0] < quantiles[-1]
