@@ -1,4 +1,4 @@
-"""What five wild readings in each series of a real study cost each standard arm's score.
+"""What five wild readings, or a wrong spell, in each series of a real study cost each standard arm's score.
 
 Nothing is timed. The exit status is 1 if any arm loses more than 2%.
 """
@@ -12,12 +12,33 @@ import numpy as np
 
 from bench.harness import option_parser, positive
 from gridbench.engine import load_study, simulate_study
+from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.catalogue import STANDARD_ARMS
 from gridbench.engine.jobs.score import score_study
 from gridbench.engine.study.model import Study
 
 WILD_READINGS = 5
 MOST_COST = 0.02
+WILD = ("codes and wrong units", "3 to 20 times capacity", "within twice the peak")
+SPELLS = ("first 30 hours in kW", "two days at 10 times", "a ramp of six readings")
+
+
+def with_spell(study: Study, kind: str, random: np.random.Generator) -> Study:
+    """Put the spell at least a week before the first origin, so that only its lasting harm is measured."""
+    readings, first_origin = {}, study_origins(study)[0]
+    for name in study.meters:
+        own = study.readings[name]
+        power, day = own.power.copy(), own.grid.per_day
+        start = max(own.grid.after(first_origin) - own.start - random.integers(9, 30) * day, 0)
+        if kind == SPELLS[0]:
+            power[: day * 30 // 24] *= 1000
+        elif kind == SPELLS[1]:
+            power[start : start + 2 * day] *= 10
+        else:
+            start += np.nan_to_num(power[start : start + day]).argmax()
+            power[start : start + 6] = power[start] * 1.9 ** np.arange(1, 7)
+        readings[name] = replace(own, power=power)
+    return replace(study, readings=readings)
 
 
 def damaged(study: Study, kind: str, random: np.random.Generator) -> Study:
@@ -50,8 +71,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         study = replace(study, meters={name: study.meters[name] for name in names})
         clean = score_study(study, arms, jobs=options.threads).totals
         print(f"{study.name}, {len(names)} series:", *clean.arms)
-        for kind in ("codes and wrong units", "3 to 20 times capacity", "within twice the peak"):
-            spoilt = score_study(damaged(study, kind, np.random.default_rng(0)), arms, jobs=options.threads)
+        for kind in (kind for kind in (*WILD, *SPELLS) if options.only in kind):
+            damage = damaged if kind in WILD else with_spell
+            spoilt = score_study(damage(study, kind, np.random.default_rng(0)), arms, jobs=options.threads)
             costs = spoilt.totals.pooled("score")[:, 0] / clean.pooled("score")[:, 0] - 1
             print(f"  {kind:24}", *(f"{cost:+.2%}" for cost in costs), flush=True)
             worst = max(worst, costs.max())

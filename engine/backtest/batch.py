@@ -48,7 +48,7 @@ class Batch(ForecastGrid, Scope):
     def recall(self, name: Hashable, compute: Callable[[Any], Any], options: Options) -> Any:
         view = self._latest
         return view._series.cache.by_origin(
-            (name, view.transforms), self.origins, self._groups, lambda own: compute(self.at(own)), options
+            view._own(name), self.origins, self._groups, lambda own: compute(self.at(own)), options
         )
 
     def forecast(
@@ -112,7 +112,7 @@ class Batch(ForecastGrid, Scope):
     @cached_property
     def silence(self) -> np.ndarray:
         """(origin,) for how many periods the meter had been silent, beyond the usual delay."""
-        return self._latest._data.silence(self.cutoffs)
+        return self._latest._edition.silence(self.cutoffs)
 
     # Weather forecasts
 

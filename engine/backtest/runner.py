@@ -1,11 +1,13 @@
 """Runs arms over origins, a series at a time."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.cache import join_origins
 from gridbench.engine.backtest.fleet import Fleet
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY
@@ -63,7 +65,7 @@ class SeriesRun:
         return self.store.save() if self.store else None
 
     def view(self, time: int) -> View:
-        return View.open(self._fleet, self._open, time)
+        return View.open(self._fleet, self._open, time, screened_at=time)
 
     def batch(self, origins: np.ndarray) -> Batch:
         return Batch.of(self.view(origins[-1]), origins)
@@ -78,11 +80,16 @@ class SeriesRun:
             return Forecast(
                 rows, np.empty((len(self.levels), 0), np.float32), left_out=self.left_out(origins, rows)
             )
-        batch = self.batch(origins[served])
-        made = arm.forecast(batch)
+        # Earlier origins must not know of a spell's withdrawal, so each edition has its own batch.
+        batches = [
+            self.batch(np.array(list(own))) for _, own in groupby(origins[served].tolist(), self.data.edition)
+        ]
+        made = join_origins([arm.forecast(batch) for batch in batches])
         has_values = np.isfinite(made.centre).any(axis=1)
         if not has_values.all():  # an origin that a model declined keeps its rows, which are blank
-            has_values |= np.any([inner.declined(batch) for inner in arm.walk()], axis=0)
+            has_values |= np.hstack(
+                [[inner.declined(batch) for inner in arm.walk()] for batch in batches]
+            ).any(axis=0)
         wanted = np.reshape(has_values, (-1, 1)) & (np.arange(self.leads) < length[served, None])
         served[served] = has_values
         rows = Rows(origins[served], first[served], length[served])

@@ -1,10 +1,13 @@
 """All of one series' inputs, future included. Models reach them only through a `View`."""
 
+from bisect import bisect_right
 from functools import cached_property
 
 import numpy as np
 
+from gridbench.engine.backtest.edition import Edition
 from gridbench.engine.core.clock import DAY, MINUTE
+from gridbench.engine.core.digests import digest
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import show_duration
 from gridbench.engine.study.calendar import Calendar, calendar
@@ -37,7 +40,8 @@ class SeriesData:
         offset, delay = self.series.readings.start, self.settings.reading_delay
         self.start, self.stop = int(self.series.spells[0, 0]), int(self.series.spells[-1, 1])
         self.first_judged = offset + self.series.screening.first_judged
-        self.power = self.series.trusted[self.start - offset :].astype(np.float32)  # from `start`
+        self._editions = {0: Edition(self.series, self.series.screening.doubted)}
+        self._withdrawn_at = [offset + each.known for each in self.series.screening.withdrawals]
         # When the first reading arrived, and the earliest origin that can be forecast from.
         self.first_arrival = self.grid.time(self.start - 1) + delay
         self.first_origin = self.grid.time(self.first_judged - 1) + delay
@@ -54,13 +58,15 @@ class SeriesData:
     def can_forecast(self, origins: np.ndarray) -> np.ndarray:
         return (origins >= self.first_origin) & (origins <= self.grid.time(self.stop) + _STALEST)
 
-    def silence(self, cutoffs: np.ndarray) -> np.ndarray:
-        """Count, for each cutoff, the periods just before it that have no reading."""
-        return (cutoffs - 1 - self._last_reported.take(cutoffs - 1 - self.start, mode="clip")).clip(0)
-
-    @cached_property
-    def _last_reported(self) -> np.ndarray:
-        return self.start + np.maximum.accumulate(np.arange(len(self.power)) * np.isfinite(self.power))
+    def edition(self, time: int) -> Edition:
+        """Return the readings without the spells that were known by `time` to be wrong."""
+        count = bisect_right(self._withdrawn_at, self.grid.after(time - self.settings.reading_delay))
+        if count not in self._editions:
+            last = self.series.screening.withdrawals[count - 1]
+            self._editions.setdefault(
+                count, Edition(self.series, last.hidden, digest(last.hidden[: last.known]))
+            )
+        return self._editions[count]
 
     @cached_property
     def weather(self) -> WeatherSource:

@@ -44,7 +44,7 @@ class TransformedView(View):
     """What arms learn from it is cached and stored apart from what they learn from the view beneath."""
 
     def __init__(self, beneath: View, transform: TargetTransform) -> None:
-        super().__init__(beneath._fleet, beneath._series, beneath.time)
+        super().__init__(beneath._fleet, beneath._series, beneath.time, beneath._edition)
         self._beneath, self._transform = beneath, transform
         self.meter, self.transforms = transform.meter(beneath), (*beneath.transforms, transform.key)
 

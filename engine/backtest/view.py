@@ -10,6 +10,7 @@ import numpy as np
 
 from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.cache import Options, Scope, cached
+from gridbench.engine.backtest.edition import Edition
 from gridbench.engine.backtest.fleet import Fleet, OpenSeries
 from gridbench.engine.backtest.origins import daily_origins
 from gridbench.engine.core.clock import DAY, MINUTE, month_before, window
@@ -29,27 +30,31 @@ class View(Scope):
 
     transforms: tuple[str, ...] = ()  # the keys of the target transforms that it is seen through
 
-    def __init__(self, fleet: Fleet, series: OpenSeries, time: int) -> None:
-        data = series.data
+    def __init__(self, fleet: Fleet, series: OpenSeries, time: int, edition: Edition) -> None:
+        data, self._edition = series.data, edition
         self._fleet, self._series, self._data, self.time = fleet, series, data, time
         self.meter, self.grid, self.settings = data.meter, data.grid, data.settings
         self.levels, self.leads, self.start = fleet.levels, data.leads, data.start
         self.cutoff = self.grid.after(time - self.settings.reading_delay)
 
     @staticmethod
-    def open(fleet: Fleet, series: OpenSeries, time: int) -> View:
+    def open(fleet: Fleet, series: OpenSeries, time: int, screened_at: int) -> View:
         tracing.note([tracing.SERIES + series.data.meter.id])
         series.data.extend_to(time)
-        return View(fleet, series, int(time))
+        return View(fleet, series, int(time), series.data.edition(screened_at))
 
     def recall(self, name: Hashable, compute: Callable[[Any], Value], options: Options) -> Value:
-        return self._series.cache.at_time((name, self.transforms), self.time, lambda: compute(self), options)
+        return self._series.cache.at_time(self._own(name), self.time, lambda: compute(self), options)
+
+    def _own(self, name: Hashable) -> Hashable:
+        """Qualify the name of a cached result by which readings this view shows."""
+        return name, self.transforms, self._edition.key
 
     # Other views
 
     def at(self, time: int) -> View:
         """Return the same series at an earlier time. A later time gives this view's own."""
-        return View(self._fleet, self._series, min(int(time), self.time))
+        return View(self._fleet, self._series, min(int(time), self.time), self._edition)
 
     @property
     def timeless(self) -> View:
@@ -67,7 +72,8 @@ class View(Scope):
 
     def peer(self, series_id: str) -> View:
         """Return another series at the same time."""
-        return View.open(*self._fleet.peer(series_id), self.time)
+        # The origins of a batch share a month and one view of each peer, so all must know of its withdrawals.
+        return View.open(*self._fleet.peer(series_id), self.time, screened_at=self.month_start())
 
     # Times
 
@@ -80,7 +86,7 @@ class View(Scope):
 
     def run_in_start(self, time: int, length: int) -> int:
         """Return the position at which to start a recursion that needs `length` µs of readings by `time`."""
-        silence = self._data.silence(np.array([self.at(time).cutoff]))
+        silence = self._edition.silence(np.array([self.at(time).cutoff]))
         return max(self.start, self.grid.after(time - length - int(silence[0]) // self.grid.per_day * DAY))
 
     # Readings
@@ -88,7 +94,7 @@ class View(Scope):
     def power(self, start: int, stop: int) -> np.ndarray:
         """Return the readings, without faults."""
         count = self.cutoff - self.start if self.cutoff >= self._data.first_judged else 0
-        return window(self._data.power[: max(count, 0)], self.start, start, stop)
+        return window(self._edition.power[: max(count, 0)], self.start, start, stop)
 
     def training_power(self, start: int, stop: int) -> np.ndarray:
         """Return the readings without excluded spans, and without logged switching and a day each side."""
@@ -181,7 +187,7 @@ class View(Scope):
 
 @cached
 def _capacity(view: View) -> float:
-    capacity = view._data.series.capacity(view.cutoff)
+    capacity = view._edition.capacity(view.cutoff)
     return capacity if capacity > 0 else 1.0
 
 

@@ -1,6 +1,6 @@
 """Which of a series' readings are impossible, and which of its stamps are strays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,8 +21,23 @@ _FEWEST_TO_JUDGE = 24  # readings, or a day's if that is more
 _NEVER_REAL = (-999.0, -999.9, -9999.0, -9999.9, -99999.0, -999999.0)
 _INTEGER_LIMITS = np.array([3.2767, 3.2768, 6.5535, 2.147483647, 2.147483648, 4.294967295])
 
+# Either rule withdraws a spell that was believed: its size, its most days, and the days to wait after it.
+# Waiting longer would spare more real spells, but forecasts are poor until the wait is over.
+_WRONG_SPELLS = ((_STEP_SIZE, 14, 3), (3 * _WRONG_UNIT_SIZE, 91, 14))
+_DAYS_BEFORE_A_SPELL = 7
+_LOAD_VARIES_BY = 1.5  # over a day, which tells a small load from an idle series
+_MOST_LIKE_SPELLS, _LIKE_SPELLS_WITHIN = 2, 12 * WEEK  # any more are in the series' nature
+
 _STRAY_GAP, _STRAY_GAP_STEPS = 6 * HOUR, 6
 _FEWEST_IN_A_SPELL = 4
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    """A spell that was believed until later readings showed it to be wrong."""
+
+    known: int  # once the readings before this index were in
+    hidden: np.ndarray  # (position,) what models do not see from then on, in place of `Screening.doubted`
 
 
 @dataclass(frozen=True)
@@ -32,10 +47,73 @@ class Screening:
     doubted: np.ndarray  # when it arrived; models never see these, so later readings change no forecast
     impossible: np.ndarray  # even given the later readings; these are not scored
     first_judged: int  # the first readings are judged together, once those before this index are in
+    withdrawals: tuple[Withdrawal, ...] = ()  # in order
 
 
 def screen(power: np.ndarray, step: int, rating: float | None = None, generator: bool = False) -> Screening:
     """Judge (position,) readings, `step` µs apart. Up to `rating`, a reading is always plausible."""
+    power = np.require(power, np.float64, ["C", "W"])
+    found = latest = _screen_on_arrival(power, step, rating, generator)
+    withdrawn, known = np.zeros(len(power), bool), 0
+    spells: list[tuple[np.ndarray, float]] = []  # the indices and the peak of each that was withdrawn
+    while wrong := _next_wrong_spell(power, latest.doubted, known, step, generator):
+        known, spell = wrong
+        peak = float(np.nanmax(np.abs(power[spell])))
+        since = spell[0] - _LIKE_SPELLS_WITHIN // step
+        alike = sum(other[-1] > since and _REACH * size >= peak for other, size in spells)
+        if alike >= _MOST_LIKE_SPELLS or peak <= _REACH * (rating or 0):
+            continue
+        # From here on, readings are judged as if the spell had been missing.
+        spells.append((spell, peak))
+        withdrawn[spell] = True
+        power = np.where(withdrawn, np.nan, power)
+        latest = _screen_on_arrival(power, step, rating, generator)
+        found = replace(
+            found,
+            doubted=np.concatenate((found.doubted[:known], latest.doubted[known:])),
+            withdrawals=(*found.withdrawals, Withdrawal(known, latest.doubted | withdrawn)),
+        )
+    if not spells:
+        return found
+    impossible = latest.impossible.copy()
+    largest = np.fmax.reduce(np.abs(power[~impossible]))
+    for spell, peak in spells:
+        impossible[spell] = peak > _REACH * largest  # or else later readings bore it out after all
+    return replace(found, impossible=impossible)
+
+
+def _next_wrong_spell(
+    power: np.ndarray, doubted: np.ndarray, since: int, step: int, generator: bool
+) -> tuple[int, np.ndarray] | None:
+    """Return the first index past `since` by which a spell is known to be wrong, and its own indices."""
+    from gridbench.kernels.internal.screening import SpellRules, daily_extremes, wrong_spell
+
+    if step > HOUR:  # a few readings cannot show that the load has come back
+        return None
+    per_day = DAY // step
+    peaks, lows, edges = daily_extremes(power, doubted, per_day)
+    if generator:
+        working = peaks >= _OWN_USE
+    else:
+        working = (peaks >= _IDLE_POWER) | (lows > 0) & (peaks > _LOAD_VARIES_BY * lows)
+    days_judged, found = int(np.searchsorted(edges, since, "right")) - 1, []
+    for size, longest, wait in _WRONG_SPELLS:
+        # A generator's first days may well be far windier or sunnier than the next.
+        opening_size = max(size, _WRONG_UNIT_SIZE) if generator else size
+        rules = SpellRules(size, opening_size, _REACH, longest, _DAYS_BEFORE_A_SPELL, wait)
+        if (each := wrong_spell(peaks, working, days_judged, rules))[0]:
+            found.append(each)
+    if not found:
+        return None
+    known, start, stop, around = min(found)
+    high = edges[start] + np.flatnonzero(np.abs(power[edges[start] : edges[stop]]) > _REACH * around)
+    # The troughs between its peaks are as wrong as they are.
+    bursts = np.split(high, np.flatnonzero(np.diff(high) > per_day) + 1)
+    spell = np.concatenate([np.arange(burst[0], burst[-1] + 1) for burst in bursts])
+    return int(edges[known]), spell[np.isfinite(power[spell])]
+
+
+def _screen_on_arrival(power: np.ndarray, step: int, rating: float | None, generator: bool) -> Screening:
     from gridbench.kernels.internal.screening import ScreeningRules, screen_readings
 
     never_real = np.isin(power, _NEVER_REAL)
@@ -66,7 +144,6 @@ def screen(power: np.ndarray, step: int, rating: float | None = None, generator:
     )
     low, high = _first_range(power[present[:wanted]], max(rules.idle_power, rules.own_use))
     high = max(high, rating or -np.inf)
-    power = np.require(power, np.float64, ["C", "W"])
     doubted, impossible = screen_readings(power, np.zeros(len(power), bool), low, high, rules)
     if doubted.any():  # few series have any, so only those are searched for codes
         doubted, impossible = screen_readings(power, _looks_like_a_code(power), low, high, rules)

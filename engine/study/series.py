@@ -87,17 +87,18 @@ class Series:
         """(spell, 2): the positions [start, stop) over which the meter reported, without stray stamps."""
         return self.readings.start + reporting_spells(np.isfinite(self.trusted), self.readings.grid.step)
 
-    def capacity(self, stop: int | None = None) -> float:
+    def capacity(self, stop: int | None = None, hidden: np.ndarray | None = None) -> float:
         """Return the stated capacity, or else the 99th percentile of |power|; NaN with no readings.
 
-        With `stop`, only readings that were trusted before that position count.
+        With `stop`, only readings before that position count, and not those in the (position,) mask `hidden`,
+        which is by default the ones that were doubted on arrival.
         """
         if self.meter.capacity is not None:
             return self.meter.capacity
         power, wild = self.readings.power, self.screening.impossible
         if stop is not None:
             known = slice(self.spells[0, 0] - self.readings.start, max(stop - self.readings.start, 0))
-            power, wild = power[known], self.screening.doubted[known]
+            power, wild = power[known], (self.screening.doubted if hidden is None else hidden)[known]
         sizes = np.abs(power[np.isfinite(power) & ~wild])
         if not len(sizes):
             return np.nan

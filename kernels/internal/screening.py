@@ -95,3 +95,68 @@ def lone_spikes(power: np.ndarray, low: float, high: float, reach: float) -> np.
         if not _plausible(value, low, high, reach) and np.isfinite(before + value + after):
             spikes[at] = not _plausible(value, min(before, after), max(before, after), reach)
     return spikes
+
+
+@kernel
+def daily_extremes(
+    power: np.ndarray, doubted: np.ndarray, per_day: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Split the believed readings into days of `per_day`, which close over gaps. A part day is left out.
+
+    Returns each day's largest size and lowest value, and the (day + 1,) positions that bound the days.
+    """
+    most = len(power) // per_day
+    peaks, lows, edges = np.empty(most), np.empty(most), np.zeros(most + 1, np.int64)
+    days, count, peak, low = 0, 0, 0.0, np.inf
+    for position in range(len(power)):
+        value = power[position]
+        if value != value or doubted[position]:
+            continue
+        count, peak, low = count + 1, max(peak, abs(value)), min(low, value)
+        if count == per_day:
+            peaks[days], lows[days], edges[days + 1] = peak, low, position + 1
+            days, count, peak, low = days + 1, 0, 0.0, np.inf
+    return peaks[:days], lows[:days], edges[: days + 1]
+
+
+class SpellRules(NamedTuple):
+    """When a spell that was believed proves to have been wrong. Spans are in days."""
+
+    size: float  # its peak is over this multiple of the peaks of the days before and after it,
+    opening_size: float  # or over this one, if the series had only just begun,
+    reach: float  # and over this multiple of every earlier peak
+    longest: int
+    before: int
+    after: int
+
+
+@inlined
+def _largest(peaks: np.ndarray, start: int, stop: int) -> float:
+    largest = 0.0
+    for day in range(max(start, 0), stop):
+        largest = max(largest, peaks[day])
+    return largest
+
+
+@kernel
+def wrong_spell(
+    peaks: np.ndarray, working: np.ndarray, since: int, rules: SpellRules
+) -> tuple[int, int, int, float]:
+    """Find the first spell that is shown to be wrong by more than `since` of the (day,) peaks.
+
+    Returns how many days it takes to show that, or 0 if none do; the spell's days [start, stop); and the
+    largest peak around it. One of the days after it must be `working`, since an idle series shows nothing.
+    """
+    for known in range(max(since, rules.after) + 1, len(peaks) + 1):
+        stop = known - rules.after
+        start, after = max(stop - rules.longest, 0), _largest(peaks, stop, known)
+        peak = _largest(peaks, start, stop)
+        if peak <= rules.size * after or _largest(working, stop, known) == 0:
+            continue
+        while start < stop and peaks[start] <= rules.reach * after:
+            start += 1
+        around = max(after, _largest(peaks, start - rules.before, start))
+        size = rules.size if start >= rules.before else rules.opening_size
+        if peak > size * around and peak > rules.reach * max(after, _largest(peaks, 0, start)):
+            return known, start, stop, around
+    return 0, 0, 0, 0.0

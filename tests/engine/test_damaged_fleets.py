@@ -81,9 +81,24 @@ def stray_stamps(study, random):
     return with_power(study, SERIES, power, start=readings.start - before - 1)
 
 
+def scaled(study, start, factors, series_id=SERIES):
+    power = study.readings[series_id].power.copy()
+    power[start : start + len(factors)] *= factors
+    return with_power(study, series_id, power)
+
+
+WRONG_SPELLS = {  # that screening believes at first
+    "the first 30 hours in kW": lambda study, random: scaled(study, 0, np.full(30, 1000)),
+    "the first month in kW": lambda study, random: scaled(study, 0, np.full(24 * 30, 1000)),
+    "two days at ten times": lambda study, random: scaled(
+        study, random.integers(2400, 3400), np.full(48, 10)
+    ),
+    "a ramp": lambda study, random: scaled(study, random.integers(2400, 3400), 1.9 ** np.arange(1, 7)),
+}
 DAMAGES = {  # with the most that each may multiply an arm's loss by
     "wild values": (wild_values, 1.05),  # trees move this much with any change to a small sample
     "gaps": (gaps, 1.05),
+    **{kind: (damage, 1.1 if "month" in kind else 1.05) for kind, damage in WRONG_SPELLS.items()},
     "stray stamps": (stray_stamps, 1.002),
     "observations stop": (lambda study, random: observations_stop(study, random.integers(60, 140)), 1.15),
     "runs stop": (lambda study, random: runs_stop(study, random.integers(120, 170)), 2.0),
@@ -109,7 +124,36 @@ def test_a_wild_value_does_no_more_than_a_missing_one(clean):
         np.testing.assert_array_equal(made.quantiles, blanked[name].quantiles, name)
 
 
-def test_a_spike_at_a_peer_leaves_a_young_series_alone():
+def test_a_withdrawn_spell_does_no_more_than_a_missing_one(clean):
+    damaged, blanked = (scaled(clean, 24 * 145, np.full(48, factor)) for factor in (10, np.nan))
+    assert damaged.series(SERIES).capacity() == blanked.series(SERIES).capacity()
+    origins = origins_after(clean, SERIES, *range(151, 160))
+    for name in STANDARD_ARMS:
+        made, expected = (forecast(each, SERIES, name, origins) for each in (damaged, blanked))
+        np.testing.assert_array_equal(made.quantiles, expected.quantiles, name)
+
+
+@pytest.mark.parametrize("arm", ["gam_kalman", "bottom_up"])
+def test_no_origin_learns_early_that_a_spell_will_be_withdrawn(arm):
+    study = with_settings(fleet(series=10).study, horizon="48h")
+    passing, lasting = (scaled(study, 24 * 160, np.full(hours, 10)) for hours in (48, 480))
+    name = study.meters[SERIES].parent_id if arm == "bottom_up" else SERIES
+    origins = origins_after(study, SERIES, *range(158, 170))
+    made = [forecast(each, name, arm, origins) for each in (passing, lasting)]
+    early = made[0].rows.origins() <= origins[3]
+    np.testing.assert_array_equal(made[0].quantiles[:, early], made[1].quantiles[:, early])
+    assert not np.array_equal(made[0].quantiles, made[1].quantiles)
+
+
+def test_a_store_filled_before_a_spell_was_withdrawn_changes_no_result(clean, tmp_path):
+    study = replace(scaled(clean, 24 * 300, np.full(48, 10)), meters={SERIES: clean.meters[SERIES]})
+    for day in (303, 340):
+        night = meter_stops(study, day)
+        stored, fresh = (score(night, "gam_kalman", store=store, jobs=1) for store in (tmp_path, None))
+        assert stored.scores.equals(fresh.scores)
+
+
+def test_spikes_and_wrong_spells_at_peers_leave_a_young_series_alone():
     study = with_settings(fleet(years=1.2).study, horizon="24h")
     young = study.readings[SERIES]
     study = with_power(study, SERIES, young.power[24 * 370 :], start=young.start + 24 * 370)
@@ -117,6 +161,8 @@ def test_a_spike_at_a_peer_leaves_a_young_series_alone():
     for name in set(study.meters) - {SERIES}:
         power = study.readings[name].power.copy()
         power[[24 * 200, 24 * 360]] = 8000
+        power[:30] *= 1000
+        power[24 * 340 : 24 * 342] *= 10
         spiked = with_power(spiked, name, power)
     before, after = (forecast(each, SERIES, "blend", origins) for each in (study, spiked))
     assert mean_loss(study, SERIES, after) == pytest.approx(mean_loss(study, SERIES, before), rel=0.02)

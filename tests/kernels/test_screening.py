@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 from gridbench.engine.core.clock import MINUTE, Grid
 from gridbench.engine.study.screening import screen
 from gridbench.engine.study.series import Meter, Readings, Series
-from gridbench.kernels.internal.screening import ScreeningRules, lone_spikes, screen_readings
+from gridbench.kernels.internal.screening import (
+    ScreeningRules,
+    SpellRules,
+    daily_extremes,
+    lone_spikes,
+    screen_readings,
+    wrong_spell,
+)
 
 STEP = 30 * MINUTE
 RULES = ScreeningRules(2.0, 5.0, 2, 4, 10.0, 50.0, 6, 0.01, 0.25, 20, 9.0, 3.0, 0.0)
@@ -71,7 +78,13 @@ def test_later_readings_change_no_doubt(known, seed):
     random, power = np.random.default_rng(seed), load()
     for start in random.choice(len(power), 6):
         power[start : start + random.integers(1, 60)] *= random.choice([-8, 3, 20, 1000])
-    np.testing.assert_array_equal(screen(power[:known], STEP).doubted, screen(power, STEP).doubted[:known])
+    then, now = screen(power[:known], STEP), screen(power, STEP)
+    np.testing.assert_array_equal(then.doubted, now.doubted[:known])
+    for early, late in zip(
+        then.withdrawals, [each for each in now.withdrawals if each.known <= known], strict=True
+    ):
+        assert early.known == late.known
+        np.testing.assert_array_equal(early.hidden, late.hidden[:known])
 
 
 @pytest.mark.parametrize("start", [0, 5, 1500])
@@ -157,3 +170,70 @@ def test_a_series_that_is_nearly_always_idle_takes_its_capacity_from_its_busy_ho
     power = load(400)
     power[144:] = 0.001
     assert 6 < Series(Meter("idle"), Readings(Grid(STEP), 0, power)).capacity() < 14
+
+
+@given(st.lists(st.sampled_from([1, 2, -3, 9, np.nan])), st.integers(1, 3))
+def test_daily_extremes_equal_their_twin(values, per_day):
+    power = np.array(values, float)
+    believed = np.flatnonzero(power < 9)
+    days = believed[: len(believed) // per_day * per_day].reshape(-1, per_day)
+    expected = np.abs(power[days]).max(axis=1), power[days].min(axis=1), np.append(0, days[:, -1] + 1)
+    for found, twin in zip(daily_extremes(power, power == 9, per_day), expected, strict=True):
+        np.testing.assert_array_equal(found, twin)
+
+
+@given(st.lists(st.sampled_from([0.0, 1.0, 1.0, 1.0, 3.0, 7.0, 30.0]), min_size=6), st.integers(0, 8))
+def test_wrong_spells_equal_their_twin(peaks, since):
+    def twin():
+        for known in range(max(since + 1, 3), len(peaks) + 1):
+            stop, after = known - 2, max(peaks[known - 2 : known])
+            high = [day for day in range(max(stop - 3, 0), stop) if peaks[day] > 2 * after]
+            if after and high:
+                peak, earlier = max(peaks[high[0] : stop]), peaks[: high[0]]
+                around = max([after, *earlier[-2:]])
+                if peak > (5 if len(earlier) >= 2 else 20) * around and peak > 2 * max(earlier, default=0):
+                    return known, high[0], stop, around
+        return 0, 0, 0, 0
+
+    assert (
+        wrong_spell(np.array(peaks), np.array(peaks) > 0, since, SpellRules(5.0, 20.0, 2.0, 3, 2, 2))
+        == twin()
+    )
+
+
+@pytest.mark.parametrize("size", [1, 0.003])
+@pytest.mark.parametrize(
+    ("start", "factors", "days"),
+    [
+        (0, np.full(60, 1000), 4),
+        (0, np.full(48 * 30, 1000), 15),
+        (1000, np.full(96, 10), 4),
+        (1000, np.full(48 * 12, 10), 4),
+        (1020, 1.9 ** np.arange(1, 7), 4),
+    ],
+)
+def test_a_believed_spell_is_withdrawn_once_the_load_has_come_back(size, start, factors, days):
+    power, stop = size * load(), start + len(factors)
+    power[start:stop] *= factors
+    power[-100] *= 8  # which the spell would have made plausible
+    found = screen(power, STEP)
+    (withdrawal,) = found.withdrawals
+    assert stop < withdrawal.known <= stop + 48 * days
+    start += factors[0] < 2  # a ramp's first reading is plausible
+    for mask in (withdrawal.hidden, found.impossible):
+        assert np.flatnonzero(mask).tolist() == [*range(start, stop), len(power) - 100]
+
+
+@pytest.mark.parametrize(("days", "factor"), [(2, 4), (20, 10), (5, 0.1)])
+def test_a_modest_spell_or_a_long_one_is_not_withdrawn(days, factor):
+    power = load()
+    power[1000 : 1000 + 48 * days] *= factor
+    found = screen(power, STEP)
+    assert not found.withdrawals and not found.impossible.any()
+
+
+def test_spells_that_keep_coming_are_real():
+    power = load(200).reshape(-1, 48)
+    power[20::30] *= 10
+    found = screen(power.ravel(), STEP)
+    assert len(found.withdrawals) == 2 and not found.impossible.any()

@@ -54,9 +54,9 @@ class KnownAnswer(Gate):
         series_id = next(iter(fleets[0].meters))
         origins = study_origins(fleets[0])[-56::7]
         runs = [Backtest(each.with_weather("hindsight"), setup.levels).series(series_id) for each in fleets]
-        places = runs[0].batch(origins).positions - runs[0].data.start
+        places = runs[0].batch(origins).positions - runs[0].series.readings.start
         planted = without_daily_profile(
-            (runs[0].data.power - runs[1].data.power)[places], runs[0].grid.per_day
+            (runs[0].series.trusted - runs[1].series.trusted)[places], runs[0].grid.per_day
         )
         rows = []
         for name in self.arms:

@@ -132,7 +132,9 @@ def test_a_cheat_that_reads_a_file_makes_the_experiment_invalid_though_no_gate_w
 def test_an_arm_that_reaches_past_its_view_is_caught_and_the_input_named(peeked):
     class Peeking(GAM):
         def predict(self, batch):
-            later = View(batch.view._fleet, batch.view._series, batch.view.time + 30 * DAY)
+            later = View(
+                batch.view._fleet, batch.view._series, batch.view.time + 30 * DAY, batch.view._edition
+            )
             span = batch.start, batch.stop
             values = later.power(*span) if peeked == "power" else later.observed("temperature", *span)
             return batch.forecast(batch.spread(values))
