@@ -242,10 +242,11 @@ def frame_sheet(name: str, table: Any) -> Sheet:
             table = table.to_frame() if table.ndim == 1 else table
             if table.columns.nlevels > 1:
                 table = table.set_axis(["_".join(map(str, parts)) for parts in table.columns], axis=1)
-            named = any(table.index.names) or table.index.dtype.name.startswith(
-                ("datetime", "timestamp", "date32", "period")
+            named = any(table.index.names) or str(table.index.dtype).startswith(
+                ("datetime", "timestamp", "date32", "period", "interval[datetime")
             )
             table = table.reset_index(names=_index_names(table)) if named else table
+            table = _with_interval_ends(table)
             periods = [header for header, kind in table.dtypes.items() if kind.name.startswith("period")]
             table = table.assign(**{header: table[header].dt.to_timestamp() for header in periods})
             zoned = {header: kind for header, kind in table.dtypes.items() if getattr(kind, "tz", None)}
@@ -267,6 +268,15 @@ def frame_sheet(name: str, table: Any) -> Sheet:
         )
         sheet.period_starts = periods
         return sheet
+
+
+def _with_interval_ends(table: Any) -> Any:
+    """Replace a pandas frame's column of intervals of time with their starts and ends."""
+    found = [header for header, kind in table.dtypes.items() if str(kind).startswith("interval[datetime")]
+    if len(found) != 1:
+        return table
+    intervals = table[found[0]].array
+    return table.drop(columns=found).assign(period_start=intervals.left, period_end=intervals.right)
 
 
 def _index_names(table: Any) -> list[str]:

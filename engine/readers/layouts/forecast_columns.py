@@ -27,7 +27,7 @@ from gridbench.engine.readers.wording import list_names
 
 # Tidy names of what libraries save beside a forecast, and of which scoring has no need.
 ACTUALS = r"y|ytrue|actuals?|observed|observation|target|truth"
-_POINTS = "mean predictions prediction forecast yhat y_pred pred point_forecast"
+_POINTS = "mean .mean predictions prediction forecast yhat y_pred pred point_forecast"
 _NOT_A_FORECAST = re.compile(
     rf"{ACTUALS}|{HORIZON.pattern}|power|load|demand|index|fold(id)?|window|unnamed:\d+|indexlevel\d+|[pq]?[\d.]+"
     r"|temp(erature.*)?|t2m|irradiance|ghi|humidity|windspeed|price|(is)?(holiday|weekend)|year|month|day|hour"

@@ -17,6 +17,7 @@ from gridbench.engine.readers.values.headers import as_written
 from gridbench.engine.readers.values.units import UNITS, is_power, unit_named
 
 UNIT_NAMES = list(UNITS)
+_SUMMARY = r"(?i)^\s*(.* )?((sub-?)?totals?|sum|average|avg|mean|(min|max)(imum)?|count)( [^\d]*)?:?\s*$"
 
 
 class SheetReader(CellParser):
@@ -85,7 +86,7 @@ def renamed(batch: pl.DataFrame, columns: dict[str, str], start: int) -> pl.Data
 def clean(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame:
     """Parse and reshape one raw batch."""
     mapping, table = reader.mapping, reader.mapping.table
-    frame = without_repeated_headers(frame, reader)
+    frame = _without_summaries(without_repeated_headers(frame, reader), reader)
     measures = [name for name in frame.columns if mapping.is_number(name)]
     # Built by hand, because `with_columns` cuts a frame into chunks that NumPy would have to copy.
     frame = pl.DataFrame(
@@ -128,6 +129,25 @@ def without_repeated_headers(frame: pl.DataFrame, reader: SheetReader) -> pl.Dat
         for name in names
     )
     return frame.filter(~pl.all_horizontal(same))
+
+
+def _without_summaries(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame:
+    """Drop rows such as `Total`, which have such a word for a stamp, or for a label beside a blank stamp."""
+    name = next((name for name in ("date", "year", "time") if name in frame), None)
+    if name is None or not (frame[name].has_nulls() or frame[name].dtype == pl.String):
+        return frame
+    stamps = frame[name].cast(pl.String)
+    suspects = (
+        stamps.is_null() | ~stamps.is_between(pl.lit("0"), pl.lit(":"))
+    ).arg_true()  # not led by a digit
+    if not len(suspects):
+        return frame
+    texts = (reader.labels(each) for each in frame[suspects] if each.dtype in (pl.String, pl.Categorical))
+    stamps = reader.labels(stamps[suspects])
+    summary = stamps.str.contains(_SUMMARY)
+    for text in texts:
+        summary |= stamps.is_null() & text.str.contains(_SUMMARY)
+    return frame.filter(~frame[ROW].is_in(frame[ROW][suspects].filter(summary).implode()))
 
 
 def _without_empty_rows(frame: pl.DataFrame, measures: list[str], reader: SheetReader) -> pl.DataFrame:
