@@ -13,10 +13,12 @@ from typing import Any
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import parse, suggest
+from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.settings import Config
 
 Recipe = dict[str, Any]
 
+_FILE = "<file>"
 # Classes are named, not imported, so that scoring files alone never loads a model.
 _MODELS = {
     "manual_heuristic": "models.baselines.ManualHeuristic",
@@ -30,6 +32,7 @@ _MODELS = {
     "boosted": "models.boosted.model.Boosted",
     "blend": "models.blend.Blend",
     "neural": "models.neural.model.Neural",
+    _FILE: "models.from_file.FromFile",
 }
 _LEARN_QUANTILES = ("boosted", "neural")  # they may skip the bands stage, but must still widen when stale
 
@@ -117,9 +120,19 @@ class _Resolver:
     tables: Mapping[str, Any]
     folder: Path | None
     source: str
+    files: Mapping[str, ForecastFile]
 
     def _mistake(self, key: str, problem: str) -> InputError:
         return InputError(f"{self.source}: {key}: {problem}")
+
+    def _refuse_ambiguous(self, table: Recipe, key: str) -> None:
+        parts = table["of"] if isinstance(table.get("of"), list | tuple) else ()
+        for name in (table.get("model"), table.get("base"), *parts):
+            if isinstance(name, str) and name in self.files and name in _BUILT_IN:
+                raise self._mistake(
+                    key,
+                    f"{name!r} is both a built-in arm and {self.files[name].source}; rename the file",
+                )
 
     def recipe(self, given: object, key: str, trail: tuple[str, ...]) -> tuple[Recipe, tuple[str, ...]]:
         """Merge an arm's keys with those of all that it starts from. `trail` lists the tables visited."""
@@ -130,17 +143,25 @@ class _Resolver:
                     raise self._mistake(
                         f"arms.{given}", f'write a table, like [arms.{given}] with model = "gam"'
                     )
+                self._refuse_ambiguous(table, f"arms.{given}")
                 own = {"model": given} if given in _BUILT_IN else {}
                 return self.recipe(own | table, f"arms.{given}", (*trail, given))
             if given in _BUILT_IN:
                 return _BUILT_IN[given], trail
+            if given in self.files:
+                levels = self.files[given].levels
+                return {
+                    "model": _FILE,
+                    "file": given,
+                    "point": levels is not None and len(levels) == 1,
+                }, trail
             if ":" in given:
                 return {"model": given}, trail
             if given in trail:
                 problem = "it is made from itself" if len(trail) > 1 else "it needs a model other than itself"
                 raise self._mistake(key, f"{given!r}: {problem}; set model to one of {', '.join(_BUILT_IN)}")
             raise self._mistake(
-                key, f"no arm is called {given!r}; {suggest(given, [*self.tables, *_BUILT_IN])}"
+                key, f"no arm is called {given!r}; {suggest(given, [*self.tables, *self.files, *_BUILT_IN])}"
             )
         if not isinstance(given, dict):
             return {"model": given}, trail
@@ -214,13 +235,22 @@ class _Resolver:
 
 
 def resolve_arms(
-    config: Config, names: Iterable[str], folder: Path | None = None, source: str = "gridbench.toml"
+    config: Config,
+    names: Iterable[str],
+    folder: Path | None = None,
+    source: str = "gridbench.toml",
+    files: Mapping[str, ForecastFile] | None = None,
 ) -> dict[str, Arm]:
     """Build arms by name. Each is a table under `[arms]` or a built-in arm. Models' files are in `folder`."""
-    resolver = _Resolver(config.arms, folder, source)
+    resolver = _Resolver(config.arms, folder, source, files or {})
     return {name: resolver.arm(name, f"arms.{name}") for name in names}
 
 
-def as_arm(given: object, config: Config | None = None, folder: Path | None = None) -> Arm:
+def as_arm(
+    given: object,
+    config: Config | None = None,
+    folder: Path | None = None,
+    files: Mapping[str, ForecastFile] | None = None,
+) -> Arm:
     """Build an arm from a name, a user's model, or a dictionary like an `[arms]` table."""
-    return _Resolver(config.arms if config else {}, folder, "arms").arm(given, "arm")
+    return _Resolver(config.arms if config else {}, folder, "arms", files or {}).arm(given, "arm")

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
+from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import KeyedSettings, cached, join_origins
+from gridbench.engine.backtest.files import spaced
 from gridbench.engine.backtest.origins import Refit, refit_times
 from gridbench.engine.backtest.series_store import Fit
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.clock import DAY, in_cycle
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.store.bundles import storable
 
@@ -58,6 +61,16 @@ class Arm(KeyedSettings):
     def foresight(self) -> str | None:
         """The label for its results, if it sees the future on purpose."""
         return None
+
+    @property
+    def costly(self) -> bool:
+        """Whether its forecasts may be slow to make, so that `origin_every` thins its warm-up too."""
+        return any(part.costly for part in self.parts)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files of forecasts that it is built on."""
+        return tuple(name for part in self.parts for name in part.files)
 
     def fit(self, view: View) -> Fit:
         """Learn named arrays from the series as known at a refit."""
@@ -111,16 +124,32 @@ class Arm(KeyedSettings):
             ]
         )
 
+    def warm_up_origins(self, view: View, since: int) -> np.ndarray:
+        """Return the origins from `since` to now whose forecasts stages learn from, scored or not."""
+        settings, files, costly = view.settings, self.files, self.costly
+        if files or costly:
+            tracing.note([tracing.ORIGINS])
+        if files and not settings.times_origins:
+            issues = [view._fleet.file(name, view.meter.id).issues for name in files]
+            origins = spaced(np.unique(np.concatenate(issues)))
+            origins = origins[(origins >= max(since, view._data.first_origin)) & (origins <= view.time)]
+        else:
+            origins = view.calibration_origins(since)
+        return origins[in_cycle(origins, settings.origin_cycle)] if costly else origins
+
     def day_ahead(self, view: View, start: int, stop: int) -> np.ndarray:
-        """Return, for each period, the centre of the forecast from the last daily origin before it."""
+        """Return, for each period, the centre of the forecast from the last warm-up origin before it."""
         out = np.full(max(stop - start, 0), np.nan, np.float32)
-        origins = view.calibration_origins(view.grid.time(start) - DAY)
+        # The leads that can pass before the next origin. A file may be issued at any interval.
+        days = view.settings.origin_every // DAY if self.costly else 1
+        reach = view.leads if self.files else min(days * view.grid.per_day, view.leads)
+        origins = self.warm_up_origins(view, view.grid.time(start) - max(reach * view.grid.step, DAY))
         if len(origins):
             first, positions = view.grid.after(origins), np.arange(start, stop)
             row = np.searchsorted(first, positions, "right") - 1
             lead = positions - first[row]
-            covered = (row >= 0) & (lead < view.leads)
-            out[covered] = self._first_day(Batch.of(view, origins))[row[covered], lead[covered]]
+            covered = (row >= 0) & (lead < reach)
+            out[covered] = self._first_leads(Batch.of(view, origins), reach)[row[covered], lead[covered]]
         return out
 
     def day_ahead_errors(self, view: View, start: int, stop: int) -> np.ndarray:
@@ -132,11 +161,15 @@ class Arm(KeyedSettings):
     def walk(self) -> Iterator[Arm]:
         """Yield this arm, and every arm that it is built from."""
         yield self
-        for name in type(self).model_fields:
-            value = getattr(self, name)
-            for inner in value if isinstance(value, tuple) else (value,):
-                if isinstance(inner, Arm):
-                    yield from inner.walk()
+        for part in self.parts:
+            yield from part.walk()
+
+    @cached_property
+    def parts(self) -> tuple[Arm, ...]:
+        """The arms among its own settings."""
+        values = (getattr(self, name) for name in type(self).model_fields)
+        flat = (each for value in values for each in (value if isinstance(value, tuple) else (value,)))
+        return tuple(each for each in flat if isinstance(each, Arm))
 
     @cached(store=True)
     def _fit(self, view: View) -> Fit | None:
@@ -150,8 +183,8 @@ class Arm(KeyedSettings):
         return fit
 
     @cached(store=True)
-    def _first_day(self, batch: Batch) -> np.ndarray:
-        return self.forecast(batch).centre[:, : batch.grid.per_day].copy()
+    def _first_leads(self, batch: Batch, count: int) -> np.ndarray:
+        return self.forecast(batch).centre[:, :count].copy()
 
     def _parts(self, batch: Batch) -> list[Batch]:
         times, size = (

@@ -10,11 +10,13 @@ import numpy as np
 
 from gridbench.engine.backtest import tracing
 from gridbench.engine.backtest.cache import Cache
+from gridbench.engine.backtest.files import Files, IssuedForecasts
 from gridbench.engine.backtest.input_digests import InputDigests
 from gridbench.engine.backtest.series_data import SeriesData
 from gridbench.engine.backtest.series_store import SeriesStore, settings_digest
 from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.store.folder import Store, Tally
+from gridbench.engine.study.covariates import Columns
 from gridbench.engine.study.model import Study
 from gridbench.engine.weather.calibration import SiteRuns
 
@@ -50,7 +52,8 @@ class Fleet:
         like: "tuple[Fleet, str] | None" = None,
     ) -> None:
         self.levels, self._study, self._store, self._like = np.array(levels, np.float64), study, store, like
-        self._inputs, self._site_runs = InputDigests(study), SiteRuns(study)
+        self._files, self._covariates = Files(study, self.levels), SharedCache(_PEERS_KEPT)
+        self._inputs, self._site_runs = InputDigests(study, self._files), SiteRuns(study)
         self._peers, self._results = SharedCache(_PEERS_KEPT), SharedCache(_RESULTS_KEPT)
         # Peers read each other in any order, so a lock for each could deadlock.
         self._lock: Any = like[0]._lock if like else RLock()
@@ -65,6 +68,15 @@ class Fleet:
     def first_day(self) -> int:
         tracing.note([tracing.FIRST_DAY])
         return self._inputs.first_day
+
+    def file(self, name: str, series_id: str) -> IssuedForecasts:
+        tracing.note([f"{tracing.FILE}{name}\n{series_id}"])
+        return self._files.of(name, series_id)
+
+    def covariates(self, series_id: str) -> Columns:
+        return self._covariates.get(
+            series_id, lambda: self._study.covariates.of(self._study.meters[series_id])
+        )
 
     @cached_property
     def _settings_digest(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from gridbench.engine.backtest import tracing
+from gridbench.engine.backtest.files import Files
 from gridbench.engine.backtest.origins import first_day
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.digests import digest
@@ -39,8 +40,9 @@ class DailyDigests:
 class InputDigests:
     """Digests one study's inputs. It keeps 8 bytes for each day of each series that it is asked about."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, files: Files) -> None:
+        self._study, self._files, self._issued = study, files, SharedCache(limit=4096)
+        self._covariates = SharedCache(len(study.meters))
         self._readings, self._sites = SharedCache(len(study.meters)), SharedCache(len(study.meters))
         self._every_series = SharedCache(limit=4096)
         self._events: dict[str, list[Event]] = {}
@@ -61,6 +63,11 @@ class InputDigests:
             return self._layout
         if read == tracing.FIRST_DAY:
             return self.first_day
+        if read == tracing.ORIGINS:
+            return self._study.settings.origin_cycle, self._study.settings.times_origins
+        if read.startswith(tracing.FILE):
+            issued = self._issued.get(read, lambda: self._of_file(read))
+            return issued and issued.through(time)
         if read == tracing.FUTURE:
             return self._of_read(tracing.EVERY_SERIES, 2**61)
         if read == tracing.EVERY_SERIES:
@@ -92,7 +99,31 @@ class InputDigests:
                 for event in self._events.get(series_id, ())
                 if event.start <= time
             ],
+            [
+                digests.through(time + reach)
+                for digests, reach in self._covariates.get(series_id, lambda: self._of_covariates(series_id))
+            ],
         )
+
+    def _of_covariates(self, series_id: str) -> list[tuple[DailyDigests, int]]:
+        """Return each covariate's digests, with how far past an origin its stamps can matter."""
+        settings = self._study.settings
+        horizon = (settings.horizon or DEFAULT_HORIZON) + DAY
+        return [
+            (
+                DailyDigests(each.times, [each.times, each.values], (name, each.step, each.known_ahead)),
+                horizon + each.step if each.known_ahead else -settings.reading_delay,
+            )
+            for name, each in self._study.covariates.of(self._study.meters[series_id]).items()
+        ]
+
+    def _of_file(self, read: str) -> DailyDigests | None:
+        name, _, series_id = read.removeprefix(tracing.FILE).partition("\n")
+        if name not in self._study.forecasts or series_id not in self._study.meters:
+            return None
+        rows = self._files.of(name, series_id)
+        columns: list[np.ndarray] = [rows.origins, rows.positions, rows.values.T]
+        return DailyDigests(rows.origins, columns, rows.levels.tolist()) if len(rows.origins) else None
 
     def _of_readings(self, series_id: str) -> DailyDigests:
         readings = self._study.readings[series_id]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
-from gridbench.engine.core.clock import DAY, SECOND, WEEK, month_number, month_start, show
+from gridbench.engine.core.clock import DAY, SECOND, WEEK, in_cycle, month_number, month_start, show
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import parse_duration, show_duration
 from gridbench.engine.core.zones import utc_time
@@ -86,6 +86,7 @@ def study_origins(study: Study) -> np.ndarray:
             "gridbench.toml: study.first_origin: the origins span over 50 years; check the dates"
         )
     origins = daily_origins(settings, since, until)
+    origins = origins[in_cycle(origins, settings.origin_cycle)]
     if not len(origins):
         raise InputError(
             f"gridbench.toml: study.first_origin: the readings end before it, at {show(span[1])}; "

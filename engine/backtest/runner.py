@@ -43,6 +43,10 @@ class Backtest:
         self._fleet: Fleet = Fleet(study, levels, store, like and (like[0]._fleet, like[1]))
         self.study, self.levels = study, self._fleet.levels
 
+    def issues(self, file: str, series_id: str) -> np.ndarray:
+        """Return the origins at which a file forecasts a series."""
+        return self._fleet.file(file, series_id).issues
+
     def series(self, series_id: str) -> "SeriesRun":
         return SeriesRun(self._fleet, series_id)
 

@@ -21,7 +21,9 @@ _RECENT = 120 * DAY  # a horizon, a month and the longest run-in: a night's run 
 
 def settings_digest(settings: StudySettings, levels: Sequence[float]) -> str:
     """Digest the settings that can change a forecast. The choice of origins to run cannot."""
-    shared = settings.model_dump(mode="json", exclude={"first_origin", "last_origin", "levels"})
+    shared = settings.model_dump(
+        mode="json", exclude={"first_origin", "last_origin", "levels", "origin_every"}
+    )
     return digest(shared, [float(level) for level in levels])
 
 

@@ -15,6 +15,8 @@ FIRST_DAY = "first day"
 FUTURE = "future"  # every series to its end, which only labelled arms read
 EVERY_SERIES = "every series"
 SERIES = "series "  # followed by its id
+ORIGINS = "origins"  # the settings that choose a warm-up's origins
+FILE = "file "  # followed by its arm's name, a line break and a series' id
 _MOST_NAMED = 64  # series, which keeps the records of a large pool short
 
 _current: ContextVar[set[str] | None] = ContextVar("reads", default=None)

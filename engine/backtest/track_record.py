@@ -9,6 +9,7 @@ from gridbench.engine.backtest.arm import Arm, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.view import View
+from gridbench.engine.core.clock import DAY
 from gridbench.kernels.internal.averages import slot_averages
 
 _ROWS_A_DAY = 48  # errors at neighbouring leads say much the same, so more would only be slower
@@ -35,7 +36,7 @@ class TrackRecord:
 
 def track_record(view: View, recorded: Recorded, arm: Arm, since: int, training: bool = True) -> TrackRecord:
     """Sample the forecasts made from `since` to now. For `training`, excluded readings are left out."""
-    origins = view.calibration_origins(since)
+    origins = arm.warm_up_origins(view, since)
     if not len(origins):
         raise TooLittleHistory
     batch = Batch.of(view, origins)
@@ -46,6 +47,7 @@ def track_record(view: View, recorded: Recorded, arm: Arm, since: int, training:
     actual = readings.take(positions - batch.start)
     seen = np.flatnonzero(np.isfinite(actual + values.sum(axis=0)))
     row, leads = seen // leads.shape[1], leads.take(seen)
+    useful = origins[np.flatnonzero(np.bincount(row))]
     return TrackRecord(
         values=values.take(seen, axis=1, mode="wrap"),
         actual=actual[seen],
@@ -53,7 +55,7 @@ def track_record(view: View, recorded: Recorded, arm: Arm, since: int, training:
         positions=positions[seen],
         leads=leads,
         lead_bands=batch.lead_bands[leads],
-        days=np.count_nonzero(np.bincount(row)) / len(view.settings.origin_time),
+        days=min(len(useful) / len(view.settings.origin_time), len(np.unique(useful // DAY))),
     )
 
 
@@ -81,5 +83,16 @@ def running_mean(
 def _sample(batch: Batch, recorded: Recorded, arm: Arm) -> np.ndarray:
     """Return (1 + value, origin, sampled lead): the leads, and then the values at them."""
     leads = batch.sampled_leads(max(_ROWS_A_DAY // len(batch.view.settings.origin_time), 24))
-    values, rows = recorded(batch, arm), np.arange(len(leads))[:, None] * batch.leads + leads
-    return np.concatenate((leads[None], values.reshape(len(values), -1).take(rows, axis=1)), dtype=np.float32)
+    values, repeated = recorded(batch, arm), None
+    if arm.files:  # which may cover a small part of the horizon, so the sample is squeezed into that
+        covered = np.isfinite(values).all(axis=0)
+        places = leads * covered.sum(axis=1, keepdims=True) // batch.leads
+        leads = np.take_along_axis(np.argsort(~covered, axis=1, kind="stable"), places, axis=1)
+        repeated = np.diff(places, axis=1, prepend=-1) == 0
+    rows = np.arange(len(leads))[:, None] * batch.leads + leads
+    sample = np.concatenate(
+        (leads[None], values.reshape(len(values), -1).take(rows, axis=1)), dtype=np.float32
+    )
+    if repeated is not None:
+        sample[1:, repeated] = np.nan
+    return sample

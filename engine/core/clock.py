@@ -81,3 +81,8 @@ def window(values: np.ndarray, values_start: int, start: int, stop: int) -> np.n
     if low < high:
         out[low - start : high - start] = values[low - values_start : high - values_start]
     return out
+
+
+def in_cycle(times: np.ndarray, cycle: tuple[int, int]) -> np.ndarray:
+    """Mark the times whose UTC day, counted from 1970, leaves `cycle[1]` when divided by `cycle[0]`."""
+    return times // DAY % cycle[0] == cycle[1]

@@ -31,3 +31,19 @@ def between(rows: np.ndarray, place: float) -> np.ndarray:
     """Return rows[place], interpolating linearly where `place` is not whole."""
     low, high = rows[int(place)], rows[int(np.ceil(place))]
     return low + np.float32(place % 1) * (high - low)
+
+
+def at_levels(quantiles: np.ndarray, levels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return (level, ...) quantiles at other levels, by lines on the normal's scale, even past the ends."""
+    if len(levels) == 1:
+        return quantiles.repeat(len(wanted), axis=0)
+    known, places = normal_quantiles(levels), normal_quantiles(wanted)
+    below = (np.searchsorted(known, places, "right") - 1).clip(0)
+    other = np.where(below + 1 < len(known), below + 1, below - 1)
+    shares = ((places - known[below]) / (known[other] - known[below])).astype(np.float32)
+    return np.array(
+        [
+            quantiles[low] + share * (quantiles[high] - quantiles[low])
+            for low, high, share in zip(below, other, shares, strict=True)
+        ]
+    )

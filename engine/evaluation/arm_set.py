@@ -79,13 +79,24 @@ class ArmSet:
     def levels_of(self, arm: str) -> ArmLevels:
         return ArmLevels.of(self.study.settings, self.files.get(arm), self.levels)
 
+    @cached_property
+    def files_used(self) -> Mapping[str, ForecastFile]:
+        """The files that are arms, and those that models are built on."""
+        inside = (name for model in self.models.values() for name in model.files)
+        return {**self.files, **{name: self.study.forecasts[name] for name in inside}}
+
     @property
     def follows_files(self) -> bool:
         """Whether models take their origins from the files, because the study sets none."""
         settings = self.study.settings
-        timed = {"origin_time", "origin_timezone"} & settings.model_fields_set
-        chosen = settings.first_origin or settings.last_origin or timed
-        return bool(self.files) and not chosen
+        if settings.times_origins:
+            return False
+        undated = not (settings.first_origin or settings.last_origin)
+        return any(model.files for model in self.models.values()) or (bool(self.files) and undated)
+
+    def leads(self, arm: str) -> bool:
+        """Whether an arm's rows count as offered where no other arm has them."""
+        return arm in self.files or not (self.files and self.follows_files)
 
     @property
     def has_users_models(self) -> bool:
@@ -176,13 +187,18 @@ def _models(study: Study, names: list[str], objects: Mapping[str, Any]) -> dict[
                 f"or built in; {suggest(name, known)}"
             )
     return {
-        **resolve_arms(study.config, names, study.folder),
-        **{name: as_arm(model, study.config, study.folder) for name, model in objects.items()},
+        **resolve_arms(study.config, names, study.folder, files=study.forecasts),
+        **{
+            name: as_arm(model, study.config, study.folder, study.forecasts)
+            for name, model in objects.items()
+        },
     }
 
 
 def study_limits(settings: StudySettings, limits: RowLimits) -> RowLimits:
     """Narrow the limits to the origins and horizon that the study sets."""
+    if settings.origin_every > DAY:
+        limits = replace(limits, cycle=settings.origin_cycle)
     if settings.horizon:
         over, up_to = limits.leads or (0, _FOREVER)
         limits = replace(limits, leads=(over, max(min(up_to, settings.horizon), over)))
@@ -218,9 +234,10 @@ class SeriesForecasts:
             if read
         }
         if origins is None:
-            origins = np.unique(
-                np.concatenate([given.rows.origin for given in (nothing, *self._read.values())])
-            )
+            inside = {name for model in arm_set.models.values() for name in model.files}
+            issues = [arm_set.backtest.issues(name, series.meter.id) for name in inside]
+            issues += [given.rows.origin for given in (nothing, *self._read.values())]
+            origins = np.unique(np.concatenate(issues))
         self._origins = origins[origins_within(origins, limits)]
 
     def by_arm(self) -> dict[str, Forecast]:

@@ -51,6 +51,7 @@ class Export:
             return cls(arm_set, arm_set.model_origins(), limits, False)
         from gridbench.engine.backtest.origins import daily_origins, latest_origin
 
+        limits = replace(limits, cycle=None)
         if origin == LATEST:
             return cls(arm_set, np.array([latest_origin(study)]), replace(limits, origins=None), True)
         moment = _parse_origin(origin)

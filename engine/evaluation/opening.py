@@ -84,7 +84,8 @@ def files_read_by(source: StudySource) -> list[Path]:
 
 def labels_of(study: Study, files: Iterable[str] = (), models: Iterable["Arm"] = ()) -> tuple[str, ...]:
     """The labels for results: the study's, those of the arms in `files`, and those of `models`."""
-    files = list(files)
+    models = list(models)
+    files = [*files, *(name for model in models for name in model.files)]
     applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
     applies |= {HINDSIGHT_LABELS: False, ORACLE: False}
     carried = [label for arm in files if arm in study.forecasts for label in study.forecasts[arm].labels]

@@ -146,7 +146,7 @@ def plan_tasks(arm_set: ArmSet, request: ScoreRequest) -> tuple[ScoreTask, list[
     arm_levels = tuple(map(arm_set.levels_of, arm_set.names))
     scoring = Scoring(
         arms=arm_set.names,
-        leading=tuple(name in arm_set.files or not arm_set.follows_files for name in arm_set.names),
+        leading=tuple(map(arm_set.leads, arm_set.names)),
         built_in=tuple(_is_built_in(arm_set, name) for name in arm_set.names),
         arm_levels=arm_levels,
         levels=arm_set.levels,
@@ -193,7 +193,7 @@ def chosen_series(arm_set: ArmSet, names: tuple[str, ...] | None = None) -> list
         ids = {member for name in names for member in study.config.groups.get(name, (name,))}
         _check_series(study, tuple(sorted(ids)), "the row set's series")
     if arm_set.follows_files or not arm_set.models:
-        ids &= {series_id for file in arm_set.files.values() for series_id in file.series_rows}
+        ids &= {series_id for file in arm_set.files_used.values() for series_id in file.series_rows}
     return sorted(ids)
 
 

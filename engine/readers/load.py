@@ -36,6 +36,7 @@ from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.settings import SETTINGS_FILE, TABLE_NAMES, DataSection, TableDescription
 from gridbench.engine.readers.tables import fleet
 from gridbench.engine.readers.tables.amounts import SeriesSize
+from gridbench.engine.readers.tables.covariates import load_covariates
 from gridbench.engine.readers.tables.forecasts import ForecastTable, name_arms
 from gridbench.engine.readers.tables.power import SeriesOutline, choose_step, load_readings, outline_power
 from gridbench.engine.readers.tables.weather import load_weather, load_weather_runs
@@ -157,6 +158,7 @@ class StudyTables(TypedDict, total=False):
     weather_forecasts: TableLike | None
     events: TableLike | None
     links: TableLike | None
+    covariates: TableLike | None
     forecasts: Mapping[str, TableLike] | None
     settings: Config | Mapping[str, Any] | None
     scratch: Folder | None
@@ -171,6 +173,7 @@ def study_from_frames(
     weather_forecasts: TableLike | None = None,
     events: TableLike | None = None,
     links: TableLike | None = None,
+    covariates: TableLike | None = None,
     forecasts: Mapping[str, TableLike] | None = None,
     settings: Config | Mapping[str, Any] | None = None,
     scratch: Folder | None = None,
@@ -180,7 +183,7 @@ def study_from_frames(
 
     Args:
         power: The readings: `series_id, time, power`.
-        series, weather, weather_forecasts, events, links: The optional tables of those names.
+        series, weather, weather_forecasts, events, links, covariates: The optional tables of those names.
         forecasts: A table of forecasts for each arm, by the arm's name.
         settings: What `gridbench.toml` would hold, as in `{"study": {...}, "data": {...}}`.
         scratch: Where to regroup large tables. The default is the system's temporary folder.
@@ -196,7 +199,8 @@ def study_from_frames(
     if forecasts is not None and not isinstance(forecasts, Mapping):
         raise InputError('forecasts: pass a table for each arm, as in forecasts={"mine": table}')
     described = DataSection(config.data, tuple(forecasts or ()))
-    frames = dict(zip(_PLAIN_TABLES, (power, series, weather, weather_forecasts, events, links), strict=True))
+    given = power, series, weather, weather_forecasts, events, links, covariates
+    frames = dict(zip(_PLAIN_TABLES, given, strict=True))
     sheets: Sheets = {
         name: [] if frame is None else [(frame_sheet(name, frame), described.of_table(name)[0])]
         for name, frame in frames.items()
@@ -264,6 +268,7 @@ def _assemble(
     if blank := sorted(named - meters.keys()):
         warnings.append(f"series {list_names(blank)}: left out, because every reading is blank")
     corrections = described.corrections
+    covariates = load_covariates(mappings["covariates"], meters, space, warnings)
     hashed = {name: [sheet for sheet, _ in each] for name, each in sheets.items() if each}
     return Study(
         config,
@@ -279,6 +284,7 @@ def _assemble(
         simulated=simulated,
         corrections=corrections,
         blank_series=tuple(blank),
+        covariates=covariates,
         registers={
             each.id: bool(each.unit and each.unit.per_hour) for each in outlines if each.seems_a_register
         },
@@ -305,7 +311,7 @@ def _empty_tables(sheets: Sheets, simulated: bool) -> Iterator[str]:
 def _group_all(
     mappings: Mapping[str, list[ColumnMapping]], scratch: ScratchSpace
 ) -> dict[str, list[TablePart]]:
-    names = [name for name in mappings if name not in ("series", "events", "links")]
+    names = [name for name in mappings if name not in ("series", "events", "links", "covariates")]
     return in_parallel(lambda name: group_rows(mappings[name], scratch), names)
 
 

@@ -15,15 +15,26 @@ from gridbench.engine.study.corrections import Correction
 
 SETTINGS_FILE = "gridbench.toml"
 BLANK = "FILL IN"  # what `gridbench init` leaves for the user
-TABLE_NAMES = ("power", "series", "weather", "weather_forecasts", "events", "links", "forecasts")
+TABLE_NAMES = (
+    "power",
+    "series",
+    "weather",
+    "weather_forecasts",
+    "events",
+    "links",
+    "covariates",
+    "forecasts",
+)
 WEATHER = ("weather", "weather_forecasts")
 _ONLY_FOR = {  # elsewhere these would be ignored
     "corrections": ("power",),
     "issued": ("forecasts",),
     "cumulative": ("power",),
-    "step": ("power", "forecasts"),
+    "known_ahead": ("covariates",),
+    "step": ("power", "forecasts", "covariates"),
+    "unit": tuple(name for name in TABLE_NAMES if name != "covariates"),
     "sign": ("power", "forecasts", "events"),
-    "site_id": WEATHER,
+    "site_id": (*WEATHER, "covariates"),
     "run_time": ("weather_forecasts",),
     "series_id": tuple(name for name in TABLE_NAMES if name not in WEATHER),
 }
@@ -75,6 +86,7 @@ class DataSettings(Settings):
     stamps: Literal["start", "end"] | None = None
     step: Annotated[Duration, Field(gt=0)] | None = None  # the period that each value covers
     issued: Annotated[IssueRule | None, PlainValidator(parse_issued)] = None  # for a file with no origins
+    known_ahead: Names = ()  # the covariates that may be read for the future
     skipped_hour: Literal["drop"] | None = None  # values stamped when the clocks went forward are filler
     cumulative: bool | None = None  # the values are a meter's running total; unset, they decide
     shift: Annotated[dict[str, Shift], BeforeValidator(_by_series)] = Field(default_factory=dict)

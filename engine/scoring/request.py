@@ -15,6 +15,7 @@ class RowLimits:
     origins: tuple[tuple[int, int], ...] | None = None  # spans of [first, stop); only these are forecast
     series: tuple[str, ...] | None = None  # ids or the names of groups
     slice: str | None = None  # a slice's name, or an SQL condition
+    cycle: tuple[int, int] | None = None  # keeps the origins that are `in_cycle`
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ def _scale_features(batch: Batch, source: Arm) -> np.ndarray:
     usual = np.where(np.isnan(usual), np.nan_to_num(sizes.mean(7)), usual)
     days = describe_days(view.calendar(batch.start, batch.stop).day, view.settings.holidays)
     unusual = batch.spread(days.holiday | (np.abs(days.to_christmas - 2) <= 6))
-    ramp = np.abs(np.gradient(centre, axis=1)) if batch.leads > 1 else 0
+    ramp = np.fmax(np.abs(np.gradient(centre, axis=1)), 0) if batch.leads > 1 else 0
     features = [centre, 1, np.nan_to_num(sizes.mean(1.5)), usual, usual * unusual, np.abs(centre), ramp]
     if "temperature" in view.weather_columns:
         temperature = batch.weather("temperature")

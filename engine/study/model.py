@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gridbench.engine.study.corrections import Correction
+from gridbench.engine.study.covariates import Covariates
 from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import Config, StudySettings, WeatherMode
@@ -71,6 +72,7 @@ class Study:
     blank_series: tuple[str, ...] = ()  # named in the power table, but without one reading
     # The series that seem to be running totals, unless the settings say: whether each was differenced.
     registers: Mapping[str, bool] = field(default_factory=dict)
+    covariates: Covariates = field(default_factory=Covariates)
 
     def __repr__(self) -> str:
         sites, forecasts = len({*self.weather, *self.weather_runs}), list(self.forecasts)

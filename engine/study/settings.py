@@ -40,6 +40,7 @@ class StudySettings(Settings):
     last_origin: date | None = None
     origin_time: Annotated[tuple[time, ...], BeforeValidator(as_list), Field(min_length=1)] = (time(9),)
     origin_timezone: Zone = "UTC"  # the clock that origin_time is read on
+    origin_every: Annotated[Duration, Field(gt=0)] = DAY  # whole days, counted from first_origin
     horizon: Annotated[Duration, Field(gt=0)] | None = None  # unset: DEFAULT_HORIZON, and files whole
     step: Annotated[Duration, Field(gt=0)] | None = None  # finer readings are averaged to it
     reading_delay: Duration = 3 * HOUR + 30 * MINUTE
@@ -56,6 +57,24 @@ class StudySettings(Settings):
         if any(moment.utcoffset() for moment in times):
             raise ValueError('write origin times with no offset, like "09:00", and set origin_timezone')
         return tuple(sorted({moment.replace(tzinfo=None) for moment in times}))
+
+    @field_validator("origin_every")
+    @classmethod
+    def _whole_days(cls, every: int) -> int:
+        if every % DAY:
+            raise ValueError('write whole days, like "7d"; origin_time can list several times a day')
+        return every
+
+    @property
+    def times_origins(self) -> bool:
+        """Whether the study says at what times of day its origins are."""
+        return not self.model_fields_set.isdisjoint(("origin_time", "origin_timezone"))
+
+    @property
+    def origin_cycle(self) -> tuple[int, int]:
+        """For `in_cycle`: the days between origins, and their offset. By default it is a Monday's."""
+        days = self.origin_every // DAY
+        return days, ((self.first_origin or date(1970, 1, 5)) - date(1970, 1, 1)).days % days
 
     @field_validator("levels")
     @classmethod

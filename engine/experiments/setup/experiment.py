@@ -66,7 +66,7 @@ class ExperimentSetup:
             own = self.variant_of.get(name, name)
             source = "gridbench.toml" if own in self.study.config.arms else self.source
             config = self.study.config.model_copy(update={"arms": self.tables})
-            self._arms.update(resolve_arms(config, [name], self.study.folder, source))
+            self._arms.update(resolve_arms(config, [name], self.study.folder, source, self.study.forecasts))
         return self._arms[name]
 
     @cached_property
@@ -142,7 +142,12 @@ class ExperimentSetup:
         started, study = time.perf_counter(), self.periods[period].of(self.study)
         files = {name: study.forecasts[name] for name in arms if name in study.forecasts}
         models = {name: self.arm(name) for name in arms if name not in files}
-        study = replace(study, forecasts=files, config=study.config.model_copy(update={"arms": {}}))
+        used = [*files, *(name for model in models.values() for name in model.files)]
+        study = replace(
+            study,
+            forecasts={name: study.forecasts[name] for name in used},
+            config=study.config.model_copy(update={"arms": {}}),
+        )
         arm_set = ArmSet.of(study, [*files, models], self.store)
         arm_set = replace(arm_set, variants=self._variants(list(models), period))
         with self.steps(f"{period} period") as progress:
@@ -156,7 +161,8 @@ class ExperimentSetup:
         for numbers in {self.transforms_of(name) for name in arms} - {()}:
             names = [name for name in arms if self.transforms_of(name) == numbers]
             transforms = tuple(self.transforms[number] for number in numbers)
-            base = replace(self.periods[period].of(self.study), forecasts={})
+            files = {file: self.study.forecasts[file] for name in names for file in self.arm(name).files}
+            base = replace(self.periods[period].of(self.study), forecasts=files)
             variant = StudyVariant(
                 name=", ".join(map(repr, transforms)),
                 study=transformed_study(transforms, base, None),

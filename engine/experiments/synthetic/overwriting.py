@@ -1,18 +1,22 @@
 """Copies of a study with its past or its future overwritten, for the leakage gate."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR
+from gridbench.engine.core.rows import Forecast
+from gridbench.engine.study.covariates import Columns, Covariate, Covariates
+from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.model import Event, Observations, Study, WeatherRuns
 from gridbench.engine.study.patched_table import PatchedTable
-from gridbench.engine.study.series import Readings
+from gridbench.engine.study.series import Readings, Series
+from gridbench.engine.study.settings import DEFAULT_HORIZON
 
-Input = Literal["power", "weather", "weather_forecasts", "events"]
-INPUTS: tuple[Input, ...] = ("power", "weather", "weather_forecasts", "events")
+Input = Literal["power", "weather", "weather_forecasts", "events", "covariates", "forecasts"]
+INPUTS: tuple[Input, ...] = ("power", "weather", "weather_forecasts", "events", "covariates", "forecasts")
 _Change = Callable[[np.ndarray, int], np.ndarray]  # values, and how many along axis 0 are known
 
 
@@ -73,8 +77,26 @@ def _changed(study: Study, origin: int, inputs: Collection[Input], change: _Chan
         changed, times = columns(given, given.run_times, settings.run_delay)
         return replace(given, columns=changed, run_times=times)
 
+    def covariate(given: Covariate) -> Covariate:
+        until = origin - settings.reading_delay
+        if given.known_ahead:
+            until = origin + (settings.horizon or DEFAULT_HORIZON) + DAY + given.step
+        values = change(given.values, int(np.searchsorted(given.times, until, "right")))
+        return replace(given, values=values, times=given.times[: len(values)])
+
+    def covariates(owner: str, given: Columns) -> Columns:
+        return {name: covariate(column) for name, column in given.items()}
+
     return replace(
         study,
+        covariates=Covariates(*(PatchedTable(table, covariates) for table in vars(study.covariates).values()))
+        if "covariates" in inputs
+        else study.covariates,
+        forecasts=PatchedTable(
+            study.forecasts, lambda _, file: cast(ForecastFile, _ChangedFile(file, origin, change))
+        )
+        if "forecasts" in inputs
+        else study.forecasts,
         readings=PatchedTable(study.readings, readings) if "power" in inputs else study.readings,
         weather=PatchedTable(study.weather, observations) if "weather" in inputs else study.weather,
         weather_runs=PatchedTable(study.weather_runs, runs)
@@ -82,6 +104,27 @@ def _changed(study: Study, origin: int, inputs: Collection[Input], change: _Chan
         else study.weather_runs,
         input_hashes={},  # they no longer describe it, and nothing stored under them may stand in for it
     )
+
+
+class _ChangedFile:
+    """As much of a `ForecastFile` as models use. Rows are known from their origin on."""
+
+    def __init__(self, file: ForecastFile, origin: int, change: _Change) -> None:
+        self._file, self._origin, self._change = file, origin, change
+        self.levels, self.series_rows = file.levels, file.series_rows
+
+    def read(self, series: Series, levels: Sequence[float]) -> Forecast:
+        given = self._file.read(series, levels)
+        known = int(given.rows.offsets[np.searchsorted(given.rows.origin, self._origin, "right")])
+
+        def changed(values: np.ndarray | None) -> np.ndarray | None:
+            if values is None:
+                return None
+            out, kept = np.full_like(values, np.nan), self._change(values.T, known).T
+            out[:, : kept.shape[1]] = kept
+            return out
+
+        return replace(given, quantiles=changed(given.quantiles), members=changed(given.members))
 
 
 def _scrambled(values: np.ndarray, part: slice) -> np.ndarray:

@@ -1,13 +1,16 @@
 """The boosted model's features. Power is in the series' own unit here, and is rescaled for the fit."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.causal_series import CausalSeries
+from gridbench.engine.backtest.covariates import covariate, covariate_names, future_covariates
 from gridbench.engine.core.clock import HOUR
+from gridbench.engine.models.boosted.linear import COVARIATE_CHANGE, COVARIATE_LAG
 from gridbench.engine.models.children import child_forecasts, children_of
 from gridbench.engine.study.days import CHRISTMAS_REACH, describe_days
 from gridbench.engine.weather.source import SOLAR
@@ -81,6 +84,21 @@ def child_features(batch: Batch, arm: Arm, as_change: bool) -> Features:
     parts = child_forecasts(batch, names, arm, as_change)
     features = {f"child {name}": part for name, part in zip(names, parts, strict=True)}
     return features | {"children": np.nansum(parts, axis=0)}
+
+
+def covariate_features(batch: Batch) -> Features:
+    """Return each covariate at the target, or else as last seen, and how far that is from its usual value."""
+    features, ahead = {}, future_covariates(batch)
+    for name in covariate_names(batch.view):
+        past = batch.history(partial(covariate, name))
+        if name in ahead:
+            value, usual = ahead[name], past.same_time_of_day(4)
+        else:
+            value, usual = past.mean(), past.mean(4)
+            features[f"yesterday's covariate {name}"] = past.same_time_of_day()
+        features[f"covariate {name}"] = value
+        features[f"{COVARIATE_CHANGE if name in ahead else COVARIATE_LAG}{name}"] = value - usual
+    return features
 
 
 def weather_features(paths: Mapping[str, np.ndarray], step: int, leads: int, extended: bool) -> Features:

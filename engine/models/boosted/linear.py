@@ -21,6 +21,7 @@ _LAGS = (
     ),
     *("usual", "last week", "bias", "weekly mean", "weekly median", "children"),
 )
+COVARIATE_LAG, COVARIATE_CHANGE = "lag of covariate ", "change in covariate "  # each followed by a name
 _FADING_HOURS = (24, 4)
 _HEATING_BELOW, _COOLING_ABOVE = 15, 19  # °C
 _RIDGE = 0.2  # of each term's own sum of squares; less overfits, and more leaves work for the trees
@@ -77,7 +78,8 @@ def _known(values: np.ndarray) -> np.ndarray:
 
 
 def _lags(features: Columns) -> list[np.ndarray]:
-    return [_known(features[name]) for name in _LAGS if name in features]
+    names = [name for name in _LAGS if name in features]
+    return [_known(features[name]) for name in names + [n for n in features if n.startswith(COVARIATE_LAG)]]
 
 
 def _weather_terms(features: Columns) -> Iterator[tuple[np.ndarray, float]]:
@@ -93,3 +95,6 @@ def _weather_terms(features: Columns) -> Iterator[tuple[np.ndarray, float]]:
                 yield degrees * _known(features["anchor"]), _LEAST_DEGREES  # the effect grows with the load
     if "change in solar" in features:
         yield _known(features["change in solar"]), _LEAST_SOLAR
+    for name in features:
+        if name.startswith(COVARIATE_CHANGE):
+            yield _known(features[name]), 0  # its unit is unknown

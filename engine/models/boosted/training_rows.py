@@ -18,6 +18,7 @@ from gridbench.engine.models.boosted.features import (
     Features,
     calendar_features,
     child_features,
+    covariate_features,
     departures,
     published_lags,
     weather_features,
@@ -103,6 +104,8 @@ class FeatureSettings(KeyedSettings):
                 others[f"usual {name}"] = weather.same_time_of_day(4)
                 if name == "temperature":
                     others["usual temperature 24h"] = weather.mean(4)
+        if extended:
+            others |= covariate_features(batch)
         if self.analogues:
             powers |= {name: lag - powers.get(ANCHOR, 0) for name, lag in weekly_analogues(batch).items()}
         if self.moved_power:
@@ -148,10 +151,15 @@ class FeatureSettings(KeyedSettings):
         drawn += (_uniform(positions, self.seed + 2) * times).astype(int)
         return batch.spread(drawn) == np.arange(batch.leads) // day * times + turn[:, None]
 
+    def _origins(self, view: View, since: int) -> np.ndarray:
+        return (
+            view.calibration_origins(since) if self.base is None else self.base.warm_up_origins(view, since)
+        )
+
     @cached
     def _month_rows(self, view: View, first_origin: int) -> tuple[np.ndarray, list[Features]]:
         """Return the positions and the three groups of features of the rows sampled from one month."""
-        batch = Batch.of(view, view.calibration_origins(first_origin))
+        batch = Batch.of(view, self._origins(view, first_origin))
         rows = np.nonzero(self._sampled(batch))
         weather = self.forecast_weather(batch) if self.train_on == "runs" else {}
         return batch.positions[rows], [
@@ -172,7 +180,7 @@ class FeatureSettings(KeyedSettings):
     def training_rows(self, view: View, most: int) -> TrainingRows:
         """Return about `most` rows at most, weighted toward the recent ones."""
         since = view.time - min(self.window or _HALF_LIVES * self.half_life, 50 * 365 * DAY)
-        origins = view.calibration_origins(view.at(since - view.leads * view.grid.step).month_start())
+        origins = self._origins(view, view.at(since - view.leads * view.grid.step).month_start())
         months = [
             self._row_settings._month_rows(view.at(own[-1]), int(own[0])) for own in split_by_month(origins)
         ]

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.covariates import covariate, covariate_names, future_covariates
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY
@@ -32,7 +33,10 @@ def _history(view: View) -> History:
     weather = {name: view.observed(name, view.start, stop) for name in view.weather_columns if name != SOLAR}
     times = view.grid.times(view.start, stop).astype("datetime64[us]")
     power = view.power(view.start, stop).astype(np.float64)
-    return History(view.meter, np.datetime64(view.time, "us"), times, power, weather, view.capacity)
+    covariates = {name: covariate(name, view, view.start, stop) for name in covariate_names(view)}
+    return History(
+        view.meter, np.datetime64(view.time, "us"), times, power, weather, view.capacity, covariates
+    )
 
 
 class UserModel(Arm):
@@ -78,6 +82,10 @@ class UserModel(Arm):
         return self.refit
 
     @property
+    def costly(self) -> bool:
+        return True
+
+    @property
     def gives_quantiles(self) -> bool:
         return hasattr(self.instance, "predict_quantiles")
 
@@ -99,13 +107,14 @@ class UserModel(Arm):
         method = "predict_quantiles" if self.gives_quantiles else "predict"
         shape = (len(view.levels), batch.leads) if self.gives_quantiles else (batch.leads,)
         expected = {name: batch.weather(name) for name in view.weather_columns if name != SOLAR}
-        answers = []
+        ahead, answers = future_covariates(batch), []
         for row, origin in enumerate(batch.origins.tolist()):
             request = Request(
                 np.datetime64(origin, "us"),
                 view.grid.time(batch.positions[row]).astype("datetime64[us]"),
                 {name: values[row].copy() for name, values in expected.items()},
                 view.levels.copy(),
+                {name: values[row].copy() for name, values in ahead.items()},
             )
             history = _history(batch.at(batch.origins[row : row + 1]).view)
             answers.append(np.array(call_model(getattr(fitted, method), history, request), np.float32))

@@ -1,7 +1,7 @@
 """What a user's model is given, and the methods that it must have."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +20,7 @@ class History:
         power: The readings, in the series' own unit.
         weather: The observed weather, by column.
         capacity: The series' capacity as known at `now`, in its own unit.
+        covariates: Every covariate, by name.
     """
 
     series: Meter
@@ -28,6 +29,7 @@ class History:
     power: np.ndarray
     weather: Mapping[str, np.ndarray]
     capacity: float
+    covariates: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,14 @@ class Request:
         times: The (period,) ends of the periods, in UTC.
         weather: By column, the (period,) mean of the weather forecast that was available at `origin`.
         levels: The (level,) quantile levels, increasing.
+        covariates: By name, the (period,) values of the covariates that are known ahead.
     """
 
     origin: np.datetime64
     times: np.ndarray
     weather: Mapping[str, np.ndarray]
     levels: np.ndarray
+    covariates: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 class PointModel(Protocol):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from gridbench.engine.readers.layouts.covariate_columns import BY_SITE, covariate_columns, site_covariates
 from gridbench.engine.readers.layouts.forecast_columns import (
     ACTUALS,
     hubverse,
@@ -39,7 +40,7 @@ from gridbench.engine.readers.parsing.column_mapping import ColumnMapping, match
 from gridbench.engine.readers.settings import WEATHER
 from gridbench.engine.readers.values.headers import tidy
 
-TIMED = ("power", "weather", "weather_forecasts", "forecasts")
+TIMED = ("power", "weather", "weather_forecasts", "forecasts", "covariates")
 
 
 @dataclass(frozen=True)
@@ -242,4 +243,6 @@ LAYOUTS = (
     Layout("wide", ("power",), adapt=wide),
     Layout("run time from the name", ("weather_forecasts",), adapt=run_from_name),
     Layout("further weather", WEATHER, adapt=weather_columns),
+    Layout(BY_SITE, ("covariates",), adapt=site_covariates),
+    Layout("covariate columns", ("covariates",), adapt=covariate_columns),
 )

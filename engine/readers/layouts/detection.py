@@ -159,7 +159,7 @@ def _follow_settings(mapping: ColumnMapping) -> None:
             "forecasts",
             "horizon",
         ) and name not in mapping.table.columns + _STAMP_PARTS:
-            if description.table not in WEATHER:
+            if description.table not in (*WEATHER, "covariates"):
                 remedy = suggest(name, list(mapping.table.columns))
                 raise InputError(
                     f"{SETTINGS_FILE}: {description.heading} columns: unknown column {name!r}; {remedy}"

@@ -74,6 +74,12 @@ def _may_be_power(mapping: ColumnMapping, headers: list[str]) -> list[str]:
         if not (schema[header].is_temporal() or schema[header] == pl.Boolean)
         and not (_OTHER_NAMES.fullmatch(split_unit(header)[0]) or _OTHER_QUANTITIES.search(header))
     ]
+    return with_numbers(mapping, headers)
+
+
+def with_numbers(mapping: ColumnMapping, headers: list[str]) -> list[str]:
+    """Leave out the columns of words."""
+    schema, headers = mapping.sheet.schema, list(headers)
     for cells in mapping.sheet.first_cells([h for h in headers if not schema[h].is_numeric()], _SAMPLE):
         text = tidy_numbers(cells.unique(), mapping.description.settings.missing).drop_nulls()
         if len(text) and not text.str.contains(r"^[-+]?[\d,]*\.?[\d,]+(e[-+]?\d+)?$|^[\d.]+,\d+$").any():

@@ -66,6 +66,17 @@ TABLES = {
     "links": TableSchema(
         ("series_id", "neighbour_id"), (), (), ("series_id", "neighbour_id"), {"neighbour_id": "neighbor_id"}
     ),
+    "covariates": TableSchema(
+        ("series_id", "site_id"),
+        ("time",),
+        (),
+        ("time",),
+        {
+            "series_id": "series meter_id substation_id substation unique_id",
+            "site_id": "site",
+            "time": f"{_TIME} ds",
+        },
+    ),
     "forecasts": TableSchema(
         ("series_id", "arm", "member"),
         ("origin", "time"),

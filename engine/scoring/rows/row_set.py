@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import xxhash
 
-from gridbench.engine.core.clock import Grid
+from gridbench.engine.core.clock import Grid, in_cycle
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.request import RowLimits
@@ -58,7 +58,7 @@ def origins_within(origins: np.ndarray, limits: RowLimits) -> np.ndarray:
     inside = np.full(len(origins), limits.origins is None)
     for first, stop in limits.origins or ():
         inside |= (origins >= first) & (origins < stop)
-    return inside
+    return inside & in_cycle(origins, limits.cycle) if limits.cycle else inside
 
 
 def find_row_set(

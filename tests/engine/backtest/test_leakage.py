@@ -16,7 +16,7 @@ from gridbench.engine.catalogue import as_arm
 from gridbench.engine.experiments.synthetic.overwriting import INPUTS, with_future_scrambled
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.study.model import Event
-from tests.fleets import LEVELS, fleet, origins_after, with_power, with_settings
+from tests.fleets import LEVELS, fleet, origins_after, with_covariates, with_power, with_settings, with_vendor
 
 
 class Mean:
@@ -32,6 +32,8 @@ SHORT_BANDS = {"bands": {"window": "30d"}}
 ARMS = {name: {"model": name, **SMALLER.get(name, {})} for name in catalogue.BUILT_IN_ARMS}
 ARMS |= {f"{name} stage": {"model": "gam", **SHORT_BANDS, name: True} for name in catalogue.STAGES}
 ARMS["a user's model"] = {"model": Mean()}
+ARMS["a file"] = {"model": "vendor", "filter": True}
+ARMS["a blend with a file"] = {"model": "blend", "of": ["vendor", "seasonal_naive"]}
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,7 @@ def study():
     young = study.readings["primary_03"]
     study = with_power(study, "primary_03", young.power[24 * 300 :], start=young.start + 24 * 300)
     start, end = origins_after(study, "primary_01", 346, 352).tolist()
+    study = with_covariates(with_vendor(study))
     return replace(study, events=(Event("primary_01", start, end, 1.0),))
 
 
@@ -70,10 +73,10 @@ def leaks(study, series_id, arm):
 
 @pytest.mark.parametrize("name", ARMS)
 def test_no_catalogued_model_or_stage_sees_the_future(study, name):
-    assert not leaks(study, series_for(name, study), as_arm(ARMS[name]))
+    assert not leaks(study, series_for(name, study), as_arm(ARMS[name], files=study.forecasts))
 
 
-def test_every_class_that_forecasts_is_among_those_tested():
+def test_every_class_that_forecasts_is_among_those_tested(study):
     for module in pkgutil.walk_packages(gridbench.engine.__path__, "gridbench.engine."):
         if module.name.split(".")[2] in ("models", "stages", "network"):
             import_module(module.name)
@@ -86,7 +89,8 @@ def test_every_class_that_forecasts_is_among_those_tested():
         for kind in subclasses(Arm)
         if kind.__module__.startswith("gridbench.") and kind.predict is not Arm.predict
     }
-    tested = {type(inner).__name__ for table in ARMS.values() for inner in as_arm(table).walk()}
+    arms = [as_arm(table, files=study.forecasts) for table in ARMS.values()]
+    tested = {type(inner).__name__ for arm in arms for inner in arm.walk()}
     assert forecasting - tested == {"ColdStartBlend"}  # which the newcomer stage builds and runs
 
 
