@@ -1,6 +1,6 @@
 """What five wild readings, or a wrong spell, in each series of a real study cost each standard arm's score.
 
-Nothing is timed. The exit status is 1 if any arm loses more than 2%.
+Nothing is timed. The exit status is 1 if any arm's score moves by more than 2%.
 """
 
 import sys
@@ -76,7 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             spoilt = score_study(damage(study, kind, np.random.default_rng(0)), arms, jobs=options.threads)
             costs = spoilt.totals.pooled("score")[:, 0] / clean.pooled("score")[:, 0] - 1
             print(f"  {kind:24}", *(f"{cost:+.2%}" for cost in costs), flush=True)
-            worst = max(worst, costs.max())
+            worst = max(worst, np.abs(costs).max())  # a wrong capacity lowers a score
     sys.exit(int(worst > MOST_COST and not options.tiny))
 
 
