@@ -226,6 +226,7 @@ LAYOUTS = (
         harmless="target|asof|locationname",
     ),
     Layout("long quantiles", ("forecasts", "power"), "quantile_level quantile target_end_date", _HUB),
+    Layout("fable", ("forecasts",), ".model", {"arm": ".model"}),
     Layout("quantile columns", ("forecasts",), adapt=level_columns),
     Layout("percentile columns", ("forecasts",), adapt=percentile_columns),
     Layout("member columns", ("forecasts",), adapt=member_columns),

@@ -77,7 +77,7 @@ def map_columns(sheet: Sheet, description: TableDescription) -> list[ColumnMappi
                     '. If no column holds it, set issued = "D-1 10:00", a lead like "6h", or one instant'
                 )
             elif name == "power" and len(mapping.unused) > 1 and "series_id" not in mapping.columns:
-                remedy += ". With a column a series, headers must agree in unit; put any others in `ignore`"
+                remedy += ". With a column a series, all headers or none name a unit; put others in `ignore`"
             raise InputError(
                 f"{sheet.name}: has no {wanted}; its columns are {headers}. Rename one, or {remedy}"
             )
@@ -204,7 +204,7 @@ def _follow_headers(mapping: ColumnMapping) -> None:
         mapping.constants[mapping.table.key] = mapping.label("{file}")
         _name_spare_partitions(mapping)
     _follow_zones(mapping)
-    for name, header in mapping.columns.items():
+    for name, header in () if "unit" in mapping.derived else mapping.columns.items():
         unit, settings = split_unit(header)[1], mapping.description.settings
         if unit is None and name in ("power", "value") and not mapping.has("unit"):
             unit = joined_unit(header)

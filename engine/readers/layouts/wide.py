@@ -49,20 +49,26 @@ def wide(mapping: ColumnMapping) -> list[ColumnMapping] | None:
             f"{mapping.sheet.name}: has {len(periods)} columns of periods, {periods[0]} to {periods[-1]}; "
             "a day needs 24, 48, 96, 144 or 288, so add those that are missing"
         )
-    units = {unit if is_power(unit := split_unit(header)[1]) else None for header in free}
-    if units == {None} and len(joined := set(map(joined_unit, free))) == 1 and None not in joined:
-        mapping.imply(unit=tuple(joined))
-    if len(units) > 1 and not mapping.description.settings.unit:
+    units = {header: unit for header in free if is_power(unit := split_unit(header)[1])}
+    ids = {header: re.sub(r"\s*[(\[]\w+[)\]]$", "", header) if header in units else header for header in free}
+    joined = {header: units.get(header) or joined_unit(header) for header in free}
+    if None not in joined.values():
+        units = joined
+    stated = mapping.description.settings.unit
+    # Columns with no unit beside some with one, or one series in two units, are not all readings of power.
+    if len(set(ids.values())) < len(free) or (0 < len(units) < len(free) and not stated):
         return None
-    if unit := units.pop():
-        mapping.imply(unit=(unit,))
-    spread(
-        mapping,
-        {header: re.sub(r"\s*[(\[]\w+[)\]]$", "", header) if unit else header for header in free},
-        "series_id",
-        "power",
-    )
+    spread(mapping, ids, "series_id", "power")
+    if len(set(units.values())) == 1:
+        mapping.imply(unit=tuple(set(units.values())))
+    elif units and not stated:
+        mapping.derived.add("unit")
+        mapping.reshapes.append(partial(_add_units, {ids[header]: unit for header, unit in units.items()}))
     return [mapping]
+
+
+def _add_units(units: Mapping[str, str | None], frame: pl.DataFrame, parser: CellParser) -> pl.DataFrame:
+    return frame.with_columns(unit=pl.col("series_id").cast(pl.String).replace_strict(units))
 
 
 def _may_be_power(mapping: ColumnMapping, headers: list[str]) -> list[str]:

@@ -72,9 +72,20 @@ def test_other_columns_of_a_wide_export_are_named_and_not_read(load, others, nam
     assert all(repr(header) in study.warnings[0] for header in others)
 
 
-def test_series_in_different_units_are_refused(load):
-    with pytest.raises(InputError, match="headers must agree in unit"):
-        load({"time": ENDS, "a (kW)": MW, "b (MW)": MW})
+@pytest.mark.parametrize(
+    ("headers", "ids"),
+    [(("a (kW)", "b (MW)", "c [kVA]"), "abc"), (("akW", "b_MW", "ckVA"), ("akW", "b_MW", "ckVA"))],
+)
+def test_each_series_of_a_wide_export_has_its_own_unit(load, headers, ids):
+    study = load({"time": ENDS} | dict(zip(headers, (1000 * MW, MW, 1000 * MW), strict=True)))
+    assert_reads(study, ids)
+    assert [meter.unit for meter in study.meters.values()] == ["MW", "MW", "MVA"]
+
+
+@pytest.mark.parametrize("other", ["b", "a (MW)"])
+def test_a_wide_export_whose_units_leave_a_doubt_is_refused(load, other):
+    with pytest.raises(InputError, match="all headers or none name a unit"):
+        load({"time": ENDS, "a (kW)": MW, other: MW})
 
 
 def test_a_series_that_begins_with_words_is_not_dropped(load):

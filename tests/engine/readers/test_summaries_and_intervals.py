@@ -62,8 +62,10 @@ def test_fables_unpacked_intervals_are_levels(header):
     offsets = {(95, "lower"): -2, (80, "lower"): -1, (80, "upper"): 1, (95, "upper"): 2}
     fable = power.assign(origin=EDGES[0], power="N(10, 1)", **{".model": "ets", ".mean": MW})
     fable = fable.assign(**{header.format(*key): MW + offset for key, offset in offsets.items()})
-    study = study_from_frames(power, forecasts={"fable": fable})
-    (file,) = study.forecasts.values()
+    study = study_from_frames(
+        power, forecasts={"fable": pd.concat([fable, fable.assign(**{".model": "arima"})])}
+    )
+    file = study.forecasts["ets"]
     assert file.levels == (0.025, 0.1, 0.5, 0.9, 0.975)
     np.testing.assert_allclose(
         file.read(study.series("a"), file.levels).quantiles, MW + np.c_[-2:3], rtol=1e-6
