@@ -28,8 +28,11 @@ from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 
 LATEST = "latest"
+_MOST_STRAYS = 3  # origins; more than this after a gap are a file that has resumed
 
 Origin = str | date | datetime | None
+# Each arm's frame or why it has none; the arms with a stray origin; and any error from saving the fits.
+_SeriesFrames = tuple[dict[str, pl.DataFrame | str], list[str], str | None]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Export:
     latest: bool  # whether a file gives only each series' last origin
     _gaps: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm, then series: why it has no rows
     _outdated: dict[str, list[str]] = field(default_factory=dict)  # by file: series whose last origin is old
+    _strays: dict[str, list[str]] = field(default_factory=dict)  # by file: series with a stray last origin
 
     @classmethod
     def of(cls, study: Study, arms: Arms, origin: Origin, store: Store | None) -> "Export":
@@ -75,8 +79,10 @@ class Export:
         workload = arm_set.workload(len(ids), self.origins)
         with arm_set.running():
             done = dispatch_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
-            for series_id, (by_arm, reason) in zip(ids, done, strict=True):
+            for series_id, (by_arm, strays, reason) in zip(ids, done, strict=True):
                 unsaved = unsaved or reason
+                for name in strays:
+                    self._strays.setdefault(name, []).append(series_id)
                 for name, frame in by_arm.items():
                     if isinstance(frame, str):
                         self._gaps.setdefault(name, {})[series_id] = frame
@@ -116,6 +122,10 @@ class Export:
             found.append(
                 f"{name} is stale for {name_series(ids)}: its last origin is over a day before the latest"
             )
+        for name, ids in sorted(self._strays.items()):
+            found.append(
+                f"{name} has a stray origin for {name_series(ids)}, far past the rest; it is passed over"
+            )
         if unknown := unknown_series(self.arm_set):
             found.append(f"the forecasts of {name_series(unknown)} are left out: there are no readings")
         for name, gaps in sorted(self._gaps.items()):
@@ -128,28 +138,34 @@ class Export:
         assert self.origins is not None
         return bool(self.origins[-1] - clock.from_datetime(frame["origin"][-1]) > OVERDUE)
 
-    def _lost(self, series_id: str, reason: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
-        return dict.fromkeys(self.arm_set.names, reason), None
+    def _lost(self, series_id: str, reason: str) -> _SeriesFrames:
+        return dict.fromkeys(self.arm_set.names, reason), [], None
 
-    def _series(self, series_id: str) -> tuple[dict[str, pl.DataFrame | str], str | None]:
-        """Return each arm's frame or the reason that it has none, and any error from saving the fits."""
+    def _series(self, series_id: str) -> _SeriesFrames:
         series = self.arm_set.study.series(series_id)
         forecasts = SeriesForecasts(self.arm_set, series, self.origins, self.limits)
         found: dict[str, pl.DataFrame | str] = {}
+        strays = []
         for name, given in forecasts.by_arm().items():
-            frame = self._frame(series, given, self.arm_set.levels_of(name).given)
+            only = None
+            if self.latest and self.origins is not None and len(given.rows):
+                only = _last_origin(np.unique(given.rows.origin), int(self.origins[-1]))
+                strays += [name] * int(only < given.rows.origin.max())
+            frame = self._frame(series, given, self.arm_set.levels_of(name).given, only)
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
             found[name] = frame if len(frame) else reason
-        return found, forecasts.finish(Tally())
+        return found, strays, forecasts.finish(Tally())
 
-    def _frame(self, series: Series, given: Forecast, levels: tuple[float, ...]) -> pl.DataFrame:
+    def _frame(
+        self, series: Series, given: Forecast, levels: tuple[float, ...], only: int | None
+    ) -> pl.DataFrame:
         rows, grid = given.rows, series.readings.grid
         quantiles = quantiles_of(given, levels)
         segments, inside = within(Segments.of(rows), grid, self.limits)
-        if self.latest:
-            inside &= segments.rows.origin == rows.origin.max(initial=np.iinfo(np.int64).min)
+        if only is not None:
+            inside &= segments.rows.origin == only
         wanted = np.repeat(inside, segments.rows.length) & np.isfinite(quantiles).all(axis=0)
         columns = {
             "origin": pl.Series(rows.origins()).cast(STAMP),
@@ -163,6 +179,18 @@ class Export:
         return (
             pl.DataFrame(columns).filter(wanted).select(pl.lit(series.meter.id).alias("series_id"), pl.all())
         )
+
+
+def _last_origin(origins: np.ndarray, latest: int) -> int:
+    """Return the last of a file's increasing origins, passing over a few that lie far in the future.
+
+    A file may outrun the readings, whose `latest` origin is given, but it does so at its usual pace.
+    """
+    gaps = np.diff(origins[origins <= latest + OVERDUE])
+    usual = np.quantile(gaps, 0.9, method="lower") if len(gaps) else 0
+    leaps = origins[1:] - np.maximum(origins[:-1], latest) > 2 * max(usual, OVERDUE)
+    leaps[:-_MOST_STRAYS] = False
+    return int(origins[leaps.argmax() if leaps.any() else -1])
 
 
 def _parse_origin(origin: str | date) -> date:
