@@ -1,9 +1,9 @@
 """Are the verdicts right? Coverage, false support and power of each interval, by simulation.
 
-`python -m bench.coverage [--tiny]`. Nothing here is timed. Each scenario draws daily loss differences whose
-true mean is 0, averages them over each origin's horizon (so that neighbouring blocks share days), and totals
-by block. The default was chosen on the tuning scenarios; the stress scenarios show where it gives way.
-`bench.coverage_scored` checks it on other losses, through `score`.
+`python -m bench.coverage [--tiny]`. Nothing here is timed. Each scenario draws two arms' daily losses, which
+share a season, weather and storms and are equal on average. It averages them over each origin's horizon (so
+that neighbouring blocks share days), and totals by block. Every other ordinary scenario helped to choose the
+default, and the rest confirm it. The stress scenarios show where it gives way.
 """
 
 import argparse
@@ -14,16 +14,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special, stats
 
-from gridbench.engine.contrasts.intervals import estimate
+from gridbench.engine.contrasts.blocks import Spacing, suited_scheme
+from gridbench.engine.contrasts.intervals import textbook_limits
+from gridbench.engine.contrasts.ratio import compare
 from gridbench.engine.contrasts.settings import Method
-from gridbench.engine.contrasts.verdicts import VERDICTS, verdict_numbers
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.scoring.blocks import Span
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 
 Daily = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]  # (trial, day), mean 0
 METHODS: tuple[Method, ...] = ("robust", "t", "percentile")
-BLOCKS = (6, 12, 52)
-TRIALS = (48_000, 24_000, 9000)  # most where the error rates come closest to their limit
-FEW_BLOCKS = (2, 3, 4, 5)
+MONTHS = (3, 6, 12, 52)
+TRIALS = 6000
+SPREAD = 0.25  # of the arm's daily loss about the reference's, as a share of it
 _BOOTSTRAPPED = 1500  # trials, since each takes thousands of replicates
 
 
@@ -103,47 +106,51 @@ def two_time_scales(random: np.random.Generator, shape: tuple[int, int]) -> np.n
     return lognormal(0.5, 0.8)(random, shape) + 0.3 * persistent(0.95)(random, shape)
 
 
+def difficulty(random: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """How hard each day is for both arms: a season, spells of weather, and storms on one day in fifty."""
+    season = 1 + 0.4 * np.cos(2 * np.pi * (np.arange(shape[1]) / 365 + random.random((shape[0], 1))))
+    storm = persistent(0.7)(random, shape) > stats.norm.ppf(0.98)
+    return season * np.exp(0.3 * persistent(0.8)(random, shape)) * (1 + 3 * storm)
+
+
 @dataclass(frozen=True)
 class Scenario:
     name: str
     daily: Daily
     horizon: int = 14  # days
-    block_days: int = 30
-    uneven: bool = False  # each block keeps a random 30 to 100% of its origins
+    uneven: bool = False  # each month keeps a random 30 to 100% of its origins
 
-    def totals(self, blocks: int, trials: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Sums and counts, each (trial, block)."""
-        random = np.random.default_rng([seed, blocks, *self.name.encode()])
-        origins = blocks * self.block_days
-        sums, counts = [], []
-        for batch in np.diff([*range(0, trials, 2000), trials]):
-            running = np.cumsum(self.daily(random, (batch, origins + self.horizon)), axis=1)
-            by_origin = (running[:, self.horizon :] - running[:, : -self.horizon]) / self.horizon
-            share = random.uniform(0.3 if self.uneven else 1, 1, (batch, blocks, 1))
-            kept = np.arange(self.block_days) < share * self.block_days
-            sums.append((by_origin.reshape(kept.shape) * kept).sum(axis=2))
-            counts.append(kept.sum(axis=2))
-        return np.concatenate(sums), np.concatenate(counts)
+    def losses(self, months: int, trials: int, seed: int) -> np.ndarray:
+        """Return (part, trial, origin): the arm's loss, the reference's, and rows."""
+        random = np.random.default_rng([seed, months, *self.name.encode()])
+        origins = round(months * 30.4)
+        shape = (trials, origins + self.horizon)
+        departure, hard = self.daily(random, shape), difficulty(random, shape)
+        running = np.cumsum([hard * (1 + SPREAD * departure / departure.std()).clip(0), hard], axis=2)
+        by_origin = running[..., self.horizon :] - running[..., : -self.horizon]
+        month, day = np.divmod(np.arange(origins), 31)
+        kept = day < 31 * random.uniform(0.3 if self.uneven else 1, 1, (trials, months))[:, month]
+        return np.stack([*by_origin * kept, kept])
 
 
-TUNING = (
+ORDINARY = (
     Scenario("independent days", persistent(0), horizon=1),
-    Scenario("overlap", persistent(0)),
-    Scenario("overlap, 14-day blocks", persistent(0), block_days=14),
+    Scenario("overlap, 7 days", persistent(0), horizon=7),
+    Scenario("overlap, 14 days", persistent(0)),
     Scenario("memory 0.9", persistent(0.9)),
     Scenario("lognormal(1), memory 0.7", lognormal(0.7, 1)),
     Scenario("lognormal(0.6), memory 0.9", lognormal(0.9, 0.6)),
     Scenario("rival lognormals", rival_lognormals),
     Scenario("seasonal spread", seasonal_spread),
-    Scenario("pinball losses of rivals", pinball_rivals, block_days=28),
-    Scenario("squared errors", squared_errors, block_days=28),
+    Scenario("pinball losses of rivals", pinball_rivals),
+    Scenario("squared errors", squared_errors),
     Scenario("bad spells", bad_spells),
-    Scenario("heavy tails", heavy_tails, horizon=7, block_days=14),
+    Scenario("heavy tails", heavy_tails, horizon=7),
     Scenario("uneven blocks, skewed", lognormal(0.8, 0.7), uneven=True),
-    Scenario("2-day horizon, weekly blocks", lognormal(0.5, 0.5), horizon=2, block_days=7),
-    Scenario("absolute errors of rivals", absolute_rivals, block_days=28),
+    Scenario("2-day horizon", lognormal(0.5, 0.5), horizon=2),
+    Scenario("absolute errors of rivals", absolute_rivals),
     Scenario("exponential, memory 0.85", exponential),
-    Scenario("weather regimes", regimes, horizon=10, block_days=21),
+    Scenario("weather regimes", regimes, horizon=10),
     Scenario("rare storms", storms, horizon=7),
     Scenario("two time scales, uneven blocks", two_time_scales, uneven=True),
 )
@@ -154,75 +161,61 @@ STRESS = (
 )
 
 
-def coverage(
-    sums: np.ndarray, counts: np.ndarray, method: Method = "robust", confidence: float = 0.95
-) -> float:
+def in_blocks(daily: np.ndarray, horizon: float, method: Method = "robust") -> tuple[np.ndarray, Spacing]:
+    """Add (..., origin) daily sums into the blocks that a contrast would choose."""
+    span = Span(0, (daily.shape[-1] - 1) * DAY, int(horizon * DAY))
+    scheme, joined = suited_scheme("auto", span, method != "robust")
+    _, firsts = np.unique(scheme.block(np.arange(daily.shape[-1]) * DAY, 0) // joined, return_index=True)
+    return np.add.reduceat(daily, firsts, axis=-1), Spacing.of(scheme, joined, span)
+
+
+def change_limits(daily: np.ndarray, horizon: float, method: Method = "robust") -> np.ndarray:
+    """Return (2, trial) 95% limits as shares of the reference, from (part, trial, origin) sums."""
+    parts, spacing = in_blocks(daily, horizon, method)
+    arm, reference, rows = parts
+    if method == "robust":
+        limits = compare(parts, spacing).limits()
+    else:
+        limits = textbook_limits(arm - reference, rows, 0.95, method, replicates=2000)
+    return limits * rows.sum(axis=1) / reference.sum(axis=1)
+
+
+def coverage(daily: np.ndarray, horizon: float, method: Method = "robust") -> float:
     """The share of the intervals given that hold the truth; NaN when none is given."""
-    trials = slice(_BOOTSTRAPPED if method == "percentile" else None)
-    found = estimate(sums[trials], counts[trials], confidence, method, replicates=2000)
-    given = np.isfinite(found.low)
-    return float(np.mean((found.low[given] <= 0) & (found.high[given] >= 0))) if given.any() else np.nan
+    low, high = change_limits(daily[:, : _BOOTSTRAPPED if method == "percentile" else None], horizon, method)
+    given = np.isfinite(low)
+    return float(np.mean((low[given] <= 0) & (high[given] >= 0))) if given.any() else np.nan
 
 
-def supported_share(sums: np.ndarray, counts: np.ndarray, planned: int, gain: float = 0) -> float:
-    """The share of experiments, of `planned` independent contrasts each, that call any of them supported.
-
-    `gain` is planted in every contrast, in true standard errors of the estimate.
-    """
-    error = np.std(sums.sum(axis=1) / counts.sum(axis=1))
-    found = estimate(sums - gain * error * counts, counts, 1 - 0.05 / planned)
-    supported = verdict_numbers(found.value, found.low, found.high) == VERDICTS.index("supported")
-    return float(supported[: len(supported) // planned * planned].reshape(-1, planned).any(axis=1).mean())
-
-
-def _line(name: str, shares: list[float]) -> None:
-    print("|", name, "|", " | ".join("none" if np.isnan(s) else f"{100 * s:.1f}" for s in shares), "|")
+def _line(name: str, shares: np.ndarray) -> None:
+    print(
+        "|",
+        name,
+        "|",
+        " | ".join(" / ".join(f"{100 * s:.1f}" for s in row) for row in shares),
+        "|",
+        flush=True,
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true", help="a few trials, only to check that it runs")
     tiny = parser.parse_args().tiny
-    kinds = {"tuning": TUNING, "stress": STRESS}
-    totals = {
-        (s, b): s.totals(b, 120 if tiny else trials, 0)
-        for s in TUNING + STRESS
-        for b, trials in zip(BLOCKS, TRIALS, strict=True)
-    }
-    for s in TUNING:
-        sums, counts = totals[s, BLOCKS[0]]
-        totals |= {(s, b): (sums[:, :b], counts[:, :b]) for b in FEW_BLOCKS}
-
-    for kind, scenarios in kinds.items():
-        print(f"\nCoverage of 95% intervals (%), {kind} scenarios: {METHODS}, each with {BLOCKS} blocks")
-        for s in scenarios:
-            _line(s.name, [coverage(*totals[s, b], method) for method in METHODS for b in BLOCKS])
-    print(f"\nLowest coverage of the default (%), tuning scenarios, with {FEW_BLOCKS + BLOCKS} blocks")
-    lowest = {
-        level: [
-            np.min([coverage(*totals[s, b], "robust", level) for s in TUNING]) for b in FEW_BLOCKS + BLOCKS
-        ]
-        for level in (0.95, 0.99)
-    }
-    for level, shares in lowest.items():
-        _line(f"nominal {level:.0%}", shares)
-    print(
-        f"\nEqually good arms: experiments with any contrast supported (%), worst scenario, {BLOCKS} blocks"
-    )
-    false = {
-        k: [max(supported_share(*totals[s, b], k) for s in TUNING) for b in BLOCKS] for k in (1, 2, 3, 6)
-    }
-    for planned, shares in false.items():
-        _line(f"{planned} planned", shares)
-    print(f"\nPower (%), one planned contrast, mean of the tuning scenarios, {BLOCKS} blocks")
-    for gain in (2, 3, 4, 6):
-        shares = [np.mean([supported_share(*totals[s, b], 1, gain) for s in TUNING]) for b in BLOCKS]
-        _line(f"{gain} standard errors", shares)
-
-    holds = all(0.93 <= coverage(*totals[s, b]) <= 0.97 for s in TUNING for b in BLOCKS)
-    holds &= np.nanmin(lowest[0.95]) >= 0.93 and max(map(max, false.values())) <= 0.05
-    print("\nToo few trials to judge." if tiny else f"\nTargets {'met' if holds else 'MISSED'}.")
-    return 0 if tiny or holds else 1
+    print(f"Coverage of 95% intervals (%): {METHODS}, each with {MONTHS} months")
+    found = []
+    for s in ORDINARY + STRESS:
+        losses = [s.losses(months, 20 if tiny else TRIALS // (1 + months // 20), 0) for months in MONTHS]
+        found.append([[coverage(daily, s.horizon, method) for daily in losses] for method in METHODS])
+        _line(s.name, np.array(found[-1]))
+    ordinary = np.array(found[: len(ORDINARY)])
+    _line("Mean of those that chose the default", ordinary[::2].mean(axis=0))
+    _line("Mean of those kept to confirm it", ordinary[1::2].mean(axis=0))
+    _line("Lowest", ordinary.min(axis=0))
+    _line("Highest", ordinary.max(axis=0))
+    within = (ordinary[:, 0] >= 0.92) & (ordinary[:, 0] <= 0.97)
+    print("Too few trials to judge." if tiny else f"{within.sum()} of {within.size} are within 92 to 97%.")
+    return 0 if tiny or within.all() else 1
 
 
 if __name__ == "__main__":

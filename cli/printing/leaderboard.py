@@ -15,16 +15,27 @@ from gridbench.cli.messages import printable
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.output import to_json
 from gridbench.engine.core.wording import show_day
-from gridbench.engine.report.sections.comparisons import DESCRIPTIVE, claim_of, contrast_notes, headlines
+from gridbench.engine.report.sections.comparisons import (
+    claim_of,
+    contrast_notes,
+    headlines,
+    outlook,
+    series_sentence,
+    with_shown_verdicts,
+)
+from gridbench.engine.report.sections.finding import best_arms, best_set_sentences
 from gridbench.engine.report.sections.provenance import weather_sentence
 from gridbench.engine.scoring.ranking import SHARED_SCORE, Ranking, rank_arms
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL, GENERATORS
 
 _BLANK = "-"
+_MOST_OUTLOOKS = 3  # under one table; the page has them all
 _FROM_RECORD = ("format", "version", "study", "labels", "weather", "weather_run_share", "row_set")
 _RULED = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
-_TONES = {"supported": "green", "small gain": "green", "refuted": "red", "invalid": "red"}
+_TONES = dict.fromkeys(["supported", "small gain", "better"], "green") | dict.fromkeys(
+    ["refuted", "invalid", "worse"], "red"
+)
 
 _HEADINGS = {
     "score": "score",
@@ -46,7 +57,8 @@ def print_json(results: Results) -> None:
         "reference": results.reference,
         "leaderboard": _leaderboard(results, ALL),
         **{
-            name: getattr(results, name).filter(pooled).to_dicts() for name in ("scores", "contrasts", "rows")
+            name: getattr(results, name).filter(pooled).to_dicts()
+            for name in ("scores", "ranking", "contrasts", "rows")
         },
         "warnings": results.warnings,
     }
@@ -66,12 +78,21 @@ def print_results(results: Results) -> None:
     )
     if sentence := weather_sentence(results):
         console.print(sentence)
+    finding, contest = best_set_sentences(results)
+    if finding:
+        console.print(
+            Text.assemble("\n", (printable(finding), "bold"), printable(f" {contest}".rstrip()), "\n")
+        )
     console.print("Scores are in points (1% of capacity); lower is better.", style="dim")
     decimals = _decimals(_leaderboard(results, ALL)[0][ranking.column])
     _print_standings(console, "", results, ALL, decimals)
     name = _HEADINGS[ranking.column]
     name = name[0].upper() + name[1:]
-    _show(console, f"{name} by lead", _by_lead(results, ranking, decimals))
+    _show(
+        console,
+        f"{name} by lead{' (* among the best)' * bool(finding)}",
+        _by_lead(results, ranking, decimals),
+    )
     for number, table in enumerate(_by_slice(results, ranking, decimals, console.width)):
         _show(console, "" if number else f"{name} by slice (coverage of the 90% band)", table)
     if GENERATORS in totals.pools:
@@ -95,7 +116,7 @@ def _leaderboard(results: Results, pool: str) -> list[Line]:
 
 
 def _print_standings(console: Console, title: str, results: Results, pool: str, decimals: int) -> None:
-    lines = _leaderboard(results, pool)
+    lines, best = _leaderboard(results, pool), best_arms(results, pool)
     figures = [SHARED_SCORE, "score"] if SHARED_SCORE in lines[0] else ["score", "score_weighted"]
     figures += ["mae", "bias", *["crps"] * any(line["crps"] is not None for line in lines)]
     table = _table("arm", [*map(_HEADINGS.__getitem__, figures), "90% band", "skill"])
@@ -105,7 +126,7 @@ def _print_standings(console: Console, title: str, results: Results, pool: str, 
             *(_figure(line[name], f"{'+' * (name == 'bias')}.{decimals}f") for name in figures),
             _figure(line["coverage_90"], ".1%"),
             "reference" if line["arm"] == results.reference else _figure(line["skill"], "+.1%"),
-            style={1: "bold", None: "dim"}.get(line["rank"]),
+            style="bold" if line["arm"] in best else "dim" if line["rank"] is None else None,
         )
     _show(console, title, table)
     for note in rank_arms(results.totals, pool).notes:
@@ -127,11 +148,12 @@ def _by_lead(results: Results, ranking: Ranking, decimals: int) -> Table | None:
     table = _table(
         "arm", [name.removeprefix("lead_").replace("over_", ">").replace("_", "-") for name in bands]
     )
-    best = [min((band[arm][ranking.column] for arm in ranking.ranked), default=0) for band in bands.values()]
+    best = [best_arms(results, ALL, name) if len(ranking.ranked) > 1 else [] for name in bands]
     for arm in ranking.ranked:
-        scores = [band[arm][ranking.column] for band in bands.values()]
+        scores = [f"{band[arm][ranking.column]:.{decimals}f}" for band in bands.values()]
         cells = [
-            Text(f"{s:.{decimals}f}", "bold" if s == low else "") for s, low in zip(scores, best, strict=True)
+            Text(f"{s}*", "bold") if arm in own else Text(f"{s} ")
+            for s, own in zip(scores, best, strict=True)
         ]
         table.add_row(printable(arm), *cells)
     return table
@@ -159,26 +181,28 @@ def _by_slice(results: Results, ranking: Ranking, decimals: int, width: int) -> 
 
 def _print_contrasts(console: Console, results: Results, arms: Sequence[str], decimals: int) -> None:
     """Print each contrast's own line, under a heading that says what was asked."""
-    own, headings = headlines(results.contrasts).to_dicts(), dict[tuple[str, float], list[Line]]()
-    for line in own:
+    own, headings = headlines(results.contrasts), dict[tuple[str, float], list[Line]]()
+    for line in own.with_columns(shown=with_shown_verdicts(own)["verdict"]).to_dicts():
         headings.setdefault((_heading(line), line["confidence"]), []).append(line)
     for (heading, confidence), lines in headings.items():
-        table = _table("arm", ["difference", f"{100 * confidence:.4g}% interval", "change", "won", "verdict"])
+        table = _table("arm", ["difference", "change", f"{100 * confidence:.4g}% interval", "won", "verdict"])
         table.columns[-1].justify = "left"
-        for line in sorted(lines, key=lambda line: arms.index(line["arm"])):
+        lines.sort(key=lambda line: arms.index(line["arm"]))
+        for line in lines:
             table.add_row(
                 printable(line["arm"]),
                 _figure(line["difference"], f"+.{decimals}f"),
-                _interval(line, decimals),
                 _BLANK if line["percent"] is None else f"{line['percent']:+.1f}%",
+                _interval(line, decimals),
                 f"{line['series_won']}/{line['series_count']}",
-                Text(line["verdict"] or "withheld", _TONES.get(line["verdict"], "")),
+                Text(line["shown"], _TONES.get(line["shown"], "")),
             )
         _show(console, heading, table)
-        for note in contrast_notes(lines):
+        outlooks = [f"{line['arm']}: {words}" for line in lines if (words := outlook(line))]
+        for note in filter(
+            None, [series_sentence(lines[0]), *contrast_notes(lines), *outlooks[:_MOST_OUTLOOKS]]
+        ):
             console.print(printable(note))
-    if any(line["role"] != "planned" and line["verdict"] in ("supported", "refuted") for line in own):
-        console.print(DESCRIPTIVE, style="dim")
 
 
 def _heading(line: Line) -> str:
@@ -190,8 +214,9 @@ def _heading(line: Line) -> str:
 
 def _interval(line: Line, decimals: int) -> str:
     """Return the limits that decide the verdict."""
-    if line["percent_low"] is not None:
-        return f"{line['percent_low']:+.2f}% to {line['percent_high']:+.2f}%"
+    if line["percent_low"] is not None and (line["relative"] or claim_of(line) == "better"):
+        form = "+.2f" if line["relative"] else "+.1f" if line["percent_high"] < 1e4 else "+.0e"
+        return f"{line['percent_low']:{form}}% to {line['percent_high']:{form}}%"
     return _BLANK if line["low"] is None else f"{line['low']:+.{decimals}f} to {line['high']:+.{decimals}f}"
 
 

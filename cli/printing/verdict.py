@@ -10,7 +10,7 @@ from rich.text import Text
 from gridbench.cli.messages import printable
 from gridbench.cli.printing.leaderboard import print_results
 from gridbench.engine.experiments.outcome import Outcome
-from gridbench.engine.report.sections.comparisons import contrast_sentence
+from gridbench.engine.report.sections.comparisons import contrast_sentence, outlook
 
 
 def print_outcome(outcome: Outcome) -> None:
@@ -24,7 +24,7 @@ def print_outcome(outcome: Outcome) -> None:
         span = next(found.span for found in outcome.periods if found.name == period)
         lines = (
             f"{row['contrast']}: {row['verdict'] or 'no verdict'}{', post hoc' * row['post_hoc']}. "
-            + contrast_sentence(row)
+            + f"{contrast_sentence(row)} {outlook(row)}".strip()
             for row in rows.iter_rows(named=True)
         )
         _section(console, f"Planned contrasts, {period} ({span})", lines)

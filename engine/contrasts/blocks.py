@@ -1,15 +1,28 @@
 """Which blocks a contrast uses: the scheme that it names, or one that suits the span."""
 
 import re
+from typing import NamedTuple
 
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH, TIME_MONTH, BlockScheme, Span
 
 WANTED_BLOCKS = 6  # "auto" shortens blocks to get this many, if the horizon lets it
+DEFAULT_BLOCKS = 12  # the same for the default interval, which allows for the horizon itself
 SHORTEST_DAYS = 2
 _MONTHS = {"auto": ORIGIN_MONTH, "origin_month": ORIGIN_MONTH, "valid_month": TIME_MONTH}
 _DAYS = re.compile(r"([1-9]\d{0,3})d")
 _MONTH_DAYS = 30
+
+
+class Spacing(NamedTuple):
+    """The length of a block, and of the forecasts that make neighbouring blocks share days."""
+
+    block_days: float
+    horizon_days: float
+
+    @classmethod
+    def of(cls, scheme: BlockScheme, joined: int, span: Span) -> "Spacing":
+        return cls(joined * (scheme.days or 365.25 / 12), span.horizon / DAY)
 
 
 def known_scheme(name: str) -> str:
@@ -26,14 +39,17 @@ def named_scheme(name: str) -> BlockScheme:
     return _MONTHS.get(name) or BlockScheme("origin", int(name[:-1]))
 
 
-def suited_scheme(name: str, span: Span) -> tuple[BlockScheme, int]:
-    """Return the scheme, and how many neighbours to join so that an "auto" block outlasts the horizon."""
+def suited_scheme(name: str, span: Span, textbook: bool = False) -> tuple[BlockScheme, int]:
+    """Return the scheme, and how many neighbours to join.
+
+    A `textbook` interval takes blocks to be independent, so its "auto" blocks outlast the horizon.
+    """
     if name != "auto":
         return named_scheme(name), 1
-    shortest = max(-(-2 * span.horizon // DAY), SHORTEST_DAYS)
     if not span.is_short:
-        # The default interval holds with blocks as long as the horizon, and joining them costs much power.
-        return ORIGIN_MONTH, max(-(-span.horizon // (_MONTH_DAYS * DAY)), 1)
+        return ORIGIN_MONTH, max(-(-span.horizon // (_MONTH_DAYS * DAY)), 1) if textbook else 1
     span_days = span.last_origin // DAY - span.first_origin // DAY + 1
-    days = max(span_days // WANTED_BLOCKS, shortest)
+    if not textbook:
+        return BlockScheme("origin", max(-(-span_days // DEFAULT_BLOCKS), SHORTEST_DAYS)), 1
+    days = max(span_days // WANTED_BLOCKS, -(-2 * span.horizon // DAY), SHORTEST_DAYS)
     return (ORIGIN_MONTH if days == _MONTH_DAYS else BlockScheme("origin", days)), 1

@@ -31,9 +31,8 @@ def doubts_about_arms(
     for arm, counts in paired.omitted.items():
         omitted = over_lines(counts)
         share = omitted / (omitted + kept).clip(1)
-        # Dropping the worst share p of exponentially distributed losses takes p(1 − ln p) off their sum.
-        explained = np.abs(percent) < 100 * share * (1 - np.log(share.clip(FEW_OMITTED)))
-        void = (share > MANY_OMITTED) | (share > FEW_OMITTED) & explained & firm & ahead.get(arm, False)
+        explained = np.abs(percent) < gain_from_omitting(share)
+        void = (share > MANY_OMITTED) | explained & firm & ahead.get(arm, False)
         reasons[void] = [
             f"no verdict: {arm} leaves out {part:.1%} of the rows within its forecasts, perhaps its worst"
             for part in share[void]
@@ -45,13 +44,20 @@ def doubts_about_arms(
     return reasons
 
 
+def gain_from_omitting(share: np.ndarray) -> np.ndarray:
+    """Return the gain, in per cent, that leaving out this share of its rows could earn an arm."""
+    # Dropping the worst share p of exponentially distributed losses takes p(1 − ln p) off their sum.
+    return 100 * share * (1 - np.log(share.clip(FEW_OMITTED))) * (share > FEW_OMITTED)
+
+
 def deciding_series(parts: np.ndarray) -> np.ndarray:
     """Return (slice,) the index of a series that decides a pool by itself, or −1.
 
-    `parts` is (part, series, slice): the total difference, reference's loss and rows of the pool's series.
+    `parts` is (part, series, slice): the arm's loss, the reference's, and rows, in the pool's series.
     A series decides if it outweighs all the rest, and either its losses are out of all scale with theirs or
     every one of them points the other way.
     """
+    parts = np.stack([parts[0] - parts[1], *parts[1:]])
     top = np.abs(parts[0]).argmax(axis=0)
     is_top = np.arange(parts.shape[1])[:, None] == top
     own, rest = (parts * is_top).sum(axis=1), (parts * ~is_top).sum(axis=1)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbench.engine.contrasts.blocks import suited_scheme
+from gridbench.engine.contrasts.blocks import Spacing, suited_scheme
 from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.core.wording import counted
-from gridbench.engine.scoring.blocks import BlockTotals
+from gridbench.engine.scoring.blocks import BlockScheme, BlockTotals
 from gridbench.engine.scoring.levels import comparable_metric
 from gridbench.engine.scoring.totals import Slice, Totals
 
@@ -18,7 +18,8 @@ class Paired:
     series: tuple[str, ...]
     slices: tuple[Slice, ...]
     pools: Mapping[str, np.ndarray]  # each (series,) bool
-    parts: np.ndarray  # (part, series, slice, block): arm minus reference, reference, rows
+    parts: np.ndarray  # (part, series, slice, block): the arm's loss, the reference's, and rows
+    spacing: Spacing
     blocks: str  # the scheme, in words
     metric: str  # the contrast's, unless the arms could be compared only on MAE
     notes: tuple[str, ...]  # where the comparison differs from the one asked for
@@ -43,20 +44,21 @@ class Pairing:
 
     def __init__(self, totals: Totals) -> None:
         self.totals = totals
-        self._converted: dict[tuple[str, str], BlockTotals] = {}
+        self._converted: dict[tuple[str, BlockScheme], BlockTotals] = {}
+
+    def by_block(self, metric: str, scheme: BlockScheme) -> BlockTotals:
+        if (metric, scheme) not in self._converted:
+            self._converted[metric, scheme] = self.totals.by_block(metric, scheme)
+        return self._converted[metric, scheme]
 
     def pair(self, contrast: ContrastSettings) -> Paired:
         totals = self.totals
         arms = [totals.arms.index(name) for name in (contrast.arm, contrast.reference)]
-        scheme, joined = suited_scheme(contrast.blocks, totals.span)
+        scheme, joined = suited_scheme(contrast.blocks, totals.span, contrast.method != "robust")
         metric, note = comparable_metric(contrast.metric, [totals.arm_levels[arm] for arm in arms])
-        key = (metric or contrast.metric, contrast.blocks)
-        if key not in self._converted:
-            self._converted[key] = totals.by_block(key[0], scheme)
-        found = self._converted[key]
-        arm, reference = found.sums[arms]
-        parts = np.stack([arm - reference, reference, found.counts])
-        parts[:, np.isnan(parts[0]) | (metric is None)] = 0  # no row has the metric for both arms
+        found = self.by_block(metric or contrast.metric, scheme)
+        parts = np.stack([*(found.sums[arm] for arm in arms), found.counts])
+        parts[:, np.isnan(parts[0] + parts[1]) | (metric is None)] = 0  # no row has the metric for both arms
         if joined > 1:
             parts = np.add.reduceat(parts, np.arange(0, parts.shape[-1], joined), axis=-1)
         failures = [
@@ -69,8 +71,9 @@ class Pairing:
             slices=totals.slices,
             pools=totals.pools,
             parts=parts,
+            spacing=Spacing.of(scheme, joined, totals.span),
             blocks=str(scheme) + (f", joined in runs of {joined}" if joined > 1 else ""),
-            metric=key[0].partition("@")[0],
+            metric=(metric or contrast.metric).partition("@")[0],
             notes=(note, *failures) if note else tuple(failures),
             omitted={name: own for name, own in zip(totals.arms, totals.omitted, strict=True) if own.any()},
             copies={name: own for name, own in zip(totals.arms, totals.copies, strict=True) if own.any()},
@@ -96,11 +99,13 @@ def end_to_end(periods: Sequence[Paired]) -> Paired:
                 sums.setdefault(name, np.zeros(len(series), values.dtype))[place] += values
         return sums
 
+    days = np.concatenate([[period.spacing.block_days] * period.parts.shape[-1] for period in periods])
     return Paired(
         series=tuple(series),
         slices=tuple(slices),
         pools=added(lambda period: period.pools),
         parts=np.concatenate(pieces, axis=-1),
+        spacing=Spacing(days.mean(), max(period.spacing.horizon_days for period in periods)),
         blocks="; ".join(dict.fromkeys(period.blocks for period in periods)),
         metric=periods[0].metric,
         notes=tuple(dict.fromkeys(note for period in periods for note in period.notes)),

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.contrasts.caveats import BY_ACTUAL, OverLines, deciding_series, doubts_about_arms
-from gridbench.engine.contrasts.intervals import estimate, why_no_interval
+from gridbench.engine.contrasts.lines import Lines
+from gridbench.engine.contrasts.multiplicity import ERROR_RATE, false_discovery_bars
 from gridbench.engine.contrasts.paired import Paired, Pairing, end_to_end
 from gridbench.engine.contrasts.settings import ContrastSettings
-from gridbench.engine.contrasts.verdicts import VERDICTS, verdict_numbers
+from gridbench.engine.contrasts.verdicts import GAINS
 from gridbench.engine.scoring.totals import ALL, Totals
 
-ERROR_RATE = 0.05  # shared among the planned contrasts
 _COLUMNS: Sequence[tuple[str, type[pl.DataType]]] = (
     ("arm reference metric method slice series_id", pl.String),
     ("rows blocks", pl.Int64),
@@ -23,13 +23,15 @@ _COLUMNS: Sequence[tuple[str, type[pl.DataType]]] = (
     ("relative", pl.Boolean),
     ("min_gain margin", pl.Float64),
     ("block_scheme note", pl.String),
+    ("p_value", pl.Float64),
+    ("weeks_needed series_better series_worse", pl.Int64),
 )
 SCHEMA = pl.Schema({name: kind for names, kind in _COLUMNS for name in names.split()})
 LEAVE_OUT_SCHEMA = pl.Schema(
     [("without", pl.String()), *((name, kind) for name, kind in SCHEMA.items() if "series_" not in name)]
 )
 
-Periods = Totals | Sequence[Totals]  # several, in time order, are pooled into one estimate
+Periods = Totals | Pairing | Sequence[Totals]  # several, in time order, are pooled into one estimate
 
 
 def planned_confidence(contrasts: Sequence[ContrastSettings]) -> float:
@@ -37,22 +39,25 @@ def planned_confidence(contrasts: Sequence[ContrastSettings]) -> float:
     return 1 - ERROR_RATE / max(sum(contrast.planned for contrast in contrasts), 1)
 
 
-def contrast_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl.DataFrame:
+def contrast_table(
+    totals: Periods, contrasts: Sequence[ContrastSettings], bars: Sequence[float] | None = None
+) -> pl.DataFrame:
     """Return the content of contrasts.csv.
 
     A contrast's own slice and headline pool come first, and only that line can have the role `planned`.
     The first contrast of a pair of arms also describes every slice that no other contrast of theirs names.
+    `bars` holds a p-value for each contrast, which its first line must also reach to have a verdict.
     """
     pairings, confidence = _pairings(totals), planned_confidence(contrasts)
     named: dict[tuple[str, ...], set[str]] = {}
     for contrast in contrasts:
         named.setdefault(_family(contrast), set()).add(contrast.slice)
     tables = [pl.DataFrame(schema=SCHEMA)]
-    for contrast in contrasts:
+    for contrast, bar in zip(contrasts, bars or [ERROR_RATE] * len(contrasts), strict=True):
         paired = end_to_end([pairing.pair(contrast) for pairing in pairings])
         taken = named.pop(_family(contrast), None)
         others = [piece.name for piece in paired.slices if taken and piece.name not in taken]
-        tables.append(_by_slice_and_series(paired, contrast, [contrast.slice, *others], confidence))
+        tables.append(_by_slice_and_series(paired, contrast, [contrast.slice, *others], confidence, bar))
     return pl.concat(tables)
 
 
@@ -62,7 +67,9 @@ def headline_table(totals: Periods, contrasts: Sequence[ContrastSettings]) -> pl
     tables = [pl.DataFrame(schema=SCHEMA)]
     for contrast in contrasts:
         paired = end_to_end([pairing.pair(contrast) for pairing in pairings])
-        tables.append(_by_slice_and_series(paired, contrast, [contrast.slice], confidence).head(1))
+        tables.append(
+            _by_slice_and_series(paired, contrast, [contrast.slice], confidence, ERROR_RATE).head(1)
+        )
     return pl.concat(tables)
 
 
@@ -94,7 +101,8 @@ def _leaving_out(
         return np.concatenate([*kept, _each_left_out(values)], axis=1)[:, : len(labels)]
 
     level = confidence if contrast.planned else 1 - ERROR_RATE
-    table = _judged(remaining(parts), contrast, np.full(len(labels), level)).with_columns(
+    lines = Lines(remaining(parts), paired.spacing, contrast, np.full(len(labels), level))
+    table = lines.table().with_columns(
         without=pl.Series(labels, dtype=pl.String),
         slice=pl.lit(contrast.slice),
         role=pl.Series(["set"] * len(sets) + ["series"] * (len(labels) - len(sets)), dtype=pl.String),
@@ -105,6 +113,8 @@ def _leaving_out(
 
 
 def _pairings(totals: Periods) -> list[Pairing]:
+    if isinstance(totals, Pairing):
+        return [totals]
     return [Pairing(period) for period in ([totals] if isinstance(totals, Totals) else totals)]
 
 
@@ -122,7 +132,8 @@ def _named_sets(
             n for entry in contrast.without for n in groups.get(entry, [entry])
         ]
     if 0 < contrast.without_best < len(names):
-        best = [names[n] for n in np.argsort(parts[0].sum(axis=1), kind="stable")[: contrast.without_best]]
+        order = np.argsort((parts[0] - parts[1]).sum(axis=1), kind="stable")
+        best = [names[n] for n in order[: contrast.without_best]]
         sets[f"the {len(best)} that gain most ({', '.join(best[:5])}{', ...' * (len(best) > 5)})"] = best
     return sets
 
@@ -136,7 +147,7 @@ def _each_left_out(parts: np.ndarray) -> np.ndarray:
 
 
 def _by_slice_and_series(
-    paired: Paired, contrast: ContrastSettings, slices: Sequence[str], confidence: float
+    paired: Paired, contrast: ContrastSettings, slices: Sequence[str], confidence: float, bar: float
 ) -> pl.DataFrame:
     own = paired.in_slices(slices)
     pooled = np.stack([own[:, members].sum(axis=1) for members in paired.pools.values()], axis=1)
@@ -147,59 +158,47 @@ def _by_slice_and_series(
     headline = np.arange(len(piece)) == 0
     levels = np.where(headline & contrast.planned, confidence, 1 - ERROR_RATE)
 
-    tallies = np.full((2, *shown.shape), np.nan)
-    won = own[0].sum(axis=-1) < 0
-    for number, members in enumerate(paired.pools.values()):
-        tallies[:, number] = won[members].sum(axis=0), shown[len(paired.pools) :][members].sum(axis=0)
-    won_of = [pl.Series(tally[owner, piece], nan_to_null=True).cast(pl.Int64) for tally in tallies]
+    whole, pools = own.sum(axis=-1), len(paired.pools)
+
+    def tally(marked: np.ndarray) -> pl.Series:
+        """Count a (series, slice) mask on each pool's lines."""
+        counts = np.full(shown.shape, np.nan)
+        counts[:pools] = [marked[members].sum(axis=0) for members in paired.pools.values()]
+        return pl.Series(counts[owner, piece], nan_to_null=True).cast(pl.Int64)
 
     deciding = np.full(shown.shape, -1)
     for number, members in enumerate(paired.pools.values()):
-        deciding[number] = deciding_series(own.sum(axis=-1) * members[:, None])
+        deciding[number] = deciding_series(whole * members[:, None])
 
     def over_lines(values: np.ndarray) -> np.ndarray:
         return np.concatenate([[values[members].sum() for members in paired.pools.values()], values])[owner]
 
-    table = _judged(parts[:, owner, piece], contrast, levels).with_columns(
+    lines = Lines(parts[:, owner, piece], paired.spacing, contrast, levels)
+    p_values, better = np.full(shown.shape, np.nan), np.zeros(shown.shape, bool)
+    p_values[owner, piece], better[owner, piece] = lines.p_values, lines.better
+    # The families are each pool's slices, and each slice's series.
+    bars = np.vstack(
+        [
+            false_discovery_bars(p_values[:pools], better[:pools]),
+            false_discovery_bars(p_values[pools:].T, better[pools:].T).T,
+        ]
+    )
+    bars[0, 0] = bar
+    family = np.where(headline, "arms", np.where(owner < pools, "slices", "series"))
+    table = lines.table(bars[owner, piece], family, ahead=piece == 0).with_columns(
         slice=pl.Series(slices).gather(piece),
         series_id=pl.Series([*paired.pools, *paired.series]).gather(owner),
         role=pl.Series(["descriptive", "planned"]).gather((headline & contrast.planned).astype(np.int64)),
-        series_won=won_of[0],
-        series_count=won_of[1],
+        series_won=tally(whole[0] < whole[1]),
+        series_count=tally(shown[pools:]),
         deciding=pl.Series([None, *paired.series], dtype=pl.String).gather(deciding[owner, piece] + 1),
     )
-    return _finished(table, paired, contrast, over_lines).select(SCHEMA.names())
-
-
-def _judged(parts: np.ndarray, contrast: ContrastSettings, confidence: np.ndarray) -> pl.DataFrame:
-    """Return estimates and verdicts from (part, line, block) sums, judged in per cent if `relative`."""
-    difference, reference, rows = parts
-    how = (confidence, contrast.method, contrast.replicates, contrast.seed)
-    judged = found = estimate(difference, rows, *how)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        percent = 100 * difference.sum(axis=1) / reference.sum(axis=1)
-    percent_limits = np.full((2, len(rows)), np.nan)
-    if contrast.relative:
-        judged = estimate(100 * difference, reference, *how)
-        percent_limits[:] = judged.low, judged.high
-    verdicts = verdict_numbers(judged.value, judged.low, judged.high, contrast.min_gain, contrast.margin)
-    notes = pl.Series([None, *(why_no_interval(n, contrast.method) for n in range(rows.shape[1] + 1))])
-    return pl.DataFrame(
-        {
-            "rows": rows.sum(axis=1).astype(np.int64),
-            "blocks": found.blocks.astype(np.int64),
-            "difference": found.value,
-            "low": found.low,
-            "high": found.high,
-            "confidence": confidence,
-            "verdict": pl.Series(VERDICTS).gather(verdicts),
-            "percent": np.where(np.isfinite(percent), percent, np.nan),
-            "percent_low": percent_limits[0],
-            "percent_high": percent_limits[1],
-            "note": notes.gather(np.where(np.isnan(judged.low), found.blocks + 1, 0)),
-        },
-        nan_to_null=True,
-    )
+    table = _finished(table, paired, contrast, over_lines)
+    firm = np.zeros((2, *shown.shape), bool)
+    firm[:, owner, piece] = [table["verdict"].is_in(words).fill_null(False) for words in (GAINS, ["refuted"])]
+    return table.with_columns(
+        series_better=tally(firm[0, pools:]), series_worse=tally(firm[1, pools:])
+    ).select(SCHEMA.names())
 
 
 def _finished(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 VERDICTS = ("supported", "small gain", "refuted", "not supported", "inconclusive")
+GAINS = VERDICTS[:2]
 
 
 def verdict_numbers(

@@ -1,10 +1,12 @@
-"""Student's t quantiles for whole degrees of freedom.
+"""Student's t quantiles and tails for whole degrees of freedom.
 
 Importing `scipy.special` for them would add 0.17 s, which is a third of a small run that scores files.
 """
 
 import math
 from functools import cache
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,15 @@ def t_limits(confidence: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     return limits
 
 
+def t_tails(statistics: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Return P(|T| > statistic), element by element; NaN with no degree of freedom."""
+    tails = np.full(freedom.shape, np.nan)
+    for degrees in np.unique(freedom[freedom >= 1]).tolist():
+        chosen = freedom == degrees
+        tails[chosen] = 1 - _central_mass(np.arctan(statistics[chosen] / math.sqrt(degrees)), degrees, np)
+    return tails.clip(0)
+
+
 @cache
 def t_limit(confidence: float, freedom: int) -> float:
     """Return one such limit, by bisection."""
@@ -31,13 +42,13 @@ def t_limit(confidence: float, freedom: int) -> float:
     return math.sqrt(freedom) * math.tan(low)
 
 
-def _central_mass(angle: float, freedom: int) -> float:
+def _central_mass(angle: Any, freedom: int, library: ModuleType = math) -> Any:
     """Return P(|T| <= √freedom · tan(angle)), which is a finite series in the angle's cosine."""
     odd = freedom % 2
-    cosine = math.cos(angle)
+    cosine = library.cos(angle)
     term, total = cosine if odd else 1.0, 0.0
     for power in range(odd, freedom - 1, 2):
-        total += term
-        term *= cosine * cosine * (power + 1) / (power + 2)
-    series = math.sin(angle) * total
+        total = total + term
+        term = term * (cosine * cosine * (power + 1) / (power + 2))
+    series = library.sin(angle) * total
     return (angle + series) * 2 / math.pi if odd else series

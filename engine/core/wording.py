@@ -42,6 +42,12 @@ def show_level(confidence: float) -> str:
     return f"{100 * confidence:.4g}%"
 
 
+def show_percent(*values: float) -> str:
+    """Format a percentage, or the two ends of a range, to about two figures: "3.1%", or "17 to 27%"."""
+    shown = [f"{value:,.{0 if abs(value) >= 9.95 else 1 if abs(value) >= 0.095 else 2}f}" for value in values]
+    return " to ".join(dict.fromkeys(shown)) + "%"
+
+
 def show_lead(slice_name: str) -> str:
     """Format `lead_0_24h` as "0–24", and `lead_over_336h` as ">336"."""
     return re.sub(r"^lead_|h$", "", slice_name).replace("over_", ">").replace("_", "–")

@@ -8,6 +8,7 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
+from gridbench.engine.contrasts.judging import judge
 from gridbench.engine.contrasts.settings import (
     ContrastSettings,
     contrast_mistakes,
@@ -16,7 +17,6 @@ from gridbench.engine.contrasts.settings import (
     parse_contrasts,
     with_contrasts,
 )
-from gridbench.engine.contrasts.table import contrast_table, leave_out_table
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.dispatch import dispatch_tasks
@@ -123,9 +123,11 @@ def evaluate(
     fans = tuple(sorted((fan for part in found for fan in part.fans), key=lambda fan: fan.series_id))
     del found, scored  # as large again as the totals
     unfit = rank_arms(totals).unranked
-    if by_default and not contrasts:
+    chosen = bool(contrasts) or not by_default
+    if not chosen:
         contrasts = default_contrasts(totals.arms, unfit)
     reference = contrasts[0].reference if contrasts else default_reference(totals.arms, unfit)
+    ranking, contrast_lines, leave_out = judge(totals, contrasts, study.config.groups, chosen)
     results = Results(
         name=study.name,
         totals=totals,
@@ -133,8 +135,8 @@ def evaluate(
         levels=levels_table(totals),
         rows=ledger.table(),
         reference=reference,
-        contrasts=contrast_table(totals, contrasts),
-        leave_out=leave_out_table(totals, contrasts, study.config.groups),
+        contrasts=contrast_lines,
+        leave_out=leave_out,
         fans=fans,
         learned=tuple(sorted(learned, key=lambda each: each.series_id)),
         labels=tuple(
@@ -142,6 +144,7 @@ def evaluate(
         ),
         warnings=(*warnings, *ledger.warnings(), *_doubtful_arms(totals), *_empty_slices(totals, request)),
         freshness=freshness,
+        ranking=ranking,
     )
     marks["tables_and_contrasts"] = time.perf_counter()
     seconds = dict(zip(marks, np.diff([started, *marks.values()]).tolist(), strict=True))

@@ -40,6 +40,10 @@ def run_plan(
     for period, results in scored.items():
         results = replace(results, contrasts=_marked(results.contrasts, decision, registration))
         results = replace(results, leave_out=override_verdicts(results.leave_out, decision))
+        if decision:  # a failed gate leaves no arm proved better than another
+            results = replace(
+                results, ranking=results.ranking.with_columns(among_best=pl.lit(None, pl.Boolean))
+            )
         periods.append(PeriodResult(period, str(setup.periods[period]), results.contrasts, results))
     pool = sorted(set(plan.settings.pool), key=lambda p: setup.periods[p].first if p in scored else 0)
     if pool and all(period in scored for period in pool):

@@ -27,7 +27,7 @@ from gridbench.engine.store.folder import Store, report_unsaved
 
 __all__ = ["ScoreRequest", "result_files", "score", "score_study"]
 
-_TABLES = ("scores", "levels", "contrasts", "leave_out", "rows")
+_TABLES = ("scores", "ranking", "levels", "contrasts", "leave_out", "rows")
 _PERIOD_FILES = (*(f"{name}.csv" for name in _TABLES), "run.json")
 _SCORE_FILES = (*_PERIOD_FILES, "report.html")
 _EXPERIMENT_FILES = ("experiment.json", "periods.csv", *(f"periods/*/{name}" for name in _PERIOD_FILES))
@@ -61,7 +61,7 @@ def score(
         **tables: Beside a frame of readings, the other arguments of `study_from_frames`.
 
     Returns:
-        The results, whose `scores`, `levels`, `contrasts`, `leave_out` and `rows` are polars frames.
+        The results, whose `scores`, `ranking`, `contrasts` and other tables are polars frames.
 
     Raises:
         InputError: The study or an argument is wrong, the arms share no rows, or writing in `out` would

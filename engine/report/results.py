@@ -16,8 +16,10 @@ from gridbench.engine.report.sections.comparisons import (
     contrasts_section,
     headlines,
     leave_out_blocks,
+    outlook,
 )
 from gridbench.engine.report.sections.fans import fans_section
+from gridbench.engine.report.sections.finding import best_set_sentences
 from gridbench.engine.report.sections.learned import learned_section
 from gridbench.engine.report.sections.provenance import provenance_section, rows_section, weather_sentence
 from gridbench.engine.report.sections.standings import Standings
@@ -101,6 +103,7 @@ def _finding(standings: Standings) -> tuple[str, str, str | None]:
         leader = f"{best} has the lowest {metric} of the {ranked}, {value} points."
     if count == 1:
         return leader, "No other arm was scored, so there is no contrast.", None
+    best_set, contest = best_set_sentences(standings.results)
     rows = headlines(standings.results.contrasts).to_dicts()
     planned = [row for row in rows if row["role"] == "planned"]
     if planned:
@@ -110,30 +113,8 @@ def _finding(standings: Standings) -> tuple[str, str, str | None]:
         finding = f"{tally} In the first, " * (len(planned) > 1) + contrast_sentence(planned[0])
         return (
             finding,
-            leader,
+            " ".join(filter(None, [outlook(planned[0]), best_set or leader])),
             overall_verdict(verdicts) if any(row["verdict"] for row in planned) else WITHHELD,
         )
-    rank = {arm: place for place, arm in enumerate(ranking.ranked)}
-    about_best = [
-        row
-        for row in rows
-        if best in (row["arm"], row["reference"])
-        and {row["arm"], row["reference"]} <= rank.keys()
-        and row["metric"] == ranking.metric.partition("@")[0]
-    ]
-    if not about_best:
-        return leader, " ".join(ranking.notes[:_MOST_NOTES]), None
-    row = min(about_best, key=lambda row: rank[row["arm"]] + rank[row["reference"]])
-    return contrast_sentence(row if row["arm"] == best else _from_the_reference(row)), leader, None
-
-
-def _from_the_reference(row: dict) -> dict:
-    """Return the same contrast with its arms exchanged, so that the sentence starts with the better one."""
-    if row["relative"] or row["margin"] is not None or None in (row["percent"], row["verdict"]):
-        return row
-    sides = {"difference": "difference", "low": "high", "high": "low"}
-    turned = {name: None if row[other] is None else -row[other] for name, other in sides.items()}
-    percent = -100 * row["percent"] / (100 + row["percent"]) if row["percent"] > -100 else None
-    return (
-        row | turned | {"arm": row["reference"], "reference": row["arm"], "percent": percent, "verdict": ""}
-    )
+    detail = [contest, leader if best_set else "", *ranking.notes[:_MOST_NOTES]]
+    return best_set or leader, " ".join(filter(None, detail)), None

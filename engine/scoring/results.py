@@ -69,6 +69,8 @@ class Results:
         freshness: For each arm and series that it forecasts, the `last_origin`, the usual longest
             `origin_gap`, and the length of the readings that come `after_origin` and `after_end` of its
             forecasts, all in µs.
+        ranking: Each ranked arm's `score`, and whether it is `among_best`: that is, cannot be told from the
+            best. It covers each pool, its lead bands and named slices, and each series.
 
     Example:
         >>> results = score("my-study", ["gam_kalman", "manual_heuristic"])
@@ -89,6 +91,7 @@ class Results:
     warnings: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)
     freshness: pl.DataFrame = field(default_factory=pl.DataFrame)
+    ranking: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def __repr__(self) -> str:
         heading, table, notes = self._summary()
@@ -125,9 +128,14 @@ class Results:
         for arm in ranking.arms[:_MOST_SHOWN]:
             table.append([arm, *(figure(pooled[arm][name]) for name in columns)])
         notes = ranking.notes[:_MOST_SHOWN]
+        if len(ranking.ranked) > 1 and len(self.ranking):
+            best = self.ranking.filter("among_best", slice=ALL, series_id=ALL)["arm"].to_list()
+            notes[:0] = [
+                f"Among the best: {', '.join(best[:_MOST_SHOWN])}{', ...' * (len(best) > _MOST_SHOWN)}"
+            ] * bool(best)
         if len(totals.arms) > _MOST_SHOWN:
             notes.insert(0, f"... and {len(totals.arms) - _MOST_SHOWN:,} more.")
-        notes.append("Tables: .scores, .contrasts, .levels, .leave_out and .rows.")
+        notes.append("Tables: .scores, .ranking, .contrasts, .levels, .leave_out and .rows.")
         if self.warnings:
             notes.append(f"See .warnings for {counted(len(self.warnings), 'warning')}.")
         return heading, table, notes

@@ -5,17 +5,20 @@ from typing import Any
 
 import polars as pl
 
-from gridbench.engine.core.wording import figure, metric_unit, sentence, show_level
+from gridbench.engine.contrasts.lines import CHANCE
+from gridbench.engine.core.wording import counted, figure, metric_unit, sentence, show_level, show_percent
 from gridbench.engine.report.page import Block, Picker, Section, Text
 from gridbench.engine.report.tables import Column, Table, Tone
 from gridbench.engine.scoring.totals import ALL
 
+Row = Mapping[str, Any]
+
 WITHHELD = "withheld"  # shown in place of a blank verdict
 VERDICT_TONES: Mapping[str, Tone] = {
-    **dict.fromkeys(["supported"], "good"),
+    **dict.fromkeys(["supported", "better"], "good"),
     **dict.fromkeys(["small gain", "partly supported", WITHHELD], "warn"),
-    **dict.fromkeys(["refuted", "invalid"], "bad"),
-    **dict.fromkeys(["not supported", "inconclusive"], "plain"),
+    **dict.fromkeys(["refuted", "invalid", "worse"], "bad"),
+    **dict.fromkeys(["not supported", "inconclusive", "cannot tell"], "plain"),
 }
 _IDENTITY = (
     "contrast",
@@ -28,12 +31,13 @@ _IDENTITY = (
     "min_gain",
     "margin",
 )
-DESCRIPTIVE = "In an unplanned contrast, supported means better and refuted means worse."
+_PLAIN_WORDS = {"supported": "better", "refuted": "worse", "inconclusive": "cannot tell"}
 _ROLES = {
     "planned": ("Planned contrasts", "They share an error rate of 5%."),
     "control": ("Controls", "Each says beforehand what should happen."),
-    "descriptive": ("Descriptive contrasts", f"No allowance is made for how many there are. {DESCRIPTIVE}"),
+    "descriptive": ("Descriptive contrasts", "No hypothesis was planned for these."),
 }
+_MOST_OUTLOOKS = 6  # the breakdown of each contrast has its own
 _MOST_LEFT_OUT = 50  # for each contrast
 _MOST_SERIES_ROWS = 10_000  # over all contrasts; past it, each keeps its extremes
 
@@ -45,7 +49,7 @@ def headlines(contrasts: pl.DataFrame) -> pl.DataFrame:
     return contrasts.filter(pl.col("series_id") == ALL).unique(_IDENTITY, keep="first", maintain_order=True)
 
 
-def claim_of(row: Mapping[str, Any]) -> str:
+def claim_of(row: Row) -> str:
     """Return what "supported" would say of the arm."""
     unit = "%" if row["relative"] else ""
     if row["margin"] is not None:
@@ -53,7 +57,7 @@ def claim_of(row: Mapping[str, Any]) -> str:
     return f"at least {row['min_gain']:g}{unit} better" if row["min_gain"] else "better"
 
 
-def contrast_sentence(row: Mapping[str, Any]) -> str:
+def contrast_sentence(row: Row) -> str:
     """Describe a contrast, claiming a difference only if it has a verdict and its interval excludes 0."""
     arm, reference, difference = row["arm"], row["reference"], row["difference"]
     where = _where(row)
@@ -86,12 +90,53 @@ def contrast_sentence(row: Mapping[str, Any]) -> str:
         caveat = f", {within} the margin of {row['margin']:g}{unit}"
     elif low <= 0 <= high:
         caveat = ", which may be chance"
+    elif row["verdict"] == "inconclusive" and (row.get("note") or "").startswith(CHANCE):
+        caveat = ", which may be chance among so many comparisons"
     elif row["verdict"] == "small gain":
         caveat = f", short of the {row['min_gain']:g}{unit} that would be worthwhile"
     return f"{claim} ({interval}){caveat}."
 
 
-def contrast_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def outlook(row: Row) -> str:
+    """Say what an inconclusive contrast has ruled out, and how long it would take to settle. Else nothing."""
+    if row["verdict"] != "inconclusive" or row["percent_low"] is None or row["difference"] == 0:
+        return ""
+    limits = {"gain": -row["percent_low"], "loss": row["percent_high"]}
+    sizes = [f"{side} of more than {show_percent(size)}" for side, size in limits.items() if size > 0]
+    wait = "" if row["p_value"] is None else wait_sentence(row["weeks_needed"])
+    return f"A {' or a '.join(sizes)} is ruled out. {wait}".strip() if sizes else wait
+
+
+def wait_sentence(weeks: int | None) -> str:
+    if weeks is None:
+        return "More origins are unlikely to settle it."
+    wait = counted(weeks, "more week") if weeks < 104 else f"{weeks / 52:.0f} more years"
+    return f"About {wait} would settle it, if the gap holds."
+
+
+def series_sentence(row: Row) -> str:
+    """Say at how many series a pool's contrast has a verdict of its own, if the false ones are controlled."""
+    if (
+        row["p_value"] is None
+        or row["series_count"] < 2
+        or row["margin"] is not None
+        or row["verdict"] in (None, "invalid")
+    ):
+        return ""
+    return (
+        f"{row['arm']} is better at {row['series_better']:,} of {row['series_count']:,} series and worse at "
+        f"{row['series_worse']:,} (5% false discovery rate)."
+    )
+
+
+def with_shown_verdicts(rows: pl.DataFrame) -> pl.DataFrame:
+    """Fill in withheld verdicts, and use plain words where no hypothesis was planned."""
+    plain = (pl.col("role") == "descriptive") & pl.col("margin").is_null() & (pl.col("min_gain") == 0)
+    verdict = pl.col("verdict").fill_null(WITHHELD)
+    return rows.with_columns(verdict=pl.when(plain).then(verdict.replace(_PLAIN_WORDS)).otherwise(verdict))
+
+
+def contrast_notes(rows: Sequence[Row]) -> list[str]:
     """Return each distinct note as a sentence that begins with the contrasts that it is about."""
     names: dict[str, list[str]] = {}
     for row in rows:
@@ -117,6 +162,8 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
         Column("high", "High", signed=True, digits=digits),
         Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high")),
         Column("percent", "Change", unit="%", signed=True, digits=1),
+        Column("percent_low", "Low", unit="%", signed=True, digits=1),
+        Column("percent_high", "High", unit="%", signed=True, digits=1),
     ]
 
 
@@ -149,8 +196,11 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
             columns.insert(1, Column("method", "Method"))
         if kind == "descriptive":
             rows = rows.sort("difference", nulls_last=True, maintain_order=True)
-        blocks.append(Table(_shown(rows), columns, title=title, note=how, picks="name"))
+        blocks.append(Table(with_shown_verdicts(rows), columns, title=title, note=how, picks="name"))
     blocks += [Text(note, "warn") for note in contrast_notes(main.to_dicts())]
+    blocks += [Text(f"{row['contrast']}: {words}") for row in main.to_dicts() if (words := outlook(row))][
+        :_MOST_OUTLOOKS
+    ]
     blocks.append(Picker("Break down", _breakdowns(contrasts, groups)))
     intro = "Each arm's score minus its reference's, on the same rows. Below zero is better."
     return Section("Contrasts", blocks, intro)
@@ -170,7 +220,14 @@ def leave_out_blocks(leave_out: pl.DataFrame) -> list[Block]:
     note = "Each contrast's least favourable case comes first; leave_out.csv has them all."
     rows = rows.sort("place", maintain_order=True)
     return [
-        Table(_shown(rows), columns, title="Leaving series out", note=note, filters=["contrast"], page_size=8)
+        Table(
+            with_shown_verdicts(rows),
+            columns,
+            title="Leaving series out",
+            note=note,
+            filters=["contrast"],
+            page_size=8,
+        )
     ]
 
 
@@ -185,7 +242,7 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
         part = parts[tuple(row[name] for name in _IDENTITY)]
         slices = part.filter(pl.col("series_id") == ALL).sort(pl.col("low").is_null(), maintain_order=True)
         series = part.filter(~pooled & (pl.col("slice") == row["slice"])).sort("difference", "series_id")
-        note = "95% intervals, for description: among many, some exclude zero by chance."
+        note = series_sentence(row) or "Among many series, some intervals exclude zero by chance."
         cut = ""
         if len(series) > most:
             cut = f" The {most // 2:,} at each end, of {len(series):,}; contrasts.csv has them all."
@@ -195,15 +252,15 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
         while name in options:
             name += f" ({claim_of(row)}, {row['method']}, {row['block_scheme']})"
         options[name] = [
-            Text(contrast_sentence(row)),
+            Text(f"{contrast_sentence(row)} {outlook(row)}".strip()),
             Table(
-                _shown(slices),
+                with_shown_verdicts(slices),
                 [Column("slice", "Slice"), Column("rows", "Rows"), *columns],
                 title="By slice",
                 page_size=10,
             ),
             Table(
-                _shown(series),
+                with_shown_verdicts(series),
                 [Column("series_id", "Series"), Column("rows", "Rows"), *columns],
                 title="By series",
                 note=note + cut,
@@ -213,22 +270,18 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
     return options
 
 
-def _shown(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(pl.col("verdict").fill_null(WITHHELD))
-
-
-def _where(row: Mapping[str, Any]) -> str:
+def _where(row: Row) -> str:
     metric = "" if row["metric"] == "score" else f" in {row['metric']}"
     return metric + ("" if row["slice"] == ALL else f" on {row['slice']}")
 
 
-def _in_words(row: Mapping[str, Any]) -> str:
+def _in_words(row: Row) -> str:
     """Say what a contrast claims. A control is only compared, and not claimed to be better."""
     relation = "with" if row.get("control") else f"{claim_of(row)} than"
     return f"{row['arm']} {relation} {row['reference']}{_where(row)}"
 
 
-def _name_says_all(row: Mapping[str, Any]) -> bool:
+def _name_says_all(row: Row) -> bool:
     name = row["contrast"]
     says_metric = row["metric"] == "score" or name.endswith(f"({row['metric']})")
     return claim_of(row) == "better" and says_metric and name.startswith(f"{row['arm']} - {row['reference']}")

@@ -6,6 +6,7 @@ import polars as pl
 from gridbench.engine.core.wording import show_lead
 from gridbench.engine.report.charts import Axis, Chart, Line, Mark, Points, Rule
 from gridbench.engine.report.page import Block, Section, Text
+from gridbench.engine.report.sections.finding import best_arms
 from gridbench.engine.report.sections.standings import Standings
 from gridbench.engine.report.tables import Column, Table
 from gridbench.engine.scoring.ranking import SHARED_SCORE, rank_arms
@@ -40,6 +41,9 @@ def _arm_table(
     frame = frame.sort(~ranked, by, maintain_order=True) if by else frame
     frame = frame.with_columns(rank=pl.when(ranked).then(pl.int_range(1, pl.len() + 1)))
     shown = [Column("rank", "#"), Column("arm", "Arm"), *present]
+    if by is None and len(ranking.ranked) > 1 and (best := best_arms(standings.results, pool)):
+        frame = frame.with_columns(best=pl.when(pl.col("arm").is_in(best)).then(pl.lit("yes")))
+        shown.append(Column("best", "Among the best", tones={"yes": "good"}))
     return Table(frame, shown, title=title, note=note, page_size=20)
 
 
@@ -110,6 +114,11 @@ def slices_section(standings: Standings) -> Section:
         frame = pl.DataFrame({"slice": names, "rows": standings.pool_rows[others], **values})
         columns = [Column("slice", "Slice"), Column("rows", "Rows"), *columns]
         blocks.append(Table(frame, columns, title=f"{name} in other slices", note=_shown_note(standings)))
+    bands = [totals.slice_names[n] for n in standings.slices("lead")]
+    best = [", ".join(best_arms(standings.results, ALL, band)) for band in bands]
+    if len(bands) > 1 and len(standings.ranking.ranked) > 1 and all(best):
+        frame = pl.DataFrame({"Lead (hours)": list(map(show_lead, bands)), "Among the best": best})
+        blocks.append(Table(frame, title="The best arms by lead", note="The lowest score comes first."))
     return Section("By lead and month", blocks)
 
 

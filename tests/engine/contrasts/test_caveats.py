@@ -19,7 +19,7 @@ from tests.block_totals import totals_of
     ],
 )
 def test_a_series_decides_a_pool_if_it_is_out_of_scale_or_alone(differences, losses, decider):
-    parts = np.array([differences, losses, np.ones(len(losses))])[:, :, None]
+    parts = np.array([np.add(differences, losses), losses, np.ones(len(losses))])[:, :, None]
     assert deciding_series(parts).item() == decider
 
 

@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from gridbench.engine.contrasts.blocks import suited_scheme
-from gridbench.engine.contrasts.intervals import estimate
+from gridbench.engine.contrasts.blocks import Spacing, suited_scheme
+from gridbench.engine.contrasts.ratio import compare
 from gridbench.engine.contrasts.settings import ContrastSettings, default_contrasts, parse_contrasts
 from gridbench.engine.contrasts.table import contrast_table, headline_table, leave_out_table
 from gridbench.engine.contrasts.verdicts import VERDICTS, overall_verdict, verdict_numbers
@@ -63,11 +63,13 @@ def test_a_pool_is_a_mean_over_rows_and_each_series_has_its_own_line():
         100 * (NEW * COUNTS)[:, 0].sum() / (OLD * COUNTS)[:, 0].sum() - 100
     )
     assert (pooled["rows"], pooled["series_won"], pooled["series_count"]) == (COUNTS[:, 0].sum(), 3, 4)
-    alone = estimate(((NEW - OLD) * COUNTS)[3, 2:], COUNTS[3, 2:])
+    low, high = compare(
+        np.stack([NEW * COUNTS, OLD * COUNTS, COUNTS])[:, 3, 2:], Spacing(365.25 / 12, 14)
+    ).limits()
     line = table.filter(series_id="s3", slice="cut2").row(0, named=True)
     assert (line["low"], line["high"], line["verdict"]) == (
-        pytest.approx(alone.low[0]),
-        pytest.approx(alone.high[0]),
+        pytest.approx(low[0]),
+        pytest.approx(high[0]),
         "refuted",
     )
 
@@ -148,13 +150,13 @@ def test_pooled_periods_equal_one_long_span_even_when_a_series_joins_late():
         (10, 1, 2, 1),
     ],
 )
-def test_automatic_blocks_suit_the_span_and_the_horizon(span, horizon, days, joined):
-    scheme, run = suited_scheme("auto", Span(0, (span - 1) * DAY, horizon * DAY))
+def test_textbook_blocks_suit_the_span_and_the_horizon(span, horizon, days, joined):
+    scheme, run = suited_scheme("auto", Span(0, (span - 1) * DAY, horizon * DAY), textbook=True)
     assert (scheme.days, run) == (days, joined)
 
 
 def test_months_are_joined_for_a_long_horizon():
-    assert first(totals_of({"new": NEW, "old": OLD}, horizon=45 * DAY))["blocks"] == 6
+    assert first(totals_of({"new": NEW, "old": OLD}, horizon=45 * DAY), method="t")["blocks"] == 6
 
 
 def test_mistakes_are_named_by_key():

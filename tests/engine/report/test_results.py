@@ -41,7 +41,7 @@ def test_every_section_draws_and_agrees_with_the_tables(open_page, results):
         assert number(row[3]) == pytest.approx(100 * expected["skill"], abs=0.06)
     first = cells(section(page, "Contrasts").locator("table").first)[0]
     expected = line(results.contrasts, arm="good")
-    assert first[1] == expected["verdict"]
+    assert (first[1], expected["verdict"]) == ("better", "supported")
     assert [number(text) for text in first[2:5]] == pytest.approx(
         [expected["difference"], expected["low"], expected["high"]], abs=6e-3
     )
@@ -67,10 +67,10 @@ def test_it_fits_a_phone_and_prints(open_page, results):
 
 
 def test_the_finding_starts_with_the_best_arm_even_when_it_is_the_reference(results):
-    assert report_page(results).finding.startswith("good scores ")
+    assert report_page(results).finding.startswith("good is best. It beats bad by ")
     swapped = score(random_study(days=360, every=5, arms=("a", "b")))
     gain = 1 - line(swapped.scores, arm="a")["score"] / line(swapped.scores, arm="b")["score"]
-    assert report_page(swapped).finding.startswith(f"a scores {gain:.1%} better than b, by ")
+    assert report_page(swapped).finding.startswith(f"a is best. It beats the runner-up, b, by {gain:.0%} (")
 
 
 def test_planned_contrasts_lead_even_when_they_fail():
@@ -149,4 +149,4 @@ def test_the_same_inputs_give_the_same_page():
 
 def test_results_with_no_contrasts_fans_or_record(open_page, results):
     page = open_page(render_report(replace(results, contrasts=pl.DataFrame(), fans=(), run={})))
-    assert "lowest score of the 3 arms" in page.locator(".finding").text_content()
+    assert page.locator(".finding").text_content().startswith("good is best.")
