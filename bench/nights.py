@@ -25,7 +25,7 @@ from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.simulation import FleetSettings, simulate
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 
-SCORE_FILES = ("scores.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv")
+SCORE_FILES = ("scores.csv", "ranking.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv")
 _STAMPS = {"power.parquet": "time", "weather.parquet": "time", "weather_forecasts.parquet": "run_time"}
 
 

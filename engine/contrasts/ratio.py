@@ -13,9 +13,9 @@ from gridbench.engine.core.student import t_limits, t_tails
 FEWEST_BLOCKS = 4
 FEWEST_HORIZONS = 4  # in the span; origins that share most of their days are little more than one trial
 # How long an arm's luck is taken to last, unless half the horizon is longer. More is safer and finds less.
-MEMORY_DAYS = 5
+MEMORY_DAYS = 6
 DAYS_A_WAVE = 32  # quicker waves miss the correlation that spells of weather leave between days
-FEWEST_WAVES, MOST_WAVES = 3, 16
+FEWEST_WAVES, MOST_WAVES = 5, 16
 _CHUNK_VALUES = 1 << 15  # keeps the temporaries in cache
 
 

@@ -30,5 +30,6 @@ def test_a_relative_contrast_shows_the_limits_that_decide_it(printed):
     assert "at most 2% worse?" in text and f"to {contrasts['percent_high'][0]:+.2f}%" in text
 
 
-def test_an_unplanned_verdict_is_explained(printed):
-    assert "supported means better" in printed({"planned": False})[0]
+def test_an_unplanned_verdict_is_in_plain_words(printed):
+    text, contrasts = printed({"planned": False})
+    assert "2/2  better" in text and "supported" not in text and contrasts["verdict"][0] == "supported"

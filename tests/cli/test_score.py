@@ -14,7 +14,7 @@ from gridbench.engine.core.output import Output
 from gridbench.engine.study.series import Meter
 from tests.scored_studies import HOURLY, line, random_study
 
-TABLES = ("scores.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv")
+TABLES = ("scores.csv", "ranking.csv", "levels.csv", "contrasts.csv", "leave_out.csv", "rows.csv")
 AWKWARD = "[bold]an_arm_with_a_name_as_long_as_this"
 
 
@@ -66,7 +66,7 @@ def test_score_prints_a_leaderboard_and_writes_every_file(run, folder, tmp_path)
     scores = read(tmp_path / "scores.csv")
     assert set(scores["series_id"]) == {"all", "007", "'=1+1"}
     assert f"{line(scores, arm='a')['score']:.3f}" in printed
-    assert all(text in printed for text in ("[bold]", ">336h", "winter", "95% interval", "supported"))
+    assert all(text in printed for text in ("[bold]", ">336h", "winter", "95% interval", "better"))
     assert max(map(len, printed.splitlines())) <= 80
     assert "…" not in printed
     assert "2 of 2 series" in logged

@@ -62,7 +62,7 @@ def test_the_finding_names_the_best_set_and_its_gain():
     assert finding.startswith("a and b are best, and cannot be told apart. Both beat manual_heuristic by 2")
     assert contest.startswith("b scores 0.2% worse than a") and "is ruled out" in contest
     finding, contest = best_set_sentences(judged(totals_of(losses({"a": 1, "b": 0.5, "c": 0.75}))))
-    assert finding.startswith("b is best. It beats a by 50% (")
+    assert finding.startswith("b is best. It beats a by 49% (")
     assert contest.startswith("It beats the runner-up, c, by 3")
 
 

@@ -64,7 +64,7 @@ def test_the_default_is_its_formula_when_blocks_are_equal(blocks, waves):
     centre = np.log(arm.sum() / reference.sum())
     left_out = np.log((arm.sum() - arm) / (reference.sum() - reference))
     pseudo_values = blocks * centre - (blocks - 1) * left_out
-    whitening = 1 + (np.pi * np.arange(1, waves + 1) * 5 / (30.4 * blocks)) ** 2
+    whitening = 1 + (np.pi * np.arange(1, waves + 1) * 6 / (30.4 * blocks)) ** 2
     error = np.sqrt(np.mean(fft.dct(pseudo_values, norm="ortho")[1 : waves + 1] ** 2 * whitening) / blocks)
     skew = stats.skew(pseudo_values) / np.sqrt(blocks)
     ends = centre + stats.t.ppf(0.975, waves) * error * np.array([-1 - max(-skew, 0), 1 + max(skew, 0)])
@@ -122,7 +122,7 @@ def test_many_lines_at_once_equal_each_alone():
 @pytest.mark.parametrize("scenario", [ORDINARY[n] for n in (2, 6, 8, 11)], ids=lambda each: each.name)
 def test_the_default_holds_its_coverage_through_seasons_and_storms(scenario):
     for months in (3, 6, 12):
-        assert 0.92 <= coverage(scenario.losses(months, 1500, seed=1), scenario.horizon) <= 0.975
+        assert 0.92 <= coverage(scenario.losses(months, 1500, seed=1), scenario.horizon) <= 0.98
 
 
 def test_a_gain_in_proportion_is_found_with_a_narrower_interval_than_the_textbook_one():

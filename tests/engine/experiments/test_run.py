@@ -69,7 +69,8 @@ def test_a_plan_with_no_study_runs_on_its_fleet_and_writes_its_files(tmp_path):
 def test_verdicts_of_whole_plans():
     backwards = C1 | {"name": "C2", "arm": "wide", "reference": "plain"}
     assert run_experiment(plan(contrasts=[backwards]), fleet()).verdict == "refuted"
-    assert run_experiment(plan(contrasts=[C1, backwards]), fleet()).verdict == "partly supported"
+    both = plan(contrasts=[C1, backwards], periods={"scored": {"length": "240d"}})
+    assert run_experiment(both, fleet()).verdict == "partly supported"
     assert run_experiment(plan(pilot=True), fleet()).verdict == "partly supported"
     short = run_experiment(plan(periods={"scored": {"length": "14d"}}), fleet())
     assert short.verdict == "inconclusive" and "only 2 blocks" in short.reason

@@ -146,7 +146,7 @@ def test_a_copy_of_the_actuals_is_named_and_wins_nothing(copy, capsys):
     assert results.contrasts.filter(arm="_leak")["verdict"].is_null().all()
     assert rank_arms(results.totals).ranked == ("a", "b") and results.reference == "a"
     assert {fan.chosen_by for fan in results.fans} == {"a"}
-    assert report_page(results).finding.startswith("a scores")
+    assert report_page(results).finding.startswith("a is best")
     assert "_leak is not ranked" in shown(results, capsys)
 
 
