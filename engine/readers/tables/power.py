@@ -1,14 +1,18 @@
 """Put each series' readings on a regular grid, and average them to the study's step."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain
 
 import numpy as np
+import polars as pl
 
 from gridbench.engine.core.clock import HOUR, MINUTE, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import show_duration, suggest
+from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.table_parts import TablePart
 from gridbench.engine.readers.indexing import scatter
@@ -35,7 +39,9 @@ from gridbench.engine.study.corrections import Correction, corrected, of_series
 from gridbench.engine.study.series import Readings
 
 DEFAULT_STEP = 30 * MINUTE
-CACHED_BYTES = 128 << 20  # bytes of readings that stay in memory
+_HELD = 64_000_000  # readings that stay in memory from the first pass; the rest are read again when needed
+_CHECKED = 16_000_000  # readings that may be read again at once, to show mistakes before any work starts
+_SERIES_PER_TASK = 64
 _SIZE_SAMPLE = 1000  # readings that are enough to tell kW from MW
 _SET_STEP = f"under [study] in {SETTINGS_FILE}"
 
@@ -53,6 +59,10 @@ class SeriesOutline:
     unit: UnitConversion | None
     size: SeriesSize
     seems_a_register: bool
+    strays: np.ndarray
+    lone: np.ndarray
+    notes: tuple[str, ...]
+    readings: Readings | None  # at its own step, where that is worth keeping
 
 
 def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Readings:
@@ -91,7 +101,7 @@ def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Rea
         return Readings(
             Grid(step), *average_records(times, values, np.asarray(spans), Grid(step), zeros_are_faults)
         )
-    grid = Grid(own, usual_phase(times, own))
+    grid = Grid(own, usual_phase(times[:1] if recorded.is_unbroken else times, own))
     if recorded.is_unbroken and recorded.step == step and times[0] % step == grid.phase:
         return Readings(grid, int(times[0] // step), values)
     positions, stray = nearest_positions(times, grid)
@@ -120,15 +130,23 @@ def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Rea
     return Readings(grid, int(positions[0]), power)
 
 
-def _readings(
-    parts: Sequence[TablePart],
-    step: int,
-    faulty_zeros: frozenset[str],
-    corrections: Sequence[Correction],
-    series_id: str,
-) -> Readings:
-    name = f"{SETTINGS_FILE}: data.power.corrections: series {series_id!r}"
-    return corrected(_merged(parts, step, faulty_zeros, series_id), of_series(corrections, series_id), name)
+@dataclass(frozen=True)
+class _ReadingsLoader:
+    """Returns a series' readings at the study's step, with the user's corrections."""
+
+    parts: Sequence[TablePart]
+    step: int
+    faulty_zeros: frozenset[str]
+    corrections: Sequence[Correction]
+    held: Mapping[str, Readings] = field(default_factory=dict)
+
+    def __call__(self, series_id: str) -> Readings:
+        readings = self.held.get(series_id) or _merged(self.parts, self.step, self.faulty_zeros, series_id)
+        name = f"{SETTINGS_FILE}: data.power.corrections: series {series_id!r}"
+        return corrected(readings, of_series(self.corrections, series_id), name)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self, held={}))  # Another process reads only the series that it is given.
 
 
 def _merged(parts: Sequence[TablePart], step: int, faulty_zeros: frozenset[str], series_id: str) -> Readings:
@@ -158,7 +176,8 @@ def _merged(parts: Sequence[TablePart], step: int, faulty_zeros: frozenset[str],
 
 def _size(recorded: RecordedSeries) -> SeriesSize:
     sample = np.abs(recorded.values[:: len(recorded.values) // _SIZE_SAMPLE | 1])
-    sample = np.unique(sample[sample > 0])  # A repeated code, such as -9999, then counts only once.
+    sample.sort()
+    sample = sample[sample > np.append(0, sample[:-1])]  # A repeated code, such as -9999, counts only once.
     typical = float(sample[len(sample) * 9 // 10]) if len(sample) else np.nan
     if unit := recorded.unit:
         span = (recorded.step or DEFAULT_STEP) if recorded.spans is None else np.median(recorded.spans)
@@ -166,34 +185,45 @@ def _size(recorded: RecordedSeries) -> SeriesSize:
     return SeriesSize(typical, recorded.file_scale)
 
 
+def _outline(part: TablePart, series_id: str, keep: bool) -> SeriesOutline:
+    each, readings = read_series(part, series_id), None
+    count, stated = len(each.times), each.states_periods or bool(part.description.settings.step)
+    # The study's step is nearly always the readings' own, and then they need not be read twice.
+    regular = keep and count and each.spans is None and (each.step or 0) >= FINEST_MODELLED
+    if regular and each.step and each.times[-1] - each.times[0] < 2 * count * each.step:
+        with suppress(InputError):  # which a longer step may cure
+            readings = _on_grid(each, each.step, zeros_are_faults=False)
+    return SeriesOutline(
+        each.name,
+        series_id,
+        count,
+        each.step,
+        each.longest,
+        stated or count >= ENOUGH_READINGS,
+        each.unit,
+        _size(each),
+        each.seems_a_register,
+        each.strays.copy(),  # a view would keep all the stamps
+        each.lone.copy(),
+        each.notes,
+        readings,
+    )
+
+
 def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[SeriesOutline]:
     """Outline every series in one pass, which also refuses repeated keys. Blank series are left out."""
-    outlines, strays, lone = [], {}, {}
+    given = [(part, series_id) for part in parts for series_id in part.grouped.rows]
+    totals = accumulate(part.grouped.rows[series_id] for part, series_id in given)
+    work = [(*each, total <= _HELD) for each, total in zip(given, totals, strict=True)]
+    tasks = [work[start : start + _SERIES_PER_TASK] for start in range(0, len(work), _SERIES_PER_TASK)]
+    done = run_tasks(lambda task: [_outline(*each) for each in task], tasks, pl.thread_pool_size())
+    outlines = list(chain.from_iterable(done))
+    strays = {each.id: each.strays for each in outlines if len(each.strays)}
+    lone = {each.id: each.lone for each in outlines if len(each.lone)}
     notes: dict[str, list[str]] = {}
-    for part in parts:
-        for series_id in part.grouped.rows:
-            each = read_series(part, series_id)
-            if len(each.strays):
-                strays[series_id] = each.strays
-            if len(each.lone):
-                lone[series_id] = each.lone
-            for note in each.notes:
-                notes.setdefault(note, []).append(series_id)
-            if len(each.times):
-                count, stated = len(each.times), each.states_periods or bool(part.description.settings.step)
-                outlines.append(
-                    SeriesOutline(
-                        each.name,
-                        series_id,
-                        count,
-                        each.step,
-                        each.longest,
-                        stated or count >= ENOUGH_READINGS,
-                        each.unit,
-                        _size(each),
-                        each.seems_a_register,
-                    )
-                )
+    for each in outlines:
+        for note in each.notes:
+            notes.setdefault(note, []).append(each.id)
     if strays:
         stamps = np.concatenate(list(strays.values()))
         warnings.append(f"{parts[0].source}: series {list_names(strays)}: {describe_strays(stamps)}")
@@ -203,7 +233,7 @@ def outline_power(parts: Sequence[TablePart], warnings: list[str]) -> list[Serie
             f"({show_stamps(np.unique(np.concatenate(list(lone.values()))))})"
         )
     warnings += [f"{parts[0].source}: series {list_names(set(ids))}: {note}" for note, ids in notes.items()]
-    return outlines
+    return [each for each in outlines if each.count]
 
 
 def choose_step(outlines: Sequence[SeriesOutline], forecast_step: Callable[[], int | None]) -> int:
@@ -241,14 +271,19 @@ def load_readings(
     faulty_zeros: frozenset[str],
     corrections: Sequence[Correction],
 ) -> Mapping[str, Readings]:
-    ids, size = sorted({each.id for each in outlines}), 8 * sum(each.count for each in outlines)
-    small = size <= CACHED_BYTES
+    sources = Counter(each.id for each in outlines)
+    ids, small = sorted(sources), sum(each.count for each in outlines) <= _CHECKED
     for series_id in sorted({name for each in corrections for name in each.series or ()} - set(ids)):
         raise InputError(
             f"{SETTINGS_FILE}: data.power.corrections: no series is called {series_id!r}; "
             + suggest(series_id, ids)
         )
-    load = partial(_readings, parts, step, faulty_zeros, corrections)
+    held = {
+        each.id: each.readings
+        for each in outlines
+        if each.readings and each.step == step and sources[each.id] == 1
+    }
+    load = _ReadingsLoader(parts, step, faulty_zeros, corrections, held)
     readings = LazyMapping(ids, load, min(len(ids), 256) if small else 8)
     for series_id in ids if small else ids[:1]:
         readings[series_id]  # so that mistakes show before any work starts
