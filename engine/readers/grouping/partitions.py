@@ -20,8 +20,9 @@ from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.schemas import ROW
 
 Piece = Mapping[str, np.ndarray]  # some rows, by column
-_BLOCK = 1 << 13  # records that stay in cache while their columns are filled in
+_BLOCK = 1 << 14  # records that stay in cache while their columns are copied
 _LONG_SPAN = 1 << 11  # rows of one series in a batch that are worth a read for each column
+_FEW_COLUMNS = 3  # that are not worth packing into records
 RECORDS = "#records"  # a column that holds all the others, row by row
 SERIES = "#series"  # a column of each row's index among the keys that were asked for
 
@@ -65,6 +66,13 @@ def split_by(frame: pl.DataFrame, name: str, parser: CellParser) -> tuple[list[s
     return labels.to_list(), places
 
 
+def keyed_columns(frame: pl.DataFrame, parser: CellParser) -> tuple[list[str], np.ndarray, Piece]:
+    """Split a clean frame into its distinct keys, each row's index among them, and its other columns."""
+    key = parser.mapping.table.key
+    columns = {each.name: each.to_numpy() for each in frame if each.name not in (key, ROW, "arm")}
+    return *split_by(frame, key, parser), columns
+
+
 @dataclass(frozen=True)
 class _Chunk:
     """One batch, sorted by key. Each column is in memory, or at an offset of the scratch file."""
@@ -84,26 +92,22 @@ class Partitions:
         self._chunks: list[_Chunk] = []
         self._spans: list[np.ndarray] = []  # each (span, 4): key's number, chunk, first row, rows
 
-    def add(self, frame: pl.DataFrame, parser: CellParser) -> None:
-        key = parser.mapping.table.key
-        columns = {each.name: each.to_numpy() for each in frame if each.name not in (key, ROW, "arm")}
-        self.add_columns(*split_by(frame, key, parser), columns, parser)
-
-    def add_columns(
-        self, labels: Sequence[str], places: np.ndarray, columns: Piece, parser: CellParser
-    ) -> None:
-        """Add a batch. `labels` are in order, and `places` holds each row's index among them."""
-        if len(places) < _LONG_SPAN * len(labels):
-            columns = {RECORDS: _records(columns)}
-        places = places.astype(np.min_scalar_type(len(labels)), copy=False)
-        if (places[1:] < places[:-1]).any():
-            order = np.argsort(places, kind="stable")
-            columns = {name: _reordered(values, order) for name, values in columns.items()}
-            places = places.take(order)
-        starts = run_starts(places)
-        present = [labels[place] for place in places[starts].tolist()]
+    def add(self, labels: Sequence[str], places: np.ndarray, pieces: list[Piece], parser: CellParser) -> None:
+        """Add pieces that are alike. `labels` are in order, and `places` holds each row's index among them."""
+        counts = np.bincount(places, minlength=len(labels))
+        starts = np.cumsum(counts) - counts
+        if len(places) < _LONG_SPAN * len(labels) and len(pieces[0]) > _FEW_COLUMNS:
+            columns = {RECORDS: _records(pieces, places, starts)}
+        else:
+            columns = {name: join_column(pieces, name) for name in pieces[0]}
+            if (places[1:] < places[:-1]).any():
+                order = np.argsort(places.astype(np.min_scalar_type(len(labels))), kind="stable")
+                columns = {name: values.take(order) for name, values in columns.items()}
+        present = np.flatnonzero(counts)
         with self._lock:
-            self._keep(present, starts, np.diff(starts, append=len(places)), columns)
+            self._keep(
+                [labels[place] for place in present.tolist()], starts[present], counts[present], columns
+            )
         key = parser.mapping.table.key
         remedy = f"check that {parser.mapping.columns.get(key, key)!r} names the series, or split the study"
         limits.check_limit(parser.mapping.sheet.name, len(self._numbers), limits.SERIES, "series", remedy)
@@ -178,15 +182,22 @@ class Partitions:
         return out.view(dtype)
 
 
-def _records(columns: Piece) -> np.ndarray:
-    """Pack columns into records, so that a series' share of a batch takes one read however wide it is."""
-    records = np.empty(
-        len(next(iter(columns.values()))), [(name, values.dtype) for name, values in columns.items()]
-    )
-    for start in range(0, len(records), _BLOCK):
-        block = records[start : start + _BLOCK]
-        for name, values in columns.items():
-            block[name] = values[start : start + _BLOCK]
+def _records(pieces: list[Piece], keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Pack columns into records in order of key, so that a key's rows take one read however wide they are."""
+    from gridbench.kernels.arranging import put_rows, sorted_places
+
+    names = sorted(pieces[0], key=lambda name: -pieces[0][name].itemsize)  # which keeps every field aligned
+    records = np.empty(len(keys), np.dtype([(name, pieces[0][name].dtype) for name in names], align=True))
+    places, done = sorted_places(keys.astype(np.int32, copy=False), starts), 0
+    for piece in pieces:
+        for start in range(0, len(piece[names[0]]), _BLOCK):
+            offset = 0
+            for size, alike in groupby(names, lambda name: records.dtype[name].itemsize):
+                block = np.array([piece[name][start : start + _BLOCK].view(f"u{size}") for name in alike])
+                out = records.view(block.dtype).reshape(len(keys), -1)
+                put_rows(block, places[done : done + block.shape[1]], out, offset // size)
+                offset += size * len(block)
+            done += block.shape[1]
     return records
 
 
@@ -197,8 +208,3 @@ def _columns(records: np.ndarray) -> Piece:
         for name, values in columns.items():
             values[start : start + _BLOCK] = block[name]
     return columns
-
-
-def _reordered(values: np.ndarray, order: np.ndarray) -> np.ndarray:
-    whole = values.view(np.dtype((np.void, values.itemsize)))  # NumPy copies named fields one by one
-    return whole.take(order, mode="clip").view(values.dtype)

@@ -1,21 +1,25 @@
 """Large Parquet files whose rows need no reshaping, so that any row group can be read by itself."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error, batch_rows
-from gridbench.engine.readers.grouping.partitions import Partitions, Piece
+from gridbench.engine.readers.grouping.partitions import Partitions, Piece, keyed_columns
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
 
 SMALL_TABLE = 2 << 20  # bytes; smaller tables are not worth importing pyarrow for
+_TASK_BYTES = 12 << 20  # of small files that are regrouped together
+_Keyed = tuple[Sequence[str], np.ndarray, Piece]  # distinct keys, each row's index among them, and the rows
 _NUMBERS = {"float": "float32", "double": "float64", "timestamp[us": "int64"} | {
     name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
 }
@@ -42,35 +46,56 @@ def _is_plain(reader: SheetReader) -> bool:
     )
 
 
-def regroup(files: list[SheetReader], scratch: ScratchSpace) -> Partitions:
+@dataclass
+class FileOutline:
+    """What one file holds."""
+
+    rows: list[tuple[Sequence[str], np.ndarray]] = field(default_factory=list)  # keys, and the rows of each
+    first_origin: int = LAST_STAMP
+    last_origin: int = FIRST_STAMP
+
+
+def regroup(files: list[SheetReader], scratch: ScratchSpace) -> tuple[Partitions, list[FileOutline]]:
     """Regroup plain files by key, reading their row groups on as many threads as polars has."""
-    partitions = Partitions(scratch)
+    partitions, most = Partitions(scratch), batch_rows(len(files[0].mapping.columns))
 
-    def add(stretch: tuple[SheetReader, Any, list[int], int]) -> None:
-        reader, footer, groups, start = stretch
-        mapping, sheet = reader.mapping, reader.mapping.sheet
-        assert isinstance(sheet, ParquetSheet)
-        key, headers = mapping.columns.get(mapping.table.key), list(dict.fromkeys(mapping.columns.values()))
-        others = {name: header for name, header in mapping.columns.items() if name != mapping.table.key}
-        texts = [header for header in headers if sheet.schema[header] == pl.String]
-        with (
-            _turns(),
-            as_input_error(sheet.name),
-            sheet.open_parquet(metadata=footer, read_dictionary=texts) as file,
-        ):
-            for batch in file.iter_batches(batch_rows(len(headers)), groups, headers, use_threads=False):
-                sheet.gave_rows = True
-                if key and (piece := as_saved(batch, others, reader)) and (ids := _coded_ids(batch[key])):
-                    partitions.add_columns(*ids, piece, reader)
-                elif (frame := clean(renamed(pl.DataFrame(batch), mapping.columns, start), reader)).height:
-                    partitions.add(frame, reader)
-                start += batch.num_rows
+    def add(stretches: list[_Stretch]) -> list[tuple[int, FileOutline]]:
+        found, waiting = [], list[_Keyed]()
 
-    stretches = [(reader, *stretch) for reader in files for stretch in _stretches(reader)]
-    for _ in run_tasks(add, stretches, pl.thread_pool_size()):
-        pass
+        def flush() -> None:
+            keys, places, pieces = zip(*waiting, strict=True)
+            partitions.add(keys[0], np.concatenate(places), list(pieces), files[stretches[0].file])
+            waiting.clear()
+
+        with _turns():
+            for stretch in stretches:
+                for keys, places, piece in _batches(files[stretch.file], stretch):
+                    # Small files are joined, or each would cost a read for every batch of series.
+                    if waiting and (
+                        (keys, _types(piece)) != (waiting[0][0], _types(waiting[0][2]))
+                        or sum(len(each[1]) for each in waiting) + len(places) > most
+                    ):
+                        flush()
+                    waiting.append((keys, places, piece))
+                    origins = piece.get("origin", np.array([FIRST_STAMP, LAST_STAMP]))
+                    rows = keys, np.bincount(places, minlength=len(keys))
+                    found.append((stretch.file, FileOutline([rows], int(origins.min()), int(origins.max()))))
+            if waiting:
+                flush()
+        return found
+
+    outlines = [FileOutline() for _ in files]
+    for number, part in chain.from_iterable(run_tasks(add, list(_tasks(files, most)), pl.thread_pool_size())):
+        whole = outlines[number]
+        whole.rows += part.rows
+        whole.first_origin = min(whole.first_origin, part.first_origin)
+        whole.last_origin = max(whole.last_origin, part.last_origin)
     partitions.finish()
-    return partitions
+    return partitions, outlines
+
+
+def _types(piece: Piece) -> dict[str, np.dtype]:
+    return {name: values.dtype for name, values in piece.items()}
 
 
 @cache
@@ -79,39 +104,91 @@ def _turns() -> threading.Semaphore:
     return threading.Semaphore(pl.thread_pool_size())
 
 
-def _stretches(reader: SheetReader) -> Iterator[tuple[Any, list[int], int]]:
-    """Yield the file's footer, enough row groups for about one batch, and their first row in the file."""
-    sheet, most = reader.mapping.sheet, batch_rows(len(reader.mapping.columns))
+class _Stretch(NamedTuple):
+    """Some row groups of a file. With no footer, it is the whole file."""
+
+    file: int
+    footer: Any = None
+    groups: list[int] | None = None
+    start: int = 0  # its first row in the file
+
+
+def _tasks(files: list[SheetReader], most: int) -> Iterator[list[_Stretch]]:
+    """Share out the files in tasks of about `most` rows: several small files, or part of a large one."""
+    small, room = list[_Stretch](), _TASK_BYTES
+    for number, reader in enumerate(files):
+        sheet = reader.mapping.sheet
+        assert isinstance(sheet, ParquetSheet) and sheet.path
+        with as_input_error(sheet.name):
+            size = sheet.path.stat().st_size
+        if small and size > room:
+            yield small
+            small, room = [], _TASK_BYTES
+        if size <= room:
+            small, room = [*small, _Stretch(number)], room - size
+            continue
+        with as_input_error(sheet.name), sheet.open_parquet() as file:
+            footer = file.metadata
+        groups, start, rows = list[int](), 0, 0
+        for group in range(footer.num_row_groups):
+            size = footer.row_group(group).num_rows
+            if rows and rows + size > most:
+                yield [_Stretch(number, footer, groups, start)]
+                groups, start, rows = [], start + rows, 0
+            groups.append(group)
+            rows += size
+        if rows:
+            yield [_Stretch(number, footer, groups, start)]
+    if small:
+        yield small
+
+
+def _batches(reader: SheetReader, stretch: _Stretch) -> Iterator[_Keyed]:
+    mapping, sheet, start = reader.mapping, reader.mapping.sheet, stretch.start
     assert isinstance(sheet, ParquetSheet)
-    with as_input_error(sheet.name), sheet.open_parquet() as file:
-        footer = file.metadata
-    groups, start, rows = list[int](), 0, 0
-    for number in range(footer.num_row_groups):
-        size = footer.row_group(number).num_rows
-        if rows and rows + size > most:
-            yield footer, groups, start
-            groups, start, rows = [], start + rows, 0
-        groups.append(number)
-        rows += size
-    if rows:
-        yield footer, groups, start
+    key, headers = mapping.columns.get(mapping.table.key), list(dict.fromkeys(mapping.columns.values()))
+    others = {name: header for name, header in mapping.columns.items() if name != mapping.table.key}
+    texts = [header for header in headers if sheet.schema[header] == pl.String]
+    with (
+        as_input_error(sheet.name),
+        sheet.open_parquet(metadata=stretch.footer, read_dictionary=texts) as file,
+    ):
+        for batch in file.iter_batches(batch_rows(len(headers)), stretch.groups, headers, use_threads=False):
+            if not batch.num_rows:
+                continue
+            sheet.gave_rows = True
+            if key and (piece := as_saved(batch, others, reader)) and (ids := _coded_ids(batch[key])):
+                yield *ids, piece
+            elif (frame := clean(renamed(pl.DataFrame(batch), mapping.columns, start), reader)).height:
+                yield keyed_columns(frame, reader)
+            start += batch.num_rows
 
 
 def _coded_ids(column: Any) -> tuple[tuple[str, ...], np.ndarray] | None:
     """Return a dictionary's ids in order and each row's index among them, or None if any id is missing."""
     if not hasattr(column, "dictionary") or column.null_count or (codes := numbers(column.indices)) is None:
         return None
-    found = _in_order(tuple(column.dictionary.to_pylist()))
+    content = b"\0".join(map(bytes, filter(None, column.dictionary.buffers())))
+    # Each day's file has the same ids, so they are parsed once.
+    found = _in_order(_Dictionary((str(column.type), len(column.dictionary), content), column.dictionary))
     return found and (found[0], found[1].take(codes))
 
 
-@lru_cache(maxsize=4)  # Each day's file has the same ids.
-def _in_order(saved: tuple[Any, ...]) -> tuple[tuple[str, ...], np.ndarray] | None:
-    labels = SheetReader.labels(pl.Series(saved)).to_list()
+@dataclass(frozen=True)
+class _Dictionary:
+    """An Arrow array that can be a cache's key."""
+
+    content: object
+    array: Any = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _in_order(saved: _Dictionary) -> tuple[tuple[str, ...], np.ndarray] | None:
+    labels = SheetReader.labels(pl.Series(saved.array.to_pylist())).to_list()
     if None in labels:
         return None
     places = {label: place for place, label in enumerate(sorted(set(labels)))}
-    return tuple(places), np.array([places[label] for label in labels], np.min_scalar_type(len(places)))
+    return tuple(places), np.array([places[label] for label in labels], np.int32)
 
 
 def as_saved(batch: Any, columns: dict[str, str], reader: SheetReader) -> Piece | None:

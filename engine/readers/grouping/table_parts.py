@@ -16,6 +16,7 @@ from gridbench.engine.readers.grouping.partitions import (
     Partitions,
     Piece,
     join_column,
+    keyed_columns,
     series_column,
     split_by,
 )
@@ -106,7 +107,7 @@ def _gather_alike(mappings: list[ColumnMapping], scratch: ScratchSpace) -> list[
         )
 
     if are_plain(files):
-        grouped = index_row_groups(files) or regroup(files, scratch)
+        grouped = index_row_groups(files) or regroup(files, scratch)[0]
         return [part(grouped, first.constants.get("arm"))] if grouped.rows else []
     stores: dict[str | None, Partitions] = {}
     parts: dict[str | None, TablePart] = {}
@@ -123,7 +124,8 @@ def _gather_alike(mappings: list[ColumnMapping], scratch: ScratchSpace) -> list[
                     frame = frame.with_columns(pl.col("level").cast(pl.Float64).round(6))
                     parts[arm].levels.update(frame["level"].unique())
                     limits.check_limit(source, len(parts[arm].levels), limits.LEVELS, "levels", "keep fewer")
-                stores[arm].add(frame, reader)
+                keys, places, columns = keyed_columns(frame, reader)
+                stores[arm].add(keys, places, [columns], reader)
     for store in stores.values():
         store.finish()
     return list(parts.values())
