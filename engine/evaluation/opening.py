@@ -13,6 +13,7 @@ from gridbench.engine.core.manifest import is_export
 from gridbench.engine.core.settings import parse
 from gridbench.engine.readers.formats.sheets import TableLike
 from gridbench.engine.readers.load import input_files, load_study, study_from_frames
+from gridbench.engine.store.folder import Store
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.settings import StudySettings
 
@@ -27,6 +28,7 @@ def open_study(
     weather: str | None,
     tables: Mapping[str, Any],
     out: str | PathLike[str] | None = None,
+    store: Store | None = None,
 ) -> Study:
     """Open a folder, a `Study`, or a frame of readings with `tables` as `study_from_frames` takes them.
 
@@ -39,7 +41,8 @@ def open_study(
     elif tables:
         raise InputError(f"{', '.join(tables)}: these go with a frame of readings, not with a study's folder")
     else:
-        study = source if isinstance(source, Study) else load_study(Path(source), scratch=scratch)
+        kept = store.folder if store else None
+        study = source if isinstance(source, Study) else load_study(Path(source), scratch=scratch, store=kept)
     study = _with_exports_renamed(study)
     return study.with_weather(parse(StudySettings, {"weather": weather}, "").weather) if weather else study
 

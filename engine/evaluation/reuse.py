@@ -1,29 +1,49 @@
-"""A model's forecasts of one series, made only for the weeks of origins that the store cannot answer for."""
+"""Forecasts that are made, or read, only for the origins that the store cannot answer for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridbench.engine.backtest import tracing
+from gridbench.engine.core.batch_rows import BatchRows
 from gridbench.engine.core.digests import digest
+from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.blocks import week_of
+from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.rows.segments import runs_between
 from gridbench.engine.scoring.series.source import ForecastSource, no_forecast, unusable_rows, validate
+from gridbench.engine.store.bundles import Bundle
+from gridbench.engine.study.forecast_file import ALL_ORIGINS, ForecastFile, among, near_readings, overlapping
+from gridbench.engine.study.series import Series
 
 if TYPE_CHECKING:
     from gridbench.engine.backtest.arm import Arm
     from gridbench.engine.backtest.runner import SeriesRun
 
 _PARTS = ("rows", "unusable")
+_LEFT_OUT = "left out: "
 
 
-class StoredForecastSource(ForecastSource):
-    """Stores each week's rows, which are enough for the row set, and its sums, but never its quantiles."""
+class _StoredSource(ForecastSource):
+    """Stores rows, which are enough for the row set, and each week's sums, but never whole forecasts."""
 
     stores_weeks = True
+    _bundle: Bundle
+    _keys: dict[int, str]  # by week: changes whenever its forecasts might
+
+    def load(self, slot: str, week: int, key: str) -> Mapping[str, np.ndarray] | None:
+        piece = self._bundle.get(slot, f"{self._keys[week]} {key}")
+        return piece.arrays() if piece else None
+
+    def save(self, slot: str, week: int, key: str, arrays: Mapping[str, np.ndarray]) -> None:
+        self._bundle.put(slot, f"{self._keys[week]} {key}", arrays)
+
+
+class StoredForecastSource(_StoredSource):
+    """A model's forecasts of one series."""
 
     def __init__(
         self,
@@ -37,7 +57,7 @@ class StoredForecastSource(ForecastSource):
         assert run.store is not None
         self._run, self._bundle = run, run.store.bundle("totals", arm.key)
         self._forecast = forecast or partial(run.forecast, arm)
-        self._keys: dict[int, str] = {}
+        self._keys = {}
         self._levels = tuple(run.levels.tolist())
         self._held = validate(no_forecast(self._levels), self._levels)
         numbers, firsts = np.unique(week_of(origins), return_index=True)
@@ -75,9 +95,81 @@ class StoredForecastSource(ForecastSource):
             self._held = validate(self._forecast(origins), self._levels)
         return self._held
 
-    def load(self, slot: str, week: int, key: str) -> Mapping[str, np.ndarray] | None:
-        piece = self._bundle.get(slot, digest(self._keys[week], key))
-        return piece.arrays() if piece else None
 
-    def save(self, slot: str, week: int, key: str, arrays: Mapping[str, np.ndarray]) -> None:
-        self._bundle.put(slot, digest(self._keys[week], key), arrays)
+class StoredFileSource(_StoredSource):
+    """An arm's files, for a batch of series. Only the origins of new, changed and removed files are read."""
+
+    def __init__(self, file: ForecastFile, batch: Sequence[Series], levels: Levels, bundle: Bundle) -> None:
+        versions = file.versions
+        assert versions is not None
+        self._read_batch, self._levels, self._bundle = partial(file.read_batch, batch, levels), levels, bundle
+        self._held, self._spans = validate(no_forecast(levels), levels), np.empty((0, 2), np.int64)
+        self._files = versions[:, :2]  # the span of origins in each
+        key = digest(levels, batch[0].readings.grid, near_readings([each.readings for each in batch]))
+        stored = piece.arrays() if (piece := bundle.get("rows", key)) else None
+        if not stored or not self._update(stored, versions):
+            self._take(self._read(None))
+        if not stored or not np.array_equal(stored["versions"], versions):
+            arrays = {
+                "rows": _as_array(self.rows),
+                "unusable": _as_array(self.unusable),
+                "versions": versions,
+            }
+            left_out = {_LEFT_OUT + reason: np.asarray(rows) for reason, rows in self.left_out.items()}
+            bundle.put("rows", key, arrays | left_out)
+        first, last = week_of(self._files).T
+        self._keys = {
+            week: digest(key, versions[(first <= week) & (week <= last), 2])
+            for week in np.unique(week_of(self.rows.origin)).tolist()
+        }
+
+    def forecast(self, origins: np.ndarray) -> tuple[Forecast, np.ndarray]:
+        if not among(origins := np.unique(origins), self._spans).all():
+            self._read(self._files[overlapping(self._files, np.column_stack([origins, origins]))])
+        return self._held
+
+    def _read(self, spans: np.ndarray | None) -> Mapping[str, np.ndarray]:
+        """Hold the forecasts of some spans of origins, or of them all. Returns the rows left out."""
+        try:
+            forecast, left_out = self._read_batch(spans)
+        except InputError:
+            if spans is None:
+                raise
+            return self._read(None)  # A few rows can look wrong when the whole table does not.
+        self._held = validate(forecast, self._levels)
+        self._spans = np.array([ALL_ORIGINS]) if spans is None else spans
+        return left_out
+
+    def _take(self, left_out: Mapping[str, np.ndarray]) -> None:
+        """Describe the rows that are held."""
+        forecast, flags = self._held
+        self.rows, self.unusable, self.left_out = forecast.rows, unusable_rows(forecast.rows, flags), left_out
+
+    def _update(self, stored: Mapping[str, np.ndarray], versions: np.ndarray) -> bool:
+        """Describe the stored rows, with those of changed files read again. Returns whether that was done."""
+        before = stored["versions"]
+        gone, new = before[~np.isin(before[:, 2], versions[:, 2])], ~np.isin(versions[:, 2], before[:, 2])
+        changed = np.vstack([gone, versions[new]])[:, :2]
+        counts = {
+            name.removeprefix(_LEFT_OUT): rows for name, rows in stored.items() if name.startswith(_LEFT_OUT)
+        }
+        # Rows that were left out are counted for the whole table, so one file's cannot be taken back.
+        if counts and overlapping(before, changed).any():
+            return False
+        self._take(self._read(changed) if len(changed) else {})
+        if not among(np.array(ALL_ORIGINS), self._spans).all():
+            self.rows = _merged(stored["rows"], changed, self.rows)
+            self.unusable = _merged(stored["unusable"], changed, self.unusable)
+            found = self.left_out
+            self.left_out = {name: counts.get(name, 0) + found.get(name, 0) for name in {**counts, **found}}
+        return True
+
+
+def _as_array(rows: Rows) -> np.ndarray:
+    return np.array([rows.origin, rows.first, rows.length, BatchRows.of(rows).series])
+
+
+def _merged(stored: np.ndarray, changed: np.ndarray, fresh: Rows) -> BatchRows:
+    """Return the stored runs, with fresh ones in place of those in the changed spans of origins."""
+    rows = BatchRows(*np.hstack([stored.compress(~among(stored[0], changed), axis=1), _as_array(fresh)]))
+    return rows.take(np.lexsort((rows.origin, rows.series)))

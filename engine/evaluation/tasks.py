@@ -10,6 +10,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import HINDSIGHT_LABELS
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.evaluation.arm_set import ArmSet, SeriesForecasts, describe_failure, study_limits
+from gridbench.engine.evaluation.reuse import StoredFileSource
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import MONDAY
 from gridbench.engine.scoring.levels import metrics_to_compare
@@ -22,15 +23,16 @@ from gridbench.engine.scoring.slices.attributes import PeriodAttributes
 from gridbench.engine.scoring.slices.built_in import FAMILIES
 from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, GENERATORS
-from gridbench.engine.store.folder import Tally
+from gridbench.engine.store.bundles import Bundle
+from gridbench.engine.store.folder import Tally, save_all
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.series import Readings, Series
 from gridbench.engine.weather.coverage import rows_with_run
 
 # What a batch of series may hold. Larger batches spend less of their time in Python, and take more memory.
-_BATCH_VALUES = 12_000_000  # of all the files' forecasts
-_BATCH_SERIES = 128
+_BATCH_VALUES = 32_000_000  # of all the files' forecasts
+_BATCH_SERIES = 64
 
 Batch = tuple[str, ...]  # ids
 
@@ -89,7 +91,10 @@ class ScoreTask:
             SeriesForecasts(arm_set, series, self.origins, scoring.limits, alone) for series in batch
         ]
         first = forecasts[0]
-        sources = first.sources() if alone else [self._read(arm, batch) for arm in scoring.arms]
+        bundles = {} if alone else self._bundles(batch)
+        sources = (
+            first.sources() if alone else [self._read(arm, batch, bundles.get(arm)) for arm in scoring.arms]
+        )
         batch = [self._with_actuals(series) for series in batch]
         periods = [
             PeriodAttributes(series, study.settings, study.events, own.expected, self.detected)
@@ -106,15 +111,29 @@ class ScoreTask:
             if (reached := rows_with_run(study, ids[0], rows)) is not None:
                 counts |= {ledger.WITH_RUN: models * reached, ledger.WANTS_RUN: models * len(rows)}
         learned = first.learned() if totals and ids[0] in scoring.fan_series else ()
-        unsaved = next(filter(None, [own.finish(tally) for own in forecasts]), None)
+        unsaved = next(
+            filter(None, [save_all(bundles.values()), *(own.finish(tally) for own in forecasts)]), None
+        )
         whole = tally["reused", "weeks"] and not tally["computed", "weeks"]
         tally["reused" if whole else "computed", "series"] += len(ids)
         impossible = {each.meter.id: int(np.count_nonzero(each.screening.impossible)) for each in batch}
         return ScoredBatch(ids, counts, totals, row_set.reach, tally, unsaved, learned, impossible)
 
-    def _read(self, arm: str, batch: list[Series]) -> ForecastSource:
-        levels = self.arm_set.levels_of(arm).given
-        forecast, left_out = self.arm_set.files[arm].read_batch(batch, levels)
+    def _bundles(self, batch: list[Series]) -> dict[str, Bundle]:
+        """Open the stored totals of each file whose versions are known."""
+        store, slicing = self.arm_set.store, self.scoring.slicing
+        # A model's key covers the weather that such slices are chosen by, but a file's version does not.
+        if not store or any(slicing.rule(name).slice.family == "weather" for name in slicing.names):
+            return {}
+        place = self.arm_set.study.folder, [series.meter.id for series in batch]
+        files = self.arm_set.files.items()
+        return {arm: store.bundle("totals", place, arm) for arm, file in files if file.versions is not None}
+
+    def _read(self, arm: str, batch: list[Series], bundle: Bundle | None) -> ForecastSource:
+        file, levels = self.arm_set.files[arm], self.arm_set.levels_of(arm).given
+        if bundle:
+            return StoredFileSource(file, batch, levels, bundle)
+        forecast, left_out = file.read_batch(batch, levels)
         return ForecastSource(forecast, levels, left_out)
 
     def _with_actuals(self, series: Series) -> Series:
@@ -207,16 +226,15 @@ def _batches(arm_set: ArmSet, ids: list[str]) -> list[Batch]:
     # A model takes far longer than scoring does, and each series has members of its own in an ensemble.
     if arm_set.models or any(file.levels is None for file in arm_set.files.values()):
         return [(series_id,) for series_id in ids]
-    batches: list[list[str]] = []
-    held = 0
-    for series_id in ids:
-        size = sum(file.size(series_id) for file in arm_set.files.values())
-        if not batches or held + size > _BATCH_VALUES or len(batches[-1]) == _BATCH_SERIES:
-            batches.append([])
-            held = 0
-        batches[-1].append(series_id)
-        held += size
-    return list(map(tuple, batches))
+    sizes = [sum(file.size(series_id) for file in arm_set.files.values()) for series_id in ids]
+
+    def halved(start: int, count: int) -> list[Batch]:
+        """Halving seldom changes a batch as its files grow, and totals are stored by batch."""
+        if count > 1 and sum(sizes[start : start + count]) > _BATCH_VALUES:
+            return halved(start, count // 2) + halved(start + count // 2, count - count // 2)
+        return [tuple(ids[start : start + count])] if start < len(ids) else []
+
+    return [batch for start in range(0, len(ids), _BATCH_SERIES) for batch in halved(start, _BATCH_SERIES)]
 
 
 def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:

@@ -82,7 +82,7 @@ def score(
         results = replace(results, run=repeated_record(results.run, job_count(jobs), seconds))
     else:
         with in_background(partial(import_module, "gridbench.kernels.pinball"), jobs):  # numba loads slowly
-            arm_set = ArmSet.of(open_study(study, weather_mode, tables, out), arms, work)
+            arm_set = ArmSet.of(open_study(study, weather_mode, tables, out, work), arms, work)
             if output:
                 output.check()
             results = evaluate(arm_set, request, None, jobs, scheduler, progress, started)

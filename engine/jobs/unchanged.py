@@ -3,9 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from xxhash import xxh3_128_hexdigest
-
-from gridbench.engine.core.digests import code_digest, digest
+from gridbench.engine.core.digests import code_digest, digest, file_state
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.jobs.stored_results import flatten, restore
 from gridbench.engine.readers.load import input_files
@@ -13,7 +11,6 @@ from gridbench.engine.scoring.results import Results
 from gridbench.engine.store.folder import Store, save_all
 
 _SLOT = "results"
-_SMALL = 1 << 20  # bytes; a file so small can be rewritten within one tick of a coarse clock
 
 
 class LastRun:
@@ -45,14 +42,6 @@ class LastRun:
 
     def _fingerprint(self) -> str | None:
         try:
-            return digest(code_digest(), [_state(path) for path in input_files(self._folder)])
+            return digest(code_digest(), [file_state(path) for path in input_files(self._folder)])
         except (InputError, OSError, ValueError):  # loading the study will say what is wrong
             return None
-
-
-def _state(path: Path) -> object:
-    """Describe a file so that any change shows. A program can set its mtime back, but not its ctime."""
-    status = path.stat()
-    if status.st_size <= _SMALL:
-        return str(path), xxh3_128_hexdigest(path.read_bytes())
-    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

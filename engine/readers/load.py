@@ -42,6 +42,7 @@ from gridbench.engine.readers.tables.power import SeriesOutline, choose_step, lo
 from gridbench.engine.readers.tables.weather import load_weather, load_weather_runs
 from gridbench.engine.readers.tables.weather_sites import place_series, take_grids
 from gridbench.engine.readers.wording import list_names
+from gridbench.engine.store.folder import Store
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import SUBSTATION_KINDS, Meter
 from gridbench.engine.study.settings import Config
@@ -63,7 +64,12 @@ def read_config(folder: Folder) -> Config:
 
 
 def load_study(
-    folder: Folder, *, scratch: Folder | None = None, config: Config | None = None, forecasts: bool = True
+    folder: Folder,
+    *,
+    scratch: Folder | None = None,
+    config: Config | None = None,
+    forecasts: bool = True,
+    store: Folder | None = None,
 ) -> Study:
     """Read and validate a study's folder, which is never written to.
 
@@ -73,6 +79,7 @@ def load_study(
             system's temporary folder. The files are removed with the study.
         config: Settings to use in place of `gridbench.toml`.
         forecasts: Whether to read the files of forecasts.
+        store: A folder of stored work, as for `score`. Files that it knows are read only if they are needed.
 
     Returns:
         The study. Its `warnings` name whatever was left out or assumed.
@@ -101,7 +108,7 @@ def load_study(
             )
     homes = {folder, *(sheet.path.parent for sheet, _ in sheets["power"] if sheet.path)}
     simulated = any((home / _SIMULATION_MARKER).is_file() for home in homes)
-    study = _assemble(config, described, sheets, scratch, simulated)
+    study = _assemble(config, described, sheets, scratch, simulated, Store.at(store))
     empty_folders = [name for name in _PLAIN_TABLES if not sheets[name] and (folder / name).is_dir()]
     warnings = (
         *study.warnings,
@@ -215,7 +222,12 @@ def study_from_frames(
 
 
 def _assemble(
-    config: Config, described: DataSection, sheets: Sheets, scratch: Folder | None, simulated: bool
+    config: Config,
+    described: DataSection,
+    sheets: Sheets,
+    scratch: Folder | None,
+    simulated: bool,
+    store: Store | None = None,
 ) -> Study:
     simulated = simulated or any(SIMULATED in carried_labels(sheet) for sheet, _ in sheets["power"][:1])
     mappings = {
@@ -228,7 +240,7 @@ def _assemble(
         for name, each in sheets.items()
     }
     space, grids = ScratchSpace(None if scratch is None else Path(scratch)), take_grids(mappings)
-    parts = _group_all(mappings, space)
+    parts = _group_all(mappings, space, store)
     for name, each in parts.items():
         if (
             not any(part.grouped.rows for part in each)
@@ -279,7 +291,7 @@ def _assemble(
         fleet.read_events(mappings["events"], sizes, warnings),
         fleet.read_links(mappings["links"], sizes, warnings),
         forecasts,
-        input_hashes=_hashes(hashed),
+        input_hashes=_hashes(hashed, store),
         warnings=tuple(dict.fromkeys(warnings)),
         simulated=simulated,
         corrections=corrections,
@@ -309,15 +321,15 @@ def _empty_tables(sheets: Sheets, simulated: bool) -> Iterator[str]:
 
 
 def _group_all(
-    mappings: Mapping[str, list[ColumnMapping]], scratch: ScratchSpace
+    mappings: Mapping[str, list[ColumnMapping]], scratch: ScratchSpace, store: Store | None
 ) -> dict[str, list[TablePart]]:
     names = [name for name in mappings if name not in ("series", "events", "links", "covariates")]
-    return in_parallel(lambda name: group_rows(mappings[name], scratch), names)
+    return in_parallel(lambda name: group_rows(mappings[name], scratch, store), names)
 
 
-def _hashes(tables: Mapping[str, list[Sheet]]) -> Mapping[str, str]:
+def _hashes(tables: Mapping[str, list[Sheet]], store: Store | None) -> Mapping[str, str]:
     """Files are hashed when a run records them. Frames are hashed now, so that the study can let them go."""
-    hashes = TableHashes(tables)
+    hashes = TableHashes(tables, store)
     return dict(hashes) if any(sheet.path is None for each in tables.values() for sheet in each) else hashes
 
 

@@ -15,7 +15,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import Folder
 from gridbench.engine.store.bundles import PARTIAL, UNUSED_DAYS, Bundle
 
-PieceKind = Literal["fits", "totals", "runs"]
+PieceKind = Literal["fits", "totals", "files", "runs"]
 KINDS: tuple[PieceKind, ...] = get_args(PieceKind)
 # An arm's key holds this if the arm is built on a model whose inputs are unknown. Its work is never stored.
 UNVERSIONED = "<unversioned model>"

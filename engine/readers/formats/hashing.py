@@ -4,23 +4,38 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import xxhash
 
+from gridbench.engine.core.digests import file_state
 from gridbench.engine.readers.formats.delta import delta_root
 from gridbench.engine.readers.formats.gridded.opening import is_zarr, zarr_files
 from gridbench.engine.readers.formats.sheets import Sheet, as_input_error, in_parallel
+from gridbench.engine.store.bundles import Bundle
+from gridbench.engine.store.folder import Store, save_all
 
 
 class TableHashes(Mapping[str, str]):
-    """Each table's hash, by name. All are computed together when the first is asked for."""
+    """Each table's hash, by name. All are computed together when the first is asked for.
 
-    def __init__(self, tables: Mapping[str, Sequence[Sheet]]) -> None:
-        self._tables = tables
+    The `store` keeps the hash of each file, so that a night reads only the new ones.
+    """
+
+    def __init__(self, tables: Mapping[str, Sequence[Sheet]], store: Store | None = None) -> None:
+        self._tables, self._store = tables, store
 
     @cached_property
     def _found(self) -> dict[str, str]:
-        return in_parallel(lambda name: _hash_table(self._tables[name]), list(self._tables))
+        return in_parallel(self._hash_table, list(self._tables))
+
+    def _hash_table(self, name: str) -> str:
+        sheets = self._tables[name]
+        home = sheets[0].path and sheets[0].path.parent
+        known = self._store.bundle("files", "hashes", home, name) if self._store else Bundle(None)
+        hashes = [_stored_hash(sheet, known) for sheet in sheets]
+        save_all([known])
+        return hashes[0] if len(hashes) == 1 else xxhash.xxh3_128_hexdigest("".join(hashes).encode())
 
     def __getitem__(self, name: str) -> str:
         return self._found[name]
@@ -32,19 +47,26 @@ class TableHashes(Mapping[str, str]):
         return len(self._tables)
 
 
-def _hash_table(sheets: Sequence[Sheet]) -> str:
-    digest = xxhash.xxh3_128()
-    for sheet in sheets:
-        digest.update(sheet.name.encode(errors="replace") + b"\0")
-        with as_input_error(sheet.name):
-            if sheet.path is None:
-                _add_frame(digest, sheet)
-            else:
-                has_chunks = is_zarr(sheet.path)  # whose names say where their values belong
-                for path in content_files(sheet.path):
-                    if has_chunks:
-                        digest.update(path.relative_to(sheet.path).as_posix().encode(errors="replace"))
-                    _add_file(digest, path)
+def _stored_hash(sheet: Sheet, known: Bundle) -> str:
+    with as_input_error(sheet.name):
+        if sheet.path is None or sheet.path.is_dir():
+            return _hash_sheet(sheet)
+        if piece := known.get(sheet.name, state := repr(file_state(sheet.path))):
+            return str(piece.arrays()["hash"])
+        known.put(sheet.name, state, {"hash": np.array(found := _hash_sheet(sheet))})
+        return found
+
+
+def _hash_sheet(sheet: Sheet) -> str:
+    digest = xxhash.xxh3_128(sheet.name.encode(errors="replace") + b"\0")
+    if sheet.path is None:
+        _add_frame(digest, sheet)
+    else:
+        has_chunks = is_zarr(sheet.path)  # whose names say where their values belong
+        for path in content_files(sheet.path):
+            if has_chunks:
+                digest.update(path.relative_to(sheet.path).as_posix().encode(errors="replace"))
+            _add_file(digest, path)
     return digest.hexdigest()
 
 

@@ -93,7 +93,7 @@ class Partitions:
         self._spans: list[np.ndarray] = []  # each (span, 4): key's number, chunk, first row, rows
 
     def add(self, labels: Sequence[str], places: np.ndarray, pieces: list[Piece], parser: CellParser) -> None:
-        """Add pieces that are alike. `labels` are in order, and `places` holds each row's index among them."""
+        """Add pieces that are alike. `labels` are in order, and `places` is each row's index among them."""
         counts = np.bincount(places, minlength=len(labels))
         starts = np.cumsum(counts) - counts
         if len(places) < _LONG_SPAN * len(labels) and len(pieces[0]) > _FEW_COLUMNS:

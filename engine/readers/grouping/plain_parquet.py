@@ -16,6 +16,7 @@ from gridbench.engine.readers.grouping.partitions import Partitions, Piece, keye
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
+from gridbench.engine.study.forecast_file import ALL_ORIGINS
 
 SMALL_TABLE = 2 << 20  # bytes; smaller tables are not worth importing pyarrow for
 _TASK_BYTES = 12 << 20  # of small files that are regrouped together
@@ -46,13 +47,23 @@ def _is_plain(reader: SheetReader) -> bool:
     )
 
 
-@dataclass
+@dataclass(frozen=True)
 class FileOutline:
-    """What one file holds."""
+    """What a file holds, or a batch of its rows."""
 
-    rows: list[tuple[Sequence[str], np.ndarray]] = field(default_factory=list)  # keys, and the rows of each
-    first_origin: int = LAST_STAMP
-    last_origin: int = FIRST_STAMP
+    rows: list[tuple[tuple[str, ...], np.ndarray]]  # for each batch, some keys and the rows of each
+    origins: tuple[int, int]  # the first and the last
+
+    @staticmethod
+    def of(keys: Sequence[str], places: np.ndarray, piece: Piece) -> "FileOutline":
+        origins = piece.get("origin", np.array(ALL_ORIGINS))
+        rows = tuple(keys), np.bincount(places, minlength=len(keys))
+        return FileOutline([rows], (int(origins.min()), int(origins.max())))
+
+    @staticmethod
+    def joined(parts: list["FileOutline"]) -> "FileOutline":
+        origins = [origin for part in parts for origin in part.origins] or [FIRST_STAMP]
+        return FileOutline([each for part in parts for each in part.rows], (min(origins), max(origins)))
 
 
 def regroup(files: list[SheetReader], scratch: ScratchSpace) -> tuple[Partitions, list[FileOutline]]:
@@ -77,21 +88,16 @@ def regroup(files: list[SheetReader], scratch: ScratchSpace) -> tuple[Partitions
                     ):
                         flush()
                     waiting.append((keys, places, piece))
-                    origins = piece.get("origin", np.array([FIRST_STAMP, LAST_STAMP]))
-                    rows = keys, np.bincount(places, minlength=len(keys))
-                    found.append((stretch.file, FileOutline([rows], int(origins.min()), int(origins.max()))))
+                    found.append((stretch.file, FileOutline.of(keys, places, piece)))
             if waiting:
                 flush()
         return found
 
-    outlines = [FileOutline() for _ in files]
+    outlines = [list[FileOutline]() for _ in files]
     for number, part in chain.from_iterable(run_tasks(add, list(_tasks(files, most)), pl.thread_pool_size())):
-        whole = outlines[number]
-        whole.rows += part.rows
-        whole.first_origin = min(whole.first_origin, part.first_origin)
-        whole.last_origin = max(whole.last_origin, part.last_origin)
+        outlines[number].append(part)
     partitions.finish()
-    return partitions, outlines
+    return partitions, list(map(FileOutline.joined, outlines))
 
 
 def _types(piece: Piece) -> dict[str, np.dtype]:

@@ -10,6 +10,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.labels import carried_labels
+from gridbench.engine.readers.grouping.dated_files import DatedFiles, file_versions
 from gridbench.engine.readers.grouping.partitions import (
     SERIES,
     GroupedRows,
@@ -28,6 +29,8 @@ from gridbench.engine.readers.parsing.batches import SheetReader, clean_batches
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, column_level
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
+from gridbench.engine.store.folder import Store, save_all
+from gridbench.engine.study.forecast_file import ALL_ORIGINS
 
 
 @dataclass
@@ -42,9 +45,17 @@ class TablePart:
     origin_is_a_period: bool = False
     is_long: bool = False  # one level or member a row
     labels: frozenset[str] = frozenset()  # such as "hindsight weather", from the run that wrote the files
+    versions: np.ndarray | None = None  # as `ForecastFile.versions`
 
-    def batch(self, keys: Sequence[str], names: Collection[str]) -> list[Piece]:
-        """The rows of those keys that it has. The column `SERIES` holds each row's index into `keys`."""
+    def batch(
+        self, keys: Sequence[str], names: Collection[str], origins: np.ndarray | None = None
+    ) -> list[Piece]:
+        """The rows of those keys that it has. The column `SERIES` holds each row's index into `keys`.
+
+        With (span, 2) `origins`, it may leave out the rows of other origins.
+        """
+        if isinstance(self.grouped, DatedFiles):
+            return self.grouped.batch(keys, names, origins)
         if isinstance(self.grouped, Partitions | RowGroups):
             return self.grouped.batch(keys, names)
         return [
@@ -68,8 +79,13 @@ class TablePart:
         return len(ranks(origin * len(times) + time)[0])
 
 
-def group_rows(mappings: Sequence[ColumnMapping], scratch: ScratchSpace) -> list[TablePart]:
-    """Group a table's rows by series or site, in one part for each set of sheets that are alike."""
+def group_rows(
+    mappings: Sequence[ColumnMapping], scratch: ScratchSpace, store: Store | None = None
+) -> list[TablePart]:
+    """Group a table's rows by series or site, in one part for each set of sheets that are alike.
+
+    With a `store`, files of forecasts that an earlier run read are left until their rows are needed.
+    """
     alike: dict[object, list[ColumnMapping]] = {}
     for mapping in mappings:
         shape = (
@@ -81,14 +97,16 @@ def group_rows(mappings: Sequence[ColumnMapping], scratch: ScratchSpace) -> list
             _levels(mapping),
         )
         alike.setdefault((repr(mapping.description), shape), []).append(mapping)
-    return [part for group in alike.values() for part in _gather_alike(group, scratch)]
+    return [part for group in alike.values() for part in _gather_alike(group, scratch, store)]
 
 
 def _levels(mapping: ColumnMapping) -> frozenset[float]:
     return frozenset(level for name in mapping.columns if (level := column_level(name)) is not None)
 
 
-def _gather_alike(mappings: list[ColumnMapping], scratch: ScratchSpace) -> list[TablePart]:
+def _gather_alike(
+    mappings: list[ColumnMapping], scratch: ScratchSpace, store: Store | None
+) -> list[TablePart]:
     first, files = mappings[0], [SheetReader(mapping, mappings) for mapping in mappings]
     source = first.sheet.name + (f" (and {len(mappings) - 1} more)" if len(mappings) > 1 else "")
     labelled = mappings if first.description.table == "forecasts" else []
@@ -107,8 +125,9 @@ def _gather_alike(mappings: list[ColumnMapping], scratch: ScratchSpace) -> list[
         )
 
     if are_plain(files):
-        grouped = index_row_groups(files) or regroup(files, scratch)[0]
-        return [part(grouped, first.constants.get("arm"))] if grouped.rows else []
+        is_stored = first.description.table == "forecasts" and not first.has("member")
+        grouped, versions = _group_plain(files, scratch, store if is_stored else None)
+        return [replace(part(grouped, first.constants.get("arm")), versions=versions)] if grouped.rows else []
     stores: dict[str | None, Partitions] = {}
     parts: dict[str | None, TablePart] = {}
     for reader in files:
@@ -126,9 +145,27 @@ def _gather_alike(mappings: list[ColumnMapping], scratch: ScratchSpace) -> list[
                     limits.check_limit(source, len(parts[arm].levels), limits.LEVELS, "levels", "keep fewer")
                 keys, places, columns = keyed_columns(frame, reader)
                 stores[arm].add(keys, places, [columns], reader)
-    for store in stores.values():
-        store.finish()
+    for partitions in stores.values():
+        partitions.finish()
     return list(parts.values())
+
+
+def _group_plain(
+    files: list[SheetReader], scratch: ScratchSpace, store: Store | None
+) -> tuple[GroupedRows, np.ndarray | None]:
+    """Return the rows of plain Parquet files, and `TablePart.versions`."""
+    in_place, versions = index_row_groups(files), file_versions(files) if store else None
+    if store is None or versions is None:
+        return in_place or regroup(files, scratch)[0], None
+    if in_place:
+        return in_place, np.array([(*ALL_ORIGINS, version) for version in versions])
+    first = files[0].mapping
+    known = store.bundle(
+        "files", first.sheet.path and first.sheet.path.parent, first.description, first.columns
+    )
+    dated = DatedFiles(files, versions, scratch, known)
+    save_all([known])  # Saving the totals reports a store that cannot be written.
+    return dated, dated.versions
 
 
 def _by_arm(frame: pl.DataFrame, reader: SheetReader) -> Iterator[tuple[str | None, pl.DataFrame]]:

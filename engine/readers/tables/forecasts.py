@@ -23,13 +23,12 @@ from gridbench.engine.readers.tables.amounts import SeriesSize
 from gridbench.engine.readers.tables.averaging import average_forecasts
 from gridbench.engine.readers.tables.forecast_keys import ForecastKeys
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
-from gridbench.engine.readers.tables.strays import YEAR
+from gridbench.engine.study.forecast_file import among, near_readings
 from gridbench.engine.study.series import Readings, Series
 
 NOT_AHEAD = "time not after origin"
 REPEATED = "repeated row"
 STRAY = "stamp years from any reading"
-_STRAY_BEYOND = 5 * YEAR  # from the span of the series' readings
 _ROUGHLY = 10  # Forecasts and readings within this factor of each other are in the same unit.
 _CLOSELY = 5  # With no unit named, a ratio within this factor of 1000 shows another unit, not a poor model.
 _WITNESSES, _SAMPLE = 5, 1000  # series, and values of each, whose sizes are compared
@@ -61,6 +60,11 @@ class ForecastTable:
     def labels(self) -> frozenset[str]:
         return frozenset().union(*(part.labels for part in self.parts))
 
+    @cached_property
+    def versions(self) -> np.ndarray | None:
+        known = [part.versions for part in self.parts if part.versions is not None]
+        return known[0] if len(self.parts) == len(known) == 1 else None  # Parts may differ in their types.
+
     def step(self) -> int | None:
         """The step that is set for the file, or else the spacing of its first series' times."""
         part = self.parts[0]
@@ -84,7 +88,7 @@ class ForecastTable:
         return replace(forecast, left_out={reason: int(rows[0]) for reason, rows in left_out.items()})
 
     def read_batch(
-        self, batch: Sequence[Series], levels: Sequence[float]
+        self, batch: Sequence[Series], levels: Sequence[float], origins: np.ndarray | None = None
     ) -> tuple[Forecast, Mapping[str, np.ndarray]]:
         ids, grid = [series.meter.id for series in batch], batch[0].readings.grid
         levels = [round(level, 6) for level in levels] if self.levels else []
@@ -92,7 +96,7 @@ class ForecastTable:
             raise InputError(
                 f"{self.source}: has no level {absent[0]}; set levels under [study] in {SETTINGS_FILE}"
             )
-        pieces = [piece for part in self.parts for piece in _pieces(part, ids, grid, levels)]
+        pieces = [piece for part in self.parts for piece in _pieces(part, ids, grid, levels, origins)]
         pieces, strays = _without_strays(pieces, [series.readings for series in batch])
         rows, values, counts = NO_ROWS, np.empty((len(levels) or 1, 0), np.float32), {STRAY: strays}
         if pieces:
@@ -207,8 +211,8 @@ def _sampled_size(values: np.ndarray, level: float) -> float:
 
 def _without_strays(pieces: list[Piece], readings: list[Readings]) -> tuple[list[Piece], np.ndarray]:
     """Drop the rows whose origin or time is years from any reading, and count them for each series."""
-    starts, stops = readings[0].grid.time(np.array([(each.start, each.stop) for each in readings]).T)
-    low, high = np.maximum(starts - _STRAY_BEYOND, limits.FIRST_STAMP), stops + _STRAY_BEYOND
+    low, high = near_readings(readings).T
+    low = np.maximum(low, limits.FIRST_STAMP)
     kept, strays = [], [np.empty((0, 3), np.int64)]
     for piece in pieces:
         series, origin, time = piece[SERIES], piece["origin"], piece["time"]
@@ -247,7 +251,9 @@ def part_levels(part: TablePart) -> tuple[float, ...]:
     return tuple(sorted(round(1 - level, 6) if flipped else level for level in part.levels))
 
 
-def _pieces(part: TablePart, ids: Sequence[str], grid: Grid, levels: list[float]) -> list[Piece]:
+def _pieces(
+    part: TablePart, ids: Sequence[str], grid: Grid, levels: list[float], origins: np.ndarray | None = None
+) -> list[Piece]:
     """Some series' rows, in gridbench's unit, sign and stamps. Rows that need no change are not copied."""
     settings = part.description.settings
     sign, unit = settings.sign_of("*"), settings.conversion("power")
@@ -257,7 +263,7 @@ def _pieces(part: TablePart, ids: Sequence[str], grid: Grid, levels: list[float]
     )
     saved = {level_column(level): level_column(level if sign > 0 else 1 - level) for level in levels}
     pieces: list[Piece] = []
-    for given in _in_whole_periods(part, part.batch(ids, [*saved.values(), "value"]), grid):
+    for given in _in_whole_periods(part, part.batch(ids, [*saved.values(), "value"], origins), grid):
         shift = shifts[given[SERIES]] if np.ptp(shifts) else shifts[:1]
         measures = {"value": "value"} if "value" in given else saved
         piece = {name: given[name] for name in (SERIES, "origin", "time", "member", "level") if name in given}
@@ -271,9 +277,19 @@ def _pieces(part: TablePart, ids: Sequence[str], grid: Grid, levels: list[float]
             piece["origin"] = piece["origin"] + shift * part.origin_is_a_period
         if sign < 0 and "level" in piece:
             piece["level"] = 1 - piece["level"]
+        if origins is not None and len(piece["time"]):
+            piece = _of_origins(piece, origins)
         if len(piece["time"]):
             pieces.append(piece)
     return pieces
+
+
+def _of_origins(piece: Piece, spans: np.ndarray) -> dict[str, np.ndarray]:
+    starts = run_starts(piece["origin"])
+    if (wanted := among(piece["origin"][starts], spans)).all():
+        return dict(piece)
+    wanted = wanted.repeat(np.diff(starts, append=len(piece["origin"])))
+    return {name: values[wanted] for name, values in piece.items() if name != RECORDS}
 
 
 def _in_whole_periods(part: TablePart, pieces: list[Piece], grid: Grid) -> Iterator[Piece]:

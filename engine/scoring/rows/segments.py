@@ -89,18 +89,11 @@ class Overlay:
 def overlay(given: list[Rows]) -> Overlay:
     """Cut the union of several sets of rows wherever any of them begins or ends."""
     sets = [BatchRows.of(rows) for rows in given]
-    origins = np.unique(np.concatenate([rows.origin for rows in sets]))
-    if not len(origins):
+    if not any(len(rows.origin) for rows in sets):
         return Overlay(
             Segments.of(NO_ROWS), np.zeros((len(sets), 0), bool), np.zeros((len(sets), 0), np.int64)
         )
-    # (series, origin, position) becomes one sortable number, so runs become intervals on a line.
-    lowest = min(rows.first.min() for rows in sets if len(rows))
-    width = max((rows.first + rows.length).max() for rows in sets if len(rows)) - lowest + 1
-    starts = [
-        (rows.series * len(origins) + np.searchsorted(origins, rows.origin)) * width + rows.first - lowest
-        for rows in sets
-    ]
+    starts, origins, lowest, width = _on_a_line(sets)
     stops = [start + rows.length for start, rows in zip(starts, sets, strict=True)]
     cuts = np.sort(np.concatenate(starts + stops), kind="stable")  # a merge, as the parts are sorted
     cuts = cuts[np.diff(cuts, prepend=-1) > 0]
@@ -116,3 +109,24 @@ def overlay(given: list[Rows]) -> Overlay:
     series, rank = np.divmod(rank, len(origins))
     pieces = BatchRows(origins[rank], place + lowest, np.diff(cuts)[used], series)
     return Overlay(Segments.of(pieces), holds[:, used], shift[:, used])
+
+
+def locate(rows: BatchRows, within: Rows) -> np.ndarray:
+    """Return (run,) a row's index in `within`, less its position. `within` must hold all the rows."""
+    (wanted, held), *_ = _on_a_line([rows, BatchRows.of(within)])
+    return (within.offsets[:-1] - within.first)[np.searchsorted(held, wanted, "right") - 1]
+
+
+def _on_a_line(sets: list[BatchRows]) -> tuple[list[np.ndarray], np.ndarray, int, int]:
+    """Make (series, origin, position) one sortable number, so that runs become intervals on a line.
+
+    Returns each set's starts, the distinct origins, the lowest position, and the room for each origin.
+    """
+    origins = np.unique(np.concatenate([rows.origin for rows in sets]))
+    lowest = min(rows.first.min() for rows in sets if len(rows))
+    width = max((rows.first + rows.length).max() for rows in sets if len(rows)) - lowest + 1
+    starts = [
+        (rows.series * len(origins) + np.searchsorted(origins, rows.origin)) * width + rows.first - lowest
+        for rows in sets
+    ]
+    return starts, origins, lowest, width

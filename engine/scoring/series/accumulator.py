@@ -17,7 +17,7 @@ from gridbench.engine.scoring.metrics import (
     sum_names,
 )
 from gridbench.engine.scoring.rows.batch import SeriesBatch
-from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.rows.segments import Segments, locate
 from gridbench.engine.scoring.series.source import ForecastSource
 
 
@@ -96,10 +96,8 @@ class Accumulator:
         forecast, flags = self.source.forecast(segments.rows.origin)
         if forecast.rows is self.source.rows:
             return forecast, flags, self._shift
-        # Only a model forecasts some origins alone, and it has one run for each.
-        rows, shift = forecast.rows, np.zeros_like(self._shift)
-        run = np.searchsorted(rows.origin, segments.rows.origin)
-        shift[segments.piece] = (rows.offsets[:-1] - rows.first)[run]
+        shift = np.zeros_like(self._shift)
+        shift[segments.piece] = locate(segments.rows, forecast.rows)
         return forecast, flags, shift
 
     def _add(

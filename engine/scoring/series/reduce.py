@@ -228,9 +228,8 @@ class _Reduction:
         scoring, segments = self.scoring, self.row_set.segments
         ran = np.isin(np.arange(len(copies)), list(self.accumulators))
         best = _best_arm(scoring, sums, ran & (~copies | copies[ran].all()))
-        series, own = self.batch.series[index], segments.take(segments.rows.series == index)
-        limit = float(self.limits[index])
-        return pick_fans(series, own, self.accumulators, scoring.arms, best, scoring.levels, limit)
+        own = segments.take(segments.rows.series == index)
+        return pick_fans(self.batch, own, self.accumulators, scoring.arms, best, scoring.levels, self.limits)
 
     def _cell_sums(self, cells: Cells, fine: list[SliceRule]) -> np.ndarray:
         """Return (pass, arm, cell, sum) sums, from the store where it has them.
@@ -258,8 +257,8 @@ class _Reduction:
         of_weather = [rule for rule in fine if rule.slice.family == "weather"]
         whole, names = (cells.segments, cells.cell), [ALL, *(rule.slice.name for rule in fine)]
         passes = {ALL: whole, **select([rule for rule in fine if rule not in of_weather], whole)}
-        settings = names, float(self.limits[0])
-        cache = WeekCache(self.batch.series[0], cells.samples.origin, list(passes.values()), settings)
+        settings = names, scoring.levels
+        cache = WeekCache(self.batch, cells.samples.origin, list(passes.values()), self.limits, settings)
         count, week = len(cells.samples), week_of(cells.samples.origin)
         begins_week = (np.diff(week, prepend=0) != 0) | (np.diff(cells.samples.series, prepend=-1) != 0)
         sums = np.zeros((len(names), len(scoring.arms), count, len(sum_names(scoring.levels))))
@@ -267,14 +266,16 @@ class _Reduction:
         slots = [f"sums {digest(names, levels)[:8]}" for levels in scoring.arm_levels]
         stale = {arm: cache.load(each.source, slots[arm], by_arm[arm]) for arm, each in accumulators.items()}
         if (any_stale := np.any(list(stale.values()), axis=0)).any():
-            passes |= select(of_weather, in_cells(whole, np.asarray(any_stale)))
+            chosen = any_stale[cells.cell]
+            passes |= select(of_weather, (cells.segments.take(chosen), cells.cell[chosen]))
         for arm, wanted in stale.items():
             self.tally["computed", "weeks"] += int(begins_week[wanted].sum())
             self.tally["reused", "weeks"] += int(begins_week[~wanted].sum())
             if wanted.any():
-                found = accumulators[arm].sums([in_cells(passes[name], wanted) for name in names], count)
-                fresh = slice(None) if wanted.all() else wanted
-                sums[:, arm, fresh] = found[:, fresh]
+                found = accumulators[arm].sums(
+                    [in_cells(passes[name], wanted) for name in names], wanted.sum()
+                )
+                sums[:, arm, slice(None) if wanted.all() else wanted] = found
                 cache.save(accumulators[arm].source, slots[arm], by_arm[arm], wanted)
         for arm in set(range(len(by_arm))) - set(accumulators):
             by_arm[arm], by_arm[arm, ..., 0] = np.nan, by_arm[min(accumulators), ..., 0]

@@ -56,7 +56,7 @@ class ForecastSource:
     `rows`, `unusable` and `left_out` cover every origin, and are all that the row set needs.
     """
 
-    stores_weeks = False  # only ever for a batch of one series
+    stores_weeks = False
     left_out: Mapping[str, int | np.ndarray]
 
     def __init__(

@@ -1,6 +1,5 @@
 """Sums stored by week of origins, and reused while neither a week's forecasts nor its rows change."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,65 +7,67 @@ import numpy as np
 
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring.blocks import week_of
-from gridbench.engine.scoring.rows.segments import Segments, runs_between
+from gridbench.engine.scoring.rows.batch import SeriesBatch
+from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.source import ForecastSource
-from gridbench.engine.study.series import Series
 
 Pass = tuple[Segments, np.ndarray]  # some of the row set, and the (run,) cell that each run adds to
 
 
 @dataclass(frozen=True)
 class WeekCache:
-    """Loads and saves the sums of cells. The cells lie in order of week, and add up the rows of `passes`."""
+    """Loads and saves the sums of cells, which add up the rows of `passes`."""
 
-    series: Series
+    batch: SeriesBatch
     origins: np.ndarray  # (cell,) any one of its origins
     passes: list[Pass]
+    limits: np.ndarray  # (series,)
     settings: object  # whatever else the sums depend on
 
     def load(self, source: ForecastSource, name: str, out: np.ndarray) -> np.ndarray:
         """Fill `out` (cell, ..., sum) from the store. Returns the (cell,) mask of those left to compute."""
         stale = np.ones(len(out), bool)
-        for week, key, cells in self._spans() if source.stores_weeks else ():
+        for week, key, cells in self._weeks if source.stores_weeks else ():
             if stored := source.load(f"{name} {week}", week, key):
-                out[cells][stored["filled"]], stale[cells] = stored["sums"], False
+                cell, *rest = stored["filled"].nonzero()
+                out[cells[cell], *rest], stale[cells] = stored["sums"], False
         return stale
 
     def save(self, source: ForecastSource, name: str, sums: np.ndarray, stale: np.ndarray) -> None:
         """Store the weeks that `load` returned as stale."""
-        for week, key, cells in self._spans() if source.stores_weeks else ():
-            if stale[cells.start]:
-                filled = np.asarray(sums[cells].any(axis=-1))  # most slices miss most cells
-                source.save(f"{name} {week}", week, key, {"filled": filled, "sums": sums[cells][filled]})
+        for week, key, cells in self._weeks if source.stores_weeks else ():
+            if stale[cells[0]]:
+                own = sums[cells]
+                filled = np.asarray(own.any(axis=-1))  # most slices miss most cells
+                source.save(f"{name} {week}", week, key, {"filled": filled, "sums": own[filled]})
 
     @cached_property
-    def _weeks(self) -> tuple[list[int], list[int]]:
-        """The weeks' numbers; and each week's first cell, followed by the number of cells."""
-        numbers, firsts = np.unique(week_of(self.origins), return_index=True)
-        return numbers.tolist(), [*firsts.tolist(), len(self.origins)]
+    def _weeks(self) -> list[tuple[int, str, np.ndarray]]:
+        """Each week's number, its key and its cells.
 
-    @cached_property
-    def _keys(self) -> list[str]:
-        """For each week, a digest of its rows, their cells and the readings that they are scored against."""
-        (numbers, firsts), readings = self._weeks, self.series.readings
-        parts: list[list[object]] = [[self.settings] for _ in numbers]
-        for segments, cell in self.passes:
-            cuts = np.searchsorted(week_of(segments.rows.origin), [*numbers, numbers[-1] + 1]).tolist()
-            for part, first, start, stop in zip(parts, firsts, cuts, cuts[1:], strict=False):
-                runs = runs_between(segments.rows, start, stop)
-                part += [runs, cell[start:stop] - first]
-                if start < stop:
-                    low, high = runs[1].min(), segments.stop[start:stop].max()
-                    part.append(readings.power[low - readings.start : high - readings.start])
-        return [digest(*part) for part in parts]
+        The key covers its rows, their cells, and the readings and limits that they are scored against.
+        """
+        from gridbench.kernels.internal.hashing import hash_segments
 
-    def _spans(self) -> Iterator[tuple[int, str, slice]]:
-        numbers, firsts = self._weeks
-        return zip(numbers, self._keys, map(slice, firsts, firsts[1:]), strict=True)
+        batch, (numbers, week) = self.batch, np.unique(week_of(self.origins), return_inverse=True)
+        order, counts = np.argsort(week, kind="stable"), np.bincount(week)
+        place = np.empty_like(order)  # in its week
+        place[order] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+        hashes = np.zeros((len(self.passes), len(numbers)), np.uint64)
+        for (segments, cell), out in zip(self.passes, hashes, strict=True):
+            rows = segments.rows
+            spans = np.array([rows.first + batch.shift[rows.series], rows.length, week[cell]])
+            labels = [rows.series, rows.origin, rows.first, place[cell], self.limits.view(int)[rows.series]]
+            hash_segments(batch.power.view(np.uint64), spans, np.array(labels), out)
+        shared = digest(self.settings, [each.meter.kind for each in batch.series])
+        keys = [f"{shared} {own}" for own in hashes.T.tolist()]
+        return list(zip(numbers.tolist(), keys, np.split(order, np.cumsum(counts)[:-1]), strict=True))
 
 
 def in_cells(whole: Pass, cells: np.ndarray) -> Pass:
-    """Return the part of a pass that adds to the cells in a (cell,) mask."""
+    """Return the part of a pass that adds to the cells in a (cell,) mask, with those numbered from 0."""
+    if cells.all():
+        return whole
     segments, cell = whole
     chosen = cells[cell]
-    return whole if chosen.all() else (segments.take(chosen), cell[chosen])
+    return segments.take(chosen), (np.cumsum(cells) - 1)[cell[chosen]]

@@ -65,13 +65,13 @@ class Remembering(dict):
 
 def test_a_week_is_reused_until_its_readings_rows_or_settings_change():
     source, sums = Remembering(), np.array([[1.0, 2], [3, 4]])
-    cache, out = WeekCache(SERIES, ORIGINS, [WHOLE], "limit"), np.zeros((2, 2))
+    cache, out = WeekCache(SeriesBatch([SERIES]), ORIGINS, [WHOLE], np.ones(1), ""), np.zeros((2, 2))
     cache.save(source, "sums", sums, cache.load(source, "sums", out))
     assert not cache.load(source, "sums", out).any() and (out == sums).all()
 
     def with_reading(index):
         readings = replace(SERIES.readings, power=SERIES.readings.power + (np.arange(200) == index))
-        return {"series": replace(SERIES, readings=readings)}
+        return {"batch": SeriesBatch([replace(SERIES, readings=readings)])}
 
     shorter = (Segments.of(replace(ROWS, length=np.array([1, 2]))), WHOLE[1])
     for change, stale in [
@@ -79,6 +79,8 @@ def test_a_week_is_reused_until_its_readings_rows_or_settings_change():
         (with_reading(169), [False, True]),
         ({"passes": [shorter]}, [True, False]),
         ({"settings": "another"}, [True, True]),
+        ({"limits": np.zeros(1)}, [True, True]),
+        ({"batch": SeriesBatch([replace(SERIES, meter=Meter("s", "generator"))])}, [True, True]),
     ]:
         assert replace(cache, **change).load(source, "sums", out).tolist() == stale
 

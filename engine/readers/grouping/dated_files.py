@@ -1,0 +1,135 @@
+"""Plain Parquet files that are regrouped only when their rows are needed.
+
+The store remembers what each file holds. So a night opens the new files, and leaves the old ones alone unless
+their origins have to be scored again.
+"""
+
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from gridbench.engine.core.digests import code_digest, digest, file_state
+from gridbench.engine.readers.grouping.partitions import Partitions, Piece
+from gridbench.engine.readers.grouping.plain_parquet import FileOutline, regroup
+from gridbench.engine.readers.grouping.scratch import ScratchSpace
+from gridbench.engine.readers.parsing.batches import SheetReader
+from gridbench.engine.store.bundles import Bundle
+from gridbench.engine.study.forecast_file import ALL_ORIGINS, overlapping
+
+
+def file_versions(files: list[SheetReader]) -> np.ndarray | None:
+    """Return (file,) numbers that change whenever a file's rows might, or None if that cannot be known.
+
+    Text is parsed with help from the table's other files, and sums differ in their last bit with the type of
+    the numbers. So every file must have the same types, and no text but its ids.
+    """
+    first = files[0].mapping
+    types = [first.sheet.schema[header] for name, header in first.columns.items() if name != first.table.key]
+    is_typed = all(kind.is_float() or kind.is_temporal() for kind in types)
+    if not is_typed or any(each.mapping.sheet.schema != first.sheet.schema for each in files):
+        return None
+    shared, versions = digest(code_digest(), first.description), []
+    for mapping in (each.mapping for each in files):
+        assert mapping.sheet.path is not None
+        key = digest(shared, file_state(mapping.sheet.path), mapping.columns, mapping.constants)
+        versions.append(int(key[:15], 16))
+    return np.array(versions)
+
+
+class DatedFiles:
+    """`GroupedRows` of forecasts, which can be read for some origins alone."""
+
+    def __init__(self, files: list[SheetReader], versions: np.ndarray, scratch: ScratchSpace, known: Bundle):
+        """`known` holds the outlines of the files that earlier runs read, and is given those of the rest."""
+        self._files, self._scratch, self._lock = files, scratch, threading.Lock()
+        self._regrouped: list[Partitions] = []
+        self._home = np.full(len(files), -1)  # each file's index in `_regrouped`
+        keys = list(map(str, versions.tolist()))
+        recall = cache(lambda slot: _recalled_ids(known, slot))
+        outlines = [_recalled(known, each, key, recall) for each, key in zip(files, keys, strict=True)]
+        new = np.flatnonzero([outline is None for outline in outlines])
+        for number, outline in zip(new.tolist(), self._regroup(new), strict=True):
+            outlines[number] = outline
+            _remember(known, files[number], keys[number], outline)
+        found = [outline for outline in outlines if outline]
+        # An origin that names a period is moved later, to that period's end.
+        spans = [ALL_ORIGINS if files[0].mapping.origin_is_a_period else each.origins for each in found]
+        self.versions = np.column_stack([spans, versions])  # as `ForecastFile.versions`
+        self.rows = _rows_by_key(found)
+        for reader, outline in zip(files, found, strict=True):
+            reader.mapping.sheet.gave_rows |= bool(outline.rows)
+
+    def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
+        return [
+            piece for each in self._holding(None) if key in each.rows for piece in each.pieces(key, names)
+        ]
+
+    def batch(self, keys: Sequence[str], names: Collection[str], origins: np.ndarray | None) -> list[Piece]:
+        """As `TablePart.batch`."""
+        return [piece for each in self._holding(origins) for piece in each.batch(keys, names)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._holding(None)  # or every worker would regroup the files for itself
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def _holding(self, origins: np.ndarray | None) -> list[Partitions]:
+        """Return the rows of at least these spans of origins, or of them all."""
+        wanted = np.ones(len(self._files), bool) if origins is None else overlapping(self.versions, origins)
+        with self._lock:
+            self._regroup(np.flatnonzero(wanted & (self._home < 0)))
+            return [self._regrouped[home] for home in np.unique(self._home[wanted]).tolist()]
+
+    def _regroup(self, numbers: np.ndarray) -> list[FileOutline]:
+        if not len(numbers):
+            return []
+        partitions, outlines = regroup([self._files[number] for number in numbers], self._scratch)
+        self._home[numbers] = len(self._regrouped)
+        self._regrouped.append(partitions)
+        return outlines
+
+
+def _remember(known: Bundle, reader: SheetReader, key: str, outline: FileOutline) -> None:
+    """Store a file's outline. Its ids are kept apart, because most files have the same ones."""
+    rows = _rows_by_key([outline]) if len(outline.rows) != 1 else {}
+    ids, counts = outline.rows[0] if len(outline.rows) == 1 else (rows.keys(), list(rows.values()))
+    slot = _ids_slot(tuple(ids))
+    if not known.get(slot, ""):
+        known.put(slot, "", {"ids": np.frombuffer(json.dumps(list(ids)).encode(), np.uint8)})
+    arrays = {"ids": np.array(slot), "rows": np.array(counts, np.int64), "origins": np.array(outline.origins)}
+    known.put(f"file {reader.mapping.sheet.name}", key, arrays)
+
+
+@lru_cache(maxsize=4)
+def _ids_slot(ids: tuple[str, ...]) -> str:
+    return f"ids {digest(ids)}"
+
+
+def _recalled_ids(known: Bundle, slot: str) -> tuple[str, ...] | None:
+    return tuple(json.loads(bytes(piece.content))) if (piece := known.get(slot, "")) else None
+
+
+def _recalled(
+    known: Bundle, reader: SheetReader, key: str, ids_in: Callable[[str], tuple[str, ...] | None]
+) -> FileOutline | None:
+    arrays = piece.arrays() if (piece := known.get(f"file {reader.mapping.sheet.name}", key)) else None
+    if arrays is None or (ids := ids_in(str(arrays["ids"]))) is None:
+        return None
+    return FileOutline([(ids, arrays["rows"])] if ids else [], tuple(arrays["origins"].tolist()))
+
+
+def _rows_by_key(outlines: list[FileOutline]) -> dict[str, int]:
+    by_ids: dict[tuple[str, ...], np.ndarray] = {}
+    for ids, counts in (each for outline in outlines for each in outline.rows):
+        by_ids[ids] = by_ids.get(ids, 0) + counts
+    rows = Counter[str]()
+    for ids, counts in by_ids.items():
+        rows.update(dict(zip(ids, counts.tolist(), strict=True)))
+    return dict(sorted((+rows).items()))
