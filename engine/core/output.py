@@ -94,6 +94,7 @@ class Output:
     def _outgoing(self, manifest: Manifest) -> list[str]:
         """Return the files to be replaced or removed. This is the rule; it raises for any that must stay."""
         needed, found = self._matching(self.files), []
+        inputs = {_identity(each) for each in self.inputs if each.exists()}
         for name in sorted(needed | self._matching(self.supersedes)):
             path = self.folder / name
             ours = name in manifest or is_unlisted_output(self.folder, name, self.name == SIMULATION)
@@ -101,7 +102,7 @@ class Output:
                 continue
             if path.is_dir():
                 problem = "a folder is in the way of this file"
-            elif any(path.samefile(each) for each in self.inputs if each.exists()):
+            elif _identity(path) in inputs:
                 problem = "the study reads this file, and this run would replace it"
             elif not ours:
                 problem = "gridbench did not write this file, or it was edited since, and it would be lost"
@@ -170,6 +171,12 @@ def update_files(folder: Path, files: Mapping[str, Content]) -> None:
         _write_all(staging, files)
         for name in _synced(staging):
             (staging / name).replace(folder / name)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """What `samefile` compares. A study may have thousands of files, so each is looked at once."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _write_all(folder: Path, files: Mapping[str, Content]) -> None:

@@ -30,7 +30,7 @@ from gridbench.engine.readers.layouts.detection import (
     column_warnings,
     convention_warnings,
     known_headers,
-    map_columns,
+    map_sheets,
 )
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.settings import SETTINGS_FILE, TABLE_NAMES, DataSection, TableDescription
@@ -230,15 +230,7 @@ def _assemble(
     store: Store | None = None,
 ) -> Study:
     simulated = simulated or any(SIMULATED in carried_labels(sheet) for sheet, _ in sheets["power"][:1])
-    mappings = {
-        name: [
-            mapping
-            for sheet, description in each
-            if sheet.schema
-            for mapping in map_columns(sheet, description)
-        ]
-        for name, each in sheets.items()
-    }
+    mappings = {name: map_sheets(each) for name, each in sheets.items()}
     space, grids = ScratchSpace(None if scratch is None else Path(scratch)), take_grids(mappings)
     parts = _group_all(mappings, space, store)
     for name, each in parts.items():

@@ -116,8 +116,9 @@ def _next_wrong_spell(
 def _screen_on_arrival(power: np.ndarray, step: int, rating: float | None, generator: bool) -> Screening:
     from gridbench.kernels.internal.screening import ScreeningRules, screen_readings
 
-    never_real = np.isin(power, _NEVER_REAL)
+    never_real = power <= max(_NEVER_REAL)
     if never_real.any():
+        never_real = np.isin(power, _NEVER_REAL)
         power = np.where(never_real, np.nan, power)
     wanted = max(DAY // step, _FEWEST_TO_JUDGE)
     present = np.flatnonzero(np.isfinite(power))
@@ -147,16 +148,15 @@ def _screen_on_arrival(power: np.ndarray, step: int, rating: float | None, gener
     doubted, impossible = screen_readings(power, np.zeros(len(power), bool), low, high, rules)
     if doubted.any():  # few series have any, so only those are searched for codes
         doubted, impossible = screen_readings(power, _looks_like_a_code(power), low, high, rules)
-    impossible |= _lone_spikes(
-        np.where(impossible, np.nan, power), rules.reach, rating, rules.recurring_count
-    )
+        power = np.where(impossible, np.nan, power)
+    impossible |= _lone_spikes(power, rules.reach, rating, rules.recurring_count)
     return Screening(doubted | never_real, impossible | never_real, int(present[wanted - 1]) + 1)
 
 
 def _first_range(first_day: np.ndarray, idle_power: float) -> tuple[float, float]:
     """Return the range of the first day's readings without their extremes, which may themselves be wild."""
     sizes = np.abs(first_day)
-    usual = np.quantile(sizes, 0.25, method="lower")
+    usual = np.sort(sizes)[(len(sizes) - 1) // 4]
     ordered = np.sort(first_day[sizes <= _WRONG_UNIT_SIZE * usual] if usual >= idle_power else first_day)
     trimmed = len(ordered) // 8
     return float(ordered[trimmed]), float(ordered[-1 - trimmed])
@@ -170,6 +170,8 @@ def _lone_spikes(power: np.ndarray, reach: float, rating: float | None, most: in
     """
     from gridbench.kernels.internal.screening import lone_spikes
 
+    if not (spikes := lone_spikes(power, 0.0, 0.0, reach)).any():  # which saves sorting most series
+        return spikes
     ordered = np.sort(power[np.isfinite(power)])
     tail = int(_UNUSUAL_SHARE * len(ordered))
     spikes = lone_spikes(power, ordered[tail], max(ordered[-1 - tail], rating or -np.inf), reach)

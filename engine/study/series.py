@@ -63,7 +63,7 @@ class Series:
             faulty |= power == 0
         if self.meter.unit == "MVA":
             faulty |= power < 0
-        return np.where(faulty, np.nan, power)
+        return _blanked(power, faulty)
 
     @unlocked_cached_property
     def screening(self) -> Screening:
@@ -75,12 +75,12 @@ class Series:
     @unlocked_cached_property
     def usable(self) -> np.ndarray:
         """The readings that are scored: `metered`, with NaN for impossible values too."""
-        return np.where(self.screening.impossible, np.nan, self.metered)
+        return _blanked(self.metered, self.screening.impossible)
 
     @unlocked_cached_property
     def trusted(self) -> np.ndarray:
         """The readings that models see: `metered`, with NaN for each that was doubted when it arrived."""
-        return np.where(self.screening.doubted, np.nan, self.metered)
+        return _blanked(self.metered, self.screening.doubted)
 
     @unlocked_cached_property
     def spells(self) -> np.ndarray:
@@ -109,3 +109,8 @@ class Series:
         peak_rank = max(_PEAK_LASTS // self.readings.grid.step, 2)
         peak = top[-peak_rank] if len(top) > peak_rank else 0
         return float(max(percentile, _LEAST_SHARE_OF_PEAK * peak))
+
+
+def _blanked(power: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Return the readings with NaN under a mask. Most series have nothing to hide, and are not copied."""
+    return np.where(mask, np.nan, power) if mask.any() else power

@@ -72,7 +72,9 @@ def _as_path(text: str) -> str:
 def entries(folder: Path) -> list[Path]:
     """The tables and folders in a folder, without hidden files and the lock files of spreadsheets."""
     with as_input_error(str(folder)):
-        found = sorted(folder.iterdir()) if folder.is_dir() else []
+        found = (
+            sorted(folder.iterdir(), key=lambda path: os.path.normcase(path.name)) if folder.is_dir() else []
+        )
     return [p for p in found if not p.name.startswith((".", "_", "~$")) and (_suffix(p) or p.is_dir())]
 
 

@@ -25,6 +25,7 @@ _READERS = 4  # tables read at once; each holds a few batches in memory
 
 _STAMP_OFFSET = r"(?i):\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$"
 _OFFSET = re.compile(r"[+-]\d\d:\d\d")  # Arrow allows a zone such as "+05:30", at which polars panics.
+_last_schema: dict[str, pl.Schema] = {}  # by the Arrow schema that its Parquet file holds
 
 
 @contextmanager
@@ -204,10 +205,6 @@ class ParquetSheet(FrameSheet):
         with as_input_error(self.name), self.open_parquet() as file:
             return bool(self.schema and file.metadata.num_rows)
 
-    def metadata(self) -> Mapping[str, str]:
-        with self.open() as file:
-            return pl.read_parquet_metadata(file)
-
     @contextmanager
     def open_parquet(self, **options: Any) -> Iterator[Any]:
         """The file as a `pyarrow.parquet.ParquetFile`."""
@@ -286,16 +283,20 @@ def _index_names(table: Any) -> list[str]:
 
 def parquet_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     with path.open("rb") as file:
-        saved = b64decode(pl.read_parquet_metadata(file).get("ARROW:schema", ""))
+        metadata = pl.read_parquet_metadata(file)
+        saved = metadata.pop("ARROW:schema", "")
         file.seek(0)
-        if not _OFFSET.search(saved.decode("latin-1")):
-            return ParquetSheet(name, path, pl.scan_parquet(file).collect_schema())
+        if not _OFFSET.search(b64decode(saved).decode("latin-1")):
+            # A folder of daily files has one schema, which is slow to ask for.
+            schema = _last_schema.get(saved) or pl.scan_parquet(file).collect_schema()
+            _last_schema.clear()
+            _last_schema.update({saved: schema} if saved else {})
+            return ParquetSheet(name, path, schema, arrow_metadata=metadata)
         from pyarrow.parquet import read_schema
 
-        schema = read_schema(file)
-        return ParquetSheet(
-            name, path, from_arrow(schema.empty_table()).schema, zones=_zones(schema), needs_pyarrow=True
-        )
+        arrow = read_schema(file)
+        schema, zones = from_arrow(arrow.empty_table()).schema, _zones(arrow)
+        return ParquetSheet(name, path, schema, arrow_metadata=metadata, zones=zones, needs_pyarrow=True)
 
 
 def arrow_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:

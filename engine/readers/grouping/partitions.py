@@ -130,9 +130,8 @@ class Partitions:
         spans = np.concatenate(self._spans or [np.empty((0, 4), np.int32)])
         spans = spans[np.argsort(spans[:, 0], kind="stable")]
         self._spans = np.split(spans[:, 1:], run_starts(spans[:, 0])[1:])
-        self.rows = {
-            key: int(self._spans[number][:, 2].sum()) for key, number in sorted(self._numbers.items())
-        }
+        rows = np.bincount(spans[:, 0], spans[:, 3]).astype(np.int64).tolist()
+        self.rows = {key: rows[number] for key, number in sorted(self._numbers.items())}
 
     def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
         pieces = self._pieces(self._spans[self._numbers[key]])

@@ -243,7 +243,8 @@ def _runs(column: Any) -> tuple[list[int], list[str]] | None:
         return None
     heads = codes[starts].tolist()
     if hasattr(column, "dictionary"):
-        heads = [column.dictionary[code].as_py() for code in heads]
+        ids = column.dictionary.to_pylist()
+        heads = [ids[code] for code in heads]
     keys = _labels(tuple(heads), codes.dtype.kind == "f")
     return None if None in keys or len(set(keys)) < len(keys) else (starts.tolist(), list(keys))
 

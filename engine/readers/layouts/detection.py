@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 
@@ -11,7 +12,7 @@ import polars as pl
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
-from gridbench.engine.readers.formats.sheets import Sheet
+from gridbench.engine.readers.formats.sheets import ParquetSheet, Sheet
 from gridbench.engine.readers.layouts.catalogue import LAYOUTS
 from gridbench.engine.readers.layouts.horizons import settle_clock
 from gridbench.engine.readers.layouts.weather_columns import has_measures
@@ -84,6 +85,36 @@ def map_columns(sheet: Sheet, description: TableDescription) -> list[ColumnMappi
         _check_levels(mapping)
         settle_clock(mapping)
     return mappings
+
+
+def map_sheets(sheets: Sequence[tuple[Sheet, TableDescription]]) -> list[ColumnMapping]:
+    """Map each of a table's sheets that has columns. One that is just like the last is not examined again."""
+    mappings: list[ColumnMapping] = []
+    last, last_description = None, None
+    for sheet, description in sheets:
+        if last and description is last_description and _looks(sheet) == _looks(last.sheet):
+            mappings.append(replace(last, sheet=sheet, warnings=[], proofs={}, blank_ids=set()))
+        elif sheet.schema:
+            mappings += (found := map_columns(sheet, description))
+            last = found[0] if len(found) == 1 and _follows_from_headers(found[0]) else None
+            last_description = description
+    return mappings
+
+
+def _looks(sheet: Sheet) -> object:
+    return type(sheet), list(sheet.schema.items()), list(sheet.partitions), getattr(sheet, "zones", None)
+
+
+def _follows_from_headers(mapping: ColumnMapping) -> bool:
+    """Whether it is a Parquet file of forecasts with typed keys, which owes nothing to its name or cells."""
+    schema, columns = mapping.sheet.schema, mapping.columns
+    return (
+        isinstance(mapping.sheet, ParquetSheet)
+        and mapping.description.table == "forecasts"
+        and not (mapping.constants or mapping.reshapes or mapping.assumed)
+        and all(name == header for name, header in columns.items() if column_level(name))  # `P90` may flip
+        and all(name in columns and schema[columns[name]] == pl.Datetime for name in ("origin", "time"))
+    )
 
 
 def convention_warnings(mappings: Mapping[str, list[ColumnMapping]]) -> Iterator[str]:
