@@ -10,7 +10,7 @@ from xxhash import xxh3_128
 
 from gridbench import engine, kernels
 
-_SMALL_FILE = 1 << 20  # bytes; a file so small can be rewritten within one tick of a coarse clock
+HASHED_WHOLE = 1 << 20  # bytes; a file so small can be rewritten within one tick of a coarse clock
 _LIBRARIES = (
     "numpy",
     "scipy",
@@ -40,7 +40,7 @@ def digest(*values: object) -> str:
 def file_state(path: Path) -> object:
     """Describe a file so that any change shows. A program can set its mtime back, but not its ctime."""
     status = path.stat()
-    if status.st_size <= _SMALL_FILE:
+    if status.st_size <= HASHED_WHOLE:
         return str(path), xxh3_128(path.read_bytes()).hexdigest()
     return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 

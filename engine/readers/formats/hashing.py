@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from gridbench.engine.core.digests import file_state
+from gridbench.engine.core.digests import HASHED_WHOLE, file_state
 from gridbench.engine.readers.formats.delta import delta_root
 from gridbench.engine.readers.formats.gridded.opening import is_zarr, zarr_files
 from gridbench.engine.readers.formats.sheets import Sheet, as_input_error, in_parallel
@@ -19,7 +19,7 @@ from gridbench.engine.store.folder import Store, save_all
 class TableHashes(Mapping[str, str]):
     """Each table's hash, by name. All are computed together when the first is asked for.
 
-    The `store` keeps the hash of each file, so that a night reads only the new ones.
+    The `store` keeps the hash of each large file, so that a night reads only the new ones.
     """
 
     def __init__(self, tables: Mapping[str, Sequence[Sheet]], store: Store | None = None) -> None:
@@ -49,7 +49,7 @@ class TableHashes(Mapping[str, str]):
 
 def _stored_hash(sheet: Sheet, known: Bundle) -> str:
     with as_input_error(sheet.name):
-        if sheet.path is None or sheet.path.is_dir():
+        if sheet.path is None or sheet.path.is_dir() or sheet.path.stat().st_size <= HASHED_WHOLE:
             return _hash_sheet(sheet)
         if piece := known.get(sheet.name, state := repr(file_state(sheet.path))):
             return str(piece.arrays()["hash"])
