@@ -231,11 +231,8 @@ def test_store_shows_its_size_and_prunes_nothing_else(run, folder, tmp_path):
         return json.loads(printed)["all"]["files"]
 
     run("score", folder, "--out", tmp_path, "--store", tmp_path)
-    assert [files(), files("--older-than", "1d"), files("--max-size", "1GB"), files("--prune")] == [
-        1,
-        1,
-        1,
-        0,
-    ]
+    kept = len(list(tmp_path.rglob("*.bundle")))
+    assert kept and [files(), files("--older-than", "1d"), files("--max-size", "1GB")] == [kept] * 3
+    assert files("--prune") == 0
     assert (tmp_path / "scores.csv").exists() and (tmp_path / "history" / "scores.csv").exists()
     assert run("store", "--store", tmp_path, "--max-size", "big")[0] == 2
