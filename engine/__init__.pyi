@@ -10,6 +10,7 @@ from .jobs.forecast import export_forecasts as export_forecasts
 from .jobs.forecast import forecast as forecast
 from .jobs.score import score as score
 from .jobs.switching import switching as switching
+from .models.user.interface import FleetModel as FleetModel
 from .models.user.interface import History as History
 from .models.user.interface import PointModel as PointModel
 from .models.user.interface import QuantileModel as QuantileModel

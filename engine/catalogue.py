@@ -32,6 +32,7 @@ _MODELS = {
     "boosted": "models.boosted.model.Boosted",
     "blend": "models.blend.Blend",
     "neural": "models.neural.model.Neural",
+    "chronos": "models.libraries.chronos.Chronos",
     _FILE: "models.from_file.FromFile",
 }
 _LEARN_QUANTILES = ("boosted", "neural")  # they may skip the bands stage, but must still widen when stale
@@ -104,6 +105,8 @@ _BUILT_IN: dict[str, Recipe] = {
         "newcomer": True,
         **_AS_METERED,
     },
+    "chronos": {"model": "chronos"},
+    "blend_chronos": {"model": "blend", "of": ["blend", "chronos"], "limits": True},
 }
 BUILT_IN_ARMS = tuple(_BUILT_IN)
 STANDARD_ARMS = ("manual_heuristic", "climatology", "gam", "gam_kalman", "gam_members", "boosted", "blend")
@@ -185,9 +188,15 @@ class _Resolver:
         model = fields.pop("model")
         if isinstance(model, str) and model in _MODELS:
             kind = _class(_MODELS[model])
+            if hasattr(kind, "locate"):
+                fields |= kind.locate(fields, self.folder)
         else:
-            kind = _class("models.user.adapter.UserModel")
-            fields |= self._identify(model, fields.pop("options", {}), f"{self.source}: {key}.model")
+            from gridbench.engine.models.kinds import foreign_model
+
+            kind, own = foreign_model(
+                model, fields.pop("options", {}), self.folder, f"{self.source}: {key}.model"
+            )
+            fields |= own
         stages = {
             name: fields.pop(name) for name in STAGES if name in fields and name not in kind.model_fields
         }
@@ -208,6 +217,8 @@ class _Resolver:
         arm = parse(kind, fields, self.source, key)
         if model in _LEARN_QUANTILES and arm.gives_quantiles and not stages.get("bands"):
             arm = parse(_class("stages.staleness.StaleWidening"), {"source": arm}, self.source, key)
+        if model == _FILE and not scored and isinstance(given, str) and given in self.files:
+            return arm  # bands around a blend of centres are sharper than a blend of bands
         for name, stage in STAGES.items():
             settings = stages.get(name, name == "bands" and not arm.gives_quantiles)
             if settings is False:
@@ -224,14 +235,6 @@ class _Resolver:
         if scored and not arm.gives_quantiles:
             raise self._mistake(f"{key}.bands", "an arm that is scored needs quantiles; remove bands = false")
         return arm
-
-    def _identify(self, model: object, options: Any, where: str) -> dict[str, object]:
-        from gridbench.engine.models.user.adapter import UserModel
-        from gridbench.engine.models.user.loading import load_model
-
-        return UserModel.identify(
-            load_model(model, options, self.folder, where) if isinstance(model, str) else model, where
-        )
 
 
 def resolve_arms(

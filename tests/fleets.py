@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.catalogue import as_arm
+from gridbench.engine.catalogue import BUILT_IN_ARMS, as_arm
 from gridbench.engine.core.clock import DAY, HOUR, window
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.simulation import simulate_study
@@ -15,6 +15,7 @@ from gridbench.engine.study.settings import DEFAULT_LEVELS, StudySettings
 from tests.scored_studies import HeldFile
 
 LEVELS = np.array(DEFAULT_LEVELS)
+WITHOUT_TORCH = [name for name in BUILT_IN_ARMS if "chronos" not in name]
 
 
 @cache

@@ -59,7 +59,7 @@ class Arm(KeyedSettings):
 
     @property
     def foresight(self) -> str | None:
-        """The label for its results, if it sees the future on purpose."""
+        """The label for its results, if it sees the future on purpose or may have been trained on it."""
         return None
 
     @property

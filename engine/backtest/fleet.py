@@ -14,6 +14,7 @@ from gridbench.engine.backtest.files import Files, IssuedForecasts
 from gridbench.engine.backtest.input_digests import InputDigests
 from gridbench.engine.backtest.series_data import SeriesData
 from gridbench.engine.backtest.series_store import SeriesStore, settings_digest
+from gridbench.engine.backtest.shared_calls import SharedCalls
 from gridbench.engine.core.tasks.shared_cache import SharedCache
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.covariates import Columns
@@ -55,6 +56,7 @@ class Fleet:
         self._files, self._covariates = Files(study, self.levels), SharedCache(_PEERS_KEPT)
         self._inputs, self._site_runs = InputDigests(study, self._files), SiteRuns(study)
         self._peers, self._results = SharedCache(_PEERS_KEPT), SharedCache(_RESULTS_KEPT)
+        self.calls = SharedCalls()
         # Peers read each other in any order, so a lock for each could deadlock.
         self._lock: Any = like[0]._lock if like else RLock()
 

@@ -3,7 +3,8 @@
 The cache records a value's inputs again whenever it is reused.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -40,3 +41,13 @@ def with_reads(compute: Callable[[], Value]) -> tuple[Value, Reads]:
             seen = {read for read in seen if not read.startswith(SERIES)} | {EVERY_SERIES}
         note(seen)
     return value, frozenset(seen)
+
+
+@contextmanager
+def apart() -> Iterator[None]:
+    """Keep what is read inside out of the record, as it is for work on other series."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)

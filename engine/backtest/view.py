@@ -159,6 +159,11 @@ class View(Scope):
         return self._data.weather.columns
 
     @property
+    def weather_is_forecast(self) -> bool:
+        """Whether the weather ahead comes from runs or hindsight, and not from analogues alone."""
+        return self._data.weather.hindsight or self._data.weather.has_control
+
+    @property
     def member_count(self) -> int:
         return self._data.weather.member_count
 

@@ -4,18 +4,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from traceback import extract_tb
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from gridbench.engine.core.clock import DAY
-from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.errors import InputError, describe_failure
 from gridbench.engine.core.output import file_name
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import suggest
-from gridbench.engine.core.tasks.executor import one_blas_thread
+from gridbench.engine.core.tasks.executor import job_count, one_blas_thread
 from gridbench.engine.evaluation.reuse import StoredForecastSource
 from gridbench.engine.scoring.levels import ArmLevels, choose_levels
 from gridbench.engine.scoring.metrics import Levels
@@ -125,14 +123,19 @@ class ArmSet:
         return study_origins(self.study)
 
     def workload(self, series: int, origins: np.ndarray | None) -> int | None:
-        """Count the forecasts to be made, for `dispatch_tasks`. Baselines cost too little to count."""
+        """Count the forecasts to be made, for `dispatch_tasks`. Baselines cost too little to count.
+
+        Returns None if the run is to stay in one process, as it must to share a model's weights or fit.
+        """
+        if any(getattr(inner, "one_process", False) for arm in self.models.values() for inner in arm.walk()):
+            return None
         staged = sum(hasattr(arm, "source") for arm in self.models.values())
         return series * staged * (0 if origins is None else len(origins)) if self.models else None
 
-    def running(self) -> AbstractContextManager[None]:
-        """Return the context in which to run the series' tasks."""
+    def running(self, ids: Sequence[str], jobs: int | None) -> AbstractContextManager[None]:
+        """Return the context in which to run the tasks of these series, in this order."""
         if self.models:
-            _ = self.backtest  # made once, before threads race to make it
+            self.backtest.expect(ids, job_count(jobs))
         return one_blas_thread() if self.models else nullcontext()
 
 
@@ -317,9 +320,3 @@ class SeriesForecasts:
         if not study.weather and not study.weather_runs:
             return None
         return self._run.expected(column, rows)
-
-
-def describe_failure(error: BaseException) -> str:
-    """Describe an error in one line, with the place that raised it."""
-    frame = extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"

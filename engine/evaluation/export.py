@@ -77,7 +77,7 @@ class Export:
         ids = list(arm_set.study.meters) if every_series else chosen_series(arm_set)
         empty, unsaved = set(arm_set.names), None
         workload = arm_set.workload(len(ids), self.origins)
-        with arm_set.running():
+        with arm_set.running(ids, jobs):
             done = dispatch_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
             for series_id, (by_arm, strays, reason) in zip(ids, done, strict=True):
                 unsaved = unsaved or reason

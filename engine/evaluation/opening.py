@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
+from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, PRETRAINED, SIMULATED
 from gridbench.engine.core.manifest import is_export
 from gridbench.engine.core.settings import parse
 from gridbench.engine.readers.formats.sheets import TableLike
@@ -90,7 +90,7 @@ def labels_of(study: Study, files: Iterable[str] = (), models: Iterable["Arm"] =
     models = list(models)
     files = [*files, *(name for model in models for name in model.files)]
     applies = {SIMULATED: study.simulated, HINDSIGHT: study.settings.weather == "hindsight"}
-    applies |= {HINDSIGHT_LABELS: False, ORACLE: False}
+    applies |= {HINDSIGHT_LABELS: False, ORACLE: False, PRETRAINED: False}
     carried = [label for arm in files if arm in study.forecasts for label in study.forecasts[arm].labels]
     carried += [inner.foresight or "" for model in models for inner in model.walk()]
     return tuple(label for label, shown in applies.items() if shown or label in carried)

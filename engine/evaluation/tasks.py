@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gridbench.engine.core.clock import DAY, Grid
-from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.errors import InputError, describe_failure
 from gridbench.engine.core.labels import HINDSIGHT_LABELS
 from gridbench.engine.core.settings import suggest
-from gridbench.engine.evaluation.arm_set import ArmSet, SeriesForecasts, describe_failure, study_limits
+from gridbench.engine.evaluation.arm_set import ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.reuse import StoredFileSource
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import MONDAY

@@ -23,7 +23,7 @@ from gridbench.engine.experiments.validation import set_up
 from gridbench.engine.experiments.verdict.audit import AuditInputs, audit, interval_widths
 from gridbench.engine.experiments.verdict.predictions import check_predictions
 from gridbench.engine.jobs.score import result_files, results_output
-from gridbench.engine.models.user.adapter import UserModel, users_models
+from gridbench.engine.models.user.adapter import ForeignModel, users_models
 from gridbench.engine.models.user.identity import digest_in_0_2, model_digest
 from gridbench.engine.models.user.interface import PointModel, QuantileModel
 from gridbench.engine.report.experiment import experiment_page
@@ -120,13 +120,13 @@ def _borrowed(plan: Plan, setup: ExperimentSetup) -> PlanContent:
     return borrowed | plain({"study.settings": config.study.model_dump(exclude=own, exclude_defaults=True)})
 
 
-def _users_models(plan: Plan, setup: ExperimentSetup) -> dict[str, list[UserModel]]:
+def _users_models(plan: Plan, setup: ExperimentSetup) -> dict[str, list[ForeignModel]]:
     models = (name for name in plan.scored_arms if name not in setup.study.forecasts)
     return {name: found for name in models if (found := users_models(setup.arm(name)))}
 
 
 def _model_entries(
-    models: Mapping[str, list[UserModel]], digest: Callable[[object], str | None]
+    models: Mapping[str, list[ForeignModel]], digest: Callable[[object], str | None]
 ) -> PlanContent:
     """Return each arm's models as a record holds them. One that has no digest is known by its name alone."""
     return {

@@ -1,8 +1,7 @@
 """A user's own model as an arm. It is handed copies of what was known, one origin at a time."""
 
 import copy
-import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from uuid import uuid4
 
@@ -11,36 +10,23 @@ from pydantic import Field
 
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
-from gridbench.engine.backtest.covariates import covariate, covariate_names, future_covariates
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY
-from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.errors import ModelError
 from gridbench.engine.core.levels import median_of
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.user.identity import model_digest
-from gridbench.engine.models.user.interface import History, Request
-from gridbench.engine.models.user.loading import call_model
+from gridbench.engine.models.user.inputs import history_of, requests_of
+from gridbench.engine.models.user.loading import call_model, place_of
 from gridbench.engine.store.folder import UNVERSIONED
-from gridbench.engine.weather.source import SOLAR
 
 Version = str | int | float
 
 
-def _history(view: View) -> History:
-    stop = max(view.cutoff, view.start)
-    weather = {name: view.observed(name, view.start, stop) for name in view.weather_columns if name != SOLAR}
-    times = view.grid.times(view.start, stop).astype("datetime64[us]")
-    power = view.power(view.start, stop).astype(np.float64)
-    covariates = {name: covariate(name, view, view.start, stop) for name in covariate_names(view)}
-    return History(
-        view.meter, np.datetime64(view.time, "us"), times, power, weather, view.capacity, covariates
-    )
-
-
-class UserModel(Arm):
-    """Runs an object that has `predict` or `predict_quantiles`.
+class ForeignModel(Arm):
+    """Runs an object from outside gridbench.
 
     The object could read anything, so its work is stored only if it, or its table, declares a `version`.
     """
@@ -50,19 +36,11 @@ class UserModel(Arm):
     name: str
     digest: str  # of its source and its state, so that models which differ never share work
     version: Version | None = None  # from its table
-    own_version: Version | None = None  # from its attribute
-    refit: Refit = "monthly"
-    least_history: Duration = 14 * DAY  # warming up would otherwise hand it a series' first hours
+    own_version: Version | None = None  # from its attribute, or its library's
 
     @staticmethod
-    def identify(instance: object, where: str) -> dict[str, object]:
+    def identify(instance: object) -> dict[str, object]:
         """Return the fields that come from the object itself."""
-        if inspect.isclass(instance) or not (
-            hasattr(instance, "predict") or hasattr(instance, "predict_quantiles")
-        ):
-            raise InputError(
-                f"{where}: give an object with a predict or predict_quantiles method, not {instance!r}"
-            )
         version = getattr(instance, "version", None)
         return {
             "instance": instance,
@@ -76,6 +54,13 @@ class UserModel(Arm):
         yield from super().__repr_args__()
         if self.version is None and self.own_version is None:
             yield "version", UNVERSIONED
+
+
+class UserModel(ForeignModel):
+    """Runs an object that has `predict` or `predict_quantiles`."""
+
+    refit: Refit = "monthly"
+    least_history: Duration = 14 * DAY  # warming up would otherwise hand it a series' first hours
 
     @property
     def schedule(self) -> Refit:
@@ -96,7 +81,7 @@ class UserModel(Arm):
             raise TooLittleHistory
         fitted, holder = copy.deepcopy(self.instance), np.empty((), object)
         if hasattr(fitted, "fit"):
-            call_model(fitted.fit, _history(view))
+            call_model(fitted.fit, history_of(view))
         holder[()] = fitted
         return {"fitted": holder}
 
@@ -104,26 +89,12 @@ class UserModel(Arm):
         view = batch.view
         # A copy, so that whatever it notes at a later origin cannot reach an earlier one.
         fitted = copy.deepcopy(self.fitted(view)["fitted"].item())
-        method = "predict_quantiles" if self.gives_quantiles else "predict"
+        method = fitted.predict_quantiles if self.gives_quantiles else fitted.predict
         shape = (len(view.levels), batch.leads) if self.gives_quantiles else (batch.leads,)
-        expected = {name: batch.weather(name) for name in view.weather_columns if name != SOLAR}
-        ahead, answers = future_covariates(batch), []
-        for row, origin in enumerate(batch.origins.tolist()):
-            request = Request(
-                np.datetime64(origin, "us"),
-                view.grid.time(batch.positions[row]).astype("datetime64[us]"),
-                {name: values[row].copy() for name, values in expected.items()},
-                view.levels.copy(),
-                {name: values[row].copy() for name, values in ahead.items()},
-            )
-            history = _history(batch.at(batch.origins[row : row + 1]).view)
-            answers.append(np.array(call_model(getattr(fitted, method), history, request), np.float32))
-            if answers[-1].shape != shape:
-                raise InputError(
-                    f"{self.name}.{method} returned shape {answers[-1].shape}, not {shape}; "
-                    "predict gives one value for each of request.times, "
-                    "and predict_quantiles a row of them for each of request.levels"
-                )
+        answers = [
+            checked_answer(method, call_model(method, history_of(batch._latest.at(origin)), request), shape)
+            for origin, request in zip(batch.origins.tolist(), requests_of(batch), strict=True)
+        ]
         if not self.gives_quantiles:
             return batch.forecast(np.array(answers))
         quantiles = np.stack(answers, axis=1)
@@ -137,6 +108,21 @@ class UserModel(Arm):
         return np.array(list(map(bool, fitted))) & ~np.isfinite(self.forecast(batch).centre).any(axis=1)
 
 
-def users_models(*arms: Arm) -> list[UserModel]:
+def checked_answer(method: Callable[..., Any], answer: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a float32 copy of what a model's method returned, which must have this shape."""
+    try:
+        values = np.array(answer, np.float32)
+        if values.shape == shape:
+            return values
+        problem = f"shape {values.shape}, not {shape}"
+    except (TypeError, ValueError):
+        problem = f"a {type(answer).__name__} that is not an array of numbers of shape {shape}"
+    raise ModelError(
+        f"{getattr(method, '__qualname__', 'the model')} returned {problem}; a request needs a value for "
+        f"each of its times, or for quantiles a row of them for each of its levels{place_of(method)}"
+    )
+
+
+def users_models(*arms: Arm) -> list[ForeignModel]:
     """Find users' own models, wherever they lie inside these arms."""
-    return [inner for arm in arms for inner in arm.walk() if isinstance(inner, UserModel)]
+    return [inner for arm in arms for inner in arm.walk() if isinstance(inner, ForeignModel)]

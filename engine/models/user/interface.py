@@ -1,6 +1,6 @@
 """What a user's model is given, and the methods that it must have."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -67,3 +67,21 @@ class QuantileModel(Protocol):
 
     def predict_quantiles(self, history: History, request: Request) -> np.ndarray:
         """Return the (level, period) quantiles for `request.levels` and `request.times`."""
+
+
+class FleetModel(Protocol):
+    """A model that forecasts many series and origins in one call. The `bands` stage adds quantiles.
+
+    For quantiles of its own, it has `predict_quantiles_many` instead, which returns (request, level, period).
+    It may also have:
+
+    - `load()`, called once in a run. What it sets, such as weights, is never copied or stored.
+    - `fit_fleet(histories)`, called on a fresh copy at each refit, with every series that has enough history.
+    - a `version`, which lets its fits and results be stored.
+    """
+
+    def predict_many(self, histories: Sequence[History], requests: Sequence[Request]) -> np.ndarray:
+        """Return the (request, period) forecasts. Each may depend only on the fit and its own history.
+
+        The histories' arrays are read-only, and their `capacity` is that at the last refit.
+        """

@@ -10,7 +10,7 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.errors import InputError, describe_failure
 from gridbench.engine.core.tasks.pickling import MODULE_PREFIX
 
 
@@ -25,8 +25,9 @@ def load_model(reference: str, options: Mapping[str, object], folder: Path | Non
         return call_model(lambda: getattr(module, name)(**options))
     except Exception as error:
         raise InputError(
-            f"{where}: cannot load {reference!r}: {type(error).__name__}: {error}; "
-            "check the file, the class and its options"
+            f"{where}: cannot load {reference!r}: {describe_failure(error)}; "
+            + "install what is missing, or " * isinstance(error, ModuleNotFoundError)
+            + "check the file, the class and its options"
         ) from error
 
 
@@ -39,6 +40,12 @@ def call_model(code: Callable[..., Any], *arguments: object) -> Any:
             raise
         failure = RuntimeError(f"the model called sys.exit({error.code!r})")
         raise failure.with_traceback(error.__traceback__) from None
+
+
+def place_of(method: object) -> str:
+    """Name the file and line where a method is written, for the end of a message."""
+    code = getattr(method, "__code__", None)
+    return f" ({Path(code.co_filename).name}, line {code.co_firstlineno})" if code else ""
 
 
 def _load_file(path: Path) -> ModuleType:

@@ -16,7 +16,16 @@ from gridbench.engine.catalogue import as_arm
 from gridbench.engine.experiments.synthetic.overwriting import INPUTS, with_future_scrambled
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.study.model import Event
-from tests.fleets import LEVELS, fleet, origins_after, with_covariates, with_power, with_settings, with_vendor
+from tests.fleets import (
+    LEVELS,
+    WITHOUT_TORCH,
+    fleet,
+    origins_after,
+    with_covariates,
+    with_power,
+    with_settings,
+    with_vendor,
+)
 
 
 class Mean:
@@ -24,14 +33,31 @@ class Mean:
         return np.full(len(request.times), np.nanmean(history.power))
 
 
+class FleetMean:
+    def fit_fleet(self, histories):
+        self.mean = np.mean([np.nanmean(each.power) for each in histories])
+
+    def predict_many(self, histories, requests):
+        return [
+            self.mean
+            + np.nanmean(history.power)
+            + history.covariates["flow"][-1]
+            + request.covariates["price"]
+            + np.nanmean(history.weather["temperature"])
+            + history.capacity
+            for history, request in zip(histories, requests, strict=True)
+        ]
+
+
 SMALLER = {
     "neural": {"steps": 50, "tuning_steps": 50, "rows": 300},
     "boosted_published": {"rounds": 3, "refit": "monthly"},
 }
 SHORT_BANDS = {"bands": {"window": "30d"}}
-ARMS = {name: {"model": name, **SMALLER.get(name, {})} for name in catalogue.BUILT_IN_ARMS}
+ARMS = {name: {"model": name, **SMALLER.get(name, {})} for name in WITHOUT_TORCH}
 ARMS |= {f"{name} stage": {"model": "gam", **SHORT_BANDS, name: True} for name in catalogue.STAGES}
 ARMS["a user's model"] = {"model": Mean()}
+ARMS["a fleet model"] = {"model": FleetMean()}
 ARMS["a file"] = {"model": "vendor", "filter": True}
 ARMS["a blend with a file"] = {"model": "blend", "of": ["vendor", "seasonal_naive"]}
 
@@ -91,7 +117,9 @@ def test_every_class_that_forecasts_is_among_those_tested(study):
     }
     arms = [as_arm(table, files=study.forecasts) for table in ARMS.values()]
     tested = {type(inner).__name__ for arm in arms for inner in arm.walk()}
-    assert forecasting - tested == {"ColdStartBlend"}  # which the newcomer stage builds and runs
+    libraries = {"Chronos", "Regressor", "StatsForecastModel", "MLForecastModel"}  # see tests/libraries
+    # The newcomer stage builds and runs the first, and the others are bases.
+    assert forecasting - tested - libraries == {"ColdStartBlend", "FleetArm", "_Nixtla"}
 
 
 def last_reading(batch):

@@ -7,7 +7,7 @@ import pytest
 from gridbench.engine import run_experiment, simulate_study
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.view import View
-from gridbench.engine.catalogue import BUILT_IN_ARMS, as_arm
+from gridbench.engine.catalogue import as_arm
 from gridbench.engine.core.clock import DAY, window
 from gridbench.engine.core.settings import parse_duration
 from gridbench.engine.experiments.gates.fake_ensemble import OFFSETS, judge_responses
@@ -16,6 +16,7 @@ from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.stages.bands import Bands
 from gridbench.engine.study.model import Event
+from tests.fleets import WITHOUT_TORCH
 from tests.small_plans import fleet, plan
 
 SERIES = "primary_01"
@@ -71,7 +72,7 @@ def test_every_built_in_arm_passes_the_leakage_gate(weather):
     origins = origins_to_test(study_origins(study), 2)
     events = [Event(SERIES, origin - 2 * DAY, origin + DAY, 1.0) for origin in origins]
     arms = {
-        name: as_arm({"model": name, **(SMALL_TREES if "boosted" in name else {})}) for name in BUILT_IN_ARMS
+        name: as_arm({"model": name, **(SMALL_TREES if "boosted" in name else {})}) for name in WITHOUT_TORCH
     }
     leaks = find_leaks(replace(study, events=tuple(events)), LEVELS, arms, SERIES, origins)
     assert [found for found in leaks if not found.passed] == []

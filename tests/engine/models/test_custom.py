@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gridbench.engine.catalogue import resolve_arms
-from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.errors import ModelError
 from gridbench.engine.study.settings import Config
 from tests.fleets import fleet, forecast, origins_after, with_settings
 
@@ -65,5 +65,7 @@ def test_a_model_is_handed_only_copies_of_the_past():
 
 def test_a_wrong_shape_is_explained(tmp_path):
     study, arm = fleet().study, from_file(tmp_path, SOURCE.replace("len(request.times)", "3"))
-    with pytest.raises(InputError, match=r"Flat\.predict returned shape \(3,\), not \(336,\)"):
+    with pytest.raises(
+        ModelError, match=r"Flat\.predict returned shape \(3,\), not \(336,\).*mine\.py, line 11"
+    ):
         forecast(study, "primary_01", arm, origins_after(study, "primary_01", 30))
