@@ -31,6 +31,13 @@ def forecast(
             show_default="every origin of the backtest",
         ),
     ] = None,
+    series: Annotated[
+        str | None,
+        typer.Option(metavar="IDS", help="Only these series or groups, with commas.", show_default="all"),
+    ] = None,
+    with_actuals: Annotated[
+        bool, typer.Option("--with-actuals", help="Add each row's reading as `actual`, and its `loss`.")
+    ] = False,
     out: OutOption = None,
     store: StoreOption = None,
     jobs: JobsOption = None,
@@ -47,6 +54,8 @@ def forecast(
             arms,
             out=out_folder(study, out),
             origin=origin,
+            series=series,
+            with_actuals=with_actuals,
             weather_mode=weather,
             store=store,
             scheduler=scheduler,

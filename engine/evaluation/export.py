@@ -1,6 +1,6 @@
 """Each arm's forecasts as frames, a series at a time, from the same code that is backtested."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
@@ -11,13 +11,14 @@ import polars as pl
 from gridbench.engine.core import clock
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import STAMP
-from gridbench.engine.core.rows import Forecast
+from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.tasks.dispatch import dispatch_tasks
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.tasks import chosen_series, unknown_series
+from gridbench.engine.scoring.levels import ArmLevels
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rows.row_set import within
 from gridbench.engine.scoring.rows.segments import Segments
@@ -43,14 +44,29 @@ class Export:
     origins: np.ndarray | None  # the models'; None where they follow the files
     limits: RowLimits
     latest: bool  # whether a file gives only each series' last origin
+    with_actuals: bool = False
     _gaps: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm, then series: why it has no rows
     _outdated: dict[str, list[str]] = field(default_factory=dict)  # by file: series whose last origin is old
     _strays: dict[str, list[str]] = field(default_factory=dict)  # by file: series with a stray last origin
 
     @classmethod
-    def of(cls, study: Study, arms: Arms, origin: Origin, store: Store | None) -> "Export":
-        arm_set = ArmSet.of(study, arms, store)
-        limits = study_limits(study.settings, RowLimits())
+    def of(
+        cls,
+        study: Study,
+        arms: Arms,
+        origin: Origin,
+        store: Store | None,
+        series: str | Sequence[str] | None = None,
+        with_actuals: bool = False,
+    ) -> "Export":
+        if isinstance(series, str):
+            series = [series] if series in study.meters else [name.strip() for name in series.split(",")]
+        limits = study_limits(study.settings, RowLimits(series=None if series is None else tuple(series)))
+        return replace(cls._from(ArmSet.of(study, arms, store), origin, limits), with_actuals=with_actuals)
+
+    @classmethod
+    def _from(cls, arm_set: ArmSet, origin: Origin, limits: RowLimits) -> "Export":
+        study = arm_set.study
         if origin is None:
             return cls(arm_set, arm_set.model_origins(), limits, False)
         from gridbench.engine.backtest.origins import daily_origins, latest_origin
@@ -73,8 +89,8 @@ class Export:
     ) -> Iterator[tuple[str, pl.DataFrame]]:
         """Yield each arm's name and frame, a series at a time. It is an error if no arm has any."""
         arm_set = self.arm_set
-        every_series = arm_set.models and self.origins is not None
-        ids = list(arm_set.study.meters) if every_series else chosen_series(arm_set)
+        every_series = bool(arm_set.models) and self.origins is not None
+        ids = chosen_series(arm_set, self.limits.series, every_series)
         empty, unsaved = set(arm_set.names), None
         workload = arm_set.workload(len(ids), self.origins)
         with arm_set.running(ids, jobs):
@@ -107,7 +123,9 @@ class Export:
         study = self.arm_set.study
         if not self.arm_set.models or self.origins is None:
             return ()
-        return stale_inputs(study, list(study.meters), int(self.origins[-1]))
+        return stale_inputs(
+            study, chosen_series(self.arm_set, self.limits.series, True), int(self.origins[-1])
+        )
 
     def labels(self, arm: str) -> tuple[str, ...]:
         """Return the labels, such as "hindsight weather", that one arm's forecasts carry."""
@@ -151,7 +169,7 @@ class Export:
             if self.latest and self.origins is not None and len(given.rows):
                 only = _last_origin(np.unique(given.rows.origin), int(self.origins[-1]))
                 strays += [name] * int(only < given.rows.origin.max())
-            frame = self._frame(series, given, self.arm_set.levels_of(name).given, only)
+            frame = self._frame(series, given, self.arm_set.levels_of(name), only)
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
@@ -159,9 +177,9 @@ class Export:
         return found, strays, forecasts.finish(Tally())
 
     def _frame(
-        self, series: Series, given: Forecast, levels: tuple[float, ...], only: int | None
+        self, series: Series, given: Forecast, arm_levels: ArmLevels, only: int | None
     ) -> pl.DataFrame:
-        rows, grid = given.rows, series.readings.grid
+        rows, grid, levels = given.rows, series.readings.grid, arm_levels.given
         quantiles = quantiles_of(given, levels)
         segments, inside = within(Segments.of(rows), grid, self.limits)
         if only is not None:
@@ -175,10 +193,24 @@ class Export:
                 for at, values in zip(levels, quantiles, strict=True)
             },
             **given.extras,
+            **(_outcomes(series, rows, quantiles, arm_levels) if self.with_actuals else {}),
         }
         return (
             pl.DataFrame(columns).filter(wanted).select(pl.lit(series.meter.id).alias("series_id"), pl.all())
         )
+
+
+def _outcomes(series: Series, rows: Rows, quantiles: np.ndarray, levels: ArmLevels) -> dict[str, pl.Series]:
+    """Return each row's reading and its loss, which are blank where the reading would not be scored."""
+    places = rows.positions() - series.readings.start
+    inside = (places >= 0) & (places < len(series.usable))
+    actual = np.where(inside, series.usable.take(places, mode="clip"), np.nan)
+    scored, loss = levels.scored or levels.given, np.zeros(len(actual))
+    for level in scored:
+        errors = actual - quantiles[levels.given.index(level)]
+        loss += errors * (level - (errors < 0))
+    columns = {"actual": actual, "loss": 2 * loss / len(scored)}
+    return {name: pl.Series(values, nan_to_null=True) for name, values in columns.items()}
 
 
 def _last_origin(origins: np.ndarray, latest: int) -> int:

@@ -202,7 +202,9 @@ def _detected(study: Study) -> tuple[Event, ...]:
     return events_of(find_spells(study))
 
 
-def chosen_series(arm_set: ArmSet, names: tuple[str, ...] | None = None) -> list[str]:
+def chosen_series(
+    arm_set: ArmSet, names: tuple[str, ...] | None = None, beyond_files: bool = False
+) -> list[str]:
     """Return the series that some arm may forecast, among those that `names` lists by id or by group."""
     study = arm_set.study
     for group, members in study.config.groups.items():
@@ -211,7 +213,7 @@ def chosen_series(arm_set: ArmSet, names: tuple[str, ...] | None = None) -> list
     if names is not None:
         ids = {member for name in names for member in study.config.groups.get(name, (name,))}
         _check_series(study, tuple(sorted(ids)), "the row set's series")
-    if arm_set.follows_files or not arm_set.models:
+    if not beyond_files and (arm_set.follows_files or not arm_set.models):
         ids &= {series_id for file in arm_set.files_used.values() for series_id in file.series_rows}
     return sorted(ids)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gridbench.engine.contrasts.verdicts import overall_verdict
-from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, SIMULATED
+from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, PRETRAINED, SIMULATED
 from gridbench.engine.core.wording import counted, figure, show_day, show_length
 from gridbench.engine.report import page
 from gridbench.engine.report.page import Page, Section, warnings_section
@@ -31,6 +31,7 @@ _LABELS = {
     SIMULATED: page.SIMULATED,
     HINDSIGHT_LABELS: "Hindsight labels: switching was found from all readings, which live use cannot match.",
     ORACLE: "Oracle arm: a control here was given future readings on purpose, so it is not a forecast.",
+    PRETRAINED: "Pretrained model: it may have been trained on public series, which would flatter its scores.",
 }
 
 

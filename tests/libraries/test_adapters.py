@@ -46,7 +46,7 @@ exogenous = ["price"]
 models = "sklearn.linear_model:Ridge"
 lags = [1, 24, 168]
 date_features = ["hour"]
-lag_transforms = { 24 = [{ model = "mlforecast.lag_transforms:RollingMean", options = { window_size = 48 } }] }
+lag_transforms.24 = [{ model = "mlforecast.lag_transforms:RollingMean", options = { window_size = 48 } }]
 
 [scaled]
 model = "recursive"

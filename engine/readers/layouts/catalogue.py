@@ -239,7 +239,10 @@ LAYOUTS = (
     Layout("unnamed index", TIMED, adapt=_unnamed_index),
     Layout("horizons", ("forecasts",), adapt=horizons),
     Layout(
-        "point forecast", ("forecasts",), adapt=point_column, harmless=f"{ACTUALS}|targetname|signedflow|pid"
+        "point forecast",
+        ("forecasts",),
+        adapt=point_column,
+        harmless=f"{ACTUALS}|loss|targetname|signedflow|pid",
     ),
     Layout("wide", ("power",), adapt=wide),
     Layout("run time from the name", ("weather_forecasts",), adapt=run_from_name),

@@ -160,6 +160,7 @@ def test_a_failed_load_is_not_tried_again(study):
     assert CALLS["load"] == 1
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
 def test_the_gate_catches_a_model_that_reads_a_later_requests_history(study):
     class Peeking(Shrunk):
         def predict_quantiles_many(self, histories, requests):
