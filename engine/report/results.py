@@ -31,7 +31,7 @@ _LABELS = {
     SIMULATED: page.SIMULATED,
     HINDSIGHT_LABELS: "Hindsight labels: switching was found from all readings, which live use cannot match.",
     ORACLE: "Oracle arm: a control here was given future readings on purpose, so it is not a forecast.",
-    PRETRAINED: "Pretrained model: it may have been trained on public series, which would flatter its scores.",
+    PRETRAINED: "Pretrained model: it may have seen public series in training, which would flatter it.",
 }
 
 
