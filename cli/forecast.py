@@ -54,7 +54,7 @@ def forecast(
             arms,
             out=out_folder(study, out),
             origin=origin,
-            series=series,
+            series_ids=series,
             with_actuals=with_actuals,
             weather_mode=weather,
             store=store,

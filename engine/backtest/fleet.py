@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from gridbench.engine.weather.calibration import SiteRuns
 Value = TypeVar("Value")
 
 _PEERS_KEPT = 32  # more than a pool's default sample, whose months are then worked out only once
+_SCREENED_KEPT = 128  # peers' readings, which are small, and slow to screen again for each fit of the fleet
 _RESULTS_KEPT = 1024
 _OWN_CACHE_BYTES, _PEER_CACHE_BYTES = 256 << 20, 16 << 20
 
@@ -56,7 +57,7 @@ class Fleet:
         self._files, self._covariates = Files(study, self.levels), SharedCache(_PEERS_KEPT)
         self._inputs, self._site_runs = InputDigests(study, self._files), SiteRuns(study)
         self._peers, self._results = SharedCache(_PEERS_KEPT), SharedCache(_RESULTS_KEPT)
-        self.calls = SharedCalls()
+        self.calls, self._screened = SharedCalls(), SharedCache(_SCREENED_KEPT)
         # Peers read each other in any order, so a lock for each could deadlock.
         self._lock: Any = like[0]._lock if like else RLock()
 
@@ -86,7 +87,9 @@ class Fleet:
 
     def open(self, series_id: str, shared: bool = False) -> OpenSeries:
         """Open a series for one task, or, if `shared`, for any that reads it as a peer."""
-        data, tally, store = SeriesData(self._study, series_id, self._site_runs), Tally(), None
+        read = partial(self._study.series, series_id)
+        series = self._screened.get(series_id, read) if shared else read()
+        data, tally, store = SeriesData(self._study, series, self._site_runs), Tally(), None
         if self._store:
             store = SeriesStore(self._store, self._inputs, data.series, self._settings_digest, tally)
         cache = Cache(_PEER_CACHE_BYTES, store, self._lock) if shared else Cache(_OWN_CACHE_BYTES, store)

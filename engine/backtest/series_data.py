@@ -12,6 +12,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import show_duration
 from gridbench.engine.study.calendar import Calendar, calendar
 from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import DEFAULT_HORIZON
 from gridbench.engine.weather.analogues import YEARS
 from gridbench.engine.weather.calibration import SiteRuns
@@ -24,8 +25,8 @@ _SPAN_DAYS = 64  # spans end at multiples of this, so that series share their ca
 
 
 class SeriesData:
-    def __init__(self, study: Study, series_id: str, site_runs: SiteRuns) -> None:
-        self.series, self.settings = study.series(series_id), study.settings
+    def __init__(self, study: Study, series: Series, site_runs: SiteRuns) -> None:
+        self.series, self.settings, series_id = series, study.settings, series.meter.id
         self.meter, self.grid = self.series.meter, self.series.readings.grid
         if self.grid.step not in STEPS:
             raise InputError(

@@ -34,7 +34,7 @@ def forecast(
     arms: Arms = "all",
     *,
     origin: Origin = None,
-    series: str | Sequence[str] | None = None,
+    series_ids: str | Sequence[str] | None = None,
     with_actuals: bool = False,
     weather_mode: str | None = None,
     store: Folder | None = None,
@@ -51,7 +51,7 @@ def forecast(
         study: A study's folder, a `Study`, or a frame of readings.
         arms: Names, as for `--arms`. A mapping such as `{"mine": model}` brings models of your own.
         origin: "latest", a UTC day or an instant. The default is every origin of the backtest.
-        series: The ids or groups to forecast. The default is all.
+        series_ids: The ids or groups to forecast. The default is all.
         with_actuals: Whether to add each row's `actual`, and its `loss`, whose mean is `score_own`.
         weather_mode: "forecast" or "hindsight", in place of the study's setting.
         store: A folder that keeps fits for later runs. By default none are kept.
@@ -68,7 +68,7 @@ def forecast(
         InputError: The study or an argument is wrong, or no arm has any forecast.
     """
     export = Export.of(
-        open_study(study, weather_mode, tables), arms, origin, Store.at(store), series, with_actuals
+        open_study(study, weather_mode, tables), arms, origin, Store.at(store), series_ids, with_actuals
     )
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in export.arm_set.names}
     for name, frame in export.frames(jobs, scheduler, progress):
@@ -101,7 +101,7 @@ def export_forecasts(
     *,
     out: Folder,
     origin: Origin = None,
-    series: str | Sequence[str] | None = None,
+    series_ids: str | Sequence[str] | None = None,
     with_actuals: bool = False,
     weather_mode: str | None = None,
     store: Folder | None = None,
@@ -117,7 +117,7 @@ def export_forecasts(
         arms: Names, as for `--arms`. A mapping such as `{"mine": model}` brings models of your own.
         out: The folder to write under.
         origin: "latest", a UTC day or an instant. The default is every origin of the backtest.
-        series: The ids or groups to forecast. The default is all.
+        series_ids: The ids or groups to forecast. The default is all.
         with_actuals: Whether to add each row's `actual`, and its `loss`, whose mean is `score_own`.
         weather_mode: "forecast" or "hindsight", in place of the study's setting.
         store: A folder that keeps fits for later runs. The default is `store` under `out`.
@@ -134,7 +134,7 @@ def export_forecasts(
             Also if an arm has no forecast at all, once the other arms' files are written.
     """
     opened = open_study(study, weather_mode, tables, out)
-    export = Export.of(opened, arms, origin, Store.at(store, out), series, with_actuals)
+    export = Export.of(opened, arms, origin, Store.at(store, out), series_ids, with_actuals)
     files = {name: f"forecasts/{file_name(name)}.parquet" for name in export.arm_set.names}
     output = Output(Path(out), "forecasts", files.values(), inputs=files_read_by(opened)).check()
     rows = Counter[str]()

@@ -11,7 +11,7 @@ from tests.scored_studies import line, random_study
 @pytest.mark.parametrize(("levels", "metric"), [((0.1, 0.5, 0.9), "score_own"), ((0.5,), "mae_own")])
 def test_the_mean_loss_is_the_score_and_unusable_readings_are_blank(levels, metric):
     study = random_study(arms=("a",), levels=levels)
-    rows = forecast(study, "a", series="s2", with_actuals=True)["a"]
+    rows = forecast(study, "a", series_ids="s2", with_actuals=True)["a"]
     expected = line(score(study).scores, series_id="s2")
     assert set(rows["series_id"]) == {"s2"} and 0 < rows["actual"].null_count() == rows["loss"].null_count()
     assert rows["loss"].count() == expected["rows"] and rows["loss"].mean() == pytest.approx(expected[metric])
@@ -19,7 +19,7 @@ def test_the_mean_loss_is_the_score_and_unusable_readings_are_blank(levels, metr
 
 def test_an_unknown_series_is_named():
     with pytest.raises(InputError, match="no series is called 's3'"):
-        forecast(random_study(), "a", series=["s1", "s3"])
+        forecast(random_study(), "a", series_ids=["s1", "s3"])
 
 
 def test_the_command_writes_them_and_the_file_can_be_scored_again(tmp_path):
