@@ -31,6 +31,7 @@ _MODELS = {
     "bottom_up": "network.bottom_up.BottomUp",
     "boosted": "models.boosted.model.Boosted",
     "blend": "models.blend.Blend",
+    "best_of": "models.best_of.BestOf",
     "neural": "models.neural.model.Neural",
     "chronos": "models.libraries.chronos.Chronos",
     _FILE: "models.from_file.FromFile",
@@ -99,6 +100,7 @@ _BUILT_IN: dict[str, Recipe] = {
         "spread": 1.15,
         "limits": True,
     },
+    "best_of": {"model": "best_of", "of": ["blend", "gam_kalman", "boosted", "climatology"]},
     "blend": {
         "model": "blend",
         "of": list(BLEND_PARTS.values()),
