@@ -3,6 +3,8 @@ from .experiments.loading import load_plan as load_plan
 from .experiments.loading import shipped_plans as shipped_plans
 from .jobs.check import check as check
 from .jobs.closure import closure as closure
+from .jobs.compare import Changes as Changes
+from .jobs.compare import compare as compare
 from .jobs.experiment import register_experiment as register_experiment
 from .jobs.experiment import run_experiment as run_experiment
 from .jobs.experiment_index import experiment_index as experiment_index

@@ -11,7 +11,7 @@ DEFAULT_BLOCKS = 12  # the same for the default interval, which allows for the h
 SHORTEST_DAYS = 2
 _MONTHS = {"auto": ORIGIN_MONTH, "origin_month": ORIGIN_MONTH, "valid_month": TIME_MONTH}
 _DAYS = re.compile(r"([1-9]\d{0,3})d")
-_MONTH_DAYS = 30
+MONTH_DAYS = 365.25 / 12
 
 
 class Spacing(NamedTuple):
@@ -22,7 +22,7 @@ class Spacing(NamedTuple):
 
     @classmethod
     def of(cls, scheme: BlockScheme, joined: int, span: Span) -> "Spacing":
-        return cls(joined * (scheme.days or 365.25 / 12), span.horizon / DAY)
+        return cls(joined * (scheme.days or MONTH_DAYS), span.horizon / DAY)
 
 
 def known_scheme(name: str) -> str:
@@ -47,9 +47,9 @@ def suited_scheme(name: str, span: Span, textbook: bool = False) -> tuple[BlockS
     if name != "auto":
         return named_scheme(name), 1
     if not span.is_short:
-        return ORIGIN_MONTH, max(-(-span.horizon // (_MONTH_DAYS * DAY)), 1) if textbook else 1
+        return ORIGIN_MONTH, max(-(-span.horizon // (int(MONTH_DAYS) * DAY)), 1) if textbook else 1
     span_days = span.last_origin // DAY - span.first_origin // DAY + 1
     if not textbook:
         return BlockScheme("origin", max(-(-span_days // DEFAULT_BLOCKS), SHORTEST_DAYS)), 1
     days = max(span_days // WANTED_BLOCKS, -(-2 * span.horizon // DAY), SHORTEST_DAYS)
-    return (ORIGIN_MONTH if days == _MONTH_DAYS else BlockScheme("origin", days)), 1
+    return (ORIGIN_MONTH if days == int(MONTH_DAYS) else BlockScheme("origin", days)), 1
