@@ -4,8 +4,10 @@
 """
 
 import argparse
+import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
@@ -18,8 +20,8 @@ import polars as pl
 from bench.commands import write_settings
 from gridbench.engine import forecast
 from gridbench.engine.core.clock import DAY, WEEK
-from gridbench.engine.jobs.alarms import BASELINE_LINES, Tolerances, accuracy_alarms
-from gridbench.engine.jobs.history import figures_of
+from gridbench.engine.jobs.alarms import Tolerances, drift_alarms
+from gridbench.engine.jobs.weekly_history import KEPT_WEEKS, Weeks
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.simulation import FleetSettings, simulate
@@ -88,6 +90,9 @@ _FAULTS = {
     "errors doubled": lambda quantile: 2 * quantile - pl.col("actual"),
     "biased by twice the MAE": lambda quantile: quantile + 2 * pl.col("error"),
     "bands halved": lambda quantile: (quantile + _MEDIAN) / 2,
+    "errors tripled at one series": lambda quantile: (
+        quantile + 2 * (quantile - pl.col("actual")) * (pl.col("series") == 0)
+    ),
 }
 _FAULT_EVERY, _CATCH_WITHIN = 45, 28  # nights
 
@@ -95,10 +100,11 @@ _FAULT_EVERY, _CATCH_WITHIN = 45, 28  # nights
 def _actuals(folder: Path) -> pl.LazyFrame:
     study, frames = load_study(folder), []
     substations = [series_id for series_id, meter in study.meters.items() if meter.kind != "generator"]
-    for series in map(study.series, substations or study.meters):  # the headline pool
+    for number, series in enumerate(map(study.series, substations or study.meters)):  # the headline pool
         readings, actual = series.readings, pl.Series(series.usable, nan_to_null=True)
         columns = {
             "series_id": series.meter.id,
+            "series": number,
             "time": readings.grid.times(readings.start, readings.stop),
             "actual": actual,
             "persistence": (actual - actual.shift(WEEK // readings.grid.step)).abs(),
@@ -109,7 +115,7 @@ def _actuals(folder: Path) -> pl.LazyFrame:
 
 
 def _daily_sums(forecasts: pl.LazyFrame, actuals: pl.LazyFrame, fault: str) -> np.ndarray:
-    """Return (line, 2 + WEEKLY_SUMS): a day of origin and a day of valid time, and the sums of their rows."""
+    """Return (line, 3 + WEEKLY_SUMS): a day of origin, a day of valid time and a series, and their sums."""
     actual, points = pl.col("actual"), pl.col("points")
     rows = forecasts.with_columns(
         pl.col("origin", "time").dt.epoch("us"), pl.col("series_id").cast(pl.String)
@@ -118,7 +124,7 @@ def _daily_sums(forecasts: pl.LazyFrame, actuals: pl.LazyFrame, fault: str) -> n
     rows = rows.join(rows.group_by("series_id").agg(error=(_MEDIAN - actual).abs().mean()), "series_id")
     errors = {level: actual - _FAULTS[fault](pl.col(f"q{level}")) for level in DEFAULT_LEVELS}
     losses = [pl.max_horizontal(level * error, (level - 1) * error) for level, error in errors.items()]
-    sums = rows.group_by(pl.col("origin", "time") // DAY).agg(
+    sums = rows.group_by(pl.col("origin", "time") // DAY, "series").agg(
         rows=pl.len(),
         loss=(2 * pl.mean_horizontal(losses) * points).sum(),
         persistence=(pl.col("persistence") * points).mean().fill_null(0) * pl.len(),
@@ -128,23 +134,24 @@ def _daily_sums(forecasts: pl.LazyFrame, actuals: pl.LazyFrame, fault: str) -> n
     return sums.collect(engine="streaming").to_numpy().astype(float)
 
 
-def _replay(daily: np.ndarray, nights: range, quiet_nights: int = 0) -> Iterator[str]:
-    """Yield each night's alarms, from the rows read by then. The quiet ones only make history."""
-    weeks, lines = week_of(daily[:, 0].astype(np.int64) * DAY), []
+def _replay(daily: np.ndarray, nights: range) -> Iterator[str]:
+    """Yield each night's alarms, from the rows read by then."""
+    weeks, series = week_of(daily[:, 0].astype(np.int64) * DAY), daily[:, 2].astype(np.int64)
+    ids, tolerances = list(map(str, range(series.max() + 1))), Tolerances(worse_by=0.1, coverage_within=0.05)
     for night in nights:
-        known = daily[:, 1] < night
-        weekly = np.stack([np.bincount(weeks[known] - weeks.min(), sums) for sums in daily[known, 2:].T], 1)
-        lines.append(figures_of(weekly) | {"last_origin": str(night), "band": 90})
-        if len(lines) > quiet_nights:
-            history = pl.DataFrame(lines[-BASELINE_LINES - 1 :]).fill_nan(None)
-            yield " ".join(accuracy_alarms("", history, Tolerances(worse_by=0.1, coverage_within=0.05)))
+        first = int(weeks[daily[:, 1] < night].max()) - KEPT_WEEKS + 1
+        known = (daily[:, 1] < night) & (weeks >= first)
+        cell = series[known] * KEPT_WEEKS + weeks[known] - first
+        sums = np.stack([np.bincount(cell, own, len(ids) * KEPT_WEEKS) for own in daily[known, 3:].T], 1)
+        record = Weeks(first, sums.reshape(len(ids), KEPT_WEEKS, -1), np.zeros((3, len(ids))))
+        yield " ".join(drift_alarms("", record, ids, np.ones(len(ids), bool), 90, tolerances))
 
 
 def _delays(sound: np.ndarray, faulty: np.ndarray, nights: range) -> Iterator[float]:
     """Yield the nights until the first alarm, or infinity, for faults that begin on various days."""
     for start in nights[_FAULT_EVERY:-_CATCH_WITHIN:_FAULT_EVERY]:
         daily = np.vstack([sound[sound[:, 0] < start], faulty[faulty[:, 0] >= start]])
-        alarms = _replay(daily, range(start - BASELINE_LINES + 1, start + _CATCH_WITHIN + 1), BASELINE_LINES)
+        alarms = _replay(daily, range(start + 1, start + _CATCH_WITHIN + 1))
         yield next((night for night, raised in enumerate(alarms, 1) if raised), np.inf)
 
 
@@ -169,8 +176,10 @@ def main() -> None:
                 worse, lost = (sum(word in raised for raised in alarms) for word in ("worse", "calibration"))
                 print(
                     f"{study.name}, {arm}: of {len(alarms)} nights, worse on {worse} and miscalibrated on "
-                    f"{lost}; its band covers {sound[:, 5].sum() / sound[:, 6].sum():.1%}"
+                    f"{lost}; its band covers {sound[:, 6].sum() / sound[:, 7].sum():.1%}"
                 )
+                named = Counter(re.findall(r"at (series [^ ,]+)", " ".join(alarms))).most_common(1)
+                print(*(f"  {name} is named first in {count} alarms\n" for name, count in named), end="")
                 for fault in list(_FAULTS)[1:] if arm == arms[0] else ():
                     faulty = _daily_sums(pl.scan_parquet(path), actuals, fault)
                     delays.setdefault(fault, []).extend(_delays(sound, faulty, nights))

@@ -1,4 +1,4 @@
-"""The nightly history: each run's scores, and the series that each arm has forecast.
+"""The nightly history: each run's scores, its recent weeks, and the series that each arm has forecast.
 
 A series keeps its first capacity, so that the figures move only when the forecasts do.
 """
@@ -12,8 +12,11 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.clock import HOUR, to_datetime
+from gridbench.engine.core.digests import digest
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.output import csv_text, locked, prepare_folder, update_files
+from gridbench.engine.core.output import csv_text, file_name, locked, prepare_folder, update_files
+from gridbench.engine.jobs.weekly_history import Weeks, add_weeks
+from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.metrics import main_band
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL
@@ -22,22 +25,13 @@ FORMAT = 2
 FOLDER = "history"
 _SCORES, _CAPACITIES, COVERED = "scores.csv", "capacities.csv", "covered.csv"
 BASIS = ("arm", "levels", "horizon", "labels")  # lines are comparable only where all of these agree
-_LEAD_RATIO = 1.5  # and where their longest leads, which other arms can shorten, are within this factor
+WEEKS = "weeks"  # a folder, with a file for each arm and basis
 # A capacity that has grown by this factor is fixed anew, or a series that was idle would decide the pool.
 _CAPACITY_RATIO = 4
 RECENT_WEEKS = 5  # weeks run from Mondays, so the last is seldom whole
-# An arm's own noise is measured once this many weeks come before the recent ones. Until then it is taken
-# to be these standard deviations, which are typical of real substations.
-_FEWEST_WEEKS, _USUAL_SCORE_NOISE, _USUAL_COVERAGE_NOISE = 4, 0.25, 0.08
 
 _FIGURES = {"rows": pl.Int64, "score": pl.Float64, "coverage": pl.Float64}
-_SINCE_FORMAT_2: dict[str, Any] = {
-    "weeks": pl.Int64,
-    **dict.fromkeys(
-        ("longest_lead_hours", "persistence", "recent_persistence", "score_noise", "coverage_noise"),
-        pl.Float64,
-    ),
-}
+_SINCE_FORMAT_1 = ("longest_lead_hours", "usual_lead_hours")
 SCHEMA: dict[str, Any] = {
     "last_origin": pl.String,
     "arm": pl.String,
@@ -46,7 +40,7 @@ SCHEMA: dict[str, Any] = {
     **{f"recent_{name}": dtype for name, dtype in _FIGURES.items()},
     "band": pl.Int64,
     **dict.fromkeys(BASIS[1:], pl.String),
-    **_SINCE_FORMAT_2,
+    "longest_lead_hours": pl.Float64,
     "format": pl.Int64,
 }
 _CAPACITY_SCHEMA: dict[str, Any] = {"series_id": pl.String, "capacity": pl.Float64, "format": pl.Int64}
@@ -55,6 +49,7 @@ _COVERED_SCHEMA: dict[str, Any] = {
     "series_id": pl.String,
     "file": pl.Boolean,
     "least_lag_hours": pl.Float64,  # the least that its last origin has ever been behind the readings
+    "usual_lead_hours": pl.Float64,  # the furthest ahead that its forecasts have usually reached
     "format": pl.Int64,
 }
 
@@ -64,6 +59,7 @@ class ScoreHistory:
     """The history after a run has been added. Names in its tables are escaped as in the CSV files."""
 
     lines: Mapping[str, pl.DataFrame]  # by arm of this run: the lines comparable with its own, which is last
+    weeks: Mapping[str, Weeks]  # by arm of this run
     covered: pl.DataFrame  # every series that each arm has ever forecast
 
     def covered_by(self, arm: str) -> pl.DataFrame:
@@ -89,11 +85,15 @@ def add_to_history(results: Results, out: Path) -> ScoreHistory:
         if not (capacity > 0).all():
             raise InputError(f"{folder / _CAPACITIES}: a capacity is not above 0; correct or remove its line")
         found, scores, lines = {}, before[_SCORES], csv_text(_lines(results, capacity))
-        for arm, line in zip(results.totals.arms, lines.iter_slices(1), strict=True):
-            ratio = (pl.col("longest_lead_hours") / line["longest_lead_hours"].item()).fill_null(1)
+        totals, weeks = results.totals, {}
+        last_week = int(week_of(np.array(totals.span.last_origin)))
+        for arm, line, weekly in zip(totals.arms, lines.iter_slices(1), totals.weekly, strict=True):
+            # Other arms can shorten the leads that are scored, and scores at other leads do not compare.
+            basis = digest(*line.select(BASIS).row(0), round(np.log2(max(totals.span.horizon / HOUR, 1))))
+            path = folder / WEEKS / f"{file_name(arm)}.{basis[:8]}.parquet"
+            weeks[arm] = add_weeks(path, totals.series, weekly, last_week, 100 / capacity)
             alike = scores.select(*SCHEMA).filter(
-                *(pl.col(name).eq_missing(line[name].item()) for name in BASIS),
-                ratio.is_between(1 / _LEAD_RATIO, _LEAD_RATIO),
+                *(pl.col(name).eq_missing(line[name].item()) for name in BASIS)
             )
             if not alike.tail(1).equals(line):
                 scores, alike = pl.concat([scores, line], how="diagonal"), pl.concat([alike, line])
@@ -102,7 +102,7 @@ def add_to_history(results: Results, out: Path) -> ScoreHistory:
         after = {_CAPACITIES: capacities, COVERED: covered, _SCORES: scores}
         if not all(table.equals(before[name]) for name, table in after.items()):
             update_files(folder, after)
-    return ScoreHistory(found, covered.select(*_COVERED_SCHEMA))
+    return ScoreHistory(found, weeks, covered.select(*_COVERED_SCHEMA))
 
 
 def _capacities(before: pl.DataFrame, current: pl.DataFrame) -> pl.DataFrame:
@@ -113,32 +113,18 @@ def _capacities(before: pl.DataFrame, current: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([before, current], how="diagonal").unique("series_id", keep="first", maintain_order=True)
 
 
-def figures_of(weekly: np.ndarray) -> dict[str, Any]:
+def _figures(weekly: np.ndarray) -> dict[str, Any]:
     """Return the figures of a line of history from one arm's (week, WEEKLY_SUMS) sums, in points."""
     figures: dict[str, Any] = {}
     with np.errstate(divide="ignore", invalid="ignore"):
         for prefix, weeks in (("", weekly), ("recent_", weekly[-RECENT_WEEKS:])):
-            rows, loss, persistence, covered, banded = weeks.sum(axis=0)
+            rows, loss, _, covered, banded = weeks.sum(axis=0)
             figures |= {
                 f"{prefix}rows": rows,
                 f"{prefix}score": loss / rows,
                 f"{prefix}coverage": covered / banded,
-                f"{prefix}persistence": persistence / rows or np.nan,
             }
-        # The recent weeks are left out, or a fault in them would widen its own tolerance.
-        rows, loss, persistence, covered, banded = weekly[:-RECENT_WEEKS].T
-        return figures | {
-            "weeks": np.count_nonzero(weekly[:, 0]) or 1,
-            "score_noise": _deviation(np.log(loss / persistence), rows, _USUAL_SCORE_NOISE),
-            "coverage_noise": _deviation(covered / banded, banded, _USUAL_COVERAGE_NOISE),
-        }
-
-
-def _deviation(values: np.ndarray, weights: np.ndarray, default: float) -> float:
-    known = np.isfinite(values)
-    if known.sum() < _FEWEST_WEEKS:
-        return default
-    return float(np.sqrt(np.cov(values[known], aweights=weights[known])))
+    return figures
 
 
 def _lines(results: Results, capacity: np.ndarray) -> pl.DataFrame:
@@ -156,7 +142,7 @@ def _lines(results: Results, capacity: np.ndarray) -> pl.DataFrame:
     }
     lines = [
         shared
-        | figures_of(sums)
+        | _figures(sums)
         | {
             "arm": arm,
             "band": main_band(own.scored),
@@ -173,23 +159,28 @@ def _covered(results: Results, before: Mapping[str, pl.DataFrame], lines: pl.Dat
     """Return the record of the series that each arm forecasts, with this run's added."""
     files = [arm for arm, about in results.run["arms"].items() if "file" in about]
     now = results.freshness.select(
-        "arm", "series_id", file=pl.col("arm").is_in(files), least_lag_hours=pl.col("after_origin") / HOUR
+        "arm",
+        "series_id",
+        file=pl.col("arm").is_in(files),
+        least_lag_hours=pl.col("after_origin") / HOUR,
+        usual_lead_hours=pl.col("usual_lead") / HOUR,
     )
+    # A study's horizon cuts its forecasts short, so a new one starts their reach afresh.
+    last = before[_SCORES].unique("arm", keep="last").join(lines, "arm")
+    recut = pl.col("arm").is_in(
+        last.filter(pl.col("horizon").ne_missing(pl.col("horizon_right")))["arm"].implode()
+    )
+    earlier = before[COVERED].with_columns(pl.when(~recut).then("usual_lead_hours"))
     # Format 1 has no such record. If an arm's pool has shrunk since, it had covered every series scored.
-    shrunk = (
-        before[_SCORES]
-        .unique("arm", keep="last")
-        .filter(format=1)
-        .join(lines, "arm")
-        .filter(pl.col("series") > pl.col("series_right"))
-    )
+    shrunk = last.filter(pl.col("series") > pl.col("series_right"), format=1)
     implied = shrunk.select("arm").join(before[_CAPACITIES].select("series_id"), how="cross")
     return (
-        pl.concat([implied, before[COVERED], csv_text(now)], how="diagonal")
+        pl.concat([implied, earlier, csv_text(now)], how="diagonal")
         .group_by("arm", "series_id")
         .agg(
             pl.col("file").last().fill_null(False),
             pl.min("least_lag_hours"),
+            pl.max("usual_lead_hours"),
             pl.lit(FORMAT, pl.Int64).alias("format"),
             pl.exclude(*_COVERED_SCHEMA).drop_nulls().first(),
         )
@@ -207,7 +198,7 @@ def _read(path: Path, schema: Mapping[str, Any]) -> pl.DataFrame:
         return pl.DataFrame(schema=schema)
     try:
         table = pl.read_csv(path.read_bytes(), infer_schema=False)
-        added = [pl.lit(None).alias(name) for name in _SINCE_FORMAT_2 if name in schema and name not in table]
+        added = [pl.lit(None).alias(name) for name in _SINCE_FORMAT_1 if name in schema and name not in table]
         columns = {"file": pl.col("file").str.to_lowercase() == "true"}
         table = table.with_columns(added).select(
             *(columns.get(name, pl.col(name).cast(dtype)) for name, dtype in schema.items()),

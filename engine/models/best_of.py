@@ -27,7 +27,7 @@ class BestOf(Arm):
     batched = True
     of: tuple[Arm, ...] = Field(min_length=1)
     window: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    refit: Refit = "weekly"
+    refit: Refit = 7  # days
 
     @property
     def schedule(self) -> Refit:

@@ -68,7 +68,7 @@ class Results:
         run: The content of run.json: version, settings, hashes and timings.
         freshness: For each arm and series that it forecasts, the `last_origin`, the usual longest
             `origin_gap`, and the length of the readings that come `after_origin` and `after_end` of its
-            forecasts, all in µs.
+            forecasts, and their `last_lead` and `usual_lead`, all in µs.
         ranking: Each ranked arm's `score`, and whether it is `among_best`: that is, cannot be told from the
             best. It covers each pool, its lead bands and named slices, and each series.
 

@@ -216,7 +216,8 @@ def test_fail_on_follows_the_history_on_fixed_capacities(run, folder, tmp_path):
     assert status == 3 and "a has lost calibration" in logged
 
     (study / "gridbench.toml").write_text("[study]\nlevels = [0.5]")
-    status, _, logged = run(*watch)
+    assert run(*watch)[0] == 3  # its last fortnight is still bad, which needs no history to see
+    status, _, logged = run(*watch, "--worse-by", "1000")
     assert status == 0 and "no earlier scores" in logged and "not checked" in logged
     assert run("score", study, "--fail-on", "b")[0] == 2
     history.write_text("scribbles")

@@ -72,6 +72,10 @@ class Reach(NamedTuple):
     origin_gap: int  # the usual longest wait between origins
     after_origin: int  # the length of the usable readings that follow the last origin
     after_end: int  # and of those that follow the last period forecast
+    last_lead: (
+        int  # the longest lead of the last origin, or `usual_lead` if the end of the data cut that short
+    )
+    usual_lead: int  # what nine in ten of the recent origins reach
 
 
 def _without_strays(given: BatchRows, batch: SeriesBatch) -> BatchRows:
@@ -104,9 +108,21 @@ def reach_of(given: BatchRows, batch: SeriesBatch, until: int | None) -> np.ndar
     count = np.minimum(high - low, _RECENT_GAPS)
     usual = gaps[np.arange(len(series)), (0.9 * (count - 1)).astype(int) - count]
 
+    # Each origin's last run, latest first; a series with few origins repeats its first.
+    tails = np.flatnonzero(np.append((np.diff(given.origin) > 0) | (np.diff(given.series) > 0), True))
+    low, high = np.searchsorted(tails, [bounds[series], bounds[series + 1]])
+    tails = tails[np.maximum(high[:, None] - np.arange(1, _RECENT_GAPS + 1), low[:, None])]
+    ends = given.first[tails] + given.length[tails]
+    leads = grid.time(ends - 1) - given.origin[tails]
+    usual_lead = np.sort(leads)[:, _RECENT_GAPS // 10]
+    cut_short = (ends[:, 0] == batch.stop[series]) | (ends[:, 0] == ends[:, 1])
+    last_lead = np.where(cut_short & (leads[:, 0] < usual_lead), usual_lead, leads[:, 0])
+
     # Counting readings, unlike taking the last one's time, is not misled by a stray stamp.
     stop = batch.index(series, batch.stop[series] if until is None else np.full_like(end, grid.after(until)))
     start = np.minimum(batch.index(series, np.array([grid.after(last), end])), stop)
     unusable = np.searchsorted(batch.unusable, stop) - np.searchsorted(batch.unusable, start)
-    out[series] = np.stack([last, usual, *(stop - start - unusable) * grid.step], axis=1)
+    out[series] = np.stack(
+        [last, usual, *(stop - start - unusable) * grid.step, last_lead, usual_lead], axis=1
+    )
     return out

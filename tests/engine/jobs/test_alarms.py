@@ -1,43 +1,66 @@
+import shutil
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 import pytest
 
-from gridbench.engine.jobs.alarms import Tolerances, accuracy_alarms
-from gridbench.engine.jobs.history import figures_of
+from gridbench.engine.contrasts.drift import coverage_drift, discoveries, score_drift
+from gridbench.engine.jobs.alarms import Tolerances, drift_alarms
+from gridbench.engine.jobs.weekly_history import Weeks
 from tests.commands import run_gridbench
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 DEFAULTS = Tolerances(worse_by=0.1, coverage_within=0.05)
 
 
-def raised(loss=1.0, persistence=1.0, coverage=0.9, noise=0.0, same_days=False):
-    """The alarms after 30 steady weeks, when the last five change."""
-    steady = np.tile([100, 100, 200, 90, 100.0], (30, 1))
-    steady[:, 1] *= np.exp(noise * (-1) ** np.arange(30))
-    changed = steady.copy()
-    changed[-5:] *= [1, loss, persistence, coverage / 0.9, 1]
-    days = ["1", "1" if same_days else "2"]
-    lines = pl.DataFrame([figures_of(steady), figures_of(changed)]).with_columns(
-        last_origin=pl.Series(days), band=90
-    )
-    return " ".join(accuracy_alarms("mine", lines, DEFAULTS))
+def steady(series, weeks=30, noise=0.05):
+    sums = np.tile([100, 100, 200, 90, 100.0], (series, weeks, 1))
+    sums[..., 1] *= np.exp(noise * np.random.default_rng(0).normal(size=(series, weeks)))
+    return sums
+
+
+def raised(loss=1.0, persistence=1.0, coverage=0.9, noise=0.05, at=slice(None), series=3):
+    """The alarms after 30 weeks, when the last five change at some series."""
+    sums = steady(series, noise=noise)
+    sums[at, -5:] *= [1, loss, persistence, coverage / 0.9, 1]
+    ids, weeks = [f"s{n}" for n in range(series)], Weeks(2817, sums, np.zeros((3, series)))
+    return " ".join(drift_alarms("mine", weeks, ids, np.ones(series, bool), 90, DEFAULTS))
 
 
 def test_an_arm_is_worse_only_beyond_the_season_and_its_own_noise():
-    assert raised() == raised(loss=2, persistence=2) == raised(persistence=0.5) == ""
-    assert "become worse" in raised(loss=1.25)
-    assert raised(loss=1.25, noise=0.3) == ""
-    assert "become worse" in raised(loss=1.25, noise=0.3, same_days=True)
-    assert "become worse" in raised(loss=3, persistence=2, noise=0.3)
+    assert raised() == raised(loss=4, persistence=4) == raised(persistence=0.7) == ""
+    assert "become worse" in raised(loss=1.4) and "since the week of 2024-06-24" in raised(loss=1.4)
+    assert raised(loss=1.4, noise=0.5) == ""
+    assert "become worse" in raised(loss=3, persistence=2)
 
 
 def test_calibration_is_lost_only_beyond_the_tolerance():
-    assert raised(coverage=0.82) == ""
-    assert (
-        raised(coverage=0.7) == "mine has lost calibration: its 90% band covers 70.0% over the recent weeks"
+    assert raised(coverage=0.84) == ""
+    assert raised(coverage=0.7) == (
+        "mine has lost calibration: its 90% band covers 70.0% since the week of 2024-06-24, "
+        "at series s0, s1, s2"
     )
+
+
+@pytest.mark.parametrize("fault", [{"loss": 3}, {"coverage": 0.3}])
+def test_an_alarm_names_the_series_responsible_even_if_the_pool_hardly_moves(fault):
+    assert raised(at=1, **fault).endswith("mostly at series s1")
+    assert raised(at=1234, series=2500, **fault).endswith(", at series s1234")
+
+
+@pytest.mark.parametrize("noise", [0.15, 0.4])
+def test_a_sound_arm_seldom_alarms_though_it_is_checked_every_week_with_no_tolerance(noise):
+    sums = steady(2000, 34, noise)
+    sums[..., 3] += np.random.default_rng(1).normal(0, 6, sums.shape[:2])
+    for test in (score_drift, lambda weekly, within: coverage_drift(weekly, within, 0.9)):
+        alarmed = np.array([test(sums[:, :weeks], 0).e_value >= 100 for weeks in range(1, 35)])
+        assert 0 < alarmed.mean() <= 0.01 and alarmed.any(axis=0).mean() < 0.1
+
+
+def test_the_bar_for_a_series_falls_as_more_of_them_drift():
+    assert discoveries(np.array([399, 1, 1, 199])).tolist() == [False] * 4
+    assert discoveries(np.array([200, 1, 1, 200])).tolist() == [True, False, False, True]
 
 
 class Night:
@@ -47,7 +70,7 @@ class Night:
         self.folder = folder
         (folder / "forecasts").mkdir()
 
-    def __call__(self, day, last=None, series="abc", leads=24, every=1):
+    def __call__(self, day, last=None, series="abc", leads=24, every=1, first=0, bias=0.0):
         def table(ids, hours):
             keys = pl.DataFrame({"series_id": list(ids)}).join(hours, how="cross")
             return keys.with_columns(time=pl.lit(START) + pl.duration(hours="hour"))
@@ -57,12 +80,12 @@ class Night:
         power.select("series_id", "time", power=10 + pl.Series(noise)).write_parquet(
             self.folder / "power.parquet"
         )
-        origins = pl.DataFrame({"at": range(0, 24 * (last or day), 24 * every)})
+        origins = pl.DataFrame({"at": range(24 * first, 24 * (last or day), 24 * every)})
         rows = origins.join(pl.DataFrame({"lead": range(1, leads + 1)}), how="cross")
         rows = table(series, rows.with_columns(hour=pl.col("at") + pl.col("lead")))
         quantiles = {"q0.05": 8.355, "q0.5": 10.0, "q0.95": 11.645}
         rows = rows.select("series_id", "time", origin=pl.lit(START) + pl.duration(hours="at"), **quantiles)
-        rows.write_parquet(self.folder / "forecasts" / "vendor.parquet")
+        rows.with_columns(pl.col("^q0.*$") + bias).write_parquet(self.folder / "forecasts" / "vendor.parquet")
         return self.again()
 
     def again(self, watch="vendor"):
@@ -153,12 +176,63 @@ def test_readings_that_stop_while_forecasts_go_on_draw_a_warning(night):
     assert "only up to the origin of 2024-01-30, since its later ones have no readings" in logged
 
 
+def test_weeks_that_now_score_worse_raise_an_alarm_until_they_are_mended(night):
+    assert night(40) == ""
+    for day in (41, 42):
+        alarms = night(day, bias=1.6 * (pl.col("series_id") == "b"))
+        assert "where it once scored" in alarms and "mostly at series b;" in alarms
+    assert night(43) == ""
+
+
 def test_scores_are_not_compared_once_the_leads_have_changed(night):
     assert night(40, leads=24) == ""
-    history = night.folder / "results/history/scores.csv"
-    pl.read_csv(history).with_columns(score=0.1, recent_score=0.1).write_csv(history)
-    assert night(41, leads=336) == ""
-    assert "worse" in night(41, leads=24)
+    assert "worse" not in night(41, leads=336, bias=1)
+
+
+def test_a_file_that_holds_only_its_last_fortnight_is_judged_against_earlier_nights(night):
+    for day in range(14, 99, 14):
+        assert night(day, first=day - 14) == ""
+    assert "worse in recent weeks" in night(112, first=98, bias=2)
+
+
+def test_a_file_that_shrinks_to_its_first_lead_is_missing_leads(night):
+    assert night(40) == ""
+    for day in (41, 42):
+        assert "reaches 1 h ahead, not the usual 24 h, for series a, b, c" in night(day, leads=1)
+    assert night(43) == ""
+
+
+@pytest.mark.parametrize(
+    ("kept", "alarm"),
+    [
+        (
+            (pl.col("origin") < pl.col("origin").max())
+            | (pl.col("time") - pl.col("origin") <= pl.duration(hours=1)),
+            True,
+        ),
+        (pl.col("time") <= pl.col("origin").max() + pl.duration(hours=1), False),
+    ],
+)
+def test_a_last_forecast_is_too_short_unless_the_whole_file_ends_there(night, kept, alarm):
+    night(40, leads=72)
+    shutil.rmtree(night.folder / "results")
+    path = night.folder / "forecasts" / "vendor.parquet"
+    pl.read_parquet(path).filter(kept).write_parquet(path)
+    assert ("missing leads" in night.again()) == alarm
+
+
+def test_a_shorter_horizon_in_the_study_is_not_missing_leads(night):
+    assert night(40) == ""
+    (night.folder / "gridbench.toml").write_text('[study]\nhorizon = "6h"')
+    assert night(41) == night(42) == ""
+
+
+def test_a_damaged_record_of_weeks_is_named(night):
+    night(30)
+    [path] = (night.folder / "results/history/weeks").iterdir()
+    path.write_bytes(path.read_bytes()[:99])
+    status, logged = run_gridbench("score", night.folder, "--jobs", 1)
+    assert status == 2 and f"{path.name}: cannot be read" in logged
 
 
 @pytest.mark.parametrize(
