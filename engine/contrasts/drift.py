@@ -6,6 +6,7 @@ A night's e-value is the mean over the recent weeks in which a drift may have be
 on each night.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,7 +100,7 @@ def _t_test(gap: np.ndarray, weeks: np.ndarray, before: _Weeks, after: _Weeks, n
     )
 
 
-def _over_onsets(tests: list[tuple[np.ndarray, ...]]) -> Drift:
+def _over_onsets(tests: Sequence[tuple[np.ndarray, ...]]) -> Drift:
     e_values, *rest = map(np.array, zip(*tests, strict=True))
     likeliest = e_values.argmax(axis=0), np.arange(e_values.shape[1])
     return Drift(e_values.mean(axis=0), *(values[likeliest] for values in rest))

@@ -99,7 +99,7 @@ def compare(old: Folder, new: Folder) -> Changes:
     ).sort(pl.col("part").cast(pl.Enum([*_PARTS, _BEST[0]])), "name")
     keys = [*_LINE, "status", "reason"]
     rows = (
-        _side_by_side(*(run.tables["rows"] for run in runs), keys)
+        _side_by_side(runs[0].tables["rows"], runs[1].tables["rows"], keys)
         .select(*keys, old=pl.col("old_rows").fill_null(0), new=pl.col("new_rows").fill_null(0))
         .filter(pl.col("old") != pl.col("new"))
     )
@@ -181,7 +181,9 @@ def _side_by_side(old: pl.DataFrame, new: pl.DataFrame, keys: list[str]) -> pl.D
 
 def _scores(old: _Run, new: _Run) -> pl.DataFrame:
     wanted = (pl.col("slice") == ALL) | pl.col("slice").str.contains(r"^month_\d{4}-\d\d$")
-    both = _side_by_side(*(run.tables["scores"].filter(wanted) for run in (old, new)), [*_LINE, "slice"])
+    both = _side_by_side(
+        old.tables["scores"].filter(wanted), new.tables["scores"].filter(wanted), [*_LINE, "slice"]
+    )
     # Scores at different levels do not compare, and point forecasts have none.
     unlike = [
         arm for arm, own in (old.levels | new.levels).items() if not own or old.levels.get(arm, own) != own

@@ -22,7 +22,7 @@ _ROWS, _LOSS, _PERSISTENCE, _LEAST = (
 _SCHEMA = pl.Schema(
     {"series_id": pl.String(), "week": pl.Date()} | dict.fromkeys(_SUMS, pl.Float32()) | {"format": pl.Int8()}
 )
-_SAME = 0.01  # a week whose rows and persistence differ by less than this share is being scored again
+_SAME = 0.01  # a week whose rows and persistence moved by under this share is being scored again
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Weeks:
 
     first_week: int
     sums: np.ndarray  # (series, week, WEEKLY_SUMS)
-    # (3, series) over the recent weeks that earlier runs scored too: rows, the loss now, and the least before.
+    # (3, series) over recent weeks that earlier runs scored too: rows, the loss now, and the least before.
     rescored: np.ndarray
 
     def start(self, week: int) -> int:

@@ -10,7 +10,7 @@ from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.track_record import track_record
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 
@@ -27,7 +27,7 @@ class BestOf(Arm):
     batched = True
     of: tuple[Arm, ...] = Field(min_length=1)
     window: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    refit: Refit = 7  # days
+    refit: Refit = WEEK
 
     @property
     def schedule(self) -> Refit:
