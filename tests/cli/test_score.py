@@ -216,9 +216,9 @@ def test_fail_on_follows_the_history_on_fixed_capacities(run, folder, tmp_path):
     assert status == 3 and "a has lost calibration" in logged
 
     (study / "gridbench.toml").write_text("[study]\nlevels = [0.5]")
-    assert run(*watch)[0] == 3  # its last fortnight is still bad, which needs no history to see
     status, _, logged = run(*watch, "--worse-by", "1000")
     assert status == 0 and "no earlier scores" in logged and "not checked" in logged
+    assert run(*watch)[0] == 3  # its last fortnight is still bad, which needs no history to see
     assert run("score", study, "--fail-on", "b")[0] == 2
     history.write_text("scribbles")
     status, _, logged = run(*watch)
