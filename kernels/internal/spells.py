@@ -12,7 +12,7 @@ a jump at each edge and a little of the level between. Shared arguments:
 
 import numpy as np
 
-from gridbench.kernels.compiling import inlined, kernel
+from gridbench.kernels.compiling import inlined, kernel, summing_kernel
 
 TAILS = 4.0  # degrees of freedom of the innovations' Student distribution
 SPLIT_PRICE = 1.5  # in log likelihood, for moving an edge by half a period; less would let noise move it
@@ -60,7 +60,23 @@ def edge_scores(
     return scores
 
 
-@kernel
+@inlined
+def _log_ratio(
+    innovations: np.ndarray, signature: np.ndarray, multiple: float, start: int, stop: int
+) -> float:
+    """Return the log likelihood ratio over [start, stop). A logarithm is slow, so each serves eight terms."""
+    total = 0.0
+    for first in range(start, stop, 8):
+        fitted, plain = 1.0, 1.0
+        for at in range(np.uint64(first), np.uint64(min(first + 8, stop))):
+            residual = innovations[at] - multiple * signature[at]
+            fitted *= TAILS + residual * residual
+            plain *= TAILS + innovations[at] * innovations[at]
+        total += np.log(fitted / plain)
+    return -(TAILS + 1) / 2 * total
+
+
+@summing_kernel
 def weigh_spells(
     sums: np.ndarray,
     windows: np.ndarray,
@@ -79,26 +95,34 @@ def weigh_spells(
     """
     size = len(innovations)
     out = np.zeros((len(spells), 5))
-    signature = np.empty(size)
+    signature, settled, memory = np.empty(size), np.empty(size), 0
+    for tap in range(len(windows)):
+        memory = max(memory, windows[tap, 1])
+    for at in range(size):  # the signature of any spell that began more than `memory` periods earlier
+        settled[at] = _signature(sums, windows, weights, 0, size, at) * precision[at]
     for spell in range(len(spells)):
         start, stop = spells[spell, 0], spells[spell, 1]
         last = min(stop + after, size)
         for at in range(start, last):
-            signature[at] = _signature(sums, windows, weights, start, stop, at) * precision[at]
+            if start + memory <= at < stop:
+                signature[at] = settled[at]
+            else:
+                signature[at] = _signature(sums, windows, weights, start, stop, at) * precision[at]
         multiple = 0.0
         for attempt in range(3):  # least squares, then reweighted for the heavy tails
             product, energy = 0.0, 1e-30
-            for at in range(start, last):
+            for at in range(np.uint64(start), np.uint64(last)):
                 residual = innovations[at] - multiple * signature[at]
                 weighted = signature[at] / (TAILS + residual * residual) if attempt else signature[at]
                 product += weighted * innovations[at]
                 energy += weighted * signature[at]
             multiple = product / energy
         out[spell, 0] = multiple
-        for at in range(start, last):
-            residual = innovations[at] - multiple * signature[at]
-            part = (1 if at < start + edge else 2) if at < stop else (3 if at < stop + edge else 4)
-            out[spell, part] += _log_density(residual) - _log_density(innovations[at])
+        bounds = start, min(start + edge, stop), stop, min(stop + edge, last), last
+        for part in range(4):
+            out[spell, part + 1] = _log_ratio(
+                innovations, signature, multiple, bounds[part], bounds[part + 1]
+            )
         # A switch in mid-period splits its jump. Each edge may move by half a period, at a price.
         for part, corner, inwards in ((1, start, 0.5), (3, stop, -0.5)):
             best = 0.0

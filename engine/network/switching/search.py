@@ -102,6 +102,7 @@ class _Channel:
         # Switching has two sharp edges, so the weaker counts twice. A level alone may be the model's mistake.
         evidence = first + last + np.where(ongoing, 0.5 * first, np.minimum(first, last))
         evidence += _LEVEL_SCALE * np.arcsinh((inside + after) / _LEVEL_SCALE) - penalty
+        shape = np.nan_to_num(shape)
         for at in np.flatnonzero((evidence >= self._settings.threshold) & (shares > 0)).tolist():
             start, stop = spans[at].tolist()
             # A day at under half the level suggests two spells, and not one.
@@ -110,7 +111,7 @@ class _Channel:
             weight = float(evidence[at] - _LAPSE_COST * lapse)
             if weight >= self._settings.threshold:
                 since, until = (grid.time(self._own.start + edge - 1) for edge in (start, stop))
-                moved = np.nan_to_num(shape[start:stop] * float(shares[at]))
+                moved = shape[start:stop] * float(shares[at])
                 yield Spell(giver, taker, since, until, bool(ongoing[at]), weight, grid, moved)
 
     def _candidates(self, sign: int, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
