@@ -6,6 +6,7 @@ import gzip
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -124,6 +125,8 @@ def _not_text(place: str, description: TableDescription) -> InputError:
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    if line and '"' not in line and " " not in line:  # as in most, which are then quicker to split
+        return line.split(separator)
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
@@ -157,8 +160,10 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
     schema: dict[str, pl.DataType] = {}
     for column, title in enumerate(distinct_headers(rows[header])):
         # Half is enough, so that one bad cell is reported and does not turn its column into text.
-        numeric = [bool(_NUMBER.fullmatch(row[column])) for row in rows[header + 1 :] if column < len(row)]
-        schema[title] = pl.Float64() if 2 * sum(numeric) >= len(numeric) else pl.String()
+        cells = [row[column] for row in rows[header + 1 :] if column < len(row)]
+        half = (len(cells) + 1) // 2
+        is_numeric = len(list(islice(filter(_NUMBER.fullmatch, cells), half))) == half
+        schema[title] = pl.Float64() if is_numeric else pl.String()
     is_empty = not any(cell.strip() for row in rows[header + 1 :] for cell in row)
     sheet = DelimitedSheet(
         name,

@@ -1,4 +1,4 @@
-"""Plain Parquet files that are regrouped only when their rows are needed.
+"""Files of forecasts that are regrouped only when their rows are needed.
 
 The store remembers what each file holds. So a night opens the new files, and leaves the old ones alone unless
 their origins have to be scored again.
@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from gridbench.engine.core.digests import code_digest, digest, file_state
+from gridbench.engine.readers.formats.delimited import DelimitedSheet
+from gridbench.engine.readers.formats.sheets import ParquetSheet
 from gridbench.engine.readers.grouping.partitions import Partitions, Piece
-from gridbench.engine.readers.grouping.plain_parquet import FileOutline, regroup
+from gridbench.engine.readers.grouping.regrouping import FileOutline, regroup
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.parsing.batches import SheetReader
 from gridbench.engine.store.bundles import Bundle
@@ -23,22 +25,23 @@ from gridbench.engine.study.forecast_file import ALL_ORIGINS, overlapping
 
 
 def file_versions(files: list[SheetReader]) -> np.ndarray | None:
-    """Return (file,) numbers that change whenever a file's rows might, or None if that cannot be known.
+    """Return (file,) numbers that change whenever a file or its settings do, or None if that cannot be known.
 
-    Text is parsed with help from the table's other files, and sums differ in their last bit with the type of
-    the numbers. So every file must have the same types, and no text but its ids.
+    Sums differ in their last bit with the type of the numbers, so every file must give the same types.
     """
-    first = files[0].mapping
-    types = [first.sheet.schema[header] for name, header in first.columns.items() if name != first.table.key]
-    is_typed = all(kind.is_float() or kind.is_temporal() for kind in types)
-    if not is_typed or any(each.mapping.sheet.schema != first.sheet.schema for each in files):
+    first, sheets = files[0].mapping, [each.mapping.sheet for each in files]
+    is_text = all(isinstance(sheet, DelimitedSheet) for sheet in sheets)
+    if not is_text and any(not isinstance(s, ParquetSheet) or s.schema != first.sheet.schema for s in sheets):
         return None
     shared, versions = digest(code_digest(), first.description), []
     for mapping in (each.mapping for each in files):
         assert mapping.sheet.path is not None
-        key = digest(shared, file_state(mapping.sheet.path), mapping.columns, mapping.constants)
-        versions.append(int(key[:15], 16))
+        versions.append(_number(shared, file_state(mapping.sheet.path), mapping.columns, mapping.constants))
     return np.array(versions)
+
+
+def _number(*values: object) -> int:
+    return int(digest(*values)[:15], 16)
 
 
 class DatedFiles:
@@ -55,7 +58,11 @@ class DatedFiles:
         new = np.flatnonzero([outline is None for outline in outlines])
         for number, outline in zip(new.tolist(), self._regroup(new), strict=True):
             outlines[number] = outline
-            _remember(known, files[number], keys[number], outline)
+            reader = files[number]
+            if reader.borrowed:  # Other files settled how it is read, and may change.
+                versions[number] = _number(keys[number], reader.borrowed)
+            elif not reader.mapping.warnings:  # which only reading it would give again
+                _remember(known, reader, keys[number], outline)
         found = [outline for outline in outlines if outline]
         # An origin that names a period is moved later, to that period's end.
         spans = [ALL_ORIGINS if files[0].mapping.origin_is_a_period else each.origins for each in found]

@@ -20,6 +20,7 @@ from gridbench.engine.readers.parsing.cell_parser import CellParser
 from gridbench.engine.readers.parsing.schemas import ROW
 
 Piece = Mapping[str, np.ndarray]  # some rows, by column
+KeyedRows = tuple[Sequence[str], np.ndarray, Piece]  # distinct keys, each row's index in them, the rows
 _BLOCK = 1 << 14  # records that stay in cache while their columns are copied
 _LONG_SPAN = 1 << 11  # rows of one series in a batch that are worth a read for each column
 _FEW_COLUMNS = 3  # that are not worth packing into records
@@ -66,7 +67,7 @@ def split_by(frame: pl.DataFrame, name: str, parser: CellParser) -> tuple[list[s
     return labels.to_list(), places
 
 
-def keyed_columns(frame: pl.DataFrame, parser: CellParser) -> tuple[list[str], np.ndarray, Piece]:
+def keyed_columns(frame: pl.DataFrame, parser: CellParser) -> KeyedRows:
     """Split a clean frame into its distinct keys, each row's index among them, and its other columns."""
     key = parser.mapping.table.key
     columns = {each.name: each.to_numpy() for each in frame if each.name not in (key, ROW, "arm")}

@@ -1,38 +1,24 @@
-"""Large Parquet files whose rows need no reshaping, so that any row group can be read by itself."""
+"""Parquet files whose rows need no reshaping, so that any row group can be read by itself."""
 
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from itertools import chain
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error, batch_rows
-from gridbench.engine.readers.grouping.partitions import Partitions, Piece, keyed_columns
-from gridbench.engine.readers.grouping.scratch import ScratchSpace
+from gridbench.engine.readers.grouping.partitions import KeyedRows, Piece, keyed_columns
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
-from gridbench.engine.study.forecast_file import ALL_ORIGINS
 
-SMALL_TABLE = 2 << 20  # bytes; smaller tables are not worth importing pyarrow for
-_TASK_BYTES = 12 << 20  # of small files that are regrouped together
-_Keyed = tuple[Sequence[str], np.ndarray, Piece]  # distinct keys, each row's index among them, and the rows
 _NUMBERS = {"float": "float32", "double": "float64", "timestamp[us": "int64"} | {
     name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
 }
 
 
-def are_plain(files: list[SheetReader]) -> bool:
-    """Whether the files can be read by row group, and are large enough for that to pay."""
-    paths = (reader.mapping.sheet.path for reader in files)
-    return all(map(_is_plain, files)) and sum(path.stat().st_size for path in paths if path) >= SMALL_TABLE
-
-
-def _is_plain(reader: SheetReader) -> bool:
+def is_plain(reader: SheetReader) -> bool:
     """Whether each row of the file is one row of the table, and reads the same wherever a batch begins."""
     mapping, sheet = reader.mapping, reader.mapping.sheet
     stamps = [sheet.schema[mapping.columns[name]] for name in mapping.table.stamps if name in mapping.columns]
@@ -47,109 +33,33 @@ def _is_plain(reader: SheetReader) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class FileOutline:
-    """What a file holds, or a batch of its rows."""
+class Stretch(NamedTuple):
+    """Some row groups of a file. The default is all of them."""
 
-    rows: list[tuple[tuple[str, ...], np.ndarray]]  # for each batch, some keys and the rows of each
-    origins: tuple[int, int]  # the first and the last
-
-    @staticmethod
-    def of(keys: Sequence[str], places: np.ndarray, piece: Piece) -> "FileOutline":
-        origins = piece.get("origin", np.array(ALL_ORIGINS))
-        rows = tuple(keys), np.bincount(places, minlength=len(keys))
-        return FileOutline([rows], (int(origins.min()), int(origins.max())))
-
-    @staticmethod
-    def joined(parts: list["FileOutline"]) -> "FileOutline":
-        origins = [origin for part in parts for origin in part.origins] or [FIRST_STAMP]
-        return FileOutline([each for part in parts for each in part.rows], (min(origins), max(origins)))
-
-
-def regroup(files: list[SheetReader], scratch: ScratchSpace) -> tuple[Partitions, list[FileOutline]]:
-    """Regroup plain files by key, reading their row groups on as many threads as polars has."""
-    partitions, most = Partitions(scratch), batch_rows(len(files[0].mapping.columns))
-
-    def add(stretches: list[_Stretch]) -> list[tuple[int, FileOutline]]:
-        found, waiting = [], list[_Keyed]()
-
-        def flush() -> None:
-            keys, places, pieces = zip(*waiting, strict=True)
-            partitions.add(keys[0], np.concatenate(places), list(pieces), files[stretches[0].file])
-            waiting.clear()
-
-        with _turns():
-            for stretch in stretches:
-                for keys, places, piece in _batches(files[stretch.file], stretch):
-                    # Small files are joined, or each would cost a read for every batch of series.
-                    if waiting and (
-                        (keys, _types(piece)) != (waiting[0][0], _types(waiting[0][2]))
-                        or sum(len(each[1]) for each in waiting) + len(places) > most
-                    ):
-                        flush()
-                    waiting.append((keys, places, piece))
-                    found.append((stretch.file, FileOutline.of(keys, places, piece)))
-            if waiting:
-                flush()
-        return found
-
-    outlines = [list[FileOutline]() for _ in files]
-    for number, part in chain.from_iterable(run_tasks(add, list(_tasks(files, most)), pl.thread_pool_size())):
-        outlines[number].append(part)
-    partitions.finish()
-    return partitions, list(map(FileOutline.joined, outlines))
-
-
-def _types(piece: Piece) -> dict[str, np.dtype]:
-    return {name: values.dtype for name, values in piece.items()}
-
-
-@cache
-def _turns() -> threading.Semaphore:
-    """Several tables are regrouped at once, and must share the cores."""
-    return threading.Semaphore(pl.thread_pool_size())
-
-
-class _Stretch(NamedTuple):
-    """Some row groups of a file. With no footer, it is the whole file."""
-
-    file: int
     footer: Any = None
     groups: list[int] | None = None
     start: int = 0  # its first row in the file
 
 
-def _tasks(files: list[SheetReader], most: int) -> Iterator[list[_Stretch]]:
-    """Share out the files in tasks of about `most` rows: several small files, or part of a large one."""
-    small, room = list[_Stretch](), _TASK_BYTES
-    for number, reader in enumerate(files):
-        sheet = reader.mapping.sheet
-        assert isinstance(sheet, ParquetSheet) and sheet.path
-        with as_input_error(sheet.name):
-            size = sheet.path.stat().st_size
-        if small and size > room:
-            yield small
-            small, room = [], _TASK_BYTES
-        if size <= room:
-            small, room = [*small, _Stretch(number)], room - size
-            continue
-        with as_input_error(sheet.name), sheet.open_parquet() as file:
-            footer = file.metadata
-        groups, start, rows = list[int](), 0, 0
-        for group in range(footer.num_row_groups):
-            size = footer.row_group(group).num_rows
-            if rows and rows + size > most:
-                yield [_Stretch(number, footer, groups, start)]
-                groups, start, rows = [], start + rows, 0
-            groups.append(group)
-            rows += size
-        if rows:
-            yield [_Stretch(number, footer, groups, start)]
-    if small:
-        yield small
+def stretches(reader: SheetReader, most: int) -> Iterator[Stretch]:
+    """Cut a file into stretches of about `most` rows."""
+    sheet = reader.mapping.sheet
+    assert isinstance(sheet, ParquetSheet)
+    with as_input_error(sheet.name), sheet.open_parquet() as file:
+        footer = file.metadata
+    groups, start, rows = list[int](), 0, 0
+    for group in range(footer.num_row_groups):
+        size = footer.row_group(group).num_rows
+        if rows and rows + size > most:
+            yield Stretch(footer, groups, start)
+            groups, start, rows = [], start + rows, 0
+        groups.append(group)
+        rows += size
+    if rows:
+        yield Stretch(footer, groups, start)
 
 
-def _batches(reader: SheetReader, stretch: _Stretch) -> Iterator[_Keyed]:
+def plain_batches(reader: SheetReader, stretch: Stretch) -> Iterator[KeyedRows]:
     mapping, sheet, start = reader.mapping, reader.mapping.sheet, stretch.start
     assert isinstance(sheet, ParquetSheet)
     key, headers = mapping.columns.get(mapping.table.key), list(dict.fromkeys(mapping.columns.values()))

@@ -21,7 +21,8 @@ from gridbench.engine.readers.grouping.partitions import (
     series_column,
     split_by,
 )
-from gridbench.engine.readers.grouping.plain_parquet import are_plain, regroup
+from gridbench.engine.readers.grouping.plain_parquet import is_plain
+from gridbench.engine.readers.grouping.regrouping import is_large, regroup
 from gridbench.engine.readers.grouping.row_groups import RowGroups, index_row_groups
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.indexing import ranks, run_starts
@@ -124,9 +125,11 @@ def _gather_alike(
             labels,
         )
 
-    if are_plain(files):
-        is_stored = first.description.table == "forecasts" and not first.has("member")
-        grouped, versions = _group_plain(files, scratch, store if is_stored else None)
+    # A column of arms or of levels makes parts that are found only as the rows are read.
+    varies = any({"arm", "level"} & {*each.columns, *each.derived} for each in mappings)
+    if is_large(files) and not varies:
+        is_stored = first.description.table == "forecasts" and not first.has("value")
+        grouped, versions = _group_large(files, scratch, store if is_stored else None)
         return [replace(part(grouped, first.constants.get("arm")), versions=versions)] if grouped.rows else []
     stores: dict[str | None, Partitions] = {}
     parts: dict[str | None, TablePart] = {}
@@ -150,15 +153,17 @@ def _gather_alike(
     return list(parts.values())
 
 
-def _group_plain(
+def _group_large(
     files: list[SheetReader], scratch: ScratchSpace, store: Store | None
 ) -> tuple[GroupedRows, np.ndarray | None]:
-    """Return the rows of plain Parquet files, and `TablePart.versions`."""
-    in_place, versions = index_row_groups(files), file_versions(files) if store else None
+    """Return the rows of a large table, and `TablePart.versions`."""
+    in_place = index_row_groups(files) if all(map(is_plain, files)) else None
+    versions = file_versions(files) if store else None
     if store is None or versions is None:
         return in_place or regroup(files, scratch)[0], None
     if in_place:
-        return in_place, np.array([(*ALL_ORIGINS, version) for version in versions])
+        # Text is parsed only as it is read, perhaps with help from other files, so they share one version.
+        return in_place, np.array([(*ALL_ORIGINS, np.bitwise_xor.reduce(versions))])
     first = files[0].mapping
     known = store.bundle(
         "files", first.sheet.path and first.sheet.path.parent, first.description, first.columns

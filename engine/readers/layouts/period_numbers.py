@@ -145,6 +145,7 @@ def _number_range(parser: CellParser) -> tuple[int, int]:
             for batch in each.sheet.batches([each.columns["period"]], ())
         )
         sheets[0].proofs["periods"] = found.min(), found.max()
+    parser.borrowed.append(sheets[0].proofs["periods"])
     return sheets[0].proofs["periods"]
 
 

@@ -53,6 +53,7 @@ class CellParser:
         self.mapping = mapping
         self.settings = mapping.description.settings
         self.siblings = siblings
+        self.borrowed: list[object] = []  # what the siblings settled, on which its rows then depend
         # What the rows so far have shown of `time`.
         self.has_ranges = False
         self.marks_ends = self.settings.stamps != "start"
@@ -267,6 +268,10 @@ class CellParser:
                 yield from (c.cast(pl.String) for c in batch if c.dtype in (pl.String, pl.Categorical))
 
         mappings = [self.mapping, *(mapping for mapping in self.siblings if mapping is not self.mapping)]
-        return next(
-            (proof for mapping in mappings for text in texts(mapping) if (proof := prove(text))), None
+        proofs = (
+            (proof, mapping) for mapping in mappings for text in texts(mapping) if (proof := prove(text))
         )
+        found, home = next(proofs, (None, None))
+        if home is not self.mapping:
+            self.borrowed.append(found)
+        return found

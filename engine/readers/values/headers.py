@@ -87,9 +87,10 @@ def header_likeness(cells: Sequence[str], known: Collection[str]) -> tuple[int, 
 
     A row with a date is data, whatever its words. So is a lone `Y`, which is a flag more often than a name.
     """
-    words = {cell for cell in map(str.strip, cells) if cell and len(cell) < 200 and not _VALUE.match(cell)}
+    found = (cell for cell in map(str.strip, cells) if cell and len(cell) < 200 and not _VALUE.match(cell))
     if any(map(_DATE.match, cells)):
-        return 0, min(len(words), 1)
+        return 0, int(any(found))
+    words = set(found)
     names = ({tidy(word) for word in words} | {split_unit(word)[0] for word in words}).intersection(known)
     return (len(names) if names != {"y"} and any(map(str.strip, cells[1:])) else 0), len(words)
 

@@ -12,6 +12,7 @@ _SUFFIX = r"(?: ?[AaPp][Mm])?(?: ?\(?[A-Z]{1,5}\)?)?"
 _OFFSET = r"(?: ?[-+]\d\d:?\d\d)?"
 _APART = rf"^(?P<start>.*?{_CLOCK}{_SUFFIX}{_OFFSET})(?:\s+(?:-|to)\s+|\s*[–—~/]\s*)(?P<end>.*{_CLOCK}.*)$"
 _JOINED = rf"^(?P<start>.*?{_CLOCK}{_SUFFIX})-(?P<end>(?:\S+[ T])?{_CLOCK}{_SUFFIX})$"
+_TWO_CLOCKS = re.compile(r"\d:\d\d.*\d:\d\d")
 _WESTERN_OFFSET = r"^(?:(?:0\d|1[0-2]):00|0[2349]:30)$"
 _MOSTLY = 0.75  # a column of hourly ranges has half of its ends among the offsets west of Greenwich
 _SAMPLE = 200  # cells that show whether a column holds ranges
@@ -21,6 +22,8 @@ _DIRECTIVE = r"%[-_0:#.\d]*[A-Za-z]"
 def holds_ranges(text: pl.Series) -> bool:
     """Whether cells name both ends of a period. `04:00-05:00` alone is a time with an offset from UTC."""
     text = text.head(_SAMPLE)
+    if not any(map(_TWO_CLOCKS.search, text.drop_nulls())):  # polars takes long to compile the patterns below
+        return False
     if text.str.contains(_APART).any():
         return True
     ends = text.str.extract_groups(_JOINED).struct.unnest().drop_nulls()

@@ -5,6 +5,7 @@ a time of day) and, if any cell has one, `suffix` (a word such as CEST). A stamp
 """
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import polars as pl
@@ -99,11 +100,17 @@ def parse_formatted(text: pl.Series, form: str) -> pl.DataFrame:
 def parse_iso(text: pl.Series) -> pl.DataFrame | None:
     """Quickly parse text that is all in one ISO 8601 form, or return None if it is not."""
     if text.str.contains(r"^\d{4}-").all():
-        for form in _ISO:
-            if not parse_formatted(text.head(1), form)["stamp"].has_nulls():
-                parsed = parse_formatted(text, form)
-                return None if parsed["stamp"].has_nulls() else parsed
+        form = _iso_form(re.sub("[0-9]", "1", text[0] or "") if len(text) else None)
+        if form and not (parsed := parse_formatted(text, form))["stamp"].has_nulls():
+            return parsed
     return None
+
+
+@lru_cache(maxsize=64)
+def _iso_form(example: str | None) -> str | None:
+    """The form of stamps that look like this one, whose digits are all 1 so that every file shares it."""
+    cells = pl.Series([] if example is None else [example], dtype=pl.String)
+    return next((form for form in _ISO if not parse_formatted(cells, form)["stamp"].has_nulls()), None)
 
 
 def parse_spelt(text: pl.Series, order: Order) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import xlsxwriter
 
 from gridbench.engine import InputError, load_study
 from gridbench.engine.core.clock import show
-from gridbench.engine.readers.grouping import plain_parquet
+from gridbench.engine.readers.grouping import regrouping
 from gridbench.engine.readers.load import input_files
 from gridbench.engine.readers.values.headers import split_unit
 
@@ -65,7 +65,7 @@ def test_a_path_inside_a_delta_table_follows_its_log(tmp_path, fold, pattern):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_partitions_are_columns(tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr(plain_parquet, "SMALL_TABLE", 0)
+    monkeypatch.setattr(regrouping, "SMALL_TABLE", 0)
     write(POWER.drop("series_id"), tmp_path / f"power/series_id=a/year=2024/0.{suffix}")
     for fold, level, scale in [("cv", 0.1, 1), ("cv", 0.9, 2), ("live", 0.1, 50)]:
         rows = ARM.select("time", "origin", pl.col("value") * scale)

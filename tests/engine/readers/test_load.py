@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from gridbench.cli.init import init
 from gridbench.engine.core.clock import HOUR, show
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.readers.grouping import partitions, plain_parquet, row_groups, scratch
+from gridbench.engine.readers.grouping import partitions, regrouping, row_groups, scratch
 from gridbench.engine.readers.indexing import distinct, ranks
 from gridbench.engine.readers.load import load_study, study_from_frames
 
@@ -162,7 +162,7 @@ def test_open_meteo(tmp_path):
 
 @pytest.mark.parametrize(("shuffle", "group"), [(False, 37), (False, 1000), (True, 37), (True, 1000)])
 def test_large_files_match_a_plain_filter(tmp_path, monkeypatch, shuffle, group):
-    monkeypatch.setattr(plain_parquet, "SMALL_TABLE", 0)
+    monkeypatch.setattr(regrouping, "SMALL_TABLE", 0)
     monkeypatch.setattr(row_groups, "BATCH", 16)
     monkeypatch.setattr(scratch, "MEMORY", 0)
     monkeypatch.setattr(partitions, "_LONG_SPAN", group)  # by column for some, and as records for others

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from gridbench.engine import InputError, score, study_from_frames
 from gridbench.engine.core.clock import DAY, HOUR, MINUTE
 from gridbench.engine.evaluation import tasks
-from gridbench.engine.readers.grouping import plain_parquet, row_groups, scratch
+from gridbench.engine.readers.grouping import regrouping, row_groups, scratch
 from tests.scored_studies import START
 
 STAMP = pl.Datetime("us", "UTC")
@@ -64,7 +64,7 @@ def write(folder, power, arms, layout):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_results_depend_on_neither_the_batches_nor_the_layout(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(plain_parquet, "SMALL_TABLE", 0)
+    monkeypatch.setattr(regrouping, "SMALL_TABLE", 0)
     monkeypatch.setattr(row_groups, "BATCH", 300)
     monkeypatch.setattr(scratch, "MEMORY", 100_000)
     found = []
@@ -95,7 +95,7 @@ def test_a_mistake_names_its_own_series():
 
 @pytest.mark.parametrize("layout", ["sorted", "by origin"])
 def test_a_cluster_gives_the_same_bytes(layout, tmp_path, monkeypatch, cluster):
-    monkeypatch.setattr(plain_parquet, "SMALL_TABLE", 0)
+    monkeypatch.setattr(regrouping, "SMALL_TABLE", 0)
     monkeypatch.setattr(scratch, "MEMORY", 100_000)
     monkeypatch.setattr(tasks, "_BATCH_SERIES", 4)
     study = write(tmp_path / "study", *ragged_fleet(0), layout)

@@ -1,6 +1,7 @@
 """A night reads only the files that changed, and gives the bytes of a fresh run."""
 
 import pickle
+import re
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from polars.testing import assert_frame_equal
 from gridbench.engine import InputError, load_study, score
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.evaluation import tasks
-from gridbench.engine.readers.grouping import dated_files, plain_parquet
+from gridbench.engine.readers.grouping import dated_files, regrouping
 from tests.scored_studies import START
 
 STAMP = pl.Datetime("us", "UTC")
@@ -20,7 +21,8 @@ IDS, FIRST, LEADS = ["a", "b", "c"], 10, 30
 class Network:
     """A study that gains a file for each arm and a day of readings at a time."""
 
-    def __init__(self, folder, seed, first_lead=1):
+    def __init__(self, folder, seed, first_lead=1, suffix="parquet"):
+        self.suffix = suffix
         self.folder, self.random, self.first_lead, self.day = (
             folder,
             np.random.default_rng(seed),
@@ -48,10 +50,13 @@ class Network:
         columns = {"series_id": np.repeat(ids, LEADS), "origin": origin, "time": times}
         frame = pl.DataFrame(columns | {f"q{level}": centre + 4 * level - 2 for level in (0.1, 0.5, 0.9)})
         frame = frame.cast({"origin": STAMP, "time": STAMP}).filter(self.random.random(len(centre)) > 0.02)
-        frame.write_parquet(self.path(arm, name or day))
+        if self.suffix == "csv":  # Dates early in a month need other files to show that the day comes first.
+            frame.write_csv(self.path(arm, name or day), datetime_format="%d/%m/%Y %H:%MZ")
+        else:
+            frame.write_parquet(self.path(arm, name or day))
 
     def path(self, arm, name):
-        return self.folder / "forecasts" / arm / f"{name}.parquet"
+        return self.folder / "forecasts" / arm / f"{name}.{self.suffix}"
 
     def next_night(self):
         self.day += 1
@@ -93,9 +98,9 @@ def regrouped(monkeypatch):
 
     def regroup(files, scratch):
         names.extend(each.mapping.sheet.name for each in files)
-        return plain_parquet.regroup(files, scratch)
+        return regrouping.regroup(files, scratch)
 
-    monkeypatch.setattr(plain_parquet, "SMALL_TABLE", 0)
+    monkeypatch.setattr(regrouping, "SMALL_TABLE", 0)
     monkeypatch.setattr(tasks, "_BATCH_SERIES", 2)
     monkeypatch.setattr(dated_files, "regroup", regroup)
     return names
@@ -112,12 +117,13 @@ def assert_as_fresh(results, folder, **options):
         np.testing.assert_array_equal(list(fan.quantiles.values()), list(expected.quantiles.values()))
 
 
-@pytest.mark.parametrize("first_lead", [0, 1])  # Rows at lead 0 are left out, and counted.
-def test_any_change_gives_the_results_of_a_fresh_run(first_lead, tmp_path, regrouped):
-    network = Network(tmp_path / "study", first_lead, first_lead)
+# Rows at lead 0 are left out, and counted.
+@pytest.mark.parametrize(("first_lead", "suffix"), [(0, "parquet"), (1, "parquet"), (1, "csv")])
+def test_any_change_gives_the_results_of_a_fresh_run(first_lead, suffix, tmp_path, regrouped):
+    network = Network(tmp_path / "study", first_lead, first_lead, suffix)
     options = {"slices": "alternate_months,holidays" if first_lead else ()}
     score(network.folder, store=tmp_path / "store", **options)
-    for change in network.random.permutation(CHANGES * 2):
+    for change in network.random.permutation(CHANGES * (1 if suffix == "csv" else 2)):
         getattr(network, change)()
         assert_as_fresh(score(network.folder, store=tmp_path / "store", **options), network.folder, **options)
 
@@ -141,6 +147,20 @@ def test_one_odd_file_is_judged_with_the_rest_as_in_a_fresh_run(tmp_path, regrou
     network.forecast("x", 21, "again")
     with pytest.raises(InputError, match="appears twice"):
         score(network.folder, store=tmp_path / "store")
+
+
+def test_a_file_is_read_anew_when_others_change_the_order_of_its_dates(tmp_path, regrouped):
+    network = Network(tmp_path / "study", 0, suffix="csv")
+    for path in network.folder.glob("forecasts/y/*"):
+        path.unlink()
+    (network.folder / "forecasts" / "y").rmdir()
+    first = score(network.folder, store=tmp_path / "store")
+    for path in network.folder.glob("forecasts/x/*"):
+        if re.search(r"(1[3-9]|[23]\d)/\d\d/", text := path.read_text()):
+            path.write_text(re.sub(r"(\d\d)/(\d\d)/", r"\2/\1/", text))
+    second = score(network.folder, store=tmp_path / "store")
+    assert second.totals.row_set != first.totals.row_set
+    assert_as_fresh(second, network.folder)
 
 
 def test_files_that_were_left_alone_reach_other_processes(tmp_path, regrouped):
