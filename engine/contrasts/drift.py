@@ -11,15 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-FALSE_ALARM_RATE = 0.01
+FALSE_ALARM_RATE = 0.05  # at most, for an arm at the very edge of its tolerance; sound ones are far below it
 ONSETS = 8  # weeks back in which a drift may have begun; an older one has become the usual
 BASELINE_WEEKS = 26
 # A sound arm's loss follows about this power of persistence's error. Harder weeks are still excused in full.
 FOLLOWING = 0.5
-# The weekly standard deviations of the log score and of coverage that are expected before any week is seen,
+# The weekly standard deviations of the log score and of coverage's angle that are expected before any week is seen,
 # and how many weeks that counts for. Without them a new arm could raise no alarm for months.
-_SCORE_NOISE, _COVERAGE_NOISE, _PRIOR_WEEKS = 0.15, 0.06, 4
-_EFFECT = 4.0  # standard deviations: the size of drift that the test is quickest to see
+_SCORE_NOISE, _ANGLE_NOISE, _PRIOR_WEEKS = 0.15, 0.08, 4
+_EFFECT = 3.0  # standard deviations: the size of drift that the test is quickest to see
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,16 @@ def coverage_drift(weekly: np.ndarray, within: float, nominal: float) -> Drift:
     """Test whether a band's coverage is over `within` from its nominal share, lately or throughout."""
     covered, banded = np.moveaxis(weekly, -1, 0)[3:]
     with np.errstate(divide="ignore", invalid="ignore"):
-        coverage, tests = covered / banded, []
-        weights = _weights(banded, coverage)
+        # On this scale a share varies about as much near 1 as near a half.
+        angle, tests = np.arcsin(np.sqrt(covered / banded)), []
+        low, high = np.arcsin(np.sqrt(np.clip([nominal - within, nominal + within], 0, 1)))
+        weights = _weights(banded, angle)
         for onset in sorted({0, *range(max(banded.shape[1] - ONSETS, 0), banded.shape[1])}):
-            before, after = (_Weeks(coverage[:, span], weights[:, span]) for span in np.s_[:onset, onset:])
-            e_value = _t_test(
-                np.abs(after.mean - nominal) - within, after.weight, before, after, _COVERAGE_NOISE
-            )
-            tests.append((e_value, np.full(len(banded), onset), after.mean, np.full(len(banded), nominal)))
+            before, after = (_Weeks(angle[:, span], weights[:, span]) for span in np.s_[:onset, onset:])
+            share = covered[:, onset:].sum(axis=1) / banded[:, onset:].sum(axis=1)
+            found = np.arcsin(np.sqrt(share))
+            e_value = _t_test(np.maximum(low - found, found - high), after.weight, before, after, _ANGLE_NOISE)
+            tests.append((e_value, np.full(len(banded), onset), share, np.full(len(banded), nominal)))
     return _over_onsets(tests)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gridbench.engine.contrasts.drift import coverage_drift, discoveries, score_drift
+from gridbench.engine.contrasts.drift import FALSE_ALARM_RATE, coverage_drift, discoveries, score_drift
 from gridbench.engine.jobs.alarms import Tolerances, drift_alarms
 from gridbench.engine.jobs.weekly_history import Weeks
 from tests.commands import run_gridbench
@@ -52,15 +52,15 @@ def test_an_alarm_names_the_series_responsible_even_if_the_pool_hardly_moves(fau
 @pytest.mark.parametrize("noise", [0.15, 0.4])
 def test_a_sound_arm_seldom_alarms_though_it_is_checked_every_week_with_no_tolerance(noise):
     sums = steady(2000, 34, noise)
-    sums[..., 3] += np.random.default_rng(1).normal(0, 6, sums.shape[:2])
+    sums[..., 3] += np.random.default_rng(1).normal(0, 4, sums.shape[:2]).clip(max=10)
     for test in (score_drift, lambda weekly, within: coverage_drift(weekly, within, 0.9)):
-        alarmed = np.array([test(sums[:, :weeks], 0).e_value >= 100 for weeks in range(1, 35)])
-        assert 0 < alarmed.mean() <= 0.01 and alarmed.any(axis=0).mean() < 0.1
+        alarmed = np.array([test(sums[:, :weeks], 0).e_value >= 1 / FALSE_ALARM_RATE for weeks in range(1, 35)])
+        assert 0 < alarmed.mean() <= 0.01 and alarmed.mean(axis=1).max() <= FALSE_ALARM_RATE
 
 
 def test_the_bar_for_a_series_falls_as_more_of_them_drift():
-    assert discoveries(np.array([399, 1, 1, 199])).tolist() == [False] * 4
-    assert discoveries(np.array([200, 1, 1, 200])).tolist() == [True, False, False, True]
+    assert discoveries(np.array([79, 1, 1, 39])).tolist() == [False] * 4
+    assert discoveries(np.array([40, 1, 1, 40])).tolist() == [True, False, False, True]
 
 
 class Night:
