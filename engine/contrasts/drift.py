@@ -65,7 +65,9 @@ def coverage_drift(weekly: np.ndarray, within: float, nominal: float) -> Drift:
             before, after = (_Weeks(angle[:, span], weights[:, span]) for span in np.s_[:onset, onset:])
             share = covered[:, onset:].sum(axis=1) / banded[:, onset:].sum(axis=1)
             found = np.arcsin(np.sqrt(share))
-            e_value = _t_test(np.maximum(low - found, found - high), after.weight, before, after, _ANGLE_NOISE)
+            e_value = _t_test(
+                np.maximum(low - found, found - high), after.weight, before, after, _ANGLE_NOISE
+            )
             tests.append((e_value, np.full(len(banded), onset), share, np.full(len(banded), nominal)))
     return _over_onsets(tests)
 

@@ -7,9 +7,10 @@ import polars as pl
 
 from gridbench.engine.contrasts.best_set import ranking_table
 from gridbench.engine.contrasts.multiplicity import all_pairs_bar, hochberg_bar
-from gridbench.engine.contrasts.paired import Pairing
+from gridbench.engine.contrasts.paired import Paired, Pairing
+from gridbench.engine.contrasts.ratio import compare
 from gridbench.engine.contrasts.settings import ContrastSettings
-from gridbench.engine.contrasts.table import contrast_table, headline_table, leave_out_table
+from gridbench.engine.contrasts.table import contrast_table, leave_out_table
 from gridbench.engine.scoring.totals import ALL, Totals
 
 
@@ -24,7 +25,12 @@ def judge(
     ranking, bars = ranking_table(pairing), None
     if not chosen:
         best = set(ranking.filter("among_best", slice=ALL, series_id=ALL)["arm"])
-        shared = hochberg_bar(headline_table(pairing, contrasts)["p_value"].to_numpy())
+        shared = hochberg_bar(np.array([_pooled_p_value(pairing.pair(each)) for each in contrasts]))
         tied = min(shared, float(all_pairs_bar(np.array(len(best)))))
         bars = [tied if {each.arm, each.reference} <= best else shared for each in contrasts]
     return ranking, contrast_table(pairing, contrasts, bars), leave_out_table(pairing, contrasts, groups)
+
+
+def _pooled_p_value(paired: Paired) -> float:
+    parts = paired.parts[:, paired.pools[ALL], 0].sum(axis=1, keepdims=True)
+    return compare(parts, paired.spacing).p_values().item()

@@ -68,15 +68,21 @@ class Comparison:
 
 def compare(parts: np.ndarray, spacing: Spacing) -> Comparison:
     """Compare (part, line, block) sums: the arm's loss, the reference's, and rows. Blocks run in order."""
+    found = np.full((6, parts.shape[1]), np.nan)
+    able = np.flatnonzero(np.count_nonzero(parts[2], axis=1) >= FEWEST_BLOCKS)  # a month's slice is not
     size = max(_CHUNK_VALUES // max(parts.shape[2], 1), 1)
-    chunks = np.split(parts, range(size, parts.shape[1], size), axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        found = [_compare(chunk.transpose(0, 2, 1).astype(float, order="C"), spacing) for chunk in chunks]
-    return Comparison(*(np.concatenate(field, axis=-1) for field in zip(*found, strict=True)))
+        for lines in np.split(able, range(size, len(able), size)):
+            found[:, lines] = _compare(parts[:, lines].transpose(0, 2, 1).astype(float, order="C"), spacing)
+        reference = np.divide(*parts[1:].sum(axis=2))
+    centre, logged, *errors, waves, days = found
+    return Comparison(
+        centre, logged == 1, np.array(errors), np.nan_to_num(waves).astype(np.int64), reference, days
+    )
 
 
 def _compare(parts: np.ndarray, spacing: Spacing) -> tuple[np.ndarray, ...]:
-    """Return the fields of a `Comparison`, from (part, block, line) sums."""
+    """Return the centre, `logged`, both errors, waves and days, from (part, block, line) sums."""
     arm, reference, rows = totals = parts.sum(axis=1)
     shares = parts / totals[:, None]
     # The jackknife: how far each block moves the log ratio. A derivative would understate a storm.
@@ -99,7 +105,7 @@ def _compare(parts: np.ndarray, spacing: Spacing) -> tuple[np.ndarray, ...]:
     residual -= shares[2] * residual.sum(axis=0)
     squares = residual * residual
     skew = np.nan_to_num(_dot(squares, residual) / squares.sum(axis=0) ** 1.5, posinf=0, neginf=0)
-    return centre, logged, error * (1 + np.maximum([-skew, skew], 0)), waves, reference / rows, days
+    return centre, logged, *error * (1 + np.maximum([-skew, skew], 0)), waves, days
 
 
 def _variance(residual: np.ndarray, share: np.ndarray, waves: np.ndarray, memory: np.ndarray) -> np.ndarray:

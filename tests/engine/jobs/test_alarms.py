@@ -54,7 +54,9 @@ def test_a_sound_arm_seldom_alarms_though_it_is_checked_every_week_with_no_toler
     sums = steady(2000, 34, noise)
     sums[..., 3] += np.random.default_rng(1).normal(0, 4, sums.shape[:2]).clip(max=10)
     for test in (score_drift, lambda weekly, within: coverage_drift(weekly, within, 0.9)):
-        alarmed = np.array([test(sums[:, :weeks], 0).e_value >= 1 / FALSE_ALARM_RATE for weeks in range(1, 35)])
+        alarmed = np.array(
+            [test(sums[:, :weeks], 0).e_value >= 1 / FALSE_ALARM_RATE for weeks in range(1, 35)]
+        )
         assert 0 < alarmed.mean() <= 0.01 and alarmed.mean(axis=1).max() <= FALSE_ALARM_RATE
 
 
