@@ -16,8 +16,8 @@ ONSETS = 8  # weeks back in which a drift may have begun; an older one has becom
 BASELINE_WEEKS = 26
 # A sound arm's loss follows about this power of persistence's error. Harder weeks are still excused in full.
 FOLLOWING = 0.5
-# The weekly standard deviations of the log score and of coverage's angle that are expected before any week is seen,
-# and how many weeks that counts for. Without them a new arm could raise no alarm for months.
+# The weekly standard deviations of the log score and of coverage's angle that are expected before any week
+# is seen, and how many weeks that counts for. Without them a new arm could raise no alarm for months.
 _SCORE_NOISE, _ANGLE_NOISE, _PRIOR_WEEKS = 0.15, 0.08, 4
 _EFFECT = 3.0  # standard deviations: the size of drift that the test is quickest to see
 
