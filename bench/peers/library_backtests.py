@@ -17,7 +17,7 @@ if library == "mlforecast":
 
     model = MLForecast(
         {"model": LGBMRegressor(verbose=-1)},
-        freq=step,
+        freq=f"{step.seconds // 60}min",
         lags=[1, 2, day, 2 * day, 3 * day, 7 * day, 14 * day],
         date_features=["hour", "dayofweek"],
     )
