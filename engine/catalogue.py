@@ -231,6 +231,8 @@ class _Resolver:
                         f"{key}.{name}", "write true, false, or a table of the stage's settings"
                     )
                 settings = {} if settings is True else {stage.shorthand: settings}
+            if name == "bands":
+                settings = getattr(kind, "usual_bands", {}) | settings
             if stage.needs_quantiles and not arm.gives_quantiles:
                 raise self._mistake(f"{key}.{name}", "this stage needs quantiles; remove bands = false")
             arm = parse(_class(stage.home), settings | {"source": arm}, self.source, f"{key}.{name}")

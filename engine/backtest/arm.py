@@ -19,7 +19,7 @@ from gridbench.engine.core.clock import DAY, in_cycle
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.store.bundles import storable
 
-_MOST_ORIGINS = 32  # in one call of `predict`, which keeps its arrays in the processor's cache
+MOST_ORIGINS = 32  # in one call of `predict`, which keeps its arrays in the processor's cache
 
 
 class TooLittleHistory(Exception):
@@ -189,7 +189,7 @@ class Arm(KeyedSettings):
     def _parts(self, batch: Batch) -> list[Batch]:
         times, size = (
             _fit_times(batch.view, self.schedule, batch.origins),
-            _MOST_ORIGINS if self.batched else 1,
+            MOST_ORIGINS if self.batched else 1,
         )
         if times[0] == times[-1] and len(times) <= size:
             return [batch]

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from gridbench.engine.backtest import tracing
-from gridbench.engine.backtest.arm import Arm
+from gridbench.engine.backtest.arm import MOST_ORIGINS, Arm
 from gridbench.engine.backtest.batch import Batch
-from gridbench.engine.backtest.cache import Options
+from gridbench.engine.backtest.cache import Options, join_origins
 from gridbench.engine.backtest.origins import Refit, refit_times
 from gridbench.engine.backtest.pickled_fits import pickled_fit
 from gridbench.engine.backtest.shared_calls import Answer, Group
@@ -78,8 +78,15 @@ class FleetArm(Arm):
         return batch.forecast(median_of(found, batch.view.levels), found)
 
     def declined(self, batch: Batch) -> np.ndarray:
-        found = self._answers(batch)
+        found = join_origins(
+            [self._answers(part) for month in batch.by_month() for part in self._parts(month)]
+        )
         return (found[-1, :, 0] == 1) & ~np.isfinite(found[0]).any(axis=1)
+
+    def _parts(self, batch: Batch) -> list[Batch]:
+        """The fleet's refits are told apart later, and a series' own do not matter."""
+        starts = range(0, len(batch.origins), MOST_ORIGINS)
+        return [batch.at(batch.origins[start : start + MOST_ORIGINS]) for start in starts]
 
     def _answers(self, batch: Batch) -> np.ndarray:
         """Return (level + 1, origin, lead): the forecasts, and then 1 where the model was asked."""
@@ -99,7 +106,7 @@ class FleetArm(Arm):
             # Fits and peers take this lock too, so another lock here could deadlock with them.
             with fleet._lock:
                 size = self.group_size(fleet.calls.jobs)
-                group = Group([own]) if view.transforms else fleet.calls.group(self.key, own, size)
+                group = Group(()) if view.transforms else fleet.calls.group(self.key, own, size)
                 if lacking := [origin for origin in missing if (own, origin) not in group.waiting]:
                     self._ask_group(view, group, lacking)
                 found |= {origin: group.waiting.pop((own, origin)) for origin in missing}
@@ -126,17 +133,22 @@ class FleetArm(Arm):
 
     def _ask_group(self, view: View, group: Group, origins: list[int]) -> None:
         """Forecast the origins for this series, and for each other of its group that will want them."""
-        own = view.meter.id
-        if len(group.ids) > 1:
+        fleet, own = view._fleet, view.meter.id
+        if group.ids:
+            # A stage's fit may ask for a month's first origin alone, which can cost as much as the month.
+            offered = [*origins, *fleet.calls.rest_of_month(origins[-1])][:MOST_ORIGINS]
             try:
                 with tracing.apart():
-                    wanted = [(view, origins)]
+                    wanted = []
                     for other in group.ids:
-                        if other != own and (new := [at for at in origins if at not in group.asked[other]]):
-                            peer = view.peer(other)
-                            stored = self._stored(peer, new)
-                            wanted.append((peer, [at for at in new if at not in stored]))
-                    return self._ask(view, wanted, group)
+                        due = origins if other == own else []
+                        new = [at for at in offered if at not in due and at not in group.asked[other]]
+                        if due or new:
+                            opened = (fleet, view._series) if other == own else fleet.peer(other)
+                            then = View.open(*opened, offered[-1], offered[-1])
+                            stored = self._stored(then, new)
+                            wanted.append((then, [*due, *(at for at in new if at not in stored)]))
+                    return self._ask(View.open(fleet, view._series, offered[-1], offered[-1]), wanted, group)
             except MemoryError:
                 raise
             except Exception:  # one series may be to blame, so each is now asked alone

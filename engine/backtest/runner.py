@@ -43,9 +43,9 @@ class Backtest:
         self._fleet: Fleet = Fleet(study, levels, store, like and (like[0]._fleet, like[1]))
         self.study, self.levels = study, self._fleet.levels
 
-    def expect(self, ids: Sequence[str], jobs: int) -> None:
-        """Say which series will be run, in order, so that a model can forecast several in one call."""
-        self._fleet.calls.expect(ids, jobs)
+    def expect(self, ids: Sequence[str], origins: Sequence[int], jobs: int) -> None:
+        """Say which series will be run, in order, and at which origins, so that models can share calls."""
+        self._fleet.calls.expect(ids, origins, jobs)
 
     def issues(self, file: str, series_id: str) -> np.ndarray:
         """Return the origins at which a file forecasts a series."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gridbench.engine.backtest import tracing
+from gridbench.engine.core.clock import split_by_month
 from gridbench.engine.core.tasks.shared_cache import SharedCache
 
 Value = TypeVar("Value")
@@ -24,7 +25,7 @@ _GROUPS_KEPT = 64  # more than can be under way at once; a dropped group only co
 class Group:
     """Series whose requests go to a model together."""
 
-    ids: Sequence[str]
+    ids: Sequence[str]  # none, if each series is to be asked only for what it needs
     waiting: dict[tuple[str, int], Answer] = field(default_factory=dict)  # by series and origin
     asked: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # origins, by series
 
@@ -35,18 +36,24 @@ class SharedCalls:
     def __init__(self) -> None:
         self.jobs = 1
         self._order: Sequence[str] = ()
+        self._months: dict[int, list[int]] = {}
         self._places: dict[str, int] = {}
         self._groups = SharedCache(_GROUPS_KEPT)
         self._outcomes: dict[Hashable, tuple[Any, tracing.Reads] | Exception] = {}
 
-    def expect(self, ids: Sequence[str], jobs: int) -> None:
-        """Say which series will be run, in order. Until then, each is forecast alone."""
+    def expect(self, ids: Sequence[str], origins: Sequence[int], jobs: int) -> None:
+        """Say which series will be run, in order, and at which origins. Until then, none is asked early."""
         self._order, self.jobs = ids, jobs
+        self._months = {int(own[0]): own[1:].tolist() for own in split_by_month(np.array(origins, np.int64))}
         self._places = {series_id: place for place, series_id in enumerate(ids)}
+
+    def rest_of_month(self, origin: int) -> list[int]:
+        """Return the run's other origins in a month, given its first. Any other origin has none."""
+        return self._months.get(origin, [])
 
     def group(self, model: str, series_id: str, size: int) -> Group:
         if series_id not in self._places:
-            return Group([series_id])
+            return Group(())
         start = self._places[series_id] // size * size
         return self._groups.get((model, start), lambda: Group(self._order[start : start + size]))
 

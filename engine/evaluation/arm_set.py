@@ -132,10 +132,13 @@ class ArmSet:
         staged = sum(hasattr(arm, "source") for arm in self.models.values())
         return series * staged * (0 if origins is None else len(origins)) if self.models else None
 
-    def running(self, ids: Sequence[str], jobs: int | None) -> AbstractContextManager[None]:
+    def running(
+        self, ids: Sequence[str], origins: np.ndarray | None, limits: RowLimits, jobs: int | None
+    ) -> AbstractContextManager[None]:
         """Return the context in which to run the tasks of these series, in this order."""
         if self.models:
-            self.backtest.expect(ids, job_count(jobs))
+            due = [] if origins is None else origins[origins_within(origins, limits)].tolist()
+            self.backtest.expect(ids, due, job_count(jobs))
         return one_blas_thread() if self.models else nullcontext()
 
 

@@ -89,7 +89,10 @@ def evaluate(
     ids = [series_id for batch in batches for series_id in batch]
     workload, progress = arm_set.workload(len(ids), task.origins), _by_series(progress, batches)
     # The inputs are hashed meanwhile, since the first tasks leave cores idle while the kernels load.
-    with in_background(lambda: dict(study.input_hashes), jobs), arm_set.running(ids, jobs):
+    with (
+        in_background(lambda: dict(study.input_hashes), jobs),
+        arm_set.running(ids, task.origins, task.scoring.limits, jobs),
+    ):
         for done in dispatch_tasks(task, task.failed, batches, jobs, scheduler, progress, workload):
             scored += done
     tally = Tally({("computed", "results"): 1})

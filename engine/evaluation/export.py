@@ -93,7 +93,7 @@ class Export:
         ids = chosen_series(arm_set, self.limits.series, every_series)
         empty, unsaved = set(arm_set.names), None
         workload = arm_set.workload(len(ids), self.origins)
-        with arm_set.running(ids, jobs):
+        with arm_set.running(ids, self.origins, self.limits, jobs):
             done = dispatch_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
             for series_id, (by_arm, strays, reason) in zip(ids, done, strict=True):
                 unsaved = unsaved or reason

@@ -18,11 +18,16 @@ from gridbench.engine.core.settings import Duration, Names
 from gridbench.engine.models.libraries.windows import Window, filled, input_column, windows_of
 from gridbench.engine.models.user.adapter import ForeignModel
 
+_MOST_ROWS = 10_000_000  # of history in one prediction of mlforecast, which take about 1 GB
+
 
 class _Nixtla(FleetArm, ForeignModel):
     window: Annotated[Duration, Field(gt=0)] | None = None  # of history; unset, all of it
     exogenous: Names = ()  # weather columns, covariates that are known ahead, and "rest_day"
     store_forecasts: bool = True
+    usual_bands: ClassVar[dict[str, str]] = {
+        "window": "60d"
+    }  # a year's warm-up would cost more than most runs
 
     def _length(self, view: View) -> int | None:
         return self.window and max(self.window // view.grid.step, 1)
@@ -75,6 +80,8 @@ class StatsForecastModel(_Nixtla):
 class MLForecastModel(_Nixtla):
     """An `MLForecast` with one model, fitted on the whole fleet. The readings' step replaces its `freq`."""
 
+    series_per_call: int = Field(default=128, ge=1)  # each step of a call costs as much as 800 more requests
+
     @property
     def learns(self) -> bool:
         return True
@@ -108,12 +115,18 @@ class MLForecastModel(_Nixtla):
         view = batches[0].view
         if view.grid.step not in fit:
             return np.full((sum(len(batch.origins) for batch in batches), 1, view.leads), np.nan, np.float32)
-        model = copy.copy(fit[view.grid.step])  # predicting from new data replaces its series
-        length = self._length(view)
+        model, length = fit[view.grid.step], self._length(view)
         if model.ts.keep_last_n and not model.ts.target_transforms:  # with weeks more, to fill gaps from
             length = min(model.ts.keep_last_n + 28 * view.grid.per_day, length or 2**31)
         windows = [each for batch in batches for each in self._windows(batch, length)]
-        steps = max(each.steps for each in windows)
+        size = max(_MOST_ROWS // max(len(each.power) for each in windows), 1)
+        return np.concatenate(
+            [self._forecast(model, windows[at : at + size]) for at in range(0, len(windows), size)]
+        )
+
+    def _forecast(self, fitted: Any, windows: Sequence[Window]) -> np.ndarray:
+        model = copy.copy(fitted)  # predicting from new data replaces its series
+        view, steps = windows[0].view, max(each.steps for each in windows)
         # Each origin of each series poses as a series of its own, so one recursion forecasts them all.
         future = _frame(windows, future=True, steps=steps) if self.exogenous else None
         found = model.predict(steps, new_df=_frame(windows, future=False), X_df=future)

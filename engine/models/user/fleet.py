@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.fleet_arm import FleetArm
 from gridbench.engine.backtest.view import View
@@ -52,7 +53,7 @@ class UserFleetModel(FleetArm, ForeignModel):
         histories = [
             history
             for batch in batches
-            for part in self._parts(batch)
+            for part in Arm._parts(self, batch)
             for history in histories_of(part, part.view.at(self.fit_time(part.view)).capacity)
         ]
         requests = [request for batch in batches for request in requests_of(batch)]

@@ -119,5 +119,5 @@ def test_a_scheduler_that_does_not_answer_is_bad_input(monkeypatch):
 
 def test_blas_is_held_to_one_thread_though_the_environment_claims_it_already_is(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # too late: NumPy has loaded
-    with threadpool_limits(2), ArmSet.of(fleet(series=1, years=0.2).study, "gam").running([], 1):
+    with threadpool_limits(2), ArmSet.of(fleet(series=1, years=0.2).study, "gam").running([], None, None, 1):
         assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}

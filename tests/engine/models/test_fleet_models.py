@@ -170,3 +170,15 @@ def test_the_gate_catches_a_model_that_reads_a_later_requests_history(study):
     origins = origins_after(study, "primary_01", 310, 320).tolist()
     honest, peeking = find_leaks(study, tuple(LEVELS), arms, "primary_01", origins)
     assert honest.passed and "changes with power not yet known" in peeking.detail
+
+
+def test_a_month_is_one_call_though_the_bands_ask_for_its_first_origin_alone(study):
+    months = Counter()
+
+    class Points:
+        def predict_many(self, histories, requests):
+            months.update({each.origin.astype("datetime64[M]") for each in requests})
+            return np.ones((len(requests), 24))
+
+    forecast(with_settings(study, origin_time="00:00"), {"mine": Points()}, jobs=1)
+    assert len(months) > 3 and set(months.values()) == {1}
