@@ -157,15 +157,20 @@ class WeatherSource:
 
     def skill(self, grid: ForecastGrid) -> np.ndarray:
         """Return (origin, lead): roughly how much is known of the weather, from 0 for its normal to 1."""
-        skill, times = np.zeros(grid.shape, np.float32), self.sky.grid.time(grid.positions)
+        skill, step = np.zeros(grid.shape, np.float32), self.sky.grid.step
+        first, ahead = self.sky.grid.time(grid.first), np.arange(grid.leads) * step
+
+        def decayed(since: np.ndarray, exists: np.ndarray, time: int) -> np.ndarray:
+            at_first = exists * np.exp((since - first).clip(None, 0) / time)
+            return np.outer(at_first.astype(np.float32), np.exp(-ahead / time).astype(np.float32))
+
         if self._observations is not None and len(stamps := self._observed_stamps):
-            count = np.searchsorted(stamps, grid.origins - self._settings.weather_delay, "right")[:, None]
-            age = (times - stamps[count - 1]).clip(0)
-            skill[:] = (count > 0) * np.exp(-age / _OBSERVATION_SKILL_TIME)
+            count = np.searchsorted(stamps, grid.origins - self._settings.weather_delay, "right")
+            skill = decayed(stamps[count - 1], count > 0, _OBSERVATION_SKILL_TIME)
         if self._runs is not None:
-            runs = self._latest_runs(grid.origins)[:, None]
-            of_run = np.exp((self._runs.run_times[runs] - times).clip(None, 0) / _RUN_SKILL_TIME)
-            np.maximum(skill, of_run, out=skill, where=(runs >= 0) & (times <= self._runs.ends[runs]))
+            runs = self._latest_runs(grid.origins)
+            of_run = decayed(self._runs.run_times[runs], runs >= 0, _RUN_SKILL_TIME)
+            np.maximum(skill, of_run * (ahead <= (self._runs.ends[runs] - first)[:, None]), out=skill)
         if self.hindsight:
             measured = self._once(WeatherSource._measured, self._observed_columns[0], True)
             skill[np.isfinite(measured[grid.positions - self.sky.start])] = 1

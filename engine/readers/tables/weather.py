@@ -15,7 +15,7 @@ from gridbench.engine.core.wording import counted
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.grouping.partitions import Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
-from gridbench.engine.readers.indexing import ranks, scatter
+from gridbench.engine.readers.indexing import ranks, run_starts, scatter
 from gridbench.engine.readers.settings import DataSettings
 from gridbench.engine.readers.tables.irradiance import observed_means, run_means
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
@@ -209,27 +209,28 @@ def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRun
     ]
     part, pieces = sources[0][0], [piece for _, piece in sources]
     made, times = join_column(pieces, "run_time"), join_column(pieces, "time")
-    (run_times, cells), (leads, lead) = ranks(made), ranks(times - made)
+    run_times, leads, cells, repeats = _run_cells(made, times)
     rows: slice | np.ndarray = slice(None)
     stray_runs, stray_leads = stray_stamps(run_times), np.abs(leads) > _LONGEST_LEAD
     if stray_runs is not None or stray_leads.any():
-        stray = stray_leads[lead] | (False if stray_runs is None else stray_runs[cells])
+        run, lead = np.divmod(cells.repeat(repeats), len(leads))
+        stray = stray_leads[lead] | (False if stray_runs is None else stray_runs[run])
         if not stray.all():
             far = np.where(np.abs(made - np.median(made)) > np.abs(times - np.median(made)), made, times)
             notes.append(describe_strays(far[stray]))
             rows = ~stray
             made, times = made[rows], times[rows]
-            (run_times, cells), (leads, lead) = ranks(made), ranks(times - made)
+            run_times, leads, cells, repeats = _run_cells(made, times)
     members, member = ranks(join_column(pieces, "member", 0)[rows])
     name, shape = f"{part.source}: site {site!r}", (len(run_times), len(leads), len(members))
     limits.check_limit(name, len(members), limits.MEMBERS, "members", "keep fewer")
     remedy = "check run_time, or keep fewer runs"
     limits.check_limit(name, shape[0] * shape[1] * shape[2], limits.CELLS, "runs × leads × members", remedy)
     held = np.zeros((*shape[:2], 1), bool)  # whether each run has a row at each lead
-    cells = cells * shape[1] + lead
     held.reshape(-1)[cells] = True
-    cells = cells * shape[2] + member
-    del lead, member
+    cells = (cells * shape[2]).repeat(repeats)
+    cells += member
+    del member
     first = int(np.searchsorted(leads, 0))  # a run may hold hours from before it began
     if first == len(leads):
         raise InputError(f"{name}: every time is before its run_time; check that the columns are not swapped")
@@ -262,6 +263,16 @@ def _runs(parts: Sequence[TablePart], site: str, notes: list[str]) -> WeatherRun
             )
     notes += _describe_wild(wild)
     return WeatherRuns(run_times, leads, _finished(columns))
+
+
+def _run_cells(made: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the run times and leads; and for each stretch of rows that share both, its cell and its length.
+
+    A stretch is usually the whole ensemble, so there are far fewer of them than of rows.
+    """
+    starts = run_starts(made, times)
+    (run_times, run), (leads, lead) = ranks(made[starts]), ranks(times[starts] - made[starts])
+    return run_times, leads, run * len(leads) + lead, np.diff(starts, append=len(made))
 
 
 def _alike(sources: Sequence[tuple[TablePart, Piece]], measure: str) -> list[set[int]]:
