@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Unpack
 
 import polars as pl
@@ -15,8 +14,9 @@ from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.background import in_background
 from gridbench.engine.evaluation.evaluate import evaluate, score_study
-from gridbench.engine.evaluation.opening import StudySource, files_read_by, open_study
+from gridbench.engine.evaluation.opening import StudySource, open_study
 from gridbench.engine.evaluation.record import repeated_record
+from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.jobs.unchanged import LastRun
 from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.scoring.request import ScoreRequest
@@ -98,7 +98,7 @@ def score(
 def results_output(out: Folder, study: StudySource, experiment: bool = False) -> Output:
     """Describe a results folder. It holds one run, whether of `score` or of an experiment."""
     files = _SCORE_FILES + (_EXPERIMENT_FILES if experiment else ())
-    return Output(Path(out), "results", files, _EXPERIMENT_FILES, files_read_by(study))
+    return study_output(study, out, "results", files, _EXPERIMENT_FILES)
 
 
 def result_files(results: Results, report: bool = True) -> dict[str, Content]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gridbench.engine.core.output import Folder, Output
-from gridbench.engine.evaluation.opening import StudySource, files_read_by, open_study
+from gridbench.engine.evaluation.opening import StudySource, open_study
+from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.readers.load import load_study
 from gridbench.engine.report.page import Page
 from gridbench.engine.study.model import Study
@@ -37,4 +38,4 @@ def write_survey(result: Survey, out: Folder | None, page: Callable[[], Page]) -
 
 
 def _output(kind: type[Survey], study: Study, out: Path) -> Output:
-    return Output(out, kind.command, (*kind.file_names, f"{kind.command}.html"), inputs=files_read_by(study))
+    return study_output(study, out, kind.command, (*kind.file_names, f"{kind.command}.html"))

@@ -15,6 +15,7 @@ from gridbench.engine.readers.formats.gridded.sheet import grid_sheet
 from gridbench.engine.readers.formats.nem12 import is_nem12, nem12_sheet
 from gridbench.engine.readers.formats.open_meteo_files import open_meteo_sheet
 from gridbench.engine.readers.formats.sheets import (
+    FrameSheet,
     Sheet,
     arrow_sheet,
     as_input_error,
@@ -60,7 +61,7 @@ def as_text(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _as_path(text: str) -> str:
+def as_path(text: str) -> str:
     """The inverse of `as_text`, for a path in the settings, with `~` expanded."""
     try:
         os.fsencode(text)
@@ -75,7 +76,11 @@ def entries(folder: Path) -> list[Path]:
         found = (
             sorted(folder.iterdir(), key=lambda path: os.path.normcase(path.name)) if folder.is_dir() else []
         )
-    return [p for p in found if not p.name.startswith((".", "_", "~$")) and (_suffix(p) or p.is_dir())]
+    return [p for p in found if is_visible(p.name) and (_suffix(p) or p.is_dir())]
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith((".", "_", "~$"))
 
 
 def files_under(path: Path) -> list[Path]:
@@ -99,7 +104,7 @@ def find_files(folder: Path, description: TableDescription) -> list[Path]:
             named = [path for path in entries(home) if stem(path) == description.arm]
         return [file for path in named for file in files_under(path)]
     found: list[Path] = []
-    for pattern in map(_as_path, description.settings.path):
+    for pattern in map(as_path, description.settings.path):
         exact = os.path.exists(folder / pattern)  # noqa: PTH110 (pathlib raises on an overlong name)
         matches = [pattern] if exact else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
         paths = [folder / match for match in matches if not Path(match).name.startswith("~$")]
@@ -123,6 +128,8 @@ def open_sheet(path: Path, folder: Path, description: TableDescription, known: C
     name = shown(path, folder)
     reader = delta_sheet if path.is_dir() else FORMATS.get(_suffix(path), delimited_sheet)
     with as_input_error(name):
+        if path.is_file() and not path.stat().st_size:  # as a failed download leaves it, in any format
+            return FrameSheet(name, path, {})
         if is_zarr(path) or is_grib(path):
             reader = grid_sheet
         elif reader in (excel_sheet, delimited_sheet):  # Many a download is text that is named `.xls`.

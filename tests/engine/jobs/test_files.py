@@ -11,6 +11,8 @@ import pytest
 from gridbench import engine
 from gridbench.engine import InputError, export_forecasts, forecast, run_experiment, score, simulate
 from gridbench.engine.core.manifest import MANIFEST
+from gridbench.engine.readers.load import input_files, read_config
+from gridbench.engine.readers.search_paths import would_be_read
 from tests.small_plans import plan
 
 FLEET = {"series": 6, "years": 0.25, "step": 60, "runs": False, "faults": False}
@@ -152,3 +154,28 @@ def test_labels_follow_frames_and_copies_of_simulated_tables(simulated, tmp_path
     assert "labels" not in honest.columns
     power = pl.read_parquet(tmp_path / "power.parquet")
     assert "hindsight weather" in score(power, forecasts={"mine": hindsight}).labels
+
+
+@pytest.mark.parametrize("out", ["forecasts", "covariates/new", "results/../events", "link"])
+@pytest.mark.parametrize("name", JOBS)
+def test_no_job_writes_where_the_study_would_read_it(study, name, out):
+    (study / "link").symlink_to(study / "forecasts")
+    before = sorted(study.rglob("*"))
+    with pytest.raises(InputError, match="the study reads its tables from here"):
+        JOBS[name](study, study / out, progress=no_work)
+    assert sorted(study.rglob("*")) == before
+
+
+@pytest.mark.parametrize("out", ["", "data", "data/out", "data/_out", "data/.out", "other/data", "power"])
+@pytest.mark.parametrize(
+    "pattern", ["data", "data/*.csv", "*/*.csv", "**/*.csv", "**/*.tsv", "d*", "*.csv", "data/**"]
+)
+def test_a_file_is_foreseen_to_be_read_just_when_it_then_is(tmp_path, pattern, out):
+    (tmp_path / "gridbench.toml").write_text(f'[data.power]\npath = "{pattern}"')
+    for seed in ("a.csv", "data/a.csv", "data/a.tsv"):
+        (tmp_path / seed).parent.mkdir(exist_ok=True)
+        (tmp_path / seed).touch()
+    foreseen = would_be_read(tmp_path, read_config(tmp_path), tmp_path / out, "scores.csv")
+    (tmp_path / out).mkdir(parents=True, exist_ok=True)
+    (tmp_path / out / "scores.csv").touch()
+    assert foreseen == (tmp_path / out / "scores.csv" in input_files(tmp_path))
