@@ -19,7 +19,7 @@ from gridbench.cli.options import (
     claim_threads,
     out_folder,
 )
-from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.errors import InputError, NoRowsError
 
 _DEMO_FOLDER = "demo-study"
 _ALARM = 3
@@ -64,7 +64,6 @@ def score(
     claim_threads(jobs)
     from gridbench.cli.printing.leaderboard import print_json, print_results
     from gridbench.engine.core.settings import parse
-    from gridbench.engine.evaluation.evaluate import NoRowsError
     from gridbench.engine.jobs.alarms import Tolerances, alarms, unchecked
     from gridbench.engine.jobs.history import add_to_history
     from gridbench.engine.jobs.score import score as run
@@ -99,7 +98,8 @@ def score(
     warn(results.warnings)
     (print_json if output_format is Format.json else print_results)(results)
     say(f"wrote {out / 'report.html'}, with the tables beside it")
-    known = [*history.lines, *(history.absent_files() if "all" in listed else ())]
+    absent = history.absent_files() if "all" in listed else ()
+    known = list(dict.fromkeys([*history.lines, *absent, *results.run["empty_arms"]]))
     _check_watched(watched, known)
     watched = [arm for arm in known if arm in watched or "all" in watched]
     warn(gap for arm in watched for gap in unchecked(arm, results, history))

@@ -19,6 +19,10 @@ class InputError(ValueError):
     """
 
 
+class NoRowsError(InputError):
+    """There is nothing to score. To a nightly run that is an alarm, and not a mistake in its settings."""
+
+
 class ModelError(Exception):
     """A model cannot run, or broke its protocol. The message says why, and the other arms go on."""
 

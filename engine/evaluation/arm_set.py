@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from gridbench.engine.core.clock import DAY
-from gridbench.engine.core.errors import InputError, describe_failure
+from gridbench.engine.core.errors import InputError, NoRowsError, describe_failure
 from gridbench.engine.core.output import file_name
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import suggest
@@ -52,6 +53,7 @@ class ArmSet:
     levels: Levels
     store: Store | None = None
     variants: Mapping[str, "StudyVariant"] = field(default_factory=dict)  # for models that see other data
+    empty: Mapping[str, str] = field(default_factory=dict)  # arms left out, each with the empty file it needs
 
     @classmethod
     def of(cls, study: Study, arms: Arms, store: Store | None = None) -> "ArmSet":
@@ -64,11 +66,21 @@ class ArmSet:
                     f"gridbench.toml: arms.{name}: {study.forecasts[name].source} has this name; rename one"
                 )
         files = {name: study.forecasts[name] for name in names if name in study.forecasts}
-        models = _models(study, [name for name in names if name not in files], objects)
+        empty = {name: study.empty_forecasts[name] for name in names if name in study.empty_forecasts}
+        models = _models(study, [name for name in names if name not in (*files, *empty)], objects)
+        for name, model in list(models.items()):
+            if lacking := sorted(study.empty_forecasts.keys() & model.files):
+                empty[name] = study.empty_forecasts[lacking[0]]
+                del models[name]
+        if not files and not models:
+            raise NoRowsError(
+                f"{', '.join(sorted(set(empty.values())))}: has no rows with values; export it again"
+            )
         # The store's keys cover only gridbench's source, and so not a subclass of `Arm` from elsewhere.
         homes = (type(inner).__module__ for model in models.values() for inner in model.walk())
         store = store if all(home.startswith("gridbench.") for home in homes) else None
-        return cls(study, files, models, choose_levels(study.settings, files.values(), bool(models)), store)
+        levels = choose_levels(study.settings, files.values(), bool(models))
+        return cls(study, files, models, levels, store, empty=empty)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -161,7 +173,7 @@ def _wanted(study: Study, arms: Arms) -> tuple[list[str], dict[str, Any]]:
     """Return the arms that were asked for by name alone, and the models that were given by name."""
     names: list[str] = []
     objects: dict[str, Any] = {}
-    known = {*study.forecasts, *study.config.arms}
+    known = {*study.forecasts, *study.empty_forecasts, *study.config.arms}
     for entry in [arms] if isinstance(arms, str | Mapping) else arms:
         if isinstance(entry, Mapping):
             objects.update(entry)
@@ -192,12 +204,14 @@ def _models(study: Study, names: list[str], objects: Mapping[str, Any]) -> dict[
                 f"no arm is called {name!r}: it is not in forecasts/, under [arms] in gridbench.toml, "
                 f"or built in; {suggest(name, known)}"
             )
+    # A model that is built on an empty file is resolved like any other, and then left out.
+    files: dict[str, Any] = {
+        arm: SimpleNamespace(source=name, levels=None) for arm, name in study.empty_forecasts.items()
+    }
+    files |= study.forecasts
     return {
-        **resolve_arms(study.config, names, study.folder, files=study.forecasts),
-        **{
-            name: as_arm(model, study.config, study.folder, study.forecasts)
-            for name, model in objects.items()
-        },
+        **resolve_arms(study.config, names, study.folder, files=files),
+        **{name: as_arm(model, study.config, study.folder, files) for name, model in objects.items()},
     }
 
 

@@ -17,13 +17,14 @@ from gridbench.engine.contrasts.settings import (
     parse_contrasts,
     with_contrasts,
 )
-from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.errors import InputError, NoRowsError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.dispatch import dispatch_tasks
 from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.core.wording import counted, name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.background import in_background
+from gridbench.engine.evaluation.hindsight import with_hindsight_marked
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.record import run_record
 from gridbench.engine.evaluation.tasks import Batch, ScoredBatch, plan_tasks
@@ -44,10 +45,6 @@ _SETTINGS = "gridbench.toml"
 _FRESHNESS = pl.Schema(
     {"arm": pl.String(), "series_id": pl.String()} | dict.fromkeys(Reach._fields, pl.Int64())
 )
-
-
-class NoRowsError(InputError):
-    """No row has both a usable reading and a forecast from every arm."""
 
 
 def score_study(
@@ -125,6 +122,7 @@ def evaluate(
     totals = gather(task.scoring, found, study.meters)
     fans = tuple(sorted((fan for part in found for fan in part.fans), key=lambda fan: fan.series_id))
     del found, scored  # as large again as the totals
+    totals = with_hindsight_marked(totals, arm_set, warnings)
     unfit = rank_arms(totals).unranked
     chosen = bool(contrasts) or not by_default
     if not chosen:
@@ -184,11 +182,12 @@ def _study_contrasts(arm_set: ArmSet, warnings: list[str]) -> Sequence[ContrastS
             continue
         from gridbench.engine.catalogue import BUILT_IN_ARMS
 
-        known = [*study.forecasts, *study.config.arms, *BUILT_IN_ARMS]
+        known = [*study.forecasts, *study.empty_forecasts, *study.config.arms, *BUILT_IN_ARMS]
         mistakes += [
             f"{place}: no arm is called {arm!r}; {suggest(arm, known)}" for arm in absent if arm not in known
         ]
-        warnings.append(f"the contrast {contrast.label} is left out; add {' and '.join(absent)} to --arms")
+        why = "a file is empty" if arm_set.empty.keys() & absent else f"add {' and '.join(absent)} to --arms"
+        warnings.append(f"the contrast {contrast.label} is left out; {why}")
     if mistakes:
         raise InputError("\n".join(mistakes))
     return kept
@@ -197,8 +196,8 @@ def _study_contrasts(arm_set: ArmSet, warnings: list[str]) -> Sequence[ContrastS
 def _doubtful_arms(totals: Totals) -> list[str]:
     """Return a warning for each arm that appears to copy the actuals."""
     return [
-        f"{arm} appears to copy the actuals of {name_series(np.array(totals.series)[copies].tolist())}: its "
-        "errors are too small for a forecast, so it is not ranked and gets no verdict there"
+        f"{arm} appears to copy the actuals of {name_series(np.array(totals.series)[copies].tolist())}: it "
+        "follows them too closely for a forecast, so it is not ranked and gets no verdict there"
         for arm, copies in zip(totals.arms, totals.copies, strict=True)
         if copies.any()
     ]

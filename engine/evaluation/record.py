@@ -40,6 +40,7 @@ def run_record(
             | ({"transforms": arm_set.variants[name].name} if name in arm_set.variants else {})
             for name in arm_set.names
         },
+        "empty_arms": dict(arm_set.empty),
         "levels": list(totals.levels),
         "score_levels": {
             arm: list(own.scored)

@@ -30,6 +30,9 @@ class Tolerances(Settings):
 
 def alarms(arm: str, results: Results, history: ScoreHistory, tolerances: Tolerances) -> Iterator[str]:
     """Yield a message for each alarm on an arm, which may be one that only the history knows."""
+    if file := results.run.get("empty_arms", {}).get(arm):
+        yield f"{arm} is missing: {file} has no rows with values"
+        return
     if arm not in results.totals.arms:
         yield f"{arm} is missing: it was scored before, and is not in this run; {_to_forget('its lines')}"
         return

@@ -15,11 +15,12 @@ import polars as pl
 
 from gridbench.engine.core.clock import to_datetime
 from gridbench.engine.core.labels import SIMULATED
-from gridbench.engine.core.output import Folder, Output, file_name
+from gridbench.engine.core.output import Folder, file_name
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import Arms
 from gridbench.engine.evaluation.export import Export, Origin
-from gridbench.engine.evaluation.opening import StudySource, files_read_by, labels_of, open_study
+from gridbench.engine.evaluation.opening import StudySource, labels_of, open_study
+from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.jobs.streaming import ParquetStream
 from gridbench.engine.readers.formats.labels import LABELS_COLUMN, METADATA_KEY
 from gridbench.engine.readers.load import StudyTables
@@ -136,7 +137,7 @@ def export_forecasts(
     opened = open_study(study, weather_mode, tables, out)
     export = Export.of(opened, arms, origin, Store.at(store, out), series_ids, with_actuals)
     files = {name: f"forecasts/{file_name(name)}.parquet" for name in export.arm_set.names}
-    output = Output(Path(out), "forecasts", files.values(), inputs=files_read_by(opened)).check()
+    output = study_output(opened, out, "forecasts", files.values()).check()
     rows = Counter[str]()
     spans: dict[str, tuple[datetime, datetime]] = {}
     with output.replacing() as staging, ExitStack() as open_files:
@@ -150,7 +151,7 @@ def export_forecasts(
             rows[name] += len(frame)
             ends = (frame["origin"][0], frame["origin"][-1], *spans.get(name, ()))
             spans[name] = min(ends), max(ends)
-    if empty := files.keys() - rows.keys():
+    if empty := {*files, *export.arm_set.empty} - rows.keys():
         raise export.lacking(empty, "; the other arms' files are written")
     paths = {name: output.folder / file for name, file in files.items()}
     labels = labels_of(opened, export.arm_set.files, export.arm_set.models.values())

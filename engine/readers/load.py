@@ -233,6 +233,14 @@ def _assemble(
     mappings = {name: map_sheets(each) for name, each in sheets.items()}
     space, grids = ScratchSpace(None if scratch is None else Path(scratch)), take_grids(mappings)
     parts = _group_all(mappings, space, store)
+    # A vendor's failed delivery must not cost the other arms their results.
+    empty = {
+        name.removeprefix(_ARM): sheets[name][0][0].name
+        for name, each in parts.items()
+        if name.startswith(_ARM) and not any(part.grouped.rows for part in each)
+    }
+    for arm in empty:
+        del sheets[_ARM + arm], mappings[_ARM + arm], parts[_ARM + arm]
     for name, each in parts.items():
         if (
             not any(part.grouped.rows for part in each)
@@ -244,6 +252,7 @@ def _assemble(
         check_named_ids(each)
     warnings = [*_empty_tables(sheets, simulated), *convention_warnings(mappings), *column_warnings(mappings)]
     warnings += [warning for each in mappings.values() for mapping in each for warning in mapping.warnings]
+    warnings += [f"{file}: has no rows with values, so {arm} is left out" for arm, file in empty.items()]
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
     )
@@ -283,6 +292,7 @@ def _assemble(
         fleet.read_events(mappings["events"], sizes, warnings),
         fleet.read_links(mappings["links"], sizes, warnings),
         forecasts,
+        empty_forecasts=empty,
         input_hashes=_hashes(hashed, store),
         warnings=tuple(dict.fromkeys(warnings)),
         simulated=simulated,

@@ -64,6 +64,7 @@ class Study:
     events: tuple[Event, ...] = ()
     links: tuple[tuple[str, str], ...] = ()
     forecasts: Mapping[str, ForecastFile] = field(default_factory=dict)  # by arm
+    empty_forecasts: Mapping[str, str] = field(default_factory=dict)  # by arm, its file that has no rows
     folder: Path | None = None
     input_hashes: Mapping[str, str] = field(default_factory=dict)  # by table
     warnings: tuple[str, ...] = ()

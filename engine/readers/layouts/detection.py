@@ -95,7 +95,12 @@ def map_sheets(sheets: Sequence[tuple[Sheet, TableDescription]]) -> list[ColumnM
         if last and description is last_description and _looks(sheet) == _looks(last.sheet):
             mappings.append(replace(last, sheet=sheet, warnings=[], proofs={}, blank_ids=set()))
         elif sheet.schema:
-            mappings += (found := map_columns(sheet, description))
+            try:
+                mappings += (found := map_columns(sheet, description))
+            except InputError:
+                if description.table != "forecasts" or sheet.has_rows():
+                    raise
+                continue  # a failed delivery, whose headers do not matter
             last = found[0] if len(found) == 1 and _follows_from_headers(found[0]) else None
             last_description = description
     return mappings

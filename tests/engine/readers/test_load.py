@@ -101,7 +101,7 @@ def test_other_formats_and_frames(tmp_path):
         ({"arm": f"{KEYS}q0.5\n{ROW}1\n{ROW}2"}, "appears twice"),
         ({"arm": f"{KEYS}q0.5\n{ROW.replace(':30', ':34')}1"}, "00:34Z.*every 30m"),
         ({"arm": KEYS + "member,value\n" + "".join(f"{ROW}{m},1\n" for m in range(2001))}, "2,001 members"),
-        ({"arm": KEYS + ",".join(f"q0.{n:04}" for n in range(1, 1002))}, "1,001 levels"),
+        ({"arm": KEYS + ",".join(f"q0.{n:04}" for n in range(1, 1002)) + f"\n{ROW}1"}, "1,001 levels"),
         ({"power": HEAD + "".join(f"s{n},2024-01-13T00:30Z,1\n" for n in range(100_001))}, "100,001 series"),
     ],
 )

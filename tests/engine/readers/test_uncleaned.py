@@ -85,7 +85,7 @@ def write(table, path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "arrow", "json", "xlsx"])
-@pytest.mark.parametrize("name", ["series", "weather", "events", "links", "forecasts/m"])
+@pytest.mark.parametrize("name", ["series", "weather", "events", "links"])
 def test_no_empty_table_passes_in_silence(tmp_path, name, suffix):
     write(POWER, tmp_path / "power.parquet")
     path = tmp_path / f"{name}.{suffix}"

@@ -29,7 +29,8 @@ def ragged_fleet(seed):
         for arm, parts in arms.items():
             origin = np.repeat(24 * np.arange(-1, days + 2, 1 + days // 100 * 6), 30)
             period = origin + np.tile(np.arange(30), len(origin) // 30)
-            centre = values[period] + random.normal(size=len(period)) * ((arm, number) != ("b", 2))
+            centre = 10 * (number + 1) + random.normal(size=len(period))
+            centre = values[period] if (arm, number) == ("b", 2) else centre
             centre[random.random(len(period)) < 0.01] = np.nan
             frame = pl.DataFrame(
                 {
