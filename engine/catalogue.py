@@ -219,8 +219,6 @@ class _Resolver:
         arm = parse(kind, fields, self.source, key)
         if model in _LEARN_QUANTILES and arm.gives_quantiles and not stages.get("bands"):
             arm = parse(_class("stages.staleness.StaleWidening"), {"source": arm}, self.source, key)
-        if model == _FILE and not scored and isinstance(given, str) and given in self.files:
-            return arm  # bands around a blend of centres are sharper than a blend of bands
         for name, stage in STAGES.items():
             settings = stages.get(name, name == "bands" and not arm.gives_quantiles)
             if settings is False:

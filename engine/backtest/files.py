@@ -39,11 +39,24 @@ class IssuedForecasts:
         """Return (level, origin, lead): each period's latest forecast as of each origin, or NaN."""
         if not len(self._keys):
             return np.full((len(levels), *rows.shape), np.nan, np.float32)
+        row, found = self._search(rows)
+        return at_levels(np.where(found, self.values[:, row], np.float32(np.nan)), self.levels, levels)
+
+    def in_last_issue(self, rows: ForecastGrid) -> np.ndarray:
+        """Return (origin, lead): whether the last issue by each origin forecasts the period."""
+        if not len(self._keys):
+            return np.zeros(rows.shape, bool)
+        row, found = self._search(rows)
+        return found & (
+            self.origins[row] == self.issues[np.searchsorted(self.issues, rows.origins, "right") - 1, None]
+        )
+
+    def _search(self, rows: ForecastGrid) -> tuple[np.ndarray, np.ndarray]:
+        """Return (origin, lead): the row of each period's latest forecast, and whether there is one."""
         issued = np.searchsorted(self.issues, rows.origins, "right")[:, None]
         place = np.searchsorted(self._keys, rows.positions * len(self.issues) + issued) - 1
         row = self._order[place]
-        found = (place >= 0) & (self.positions[row] == rows.positions)
-        return at_levels(np.where(found, self.values[:, row], np.float32(np.nan)), self.levels, levels)
+        return row, (place >= 0) & (self.positions[row] == rows.positions)
 
 
 class Files:

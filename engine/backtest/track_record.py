@@ -12,6 +12,7 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY
 from gridbench.kernels.internal.averages import slot_averages
 
+_WHOLE_ISSUE = 6  # rows; a file that issues fewer at a time is learned from all that it has issued
 _ROWS_A_DAY = 48  # errors at neighbouring leads say much the same, so more would only be slower
 
 Recorded = Callable[[Batch, Arm], np.ndarray]  # gives the (value, origin, lead) to record about an arm
@@ -85,7 +86,7 @@ def _sample(batch: Batch, recorded: Recorded, arm: Arm) -> np.ndarray:
     leads = batch.sampled_leads(max(_ROWS_A_DAY // len(batch.view.settings.origin_time), 24))
     values, repeated = recorded(batch, arm), None
     if arm.files:  # which may cover a small part of the horizon, so the sample is squeezed into that
-        covered = np.isfinite(values).all(axis=0)
+        covered = _worth_sampling(batch, arm, np.isfinite(values).all(axis=0))
         places = leads * covered.sum(axis=1, keepdims=True) // batch.leads
         leads = np.take_along_axis(np.argsort(~covered, axis=1, kind="stable"), places, axis=1)
         repeated = np.diff(places, axis=1, prepend=-1) == 0
@@ -96,3 +97,11 @@ def _sample(batch: Batch, recorded: Recorded, arm: Arm) -> np.ndarray:
     if repeated is not None:
         sample[1:, repeated] = np.nan
     return sample
+
+
+def _worth_sampling(batch: Batch, arm: Arm, covered: np.ndarray) -> np.ndarray:
+    """Narrow an (origin, lead) mask to the files' last issues, which are the rows that they are scored on."""
+    view = batch.view
+    issued = [view._fleet.file(name, view.meter.id).in_last_issue(batch) for name in arm.files]
+    fresh = covered & np.any(issued, axis=0)
+    return np.where(fresh.sum(axis=1, keepdims=True) >= _WHOLE_ISSUE, fresh, covered)

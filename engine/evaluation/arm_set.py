@@ -109,12 +109,13 @@ class ArmSet:
         return arm in self.files or not (self.files and self.follows_files)
 
     @property
-    def has_users_models(self) -> bool:
+    def has_outside_inputs(self) -> bool:
+        """Whether some model may read more than the study's tables, such as a file of weights."""
         if not self.models:
             return False
         from gridbench.engine.models.user.adapter import users_models
 
-        return any(users_models(*self.models.values()))
+        return any(model.costly or users_models(model) for model in self.models.values())
 
     @cached_property
     def backtest(self) -> "Backtest":

@@ -188,7 +188,7 @@ def plan_tasks(arm_set: ArmSet, request: ScoreRequest) -> tuple[ScoreTask, list[
 
 
 def _is_built_in(arm_set: ArmSet, name: str) -> bool:
-    if name in arm_set.files:
+    if name in arm_set.files or arm_set.models[name].files:
         return False
     from gridbench.engine.models.user.adapter import users_models  # a run of files never loads the models
 

@@ -86,7 +86,7 @@ def score(
             if output:
                 output.check()
             results = evaluate(arm_set, request, None, jobs, scheduler, progress, started)
-        if arm_set.has_users_models or (results.rows["status"] == "failed").any():
+        if arm_set.has_outside_inputs or (results.rows["status"] == "failed").any():
             last = None  # a user's model can read anything, and a failure may not happen again
     with in_background(lambda: last.save(results) if last else None, jobs) as saved:
         if output:

@@ -322,6 +322,8 @@ def _lines(file: _File, asked: set[str], folder: Path) -> Iterator[str]:
     yield from (_question(key) for key in _QUESTIONS if key in asked)
     if table in ("power", "forecasts") and not settings.unit and not mapping.has("unit"):
         yield '# unit = "kW"  # default MW'
+    if table == "covariates":
+        yield f"# known_ahead = {_quoted(sorted(mapping.numbers))}  # those known for the horizon"
     if mapping.table.key in mapping.constants:
         yield f'# {mapping.table.key} = "NAME"  # default: from the file'
     unread = unread_headers(file.mappings)

@@ -40,11 +40,12 @@ def rank_arms(totals: Totals, pool: str = ALL) -> Ranking:
     members = totals.pools[pool]
     failures, copies = totals.failed[:, members].sum(axis=1), totals.copies[:, members].sum(axis=1)
     omitted = totals.omitted_share(members)
-    metric, arms = ranking_metric(
-        totals.arm_levels, (failures == 0) & (copies == 0) & (omitted <= MANY_OMITTED)
-    )
+    eligible = (failures == 0) & (copies == 0) & (omitted <= MANY_OMITTED)
+    metric, arms = ranking_metric(totals.arm_levels, eligible)
+    mae = np.where(eligible, totals.whole.pooled("mae", members)[:, 0], np.nan)
     unranked = {}
-    for arm, name in enumerate(totals.arms):
+    for arm in np.argsort(mae, kind="stable").tolist():
+        name = totals.arms[arm]
         if failures[arm]:
             unranked[name] = f"it failed on {counted(failures[arm], 'series')}"
         elif copies[arm]:
@@ -52,7 +53,8 @@ def rank_arms(totals: Totals, pool: str = ALL) -> Ranking:
         elif omitted[arm] > MANY_OMITTED:
             unranked[name] = f"it leaves out {omitted[arm]:.1%} of the rows within its forecasts"
         elif arm not in arms:
-            unranked[name] = "point forecasts have no score, and are compared on MAE"
+            place = f"{(mae < mae[arm]).sum() + 1} of {np.isfinite(mae).sum()}"
+            unranked[name] = f"point forecasts have no score; compared on MAE, it is number {place}"
         elif metric is None:
             unranked[name] = "the arms share no quantile level"
     if metric is None:

@@ -1,7 +1,10 @@
 """Each adapter gives what its library's own cross-validation does, and passes the leakage gate."""
 
+import re
 import tomllib
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -189,3 +192,13 @@ def test_objects_from_python_work_too():
 def test_mistakes_are_named(changes, message):
     with pytest.raises(InputError, match=message):
         score(study_of(table(), {"mine": ARMS["recursive"] | changes}), "mine")
+
+
+def test_the_manuals_examples_run(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
+    (tmp_path / "fleet.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
+    arms = tomllib.loads("".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)[1:]))["arms"]
+    arms["forest"]["options"]["n_estimators"] = 2
+    study = study_of(table(), arms | {"fleet": {"model": "fleet.py:Reverting"}})
+    scores = score(replace(study, folder=tmp_path)).scores
+    assert scores["arm"].n_unique() == 4 and scores["score"].is_finite().all()

@@ -13,6 +13,7 @@ from gridbench.engine.catalogue import as_arm
 from gridbench.engine.core.labels import HINDSIGHT
 from gridbench.engine.experiments.gates.leakage import find_leaks
 from gridbench.engine.models.from_file import FromFile
+from gridbench.engine.scoring.ranking import rank_arms
 from tests.fleets import LEVELS, fleet, origins_after, with_settings, with_vendor
 from tests.scored_studies import line
 
@@ -100,3 +101,12 @@ def test_the_gate_passes_a_file_and_catches_an_arm_that_reads_a_later_issue():
     origins = origins_after(study, "primary_01", 300, 310).tolist()
     honest, peeking = find_leaks(study, tuple(LEVELS), arms, "primary_01", origins)
     assert honest.passed and "changes with forecasts not yet known" in peeking.detail
+
+
+def test_point_forecasts_are_placed_on_mae_among_all_the_arms():
+    study = study_of(*tables())
+    power, vendor = tables()
+    worse = study_of(power, vendor.with_columns(pl.col("value") + 1)).forecasts["vendor"]
+    results = score(replace(study, forecasts={**study.forecasts, "biased": worse}), "vendor,biased,mixed")
+    ranking = rank_arms(results.totals)
+    assert ranking.arms == ("mixed", "vendor", "biased") and "number 2 of 3" in ranking.unranked["vendor"]
