@@ -86,7 +86,7 @@ def _sample(batch: Batch, recorded: Recorded, arm: Arm) -> np.ndarray:
     leads = batch.sampled_leads(max(_ROWS_A_DAY // len(batch.view.settings.origin_time), 24))
     values, repeated = recorded(batch, arm), None
     if arm.files:  # which may cover a small part of the horizon, so the sample is squeezed into that
-        covered = _worth_sampling(batch, arm, np.isfinite(values).all(axis=0))
+        covered = _worth_sampling(batch, arm, np.isfinite(values.sum(axis=0)))
         places = leads * covered.sum(axis=1, keepdims=True) // batch.leads
         leads = np.take_along_axis(np.argsort(~covered, axis=1, kind="stable"), places, axis=1)
         repeated = np.diff(places, axis=1, prepend=-1) == 0

@@ -261,13 +261,13 @@ class SeriesForecasts:
             origins = np.unique(np.concatenate(issues))
         self._origins = origins[origins_within(origins, limits)]
 
-    def by_arm(self) -> dict[str, Forecast]:
-        """Return each arm's whole forecast."""
+    def by_arm(self, origins: Mapping[str, np.ndarray] | None = None) -> dict[str, Forecast]:
+        """Return each arm's whole forecast. `origins` replaces the run's for some models."""
 
         def of_model(name: str, model: "Arm") -> Forecast:
             if name in self._arm_set.variants:
                 return self._variant_run(name).forecast(name, model)
-            return self._run.forecast(model, self._origins)
+            return self._run.forecast(model, (origins or {}).get(name, self._origins))
 
         return self._each(lambda _, given: given, of_model)
 

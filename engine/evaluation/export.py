@@ -164,7 +164,7 @@ class Export:
         forecasts = SeriesForecasts(self.arm_set, series, self.origins, self.limits)
         found: dict[str, pl.DataFrame | str] = {}
         strays = []
-        for name, given in forecasts.by_arm().items():
+        for name, given in forecasts.by_arm(self._last_issues(series_id)).items():
             only = None
             if self.latest and self.origins is not None and len(given.rows):
                 only = _last_origin(np.unique(given.rows.origin), int(self.origins[-1]))
@@ -173,8 +173,30 @@ class Export:
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
+            if (
+                name in self.arm_set.models
+                and self.arm_set.models[name].files
+                and name not in forecasts.failures
+            ):
+                reason += ", or nothing in its file for these periods"
             found[name] = frame if len(frame) else reason
         return found, strays, forecasts.finish(Tally())
+
+    def _last_issues(self, series_id: str) -> dict[str, np.ndarray]:
+        """Return the latest origin of each arm that is built on files, which waits for their last issues."""
+        if not self.latest or self.origins is None:
+            return {}
+        latest = int(self.origins[-1])
+
+        def last_issue(file: str) -> int:
+            issues = self.arm_set.backtest.issues(file, series_id)
+            return max(_last_origin(issues, latest), latest) if len(issues) else latest
+
+        return {
+            name: np.array([max(map(last_issue, model.files))])
+            for name, model in self.arm_set.models.items()
+            if model.files
+        }
 
     def _frame(
         self, series: Series, given: Forecast, arm_levels: ArmLevels, only: int | None

@@ -11,6 +11,7 @@ from pydantic import Field
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.clock import DAY, month_number, show
+from gridbench.engine.core.errors import InputError, describe_failure
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
@@ -110,6 +111,30 @@ def find_leaks(
     jobs: int | None = 1,
 ) -> list[LeakCheck]:
     """Check each arm at one series. Set the study's first origin, or a shortened table would move it."""
+    try:
+        return _find_leaks(study, levels, arms, series_id, origins, hindsight, jobs)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        if len(arms) == 1:
+            return [
+                LeakCheck(name, series_id, None, f"it failed: {describe_failure(error)}") for name in arms
+            ]
+    alone = ({name: arm} for name, arm in arms.items())
+    return [
+        leak for own in alone for leak in find_leaks(study, levels, own, series_id, origins, hindsight, jobs)
+    ]
+
+
+def _find_leaks(
+    study: Study,
+    levels: Levels,
+    arms: Mapping[str, Arm],
+    series_id: str,
+    origins: Sequence[int],
+    hindsight: Sequence[Input],
+    jobs: int | None,
+) -> list[LeakCheck]:
     exempt = {*hindsight, *["weather"] * (study.settings.weather == "hindsight")}
     inputs = [name for name in INPUTS if name not in exempt]
     # The two ways of overwriting take turns, because either shows a dependence on the future's values.

@@ -162,14 +162,19 @@ def test_a_failed_load_is_not_tried_again(study):
 
 @pytest.mark.filterwarnings("ignore:Mean of empty slice")
 def test_the_gate_catches_a_model_that_reads_a_later_requests_history(study):
+    class Broken(Shrunk):
+        def load(self):
+            raise OSError("no weights")
+
     class Peeking(Shrunk):
         def predict_quantiles_many(self, histories, requests):
             return super().predict_quantiles_many([histories[-1]] * len(histories), requests)
 
-    arms = {"honest": as_arm(Shrunk()), "peeking": as_arm(Peeking())}
+    arms = {"honest": as_arm(Shrunk()), "peeking": as_arm(Peeking()), "broken": as_arm(Broken())}
     origins = origins_after(study, "primary_01", 310, 320).tolist()
-    honest, peeking = find_leaks(study, tuple(LEVELS), arms, "primary_01", origins)
+    honest, peeking, broken = find_leaks(study, tuple(LEVELS), arms, "primary_01", origins)
     assert honest.passed and "changes with power not yet known" in peeking.detail
+    assert broken.passed is None and "no weights (test_fleet_models.py, line" in broken.detail
 
 
 def test_a_month_is_one_call_though_the_bands_ask_for_its_first_origin_alone(study):

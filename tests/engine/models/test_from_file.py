@@ -110,3 +110,13 @@ def test_point_forecasts_are_placed_on_mae_among_all_the_arms():
     results = score(replace(study, forecasts={**study.forecasts, "biased": worse}), "vendor,biased,mixed")
     ranking = rank_arms(results.totals)
     assert ranking.arms == ("mixed", "vendor", "biased") and "number 2 of 3" in ranking.unranked["vendor"]
+
+
+def test_the_latest_forecast_waits_for_the_files_last_issue():
+    power, vendor = tables()
+    study = study_of(
+        power.head(-44), vendor
+    )  # the last reading is usable at 07:30, and the issue comes at noon
+    made = forecast(study, "vendor,banded", origin="latest")
+    banded = made["banded"].join(made["vendor"], on=["origin", "time"])
+    assert len(banded) == 24 and np.allclose(banded["q0.5"], banded["q0.5_right"])
