@@ -108,7 +108,15 @@ _BUILT_IN: dict[str, Recipe] = {
         **_AS_METERED,
     },
     "chronos": {"model": "chronos"},
-    "blend_chronos": {"model": "blend", "of": ["blend", "chronos"], "limits": True},
+    # The two can differ widely at a series, so the weights are freer than usual. Their errors partly cancel,
+    # which the mean of their quantiles does not allow for.
+    "blend_chronos": {
+        "model": "blend",
+        "of": ["blend", "chronos"],
+        "caution": 0.01,
+        "spread": 0.93,
+        "limits": True,
+    },
 }
 BUILT_IN_ARMS = tuple(_BUILT_IN)
 STANDARD_ARMS = ("manual_heuristic", "climatology", "gam", "gam_kalman", "gam_members", "boosted", "blend")
