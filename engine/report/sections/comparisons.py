@@ -155,15 +155,22 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
     sizes = pl.col("difference").abs()
     size = rows.select(pl.max_horizontal(sizes.quantile(0.25), sizes.max() / 10)).item()
     digits = min(max(len(figure(size).partition(".")[2]), 2), 5) if isinstance(size, float) and size else 3
+    # There is room for one pair of limits: in per cent, unless a claim is stated in the metric's unit.
+    in_units = len(
+        rows.filter(~pl.col("relative"), (pl.col("min_gain") > 0) | pl.col("margin").is_not_null())
+    )
+    ends = {"low": "Low", "high": "High"}.items()
     return [
         Column("verdict", "Verdict", tones=VERDICT_TONES),  # first, so that a narrow window still shows it
         Column("difference", "Difference", unit=unit, signed=True, digits=digits),
-        Column("low", "Low", signed=True, digits=digits),
-        Column("high", "High", signed=True, digits=digits),
+        *(Column(end, label, signed=True, digits=digits) for end, label in ends if in_units),
         Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high")),
         Column("percent", "Change", unit="%", signed=True, digits=1),
-        Column("percent_low", "Low", unit="%", signed=True, digits=1),
-        Column("percent_high", "High", unit="%", signed=True, digits=1),
+        *(
+            Column(f"percent_{end}", label, unit="%", signed=True, digits=1)
+            for end, label in ends
+            if not in_units
+        ),
     ]
 
 

@@ -42,8 +42,9 @@ def test_every_section_draws_and_agrees_with_the_tables(open_page, results):
     first = cells(section(page, "Contrasts").locator("table").first)[0]
     expected = line(results.contrasts, arm="good")
     assert (first[1], expected["verdict"]) == ("better", "supported")
-    assert [number(text) for text in first[2:5]] == pytest.approx(
-        [expected["difference"], expected["low"], expected["high"]], abs=6e-3
+    assert number(first[2]) == pytest.approx(expected["difference"], abs=6e-3)
+    assert [number(text) for text in first[4:7]] == pytest.approx(
+        [expected["percent"], expected["percent_low"], expected["percent_high"]], abs=0.06
     )
     for arm, offered, kept, lost, _ in cells(section(page, "Lost rows").locator("table").first):
         assert (
