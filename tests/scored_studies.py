@@ -9,7 +9,6 @@ import polars as pl
 from gridbench.engine.core.batch_rows import NO_ROWS, BatchRows
 from gridbench.engine.core.clock import DAY, HOUR, Grid, from_datetime
 from gridbench.engine.core.rows import Forecast, Rows
-from gridbench.engine.study.forecast_file import among
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Meter, Readings
 from gridbench.engine.study.settings import DEFAULT_LEVELS, Config
@@ -41,10 +40,8 @@ class HeldFile:
     def size(self, series_id):
         return self.series_rows.get(series_id, 0)
 
-    def read_batch(self, batch, levels, origins=None):
+    def read_batch(self, batch, levels):
         held = {i: self.read(each, levels) for i, each in enumerate(batch) if each.meter.id in self.by_series}
-        if origins is not None:
-            held = {i: of_origins(forecast, origins) for i, forecast in held.items()}
         if not held:
             return Forecast(NO_ROWS, np.zeros((len(levels), 0))), {}
         runs = [(f.rows.origin, f.rows.first, f.rows.length, 0 * f.rows.first + i) for i, f in held.items()]
@@ -57,15 +54,6 @@ class HeldFile:
             for reason, rows in forecast.left_out.items():
                 left_out[reason][index] = rows
         return Forecast(BatchRows(*np.hstack(runs)), quantiles, members), left_out
-
-
-def of_origins(forecast, spans):
-    rows, runs = forecast.rows, among(forecast.rows.origin, spans)
-    values = (
-        None if each is None else each[:, runs.repeat(rows.length)]
-        for each in (forecast.quantiles, forecast.members)
-    )
-    return Forecast(Rows(rows.origin[runs], rows.first[runs], rows.length[runs]), *values)
 
 
 def rows_of(origins, positions):

@@ -24,9 +24,9 @@ from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.core.wording import counted, name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.background import in_background
-from gridbench.engine.evaluation.hindsight import with_hindsight_marked
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.record import run_record
+from gridbench.engine.evaluation.skipped_days import with_skipped_days
 from gridbench.engine.evaluation.tasks import Batch, ScoredBatch, plan_tasks
 from gridbench.engine.scoring.gather import gather
 from gridbench.engine.scoring.ledger import Ledger
@@ -122,7 +122,7 @@ def evaluate(
     totals = gather(task.scoring, found, study.meters)
     fans = tuple(sorted((fan for part in found for fan in part.fans), key=lambda fan: fan.series_id))
     del found, scored  # as large again as the totals
-    totals = with_hindsight_marked(totals, arm_set, warnings)
+    totals = with_skipped_days(totals, arm_set, warnings)
     unfit = rank_arms(totals).unranked
     chosen = bool(contrasts) or not by_default
     if not chosen:
@@ -196,8 +196,8 @@ def _study_contrasts(arm_set: ArmSet, warnings: list[str]) -> Sequence[ContrastS
 def _doubtful_arms(totals: Totals) -> list[str]:
     """Return a warning for each arm that appears to copy the actuals."""
     return [
-        f"{arm} appears to copy the actuals of {name_series(np.array(totals.series)[copies].tolist())}: it "
-        "follows them too closely for a forecast, so it is not ranked and gets no verdict there"
+        f"{arm} appears to copy the actuals of {name_series(np.array(totals.series)[copies].tolist())}: its "
+        "errors are too small for a forecast, so it is not ranked and gets no verdict there"
         for arm, copies in zip(totals.arms, totals.copies, strict=True)
         if copies.any()
     ]

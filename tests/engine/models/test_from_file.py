@@ -25,9 +25,9 @@ def tables():
     """Readings, and a point forecast whose errors are as large as those of repeating last week."""
     random, hours = np.random.default_rng(0), np.arange(24 * DAYS)
     times = pl.datetime_range(START, START + timedelta(hours=int(hours[-1])), "1h", eager=True)
-    power, value = 20 + 5 * np.sin(hours * np.pi / 12) + random.normal(size=(2, len(hours)))
+    power = 20 + 5 * np.sin(hours * np.pi / 12) + random.normal(size=len(hours))
     keys = pl.DataFrame({"series_id": "a", "time": times})
-    return keys.with_columns(power=power), keys.with_columns(value=value)
+    return keys.with_columns(power=power), keys.with_columns(value=power + random.normal(0, 1.4, len(hours)))
 
 
 def study_of(power, vendor, issued="D-1 12:00", arms=ARMS, **study):
@@ -53,7 +53,7 @@ def test_an_arm_on_a_file_follows_its_origins_when_run_alone_and_a_blend_beats_b
     assert not score(study, "banded").warnings
     scores = score(study, "banded,mixed,seasonal_naive").scores
     mixed, *parts = (line(scores, arm=arm)["score"] for arm in ("mixed", "banded", "seasonal_naive"))
-    assert mixed < 0.92 * min(parts)  # they share half their error's variance, so 0.87 is the best
+    assert mixed < 0.8 * min(parts)
 
 
 def test_a_files_quantiles_are_kept_and_other_levels_follow_the_normal():

@@ -1,4 +1,4 @@
-"""Files that were made or pruned after the event get no verdict, and sound files are not accused."""
+"""Files that were pruned after the event get no verdict, and sound files are not accused."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from gridbench.engine import score
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.rows import Forecast, Rows
-from gridbench.engine.evaluation.hindsight import follows_the_actuals, hard_rows_skipped
+from gridbench.engine.evaluation.skipped_days import hard_rows_skipped
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import Config
@@ -51,13 +51,6 @@ def scored(vendor):
     return score(study, jobs=1)
 
 
-@pytest.mark.parametrize("noise", [0.1, 0.3, 0.6])
-def test_the_actuals_with_noise_get_no_verdict(noise):
-    results = scored(lambda actual, random: (DAYS, actual + random.normal(0, noise, actual.shape)))
-    assert results.totals.copies.tolist() == [[False] * 6, [True] * 6]
-    assert "vendor appears to copy the actuals" in line(results.contrasts)["note"]
-
-
 def test_a_file_without_its_worst_days_gets_no_verdict():
     def pruned(actual, _):
         errors = np.abs(actual - USUAL).mean(axis=1)
@@ -85,18 +78,3 @@ def test_no_schedule_outage_or_holiday_is_taken_for_pruning(seed):
     weekdays = np.isin(DAYS % 7, random.choice(7, random.integers(1, 7), replace=False))
     for days in (outages, weekdays, ~holidays, weekdays & outages, random.random(len(DAYS)) > 0.2):
         assert not hard_rows_skipped(series, rows_on(days))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_no_forecast_that_knows_only_what_can_be_known_is_taken_for_a_copy(seed):
-    random = np.random.default_rng(seed)
-    schedule = 6 * (random.random((len(DAYS), 6)) < 0.2).repeat(4, axis=1)
-    weekly = np.tile(random.normal(20, 1, (7, 24)), (53, 1))[: len(DAYS)]
-    noisy = load(random)
-    for actual, median in (
-        (noisy, USUAL + random.normal(0, 2, USUAL.shape)),
-        (noisy, np.roll(noisy, 1)),
-        (USUAL + schedule + random.normal(0, 0.1, USUAL.shape), USUAL + schedule),
-        (weekly, weekly),
-    ):
-        assert not follows_the_actuals(series_of(actual), rows_on(DAYS), median.ravel())
