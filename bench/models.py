@@ -105,7 +105,9 @@ def beside_library(
 
     theirs = Contender(f"{library} alone", run_alone, bench.threads, answer=None, target=1)
     work = f"{library}: {len(readings)} series, {origins} origins"
-    notes = bench.compare(work, [ours, theirs], repeats=1, warm_up=False).notes
+    built_in = command("gam_kalman", ["score", folder, "--arms", "gam_kalman"], folder / "own", bench.threads)
+    notes = bench.compare(work, [ours, theirs, built_in], repeats=1, warm_up=False).notes
+    notes["gam_kalman's MAE in MW"] = f"{headline_scores(folder / 'own')['gam_kalman']['mae_own']:.4f}"
     notes["MAE in MW"] = (
         f"{headline_scores(folder / 'out')[library]['mae_own']:.4f}; alone, {float(errors[0]):.4f}"
     )
