@@ -16,7 +16,8 @@ from gridbench.engine.backtest.origins import daily_origins
 from gridbench.engine.core.clock import DAY, MINUTE, month_before, window
 from gridbench.engine.study.calendar import Calendar, day_number
 from gridbench.engine.study.model import Event, Study
-from gridbench.engine.study.series import Meter
+from gridbench.engine.study.series import SUBSTATION_KINDS, Meter
+from gridbench.engine.weather.wind import speed_column
 
 Value = TypeVar("Value")
 
@@ -157,6 +158,11 @@ class View(Scope):
     @property
     def weather_columns(self) -> tuple[str, ...]:
         return self._data.weather.columns
+
+    @property
+    def turbine_wind(self) -> str | None:
+        """The column of wind speeds, for a series that may be a wind farm."""
+        return None if self.meter.kind in SUBSTATION_KINDS else speed_column(self.weather_columns)
 
     @property
     def weather_is_forecast(self) -> bool:

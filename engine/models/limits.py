@@ -1,4 +1,4 @@
-"""Keeps a forecast from what a meter cannot read: negative MVA or generation, or solar output in the dark.
+"""Keeps a forecast from what a meter cannot read: negative MVA, or output that is impossible.
 
 It is a stage, but lives among the models because they apply it to the generators beneath a supply point.
 """
@@ -39,19 +39,27 @@ class Limits(Stage):
         stops_at_night = still.any() and not idle.all()
         generator = view.meter.kind == "generator" or stops_at_night
         never_negative = generator and (power[seen] < -2 * _IDLE).sum() <= _NEVER * seen.sum()
-        return {"still": still & stops_at_night, "never_negative": np.array(never_negative)}
+        # Only a stated capacity is a rating. The default is a percentile, which output is bound to pass.
+        capped = generator and view.meter.capacity and (power[seen] > 1).sum() <= _NEVER * seen.sum()
+        return {
+            "still": still & stops_at_night,
+            "never_negative": np.array(never_negative),
+            "most": np.array(view.capacity if capped else np.inf, np.float32),
+        }
 
     def predict(self, batch: Batch) -> Forecast:
         view, made = batch.view, self.source.forecast(batch)
-        floored, running = view.meter.unit == "MVA", None
+        floored, running, most = view.meter.unit == "MVA", None, np.float32(np.inf)
         if view.meter.kind not in SUBSTATION_KINDS:
             fit = self.fitted(view)
-            floored = floored or bool(fit["never_negative"])
+            floored, most = floored or bool(fit["never_negative"]), np.float32(fit["most"])
             running = batch.spread(~fit["still"][_slots(view, batch.start, batch.stop)])
 
         def limited(values: np.ndarray) -> np.ndarray:
             values = np.maximum(values, 0) if floored else values
-            return values if running is None else values * running + np.float32(0)  # never −0
+            return (
+                values if running is None else np.minimum(values, most) * running + np.float32(0)
+            )  # never −0
 
         return made.mapped(limited)
 

@@ -26,6 +26,7 @@ from gridbench.engine.models.least_squares import solve_non_negative
 from gridbench.engine.stages.staleness import widening
 from gridbench.engine.study.days import describe_days
 from gridbench.engine.weather.source import SOLAR
+from gridbench.engine.weather.wind import at_hub, typical_output
 from gridbench.kernels.internal.averages import group_quantiles
 
 _FEWEST_ROWS = 40
@@ -145,6 +146,9 @@ def _scale_features(batch: Batch, source: Arm) -> np.ndarray:
         clear = batch.spread(view.sun("clear_sky", batch.start, batch.stop))
         cloud = np.fmax(1 - batch.weather("irradiance") / (clear + 1), 0)
         features += [solar, solar * cloud, clear * cloud]
+    if speed := view.turbine_wind:
+        output = np.nan_to_num(typical_output(at_hub(speed, batch.weather(speed))))
+        features += [output * (1 - output) ** 2, output**2 * (1 - output), output**4]
     out = np.empty((len(features), *batch.shape), np.float32)
     for row, feature in zip(out, features, strict=True):
         row[...] = feature

@@ -9,17 +9,20 @@ from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.causal_series import CausalSeries
 from gridbench.engine.backtest.covariates import covariate, covariate_names, future_covariates
+from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import HOUR
-from gridbench.engine.models.boosted.linear import COVARIATE_CHANGE, COVARIATE_LAG
+from gridbench.engine.models.boosted.linear import COVARIATE_CHANGE, COVARIATE_LAG, WIND_OUTPUT
 from gridbench.engine.models.children import child_forecasts, children_of
 from gridbench.engine.study.days import CHRISTMAS_REACH, describe_days
 from gridbench.engine.weather.source import SOLAR
+from gridbench.engine.weather.wind import at_hub, typical_output
 from gridbench.kernels import member_quantiles
 from gridbench.kernels.internal.weather import trailing_means
 
 Features = dict[str, np.ndarray]  # each broadcasts to (origin, lead)
 
 _ANALOGUE_WEEKS = 6
+_WIND_HOURS = 3  # on each side of the target
 _TRAILING_HOURS = (("temperature", 6), ("temperature", 24), ("temperature", 72), ("irradiance", 24))
 
 
@@ -101,11 +104,29 @@ def covariate_features(batch: Batch) -> Features:
     return features
 
 
-def weather_features(paths: Mapping[str, np.ndarray], step: int, leads: int, extended: bool) -> Features:
+def weather_features(paths: Mapping[str, np.ndarray], view: View, leads: int, extended: bool) -> Features:
     """Make (origin, lead) features from each weather column's (origin, past + lead) path."""
+    step = view.grid.step
     features = {name: path[:, -leads:] for name, path in paths.items() if extended or name != SOLAR}
     for name, hours in _TRAILING_HOURS:
         if extended and name in paths:
             widths = np.array([hours * HOUR // step])
             features[f"{name} {hours}h"] = trailing_means(np.array(paths[name]), widths, leads)[0]
+    if extended and (speed := view.turbine_wind):
+        features |= _wind_features(at_hub(speed, paths[speed]), step, leads)
     return features
+
+
+def _wind_features(speed: np.ndarray, step: int, leads: int) -> Features:
+    """A front often comes some hours early or late, so the speeds on either side of the target matter."""
+    hour = HOUR // step
+    # Past the last lead, the mean is of the periods that there are.
+    padded = np.pad(speed, ((0, 0), (0, _WIND_HOURS * hour)), constant_values=np.nan)
+    widths = np.array([_WIND_HOURS * hour + 1, 2 * hour + 1, 2 * _WIND_HOURS * hour + 1])
+    side, near, around = trailing_means(padded, widths, leads + _WIND_HOURS * hour)
+    return {
+        "wind before": side[:, :leads],
+        "wind after": side[:, -leads:],
+        "wind around": around[:, -leads:],
+        WIND_OUTPUT: typical_output(near[:, hour : hour + leads]),
+    }

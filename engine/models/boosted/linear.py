@@ -22,6 +22,7 @@ _LAGS = (
     *("usual", "last week", "bias", "weekly mean", "weekly median", "children"),
 )
 COVARIATE_LAG, COVARIATE_CHANGE = "lag of covariate ", "change in covariate "  # each followed by a name
+WIND_OUTPUT = "wind output"
 _FADING_HOURS = (24, 4)
 _HEATING_BELOW, _COOLING_ABOVE = 15, 19  # °C
 _RIDGE = 0.2  # of each term's own sum of squares; less overfits, and more leaves work for the trees
@@ -95,6 +96,8 @@ def _weather_terms(features: Columns) -> Iterator[tuple[np.ndarray, float]]:
                 yield degrees * _known(features["anchor"]), _LEAST_DEGREES  # the effect grows with the load
     if "change in solar" in features:
         yield _known(features["change in solar"]), _LEAST_SOLAR
+    if f"change in {WIND_OUTPUT}" in features:
+        yield _known(features[f"change in {WIND_OUTPUT}"]), _LEAST_SOLAR
     for name in features:
         if name.startswith(COVARIATE_CHANGE):
             yield _known(features[name]), 0  # its unit is unknown

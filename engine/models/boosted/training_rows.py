@@ -24,8 +24,10 @@ from gridbench.engine.models.boosted.features import (
     weather_features,
     weekly_analogues,
 )
+from gridbench.engine.models.boosted.linear import WIND_OUTPUT
 from gridbench.engine.models.pools import Fingerprint, fingerprint
 from gridbench.engine.weather.source import PAST_DAYS, SOLAR
+from gridbench.engine.weather.wind import at_hub, typical_output
 
 ANCHOR = "anchor"  # the trees forecast the departure from it
 _FEWEST_DAYS = 5
@@ -104,6 +106,11 @@ class FeatureSettings(KeyedSettings):
                 others[f"usual {name}"] = weather.same_time_of_day(4)
                 if name == "temperature":
                     others["usual temperature 24h"] = weather.mean(4)
+        if extended and base is None and (speed := batch.view.turbine_wind):
+            output = batch.history(
+                lambda *span: typical_output(at_hub(speed, _weather_of_readings(speed, *span)))
+            )
+            others[f"usual {WIND_OUTPUT}"] = output.same_time_of_day(4)
         if extended:
             others |= covariate_features(batch)
         if self.analogues:
@@ -124,7 +131,7 @@ class FeatureSettings(KeyedSettings):
         if member is not None:
             for name, values in batch.members(columns, [member]).items():
                 paths[name] = np.concatenate((paths[name][:, : -batch.leads], values[0]), axis=1)
-        return weather_features(paths, batch.grid.step, batch.leads, self.inputs == "extended")
+        return weather_features(paths, batch.view, batch.leads, self.inputs == "extended")
 
     def table(self, fitted_at: View, powers: Features, others: Features, weather: Features) -> FeatureTable:
         """Join the groups, with power as a share of capacity and the usual weather as a change from it."""
@@ -197,7 +204,7 @@ class FeatureSettings(KeyedSettings):
         if self.train_on == "observed":
             past = PAST_DAYS * view.grid.per_day
             paths = {name: view.observed(name, start - past, stop)[None] for name in view.weather_columns}
-            observed = weather_features(paths, view.grid.step, stop - start, self.inputs == "extended")
+            observed = weather_features(paths, view, stop - start, self.inputs == "extended")
             weather = {name: values[0, positions - start] for name, values in observed.items()}
             usable &= (positions < view.weather_cutoff) | (not paths)
         days = int(np.count_nonzero(np.bincount((positions[usable] - start) // view.grid.per_day)))

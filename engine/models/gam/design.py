@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple, dataclass
 from functools import cached_property
+from itertools import product
 from typing import Annotated
 
 import numpy as np
@@ -13,12 +14,15 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import HOUR, MINUTE
 from gridbench.engine.study.calendar import hour_band
 from gridbench.engine.study.days import CHRISTMAS_REACH, OCCASIONS, describe_days
+from gridbench.engine.study.series import SUBSTATION_KINDS
 from gridbench.engine.weather.source import PAST_DAYS, SOLAR
+from gridbench.engine.weather.wind import DIRECTION, at_hub, speed_column, typical_output
 from gridbench.kernels.internal.regression import sparse_gram, sparse_products
 from gridbench.kernels.internal.weather import hinge_response, trailing_means
 
 _HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
 _LIGHTING_ELEVATIONS = (-6, 0, 6, 12)
+_RAMP_WIDTH, _RAMP_KNOTS = 2, range(2, 16, 2)  # m/s; their sum is a power curve that never falls
 _CHUNK_DAYS = 64  # rows are built this many days at a time, and kept
 
 PastWeather = Callable[[str, int, int], np.ndarray]  # a weather column over a span of positions
@@ -34,12 +38,34 @@ class Hinge:
 
 
 @dataclass(frozen=True)
+class Wind:
+    """A feature of the wind at a turbine's hub.
+
+    By default it is a typical farm's output. With a `knot`, it rises from 0 to 1 over the next few m/s.
+    A `wave` is a harmonic of the direction and a phase in degrees, and acts between calm and full output.
+    """
+
+    knot: float | None = None
+    wave: tuple[int, int] | None = None
+
+    def of(self, speed: np.ndarray, direction: np.ndarray | None) -> np.ndarray:
+        if self.knot is not None:
+            return ((speed - self.knot) / _RAMP_WIDTH).clip(0, 1)
+        output = typical_output(speed)
+        if self.wave is None:
+            return output
+        harmonic, phase = self.wave
+        angle = np.float32(0) if direction is None else np.radians(harmonic * direction - phase)
+        return 4 * output * (1 - output) * np.cos(angle)
+
+
+@dataclass(frozen=True)
 class Term:
     """Columns of which each row uses exactly one, such as one for each period of the day."""
 
     block: str
     size: int  # columns
-    driver: Hinge | str | None = None  # the weather that multiplies it
+    driver: Hinge | Wind | str | None = None  # the weather that multiplies it
     non_negative: bool = False
 
 
@@ -62,6 +88,7 @@ class Design:
 
     def __init__(self, view: View, settings: DesignSettings) -> None:
         self._settings, self._per_day = settings, view.grid.per_day
+        self._speed = speed_column(view.weather_columns)
         self._chunks: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self.terms = [term for term, _, _ in self._terms(view, view.start, view.start + 1)]
         self.offsets = np.cumsum([0] + [term.size for term in self.terms])
@@ -132,6 +159,15 @@ class Design:
             yield Term("daylight", 8, "irradiance"), half_band, 1e-3
             yield Term("daylight", 1, SOLAR), 0, view.sun("east", start, stop)
             yield Term("daylight", 1, SOLAR), 0, view.sun("up", start, stop) - 0.5
+        if self._speed and view.meter.kind in SUBSTATION_KINDS:
+            # Few substations hide turbines, so a whole curve would mostly learn that wind brings cool air.
+            yield Term("wind", 1, Wind(), non_negative=True), 0, -1
+        elif self._speed:
+            for knot in _RAMP_KNOTS:
+                yield Term("wind", 1, Wind(knot), non_negative=view.meter.kind is not None), 0, 1
+            yield Term("wind", 4, Wind(wave=(0, 0))), band, 1
+            for wave in product((1, 2, 3), (0, 90)) if DIRECTION in view.weather_columns else ():
+                yield Term("wind", 1, Wind(wave=wave)), 0, 1
 
     def _pieces(self, view: View, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
         """Yield each chunk's (term, position) columns and values before weather, and its part of the span."""
@@ -161,7 +197,21 @@ class Design:
     @cached_property
     def drivers(self) -> list[str]:
         """The weather columns that the design needs."""
-        return list(dict.fromkeys(name if isinstance(name, str) else "temperature" for name in self._driven))
+
+        def columns(driver: Hinge | Wind | str) -> list[str]:
+            if isinstance(driver, Wind):
+                return [str(self._speed), *[DIRECTION] * bool(driver.wave and driver.wave[0])]
+            return [driver if isinstance(driver, str) else "temperature"]
+
+        return list(dict.fromkeys(name for driver in self._driven for name in columns(driver)))
+
+    def _winds(self, weather: Mapping[str, np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each wind term's index among the driven ones, and its feature."""
+        if self._speed in weather and self._speed:
+            speed = at_hub(self._speed, weather[self._speed])
+            for at, driver in enumerate(self._driven):
+                if isinstance(driver, Wind):
+                    yield at, driver.of(speed, weather.get(DIRECTION))
 
     def calendar_rows(self, view: View, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Return columns and values of the terms that need no weather, each (term, position)."""
@@ -175,6 +225,8 @@ class Design:
         for at, driver in enumerate(self._driven):
             if isinstance(driver, str):
                 driven[at] *= paths[driver][0, start - stop :]
+        for at, feature in self._winds({name: path[0, start - stop :] for name, path in paths.items()}):
+            driven[at] *= feature
         if "temperature" in paths:
             means = trailing_means(paths["temperature"], self._widths, stop - start)[:, 0]
             driven[self._hinged] *= np.maximum(self._slopes[:, None] * (means - self._knots[:, None]), 0)
@@ -226,6 +278,8 @@ class Design:
         for name in (SOLAR, "irradiance"):
             if name in paths:
                 total += weights[[driver == name for driver in self._driven]].sum(axis=0) * members[name]
+        for at, feature in self._winds(members):
+            total += weights[at] * feature
         return total
 
 
