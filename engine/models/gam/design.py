@@ -23,6 +23,7 @@ from gridbench.kernels.internal.weather import hinge_response, trailing_means
 _HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
 _LIGHTING_ELEVATIONS = (-6, 0, 6, 12)
 _RAMP_WIDTH, _RAMP_KNOTS = 2, range(2, 16, 2)  # m/s; their sum is a power curve that never falls
+_USUAL_OUTPUT = 0.3  # of a wind farm's capacity
 _CHUNK_DAYS = 64  # rows are built this many days at a time, and kept
 
 PastWeather = Callable[[str, int, int], np.ndarray]  # a weather column over a span of positions
@@ -52,8 +53,8 @@ class Wind:
         if self.knot is not None:
             return ((speed - self.knot) / _RAMP_WIDTH).clip(0, 1)
         output = typical_output(speed)
-        if self.wave is None:
-            return output
+        if self.wave is None:  # A gap in the wind must not cost a substation the rest of its weather.
+            return np.nan_to_num(output, nan=_USUAL_OUTPUT)
         harmonic, phase = self.wave
         angle = np.float32(0) if direction is None else np.radians(harmonic * direction - phase)
         return 4 * output * (1 - output) * np.cos(angle)
@@ -166,8 +167,8 @@ class Design:
             for knot in _RAMP_KNOTS:
                 yield Term("wind", 1, Wind(knot), non_negative=view.meter.kind is not None), 0, 1
             yield Term("wind", 4, Wind(wave=(0, 0))), band, 1
-            for wave in product((1, 2, 3), (0, 90)) if DIRECTION in view.weather_columns else ():
-                yield Term("wind", 1, Wind(wave=wave)), 0, 1
+            for turn in product((1, 2, 3), (0, 90)) if DIRECTION in view.weather_columns else ():
+                yield Term("wind", 1, Wind(wave=turn)), 0, 1
 
     def _pieces(self, view: View, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
         """Yield each chunk's (term, position) columns and values before weather, and its part of the span."""
