@@ -195,7 +195,7 @@ class FleetArm(Arm):
     def _has_history(self, view: View, times: np.ndarray) -> np.ndarray:
         """Mark the times, none after the view's, by which `least_history` of readings had arrived."""
         needed = max(-(-self.least_history // view.grid.step), 1)
-        seen = np.flatnonzero(np.isfinite(view.power(view.start, view.cutoff)))
+        seen = np.flatnonzero(np.isfinite(view.power(view.start, max(view.cutoff, view.start))))
         cutoffs = view.grid.after(times - view.settings.reading_delay)
         return cutoffs > view.start + seen[needed - 1] if len(seen) >= needed else np.zeros(len(times), bool)
 

@@ -137,6 +137,9 @@ def test_a_regressor_matches_scikit_learns_cross_validation_on_the_same_inputs()
     train, (powers, others) = arm.training_rows(batch.view, arm.rows), arm.lagged_features(batch)
     inputs = arm.table(batch.view, powers, others, {}).values.reshape(len(train.inputs.names), -1)
     target = (table()["y"].tail(24 * WINDOWS).to_numpy() - powers[ANCHOR].ravel()) / batch.view.capacity
+    inputs = inputs.clip(
+        *(bound.reduce(train.inputs.values, axis=1)[:, None] for bound in (np.fmin, np.fmax))
+    )
     count = len(train.target)
     theirs = cross_validate(
         make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), Ridge(3.0)),

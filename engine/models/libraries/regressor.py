@@ -52,13 +52,16 @@ class Regressor(ForeignModel, FeatureSettings):
         ]
         weights = {"model__sample_weight": rows.weights} if has_fit_parameter(model, "sample_weight") else {}
         fitted = Pipeline(steps).fit(rows.inputs.values.T.astype(np.float64), rows.target, **weights)
-        return {"names": list(rows.inputs.names), "model": fitted}
+        # An input that has hardly varied yet can take a huge weight, so none may leave the range of the fit.
+        seen = [bound.reduce(rows.inputs.values, axis=1)[:, None, None] for bound in (np.fmin, np.fmax)]
+        return {"names": list(rows.inputs.names), "model": fitted, "range": seen}
 
     def predict(self, batch: Batch) -> Forecast:
         view = batch.view
         fit: Any = self.fitted(view)
         fitted_at, (powers, others) = view.at(self.fit_time(view)), self.lagged_features(batch)
         inputs = self.table(fitted_at, powers, others, self.forecast_weather(batch)).aligned(fit["names"])
+        inputs = inputs.clip(*fit["range"])
         shares = (
             fit["model"].predict(inputs.reshape(len(inputs), -1).T.astype(np.float64)).reshape(batch.shape)
         )

@@ -187,3 +187,14 @@ def test_a_month_is_one_call_though_the_bands_ask_for_its_first_origin_alone(stu
 
     forecast(with_settings(study, origin_time="00:00"), {"mine": Points()}, jobs=1)
     assert len(months) > 3 and set(months.values()) == {1}
+
+
+def test_it_runs_on_corrected_readings_from_the_fleets_first_days(study):
+    class Last(Shrunk):
+        def predict_quantiles_many(self, histories, requests):
+            return np.full((len(requests), len(LEVELS), 24), self.mean)
+
+    first = str(origins_after(study, "primary_01", 1)[0].astype("datetime64[us]").astype("datetime64[D]"))
+    young = with_settings(study, first_origin=first, origin_every="20d")
+    results = score(young, {"mine": {"model": Last(), "switching": True, "fold": True}})
+    assert "failed" not in results.rows["status"]
