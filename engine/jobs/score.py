@@ -3,10 +3,9 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from typing import Unpack
 
+import numpy as np
 import polars as pl
 
 from gridbench.engine.core.output import Content, Folder, Output
@@ -81,7 +80,7 @@ def score(
         last, seconds = None, time.perf_counter() - started
         results = replace(results, run=repeated_record(results.run, job_count(jobs), seconds))
     else:
-        with in_background(partial(import_module, "gridbench.kernels.pinball"), jobs):  # numba loads slowly
+        with in_background(_load_kernels, jobs):
             arm_set = ArmSet.of(open_study(study, weather_mode, tables, out, work), arms, work)
             if output:
                 output.check()
@@ -93,6 +92,13 @@ def score(
             output.write(result_files(results))
     report_unsaved(work, saved.result())
     return results
+
+
+def _load_kernels() -> None:
+    """Start numba, which is slow, while the study is read."""
+    from gridbench.kernels.pinball import flag_rows
+
+    flag_rows(np.zeros((1, 1), np.float32), np.zeros(1, np.uint8))
 
 
 def results_output(out: Folder, study: StudySource, experiment: bool = False) -> Output:

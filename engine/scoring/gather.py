@@ -84,8 +84,11 @@ def _block_sums(
     for part, home, place in zip(parts, homes, places, strict=True):
         own_numbers, own = part.blocks[scheme]
         block = np.searchsorted(numbers, own_numbers)
+        # Slices are far quicker than lists of indices, and nearly always serve.
+        is_whole = (np.diff(home) == 1).all() and len(block) == len(numbers)
+        series, blocks = (slice(home[0], home[-1] + 1), slice(None)) if is_whole else (home[:, None], block)
         for piece in np.flatnonzero(place >= 0):
-            values[:, home[:, None], place[piece], block] = np.moveaxis(own[:, piece], -1, 0)
+            values[:, :, place[piece]][:, series, blocks] = np.moveaxis(own[:, piece], -1, 0)
     by_metric = values[1:].reshape(len(metrics), arms, *values.shape[1:])
     return BlockSums(
         scheme.start(numbers, scoring.anchor), dict(zip(metrics, by_metric, strict=True)), values[0]

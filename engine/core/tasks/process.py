@@ -11,7 +11,7 @@ from typing import Any, TextIO, cast
 # Tasks already fill the cores, and threaded BLAS rounds differently.
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 _LARGEST_REUSED = 32 << 20  # bytes in one array; this is the most that glibc allows
 _MOST_KEPT = 256 << 20  # bytes of freed memory; more saves page faults, and raises the peak
 _OBJECTS_PER_COLLECTION = 100_000  # Start-up makes a great many objects and almost no garbage.
@@ -24,6 +24,7 @@ def tune_memory() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
         mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT)
+        mallopt(_M_ARENA_MAX, len(os.sched_getaffinity(0)))  # or each thread would keep that much for itself
 
 
 def guard_streams() -> None:

@@ -100,11 +100,18 @@ class _Dictionary:
 
 @lru_cache(maxsize=4)
 def _in_order(saved: _Dictionary) -> tuple[tuple[str, ...], np.ndarray] | None:
-    labels = SheetReader.labels(pl.Series(saved.array.to_pylist())).to_list()
-    if None in labels:
+    ids = saved.array.to_pylist()
+    found = _sorted_ids(frozenset(ids))  # A shuffled file lists the same ids in another order in each group.
+    return found and (found[0], np.array([found[1][each] for each in ids], np.int32))
+
+
+@lru_cache(maxsize=4)
+def _sorted_ids(saved: frozenset[Any]) -> tuple[tuple[str, ...], dict[Any, int]] | None:
+    labels = dict(zip(saved, SheetReader.labels(pl.Series(list(saved))).to_list(), strict=True))
+    if None in labels.values():
         return None
-    places = {label: place for place, label in enumerate(sorted(set(labels)))}
-    return tuple(places), np.array([places[label] for label in labels], np.int32)
+    places = {label: place for place, label in enumerate(sorted(set(labels.values())))}
+    return tuple(places), {each: places[label] for each, label in labels.items()}
 
 
 def as_saved(batch: Any, columns: dict[str, str], reader: SheetReader) -> Piece | None:

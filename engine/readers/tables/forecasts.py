@@ -215,7 +215,9 @@ def _without_strays(pieces: list[Piece], readings: list[Readings]) -> tuple[list
     low = np.maximum(low, limits.FIRST_STAMP)
     kept, strays = [], [np.empty((0, 3), np.int64)]
     for piece in pieces:
-        series, origin, time = piece[SERIES], piece["origin"], piece["time"]
+        # Fields of records are slow to scan, so they are copied out once.
+        origin, time = np.ascontiguousarray(piece["origin"]), np.ascontiguousarray(piece["time"])
+        series, piece = piece[SERIES], {**piece, "origin": origin, "time": time}
         if min(origin.min(), time.min()) < low.max() or max(origin.max(), time.max()) > high.min():
             stray = (np.minimum(origin, time) < low[series]) | (np.maximum(origin, time) > high[series])
             strays.append(np.column_stack([series[stray], origin[stray], time[stray]]))

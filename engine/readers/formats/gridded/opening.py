@@ -20,7 +20,7 @@ GRIB_SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb2")
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / marker).is_file() for marker in ("zarr.json", ".zgroup"))
+    return path.is_dir() and any((path / marker).is_file() for marker in ("zarr.json", ".zgroup"))
 
 
 def zarr_files(store: Path) -> list[Path]:
