@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from gridbench.engine.backtest.runner import SeriesRun
 
 _PARTS = ("rows", "unusable")
-_LONG_RUN = 100  # rows
 _LEFT_OUT = "left out: "
 
 
@@ -36,16 +35,17 @@ class _StoredSource(ForecastSource):
     _keys: dict[int, str]  # by week: changes whenever its forecasts might
 
     def load(self, slot: str, week: int, key: str) -> Mapping[str, np.ndarray] | None:
-        piece = self._bundle.get(slot, f"{self._keys[week]} {key}") if self.stores_weeks else None
+        piece = self._bundle.get(slot, f"{self._keys[week]} {key}")
         return piece.arrays() if piece else None
 
     def save(self, slot: str, week: int, key: str, arrays: Mapping[str, np.ndarray]) -> None:
-        if self.stores_weeks:
-            self._bundle.put(slot, f"{self._keys[week]} {key}", arrays)
+        self._bundle.put(slot, f"{self._keys[week]} {key}", arrays)
 
 
 class StoredForecastSource(_StoredSource):
     """A model's forecasts of one series."""
+
+    is_slow = True
 
     def __init__(
         self,
@@ -111,14 +111,6 @@ class StoredFileSource(_StoredSource):
         stored = piece.arrays() if (piece := bundle.get("rows", key)) else None
         if not stored or not self._update(stored, versions):
             self._take(self._read(None))
-        # Short runs' sums are large to store. That pays only if some origins can be read without the rest.
-        if (
-            not stored
-            and (self._files == self._files[0]).all()
-            and len(self.rows) < _LONG_RUN * len(self.rows.origin)
-        ):
-            self.stores_weeks = False
-            return
         if not stored or not np.array_equal(stored["versions"], versions):
             arrays = {
                 "rows": _as_array(self.rows),

@@ -14,7 +14,7 @@ ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 _LARGEST_REUSED = 32 << 20  # bytes in one array; this is the most that glibc allows
 _MOST_KEPT = 256 << 20  # bytes of freed memory; more saves page faults, and raises the peak
-_OBJECTS_PER_COLLECTION = 100_000  # Start-up makes a great many objects and almost no garbage.
+_OBJECTS_PER_COLLECTION = 500_000  # Start-up makes a great many objects and almost no garbage.
 _READER_GONE = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL, errno.EBADF)  # EINVAL is Windows' broken pipe
 
 

@@ -31,7 +31,6 @@ from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, column_level
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 from gridbench.engine.store.folder import Store, save_all
-from gridbench.engine.study.forecast_file import ALL_ORIGINS
 
 
 @dataclass
@@ -157,13 +156,11 @@ def _group_large(
     files: list[SheetReader], scratch: ScratchSpace, store: Store | None
 ) -> tuple[GroupedRows, np.ndarray | None]:
     """Return the rows of a large table, and `TablePart.versions`."""
-    in_place = index_row_groups(files) if all(map(is_plain, files)) else None
-    versions = file_versions(files) if store else None
-    if store is None or versions is None:
-        return in_place or regroup(files, scratch)[0], None
-    if in_place:
-        # Text is parsed only as it is read, perhaps with help from other files, so they share one version.
-        return in_place, np.array([(*ALL_ORIGINS, np.bitwise_xor.reduce(versions))])
+    if all(map(is_plain, files)) and (in_place := index_row_groups(files)):
+        return in_place, None
+    # One file holds every origin, so any new reading would mean reading it all again.
+    if store is None or len(files) == 1 or (versions := file_versions(files)) is None:
+        return regroup(files, scratch)[0], None
     first = files[0].mapping
     known = store.bundle(
         "files", first.sheet.path and first.sheet.path.parent, first.description, first.columns

@@ -213,7 +213,7 @@ def _without_strays(pieces: list[Piece], readings: list[Readings]) -> tuple[list
     """Drop the rows whose origin or time is years from any reading, and count them for each series."""
     low, high = near_readings(readings).T
     low = np.maximum(low, limits.FIRST_STAMP)
-    kept, strays = [], [np.empty((0, 3), np.int64)]
+    kept, strays = list[Piece](), [np.empty((0, 3), np.int64)]
     for piece in pieces:
         # Fields of records are slow to scan, so they are copied out once.
         origin, time = np.ascontiguousarray(piece["origin"]), np.ascontiguousarray(piece["time"])

@@ -43,7 +43,7 @@ def pick_fans(
     origins, cell = np.unique(segments.rows.origin, return_inverse=True)
     cache = WeekCache(batch, origins, [(segments, cell)], limits, None)
     # Any arm may be the best tomorrow, when its older forecasts are no longer in memory.
-    wanted = [arm for arm, each in accumulators.items() if each.source.stores_weeks or arm == best]
+    wanted = [arm for arm, each in accumulators.items() if each.source.is_slow or arm == best]
     losses, rows = {arm: _losses(accumulators[arm], cache, levels, series.meter.id) for arm in wanted}[best].T
     full = np.flatnonzero(2 * rows >= rows.max())
     ranked = full[np.argsort(losses[full] / rows[full], kind="stable")]
