@@ -29,7 +29,8 @@ from threadpoolctl import threadpool_limits
 from gridbench.kernels.threads import core_count
 
 FORMAT_VERSION = 1
-GRIDBENCH = (sys.executable, "-c", "from gridbench.cli.main import main; main()")
+# Without -P, the checkout's `kernels` folder would stand in for a library of that name.
+GRIDBENCH = (sys.executable, "-P", "-c", "from gridbench.cli.main import main; main()")
 _THREAD_VARIABLES = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 # A child's peak memory starts from its parent's, so commands are started by a fresh, small interpreter.
