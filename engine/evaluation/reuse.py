@@ -8,7 +8,7 @@ import numpy as np
 
 from gridbench.engine.backtest import tracing
 from gridbench.engine.core.batch_rows import BatchRows
-from gridbench.engine.core.digests import digest
+from gridbench.engine.core.digests import code_digest, digest
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring.blocks import week_of
@@ -107,7 +107,8 @@ class StoredFileSource(_StoredSource):
         self._read_batch, self._levels, self._bundle = partial(file.read_batch, batch, levels), levels, bundle
         self._held, self._spans = validate(no_forecast(levels), levels), np.empty((0, 2), np.int64)
         self._files = versions[:, :2]  # the span of origins in each
-        key = digest(levels, batch[0].readings.grid, near_readings([each.readings for each in batch]))
+        readings = [each.readings for each in batch]
+        key = digest(code_digest(), levels, readings[0].grid, near_readings(readings))
         stored = piece.arrays() if (piece := bundle.get("rows", key)) else None
         if not stored or not self._update(stored, versions):
             self._take(self._read(None))
