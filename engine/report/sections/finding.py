@@ -1,6 +1,7 @@
 """The sentences that the terminal and the page lead with: which arms are best, and by how much."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 import polars as pl
 
@@ -34,14 +35,21 @@ def best_set_sentences(results: Results) -> tuple[str, str]:
     tied = [row for row in others if row["among_best"]]
     if all(row["percent_low"] is None for row in others):
         return f"{best[0]} has the lowest score, but there are too few origins to say that it is best.", ""
-    if len(best) == len(rows) > 2:
+    # An uneven arm can stay in the set though it trails one that was dropped. Calling it best would mislead.
+    behind = dropwhile(lambda row: row["among_best"], others)
+    uneven = [row["arm"] for row in behind if row["among_best"] and (row["percent_low"] or 0) > 0]
+    aside = f" {_listed(uneven)} scored worse, but too unevenly to be ruled out." if uneven else ""
+    best = [arm for arm in best if arm not in uneven]
+    if len(best) == 1:
+        finding = f"{best[0]} has the lowest score."
+    elif len(best) == len(rows) > 2:
         finding = (
             f"{best[0]} has the lowest score, but none of the {len(rows)} arms can be told from the best."
         )
     else:
         finding = f"{_listed(best)} {'are best, and ' * (len(best) < len(rows))}cannot be told apart."
     rival = next((row for row in tied if row["arm"] == results.reference), tied[0])
-    return f"{finding} {_beating_reference(results, best)}".strip(), _gap(leader, rival)
+    return f"{finding} {_beating_reference(results, best)}".strip() + aside, _gap(leader, rival)
 
 
 def _beating_reference(results: Results, best: Sequence[str]) -> str:

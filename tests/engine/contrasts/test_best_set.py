@@ -66,6 +66,14 @@ def test_the_finding_names_the_best_set_and_its_gain():
     assert contest.startswith("It beats the runner-up, c, by 3")
 
 
+def test_an_uneven_arm_far_behind_is_not_called_best():
+    results = judged(totals_of(losses({"a": 0.78, "b": 0.78, "c": 0.9, "manual_heuristic": 1})))
+    kept = pl.col("among_best") | (pl.col("arm") == "manual_heuristic")
+    finding, _ = best_set_sentences(replace(results, ranking=results.ranking.with_columns(among_best=kept)))
+    assert "are best" in finding and "manual_heuristic" not in finding.partition("are best")[0]
+    assert finding.endswith("manual_heuristic scored worse, but too unevenly to be ruled out.")
+
+
 def test_too_short_a_span_crowns_nobody():
     results = judged(totals_of(losses({"a": 1, "b": 0.5}, months=3)))
     assert best(results) == ["a", "b"] and "too few origins" in best_set_sentences(results)[0]
