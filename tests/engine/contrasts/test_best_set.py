@@ -67,11 +67,11 @@ def test_the_finding_names_the_best_set_and_its_gain():
 
 
 def test_an_uneven_arm_far_behind_is_not_called_best():
-    results = judged(totals_of(losses({"a": 0.78, "b": 0.78, "c": 0.9, "manual_heuristic": 1})))
-    kept = pl.col("among_best") | (pl.col("arm") == "manual_heuristic")
+    results = judged(totals_of(losses({"a": 0.7, "b": 0.75, "c": 0.85, "d": 0.92, "manual_heuristic": 1})))
+    kept = pl.col("arm").is_in(["a", "b", "d"])
     finding, _ = best_set_sentences(replace(results, ranking=results.ranking.with_columns(among_best=kept)))
-    assert "are best" in finding and "manual_heuristic" not in finding.partition("are best")[0]
-    assert finding.endswith("manual_heuristic scored worse, but too unevenly to be ruled out.")
+    assert finding.startswith("a and b are best")
+    assert finding.endswith("d scored worse, but too unevenly to be ruled out.")
 
 
 def test_too_short_a_span_crowns_nobody():
