@@ -63,6 +63,10 @@ class ForecastGrid:
         """(lead,) the number of each lead's band."""
         return np.searchsorted(LEAD_BAND_ENDS, self.lead_times)
 
+    def latest_in_season(self, season: int) -> np.ndarray:
+        """Return (origin, lead): the last position before the cutoff that is whole seasons before each."""
+        return self.positions - ((self.positions - self.cutoffs[:, None]) // season + 1) * season
+
     def sampled_leads(self, count: int) -> np.ndarray:
         """Return (origin, count) leads, which differ each day and are denser where errors change fastest."""
         phase = (self.origins / DAY * _GOLDEN_RATIO % 1)[:, None]

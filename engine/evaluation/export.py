@@ -224,9 +224,7 @@ class Export:
 
 def _outcomes(series: Series, rows: Rows, quantiles: np.ndarray, levels: ArmLevels) -> dict[str, pl.Series]:
     """Return each row's reading and its loss, which are blank where the reading would not be scored."""
-    places = rows.positions() - series.readings.start
-    inside = (places >= 0) & (places < len(series.usable))
-    actual = np.where(inside, series.usable.take(places, mode="clip"), np.nan)
+    actual = series.usable_at(rows.positions())
     scored, loss = levels.scored or levels.given, np.zeros(len(actual))
     for level in scored:
         errors = actual - quantiles[levels.given.index(level)]

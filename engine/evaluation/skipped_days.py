@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridbench.engine.core.batch_rows import BatchRows
-from gridbench.engine.core.clock import DAY, window
+from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import ArmSet
@@ -86,7 +86,7 @@ def hard_rows_skipped(series: Series, rows: Rows) -> int:
         return 0
     offset = int(np.median(rows.first - grid.after(rows.origin // DAY * DAY)))
     positions = grid.after(every_day * DAY)[:, None] + offset + np.arange(grid.per_day)
-    errors = np.abs(_at(series, positions) - _at(series, positions - grid.per_day))
+    errors = np.abs(series.usable_at(positions) - series.usable_at(positions - grid.per_day))
     with np.errstate(invalid="ignore"):
         hardness = np.nansum(errors, axis=1) / np.isfinite(errors).sum(axis=1)
     others = np.where(served, hardness.take(nearby, mode="clip"), np.nan)
@@ -99,8 +99,3 @@ def hard_rows_skipped(series: Series, rows: Rows) -> int:
     if len(votes) < max(_FEWEST_WEEKS, _LEAST_SHARE_OF_WEEKS * len(made) / 7):
         return 0
     return int(usual.sum() * len(rows) / len(days)) if votes.sum() > _SURE * np.sqrt(len(votes) / 3) else 0
-
-
-def _at(series: Series, positions: np.ndarray) -> np.ndarray:
-    low, high = int(positions.min()), int(positions.max())
-    return window(series.usable, series.readings.start, low, high + 1)[positions - low]

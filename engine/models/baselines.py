@@ -35,7 +35,7 @@ class SeasonalNaive(Arm):
 
     def predict(self, batch: Batch) -> Forecast:
         lag = self.season // batch.grid.step
-        latest = batch.positions - ((batch.positions - batch.cutoffs[:, None]) // lag + 1) * lag
+        latest = batch.latest_in_season(lag)
         readings = batch.readings(int(batch.cutoffs[0]) - _SEASONS_BACK * lag)
         found = readings.at(latest)
         for back in range(1, _SEASONS_BACK):

@@ -57,9 +57,8 @@ class Limits(Stage):
 
         def limited(values: np.ndarray) -> np.ndarray:
             values = np.maximum(values, 0) if floored else values
-            return (
-                values if running is None else np.minimum(values, most) * running + np.float32(0)
-            )  # never −0
+            # Adding 0 turns −0 into 0.
+            return values if running is None else np.minimum(values, most) * running + np.float32(0)
 
         return made.mapped(limited)
 

@@ -87,6 +87,12 @@ class Series:
         """(spell, 2): the positions [start, stop) over which the meter reported, without stray stamps."""
         return self.readings.start + reporting_spells(np.isfinite(self.trusted), self.readings.grid.step)
 
+    def usable_at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the usable readings at any positions, with NaN for those outside the record."""
+        places = positions - self.readings.start
+        inside = (places >= 0) & (places < len(self.usable))
+        return np.where(inside, self.usable.take(places, mode="clip"), np.nan)
+
     def capacity(self, stop: int | None = None, hidden: np.ndarray | None = None) -> float:
         """Return the stated capacity, or else the 99th percentile of |power|; NaN with no readings.
 

@@ -68,7 +68,7 @@ def departures(recent: CausalSeries, usual: np.ndarray | float) -> Features:
 def weekly_analogues(batch: Batch) -> Features:
     """Return the mean and median of the last six readings at the target's time of week."""
     week = 7 * batch.grid.per_day
-    latest = batch.positions - ((batch.positions - batch.cutoffs[:, None]) // week + 1) * week
+    latest = batch.latest_in_season(week)
     readings = batch.readings(int(batch.cutoffs[0]) - _ANALOGUE_WEEKS * week)
     sample = readings.at(latest - week * np.arange(_ANALOGUE_WEEKS)[:, None, None])
     count = np.isfinite(sample).sum(axis=0)

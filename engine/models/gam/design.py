@@ -14,7 +14,6 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import HOUR, MINUTE
 from gridbench.engine.study.calendar import hour_band
 from gridbench.engine.study.days import CHRISTMAS_REACH, OCCASIONS, describe_days
-from gridbench.engine.study.series import SUBSTATION_KINDS
 from gridbench.engine.weather.source import PAST_DAYS, SOLAR
 from gridbench.engine.weather.wind import DIRECTION, at_hub, speed_column, typical_output
 from gridbench.kernels.internal.regression import sparse_gram, sparse_products
@@ -160,15 +159,15 @@ class Design:
             yield Term("daylight", 8, "irradiance"), half_band, 1e-3
             yield Term("daylight", 1, SOLAR), 0, view.sun("east", start, stop)
             yield Term("daylight", 1, SOLAR), 0, view.sun("up", start, stop) - 0.5
-        if self._speed and view.meter.kind in SUBSTATION_KINDS:
-            # Few substations hide turbines, so a whole curve would mostly learn that wind brings cool air.
-            yield Term("wind", 1, Wind(), non_negative=True), 0, -1
-        elif self._speed:
+        if view.turbine_wind:
             for knot in _RAMP_KNOTS:
                 yield Term("wind", 1, Wind(knot), non_negative=view.meter.kind is not None), 0, 1
             yield Term("wind", 4, Wind(wave=(0, 0))), band, 1
             for turn in product((1, 2, 3), (0, 90)) if DIRECTION in view.weather_columns else ():
                 yield Term("wind", 1, Wind(wave=turn)), 0, 1
+        elif self._speed:
+            # Few substations hide turbines, so a whole curve would mostly learn that wind brings cool air.
+            yield Term("wind", 1, Wind(), non_negative=True), 0, -1
 
     def _pieces(self, view: View, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
         """Yield each chunk's (term, position) columns and values before weather, and its part of the span."""
@@ -208,7 +207,7 @@ class Design:
 
     def _winds(self, weather: Mapping[str, np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each wind term's index among the driven ones, and its feature."""
-        if self._speed in weather and self._speed:
+        if self._speed and self._speed in weather:
             speed = at_hub(self._speed, weather[self._speed])
             for at, driver in enumerate(self._driven):
                 if isinstance(driver, Wind):

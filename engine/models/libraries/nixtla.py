@@ -25,9 +25,8 @@ class _Nixtla(FleetArm, ForeignModel):
     window: Annotated[Duration, Field(gt=0)] | None = None  # of history; unset, all of it
     exogenous: Names = ()  # weather columns, covariates that are known ahead, and "rest_day"
     store_forecasts: bool = True
-    usual_bands: ClassVar[dict[str, str]] = {
-        "window": "60d"
-    }  # a year's warm-up would cost more than most runs
+    # A year's warm-up would cost more than most runs.
+    usual_bands: ClassVar[dict[str, str]] = {"window": "60d"}
 
     def _length(self, view: View) -> int | None:
         return self.window and max(self.window // view.grid.step, 1)

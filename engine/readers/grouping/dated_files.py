@@ -105,9 +105,12 @@ class DatedFiles:
 
 def _remember(known: Bundle, reader: SheetReader, key: str, outline: FileOutline) -> None:
     """Store a file's outline. Its ids are kept apart, because most files have the same ones."""
-    rows = _rows_by_key([outline]) if len(outline.rows) != 1 else {}
-    ids, counts = outline.rows[0] if len(outline.rows) == 1 else (rows.keys(), list(rows.values()))
-    slot = _ids_slot(tuple(ids))
+    if len(outline.rows) == 1:  # as in most files, which are then not gone through id by id
+        ((ids, counts),) = outline.rows
+    else:
+        rows = _rows_by_key([outline])
+        ids, counts = tuple(rows), np.array(list(rows.values()))
+    slot = _ids_slot(ids)
     if not known.get(slot, ""):
         known.put(slot, "", {"ids": np.frombuffer(json.dumps(list(ids)).encode(), np.uint8)})
     arrays = {"ids": np.array(slot), "rows": np.array(counts, np.int64), "origins": np.array(outline.origins)}

@@ -45,7 +45,6 @@ class TablePart:
     origin_is_a_period: bool = False
     is_long: bool = False  # one level or member a row
     labels: frozenset[str] = frozenset()  # such as "hindsight weather", from the run that wrote the files
-    versions: np.ndarray | None = None  # as `ForecastFile.versions`
 
     def batch(
         self, keys: Sequence[str], names: Collection[str], origins: np.ndarray | None = None
@@ -128,8 +127,8 @@ def _gather_alike(
     varies = any({"arm", "level"} & {*each.columns, *each.derived} for each in mappings)
     if is_large(files) and not varies:
         is_stored = first.description.table == "forecasts" and not first.has("value")
-        grouped, versions = _group_large(files, scratch, store if is_stored else None)
-        return [replace(part(grouped, first.constants.get("arm")), versions=versions)] if grouped.rows else []
+        grouped = _group_large(files, scratch, store if is_stored else None)
+        return [part(grouped, first.constants.get("arm"))] if grouped.rows else []
     stores: dict[str | None, Partitions] = {}
     parts: dict[str | None, TablePart] = {}
     for reader in files:
@@ -152,22 +151,20 @@ def _gather_alike(
     return list(parts.values())
 
 
-def _group_large(
-    files: list[SheetReader], scratch: ScratchSpace, store: Store | None
-) -> tuple[GroupedRows, np.ndarray | None]:
-    """Return the rows of a large table, and `TablePart.versions`."""
+def _group_large(files: list[SheetReader], scratch: ScratchSpace, store: Store | None) -> GroupedRows:
+    """Read a large table in place if it is grouped already, and otherwise regroup it."""
     if all(map(is_plain, files)) and (in_place := index_row_groups(files)):
-        return in_place, None
+        return in_place
     # One file holds every origin, so any new reading would mean reading it all again.
     if store is None or len(files) == 1 or (versions := file_versions(files)) is None:
-        return regroup(files, scratch)[0], None
+        return regroup(files, scratch)[0]
     first = files[0].mapping
     known = store.bundle(
         "files", first.sheet.path and first.sheet.path.parent, first.description, first.columns
     )
     dated = DatedFiles(files, versions, scratch, known)
     save_all([known])  # Saving the totals reports a store that cannot be written.
-    return dated, dated.versions
+    return dated
 
 
 def _by_arm(frame: pl.DataFrame, reader: SheetReader) -> Iterator[tuple[str | None, pl.DataFrame]]:

@@ -14,6 +14,7 @@ from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import show_duration
 from gridbench.engine.core.zones import local_time
 from gridbench.engine.readers import limits
+from gridbench.engine.readers.grouping.dated_files import DatedFiles
 from gridbench.engine.readers.grouping.partitions import RECORDS, SERIES, Piece, join_column
 from gridbench.engine.readers.grouping.table_parts import TablePart, keys_of
 from gridbench.engine.readers.indexing import ranks, run_starts
@@ -60,10 +61,10 @@ class ForecastTable:
     def labels(self) -> frozenset[str]:
         return frozenset().union(*(part.labels for part in self.parts))
 
-    @cached_property
+    @property
     def versions(self) -> np.ndarray | None:
-        known = [part.versions for part in self.parts if part.versions is not None]
-        return known[0] if len(self.parts) == len(known) == 1 else None  # Parts may differ in their types.
+        grouped = self.parts[0].grouped  # Several parts may differ in their types, so they have none.
+        return grouped.versions if len(self.parts) == 1 and isinstance(grouped, DatedFiles) else None
 
     def step(self) -> int | None:
         """The step that is set for the file, or else the spacing of its first series' times."""
