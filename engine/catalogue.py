@@ -50,8 +50,10 @@ STAGES = {
     "filter": _StageKind("stages.corrections.KalmanFilter"),
     "profile": _StageKind("stages.corrections.ErrorProfile", "share"),
     "correction": _StageKind("stages.corrections.MeanCorrection", "window"),
+    "stack": _StageKind("stages.stack.Stack", "window"),
     "bands": _StageKind("stages.bands.Bands", "window"),
     "newcomer": _StageKind("stages.cold_start.ColdStart", "until"),
+    "mixture": _StageKind("stages.mixture.Mixture"),
     "members": _StageKind("stages.members.Members", "vary", needs_quantiles=True),
     "spread": _StageKind("stages.bands.Spread", "factor", needs_quantiles=True),
     "switching": _StageKind("network.switching.stage.SwitchingCorrection", "labels"),
@@ -69,6 +71,8 @@ BLEND_PARTS: dict[str, Recipe] = {
     "booster on errors": {"model": "boosted", "base": _FILTERED, "train_on": "runs", **_CENTRE_ONLY}
     | {"depth": 5, "leaves": 32, "rounds": 20, "fewest_rows": 100, "rows": 10_000},
 }
+# The stack weighs the parts, so the blend need not learn to.
+_OWN_BLEND = {"learn": False, "stack": True, "newcomer": True, "mixture": True}
 _BUILT_IN: dict[str, Recipe] = {
     "manual_heuristic": {"model": "manual_heuristic"},
     "climatology": {"model": "climatology"},
@@ -101,12 +105,7 @@ _BUILT_IN: dict[str, Recipe] = {
         "limits": True,
     },
     "best_of": {"model": "best_of", "of": ["blend", "gam_kalman", "boosted", "climatology"]},
-    "blend": {
-        "model": "blend",
-        "of": list(BLEND_PARTS.values()),
-        "newcomer": True,
-        **_AS_METERED,
-    },
+    "blend": {"model": "blend", "of": list(BLEND_PARTS.values()), **_OWN_BLEND, **_AS_METERED},
     "chronos": {"model": "chronos"},
     # The two can differ widely at a series, so the weights are freer than usual. Their errors partly cancel,
     # which the mean of their quantiles does not allow for.
@@ -182,8 +181,11 @@ class _Resolver:
             raise self._mistake(key, f"model is missing; choose from {', '.join(_BUILT_IN)}")
         start, trail = self.recipe(given["model"], f"{key}.model", trail)
         merged = start | {name: value for name, value in given.items() if name != "model"}
-        if "of" in given and "newcomer" not in given:  # a blend of the user's arms holds those alone
-            merged.pop("newcomer", None)
+        if "of" in given and start.get("of") is _BUILT_IN["blend"]["of"]:
+            # A blend of the user's arms holds those alone.
+            merged = {
+                name: value for name, value in merged.items() if name in given or name not in _OWN_BLEND
+            }
         for stage in STAGES:
             if isinstance(start.get(stage), dict) and isinstance(given.get(stage), dict):
                 merged[stage] = start[stage] | given[stage]

@@ -164,6 +164,16 @@ class Arm(KeyedSettings):
         for part in self.parts:
             yield from part.walk()
 
+    @property
+    def model(self) -> Arm:
+        """This arm without its stages."""
+        return self
+
+    @property
+    def centred_on(self) -> Arm:
+        """The quickest arm whose centre can stand for this one's, such as this one without its bands."""
+        return self
+
     @cached_property
     def parts(self) -> tuple[Arm, ...]:
         """The arms among its own settings."""
@@ -226,6 +236,10 @@ class Stage(Arm):
     @property
     def responds_to_members(self) -> bool:
         return self.source.responds_to_members
+
+    @property
+    def model(self) -> Arm:
+        return self.source.model
 
     def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
         return self.source.responses(batch, vary)

@@ -8,8 +8,10 @@ from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import HOUR, window
 from gridbench.engine.core.forecast_grid import ForecastGrid
 from gridbench.engine.core.levels import with_median
+from gridbench.engine.study.days import describe_days
 from gridbench.kernels import member_quantiles
 from gridbench.kernels.internal.averages import slot_averages
+from gridbench.kernels.internal.similar_days import lead_up_distances, nearest_days
 
 
 class CausalSeries:
@@ -22,6 +24,10 @@ class CausalSeries:
     def __init__(self, values: np.ndarray, start: int, rows: ForecastGrid, view: View) -> None:
         self._values, self._start, self._rows, self._view = values, start, rows, view
         self._stop, self._counts = start + len(values), rows.cutoffs - start
+
+    def sizes(self) -> "CausalSeries":
+        """Return the absolute values."""
+        return CausalSeries(np.abs(self._values), self._start, self._rows, self._view)
 
     def latest(self) -> np.ndarray:
         """Return (origin, ...): the newest value, missing or not."""
@@ -81,6 +87,30 @@ class CausalSeries:
         sample = np.where(present[..., None], lagged[:, None], np.nan).reshape(len(lags), -1)
         table = with_median(lambda at: member_quantiles(sample, at, threads=1), levels)
         return table.take(lacking * (rows.stop - rows.start) + rows.positions - rows.start, axis=1)
+
+    def similar_days(
+        self, count: int, weights: np.ndarray, age_costs: np.ndarray, mismatches: np.ndarray
+    ) -> np.ndarray:
+        """Return (count, origin, lead): the values at each target's time of day on the most similar days.
+
+        A day's cost is the log of how far its lead-up was from the origin's, by `weights` over the last
+        periods; plus its `age_costs`, from a day back; plus `mismatches[target's weekday, its weekday]`, in
+        which a holiday is 7.
+        """
+        view, rows, per_day = self._view, self._rows, self._rows.grid.per_day
+        days = view.calendar(self._start, rows.stop).day
+        slots = (days - days[0]) * per_day + view.periods(self._start, rows.stop)
+        # Of an hour that the clocks repeat, only the first pass is kept, so no later value replaces one.
+        reached = np.maximum.accumulate(slots)
+        fresh = np.diff(reached[: len(self._values)], prepend=-1) > 0
+        by_slot = np.full(reached[-1] + 1, np.nan, np.float32)
+        by_slot[slots[: len(fresh)][fresh]] = self._values[fresh]
+        cutoffs = np.where(self._counts > 0, reached[self._counts - 1] + 1, 0)
+        dates = np.arange(days[0], days.max() + 1)
+        kinds = np.where(describe_days(dates, view.settings.holidays).holiday, 7, (dates + 3) % 7)
+        costs = lead_up_distances(by_slot, cutoffs, weights, per_day, len(age_costs)) + age_costs
+        targets = rows.spread(slots[rows.start - self._start :])
+        return nearest_days(by_slot, cutoffs, targets, costs, kinds, mismatches, per_day, count)
 
     @cached_property
     def _periods(self) -> np.ndarray:

@@ -60,6 +60,13 @@ def track_record(view: View, recorded: Recorded, arm: Arm, since: int, training:
     )
 
 
+def running_record(
+    batch: Batch, recorded: Recorded, arm: Arm, since: int, training: bool = True
+) -> TrackRecord:
+    """Return the record as of the batch's last origin. Each origin may use only the rows before its cutoff."""
+    return track_record(batch._latest, recorded, arm, since, training)
+
+
 def running_mean(
     batch: Batch,
     recorded: Recorded,
@@ -78,6 +85,25 @@ def running_mean(
     stops = np.searchsorted(record.positions[order], batch.cutoffs)
     keep, values = 0.5 ** (1 / (half_life_days * _ROWS_A_DAY)), statistic(record)[order].astype(np.float32)
     return slot_averages(values, np.zeros_like(order), 1, keep, prior_days * _ROWS_A_DAY, stops)
+
+
+def revisions(batch: Batch, arm: Arm) -> np.ndarray:
+    """Return (origin, 1): how far the arm has moved its first day since the forecast of its latest readings.
+
+    That much of their error has been answered already. It is 0 where the two forecasts do not overlap.
+    """
+    day, grid = batch.grid.per_day, batch.grid
+    earlier = arm.warm_up_origins(batch._latest, int(grid.time(batch.cutoffs[0])) - 2 * DAY)
+    before = np.searchsorted(grid.after(earlier), batch.cutoffs) - 1
+    if before[-1] < 0:
+        return np.zeros((len(before), 1), np.float32)
+    used, rows = np.unique(before.clip(0), return_inverse=True)
+    then = batch.at(earlier[used])
+    leads = (batch.first - then.first[rows])[:, None] + np.arange(min(day, batch.leads))
+    shared = (before >= 0)[:, None] & (leads < min(batch.leads, 2 * day + 1))
+    moves = arm.forecast(batch).centre[:, :day] - arm.forecast(then).centre[rows[:, None], leads * shared]
+    shared &= np.isfinite(moves)
+    return (np.where(shared, moves, 0).sum(axis=1) / shared.sum(axis=1).clip(1))[:, None].astype(np.float32)
 
 
 @cached(store=True)

@@ -15,6 +15,8 @@ from gridbench.engine.study.series import SUBSTATION_KINDS
 _IDLE = 0.02  # of capacity: a generator's own consumption, or its meter's noise
 _DARK = -2.0  # degrees at mid-period, so that the sun is down for all of it
 _ALWAYS, _NEVER = 0.99, 0.002  # shares of readings, which leave room for a few faults
+_FLAT, _PLATEAU_DAYS = 1.01, 15  # An export cap shows as peaks within this ratio on so many days.
+_LIFTED_DAYS = 35  # longer than a fit lasts
 
 
 class Limits(Stage):
@@ -41,18 +43,25 @@ class Limits(Stage):
         never_negative = generator and (power[seen] < -2 * _IDLE).sum() <= _NEVER * seen.sum()
         # Only a stated capacity is a rating. The default is a percentile, which output is bound to pass.
         capped = generator and view.meter.capacity and (power[seen] > 1).sum() <= _NEVER * seen.sum()
+        rating = view.capacity if capped else np.inf
+        plateau = view.capacity * _plateau(power[seen], np.flatnonzero(seen) // view.grid.per_day)
         return {
             "still": still & stops_at_night,
             "never_negative": np.array(never_negative),
-            "most": np.array(view.capacity if capped else np.inf, np.float32),
+            "most": np.array(rating, np.float32),
+            "plateau": np.array(plateau if generator else np.inf, np.float32),
         }
 
     def predict(self, batch: Batch) -> Forecast:
         view, made = batch.view, self.source.forecast(batch)
-        floored, running, most = view.meter.unit == "MVA", None, np.float32(np.inf)
+        floored, running, most = view.meter.unit == "MVA", None, np.array(np.inf, np.float32)
         if view.meter.kind not in SUBSTATION_KINDS:
             fit = self.fitted(view)
-            floored, most = floored or bool(fit["never_negative"]), np.float32(fit["most"])
+            floored, most = floored or bool(fit["never_negative"]), fit["most"]
+            if fit["plateau"] < most:  # Output that has lately passed it shows that the cap was lifted.
+                latest = batch.readings().last(_LIFTED_DAYS * view.grid.per_day)
+                lifted = (latest > _FLAT * fit["plateau"]).sum(axis=1, keepdims=True) > 1
+                most = np.where(lifted, most, fit["plateau"])
             running = batch.spread(~fit["still"][_slots(view, batch.start, batch.stop)])
 
         def limited(values: np.ndarray) -> np.ndarray:
@@ -61,6 +70,16 @@ class Limits(Stage):
             return values if running is None else np.minimum(values, most) * running + np.float32(0)
 
         return made.mapped(limited)
+
+
+def _plateau(power: np.ndarray, days: np.ndarray) -> float:
+    """Return the export cap or inverter's limit at which (reading,) output levels off, or else infinity."""
+    if len(power) < 1 / _NEVER:
+        return np.inf
+    top = np.quantile(power, 1 - _NEVER)
+    flat = np.abs(power - top) < (_FLAT - 1) * top
+    held = len(np.unique(days[1:][flat[1:] & flat[:-1]])) >= _PLATEAU_DAYS
+    return float(power[flat].max()) if held and top > _IDLE else np.inf
 
 
 def _slots(view: View, start: int, stop: int) -> np.ndarray:

@@ -6,7 +6,6 @@ standardised errors' quantiles are found for each lead band. Between fits, the l
 so that bands widen within days of a change.
 """
 
-from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -19,19 +18,16 @@ from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.track_record import TrackRecord, running_mean, track_record
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, HOUR
-from gridbench.engine.core.levels import normal_quantiles, with_median
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.least_squares import solve_non_negative
+from gridbench.engine.stages.error_quantiles import error_quantiles, without_extreme_weeks
 from gridbench.engine.stages.staleness import widening
 from gridbench.engine.study.days import describe_days
 from gridbench.engine.weather.source import SOLAR
-from gridbench.engine.weather.wind import at_hub, typical_output
-from gridbench.kernels.internal.averages import group_quantiles
 
 _FEWEST_ROWS = 40
 _NO_ERROR = 1e-12
-_BORROWED_ROWS = 300  # from the other lead bands, which matters only when a band has few of its own
 _COLD, _HOT = 12, 20  # °C, beyond which errors grow
 _FEEDBACK_WINDOW = 42 * DAY
 _FEEDBACK_HALF_LIFE = 7  # days; a shorter one follows a change sooner, but is noisier
@@ -42,7 +38,7 @@ _LARGEST_ERROR = 3.5  # scales, which bounds one reading's influence on the feed
 class Bands(Stage):
     batched = True
     window: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    half_life: Annotated[Duration, Field(gt=0)] = 90 * DAY
+    half_life: Annotated[Duration, Field(gt=0)] = 240 * DAY
     refit: Refit = "monthly"
 
     @property
@@ -52,6 +48,10 @@ class Bands(Stage):
     @property
     def gives_quantiles(self) -> bool:
         return True
+
+    @property
+    def centred_on(self) -> Arm:
+        return self.source.centred_on
 
     def fit(self, view: View) -> Fit:
         past = track_record(view, _scale_features, self.source, view.time - self.window)
@@ -70,11 +70,9 @@ class Bands(Stage):
         )
         floor = max(0.02 * float(sizes.mean()), 1e-6 * view.capacity)
         standardised, informative = _standardise(errors, weights @ design, floor)
-        shares = recency * informative + 1e-9
-        leads, quantiles = _quantiles_by_lead_band(standardised, shares, past, view.levels)
-        # The future holds surprises that the record does not, the more so in the tails and after few days.
-        depth = np.abs(normal_quantiles(view.levels)).clip(None, 2.5) / 1.645
-        quantiles *= (1 + 0.012 * depth**5 + min(3 / past.days, 0.6) * depth)[:, None]
+        weeks = past.positions // (7 * view.grid.per_day)
+        shares = without_extreme_weeks(standardised, recency * informative + 1e-9, weeks)
+        leads, quantiles = error_quantiles(standardised, shares, past, view.levels)
         return {
             "weights": weights.reshape(2, 2, -1),  # (side, early or late, feature)
             "floor": np.array(floor),
@@ -131,13 +129,14 @@ class Spread(Stage):
 def _scale_features(batch: Batch, source: Arm) -> np.ndarray:
     """Return (1 + feature, origin, lead): the centre, and then the features, none of which is negative."""
     view, centre = batch.view, source.forecast(batch).centre
-    sizes = batch.history(lambda *span: np.abs(source.day_ahead_errors(*span)), run_in=28 * DAY)
+    sizes = batch.history(source.day_ahead_errors, run_in=28 * DAY).sizes()
     usual = sizes.same_time_of_day(7, blur_hours=1)
     usual = np.where(np.isnan(usual), np.nan_to_num(sizes.mean(7)), usual)
     days = describe_days(view.calendar(batch.start, batch.stop).day, view.settings.holidays)
     unusual = batch.spread(days.holiday | (np.abs(days.to_christmas - 2) <= 6))
     ramp = np.fmax(np.abs(np.gradient(centre, axis=1)), 0) if batch.leads > 1 else 0
-    features = [centre, 1, np.nan_to_num(sizes.mean(1.5)), usual, usual * unusual, np.abs(centre), ramp]
+    latest = [np.nan_to_num(sizes.mean(days)) for days in (0.15, 1.5)]
+    features = [centre, 1, *latest, usual, usual * unusual, np.abs(centre), ramp]
     if "temperature" in view.weather_columns:
         temperature = batch.weather("temperature")
         features += [np.fmax(_COLD - temperature, 0), np.fmax(temperature - _HOT, 0)]
@@ -146,9 +145,10 @@ def _scale_features(batch: Batch, source: Arm) -> np.ndarray:
         clear = batch.spread(view.sun("clear_sky", batch.start, batch.stop))
         cloud = np.fmax(1 - batch.weather("irradiance") / (clear + 1), 0)
         features += [solar, solar * cloud, clear * cloud]
-    if speed := view.turbine_wind:
-        output = np.nan_to_num(typical_output(at_hub(speed, batch.weather(speed))))
-        features += [output * (1 - output) ** 2, output**2 * (1 - output), output**4]
+    if view.turbine_wind:  # A farm's errors vanish in a calm and at full output, and are skewed near both.
+        share = (centre / np.float32(view.at(view.month_start()).capacity)).clip(0, 1)
+        rest = 1 - share
+        features += [share * rest**2, share**2 * rest, np.sqrt(share) * rest, np.sqrt(rest) * share]
     out = np.empty((len(features), *batch.shape), np.float32)
     for row, feature in zip(out, features, strict=True):
         row[...] = feature
@@ -198,15 +198,3 @@ def _standardise(errors: np.ndarray, scales: np.ndarray, floor: float) -> tuple[
     """Divide each error by its side's scale. Also mark the informative ones: a solar farm's night is not."""
     scale = np.where(errors > 0, scales[1], scales[0])
     return errors / (scale + floor), scale > floor
-
-
-def _quantiles_by_lead_band(
-    errors: np.ndarray, weights: np.ndarray, past: TrackRecord, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each lead band's mean lead, and (level, band) its errors' quantiles about their median."""
-    counts = np.bincount(past.lead_bands)
-    present = np.flatnonzero(counts)
-    order, borrowed = np.argsort(errors), _BORROWED_ROWS / len(errors)
-    of_bands = partial(group_quantiles, errors, weights.astype(np.float32), past.lead_bands, order, borrowed)
-    found = with_median(of_bands, levels)[:, present]
-    return np.bincount(past.lead_bands, past.leads)[present] / counts[present], found[:-1] - found[-1]

@@ -65,6 +65,10 @@ class ColdStart(Stage):
     def schedule(self) -> Refit:
         return "monthly"
 
+    @property
+    def centred_on(self) -> Arm:
+        return self.source.centred_on
+
     @cached_property
     def _blend(self) -> Arm:
         unbanded = self.source.source if isinstance(self.source, Bands) else self.source

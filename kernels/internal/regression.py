@@ -147,3 +147,47 @@ def pivot_non_negative(gram: np.ndarray, moments: np.ndarray, positive: np.ndarr
         for at in range(0 if chances >= 0 else count - 1, count):
             positive[chosen[at]] = not positive[chosen[at]]
     raise ArithmeticError("bounded least squares did not converge")
+
+
+@kernel
+def running_grams(
+    start: np.ndarray, table: np.ndarray, weights: np.ndarray, places: np.ndarray, stops: np.ndarray
+) -> np.ndarray:
+    """Return (stop, knot, term, term): `start`, plus the weighted outer products of table[:, :stop].
+
+    `table` is (term, row), and `stops` increase. Each row's weight is shared between the knots on either side
+    of its place among them, which must be under the last.
+    """
+    out, grams, row = np.empty((len(stops), *start.shape)), start.copy(), 0
+    values = np.empty(len(table))
+    for at in range(len(stops)):
+        while row < stops[at]:
+            for i in range(len(values)):
+                values[i] = table[i, row]
+            knot = int(places[row])
+            above = weights[row] * (places[row] - knot)
+            for side, share in ((knot, weights[row] - above), (knot + 1, above)):
+                for i in range(len(values)):
+                    for j in range(len(values)):
+                        grams[side, i, j] += share * values[i] * values[j]
+            row += 1
+        out[at] = grams
+    return out
+
+
+@kernel
+def interpolated_sums(terms: np.ndarray, weights: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return (origin, lead): the sum of (term, origin, lead) terms, weighted as at each row's place.
+
+    `weights` is (origin, knot, term), and is linear between knots. `places` must be under the last knot.
+    """
+    out = np.empty(places.shape, np.float32)
+    for origin in range(places.shape[0]):
+        for lead in range(places.shape[1]):
+            knot = int(places[origin, lead])
+            below, above = np.float32(0), np.float32(0)
+            for term in range(len(terms)):
+                below += weights[origin, knot, term] * terms[term, origin, lead]
+                above += weights[origin, knot + 1, term] * terms[term, origin, lead]
+            out[origin, lead] = below + (places[origin, lead] - knot) * (above - below)
+    return out

@@ -15,7 +15,7 @@ from gridbench.engine.models.boosted.linear import COVARIATE_CHANGE, COVARIATE_L
 from gridbench.engine.models.children import child_forecasts, children_of
 from gridbench.engine.study.days import CHRISTMAS_REACH, describe_days
 from gridbench.engine.weather.source import SOLAR
-from gridbench.engine.weather.wind import at_hub, typical_output
+from gridbench.engine.weather.wind import DIRECTION, at_hub, typical_output
 from gridbench.kernels import member_quantiles
 from gridbench.kernels.internal.weather import trailing_means
 
@@ -114,19 +114,40 @@ def weather_features(paths: Mapping[str, np.ndarray], view: View, leads: int, ex
             features[f"{name} {hours}h"] = trailing_means(np.array(paths[name]), widths, leads)[0]
     if extended and (speed := view.turbine_wind):
         features |= _wind_features(at_hub(speed, paths[speed]), step, leads)
+        if DIRECTION in paths:
+            angle, around = np.radians(features[DIRECTION]), features["wind around"]
+            features |= {
+                "wind from the east": around * np.sin(angle),
+                "wind from the north": around * np.cos(angle),
+            }
+        if speed != "wind_speed" and "wind_speed" in paths:  # high in stable air, when forecasts err most
+            features["wind shear"] = features[speed] / (features["wind_speed"] + np.float32(0.1))
     return features
 
 
 def _wind_features(speed: np.ndarray, step: int, leads: int) -> Features:
     """A front often comes some hours early or late, so the speeds on either side of the target matter."""
     hour = HOUR // step
-    # Past the last lead, the mean is of the periods that there are.
-    padded = np.pad(speed, ((0, 0), (0, _WIND_HOURS * hour)), constant_values=np.nan)
-    widths = np.array([_WIND_HOURS * hour + 1, 2 * hour + 1, 2 * _WIND_HOURS * hour + 1])
-    side, near, around = trailing_means(padded, widths, leads + _WIND_HOURS * hour)
+    reach = 2 * _WIND_HOURS * hour
+    # Past the last lead, a mean is of the periods that there are.
+    padded = np.pad(speed, ((0, 0), (0, reach)), constant_values=np.nan)
+    widths = np.array([_WIND_HOURS, 2, 2 * _WIND_HOURS, 4 * _WIND_HOURS]) * hour + 1
+    side, near, around, wide = trailing_means(padded, widths, leads + reach)
+    before, after, near, around, wide = (
+        means[:, hours * hour :][:, :leads]
+        for means, hours in (
+            (side, 0),
+            (side, _WIND_HOURS),
+            (near, 1),
+            (around, _WIND_HOURS),
+            (wide, 2 * _WIND_HOURS),
+        )
+    )
     return {
-        "wind before": side[:, :leads],
-        "wind after": side[:, -leads:],
-        "wind around": around[:, -leads:],
-        WIND_OUTPUT: typical_output(near[:, hour : hour + leads]),
+        "wind before": before,
+        "wind after": after,
+        "wind rising": after - before,
+        "wind around": around,
+        "wind that day": wide,
+        WIND_OUTPUT: typical_output(near),
     }

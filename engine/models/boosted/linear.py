@@ -61,7 +61,7 @@ def predict_linear(features: Columns, coefficients: np.ndarray, leads: np.ndarra
     fading, lags = _fading(leads), _lags(features)
     of_lags, of_weather = np.split(coefficients, [len(lags) * len(fading)])
     total = np.zeros_like(features["lead"])
-    for lag, own in zip(lags, of_lags.reshape(len(lags), -1), strict=True):
+    for lag, own in zip(lags, of_lags.reshape(len(lags), len(fading)), strict=True):
         total += lag * sum(weight * share for weight, share in zip(own, fading, strict=True))
     for (term, _), weight in zip(_weather_terms(features), of_weather, strict=True):
         total += weight * term
@@ -96,8 +96,8 @@ def _weather_terms(features: Columns) -> Iterator[tuple[np.ndarray, float]]:
                 yield degrees * _known(features["anchor"]), _LEAST_DEGREES  # the effect grows with the load
     if "change in solar" in features:
         yield _known(features["change in solar"]), _LEAST_SOLAR
-    if f"change in {WIND_OUTPUT}" in features:
-        yield _known(features[f"change in {WIND_OUTPUT}"]), _LEAST_SOLAR
+    if f"weather {WIND_OUTPUT}" in features and "anchor" not in features:
+        yield _known(features[f"weather {WIND_OUTPUT}"]), _LEAST_SOLAR
     for name in features:
         if name.startswith(COVARIATE_CHANGE):
             yield _known(features[name]), 0  # its unit is unknown

@@ -20,6 +20,7 @@ from gridbench.engine.models.boosted import forest
 from gridbench.engine.models.boosted.linear import fit_linear, predict_linear
 from gridbench.engine.models.boosted.training_rows import ANCHOR, FeatureSettings
 from gridbench.engine.models.pools import Pool, pool_of
+from gridbench.engine.models.wind_farms import is_wind_farm
 
 _MOST_ROWS = 2_000_000  # in one fit, however large its pool
 
@@ -27,12 +28,14 @@ _MOST_ROWS = 2_000_000  # in one fit, however large its pool
 # Unless they are set, trees that start from the linear part take a round for each so many days of readings.
 # More rounds overfit a young series, and gain a mature one under 1% for twice the time.
 _DAYS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_POOLED_ROUNDS = 12, 20, 70, 100
+_WIND_FARM_INPUTS = ("weather wind", "weather temperature", "minute", "lead", "last hours", "covariate")
 _AFTER_LINEAR = forest.Growth(rate=0.2, bins=31)
 
 
 @dataclass(frozen=True)
 class _Grown:
     names: list[str]  # of the features
+    anchored: bool  # whether it forecasts the departure from the anchor, if there is one
     linear: np.ndarray  # its coefficients, if it has any
     models: list[str]  # one for each objective
 
@@ -88,8 +91,15 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
         if not parts:
             return None
         names = list(dict.fromkeys(name for part in parts.values() for name in part.inputs.names))
-        inputs = np.concatenate([part.inputs.aligned(names) for part in parts.values()], axis=1)
         target = np.concatenate([part.target for part in parts.values()])
+        # Recent days say next to nothing of a wind farm, so departures from them would only add noise.
+        anchored = self.pool is not None or not is_wind_farm(views(pool[0]))
+        if not anchored and ANCHOR in names:
+            target = target + parts[0].inputs.aligned([ANCHOR])[0]
+            names = [
+                name for name in names if name.startswith(_WIND_FARM_INPUTS) or (name == ANCHOR and self.base)
+            ]
+        inputs = np.concatenate([part.inputs.aligned(names) for part in parts.values()], axis=1)
         weights = np.concatenate([part.weights for part in parts.values()])
         linear, days = np.zeros(0, np.float32), sum(part.days for part in parts.values())
         if self._starts_linear:
@@ -109,7 +119,9 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
             typical = float(np.abs(target - np.median(target)).mean())
             objectives = [{"objective": "huber", "alpha": max(typical, 1e-6)}]
         growth = self._growth(days)
-        return _Grown(names, linear, forest.grow(inputs, target, weights, growth, objectives, coded))
+        return _Grown(
+            names, anchored, linear, forest.grow(inputs, target, weights, growth, objectives, coded)
+        )
 
     @cached
     def _grow_for_pool(self, fleet: FleetView, pool: tuple[str, ...]) -> _Grown | None:
@@ -125,7 +137,7 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
             grown = self._grow_for_pool(view.fleet, pool)
         if grown is None:
             raise TooLittleHistory
-        fit = {"names": np.array(grown.names), "linear": grown.linear}
+        fit = {"names": np.array(grown.names), "linear": grown.linear, "anchored": np.array(grown.anchored)}
         for at, model in enumerate(grown.models):
             trees = forest.as_arrays(model, pool.index(own) if own in pool else -1)
             fit |= {f"{at} {name}": values for name, values in trees.items()}
@@ -153,7 +165,8 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
                 start = predict_linear(dict(zip(names, inputs, strict=True)), fit["linear"], others["lead"])
             inputs = forest.without_gaps(inputs)
             by_member.append([start + forest.predict(fit, inputs, f"{at} ") for at in models])
-        predictions = np.array(by_member) * np.float32(fitted_at.capacity) + powers.get(ANCHOR, np.float32(0))
+        anchor = powers[ANCHOR] if ANCHOR in powers and fit["anchored"] else np.float32(0)
+        predictions = np.array(by_member) * np.float32(fitted_at.capacity) + anchor
         if not self.gives_quantiles:
             return batch.forecast(predictions.mean(axis=0)[0])
         quantiles = _pooled_over_members(np.sort(predictions, axis=1), view.levels)

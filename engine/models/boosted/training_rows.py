@@ -24,10 +24,8 @@ from gridbench.engine.models.boosted.features import (
     weather_features,
     weekly_analogues,
 )
-from gridbench.engine.models.boosted.linear import WIND_OUTPUT
 from gridbench.engine.models.pools import Fingerprint, fingerprint
 from gridbench.engine.weather.source import PAST_DAYS, SOLAR
-from gridbench.engine.weather.wind import at_hub, typical_output
 
 ANCHOR = "anchor"  # the trees forecast the departure from it
 _FEWEST_DAYS = 5
@@ -106,11 +104,6 @@ class FeatureSettings(KeyedSettings):
                 others[f"usual {name}"] = weather.same_time_of_day(4)
                 if name == "temperature":
                     others["usual temperature 24h"] = weather.mean(4)
-        if extended and base is None and (speed := batch.view.turbine_wind):
-            output = batch.history(
-                lambda *span: typical_output(at_hub(speed, _weather_of_readings(speed, *span)))
-            )
-            others[f"usual {WIND_OUTPUT}"] = output.same_time_of_day(4)
         if extended:
             others |= covariate_features(batch)
         if self.analogues:

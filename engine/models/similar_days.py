@@ -1,0 +1,58 @@
+"""The similar-day method: forecast by the readings of past days whose lead-up was most like the present.
+
+It knows nothing of the weather, and alone it is far behind the GAM. But it keeps the two states of a load that
+switches on and off, follows a fortnightly roster, and forgets a step within days. So it advises the `stack`
+stage, and the `mixture` stage gives it a share wherever it has lately done well.
+"""
+
+import numpy as np
+
+from gridbench.engine.backtest.arm import Arm
+from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.core.levels import normal_quantiles, with_median
+from gridbench.engine.core.rows import Forecast
+from gridbench.kernels import member_quantiles
+
+_DAYS = 12  # fewer follow a change sooner, and more give steadier quantiles
+_REACH = 400  # days, so that the same season of last year is a candidate
+_LEAD_UP_DAYS = 4
+_LEAD_UP_HALF_LIVES = {0.1: 0.6, 1.5: 0.4}  # in days, with each one's share of the distance
+# These are added to the log of the distance.
+_AGE_COST = 0.3 * np.log(np.arange(_REACH) + 4, dtype=np.float32)
+_KINDS = np.arange(8)  # of day: Monday to Sunday, and a holiday
+_MISMATCHES = 0.3 * (_KINDS[:, None] != _KINDS) + 1.0 * ((_KINDS >= 5) != (_KINDS[:, None] >= 5))
+
+
+class SimilarDays(Arm):
+    """Gives a centre. Its quantiles are too seldom wanted to be worth keeping with it."""
+
+    batched = True
+
+    def predict(self, batch: Batch) -> Forecast:
+        return batch.forecast(_quantiles(batch, np.array([0.4, 0.6])).mean(axis=0))
+
+
+def similar_day_quantiles(batch: Batch) -> np.ndarray:
+    """Return (level + 1, origin, lead): quantiles, then the median."""
+    levels = batch.view.levels
+    found = with_median(lambda at: _quantiles(batch, at), levels)
+    # A small sample's quantiles lie too near its median, by a known factor if it is normal (Blom's positions).
+    depths, reached = (
+        normal_quantiles(levels),
+        normal_quantiles((levels * (_DAYS - 1) + 0.625) / (_DAYS + 0.25)),
+    )
+    stretch = np.divide(depths, reached, out=np.ones_like(depths), where=np.abs(depths) > 1e-6)
+    found[:-1] = found[-1] + (found[:-1] - found[-1]) * stretch[:, None, None].astype(np.float32)
+    return found
+
+
+def _quantiles(batch: Batch, levels: np.ndarray) -> np.ndarray:
+    per_day = batch.grid.per_day
+    ages = np.arange(_LEAD_UP_DAYS * per_day)[::-1] / per_day
+    fading = {share: 0.5 ** (ages / half_life) for half_life, share in _LEAD_UP_HALF_LIVES.items()}
+    weights = np.sum([share * each / each.sum() for share, each in fading.items()], axis=0, dtype=np.float32)
+    start = max(int(batch.cutoffs[0]) - (_REACH + _LEAD_UP_DAYS + 1) * per_day, batch.view.start)
+    sample = batch.readings(min(start, int(batch.cutoffs[0]))).similar_days(
+        _DAYS, weights, _AGE_COST, _MISMATCHES
+    )
+    return member_quantiles(sample.reshape(_DAYS, -1), levels, threads=1).reshape(-1, *batch.shape)
