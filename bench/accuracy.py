@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from bench.harness import option_parser
-from gridbench.engine.catalogue import BLEND_PARTS, STANDARD_ARMS
+from gridbench.engine.catalogue import BLEND_PARTS, BLEND_STAGES, STANDARD_ARMS
 from gridbench.engine.contrasts.settings import parse_contrasts
 from gridbench.engine.evaluation.opening import open_study
 from gridbench.engine.jobs.score import score_study
@@ -18,8 +18,8 @@ from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.simulation import simulate_study
 from gridbench.engine.study.model import Study
 
-# Defaults were chosen on these. The other series confirm them.
-CHOSEN_ON = {"stentaway", "staplegrove", "zone_1", "zone_4", "zone_10", "zone_11"}
+# Defaults were chosen on these, and on every third Brisbane series from the first. The others confirm them.
+CHOSEN_ON = {"stentaway", "staplegrove", "geevor", "zone_1", "zone_4", "zone_10", "zone_11"}
 
 
 def standard_arms(study: Study, jobs: int) -> None:
@@ -33,12 +33,15 @@ def standard_arms(study: Study, jobs: int) -> None:
 
 def parts_of_blend(study: Study, jobs: int) -> None:
     """Each contrast is the whole against the whole without one part, so a part that helps is negative."""
-    without = {
-        f"no {name}": {"model": "blend", "of": [part for other, part in BLEND_PARTS.items() if other != name]}
+    without: dict[str, dict[str, object]] = {
+        f"no {name}": {"model": "blend", **BLEND_STAGES}
+        | {"of": [part for other, part in BLEND_PARTS.items() if other != name]}
         for name in BLEND_PARTS
     }
-    without["equal weights"] = {"model": "blend", "learn": False}
-    confirming = {name: meter for name, meter in study.meters.items() if name not in CHOSEN_ON}
+    without["no stack"] = {"model": "blend", "stack": False, "learn": True}
+    without["no mixture"] = {"model": "blend", "mixture": False}
+    chosen = CHOSEN_ON | set(list(study.meters)[::3] if study.name == "brisbane" else ())
+    confirming = {name: meter for name, meter in study.meters.items() if name not in chosen}
     if any(meter.kind != "generator" for meter in confirming.values()):
         contrasts = parse_contrasts(
             [{"arm": "blend", "reference": name, "planned": False} for name in without], "the bench"
@@ -58,7 +61,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         studies = [simulate_study(series=1, years=0.15, step=60, runs=False).study]
     else:
         studies = [
-            open_study(path, mode, {}) for path in options.studies for mode in ("hindsight", "forecast")
+            study
+            for path in options.studies
+            for study in (open_study(path, mode, {}) for mode in ("hindsight", "forecast"))
+            if study.weather or study.settings.weather == "forecast"
         ]
     with pl.Config(
         float_precision=3, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, tbl_formatting="NOTHING"

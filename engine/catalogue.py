@@ -72,7 +72,7 @@ BLEND_PARTS: dict[str, Recipe] = {
     | {"depth": 5, "leaves": 32, "rounds": 20, "fewest_rows": 100, "rows": 10_000},
 }
 # The stack weighs the parts, so the blend need not learn to.
-_OWN_BLEND = {"learn": False, "stack": True, "newcomer": True, "mixture": True}
+BLEND_STAGES = {"learn": False, "stack": True, "newcomer": True, "mixture": True}
 _BUILT_IN: dict[str, Recipe] = {
     "manual_heuristic": {"model": "manual_heuristic"},
     "climatology": {"model": "climatology"},
@@ -105,7 +105,7 @@ _BUILT_IN: dict[str, Recipe] = {
         "limits": True,
     },
     "best_of": {"model": "best_of", "of": ["blend", "gam_kalman", "boosted", "climatology"]},
-    "blend": {"model": "blend", "of": list(BLEND_PARTS.values()), **_OWN_BLEND, **_AS_METERED},
+    "blend": {"model": "blend", "of": list(BLEND_PARTS.values()), **BLEND_STAGES, **_AS_METERED},
     "chronos": {"model": "chronos"},
     # The two can differ widely at a series, so the weights are freer than usual. Their errors partly cancel,
     # which the mean of their quantiles does not allow for.
@@ -184,7 +184,7 @@ class _Resolver:
         if "of" in given and start.get("of") is _BUILT_IN["blend"]["of"]:
             # A blend of the user's arms holds those alone.
             merged = {
-                name: value for name, value in merged.items() if name in given or name not in _OWN_BLEND
+                name: value for name, value in merged.items() if name in given or name not in BLEND_STAGES
             }
         for stage in STAGES:
             if isinstance(start.get(stage), dict) and isinstance(given.get(stage), dict):

@@ -165,7 +165,7 @@ class Arm(KeyedSettings):
             yield from part.walk()
 
     @property
-    def model(self) -> Arm:
+    def unrefined(self) -> Arm:
         """This arm without its stages."""
         return self
 
@@ -238,8 +238,8 @@ class Stage(Arm):
         return self.source.responds_to_members
 
     @property
-    def model(self) -> Arm:
-        return self.source.model
+    def unrefined(self) -> Arm:
+        return self.source.unrefined
 
     def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
         return self.source.responses(batch, vary)

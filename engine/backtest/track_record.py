@@ -63,7 +63,7 @@ def track_record(view: View, recorded: Recorded, arm: Arm, since: int, training:
 def running_record(
     batch: Batch, recorded: Recorded, arm: Arm, since: int, training: bool = True
 ) -> TrackRecord:
-    """Return the record as of the batch's last origin. Each origin may use only the rows before its cutoff."""
+    """Return the record at the batch's last origin. Each origin may use only the rows before its cutoff."""
     return track_record(batch._latest, recorded, arm, since, training)
 
 
@@ -80,7 +80,7 @@ def running_mean(
 
     The mean is drawn toward 0 by `prior_days` of imagined rows.
     """
-    record = track_record(batch._latest, recorded, arm, since, training=False)
+    record = running_record(batch, recorded, arm, since, training=False)
     order = np.argsort(record.positions, kind="stable")
     stops = np.searchsorted(record.positions[order], batch.cutoffs)
     keep, values = 0.5 ** (1 / (half_life_days * _ROWS_A_DAY)), statistic(record)[order].astype(np.float32)

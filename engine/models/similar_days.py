@@ -1,8 +1,8 @@
 """The similar-day method: forecast by the readings of past days whose lead-up was most like the present.
 
-It knows nothing of the weather, and alone it is far behind the GAM. But it keeps the two states of a load that
-switches on and off, follows a fortnightly roster, and forgets a step within days. So it advises the `stack`
-stage, and the `mixture` stage gives it a share wherever it has lately done well.
+It knows nothing of the weather, and alone it is far behind the GAM. But it keeps the two states of a load
+that switches on and off, follows a fortnightly roster, and forgets a step within days. So it advises the
+`stack` stage, and the `mixture` stage gives it a share wherever it has lately done well.
 """
 
 import numpy as np
@@ -36,11 +36,9 @@ def similar_day_quantiles(batch: Batch) -> np.ndarray:
     """Return (level + 1, origin, lead): quantiles, then the median."""
     levels = batch.view.levels
     found = with_median(lambda at: _quantiles(batch, at), levels)
-    # A small sample's quantiles lie too near its median, by a known factor if it is normal (Blom's positions).
-    depths, reached = (
-        normal_quantiles(levels),
-        normal_quantiles((levels * (_DAYS - 1) + 0.625) / (_DAYS + 0.25)),
-    )
+    # A small sample's quantiles lie too near its median. Blom's plotting positions say by how much.
+    depths = normal_quantiles(levels)
+    reached = normal_quantiles((levels * (_DAYS - 1) + 0.625) / (_DAYS + 0.25))
     stretch = np.divide(depths, reached, out=np.ones_like(depths), where=np.abs(depths) > 1e-6)
     found[:-1] = found[-1] + (found[:-1] - found[-1]) * stretch[:, None, None].astype(np.float32)
     return found

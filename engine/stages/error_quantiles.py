@@ -9,6 +9,7 @@ from gridbench.kernels.internal.averages import group_quantiles
 _BORROWED_ROWS = 300  # from the other lead bands, which matters only when a band has few of its own
 _TAIL = 0.05  # of the errors on each side, beyond which the sample is too thin to be taken as it is
 _TAIL_SHAPE = 0.15  # ξ. A year of one series says too little of it: estimating it scored no better.
+_SURPRISE = 0.01  # how much wider than the record's the outer quantiles are made
 _EXTREME_WEEK = 1.75  # times the median week's errors, beyond which a week counts for less
 
 
@@ -34,11 +35,8 @@ def error_quantiles(
     return np.bincount(past.lead_bands, past.leads)[present] / counts[present], quantiles
 
 
-_SURPRISE = 0.01
-
-
 def _pareto_tail(threshold: np.ndarray, further: np.ndarray, beyond: np.ndarray) -> np.ndarray:
-    """Return (level, band) quantiles with these shares `beyond` them, given those at `_TAIL` and half of it."""
+    """Return (level, band) quantiles with these shares `beyond` them, from those at `_TAIL` and half it."""
     # Bands share the ratio of the median excess to the quantile, which one band alone knows badly.
     excess = further * (1 - threshold.sum() / further.sum()) if further.any() else further
     growth = ((_TAIL / beyond) ** _TAIL_SHAPE - 1) / (2**_TAIL_SHAPE - 1)

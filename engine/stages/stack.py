@@ -1,4 +1,4 @@
-"""A last regression on a forecast's own record: what its latest errors and its parts' disagreement foretell.
+"""A regression on a forecast's own record: what its latest errors and its parts' disagreement foretell.
 
 Each weight is learned for the series at several leads, and so for each time of day in the first hours.
 """
@@ -25,9 +25,9 @@ from gridbench.kernels import member_quantiles
 from gridbench.kernels.internal.regression import interpolated_sums, running_grams
 
 _KNOT_HOURS = np.array([0, 3, 6, 12, 24, 48, 96, 168, 336])  # each weight is linear in the lead between them
-_PRIOR_DAYS = 3.0  # of imagined rows on which the usual weights were right
+# Weights are shrunk by imagined days on which no term helped. Errors at long leads overlap, so need more.
+_PRIOR_DAYS, _PRIOR_DAYS_AN_HOUR = 3.0, 0.1
 _RIDGE = 0.02  # of each term's own sum of squares, since the terms are much alike
-_PRIOR_DAYS_AN_HOUR = 0.1
 _LARGE = 2.5  # usual errors. Beyond this an error is taken for a step, and only its lasting part counts.
 # A step is the median error over each number of hours, and then fades over so many more.
 _STEP_LIFETIMES = {4: 12, 24: 300}
@@ -98,9 +98,9 @@ def _solve(grams: np.ndarray, days: np.ndarray) -> np.ndarray:
 
 
 def _advisers(source: Arm) -> list[Arm]:
-    """Return the arms whose departures from the source are terms: its parts, unrefined too, and similar days."""
+    """Return the arms whose departures are terms: the parts, also without stages, and similar days."""
     parts = list(source.of) if isinstance(source, Blend) else []
-    unrefined = [arm.model for arm in (source, *parts) if isinstance(arm, Stage)]
+    unrefined = [arm.unrefined for arm in (source, *parts) if isinstance(arm, Stage)]
     return [*parts, *unrefined, SimilarDays()]
 
 

@@ -34,6 +34,12 @@ class StudyTransform(Settings):
         return {}
 
 
+def runs_of(origins: np.ndarray, length: int) -> list[np.ndarray]:
+    """Split increasing origins into the episodes that begin every `length` µs from the first."""
+    episodes = np.split(origins, np.flatnonzero(np.diff((origins - origins[:1]) // length)) + 1)
+    return [episode for episode in episodes if len(episode)]
+
+
 def transformed_study(transforms: Iterable[StudyTransform], study: Study, series_id: str | None) -> Study:
     """Apply transforms for one series. Those with no `arms` were applied when the experiment was set up."""
     for transform in transforms:

@@ -9,6 +9,7 @@ from pydantic import Field
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.settings import Duration, Names
 from gridbench.engine.experiments.parts import Transform
+from gridbench.engine.experiments.setup.transforming import runs_of
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.patched_table import PatchedTable
 from gridbench.engine.study.series import Readings
@@ -39,9 +40,7 @@ class CutHistory(Transform):
 
     def episodes(self, study: Study, series_id: str, origins: np.ndarray) -> list[tuple[Study, np.ndarray]]:
         back = study.settings.reading_delay + self.keep
-        episodes = np.split(origins, np.flatnonzero(np.diff((origins - origins[:1]) // self.every)) + 1)
         return [
             (with_history_from(study, series_id, episode[0] - back), episode)
-            for episode in episodes
-            if len(episode)
+            for episode in runs_of(origins, self.every)
         ]
