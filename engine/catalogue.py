@@ -67,9 +67,6 @@ _FILTERED = {"model": "gam_kalman", **_CENTRE_ONLY}
 BLEND_PARTS: dict[str, Recipe] = {
     "gam_kalman": _FILTERED,
     "boosted": {"model": "boosted", **_CENTRE_ONLY},
-    # The base's errors are partly the weather forecast's, so these trees learn from forecast weather.
-    "booster on errors": {"model": "boosted", "base": _FILTERED, "train_on": "runs", **_CENTRE_ONLY}
-    | {"depth": 5, "leaves": 32, "rounds": 20, "fewest_rows": 100, "rows": 10_000},
 }
 # The stack weighs the parts, so the blend need not learn to.
 BLEND_STAGES = {"learn": False, "stack": True, "newcomer": True, "mixture": True}

@@ -26,7 +26,7 @@ from gridbench.kernels.internal.regression import interpolated_sums, running_gra
 
 _KNOT_HOURS = np.array([0, 3, 6, 12, 24, 48, 96, 168, 336])  # each weight is linear in the lead between them
 # Weights are shrunk by imagined days on which no term helped. Errors at long leads overlap, so need more.
-_PRIOR_DAYS, _PRIOR_DAYS_AN_HOUR = 3.0, 0.1
+_PRIOR_DAYS, _PRIOR_DAYS_AN_HOUR = 3.0, 0.2
 _RIDGE = 0.02  # of each term's own sum of squares, since the terms are much alike
 _LARGE = 2.5  # usual errors. Beyond this an error is taken for a step, and only its lasting part counts.
 # A step is the median error over each number of hours, and then fades over so many more.
@@ -38,7 +38,7 @@ class Stack(Stage):
     """The fit holds the regression's sums up to its month, and each origin adds the rows that came since."""
 
     batched = True
-    window: Annotated[Duration, Field(gt=0)] = 180 * DAY
+    window: Annotated[Duration, Field(gt=0)] = 240 * DAY
 
     @property
     def schedule(self) -> Refit:

@@ -93,12 +93,10 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
         names = list(dict.fromkeys(name for part in parts.values() for name in part.inputs.names))
         target = np.concatenate([part.target for part in parts.values()])
         # Recent days say next to nothing of a wind farm, so departures from them would only add noise.
-        anchored = self.pool is not None or not is_wind_farm(views(pool[0]))
+        anchored = self.pool is not None or self.base is not None or not is_wind_farm(views(pool[0]))
         if not anchored and ANCHOR in names:
             target = target + parts[0].inputs.aligned([ANCHOR])[0]
-            names = [
-                name for name in names if name.startswith(_WIND_FARM_INPUTS) or (name == ANCHOR and self.base)
-            ]
+            names = [name for name in names if name.startswith(_WIND_FARM_INPUTS)]
         inputs = np.concatenate([part.inputs.aligned(names) for part in parts.values()], axis=1)
         weights = np.concatenate([part.weights for part in parts.values()])
         linear, days = np.zeros(0, np.float32), sum(part.days for part in parts.values())

@@ -1,5 +1,6 @@
 """Gathers the boosted model's features into tables, to train on and to predict from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Literal
@@ -10,9 +11,10 @@ from pydantic import Field
 from gridbench.engine.backtest.arm import Arm, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import KeyedSettings, cached
+from gridbench.engine.backtest.causal_series import CausalSeries
 from gridbench.engine.backtest.origins import origin_turns
 from gridbench.engine.backtest.view import View
-from gridbench.engine.core.clock import DAY, split_by_month
+from gridbench.engine.core.clock import DAY, HOUR, split_by_month
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.boosted.features import (
     Features,
@@ -29,6 +31,7 @@ from gridbench.engine.weather.source import PAST_DAYS, SOLAR
 
 ANCHOR = "anchor"  # the trees forecast the departure from it
 _FEWEST_DAYS = 5
+_RUN_IN = 28 * DAY
 _HALF_LIVES = 8  # older rows weigh too little to matter
 
 
@@ -60,9 +63,39 @@ def _uniform(keys: np.ndarray, seed: int) -> np.ndarray:
     return (mixed >> np.uint64(11)) / 2.0**53
 
 
-def _weather_of_readings(name: str, view: View, start: int, stop: int) -> np.ndarray:
+def _usual_weather(view: View, history: Callable[[str], CausalSeries]) -> Features:
+    """Return the last days' weather, averaged as the anchor is. `history` gives a column's past."""
+    usual = {}
+    for name in ("temperature", SOLAR):
+        if name in view.weather_columns:
+            weather = history(name)
+            usual[f"usual {name}"] = weather.same_time_of_day(4)
+            if name == "temperature":
+                usual["usual temperature 24h"] = weather.mean(4)
+    return usual
+
+
+def _nowcast(name: str, view: View, start: int, stop: int) -> np.ndarray:
     """Return the weather of the periods that have a reading, so that its averages match the readings'."""
     return np.where(np.isnan(view.power(start, stop)), np.nan, view.nowcast(name, start, stop))
+
+
+def _usual_observed(view: View, origins: np.ndarray, rows: tuple[np.ndarray, np.ndarray]) -> Features:
+    """Return the usual weather of some (origin, lead) rows, from observations that came after their origins.
+
+    Late observations leave a nowcast far from the truth, and the weather's change from that would be noise.
+    """
+    batch, start = Batch.of(view, origins), max(view.start, view.grid.after(origins[0] - _RUN_IN))
+    unread = np.isnan(view.power(start, max(view.cutoff, start)))
+
+    def observed(name: str) -> CausalSeries:
+        values = view.observed(name, start, start + len(unread))
+        return CausalSeries(np.where(unread, np.nan, values), start, batch, view)
+
+    return {
+        name: np.broadcast_to(each, batch.shape)[rows]
+        for name, each in _usual_weather(view, observed).items()
+    }
 
 
 class FeatureSettings(KeyedSettings):
@@ -98,13 +131,8 @@ class FeatureSettings(KeyedSettings):
             powers = {ANCHOR: usual, **departures(readings, usual), "shape": usual - readings.mean(4)}
         else:
             powers = published_lags(readings)
-        for name in ("temperature", SOLAR) if extended else ():
-            if name in batch.view.weather_columns:
-                weather = batch.history(partial(_weather_of_readings, name))
-                others[f"usual {name}"] = weather.same_time_of_day(4)
-                if name == "temperature":
-                    others["usual temperature 24h"] = weather.mean(4)
         if extended:
+            others |= _usual_weather(batch.view, lambda name: batch.history(partial(_nowcast, name)))
             others |= covariate_features(batch)
         if self.analogues:
             powers |= {name: lag - powers.get(ANCHOR, 0) for name, lag in weekly_analogues(batch).items()}
@@ -200,6 +228,10 @@ class FeatureSettings(KeyedSettings):
             observed = weather_features(paths, view, stop - start, self.inputs == "extended")
             weather = {name: values[0, positions - start] for name, values in observed.items()}
             usable &= (positions < view.weather_cutoff) | (not paths)
+            if paths and self.inputs == "extended" and view.weather_cutoff < view.cutoff - view.grid.per_day:
+                leads = np.round(others["lead"] * (HOUR / view.grid.step)).astype(int) - 1
+                rows = np.searchsorted(view.grid.after(origins), positions - leads)
+                others |= _usual_observed(view, origins, (rows, leads))
         days = int(np.count_nonzero(np.bincount((positions[usable] - start) // view.grid.per_day)))
         if days < _FEWEST_DAYS:
             raise TooLittleHistory
