@@ -1,6 +1,8 @@
 """A history that the origins of a batch share, and that each can read only as far as its own cutoff."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,16 @@ from gridbench.engine.study.days import describe_days
 from gridbench.kernels import member_quantiles
 from gridbench.kernels.internal.averages import slot_averages
 from gridbench.kernels.internal.similar_days import lead_up_distances, nearest_days
+
+LEAD_UP_HALF_LIVES = 3  # a lead-up is cut off after so many
+
+
+class LeadUp(NamedTuple):
+    """A way to compare the time before an origin with the time before the same hour of an earlier day."""
+
+    half_life: float  # days
+    hours: int  # between the values compared; 0 for all
+    power: float  # the multiple of the log of the mean absolute difference that it costs
 
 
 class CausalSeries:
@@ -89,13 +101,12 @@ class CausalSeries:
         return table.take(lacking * (rows.stop - rows.start) + rows.positions - rows.start, axis=1)
 
     def similar_days(
-        self, count: int, weights: np.ndarray, age_costs: np.ndarray, mismatches: np.ndarray
+        self, count: int, lead_ups: Sequence[LeadUp], age_costs: np.ndarray, mismatches: np.ndarray
     ) -> np.ndarray:
         """Return (count, origin, lead): the values at each target's time of day on the most similar days.
 
-        A day's cost is the log of how far its lead-up was from the origin's, by `weights` over the last
-        periods; plus its `age_costs`, from a day back; plus `mismatches[target's weekday, its weekday]`, in
-        which a holiday is 7.
+        A day's cost is how far each of its `lead_ups` was from the origin's; plus its `age_costs`, from a day
+        back; plus `mismatches[target's weekday, its weekday]`, in which a holiday is 7.
         """
         view, rows, per_day = self._view, self._rows, self._rows.grid.per_day
         days = view.calendar(self._start, rows.stop).day
@@ -108,7 +119,13 @@ class CausalSeries:
         cutoffs = np.where(self._counts > 0, reached[self._counts - 1] + 1, 0)
         dates = np.arange(days[0], days.max() + 1)
         kinds = np.where(describe_days(dates, view.settings.holidays).holiday, 7, (dates + 3) % 7)
-        costs = lead_up_distances(by_slot, cutoffs, weights, per_day, len(age_costs)) + age_costs
+        costs = age_costs
+        for half_life, hours, power in lead_ups:
+            every = max(hours * HOUR // rows.grid.step, 1)
+            ages = np.arange(round(LEAD_UP_HALF_LIVES * half_life * per_day / every))[::-1] * every / per_day
+            weights = (0.5 ** (ages / half_life)).astype(np.float32)
+            thinned = by_slot[::every].copy(), -(-cutoffs // every), weights / weights.sum(), per_day // every
+            costs = costs + np.float32(power) * lead_up_distances(*thinned, len(age_costs))
         targets = rows.spread(slots[rows.start - self._start :])
         return nearest_days(by_slot, cutoffs, targets, costs, kinds, mismatches, per_day, count)
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from gridbench.engine.backtest.arm import Arm
 from gridbench.engine.backtest.batch import Batch
+from gridbench.engine.backtest.causal_series import LEAD_UP_HALF_LIVES, LeadUp
 from gridbench.engine.core.levels import normal_quantiles, with_median
 from gridbench.engine.core.rows import Forecast
 from gridbench.kernels import member_quantiles
 
 _DAYS = 12  # fewer follow a change sooner, and more give steadier quantiles
 _REACH = 400  # days, so that the same season of last year is a candidate
-_LEAD_UP_DAYS = 4
-_LEAD_UP_HALF_LIVES = {0.1: 0.6, 1.5: 0.4}  # in days, with each one's share of the distance
-# These are added to the log of the distance.
+# The last hours tell the load's state, and the last weeks its season and its place in a roster.
+_LEAD_UPS = (LeadUp(0.15, 0, 1.0), LeadUp(1, 1, 0.8), LeadUp(8, 3, 2.4))
 _AGE_COST = 0.3 * np.log(np.arange(_REACH) + 4, dtype=np.float32)
 _KINDS = np.arange(8)  # of day: Monday to Sunday, and a holiday
 _MISMATCHES = 0.3 * (_KINDS[:, None] != _KINDS) + 1.0 * ((_KINDS >= 5) != (_KINDS[:, None] >= 5))
@@ -45,12 +45,8 @@ def similar_day_quantiles(batch: Batch) -> np.ndarray:
 
 
 def _quantiles(batch: Batch, levels: np.ndarray) -> np.ndarray:
-    per_day = batch.grid.per_day
-    ages = np.arange(_LEAD_UP_DAYS * per_day)[::-1] / per_day
-    fading = {share: 0.5 ** (ages / half_life) for half_life, share in _LEAD_UP_HALF_LIVES.items()}
-    weights = np.sum([share * each / each.sum() for share, each in fading.items()], axis=0, dtype=np.float32)
-    start = max(int(batch.cutoffs[0]) - (_REACH + _LEAD_UP_DAYS + 1) * per_day, batch.view.start)
-    sample = batch.readings(min(start, int(batch.cutoffs[0]))).similar_days(
-        _DAYS, weights, _AGE_COST, _MISMATCHES
-    )
+    days = _REACH + 1 + int(LEAD_UP_HALF_LIVES * max(each.half_life for each in _LEAD_UPS))
+    first = int(batch.cutoffs[0])
+    readings = batch.readings(min(max(first - days * batch.grid.per_day, batch.view.start), first))
+    sample = readings.similar_days(_DAYS, _LEAD_UPS, _AGE_COST, _MISMATCHES)
     return member_quantiles(sample.reshape(_DAYS, -1), levels, threads=1).reshape(-1, *batch.shape)

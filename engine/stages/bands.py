@@ -29,6 +29,9 @@ from gridbench.engine.weather.source import SOLAR
 _FEWEST_ROWS = 40
 _NO_ERROR = 1e-12
 _COLD, _HOT = 12, 20  # °C, beyond which errors grow
+# Bands pass the range of the readings by at most this share of it, and by more if it is of few days.
+_MARGIN, _MARGIN_DAYS = 0.15, 40
+_LATEST_DAYS = 7  # whose readings extend that range between fits
 _FEEDBACK_WINDOW = 42 * DAY
 _FEEDBACK_HALF_LIFE = 7  # days; a shorter one follows a change sooner, but is noisier
 _FEEDBACK_PRIOR = 10.0  # days of imagined usual errors
@@ -75,6 +78,8 @@ class Bands(Stage):
         leads, quantiles = error_quantiles(standardised, shares, past, view.levels)
         return {
             "weights": weights.reshape(2, 2, -1),  # (side, early or late, feature)
+            "range": np.array([past.actual.min(), past.actual.max()]),
+            "margin": np.array(_MARGIN + _MARGIN_DAYS / past.days, np.float32),
             "floor": np.array(floor),
             "leads": leads,
             "quantiles": quantiles,
@@ -97,6 +102,7 @@ class Bands(Stage):
         by_lead = np.array([np.interp(leads, fit["leads"], row) for row in fit["quantiles"]], np.float32)
         quantiles *= by_lead[:, None]
         quantiles += made.centre
+        np.clip(quantiles, *_plausible_range(batch, fit, made.centre), out=quantiles)
         return batch.forecast(made.centre, quantiles, made.extras)
 
     def _feedback(self, batch: Batch, fit: Fit) -> np.ndarray:
@@ -123,6 +129,16 @@ class Spread(Stage):
     def predict(self, batch: Batch) -> Forecast:
         made = self.source.forecast(batch)
         return batch.forecast(made.centre, made.centre + np.float32(self.factor) * made.offsets, made.extras)
+
+
+def _plausible_range(batch: Batch, fit: Fit, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (origin, 1) bounds. A skewed load's errors can put a tail far past all that it has ever read."""
+    length = _LATEST_DAYS * batch.grid.per_day
+    seen = np.hstack((batch.readings(int(batch.cutoffs[0]) - length).last(length), centre))
+    lowest = np.fmin.reduce(seen, axis=1, keepdims=True, initial=fit["range"][0])
+    highest = np.fmax.reduce(seen, axis=1, keepdims=True, initial=fit["range"][1])
+    margin = fit["margin"] * (highest - lowest) + np.float32(fit["floor"])
+    return lowest - margin, highest + margin
 
 
 @cached
