@@ -60,11 +60,12 @@ def track_record(view: View, recorded: Recorded, arm: Arm, since: int, training:
     )
 
 
-def running_record(
-    batch: Batch, recorded: Recorded, arm: Arm, since: int, training: bool = True
-) -> TrackRecord:
-    """Return the record at the batch's last origin. Each origin may use only the rows before its cutoff."""
-    return track_record(batch._latest, recorded, arm, since, training)
+def running_record(batch: Batch, recorded: Recorded, arm: Arm, since: int) -> TrackRecord:
+    """Return the record at the batch's last origin. Each origin may use only the rows before its cutoff.
+
+    Logged switching is not left out, since an event's margin would tell earlier origins that it was coming.
+    """
+    return track_record(batch._latest, recorded, arm, since, training=False)
 
 
 def running_mean(
@@ -80,7 +81,7 @@ def running_mean(
 
     The mean is drawn toward 0 by `prior_days` of imagined rows.
     """
-    record = running_record(batch, recorded, arm, since, training=False)
+    record = running_record(batch, recorded, arm, since)
     order = np.argsort(record.positions, kind="stable")
     stops = np.searchsorted(record.positions[order], batch.cutoffs)
     keep, values = 0.5 ** (1 / (half_life_days * _ROWS_A_DAY)), statistic(record)[order].astype(np.float32)

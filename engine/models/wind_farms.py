@@ -21,4 +21,4 @@ def is_wind_farm(view: View) -> bool:
     )
     pair = pair[:, np.isfinite(pair).all(axis=0)]
     varies = pair.shape[1] > view.grid.per_day and np.ptp(pair, axis=1).all()
-    return bool(varies and np.corrcoef(pair)[0, 1] > _LEAST_CORRELATION)
+    return bool(varies and np.min(np.corrcoef(pair)) > _LEAST_CORRELATION)

@@ -118,8 +118,8 @@ def test_every_class_that_forecasts_is_among_those_tested(study):
     arms = [as_arm(table, files=study.forecasts) for table in ARMS.values()]
     tested = {type(inner).__name__ for arm in arms for inner in arm.walk()}
     libraries = {"Chronos", "Regressor", "StatsForecastModel", "MLForecastModel"}  # see tests/libraries
-    # The newcomer stage builds and runs the first, and the others are bases.
-    assert forecasting - tested - libraries == {"ColdStartBlend", "FleetArm", "_Nixtla"}
+    # Stages build and run the first two, and the others are bases.
+    assert forecasting - tested - libraries == {"ColdStartBlend", "SimilarDays", "FleetArm", "_Nixtla"}
 
 
 def last_reading(batch):
