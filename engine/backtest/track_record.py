@@ -101,7 +101,7 @@ def revisions(batch: Batch, arm: Arm) -> np.ndarray:
     used, rows = np.unique(before.clip(0), return_inverse=True)
     then = batch.at(earlier[used])
     leads = (batch.first - then.first[rows])[:, None] + np.arange(min(day, batch.leads))
-    shared = (before >= 0)[:, None] & (leads < min(batch.leads, 2 * day + 1))
+    shared = (before >= 0)[:, None] & (leads < min(batch.leads, 2 * day))
     moves = arm.forecast(batch).centre[:, :day] - arm.forecast(then).centre[rows[:, None], leads * shared]
     shared &= np.isfinite(moves)
     return (np.where(shared, moves, 0).sum(axis=1) / shared.sum(axis=1).clip(1))[:, None].astype(np.float32)

@@ -12,12 +12,15 @@ from gridbench.kernels.internal.regression import (
     add_entries,
     eliminate,
     gather_system,
+    interpolated_sums,
     lower_entries,
     mirror_lower,
+    running_grams,
     sparse_gram,
     sparse_products,
     substitute,
 )
+from gridbench.kernels.internal.similar_days import lead_up_distances, nearest_days
 from gridbench.kernels.internal.weather import (
     analogue_days,
     hinge_response,
@@ -180,3 +183,59 @@ def test_elimination_solves_as_lapack_does(rng, count):
     eliminate(system, count)
     substitute(system, count, theta)
     np.testing.assert_allclose(theta, expected, atol=1e-10)
+
+
+def hats(places, knots):
+    return (1 - np.abs(places[..., None] - np.arange(knots))).clip(0)
+
+
+@given(generators)
+def test_running_grams_equal_weighted_sums_of_the_rows_so_far(rng):
+    start, table, weights = rng.normal(size=(4, 3, 3)), rng.normal(size=(3, 20)), rng.random(20)
+    places, stops = 3 * rng.random(20), np.sort(rng.integers(0, 21, 4))
+    products = np.einsum("r,rk,ir,jr->rkij", weights, hats(places, 4), table, table)
+    expected = [start + products[:stop].sum(axis=0) for stop in stops]
+    np.testing.assert_allclose(running_grams(start, table, weights, places, stops), expected, atol=1e-9)
+
+
+@given(generators)
+def test_interpolated_sums_equal_numpy(rng):
+    terms, weights = (rng.normal(size=shape).astype(np.float32) for shape in ((3, 2, 9), (2, 4, 3)))
+    places = 3 * rng.random((2, 9))
+    expected = np.einsum("tol,okt,olk->ol", terms, weights, hats(places, 4))
+    np.testing.assert_allclose(interpolated_sums(terms, weights, places), expected, atol=1e-4)
+
+
+@given(generators)
+def test_lead_up_distances_equal_a_slow_twin(rng):
+    readings, cutoffs, weights = holed(rng, 160), rng.integers(0, 161, 3), rng.dirichlet(np.ones(6))
+    found = lead_up_distances(readings, cutoffs, weights.astype(np.float32), 4, 35)
+    padded = np.append(np.full(200, np.nan), readings)
+    for row, cutoff in zip(found, cutoffs + 200, strict=True):
+        lead_ups = np.array([padded[cutoff - 4 * back - 6 : cutoff - 4 * back] for back in range(36)])
+        gaps = np.abs(lead_ups[1:] - lead_ups[0])
+        seen = np.isfinite(gaps) @ weights
+        known = seen > 0.2
+        distances, expected = np.nan_to_num(gaps)[known] @ weights / seen[known], np.zeros(35)
+        if known.any():
+            expected[known] = np.log(distances / distances[:28].mean() + 0.05)
+        np.testing.assert_allclose(row, expected, atol=1e-4)
+
+
+@given(generators, st.integers(1, 6))
+def test_nearest_days_are_the_cheapest_that_each_origin_knew(rng, count):
+    readings, cutoffs = holed(rng, 80), rng.integers(0, 60, 3)
+    targets = cutoffs[:, None] + 2 + np.arange(9)
+    costs, kinds, mismatches = rng.random((3, 10), np.float32), rng.integers(0, 2, 20), rng.random((2, 2))
+    found = nearest_days(readings, cutoffs, targets, costs, kinds, mismatches, 4, count)
+    for origin, lead in product(range(3), range(9)):
+        slot = targets[origin, lead]
+        day = slot // 4
+        wanted = targets[origin, targets[origin] // 4 == day]
+        candidates = [
+            (costs[origin, back - 1] + mismatches[kinds[day], kinds[day - back]], readings[slot - 4 * back])
+            for back in range(1, min(day, 10) + 1)
+            if wanted[-1] - 4 * back < cutoffs[origin] and np.isfinite(readings[wanted[0] - 4 * back])
+        ]
+        expected = [value for _, value in sorted(candidates)] + [np.nan] * count
+        np.testing.assert_array_equal(found[:, origin, lead], expected[:count])

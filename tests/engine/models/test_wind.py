@@ -1,5 +1,7 @@
 """Wind farms, and turbines hidden behind a substation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -9,6 +11,7 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import as_arm
 from gridbench.engine.core.clock import DAY, HOUR, to_datetime
 from gridbench.engine.experiments.synthetic.overwriting import INPUTS, with_future_scrambled
+from gridbench.engine.models.boosted.model import Boosted
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.study.model import Observations, Study
 from gridbench.engine.study.series import Meter, Readings
@@ -83,3 +86,10 @@ def test_the_hours_after_a_target_come_from_the_forecast_and_not_the_record(arm)
     early = plain.rows.origins() <= ORIGINS[1]
     assert np.array_equal(plain.quantiles[:, early], scrambled.quantiles[:, early])
     assert not np.array_equal(plain.quantiles, scrambled.quantiles)
+
+
+def test_only_a_series_that_follows_the_wind_is_forecast_without_its_last_days():
+    study = windy()
+    study = replace(study, meters={name: replace(meter, kind=None) for name, meter in study.meters.items()})
+    for name, anchored in (("farm", False), ("town", True)):
+        assert Boosted().fitted(Backtest(study, LEVELS).series(name).view(ORIGINS[0]))["anchored"] == anchored
