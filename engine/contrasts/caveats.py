@@ -6,12 +6,14 @@ import numpy as np
 
 from gridbench.engine.contrasts.paired import Paired
 from gridbench.engine.contrasts.settings import ContrastSettings
+from gridbench.engine.scoring.decisions.reasons import NEVER_PASSED
 from gridbench.engine.scoring.totals import MANY_OMITTED
 
 BY_ACTUAL = "no verdict: the slice is chosen by the actual, which rewards biased forecasts"
 FEW_OMITTED = 0.002  # of an arm's rows; holes as rare as this are too common to hold against it
 OUT_OF_SCALE = 10  # times the other series' loss per row; real series of one fleet differ by less
 FEWEST_TO_OUTVOTE = 3  # series that must all disagree with one, for it not to speak for the pool
+RISK_GAP = 0.02  # of the need; unmet fractions that are closer than this count as equal risk
 
 # Adds up (..., series) values into (..., line) values, over the series that each line of a table covers.
 OverLines = Callable[[np.ndarray], np.ndarray]
@@ -37,11 +39,36 @@ def doubts_about_arms(
             f"no verdict: {arm} leaves out {part:.1%} of the rows within its forecasts, perhaps its worst"
             for part in share[void]
         ]
+    if paired.risks:
+        own, other, allowed = unmet_fractions(paired, over_lines)
+        for arm, share, rest in ((contrast.arm, own, other), (contrast.reference, other, own)):
+            riskier = share > np.maximum(rest, allowed) + RISK_GAP
+            reasons[riskier & firm & ahead[arm]] = (
+                f"no verdict: {arm} costs less, but left more of the need unmet"
+            )
     for arm in sorted(paired.copies.keys() & ahead.keys()):
         reasons[over_lines(paired.copies[arm].astype(int)) > 0] = (
             f"no verdict: {arm} appears to copy the actuals"
         )
     return reasons
+
+
+def unmet_fractions(paired: Paired, over_lines: OverLines) -> np.ndarray:
+    """Return (3, line) the shares of the need that the arm and the reference left unmet, and that allowed."""
+    with np.errstate(invalid="ignore"):
+        return np.array(
+            [over_lines(paired.risks[name]) for name in ("arm", "reference", "allowed")]
+        ) / over_lines(paired.risks["needed"])
+
+
+def risk_notes(paired: Paired, contrast: ContrastSettings, over_lines: OverLines) -> list[str]:
+    """Return for each line of a contrast of costs the risk that each arm ran."""
+    return [
+        NEVER_PASSED
+        if np.isnan(own)
+        else f"{contrast.arm} left {own:.1%} of the need unmet, and {contrast.reference} {other:.1%}"
+        for own, other, _ in unmet_fractions(paired, over_lines).T.tolist()
+    ]
 
 
 def gain_from_omitting(share: np.ndarray) -> np.ndarray:

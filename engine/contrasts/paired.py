@@ -8,7 +8,7 @@ import numpy as np
 from gridbench.engine.contrasts.blocks import Spacing, suited_scheme
 from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.core.wording import counted
-from gridbench.engine.scoring.blocks import BlockScheme, BlockTotals
+from gridbench.engine.scoring.blocks import WEEKS, BlockScheme, BlockTotals
 from gridbench.engine.scoring.levels import comparable_metric
 from gridbench.engine.scoring.totals import Slice, Totals
 
@@ -25,11 +25,9 @@ class Paired:
     notes: tuple[str, ...]  # where the comparison differs from the one asked for
     omitted: Mapping[str, np.ndarray]  # by arm that omits rows: (series,) how many
     copies: Mapping[str, np.ndarray]  # by arm that copies actuals: (series,) whether it does there
-
-    @property
-    def kept(self) -> np.ndarray:
-        """(series,) the rows compared."""
-        return self.parts[2, :, 0].sum(axis=-1)
+    kept: np.ndarray  # (series,) the rows of the row set, where the arms are compared
+    # For a cost, (series,) MWh: what `arm` and `reference` left unmet, what was `allowed`, and `needed`.
+    risks: Mapping[str, np.ndarray]
 
     def in_slices(self, names: Sequence[str]) -> np.ndarray:
         """Return `parts` for the named slices. A slice that the totals lack has no rows."""
@@ -56,7 +54,16 @@ class Pairing:
         arms = [totals.arms.index(name) for name in (contrast.arm, contrast.reference)]
         scheme, joined = suited_scheme(contrast.blocks, totals.span, contrast.method != "robust")
         metric, note = comparable_metric(contrast.metric, [totals.arm_levels[arm] for arm in arms])
-        found = self.by_block(metric or contrast.metric, scheme)
+        risks = {}
+        if costs := totals.costs.get(contrast.metric):
+            # Each week buys at its own level, so blocks are the runs of weeks nearest to those asked for.
+            scheme, joined = WEEKS, max(round(Spacing.of(scheme, joined, totals.span).block_days / 7), 1)
+            found = BlockTotals(scheme, costs.starts, costs.money[:, :, None], costs.periods[:, None])
+            note, needed = costs.caveat, costs.needed * np.isfinite(costs.unmet[arms]).all(axis=0)
+            risks = dict(zip(("arm", "reference"), np.where(needed > 0, costs.unmet[arms], 0), strict=True))
+            risks |= {"allowed": costs.allowed * needed, "needed": needed}
+        else:
+            found = self.by_block(metric or contrast.metric, scheme)
         parts = np.stack([*(found.sums[arm] for arm in arms), found.counts])
         parts[:, np.isnan(parts[0] + parts[1]) | (metric is None)] = 0  # no row has the metric for both arms
         if joined > 1:
@@ -68,7 +75,7 @@ class Pairing:
         ]
         return Paired(
             series=totals.series,
-            slices=totals.slices,
+            slices=totals.slices[: parts.shape[2]],
             pools=totals.pools,
             parts=parts,
             spacing=Spacing.of(scheme, joined, totals.span),
@@ -77,6 +84,8 @@ class Pairing:
             notes=(note, *failures) if note else tuple(failures),
             omitted={name: own for name, own in zip(totals.arms, totals.omitted, strict=True) if own.any()},
             copies={name: own for name, own in zip(totals.arms, totals.copies, strict=True) if own.any()},
+            kept=totals.rows[:, 0] * parts[2, :, 0].any(axis=-1),
+            risks=risks,
         )
 
 
@@ -111,4 +120,6 @@ def end_to_end(periods: Sequence[Paired]) -> Paired:
         notes=tuple(dict.fromkeys(note for period in periods for note in period.notes)),
         omitted=added(lambda period: period.omitted),
         copies=added(lambda period: period.copies),
+        kept=added(lambda period: {"rows": period.kept})["rows"],
+        risks=added(lambda period: period.risks),
     )

@@ -10,11 +10,11 @@ from gridbench.engine.contrasts.blocks import known_scheme, named_scheme
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import Names, Settings, parse, suggest
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH
-from gridbench.engine.scoring.metrics import Levels, contrast_metric
+from gridbench.engine.scoring.decisions.flexibility import HEURISTIC
+from gridbench.engine.scoring.metrics import COSTS, Levels, contrast_metric
 from gridbench.engine.scoring.request import ScoreRequest
 
 Method = Literal["robust", "percentile", "t"]
-DEFAULT_REFERENCE = "manual_heuristic"
 
 
 class ContrastSettings(Settings):
@@ -42,6 +42,12 @@ class ContrastSettings(Settings):
             raise ValueError("give min_gain (is it better?) or margin (is it no worse?), not both")
         return self
 
+    @model_validator(mode="after")
+    def _costs_whole(self) -> Self:
+        if self.metric in COSTS and self.slice != "all":
+            raise ValueError(f"{self.metric} is summed over all rows, and has no slices; leave out slice")
+        return self
+
     @property
     def label(self) -> str:
         where = "" if self.slice == "all" else f" on {self.slice}"
@@ -63,7 +69,7 @@ def parse_contrasts(tables: Sequence[object], source: str) -> tuple[ContrastSett
 
 def default_reference(arms: Sequence[str], unfit: Collection[str] = ()) -> str:
     """Return the operator's heuristic, or else the first arm by name, avoiding those in `unfit`."""
-    return min(arms, key=lambda arm: (arm in unfit, arm != DEFAULT_REFERENCE, arm))
+    return min(arms, key=lambda arm: (arm in unfit, arm != HEURISTIC, arm))
 
 
 def default_contrasts(arms: Sequence[str], unfit: Collection[str] = ()) -> tuple[ContrastSettings, ...]:

@@ -5,7 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from gridbench.engine.contrasts.caveats import BY_ACTUAL, OverLines, deciding_series, doubts_about_arms
+from gridbench.engine.contrasts.caveats import (
+    BY_ACTUAL,
+    OverLines,
+    deciding_series,
+    doubts_about_arms,
+    risk_notes,
+)
 from gridbench.engine.contrasts.lines import Lines
 from gridbench.engine.contrasts.multiplicity import ERROR_RATE, false_discovery_bars
 from gridbench.engine.contrasts.paired import Paired, Pairing, end_to_end
@@ -219,8 +225,13 @@ def _finished(
         pl.Series(doubts.tolist(), dtype=pl.String),
         pl.when(firm).then(pl.format("no verdict: series {} decides the pool by itself", "deciding")),
     )
+    risks = [pl.Series(risk_notes(paired, contrast, over_lines), dtype=pl.String)] if paired.risks else []
     notes = pl.concat_str(
-        withheld.fill_null(pl.col("note")), *map(pl.lit, paired.notes), separator="; ", ignore_nulls=True
+        withheld.fill_null(pl.col("note")),
+        *map(pl.lit, risks),
+        *map(pl.lit, paired.notes),
+        separator="; ",
+        ignore_nulls=True,
     )
     return table.with_columns(
         *(pl.lit(value, SCHEMA[name]).alias(name) for name, value in constants.items()),

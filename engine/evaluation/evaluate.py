@@ -28,6 +28,8 @@ from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.record import run_record
 from gridbench.engine.evaluation.skipped_days import with_skipped_days
 from gridbench.engine.evaluation.tasks import Batch, ScoredBatch, plan_tasks
+from gridbench.engine.scoring.decisions.coherence import Families
+from gridbench.engine.scoring.decisions.tables import decision_tables
 from gridbench.engine.scoring.gather import gather
 from gridbench.engine.scoring.ledger import Ledger
 from gridbench.engine.scoring.ranking import rank_arms
@@ -85,6 +87,7 @@ def evaluate(
 
     ids = [series_id for batch in batches for series_id in batch]
     workload, progress = arm_set.workload(len(ids), task.origins), _by_series(progress, batches)
+    families = Families(study.meters)
     # The inputs are hashed meanwhile, since the first tasks leave cores idle while the kernels load.
     with (
         in_background(lambda: dict(study.input_hashes), jobs),
@@ -92,6 +95,8 @@ def evaluate(
     ):
         for done in dispatch_tasks(task, task.failed, batches, jobs, scheduler, progress, workload):
             scored += done
+            for part in (part for each in done for part in each.totals):
+                families.take(part.medians)
     tally = Tally({("computed", "results"): 1})
     for each in scored:
         tally.update(each.tally)
@@ -121,6 +126,7 @@ def evaluate(
 
     totals = gather(task.scoring, found, study.meters)
     fans = tuple(sorted((fan for part in found for fan in part.fans), key=lambda fan: fan.series_id))
+    totals, decisions = decision_tables(totals, found, families, study)
     del found, scored  # as large again as the totals
     totals = with_skipped_days(totals, arm_set, warnings)
     unfit = rank_arms(totals).unranked
@@ -146,6 +152,7 @@ def evaluate(
         warnings=(*warnings, *ledger.warnings(), *_doubtful_arms(totals), *_empty_slices(totals, request)),
         freshness=freshness,
         ranking=ranking,
+        **decisions,
     )
     marks["tables_and_contrasts"] = time.perf_counter()
     seconds = dict(zip(marks, np.diff([started, *marks.values()]).tolist(), strict=True))

@@ -14,7 +14,7 @@ from gridbench.engine.evaluation.reuse import StoredFileSource
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import MONDAY
 from gridbench.engine.scoring.levels import metrics_to_compare
-from gridbench.engine.scoring.metrics import contrast_metric
+from gridbench.engine.scoring.metrics import COSTS, DAYS, contrast_metric
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Learned
 from gridbench.engine.scoring.series.reduce import BatchTotals, Scoring, score_batch
@@ -28,6 +28,7 @@ from gridbench.engine.store.folder import Tally, save_all
 from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.series import Readings, Series
+from gridbench.engine.study.topology import children
 from gridbench.engine.weather.coverage import rows_with_run
 
 # What a batch of series may hold. Larger batches spend less of their time in Python, and take more memory.
@@ -146,8 +147,9 @@ class ScoreTask:
 def plan_tasks(arm_set: ArmSet, request: ScoreRequest) -> tuple[ScoreTask, list[Batch], list[ScoredBatch]]:
     """Return the task, the batches to run it on, and the account of series that only the files know."""
     study, settings = arm_set.study, arm_set.study.settings
-    for name in request.block_metrics:
-        contrast_metric(name, arm_set.levels)
+    compared = [contrast_metric(name, arm_set.levels) for name in request.block_metrics]
+    summed = [metric.name for metric in compared if metric.name not in COSTS]
+    summed += [DAYS] * any(metric.over == DAYS for metric in compared)
     for series_id, readings in request.actuals.items():
         if series_id not in study.meters or readings.grid != study.readings[series_id].grid:
             raise InputError(f"actuals: series {series_id!r} must be in the study, with the same periods")
@@ -172,11 +174,13 @@ def plan_tasks(arm_set: ArmSet, request: ScoreRequest) -> tuple[ScoreTask, list[
         limits=limits,
         slicing=slicing,
         block_schemes=request.block_schemes,
-        block_metrics=metrics_to_compare(request.block_metrics, arm_levels),
+        block_metrics=metrics_to_compare(summed, arm_levels),
         anchor=max((start for start in starts if start is not None), default=MONDAY) // DAY * DAY,
         first_origin=first_origin,
         rolling=first_origin is None and origins is not None,
         fan_series=frozenset(ids[:: -(-len(ids) // request.fans) or 1] if request.fans else ()),
+        flexibility=study.config.flexibility,
+        related=frozenset(name for parent, own in children(study.meters).items() for name in (parent, *own)),
     )
     unknown = [] if request.limits.series else _unknown_rows(arm_set)
     detected = _detected(study) if slicing.needs_detector else ()

@@ -18,6 +18,7 @@ from gridbench.engine.evaluation.record import repeated_record
 from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.jobs.unchanged import LastRun
 from gridbench.engine.readers.load import StudyTables
+from gridbench.engine.scoring.decisions.tables import DECISION_TABLES
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.slices.built_in import FAMILIES
@@ -26,7 +27,7 @@ from gridbench.engine.store.folder import Store, report_unsaved
 
 __all__ = ["ScoreRequest", "result_files", "score", "score_study"]
 
-_TABLES = ("scores", "ranking", "levels", "contrasts", "leave_out", "rows")
+_TABLES = ("scores", "ranking", "levels", "contrasts", "leave_out", "rows", *DECISION_TABLES)
 _PERIOD_FILES = (*(f"{name}.csv" for name in _TABLES), "run.json")
 _SCORE_FILES = (*_PERIOD_FILES, "report.html")
 _EXPERIMENT_FILES = ("experiment.json", "periods.csv", *(f"periods/*/{name}" for name in _PERIOD_FILES))

@@ -33,12 +33,13 @@ class BlockScheme:
 
 ORIGIN_MONTH = BlockScheme("origin")
 TIME_MONTH = BlockScheme("time")
+WEEKS = BlockScheme("origin", 7)
 MONDAY = 4 * DAY  # 5 January 1970
 
 
 def week_of(origins: np.ndarray) -> np.ndarray:
     """Return the number of each origin's week. Weeks begin on Monday, in UTC."""
-    return BlockScheme("origin", 7).block(origins, MONDAY)
+    return WEEKS.block(origins, MONDAY)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 import xxhash
 
 from gridbench.engine.scoring.blocks import BlockScheme, Span, week_of
+from gridbench.engine.scoring.limits import THRESHOLD
 from gridbench.engine.scoring.series.reduce import BatchTotals, Scoring
 from gridbench.engine.scoring.totals import WEEKLY_SUMS, BlockSums, Slice, Totals
 from gridbench.engine.study.series import Meter
@@ -13,10 +14,7 @@ from gridbench.engine.study.series import Meter
 
 def gather(scoring: Scoring, parts: list[BatchTotals], meters: Mapping[str, Meter]) -> Totals:
     """Stack the totals of the series that have rows, in order of id."""
-    given = [series_id for part in parts for series_id in part.series]
-    order = np.array(sorted(range(len(given)), key=given.__getitem__))
-    ids = [given[index] for index in order]
-    homes = np.split(np.argsort(order), np.cumsum([len(part.series) for part in parts])[:-1])
+    ids, order, homes = in_order_of_id(parts)
     slices = _slices(scoring, parts)
     numbers = {piece: number for number, piece in enumerate(slices)}
     places = [np.array([numbers.get(piece, -1) for piece in part.slices]) for part in parts]
@@ -41,7 +39,7 @@ def gather(scoring: Scoring, parts: list[BatchTotals], meters: Mapping[str, Mete
         levels=scoring.levels,
         arm_levels=scoring.arm_levels,
         capacity=np.concatenate([part.capacity for part in parts])[order],
-        limit=np.concatenate([part.limit for part in parts])[order],
+        limit=np.concatenate([part.limits.lowest[THRESHOLD] for part in parts])[order],
         generator=np.array([meters[series_id].kind == "generator" for series_id in ids]),
         sums=sums,
         blocks={
@@ -53,6 +51,14 @@ def gather(scoring: Scoring, parts: list[BatchTotals], meters: Mapping[str, Mete
         omitted=np.hstack([part.omitted for part in parts])[:, order],
         copies=np.hstack([part.copies for part in parts])[:, order],
     )
+
+
+def in_order_of_id(parts: list[BatchTotals]) -> tuple[list[str], np.ndarray, list[np.ndarray]]:
+    """Return the sorted ids, their places with the parts laid end to end, and where each part's series go."""
+    given = [series_id for part in parts for series_id in part.series]
+    order = np.array(sorted(range(len(given)), key=given.__getitem__))
+    homes = np.split(np.argsort(order), np.cumsum([len(part.series) for part in parts])[:-1])
+    return [given[index] for index in order], order, homes
 
 
 def _slices(scoring: Scoring, parts: list[BatchTotals]) -> tuple[Slice, ...]:

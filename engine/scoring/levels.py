@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.levels import at_levels
 from gridbench.engine.scoring.metrics import MEAN_PINBALL, MEDIAN, Levels, name_at_levels
 from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.settings import DEFAULT_LEVELS, StudySettings
@@ -21,6 +22,11 @@ class ArmLevels:
     @property
     def main_metric(self) -> str:
         return "score" if self.scored else "mae"
+
+    @property
+    def own(self) -> Levels:
+        """Those that it would have if no other arm were in the run."""
+        return self.scored or self.given
 
     @classmethod
     def of(cls, settings: StudySettings, file: ForecastFile | None, run_levels: Levels) -> "ArmLevels":
@@ -56,12 +62,13 @@ def comparable_metric(metric: str, arms: Iterable[ArmLevels]) -> tuple[str | Non
     The second value explains any difference from `metric` to the user.
     """
     arms = list(arms)
-    if metric.removesuffix("_own") not in (*MEAN_PINBALL, "score_threshold"):
+    by_threshold = metric.startswith("score_threshold")
+    if metric.removesuffix("_own") not in MEAN_PINBALL and not by_threshold:
         return metric, None
     if arms[0].scored and len({arm.scored for arm in arms}) == 1:
         return metric, None
     shared = tuple(level for level in arms[0].given if all(level in arm.given for arm in arms))
-    if metric == "score_threshold" or not shared:
+    if by_threshold or not shared:
         return None, "not compared: the arms have different quantile levels"
     if shared == MEDIAN:
         mae = "mae_own" if metric.endswith("_own") else "mae"
@@ -88,6 +95,19 @@ def metrics_to_compare(metrics: Iterable[str], arm_levels: Iterable[ArmLevels]) 
     pairs = [(first, second) for first in kinds for second in kinds]
     found = (name for each in metrics for name in (each, *(comparable_metric(each, p)[0] for p in pairs)))
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def level_weights(levels: Levels, wanted: np.ndarray) -> np.ndarray:
+    """Return (wanted, level) weights that give quantiles at other levels, by lines on the normal's scale.
+
+    Past an end, the line runs from the middle level. The outermost gap alone is too erratic to extend.
+    """
+    known, middle = np.array(levels), int(np.abs(np.subtract(levels, 0.5)).argmin())
+    weights = at_levels(np.eye(len(known)), known, wanted)
+    for pair, beyond in (([0, middle], wanted < known[0]), ([middle, len(known) - 1], wanted > known[-1])):
+        if pair[0] < pair[1] and beyond.any():
+            weights[beyond] = at_levels(np.eye(len(known))[pair], known[pair], wanted[beyond])
+    return weights
 
 
 def show_levels(levels: Iterable[float], most: int = 12) -> str:

@@ -1,12 +1,14 @@
 """Every metric, defined as a ratio of sums that add up across rows.
 
 To add a metric, add it to `metrics_for`. If no sum holds what it needs, add a formula to `FORMULAS` too.
+A metric of a whole day needs only an entry in `daily_metrics.py`.
 A sum that an arm cannot give, such as the loss at a level that it lacks, is NaN, so its metrics are blank.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.levels import cell_widths
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import suggest
+from gridbench.engine.scoring.daily_metrics import DAILY_METRICS
+from gridbench.engine.scoring.limits import EXPORT, THRESHOLD
 from gridbench.engine.study.series import Series
 
 Levels = tuple[float, ...]
@@ -21,11 +25,12 @@ MEDIAN: Levels = (0.5,)
 BANDS = (50, 80, 90, 95, 98)  # central bands, in per cent, scored wherever the levels hold both ends
 
 # The kernel writes these sums first, then each level's, then each band's.
-_ROW_SUMS = (
-    *("rows", "crossed", "error", "squared_error"),
-    *("limit_rows", "threshold_loss", "brier", "exceeded", "chance"),
-    *("relative_error", "nonzero_rows"),
-)
+_ROW_SUMS = ("rows", "crossed", "error", "squared_error", "relative_error", "nonzero_rows")
+# What `add_limit_sums` writes. Each kind of limit adds its ending to these, and to its metrics.
+LIMIT_SUMS = ("limit_rows", "threshold_loss", "brier", "exceeded", "chance")
+LIMIT_ENDINGS = {THRESHOLD: "", EXPORT: "_export"}
+DAYS = "days"  # the count of whole days, as a sum and as a metric
+COSTS = ("cost", "curtailment_cost")  # by direction. They come from `Totals.costs`, and not from sums.
 MEDIAN_SUMS = ("error", "squared_error", "relative_error")  # which an arm with no median lacks
 _SCALED_SUMS = ("scaled_error", "scaled_rows")
 _LEVEL_SUMS = ("loss", "under")
@@ -42,8 +47,8 @@ MEAN_PINBALL: Mapping[str, Callable[[Levels], np.ndarray]] = {
 class Formula:
     """Sums that are computed outside the main kernel, from a forecast and (row,) actuals.
 
-    `of_rows` returns (name, row) values in the series' own unit. It sees whole origins, so a metric of a
-    day can put its value on one of the day's rows. Values of rows outside the row set are ignored.
+    `of_rows` returns (name, row) values in the series' own unit. Values of rows outside the row set are
+    ignored.
     """
 
     names: tuple[str, ...]
@@ -103,7 +108,8 @@ def kernel_sum_names(levels: Levels) -> tuple[str, ...]:
 def sum_names(levels: Levels) -> tuple[str, ...]:
     """Return the names along the last axis of every array of sums."""
     formulas = (name for each in FORMULAS for name in each.names)
-    return (*kernel_sum_names(levels), *MEAN_PINBALL, *_SCALED_SUMS, *formulas)
+    limits = (name + ending for ending in LIMIT_ENDINGS.values() for name in LIMIT_SUMS)
+    return (*kernel_sum_names(levels), *MEAN_PINBALL, *_SCALED_SUMS, *formulas, *limits, DAYS, *DAILY_METRICS)
 
 
 def naive_error(series: Series, first_origin: int) -> float:
@@ -136,7 +142,7 @@ class Metric:
     root: bool = False
     own_unit: bool = False  # left in the series' unit instead of points
     loss: bool = False  # a mean over the shared rows, lower being better, so contrasts can use it
-    per_level: bool = False  # written to levels.csv, not scores.csv
+    table: Literal["scores", "levels", "peaks", "flexibility"] = "scores"  # that it is written to
 
     def parts(self, sums: np.ndarray, levels: Levels) -> tuple[np.ndarray, np.ndarray]:
         """Return the numerator and denominator, in the series' own unit, from (..., sum) sums."""
@@ -172,6 +178,15 @@ def metrics_for(levels: Levels) -> Mapping[str, Metric]:
             f"coverage_{band}", {f"covered_{band}": 1} if band in bands else {}, f"banded_{band}", 0
         )
 
+    def of_limit(ending: str) -> list[Metric]:
+        rows, loss, brier, exceeded, chance = (name + ending for name in LIMIT_SUMS)
+        return [
+            Metric(f"score_threshold{ending}", {loss: 1}, rows, loss=True),
+            Metric(f"brier{ending}", {brier: 1}, rows, power=0, loss=True),
+            Metric(f"exceedance{ending}", {exceeded: 1}, rows, power=0),
+            Metric(f"exceedance_forecast{ending}", {chance: 1}, rows, power=0),
+        ]
+
     in_both_units = [
         *(Metric(name, {name: 1}, loss=True) for name in MEAN_PINBALL),
         Metric("mae", of_median("loss_0.5", 2), loss=True),
@@ -188,14 +203,25 @@ def metrics_for(levels: Levels) -> Mapping[str, Metric]:
         Metric("mase", of_median("scaled_error"), "scaled_rows", power=0),
         Metric("mape", of_median("relative_error", 100), "nonzero_rows", power=0),
         Metric("spread_skill", {"variance": 1}, "mean_squared_error", power=2, over_power=2, root=True),
-        Metric("score_threshold", {"threshold_loss": 1}, "limit_rows", loss=True),
-        Metric("brier", {"brier": 1}, "limit_rows", power=0, loss=True),
-        Metric("exceedance", {"exceeded": 1}, "limit_rows", power=0),
-        Metric("exceedance_forecast", {"chance": 1}, "limit_rows", power=0),
+        *of_limit(LIMIT_ENDINGS[THRESHOLD]),
         Metric("crossings", {"crossed": 1}, over=None, power=0),
         *(replace(metric, name=f"{metric.name}_own", own_unit=True) for metric in in_both_units),
-        *(Metric(f"pinball_{at:g}", {f"loss_{at:g}": 1}, loss=True, per_level=True) for at in levels),
-        *(Metric(f"under_{at:g}", {f"under_{at:g}": 1}, power=0, per_level=True) for at in levels),
+        *(Metric(f"pinball_{at:g}", {f"loss_{at:g}": 1}, loss=True, table="levels") for at in levels),
+        *(Metric(f"under_{at:g}", {f"under_{at:g}": 1}, power=0, table="levels") for at in levels),
+        *of_limit(LIMIT_ENDINGS[EXPORT]),
+        Metric(DAYS, {DAYS: 1}, over=None, power=0, table="peaks"),
+        *(
+            Metric(
+                name,
+                {name: 1},
+                DAYS,
+                each.power,
+                loss=each.loss,
+                table="scores" if each.needs_members else "peaks",
+            )
+            for name, each in DAILY_METRICS.items()
+        ),
+        *(Metric(name, {name: 1}, power=0, loss=True, table="flexibility") for name in COSTS),
     ]
     return {metric.name: metric for metric in metrics}
 

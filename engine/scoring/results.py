@@ -71,6 +71,13 @@ class Results:
             forecasts, and their `last_lead` and `usual_lead`, all in µs.
         ranking: Each ranked arm's `score`, and whether it is `among_best`: that is, cannot be told from the
             best. It covers each pool, its lead bands and named slices, and each series.
+        flexibility: The MWh that each arm would have bought, its `cost` and the `unmet_fraction` of the need,
+            by `series_id` and `direction`. `note` says if prices are placeholders or limits synthetic.
+        cost_curves: Each pool's cost and unmet fraction, had each arm bought at one `quantile` throughout.
+        peaks: The errors in the size and timing of each day's peak and minimum.
+        overloads: The `hits`, `misses` and `false_alarms` of warnings that a day will pass a limit.
+        reliability: How often days passed a limit, against the `chance` that each arm gave them.
+        coherence: How far each parent's median is from the sum of its children's.
 
     Example:
         >>> results = score("my-study", ["gam_kalman", "manual_heuristic"])
@@ -92,6 +99,12 @@ class Results:
     run: Mapping[str, Any] = field(default_factory=dict)
     freshness: pl.DataFrame = field(default_factory=pl.DataFrame)
     ranking: pl.DataFrame = field(default_factory=pl.DataFrame)
+    flexibility: pl.DataFrame = field(default_factory=pl.DataFrame)
+    cost_curves: pl.DataFrame = field(default_factory=pl.DataFrame)
+    peaks: pl.DataFrame = field(default_factory=pl.DataFrame)
+    overloads: pl.DataFrame = field(default_factory=pl.DataFrame)
+    reliability: pl.DataFrame = field(default_factory=pl.DataFrame)
+    coherence: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def __repr__(self) -> str:
         heading, table, notes = self._summary()
@@ -135,7 +148,9 @@ class Results:
             ] * bool(best)
         if len(totals.arms) > _MOST_SHOWN:
             notes.insert(0, f"... and {len(totals.arms) - _MOST_SHOWN:,} more.")
-        notes.append("Tables: .scores, .ranking, .contrasts, .levels, .leave_out and .rows.")
+        notes.append(
+            "Tables: .scores, .ranking, .contrasts, .flexibility, .peaks, .overloads, .rows and more."
+        )
         if self.warnings:
             notes.append(f"See .warnings for {counted(len(self.warnings), 'warning')}.")
         return heading, table, notes

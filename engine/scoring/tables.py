@@ -7,16 +7,18 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.scoring.levels import comparable_metric
-from gridbench.engine.scoring.metrics import metric_named
+from gridbench.engine.scoring.metrics import DAYS, metric_named
 from gridbench.engine.scoring.ranking import SHARED_SCORE, rank_arms
-from gridbench.engine.scoring.totals import Totals
+from gridbench.engine.scoring.totals import ALL, Totals
 from gridbench.engine.study.series import Meter
+
+NO_WHOLE_DAY = "no origin forecasts a whole local day"
 
 
 def scores_table(totals: Totals, reference: str, meters: Mapping[str, Meter]) -> pl.DataFrame:
     """Return a line for each arm, slice and pool or series that has rows."""
     lines = _Lines(totals, series_slices=len(totals.slices))
-    columns = {name: lines.of(name) for name, metric in totals.metrics.items() if not metric.per_level}
+    columns = {name: lines.of(name) for name, metric in totals.metrics.items() if metric.table == "scores"}
     ranking = rank_arms(totals)
     columns["skill"] = _skill(totals, lines, totals.arms.index(reference))
     if ranking.column == SHARED_SCORE:
@@ -55,6 +57,35 @@ def levels_table(totals: Totals) -> pl.DataFrame:
     )
 
 
+def peaks_table(totals: Totals, top_peaks: np.ndarray) -> pl.DataFrame:
+    """Return the metrics of whole days: for pools in every slice, and for each series as a whole.
+
+    `top_peaks` is as in `Overloads`.
+    """
+    lines = _Lines(totals, series_slices=1)
+    columns = {
+        name: lines.of(name).ravel() for name, metric in totals.metrics.items() if metric.table == "peaks"
+    }
+    forecast, actual = with_pools(totals, top_peaks.swapaxes(0, 1))[:, lines.owner].reshape(-1, 2).T
+    table, days = lines.keys().drop("rows"), columns[DAYS]
+    on_top = np.divide(forecast, actual, out=np.full(len(table), np.nan), where=(actual > 0) & (days > 0))
+    columns["top_days_percent"] = np.where(table["slice"] == ALL, 100 * (on_top - 1), np.nan)
+    note = (
+        pl.when(pl.col(DAYS) == 0)
+        .then(pl.lit(NO_WHOLE_DAY))
+        .when(pl.col("top_days_percent").is_not_null())
+        .then(pl.lit("top_days_percent is conditioned on the outcome, and gets no verdict"))
+    )
+    table = table.hstack(pl.DataFrame(columns, nan_to_null=True)).cast({DAYS: pl.Int64})
+    return table.filter((pl.col("slice") == ALL) | (pl.col(DAYS) > 0)).with_columns(note=note)
+
+
+def with_pools(totals: Totals, values: np.ndarray) -> np.ndarray:
+    """Return (arm, pool + series, ...) from (arm, series, ...) values: each pool's sum comes first."""
+    pools = [values[:, members].sum(axis=1, keepdims=True) for members in totals.pools.values()]
+    return np.concatenate([*pools, values], axis=1)
+
+
 def _skill(totals: Totals, lines: "_Lines", reference: int) -> np.ndarray:
     """Return (arm, line) skill, at the levels that each arm shares with the reference."""
     skill, scores = np.full((len(totals.arms), len(lines.owner)), np.nan), cache(lines.of)
@@ -74,7 +105,7 @@ class _Lines:
 
     def __init__(self, totals: Totals, series_slices: int) -> None:
         self._totals = totals
-        self._arm_rows = self._with_pools(totals.rows * ~totals.failed[:, :, None])
+        self._arm_rows = with_pools(totals, totals.rows * ~totals.failed[:, :, None])
         shown = self._arm_rows.max(axis=0) > 0
         shown[len(totals.pools) :, series_slices:] = False
         self.slice, self.owner = np.nonzero(shown.T)
@@ -92,9 +123,7 @@ class _Lines:
 
     def of(self, metric: str) -> np.ndarray:
         """Return a metric as (arm, line)."""
-        parts = (self._with_pools(part)[:, self.owner, self.slice] for part in self._totals.parts(metric))
+        parts = (
+            with_pools(self._totals, part)[:, self.owner, self.slice] for part in self._totals.parts(metric)
+        )
         return metric_named(metric, self._totals.levels).value(*parts)
-
-    def _with_pools(self, values: np.ndarray) -> np.ndarray:
-        pools = [values[:, members].sum(axis=1, keepdims=True) for members in self._totals.pools.values()]
-        return np.concatenate([*pools, values], axis=1)

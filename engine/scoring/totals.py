@@ -1,7 +1,7 @@
 """The sums that every score, contrast and interval comes from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.wording import counted
 from gridbench.engine.scoring.blocks import BlockScheme, BlockTotals, Span
 from gridbench.engine.scoring.levels import ArmLevels
-from gridbench.engine.scoring.metrics import Levels, Metric, metric_named, metrics_for, sum_names
+from gridbench.engine.scoring.metrics import COSTS, DAYS, Levels, Metric, metric_named, metrics_for, sum_names
 
 ALL = "all"  # the whole row set as a slice, and the headline pool as a series
 GENERATORS = "all_generators"  # their pool, in a study that has substations too
@@ -39,6 +39,19 @@ class BlockSums:
 
 
 @dataclass(frozen=True, repr=False)
+class Costs:
+    """What each arm's flexibility cost in one direction, by week of origins, and the risk that it ran."""
+
+    starts: np.ndarray  # (week,) µs
+    money: np.ndarray  # (arm, series, week); NaN where the arm failed, or its pool never passed a limit
+    periods: np.ndarray  # (series, week)
+    needed: np.ndarray  # (series,) MWh
+    unmet: np.ndarray  # (arm, series) MWh
+    allowed: float  # the share of the need that may go unmet
+    caveat: str  # on its prices and limits
+
+
+@dataclass(frozen=True, repr=False)
 class Totals:
     """Sums over one row set, in each series' own unit. Only series with rows appear. Slice 0 is `all`."""
 
@@ -57,6 +70,7 @@ class Totals:
     weekly: np.ndarray  # (arm, series, week, WEEKLY_SUMS) for each week from the first origin's to the last's
     omitted: np.ndarray  # (arm, series) rows that a file or a user's model left out of its forecasts
     copies: np.ndarray  # (arm, series) whether the arm appears to copy the actuals
+    costs: Mapping[str, Costs] = field(default_factory=dict)  # by metric
 
     def __repr__(self) -> str:
         sizes = {"arm": self.arms, "series": self.series, "slice": self.slices, "level": self.levels}
@@ -100,6 +114,10 @@ class Totals:
 
     def parts(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Return a metric's numerator and denominator, each (arm, series, slice), which add across series."""
+        if name in COSTS:  # which are known only for the slice `all`
+            costs, whole = self.costs[name], np.arange(len(self.slices)) == 0
+            money = costs.money.sum(axis=2, keepdims=True)
+            return money * whole, np.isfinite(money) * costs.periods.sum(axis=1, keepdims=True) * whole
         metric = metric_named(name, self.levels)
         top, bottom = metric.parts(self.sums, self.levels)
         capacity = self.capacity[:, None]
@@ -123,15 +141,14 @@ class Totals:
         daily = self.blocks.get(BlockScheme(scheme.by, 1)) if scheme.days else None
         kept = daily or self.blocks[scheme]
         starts, sums, counts = kept.starts, kept.sums[name], kept.counts
+        if metric.over == DAYS:
+            counts = np.fmax.reduce(kept.sums[DAYS])  # which every arm shares, unless it failed
         if daily:
             anchor = self.span.first_origin // DAY * DAY
             numbers, firsts = np.unique(scheme.block(starts, anchor), return_index=True)
             starts = scheme.start(numbers, anchor)
             sums, counts = np.add.reduceat(sums, firsts, axis=-1), np.add.reduceat(counts, firsts, axis=-1)
         sums = sums * metric.scale(self.capacity, metric.power)[:, None, None]
-        if metric.over == "limit_rows":
-            counts = counts * np.isfinite(self.limit)[:, None, None]
-        else:
-            _, scored = metric.parts(self.sums[:, :, 0], self.levels)
-            sums[scored == 0] = np.nan
+        _, scored = metric.parts(self.sums[:, :, 0], self.levels)
+        sums[scored == 0] = np.nan
         return BlockTotals(scheme, starts, sums, counts)

@@ -12,6 +12,9 @@ from gridbench.engine.study.screening import Screening, reporting_spells, screen
 Kind = Literal["primary", "bsp", "gsp", "generator"]
 Unit = Literal["MW", "MVA"]
 SUBSTATION_KINDS = ("primary", "bsp", "gsp")
+SEASONS = {"winter": (12, 1, 2), "spring": (3, 4, 5), "summer": (6, 7, 8), "autumn": (9, 10, 11)}  # northern
+LIMITS = ("limit", "export_limit")
+SEASONAL_LIMITS = tuple(f"{limit}_{season}" for limit in LIMITS for season in SEASONS)
 
 # A series that is nearly always idle has a tiny percentile, and its few busy hours would decide any pool.
 _LEAST_SHARE_OF_PEAK = 0.5
@@ -31,6 +34,8 @@ class Meter:
     parent_id: str | None = None
     capacity: float | None = None
     limit: float | None = None
+    export_limit: float | None = None
+    seasonal_limits: tuple[tuple[str, float], ...] | None = None  # by column, such as `limit_winter`
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from gridbench.engine.core.settings import Duration, Names, Settings, Zone, as_l
 
 DEFAULT_LEVELS = (0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99)
 DEFAULT_HORIZON = 336 * HOUR
+DEFAULT_UNMET = 0.05
 
 WeatherMode = Literal["forecast", "hindsight"]
 
@@ -88,8 +89,27 @@ class StudySettings(Settings):
         return self
 
 
+class FlexibilitySettings(Settings):
+    """How an operator buys flexibility, and when it takes a forecast for a warning. Prices are for a MWh."""
+
+    notice: Duration = 15 * HOUR  # before the end of the period bought for
+    unmet: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_UNMET  # the share of the need left uncovered
+    quantile: Annotated[float, Field(ge=1e-9, le=1 - 1e-9)] | None = None  # to buy at, whatever that leaves
+    availability_price: Annotated[float, Field(ge=0)] = 75.0
+    utilisation_price: Annotated[float, Field(ge=0)] = 750.0
+    curtailment_price: Annotated[float, Field(ge=0)] = 100.0
+    warning_chance: Annotated[float, Field(gt=0, le=1)] = 0.25
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if self.quantile is not None and self.unmet != DEFAULT_UNMET:
+            raise ValueError("give unmet, from which each arm's quantile is chosen, or quantile; not both")
+        return self
+
+
 class Config(Settings):
     study: StudySettings = Field(default_factory=StudySettings)
+    flexibility: FlexibilitySettings = Field(default_factory=FlexibilitySettings)
     data: dict[str, Any] = Field(default_factory=dict)
     arms: dict[str, Any] = Field(default_factory=dict)
     contrasts: tuple[Any, ...] = ()

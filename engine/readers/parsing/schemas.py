@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from gridbench.engine.study.series import LIMITS, SEASONAL_LIMITS
+
 ROW = "#row"  # a row's place in its file, carried along for messages
 LEAD, STEPS = (
     "#lead",
@@ -50,7 +52,7 @@ TABLES = {
     "series": TableSchema(
         ("series_id", "kind", "unit", "site_id", "parent_id"),
         (),
-        ("latitude", "longitude", "capacity", "limit"),
+        ("latitude", "longitude", "capacity", *LIMITS, *SEASONAL_LIMITS),
         ("series_id",),
         {"series_id": "series id", "unit": "units", "latitude": "lat", "longitude": "lon long lng"},
     ),

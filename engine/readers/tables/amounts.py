@@ -1,4 +1,4 @@
-"""The unit of `capacity`, `limit` and `moved_power`, where their table does not state one.
+"""The unit of `capacity`, the limits and `moved_power`, where their table does not state one.
 
 They are in MW, unless the readings come in another unit and the amounts' sizes fit only that one.
 """
@@ -10,6 +10,7 @@ import numpy as np
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.settings import TableDescription
+from gridbench.engine.study.series import LIMITS, SEASONAL_LIMITS
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class Amount:
 # two ranges is refused. The first is the wider, since MW is the documented unit.
 _BELIEVABLE: dict[str, tuple[tuple[float, float], tuple[float, float]]] = {
     "capacity": ((0.01, 100), (0.3, 100)),
-    "limit": ((0, 100), (0.3, 100)),
+    **{
+        name: ((0, 100), (0.1 if name.startswith("export") else 0.3, 100))
+        for name in (*LIMITS, *SEASONAL_LIMITS)
+    },
     "moved_power": ((0, 3), (0.01, 3)),
 }
 AMOUNTS = tuple(_BELIEVABLE)

@@ -19,7 +19,7 @@ from gridbench.engine.readers.values.headers import split_unit
 from gridbench.engine.readers.values.units import UNITS
 from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Event
-from gridbench.engine.study.series import Kind, Meter, Unit
+from gridbench.engine.study.series import LIMITS, SEASONAL_LIMITS, SEASONS, Kind, Meter, Unit
 
 _KINDS = {kind: kind for kind in get_args(Kind)} | {
     "bulk supply point": "bsp",
@@ -99,9 +99,22 @@ def _meter(place: str, cells: dict[str, Any]) -> Meter:
         raise InputError(
             f"{place}: capacity is {cells['capacity']:g}; write a positive number, or leave it empty"
         )
-    if math.isinf(cells.get("limit", 0)):
-        del cells["limit"]
-    return Meter(cells.pop("series_id"), **cells)
+    _check_limits(place, cells)
+    seasonal = tuple((name, cells.pop(name)) for name in SEASONAL_LIMITS if name in cells)
+    return Meter(cells.pop("series_id"), **cells, seasonal_limits=seasonal or None)
+
+
+def _check_limits(place: str, cells: dict[str, Any]) -> None:
+    """Refuse limits that cannot be meant, and drop the infinite ones."""
+    for name in (*LIMITS, *SEASONAL_LIMITS):
+        if name != "limit" and cells.get(name, 0) < 0:  # a `limit` may be any threshold on the readings
+            raise InputError(f"{place}: {name} is {cells[name]:g}; write its size, without the minus sign")
+        if math.isinf(cells.get(name, 0)):
+            del cells[name]
+    for limit in LIMITS:
+        lacking = [name for season in SEASONS if (name := f"{limit}_{season}") not in cells]
+        if limit not in cells and 0 < len(lacking) < len(SEASONS):
+            raise InputError(f"{place}: has no {lacking[0]}; give it, or give {limit} for the other seasons")
 
 
 def read_meters(

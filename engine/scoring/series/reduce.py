@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from gridbench.engine.core.batch_rows import BatchRows
-from gridbench.engine.core.clock import DAY, WEEK, month_before
+from gridbench.engine.core.clock import WEEK
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import SHORT_SPAN, BlockScheme, Span, week_of
 from gridbench.engine.scoring.levels import ArmLevels, ranking_metric
+from gridbench.engine.scoring.limits import THRESHOLD, LoadLimits, rolling_cutoff
 from gridbench.engine.scoring.metrics import (
     Levels,
     add_scaled_errors,
@@ -25,11 +25,16 @@ from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
 from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.cells import Cells, cut_into_cells
+from gridbench.engine.scoring.rows.days import Days, whole_days
+from gridbench.engine.scoring.rows.decision_rows import decision_rows
 from gridbench.engine.scoring.rows.row_set import RowSet, find_row_set, hash_rows
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.accumulator import Accumulator
 from gridbench.engine.scoring.series.fans import pick_fans
+from gridbench.engine.scoring.series.medians import Medians, keep_medians
+from gridbench.engine.scoring.series.overloads import Overloads, count_overloads
 from gridbench.engine.scoring.series.persistence import find_copies, persistence_errors
+from gridbench.engine.scoring.series.purchases import Purchases, candidate_levels, sum_purchases
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.scoring.series.weeks import Pass, WeekCache, in_cells
 from gridbench.engine.scoring.slices.attributes import BatchAttributes, PeriodAttributes, RowAttributes
@@ -37,9 +42,7 @@ from gridbench.engine.scoring.slices.built_in import SliceRule, month_rule
 from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, WEEKLY_SUMS, Slice
 from gridbench.engine.store.folder import Tally
-from gridbench.engine.study.series import Series
-
-LIMIT_PERCENTILE = 95
+from gridbench.engine.study.settings import FlexibilitySettings
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Scoring:
     first_origin: int | None  # µs: the study's, if it sets one
     rolling: bool  # whether the first origin follows the last reading
     fan_series: frozenset[str]
+    flexibility: FlexibilitySettings
+    related: frozenset[str]  # the series that are a metered parent, or a child of one
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class BatchTotals:
 
     series: tuple[str, ...]
     capacity: np.ndarray  # (series,)
-    limit: np.ndarray  # (series,)
+    limits: LoadLimits
     span: Span
     row_hashes: list[bytes]
     slices: tuple[Slice, ...]
@@ -78,6 +83,9 @@ class BatchTotals:
     omitted: np.ndarray  # (arm, series) rows
     copies: np.ndarray  # (arm, series) bool
     fans: tuple[Fan, ...]
+    purchases: Purchases
+    overloads: Overloads
+    medians: dict[str, Medians]  # of the related series. They are large, and are removed once used.
 
 
 class _SliceSums(NamedTuple):
@@ -102,19 +110,28 @@ def score_batch(
     batch, attributes = SeriesBatch([each.series for each in periods]), BatchAttributes(periods)
     capacity, limits = (
         np.array([each.capacity() for each in batch.series], float),
-        np.full(len(batch), np.nan),
+        LoadLimits.blank(len(batch)),
     )
     row_set = find_row_set(batch, capacity, sources, scoring.limits, np.array(scoring.leading), failed)
     rows, naive_errors = row_set.segments.rows, np.full(len(batch), np.nan)
     for index, first_origin, _ in zip(*_origin_spans(rows).tolist(), strict=True):
         start = first_origin if scoring.first_origin is None else scoring.first_origin
-        limits[index] = limit_of(batch.series[index], start, scoring.rolling)
-        naive_errors[index] = naive_error(batch.series[index], start)
+        series, timezone = batch.series[index], periods[index].settings.timezone
+        limits.fill(index, series, timezone, rolling_cutoff(series, start) if scoring.rolling else start)
+        naive_errors[index] = naive_error(series, start)
     if scoring.slicing.limit:
         (mask,) = attributes.select([scoring.slicing.rule(scoring.slicing.limit).select], rows)
         row_set = row_set.narrowed(mask)
     accumulators = {
-        arm: Accumulator(batch, source, row_set.shift[arm], scoring.arm_levels[arm], scoring.levels, limits)
+        arm: Accumulator(
+            batch,
+            source,
+            row_set.shift[arm],
+            scoring.arm_levels[arm],
+            scoring.levels,
+            limits,
+            attributes.shared,
+        )
         for arm, source in enumerate(sources)
         if not failed[arm]
     }
@@ -139,28 +156,6 @@ def _origin_spans(rows: BatchRows) -> np.ndarray:
     return np.array([series, rows.origin[firsts], rows.origin[firsts + runs - 1]])
 
 
-def limit_of(series: Series, first_origin: int, rolling: bool = False) -> float:
-    """Return the series' limit, or else a high percentile of its readings up to the first origin, or NaN.
-
-    A `rolling` first origin moves every night, so the start of its month is used instead, provided that
-    four weeks of readings come before that.
-    """
-    if series.meter.limit is not None:
-        return float(series.meter.limit)
-    readings, month = series.readings, month_before(first_origin // DAY, 0)
-    if rolling and month - readings.grid.time(readings.start) >= 4 * WEEK:
-        first_origin = month
-    earlier = series.usable[: max(readings.grid.after(first_origin) - readings.start, 0)]
-    earlier = earlier[np.isfinite(earlier)]
-    if not len(earlier):
-        return np.nan
-    # This is NumPy's percentile to the last bit, without the overheads that take most of its time.
-    rank = (len(earlier) - 1) * (LIMIT_PERCENTILE / 100)
-    earlier.sort()
-    low, high, share = float(earlier[int(rank)]), float(earlier[ceil(rank)]), rank % 1
-    return low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
-
-
 @dataclass(frozen=True)
 class _Reduction:
     """Adds up a batch's row set: first into cells, and then into slices, blocks and weeks."""
@@ -171,7 +166,7 @@ class _Reduction:
     row_set: RowSet
     accumulators: Mapping[int, Accumulator]  # by arm; one that failed has none
     capacity: np.ndarray  # (series,)
-    limits: np.ndarray  # (series,)
+    limits: LoadLimits
     tally: Tally
 
     def totals(self, chosen: np.ndarray, daily: bool) -> BatchTotals:
@@ -191,7 +186,8 @@ class _Reduction:
         holds = np.array([rule.select(samples) for rule in shared])
         holds = np.vstack([holds, self.attributes.select([rule.select for rule in own], cells.samples)])
 
-        whole, *by_slice = self._cell_sums(cells, fine)
+        days = whole_days(cells.segments, cells.cell, batch, dates)
+        whole, *by_slice = self._cell_sums(cells, days, fine)
         parts = [_slice_sums(scoring, cells, owner, shared + own, holds, whole)]
         for rule, sums in zip(fine, by_slice, strict=True):
             parts.append(_slice_sums(scoring, cells, owner, [rule], np.ones((1, len(owner)), bool), sums))
@@ -205,10 +201,19 @@ class _Reduction:
         ]
         origins, hashes = segments.rows.origin, hash_rows(batch, self.capacity, segments)
         horizon = (batch.grid.time(segments.stop - 1) - origins).max()
+        arms, flexibility = len(scoring.arms), scoring.flexibility
+        decided = decision_rows(cells.segments, batch, flexibility.notice)
+        purchases = sum_purchases(
+            batch, decided, self.accumulators, arms, self.limits, candidate_levels(flexibility)
+        )
+        overloads = count_overloads(
+            batch, days, dates, self.accumulators, arms, self.limits, flexibility.warning_chance
+        )
+        related = np.array([each.meter.id in scoring.related for each in batch.series])
         return BatchTotals(
             series=tuple(batch.series[index].meter.id for index in chosen),
             capacity=self.capacity[chosen],
-            limit=self.limits[chosen],
+            limits=self.limits.take(chosen),
             span=Span(int(origins.min()), int(origins.max()), int(horizon)),
             row_hashes=[hashes[index] for index in chosen],
             slices=tuple(piece for part in parts for piece in part.slices),
@@ -221,6 +226,9 @@ class _Reduction:
             omitted=self.row_set.counts[ledger.OMITTED][:, chosen] * ~np.array(scoring.built_in)[:, None],
             copies=copies,
             fans=tuple(fans),
+            purchases=replace(purchases, series=np.searchsorted(chosen, purchases.series)),
+            overloads=Overloads(*(values[chosen] for values in vars(overloads).values())),
+            medians=keep_medians(batch, decided.take(related[decided.rows.series]), self.accumulators, arms),
         )
 
     def _fans(self, index: int, sums: np.ndarray, copies: np.ndarray) -> tuple[Fan, ...]:
@@ -229,9 +237,10 @@ class _Reduction:
         ran = np.isin(np.arange(len(copies)), list(self.accumulators))
         best = _best_arm(scoring, sums, ran & (~copies | copies[ran].all()))
         own = segments.take(segments.rows.series == index)
-        return pick_fans(self.batch, own, self.accumulators, scoring.arms, best, scoring.levels, self.limits)
+        limits = self.limits.lowest[THRESHOLD]
+        return pick_fans(self.batch, own, self.accumulators, scoring.arms, best, scoring.levels, limits)
 
-    def _cell_sums(self, cells: Cells, fine: list[SliceRule]) -> np.ndarray:
+    def _cell_sums(self, cells: Cells, days: Days, fine: list[SliceRule]) -> np.ndarray:
         """Return (pass, arm, cell, sum) sums, from the store where it has them.
 
         The first pass is over every row. Each fine slice has its own, so that its totals do not depend on
@@ -257,24 +266,28 @@ class _Reduction:
         of_weather = [rule for rule in fine if rule.slice.family == "weather"]
         whole, names = (cells.segments, cells.cell), [ALL, *(rule.slice.name for rule in fine)]
         passes = {ALL: whole, **select([rule for rule in fine if rule not in of_weather], whole)}
-        settings = names, scoring.levels
-        cache = WeekCache(self.batch, cells.samples.origin, list(passes.values()), self.limits, settings)
+        dates = self.attributes.shared
+        settings = names, scoring.levels, dates.settings.timezone
+        cache = WeekCache(
+            self.batch, cells.samples.origin, list(passes.values()), self.limits.by_month, settings
+        )
         count, week = len(cells.samples), week_of(cells.samples.origin)
         begins_week = (np.diff(week, prepend=0) != 0) | (np.diff(cells.samples.series, prepend=-1) != 0)
         sums = np.zeros((len(names), len(scoring.arms), count, len(sum_names(scoring.levels))))
         by_arm = sums.transpose(1, 2, 0, 3)
         slots = [f"sums {digest(names, levels)[:8]}" for levels in scoring.arm_levels]
         stale = {arm: cache.load(each.source, slots[arm], by_arm[arm]) for arm, each in accumulators.items()}
+        by_pass = [days]
         if (any_stale := np.any(list(stale.values()), axis=0)).any():
             chosen = any_stale[cells.cell]
             passes |= select(of_weather, (cells.segments.take(chosen), cells.cell[chosen]))
+            by_pass += [whole_days(*passes[name], self.batch, dates) for name in names[1:]]
         for arm, wanted in stale.items():
             self.tally["computed", "weeks"] += int(begins_week[wanted].sum())
             self.tally["reused", "weeks"] += int(begins_week[~wanted].sum())
             if wanted.any():
-                found = accumulators[arm].sums(
-                    [in_cells(passes[name], wanted) for name in names], wanted.sum()
-                )
+                parts = [in_cells(passes[name], wanted) for name in names]
+                found = accumulators[arm].sums(parts, wanted.sum(), [own.in_cells(wanted) for own in by_pass])
                 sums[:, arm, slice(None) if wanted.all() else wanted] = found
                 cache.save(accumulators[arm].source, slots[arm], by_arm[arm], wanted)
         for arm in set(range(len(by_arm))) - set(accumulators):

@@ -1,5 +1,6 @@
 """Sums stored by week of origins, and reused while neither a week's forecasts nor its rows change."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring.blocks import week_of
 from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.segments import Segments
+from gridbench.engine.scoring.series.accumulator import Accumulator
 from gridbench.engine.scoring.series.source import ForecastSource
 
 Pass = tuple[Segments, np.ndarray]  # some of the row set, and the (run,) cell that each run adds to
@@ -21,8 +23,17 @@ class WeekCache:
     batch: SeriesBatch
     origins: np.ndarray  # (cell,) any one of its origins
     passes: list[Pass]
-    limits: np.ndarray  # (series,)
+    limits: np.ndarray  # of the batch's series, in any layout
     settings: object  # whatever else the sums depend on
+
+    def fill(
+        self, arm: Accumulator, name: str, out: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        """Fill `out` from the store. `compute` gives the other cells, from their mask, to be stored."""
+        slot = f"{name} {digest(arm.arm_levels)[:8]}"
+        if (stale := self.load(arm.source, slot, out)).any():
+            out[slice(None) if stale.all() else stale] = compute(stale)
+            self.save(arm.source, slot, out, stale)
 
     def load(self, source: ForecastSource, name: str, out: np.ndarray) -> np.ndarray:
         """Fill `out` (cell, ..., sum) from the store. Returns the (cell,) mask of those left to compute."""
@@ -49,6 +60,8 @@ class WeekCache:
         """
         from gridbench.kernels.internal.hashing import hash_segments
 
+        if not len(self.origins):
+            return []
         batch, (numbers, week) = self.batch, np.unique(week_of(self.origins), return_inverse=True)
         order, counts = np.argsort(week, kind="stable"), np.bincount(week)
         place = np.empty_like(order)  # in its week
@@ -57,9 +70,9 @@ class WeekCache:
         for (segments, cell), out in zip(self.passes, hashes, strict=True):
             rows = segments.rows
             spans = np.array([rows.first + batch.shift[rows.series], rows.length, week[cell]])
-            labels = [rows.series, rows.origin, rows.first, place[cell], self.limits.view(int)[rows.series]]
+            labels = [rows.series, rows.origin, rows.first, place[cell]]
             hash_segments(batch.power.view(np.uint64), spans, np.array(labels), out)
-        shared = digest(self.settings, [each.meter.kind for each in batch.series])
+        shared = digest(self.settings, self.limits, [each.meter.kind for each in batch.series])
         keys = [f"{shared} {own}" for own in hashes.T.tolist()]
         return list(zip(numbers.tolist(), keys, np.split(order, np.cumsum(counts)[:-1]), strict=True))
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from importlib.resources import files
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -13,24 +12,12 @@ from gridbench.engine.core.clock import DAY, WEEK, month_number
 from gridbench.engine.core.rows import Rows
 from gridbench.engine.study.calendar import Calendar, calendar, day_date, holiday_names
 from gridbench.engine.study.model import Event
+from gridbench.engine.study.seasons import months_at
 from gridbench.engine.study.series import Meter, Readings, Series
 from gridbench.engine.study.settings import StudySettings
 from gridbench.engine.weather.sun import sun_over
 
 ExpectedWeather = Callable[[str, Rows], np.ndarray | None]  # a column's ensemble mean, (row,)
-
-
-@cache
-def _is_southern(timezone: str) -> bool:
-    """Whether a time zone's principal city is south of the equator. A zone with no city, like UTC, is not."""
-    zones, rules = (
-        (files("tzdata.zoneinfo") / name).read_text("utf-8") for name in ("zone.tab", "tzdata.zi")
-    )
-    places = (line.split("\t") for line in zones.splitlines() if not line.startswith("#"))
-    coordinates = {zone: where for _, where, zone, *_ in places}
-    links = (line.split() for line in rules.splitlines() if line.startswith("L "))
-    current_name = {alias: zone for _, zone, alias in links}.get(timezone, timezone)
-    return coordinates.get(timezone, coordinates.get(current_name, "+")).startswith("-")
 
 
 @dataclass(frozen=True)
@@ -103,9 +90,7 @@ class PeriodAttributes:
 
     def season(self, *northern_months: int) -> np.ndarray:
         """Return the mask of these months, or south of the equator of those six months later."""
-        latitude = self.series.meter.latitude
-        southern = _is_southern(self.settings.timezone) if latitude is None else latitude < 0
-        return self.months(*((month + 6 * southern - 1) % 12 + 1 for month in northern_months))
+        return self.months(*months_at(self.series.meter, self.settings.timezone, northern_months))
 
     def months(self, *months: int) -> np.ndarray:
         return np.isin(np.arange(13), months)[self.local.month]

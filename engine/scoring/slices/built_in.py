@@ -10,12 +10,12 @@ import numpy as np
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.scoring.slices.attributes import PeriodAttributes, RowAttributes
 from gridbench.engine.scoring.totals import ALL, Slice
+from gridbench.engine.study.series import SEASONS
 
 LEAD_HOURS = (24, 48, 96, 168, 240, 336)
 DETECTED = "detected"  # this family runs the switching detector, so its slices must be asked for by name
 COLD = 2.0  # °C
 SUNNY = 400.0  # W/m²
-_SEASONS = {"winter": (12, 1, 2), "spring": (3, 4, 5), "summer": (6, 7, 8), "autumn": (9, 10, 11)}
 _COORDINATES = "latitude and longitude in the series table"
 
 Select = Callable[[RowAttributes], np.ndarray]
@@ -80,7 +80,7 @@ RULES = {
         SliceRule(Slice(ALL, ALL), lambda f: f.everywhere(True), coarse=True, shared=True),
         *(_lead_band(over, up_to) for over, up_to in pairwise((0, *LEAD_HOURS))),
         _lead_band(LEAD_HOURS[-1], None),
-        *(_by_month(name, "season", methodcaller("season", *months)) for name, months in _SEASONS.items()),
+        *(_by_month(name, "season", methodcaller("season", *months)) for name, months in SEASONS.items()),
         _by_month("odd_months", "alternate_months", lambda p: p.local.month % 2 == 1),
         _by_month("even_months", "alternate_months", lambda p: p.local.month % 2 == 0),
         _light("daylight", 5, np.inf),

@@ -1,0 +1,1 @@
+"""The tables of what an operator decides: flexibility, warnings of overloads, and coherence."""
