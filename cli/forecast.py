@@ -38,14 +38,23 @@ def forecast(
     with_actuals: Annotated[
         bool, typer.Option("--with-actuals", help="Add each row's reading as `actual`, and its `loss`.")
     ] = False,
+    paths: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Write N joint paths in place of quantiles, with their peaks and sums."
+        ),
+    ] = None,
     out: OutOption = None,
     store: StoreOption = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     weather: WeatherOption = None,
 ) -> None:
-    """Write each arm's forecasts to OUT/forecasts/ARM.parquet."""
+    """Write each arm's forecasts to OUT/forecasts/ARM.parquet, and a watch list of the latest."""
     claim_threads(jobs)
+    from gridbench.cli.printing.decisions import print_watch_list
+    from gridbench.engine.core.wording import counted
+    from gridbench.engine.evaluation.outlook.tables import WATCH_LIST
     from gridbench.engine.jobs.forecast import export_forecasts
 
     with progress_bar("forecasting") as progress:
@@ -56,6 +65,7 @@ def forecast(
             origin=origin,
             series_ids=series,
             with_actuals=with_actuals,
+            paths=paths,
             weather_mode=weather,
             store=store,
             scheduler=scheduler,
@@ -67,3 +77,7 @@ def forecast(
     for arm, path in exported.paths.items():
         origins = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d %H:%M}Z" for moment in exported.origins[arm]))
         print(printable(f"{path}: {exported.rows[arm]:,} rows from {origins}{labels}"))
+    for name, table in exported.tables.items():
+        print(printable(f"{out_folder(study, out) / name}.csv: {counted(len(table), 'line')}"))
+    if WATCH_LIST in exported.tables:
+        print_watch_list(exported.tables[WATCH_LIST])

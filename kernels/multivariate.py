@@ -89,7 +89,7 @@ def _typed_root(_: Any, lanes: Any) -> Any:
     return lanes(lanes), emit
 
 
-_root: Callable[[Any], Any] = intrinsic(_typed_root)  # the square root of each lane
+_root: Any = intrinsic(_typed_root)  # the square root of each lane
 
 
 @inlined

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gridbench.cli.messages import printable
+from gridbench.cli.printing.decisions import print_costs
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.output import to_json
 from gridbench.engine.core.wording import show_day
@@ -58,7 +59,7 @@ def print_json(results: Results) -> None:
         "leaderboard": _leaderboard(results, ALL),
         **{
             name: getattr(results, name).filter(pooled).to_dicts()
-            for name in ("scores", "ranking", "contrasts", "rows")
+            for name in ("scores", "ranking", "contrasts", "rows", "flexibility", "peaks", "overloads")
         },
         "warnings": results.warnings,
     }
@@ -98,6 +99,7 @@ def print_results(results: Results) -> None:
     if GENERATORS in totals.pools:
         _print_standings(console, f"Generators: {_size(results, GENERATORS)}", results, GENERATORS, decimals)
     _print_contrasts(console, results, ranking.arms, decimals)
+    print_costs(results)
 
 
 def _size(results: Results, pool: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
+from numbers import Integral
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,10 @@ from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.opening import labels_of
+from gridbench.engine.evaluation.outlook.paths import MEMORY_DAYS, draw_paths
+from gridbench.engine.evaluation.outlook.tables import BuyingLevels, Outlook, OutlookTables, SeriesOutlook
 from gridbench.engine.evaluation.tasks import chosen_series, unknown_series
+from gridbench.engine.readers.limits import CELLS, MEMBERS, check_limit
 from gridbench.engine.scoring.levels import ArmLevels
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rows.row_set import within
@@ -27,13 +31,16 @@ from gridbench.engine.store.folder import Store, Tally, report_unsaved
 from gridbench.engine.study.freshness import OVERDUE, StaleInput, stale_inputs, stale_warnings
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
+from gridbench.engine.study.settings import DEFAULT_HORIZON
 
 LATEST = "latest"
 _MOST_STRAYS = 3  # origins; more than this after a gap are a file that has resumed
+_PAST = (MEMORY_DAYS + 1) * clock.DAY
 
 Origin = str | date | datetime | None
-# Each arm's frame or why it has none; the arms with a stray origin; and any error from saving the fits.
-_SeriesFrames = tuple[dict[str, pl.DataFrame | str], list[str], str | None]
+_Made = tuple[pl.DataFrame, SeriesOutlook | None]
+# What each arm made or why it has no rows; the arms with a stray origin; and any error from saving the fits.
+_SeriesFrames = tuple[dict[str, _Made | str], list[str], str | None]
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Export:
     limits: RowLimits
     latest: bool  # whether a file gives only each series' last origin
     with_actuals: bool = False
+    paths: int | None = None  # how many to draw, in place of quantiles
+    buying: BuyingLevels = field(default_factory=dict)  # for the watch list
     _gaps: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm, then series: why it has no rows
     _outdated: dict[str, list[str]] = field(default_factory=dict)  # by file: series whose last origin is old
     _strays: dict[str, list[str]] = field(default_factory=dict)  # by file: series with a stray last origin
@@ -58,11 +67,18 @@ class Export:
         store: Store | None,
         series: str | Sequence[str] | None = None,
         with_actuals: bool = False,
+        paths: int | None = None,
     ) -> "Export":
+        if paths is not None and not (isinstance(paths, Integral) and 2 <= paths <= MEMBERS):
+            raise InputError(f"--paths: give a whole number from 2 to {MEMBERS:,}, not {paths!r}")
         if isinstance(series, str):
             series = [series] if series in study.meters else [name.strip() for name in series.split(",")]
         limits = study_limits(study.settings, RowLimits(series=None if series is None else tuple(series)))
-        return replace(cls._from(ArmSet.of(study, arms, store), origin, limits), with_actuals=with_actuals)
+        export = cls._from(ArmSet.of(study, arms, store), origin, limits)
+        if paths and export.origins is not None and export.arm_set.models and (ids := export._ids):
+            leads = (study.settings.horizon or DEFAULT_HORIZON) // study.readings[ids[0]].grid.step
+            _check_size(ids[0], len(export.origins) * leads * paths)  # now, not after the backtest
+        return replace(export, with_actuals=with_actuals, paths=paths and int(paths))
 
     @classmethod
     def _from(cls, arm_set: ArmSet, origin: Origin, limits: RowLimits) -> "Export":
@@ -88,22 +104,23 @@ class Export:
         self, jobs: int | None, scheduler: str | None, progress: Progress | None
     ) -> Iterator[tuple[str, pl.DataFrame]]:
         """Yield each arm's name and frame, a series at a time. It is an error if no arm has any."""
-        arm_set = self.arm_set
-        every_series = bool(arm_set.models) and self.origins is not None
-        ids = chosen_series(arm_set, self.limits.series, every_series)
+        arm_set, ids, (origins, limits) = self.arm_set, self._ids, self._with_past
         empty, unsaved = set(arm_set.names), None
-        workload = arm_set.workload(len(ids), self.origins)
-        with arm_set.running(ids, self.origins, self.limits, jobs):
+        workload = arm_set.workload(len(ids), origins)
+        with arm_set.running(ids, origins, limits, jobs):
             done = dispatch_tasks(self._series, self._lost, ids, jobs, scheduler, progress, workload)
             for series_id, (by_arm, strays, reason) in zip(ids, done, strict=True):
                 unsaved = unsaved or reason
                 for name in strays:
                     self._strays.setdefault(name, []).append(series_id)
-                for name, frame in by_arm.items():
-                    if isinstance(frame, str):
-                        self._gaps.setdefault(name, {})[series_id] = frame
+                for name, made in by_arm.items():
+                    if isinstance(made, str):
+                        self._gaps.setdefault(name, {})[series_id] = made
                     else:
                         empty.discard(name)
+                        frame, outlook = made
+                        if outlook:
+                            self.outlook.add(name, series_id, outlook)
                         if self.latest and self._is_outdated(frame):
                             self._outdated.setdefault(name, []).append(series_id)
                         yield name, frame
@@ -116,6 +133,41 @@ class Export:
         lines = (f"there are no forecasts from {', '.join(sorted(arms))}{outcome}", *self.warnings())
         remedy = "failing another cause, check --origin, and first_origin and last_origin in gridbench.toml"
         return InputError("\n".join((*lines, remedy)))
+
+    @cached_property
+    def outlook(self) -> OutlookTables:
+        """The watch list and the tables of paths, which are complete once `frames` has been read."""
+        return OutlookTables(self.arm_set.study, self._ids, self.latest, bool(self.paths))
+
+    def __getstate__(self) -> dict[str, object]:
+        """Workers have no use for the lines that are collected here."""
+        return {name: value for name, value in vars(self).items() if name != "outlook"}
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return chosen_series(
+            self.arm_set, self.limits.series, bool(self.arm_set.models) and self.origins is not None
+        )
+
+    @cached_property
+    def _with_past(self) -> tuple[np.ndarray | None, RowLimits]:
+        """The origins to forecast, and their limits. Paths learn from the forecasts before those exported."""
+        if not self.paths:
+            return self.origins, self.limits
+        spans = self.limits.origins and tuple((first - _PAST, stop) for first, stop in self.limits.origins)
+        return None if self.origins is None else self._and_before(self.origins), replace(
+            self.limits, origins=spans
+        )
+
+    def _and_before(self, origins: np.ndarray) -> np.ndarray:
+        """Add the study's origins whose errors the paths of these origins learn from."""
+        if not self.paths or not len(origins):
+            return origins
+        from gridbench.engine.backtest.origins import daily_origins
+
+        settings = self.arm_set.study.settings
+        earlier = daily_origins(settings, int(origins[0]) - _PAST, int(origins[-1]) - 1)
+        return np.union1d(earlier[clock.in_cycle(earlier, settings.origin_cycle)], origins)
 
     @cached_property
     def stale(self) -> tuple[StaleInput, ...]:
@@ -150,7 +202,7 @@ class Export:
             for reason in dict.fromkeys(gaps.values()):
                 ids = [series_id for series_id, why in gaps.items() if why == reason]
                 found.append(f"{name} has no forecast of {name_series(ids)}: {reason}")
-        return tuple(found)
+        return (*found, *self.outlook.warnings())
 
     def _is_outdated(self, frame: pl.DataFrame) -> bool:
         assert self.origins is not None
@@ -161,15 +213,14 @@ class Export:
 
     def _series(self, series_id: str) -> _SeriesFrames:
         series = self.arm_set.study.series(series_id)
-        forecasts = SeriesForecasts(self.arm_set, series, self.origins, self.limits)
-        found: dict[str, pl.DataFrame | str] = {}
+        forecasts = SeriesForecasts(self.arm_set, series, *self._with_past)
+        found: dict[str, _Made | str] = {}
         strays = []
         for name, given in forecasts.by_arm(self._last_issues(series_id)).items():
             only = None
             if self.latest and self.origins is not None and len(given.rows):
                 only = _last_origin(np.unique(given.rows.origin), int(self.origins[-1]))
                 strays += [name] * int(only < given.rows.origin.max())
-            frame = self._frame(series, given, self.arm_set.levels_of(name), only)
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
@@ -179,7 +230,7 @@ class Export:
                 and name not in forecasts.failures
             ):
                 reason += ", or nothing in its file for these periods"
-            found[name] = frame if len(frame) else reason
+            found[name] = self._made(name, series, given, only) or reason
         return found, strays, forecasts.finish(Tally())
 
     def _last_issues(self, series_id: str) -> dict[str, np.ndarray]:
@@ -193,39 +244,75 @@ class Export:
             return max(_last_origin(issues, latest), latest) if len(issues) else latest
 
         return {
-            name: np.array([max(map(last_issue, model.files))])
+            name: self._and_before(np.array([max(map(last_issue, model.files))]))
             for name, model in self.arm_set.models.items()
             if model.files
         }
 
-    def _frame(
-        self, series: Series, given: Forecast, arm_levels: ArmLevels, only: int | None
-    ) -> pl.DataFrame:
+    def _made(self, arm: str, series: Series, given: Forecast, only: int | None) -> _Made | str | None:
+        """Return an arm's frame and outlook, or why it can have none, or None if it has no rows."""
+        study, arm_levels = self.arm_set.study, self.arm_set.levels_of(arm)
         rows, grid, levels = given.rows, series.readings.grid, arm_levels.given
         quantiles = quantiles_of(given, levels)
         segments, inside = within(Segments.of(rows), grid, self.limits)
         if only is not None:
             inside &= segments.rows.origin == only
+        elif arm in self.arm_set.models and self.origins is not None:
+            inside &= np.isin(segments.rows.origin, self.origins)
         wanted = np.repeat(inside, segments.rows.length) & np.isfinite(quantiles).all(axis=0)
+        if not wanted.any():
+            return None
+        if self.paths and len(arm_levels.own) == 1:
+            return "paths need quantiles, and it gives point forecasts; add bands to it under [arms]"
+        origins, positions = rows.origins(), rows.positions()
+        by_level = {
+            f"q{np.format_float_positional(at)}": own for at, own in zip(levels, quantiles, strict=True)
+        }
         columns = {
-            "origin": pl.Series(rows.origins()).cast(STAMP),
-            "time": pl.Series(grid.time(rows.positions())).cast(STAMP),
-            **{
-                f"q{np.format_float_positional(at)}": values
-                for at, values in zip(levels, quantiles, strict=True)
-            },
+            "origin": pl.Series(origins).cast(STAMP),
+            "time": pl.Series(grid.time(positions)).cast(STAMP),
+            **({} if self.paths else by_level),
             **given.extras,
             **(_outcomes(series, rows, quantiles, arm_levels) if self.with_actuals else {}),
         }
-        return (
-            pl.DataFrame(columns).filter(wanted).select(pl.lit(series.meter.id).alias("series_id"), pl.all())
-        )
+        frame, paths, outlook = pl.DataFrame(columns).filter(wanted), None, None
+        if self.paths or self.latest:
+            own = quantiles[[levels.index(level) for level in arm_levels.own]]
+            if self.paths:
+                _check_size(series.meter.id, len(frame) * self.paths)
+                delay = study.settings.reading_delay
+                paths = draw_paths(series, Forecast(rows, own), arm_levels.own, wanted, self.paths, delay)
+                frame = _by_member(frame, paths.values)
+            outlook = Outlook(study, self.latest, self.buying).of_series(
+                arm,
+                series,
+                (origins[wanted], positions[wanted]),
+                own.compress(wanted, axis=1),
+                arm_levels.own,
+                paths,
+            )
+        return frame.select(pl.lit(series.meter.id).alias("series_id"), pl.all()), outlook
+
+
+def _check_size(series_id: str, values: int) -> None:
+    remedy = "ask for fewer paths, or choose one origin with --origin"
+    check_limit(f"--paths: series {series_id!r}", values, CELLS, "values", remedy)
+
+
+def _by_member(frame: pl.DataFrame, values: np.ndarray) -> pl.DataFrame:
+    """Repeat each row for each of its (member, row) values."""
+    members, rows = values.shape
+    return (
+        frame[np.arange(rows).repeat(members)]
+        .insert_column(2, pl.Series("member", np.tile(np.arange(members, dtype=np.int32), rows)))
+        .insert_column(3, pl.Series("value", values.T.ravel()))
+    )
 
 
 def _outcomes(series: Series, rows: Rows, quantiles: np.ndarray, levels: ArmLevels) -> dict[str, pl.Series]:
     """Return each row's reading and its loss, which are blank where the reading would not be scored."""
     actual = series.usable_at(rows.positions())
-    scored, loss = levels.scored or levels.given, np.zeros(len(actual))
+    scored, loss = levels.own, np.zeros(len(actual))
     for level in scored:
         errors = actual - quantiles[levels.given.index(level)]
         loss += errors * (level - (errors < 0))

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -15,11 +15,12 @@ import polars as pl
 
 from gridbench.engine.core.clock import to_datetime
 from gridbench.engine.core.labels import SIMULATED
-from gridbench.engine.core.output import Folder, file_name
+from gridbench.engine.core.output import Folder, csv_text, file_name, write_csv
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import Arms
 from gridbench.engine.evaluation.export import Export, Origin
 from gridbench.engine.evaluation.opening import StudySource, labels_of, open_study
+from gridbench.engine.evaluation.outlook.tables import DAILY_PEAKS, GROUP_SUMS, WATCH_LIST, BuyingLevels
 from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.jobs.streaming import ParquetStream
 from gridbench.engine.readers.formats.labels import LABELS_COLUMN, METADATA_KEY
@@ -37,6 +38,7 @@ def forecast(
     origin: Origin = None,
     series_ids: str | Sequence[str] | None = None,
     with_actuals: bool = False,
+    paths: int | None = None,
     weather_mode: str | None = None,
     store: Folder | None = None,
     scheduler: str | None = None,
@@ -54,6 +56,7 @@ def forecast(
         origin: "latest", a UTC day or an instant. The default is every origin of the backtest.
         series_ids: The ids or groups to forecast. The default is all.
         with_actuals: Whether to add each row's `actual`, and its `loss`, whose mean is `score_own`.
+        paths: How many joint paths to draw. They replace the quantiles, as `member` and `value`.
         weather_mode: "forecast" or "hindsight", in place of the study's setting.
         store: A folder that keeps fits for later runs. By default none are kept.
         scheduler: The address of a Dask scheduler on which to run the series.
@@ -69,7 +72,13 @@ def forecast(
         InputError: The study or an argument is wrong, or no arm has any forecast.
     """
     export = Export.of(
-        open_study(study, weather_mode, tables), arms, origin, Store.at(store), series_ids, with_actuals
+        open_study(study, weather_mode, tables),
+        arms,
+        origin,
+        Store.at(store),
+        series_ids,
+        with_actuals,
+        paths,
     )
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in export.arm_set.names}
     for name, frame in export.frames(jobs, scheduler, progress):
@@ -94,6 +103,8 @@ class Exported:
     labels: tuple[str, ...]
     warnings: tuple[str, ...]
     stale: tuple[StaleInput, ...]  # every feed that had stopped by the models' last origin
+    # By name, those that were written as CSV: "watch_list", "daily_peaks" and "group_sums".
+    tables: Mapping[str, pl.DataFrame]
 
 
 def export_forecasts(
@@ -104,6 +115,7 @@ def export_forecasts(
     origin: Origin = None,
     series_ids: str | Sequence[str] | None = None,
     with_actuals: bool = False,
+    paths: int | None = None,
     weather_mode: str | None = None,
     store: Folder | None = None,
     scheduler: str | None = None,
@@ -113,6 +125,8 @@ def export_forecasts(
 ) -> Exported:
     """Write each arm's forecasts to `out/forecasts/ARM.parquet`, holding few series in memory at once.
 
+    The latest origin gets `out/watch_list.csv`, and paths get `daily_peaks.csv` and `group_sums.csv`.
+
     Args:
         study: A study's folder, a `Study`, or a frame of readings.
         arms: Names, as for `--arms`. A mapping such as `{"mine": model}` brings models of your own.
@@ -120,6 +134,7 @@ def export_forecasts(
         origin: "latest", a UTC day or an instant. The default is every origin of the backtest.
         series_ids: The ids or groups to forecast. The default is all.
         with_actuals: Whether to add each row's `actual`, and its `loss`, whose mean is `score_own`.
+        paths: How many joint paths to draw. They replace the quantiles, as `member` and `value`.
         weather_mode: "forecast" or "hindsight", in place of the study's setting.
         store: A folder that keeps fits for later runs. The default is `store` under `out`.
         scheduler: The address of a Dask scheduler on which to run the series.
@@ -128,16 +143,22 @@ def export_forecasts(
         **tables: Beside a frame of readings, the other arguments of `study_from_frames`.
 
     Returns:
-        Each file's path, rows and origins, with the run's labels, warnings and stale inputs.
+        Each file's path, rows and origins; the run's labels, warnings and stale inputs; and those tables.
 
     Raises:
         InputError: The study or an argument is wrong, or a file would replace an input or one of yours.
             Also if an arm has no forecast at all, once the other arms' files are written.
     """
     opened = open_study(study, weather_mode, tables, out)
-    export = Export.of(opened, arms, origin, Store.at(store, out), series_ids, with_actuals)
+    export = Export.of(opened, arms, origin, Store.at(store, out), series_ids, with_actuals, paths)
     files = {name: f"forecasts/{file_name(name)}.parquet" for name in export.arm_set.names}
-    output = study_output(opened, out, "forecasts", files.values()).check()
+    extra = [WATCH_LIST] * export.latest + [DAILY_PEAKS, GROUP_SUMS] * bool(paths)
+    output = study_output(
+        opened, out, "forecasts", [*files.values(), *(f"{name}.csv" for name in extra)]
+    ).check()
+    labels = labels_of(opened, export.arm_set.files, export.arm_set.models.values())
+    if export.latest:
+        export = replace(export, buying=_chosen_levels(output.folder, export))
     rows = Counter[str]()
     spans: dict[str, tuple[datetime, datetime]] = {}
     with output.replacing() as staging, ExitStack() as open_files:
@@ -151,11 +172,39 @@ def export_forecasts(
             rows[name] += len(frame)
             ends = (frame["origin"][0], frame["origin"][-1], *spans.get(name, ()))
             spans[name] = min(ends), max(ends)
+        outlook = export.outlook.tables()
+        for name, table in outlook.items():
+            write_csv(
+                table.with_columns(labels=pl.lit("; ".join(labels) or None, pl.String)),
+                staging / f"{name}.csv",
+            )
     if empty := {*files, *export.arm_set.empty} - rows.keys():
         raise export.lacking(empty, "; the other arms' files are written")
-    paths = {name: output.folder / file for name, file in files.items()}
-    labels = labels_of(opened, export.arm_set.files, export.arm_set.models.values())
-    return Exported(paths, dict(rows), spans, labels, export.warnings(), export.stale)
+    written = {name: output.folder / file for name, file in files.items()}
+    return Exported(written, dict(rows), spans, labels, export.warnings(), export.stale, outlook)
+
+
+def _chosen_levels(folder: Path, export: Export) -> BuyingLevels:
+    """Return the levels to buy at next, if `score` left them in the folder for this study and settings."""
+    study = export.arm_set.study
+    try:
+        run = json.loads((folder / "run.json").read_bytes())
+        same = run["study"] == study.name and run["weather"] == study.settings.weather
+        if not same or run["settings"]["flexibility"] != study.config.flexibility.model_dump(mode="json"):
+            return {}
+        table = pl.read_csv((folder / "flexibility.csv").read_bytes(), infer_schema=False)
+        lines = table.select("arm", "series_id", "direction", pl.col("next_quantile").cast(pl.Float64))
+    except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
+        return {}  # the watch list then says that no quantile was chosen
+    names = pl.DataFrame({"name": [*export.arm_set.names, *study.meters]})
+    unescaped = dict(zip(csv_text(names)["name"], names["name"], strict=True))
+    return {
+        (unescaped[arm], unescaped[series_id], direction): level
+        for arm, series_id, direction, level in lines.filter(
+            pl.col("next_quantile").is_between(0, 1, "none")
+        ).rows()
+        if arm in unescaped and series_id in unescaped
+    }
 
 
 def _metadata(export: Export, arm: str) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Whether a study would read a file that does not exist yet. It mirrors how `load_study` finds tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
 from glob import has_magic
 from itertools import takewhile
@@ -19,8 +19,8 @@ from gridbench.engine.readers.settings import TABLE_NAMES, DataSection
 from gridbench.engine.study.settings import Config
 
 
-def would_be_read(folder: Path, config: Config, out: Path, name: str) -> bool:
-    """Whether the study in `folder` would take the file `name` under `out` for one of its tables.
+def first_to_be_read(folder: Path, config: Config, out: Path, names: Iterable[str]) -> str | None:
+    """Return the first of some files under `out` that the study in `folder` would take for a table, if any.
 
     Writing in the study's own folder is how it is given an export or a table of events, so there only the
     `path` settings count.
@@ -33,13 +33,18 @@ def would_be_read(folder: Path, config: Config, out: Path, name: str) -> bool:
         homes = {each.table for each in tables if each.settings.path is None}
         patterns += [*homes, HUB_FORECASTS, HUB_READINGS]
         patterns += [path.name for path in entries(folder) if stem(path).lower() in homes]
-    target = (out / name).resolve()
-    for parts in (Path(pattern).parts for pattern in patterns):
+    searches = []
+    for parts in (Path(pattern).parts for pattern in dict.fromkeys(patterns)):
         fixed = list(takewhile(lambda part: not has_magic(part), parts))
-        base = folder.joinpath(*fixed).resolve()
-        if target.is_relative_to(base) and _finds(parts[len(fixed) :], target.relative_to(base).parts):
-            return True
-    return False
+        searches.append((folder.joinpath(*fixed).resolve(), parts[len(fixed) :]))
+    for name in names:
+        target = (out / name).resolve()
+        if any(
+            target.is_relative_to(base) and _finds(rest, target.relative_to(base).parts)
+            for base, rest in searches
+        ):
+            return name
+    return None
 
 
 def _finds(pattern: Sequence[str], path: Sequence[str]) -> bool:

@@ -8,44 +8,13 @@ and −1 where it bounds the reading's negative.
 
 import numpy as np
 
-from gridbench.kernels.compiling import inlined, kernel
+from gridbench.kernels.compiling import kernel, summing_kernel
+from gridbench.kernels.lanes import LANES, bits, lanes_of, larger, load, smaller, store
 
-NEED, PERIODS_IN_NEED, PURCHASES = 0, 1, 2  # the columns of `add_purchases`
-
-
-@inlined
-def _ranked(count: int, rank: int, sign: float) -> np.uint64:
-    """Return the index of the level that is `rank` from the lowest, seen from the limit's side."""
-    return np.uint64(rank if sign > 0 else count - 1 - rank)
+_TILE = 256  # rows that each level passes over at once
 
 
-@inlined
-def _past_limit(
-    quantiles: np.ndarray, row: np.uint64, levels: np.ndarray, sign: float, limit: float, excess: float
-) -> tuple[float, float]:
-    """Return a row's threshold-weighted loss, summed over the levels, and its chance of passing the limit.
-
-    `excess` is how far the actual passed the limit. The chance is linear between the nearest quantiles on
-    either side of the limit.
-    """
-    count, loss = len(levels), 0.0
-    under, below, above = 0, -np.inf, np.inf
-    for k in range(np.uint64(count)):
-        value, level = sign * quantiles[k, row], levels[k] if sign > 0 else 1 - levels[k]
-        passes = value > limit
-        error = excess - (value - limit if passes else 0.0)
-        loss += error * (level - 1 if error <= 0 else level)
-        under += not passes
-        above = value if passes & (value < above) else above
-        below = value if (not passes) & (value > below) else below
-    if under == 0 or under == count:
-        return loss, 1.0 if under == 0 else 0.0
-    low, high = levels[_ranked(count, under - 1, sign)], levels[_ranked(count, under, sign)]
-    low, high = (low, high) if sign > 0 else (1 - low, 1 - high)
-    return loss, 1 - low - (high - low) * (limit - below) / (above - below)
-
-
-@kernel
+@summing_kernel
 def add_limit_sums(
     quantiles: np.ndarray,  # (level, row)
     flags: np.ndarray,  # (row,) 0 where the quantiles are in order
@@ -55,51 +24,67 @@ def add_limit_sums(
     signs: np.ndarray,
     levels: np.ndarray,
     out: np.ndarray,  # (cell, 5)
+    highest: np.ndarray,  # (cell,), or empty if it is not wanted
 ) -> None:
-    """Add the rows with a limit, threshold-weighted loss, Brier score, exceedances and forecast chances."""
+    """Add the rows with a limit, threshold-weighted loss, Brier score, exceedances and forecast chances.
+
+    A row's chance of passing the limit is linear between the nearest quantiles on either side of it. Each
+    cell's entry of `highest` is raised to the highest chance among its rows.
+    """
+    count = len(levels)
+    # For each row: how far the actual and the nearest quantiles lie past the limit, and the chances at those.
+    excess, below, above = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
+    low, high = np.empty(_TILE), np.empty(_TILE)
+    passes = np.empty(_TILE, np.int64)
     for run in range(len(runs)):
-        row, position, size = np.uint64(runs[run, 0]), np.uint64(runs[run, 1]), np.uint64(runs[run, 2])
         limit, sign, cell = limits[run], signs[run], runs[run, 3]
-        if limit != limit:
-            continue
-        top = _ranked(len(levels), len(levels) - 1, sign)
-        losses = brier = exceedances = chances = 0.0
-        for i in range(size):
-            excess = sign * actuals[position + i] - limit
-            if (flags[row + i] == 0) & (excess <= 0) & (sign * quantiles[top, row + i] <= limit):
-                continue  # most rows lie wholly under the limit, and add nothing
-            loss, chance = _past_limit(quantiles, row + i, levels, sign, limit, max(excess, 0.0))
-            exceeded = 1.0 if excess > 0 else 0.0
-            losses += loss
-            brier += (chance - exceeded) ** 2
-            exceedances += exceeded
-            chances += chance
-        out[cell, 0] += size
-        out[cell, 1] += losses
-        out[cell, 2] += brier
-        out[cell, 3] += exceedances
-        out[cell, 4] += chances
-
-
-@kernel
-def highest_chances(
-    quantiles: np.ndarray,  # (level, row)
-    flags: np.ndarray,  # (row,) 0 where the quantiles are in order
-    runs: np.ndarray,
-    limits: np.ndarray,
-    signs: np.ndarray,
-    levels: np.ndarray,
-    out: np.ndarray,  # (group,)
-) -> None:
-    """Raise each group's entry to the highest chance, among its rows, of passing the limit."""
-    for run in range(len(runs)):
-        limit, sign, group = limits[run], signs[run], runs[run, 3]
-        if limit != limit:
-            continue
-        top = _ranked(len(levels), len(levels) - 1, sign)
-        for row in range(np.uint64(runs[run, 0]), np.uint64(runs[run, 0] + runs[run, 2])):
-            if (flags[row] != 0) | (sign * quantiles[top, row] > limit):
-                out[group] = max(out[group], _past_limit(quantiles, row, levels, sign, limit, 0.0)[1])
+        for first in range(0, runs[run, 2] if limit == limit else 0, _TILE):
+            row, position = np.uint64(runs[run, 0] + first), np.uint64(runs[run, 1] + first)
+            size, crossed, excesses = np.uint64(min(_TILE, runs[run, 2] - first)), 0, 0.0
+            for i in range(size):
+                over = sign * actuals[position + i] - limit
+                excess[i] = over if over > 0 else 0.0
+                below[i], above[i], passes[i] = -np.inf, np.inf, 0
+                crossed |= flags[row + i]
+                excesses += excess[i]
+            loss, passing, searched = 0.0, 1, 0
+            for rank in range(count):  # from the level furthest toward the limit
+                k = np.uint64(count - 1 - rank if sign > 0 else rank)
+                level = levels[k] if sign > 0 else 1 - levels[k]
+                if not passing and not crossed:  # the rest are all under the limit, and count as it
+                    loss += level * excesses
+                    continue
+                passing, searched = 0, searched + 1
+                for i in range(size):
+                    over = sign * quantiles[k, row + i] - limit
+                    error = excess[i] - (over if over > 0 else 0.0)
+                    loss += error * (level - 1 if error <= 0 else level)
+                    above[i] = over if (over > 0) & (over < above[i]) else above[i]
+                    below[i] = over if (over <= 0) & (over > below[i]) else below[i]
+                    passes[i] += over > 0
+                    passing += over > 0
+            out[cell, 0] += size
+            out[cell, 1] += loss
+            if searched == 1 and not passing and not excesses:
+                continue  # most runs lie wholly under the limit
+            for i in range(size):
+                inner, outer = min(passes[i], count - 1), max(passes[i] - 1, 0)
+                low[i] = 1 - levels[np.uint64(count - 1 - inner)] if sign > 0 else levels[np.uint64(inner)]
+                high[i] = 1 - levels[np.uint64(count - 1 - outer)] if sign > 0 else levels[np.uint64(outer)]
+            brier = exceedances = chances = 0.0
+            for i in range(size):
+                chance = low[i] + (low[i] - high[i]) * below[i] / (above[i] - below[i])
+                chance = 0.0 if passes[i] == 0 else 1.0 if passes[i] == count else chance
+                exceeded = 1.0 if excess[i] > 0 else 0.0
+                brier += (chance - exceeded) ** 2
+                exceedances += exceeded
+                chances += chance
+                low[i] = chance
+            out[cell, 2] += brier
+            out[cell, 3] += exceedances
+            out[cell, 4] += chances
+            for i in range(size if len(highest) else 0):
+                highest[cell] = max(highest[cell], low[i])
 
 
 @kernel
@@ -110,34 +95,50 @@ def add_purchases(
     runs: np.ndarray,
     limits: np.ndarray,
     signs: np.ndarray,
-    sources: np.ndarray,  # (2, candidate, 2) for each sign, positive first: two levels' indices
-    weights: np.ndarray,  # (2, candidate, 2) and their weights, which give that candidate's quantile
-    out: np.ndarray,  # (cell, 2 + 2 × candidate)
+    weights: np.ndarray,  # (2, level, candidate) for each sign, positive first, of sign × each one's quantile
+    out: np.ndarray,  # (cell, 2 × candidate + 2)
 ) -> None:
-    """Add the power needed beyond the limit and the periods in need, then each candidate's bought and used.
+    """Add the power that each candidate bought, then used, and then the need and the periods that had one.
 
-    Candidates are the levels at which flexibility might be bought, and they increase.
+    Candidates are the levels at which flexibility might be bought. They increase, and fill whole vectors.
     """
+    count, candidates = weights.shape[1:]
+    drawn_on = np.zeros((2, candidates // LANES, 2), np.int64)  # by vector, the span of levels with a weight
+    for side, vector in np.ndindex(2, candidates // LANES):
+        drawn_on[side, vector, 0] = count
+        for k, lane in np.ndindex(count, LANES):
+            if weights[side, k, vector * LANES + lane]:
+                drawn_on[side, vector, 0], drawn_on[side, vector, 1] = (
+                    min(drawn_on[side, vector, 0], k),
+                    k + 1,
+                )
     for run in range(len(runs)):
         row, position, size = np.uint64(runs[run, 0]), np.uint64(runs[run, 1]), np.uint64(runs[run, 2])
-        limit, sign, cell = limits[run], signs[run], np.uint64(runs[run, 3])
-        if limit != limit:
-            continue
-        side = np.uint64(sign < 0)
+        limit, sign, cell, side = limits[run], signs[run], runs[run, 3], int(signs[run] < 0)
+        crossed, needs, periods = 0, 0.0, 0.0
         for i in range(size):
             need = max(sign * actuals[position + i] - limit, 0.0)
-            out[cell, NEED] += need
-            out[cell, PERIODS_IN_NEED] += need > 0
-            for candidate in range(sources.shape[1] - 1, -1, -1):
-                at = np.uint64(candidate)
-                one = weights[side, at, 0] * quantiles[np.uint64(sources[side, at, 0]), row + i]
-                other = weights[side, at, 1] * quantiles[np.uint64(sources[side, at, 1]), row + i]
-                bought = sign * (one + other) - limit
-                if bought > 0:
-                    out[cell, np.uint64(PURCHASES + 2 * candidate)] += bought
-                    out[cell, np.uint64(PURCHASES + 2 * candidate + 1)] += min(bought, need)
-                elif flags[row + i] == 0:
-                    break  # the lower candidates buy nothing either
+            crossed, needs, periods = crossed | flags[row + i], needs + need, periods + (need > 0)
+        out[cell, -2] += needs
+        out[cell, -1] += periods
+        for vector in range(candidates // LANES - 1, -1, -1):
+            bought = used = lanes_of(0, np.float64)
+            lowest, stop = drawn_on[side, vector, 0], drawn_on[side, vector, 1]
+            for i in range(size):
+                level = lanes_of(0, np.float64)
+                for k in range(lowest, stop):
+                    weight = load(weights, (side * count + k) * candidates + vector * LANES)
+                    level = level + weight * quantiles[np.uint64(k), row + i]
+                over = larger(level - limit, 0)
+                bought, used = (
+                    bought + over,
+                    used + smaller(over, max(sign * actuals[position + i] - limit, 0.0)),
+                )
+            at = cell * out.shape[1] + vector * LANES
+            store(out, at, load(out, at) + bought)
+            store(out, at + candidates, load(out, at + candidates) + used)
+            if not bits(bought > 0) & 1 and not crossed:
+                break  # the lower candidates buy nothing either
 
 
 @kernel

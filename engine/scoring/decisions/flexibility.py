@@ -1,8 +1,9 @@
 """What flexibility would have cost, with each arm buying at the level that the past showed to be safe."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,14 @@ import polars as pl
 from gridbench.engine.scoring.blocks import MONDAY, WEEKS, week_of
 from gridbench.engine.scoring.decisions import reasons
 from gridbench.engine.scoring.limits import DEMAND, DIRECTIONS, LoadLimits
-from gridbench.engine.scoring.series.purchases import Purchases, candidate_levels
+from gridbench.engine.scoring.series.purchases import (
+    BOUGHT,
+    NEED,
+    PERIODS_IN_NEED,
+    USED,
+    Purchases,
+    candidate_levels,
+)
 from gridbench.engine.scoring.tables import with_pools
 from gridbench.engine.scoring.totals import Costs, Totals
 from gridbench.engine.study.series import Meter
@@ -23,6 +31,7 @@ PERFECT = "perfect_forecast"
 USUAL_LEVEL = 0.95  # that the heuristic buys at, and every arm until it has a record
 FEWEST_NEEDS = 20  # periods over a limit that make a record. Fewer could leave 5% unmet by luck alone.
 EQUAL_RISK, FIXED, REFERENCE = "equal risk", "fixed quantile", "reference"
+_BY_OUTCOME = "hindsight_cost is conditioned on the outcome"
 
 
 class _Outcome(NamedTuple):
@@ -31,6 +40,15 @@ class _Outcome(NamedTuple):
     bought: np.ndarray  # (item,)
     used: np.ndarray  # (item,)
     levels: np.ndarray  # (pool, week + 1): the candidate in force each week, and then after the last
+
+
+class _Way(NamedTuple):
+    """A way of buying, which has a line for each pool and series."""
+
+    name: str
+    basis: str
+    arm: int | None  # None for the perfect forecast
+    outcome: _Outcome
 
 
 @dataclass(frozen=True)
@@ -67,27 +85,61 @@ class Flexibility:
 
     def table(self, meters: Mapping[str, Meter]) -> pl.DataFrame:
         """Return this direction's lines of flexibility.csv."""
-        totals, fixed = self.totals, self.settings.quantile
-        frames = []
-        for arm, name in enumerate(totals.arms):
-            if name == HEURISTIC:
-                frames.append(self._lines(name, REFERENCE, self._buying(arm, USUAL_LEVEL), arm))
-            if name != HEURISTIC or fixed != USUAL_LEVEL:
-                name = MATCHED_HEURISTIC if name == HEURISTIC else name
-                frames.append(self._lines(name, FIXED if fixed else EQUAL_RISK, self._outcomes[arm], arm))
-        enough = (1 - self.settings.unmet) * self._need
-        frames.append(self._lines(PERFECT, REFERENCE, _Outcome(enough, enough, np.empty(0)), None))
-        owners = pl.DataFrame(
+        totals, ways = self.totals, self._ways()
+        pools, pool = len(totals.pools), np.append(np.arange(len(totals.pools)), self._pool_of_series)
+        way, owner = np.divmod(np.arange(len(ways) * len(pool)), len(pool))
+        by_pool = way * pools + pool[owner]
+        bought, used = np.hstack([[self._by_owner(each) for each in own.outcome[:2]] for own in ways])
+        needed, choices = (
+            self._by_owner(self._need)[owner],
+            [each for own in ways for each in self._choices(own)],
+        )
+        typical, following, hindsight, remarks = zip(*choices, strict=True)
+        lines = pl.DataFrame(
             {
-                "series_id": [*totals.pools, *totals.series],
-                "needed_mwh": self._by_owner(self._need),
-                "periods": self._by_owner(self.purchases.periods).astype(np.int64),
-                "limit": np.append(np.full(len(totals.pools), np.nan), self.limits.lowest[self.direction]),
-                "no_limit": reasons.why_no_limit(totals, self.limits, meters, self.direction),
-                "synthetic": reasons.synthetic_notes(totals, self.limits, self.direction),
+                "arm": pl.Series([own.name for own in ways]).gather(way),
+                "basis": pl.Series([own.basis for own in ways]).gather(way),
+                "series_id": pl.Series([*totals.pools, *totals.series]).gather(owner),
+                "quantile": np.take(typical, by_pool),
+                "next_quantile": np.take(following, by_pool),
+                "needed_mwh": needed,
+                "bought_mwh": bought,
+                "unmet_mwh": needed - used,
+                "cost": self._cost(bought, used),
+                "hindsight_cost": np.where(owner < pools, np.take(hindsight, by_pool), np.nan),
+                "periods": self._by_owner(self.purchases.periods).astype(np.int64)[owner],
+                "limit": np.append(np.full(pools, np.nan), self.limits.lowest[self.direction])[owner],
+                "priced": self._priced[pool][owner],
+                "remark": pl.Series(remarks, dtype=pl.String).gather(by_pool),
+                "no_limit": reasons.why_no_limit(totals, self.limits, meters, self.direction).gather(owner),
+                "synthetic": reasons.synthetic_notes(totals, self.limits, self.direction).gather(owner),
             },
             nan_to_null=True,
         )
+        return self._with_reasons(lines)
+
+    def curves(self) -> pl.DataFrame:
+        """Return this direction's lines of cost_curves.csv: each pool that passed a limit, at every level."""
+        totals, count = self.totals, len(self._candidates)
+        bought, unmet, cost = self._curves
+        arm, pool = np.nonzero(np.isfinite(unmet[..., 0]))
+        synthetic = reasons.synthetic_notes(totals, self.limits, self.direction).gather(pool.repeat(count))
+        prices = pl.lit(reasons.price_note(self.settings, self.direction), pl.String)
+        return pl.DataFrame(
+            {
+                "arm": pl.Series(totals.arms).gather(arm.repeat(count)),
+                "series_id": pl.Series(list(totals.pools)).gather(pool.repeat(count)),
+                "direction": pl.Series([DIRECTIONS[self.direction]] * len(arm) * count, dtype=pl.String),
+                "quantile": np.tile(self._candidates, len(arm)),
+                "bought_mwh": bought[arm, pool].ravel(),
+                "unmet_fraction": unmet[arm, pool].ravel(),
+                "cost": cost[arm, pool].ravel(),
+                "note": synthetic,
+            }
+        ).with_columns(note=reasons.joined_notes(prices, pl.col("note")))
+
+    def _with_reasons(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Leave blank whatever means nothing, and say why."""
         counted, needed = pl.col("periods") > 0, pl.col("needed_mwh") > 0
         shown = counted & (needed | (pl.col("priced") & (pl.col("bought_mwh") > 0)))
         reason = (
@@ -102,7 +154,8 @@ class Flexibility:
             .otherwise("remark")
         )
         prices = pl.when(shown).then(pl.lit(reasons.price_note(self.settings, self.direction), pl.String))
-        return pl.concat([frame.hstack(owners) for frame in frames]).select(
+        hindsight = pl.when(pl.col("hindsight_cost").is_not_null()).then(pl.lit(_BY_OUTCOME))
+        return lines.select(
             "arm",
             "series_id",
             pl.lit(DIRECTIONS[self.direction]).alias("direction"),
@@ -113,82 +166,65 @@ class Flexibility:
             pl.when(shown).then("cost"),
             "basis",
             pl.when(counted & pl.col("priced")).then("next_quantile"),
+            "hindsight_cost",
             "limit",
             "periods",
-            reasons.joined_notes(reason, prices, pl.col("synthetic")).alias("note"),
+            reasons.joined_notes(reason, hindsight, prices, pl.col("synthetic")).alias("note"),
         )
 
-    def curves(self) -> pl.DataFrame:
-        """Return this direction's lines of cost_curves.csv: each pool that passed a limit, at every level."""
-        from gridbench.kernels.internal.decisions import NEED, PURCHASES
+    def _ways(self) -> list[_Way]:
+        """Return every arm's way of buying, and the references'."""
+        ways, fixed = [], self.settings.quantile
+        for arm, name in enumerate(self.totals.arms):
+            if name == HEURISTIC:
+                ways.append(_Way(name, REFERENCE, arm, self._buying(arm, USUAL_LEVEL)))
+            if name != HEURISTIC or fixed != USUAL_LEVEL:
+                name = MATCHED_HEURISTIC if name == HEURISTIC else name
+                ways.append(_Way(name, FIXED if fixed else EQUAL_RISK, arm, self._outcomes[arm]))
+        enough = (1 - self.settings.unmet) * self._need
+        return [*ways, _Way(PERFECT, REFERENCE, None, _Outcome(enough, enough, np.empty(0)))]
 
-        totals, count = self.totals, len(self._candidates)
-        in_pool = self._pool_of_series[self.purchases.series]
-        sums = np.array([self._summed(arm, in_pool, len(totals.pools)) for arm in range(len(totals.arms))])
-        arm, pool = np.nonzero(sums[..., NEED] > 0)
-        need, bought, used = (
-            sums[arm, pool, NEED, None],
-            *(sums[arm, pool, PURCHASES + n :: 2] for n in (0, 1)),
-        )
-        synthetic = reasons.synthetic_notes(totals, self.limits, self.direction).gather(pool.repeat(count))
-        prices = pl.lit(reasons.price_note(self.settings, self.direction), pl.String)
-        return pl.DataFrame(
-            {
-                "arm": pl.Series(totals.arms).gather(arm.repeat(count)),
-                "series_id": pl.Series(list(totals.pools)).gather(pool.repeat(count)),
-                "direction": pl.Series([DIRECTIONS[self.direction]] * bought.size, dtype=pl.String),
-                "quantile": np.tile(self._candidates, len(arm)),
-                "bought_mwh": bought.ravel(),
-                "unmet_fraction": ((need - used) / need).ravel(),
-                "cost": self._cost(bought, used).ravel(),
-                "note": synthetic,
-            }
-        ).with_columns(note=reasons.joined_notes(prices, pl.col("note")))
-
-    def _lines(self, name: str, basis: str, outcome: _Outcome, arm: int | None) -> pl.DataFrame:
-        """Return a line for each pool and series. `arm` is None for the perfect forecast."""
-        totals = self.totals
-        pool = np.append(np.arange(len(totals.pools)), self._pool_of_series)
-        bought, used = self._by_owner(outcome.bought), self._by_owner(outcome.used)
-        levels, remarks = np.full((2, len(totals.pools)), np.nan), [None] * len(totals.pools)
-        if arm is not None:
-            levels, remarks = self._levels_in_words(outcome.levels, arm, basis)
-        return pl.DataFrame(
-            {
-                "arm": pl.repeat(name, len(pool), eager=True),
-                "basis": pl.repeat(basis, len(pool), eager=True),
-                "quantile": levels[0, pool],
-                "next_quantile": levels[1, pool],
-                "bought_mwh": bought,
-                "unmet_mwh": self._by_owner(self._need - outcome.used),
-                "cost": self._cost(bought, used),
-                "priced": self._priced[pool],
-                "remark": pl.Series(remarks, dtype=pl.String).gather(pool),
-            },
-            nan_to_null=True,
-        )
-
-    def _levels_in_words(
-        self, chosen: np.ndarray, arm: int, basis: str
-    ) -> tuple[np.ndarray, list[str | None]]:
-        """Return (2, pool) the median week's level and the next, and a remark on each pool's."""
-        own = self.totals.arm_levels[arm].own
-        if len(own) == 1:
-            return np.full((2, len(chosen)), own[0]), ["a point forecast has no quantile to choose"] * len(
-                chosen
-            )
-        typical = np.sort(chosen[:, :-1])[:, (chosen.shape[1] - 2) // 2]
-        levels = np.array(self._candidates)[[typical, chosen[:, -1]]]
-        remarks: list[str | None] = []
-        for level, needs in zip(levels[0], self._record_before(self._needs)[:, -2], strict=True):
-            if basis == EQUAL_RISK and needs < FEWEST_NEEDS:
-                remarks.append(
-                    f"too few earlier periods passed the limit to choose a quantile, so it is {USUAL_LEVEL}"
-                )
+    def _choices(self, way: _Way) -> Iterator[tuple[float, float, float, str | None]]:
+        """Yield for each pool the median week's level, the next week's, the hindsight cost, and a remark."""
+        for pool in range(len(self.totals.pools)):
+            if way.arm is None:
+                yield np.nan, np.nan, np.nan, None
+            elif len(own := self.totals.arm_levels[way.arm].own) == 1:
+                yield own[0], own[0], np.nan, "a point forecast has no quantile to choose"
             else:
-                beyond = not min(own) <= (level if self.direction == DEMAND else 1 - level) <= max(own)
-                remarks.append("the quantile is extrapolated beyond the arm's own levels" if beyond else None)
-        return levels, remarks
+                *weekly, following = np.take(self._candidates, way.outcome.levels[pool]).tolist()
+                level, remark = median_low(weekly), None
+                if way.basis == EQUAL_RISK and not self._has_record[pool, -2]:
+                    remark = (
+                        f"too few earlier periods passed the limit to choose a quantile, so it is {level}"
+                    )
+                elif not min(own) <= level <= max(own):
+                    remark = "the quantile is extrapolated beyond the arm's own levels"
+                hindsight = np.nan if way.basis == REFERENCE else self._hindsight_cost(way.arm, pool)
+                yield level, following, hindsight, remark
+
+    def _hindsight_cost(self, arm: int, pool: int) -> float:
+        """Return the cost where an arm's curve first comes down to the allowance, or NaN if it never does."""
+        _, unmet, cost = self._curves[:, arm, pool]
+        if not (safe := unmet <= self.settings.unmet).any():
+            return np.nan
+        around = [safe.argmax(), max(safe.argmax() - 1, 0)]
+        return float(np.interp(self.settings.unmet, unmet[around], cost[around]))
+
+    @cached_property
+    def _curves(self) -> np.ndarray:
+        """(3, arm, pool, candidate): MWh bought, unmet fraction and cost, at one level throughout."""
+        from gridbench.kernels.pinball import add_rows
+
+        own, (hours, step) = self.purchases, np.unique(self.purchases.hours, return_inverse=True)
+        sums = np.zeros((len(own.sums), len(self.totals.pools), len(hours), own.sums.shape[2]))
+        places = self._pool_of_series[own.series] * len(hours) + step
+        for items, out in zip(own.sums, sums, strict=True):
+            add_rows(items, np.arange(len(places)), places, out.reshape(-1, out.shape[2]))
+        sums = (sums * hours[:, None]).sum(axis=2)
+        bought, used, need = sums[..., BOUGHT], sums[..., USED], sums[..., NEED, None]
+        with np.errstate(invalid="ignore"):
+            return np.array([bought, (need - used) / need, self._cost(bought, used)])
 
     @cached_property
     def _outcomes(self) -> list[_Outcome]:
@@ -196,21 +232,17 @@ class Flexibility:
 
     def _buying(self, arm: int, level: float | None) -> _Outcome:
         """Buy at one level throughout, or with None at the lowest that met the allowance in earlier weeks."""
-        from gridbench.kernels.internal.decisions import NEED, PERIODS_IN_NEED, PURCHASES
-
         own, shape = self.purchases, (len(self.totals.pools), len(self._weeks) + 1)
         chosen = np.full(shape, self._candidates.index(level or USUAL_LEVEL))
         if level is None:
             ran = np.flatnonzero(own.sums[arm, :, NEED] > 0)  # other weeks hold nothing to learn from
-            sums = own.sums[arm, ran]
-            record = self._record_before(sums * own.hours[ran, None], ran)
+            record = self._record_before(own.sums[arm, ran] * own.hours[ran, None], ran)
             need = record[..., NEED, None]
-            safe = need - record[..., PURCHASES + 1 :: 2] <= self.settings.unmet * need
+            safe = need - record[..., USED] <= self.settings.unmet * need
             safe[..., -1] = True  # there is nothing higher to buy at
-            enough = self._record_before(sums[:, PERIODS_IN_NEED], ran) >= FEWEST_NEEDS
-            chosen = np.where(enough, safe.argmax(axis=-1), chosen)
-        column = PURCHASES + 2 * chosen[self._pool_of_series[own.series], own.week - self._weeks[0]]
-        bought, used = (own.sums[arm, np.arange(len(column)), column + n] * own.hours for n in (0, 1))
+            chosen = np.where(self._has_record & (need[..., 0] > 0), safe.argmax(axis=-1), chosen)
+        taken = np.arange(len(own.week)), chosen[self._pool_of_series[own.series], own.week - self._weeks[0]]
+        bought, used = (own.sums[arm, :, columns][taken] * own.hours for columns in (BOUGHT, USED))
         return _Outcome(bought, used, chosen)
 
     def _record_before(self, values: np.ndarray, items: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -223,15 +255,6 @@ class Flexibility:
         out = np.zeros((len(self.totals.pools) * weeks, int(np.prod(values.shape[1:]))))
         add_rows(values.reshape(len(values), out.shape[1]), np.arange(len(places)), places, out)
         return out.reshape(-1, weeks, *values.shape[1:]).cumsum(axis=1)
-
-    def _summed(self, arm: int, groups: np.ndarray, count: int) -> np.ndarray:
-        """Return (group, column) MWh from an arm's items, each of which adds to one of `count` groups."""
-        from gridbench.kernels.pinball import add_rows
-
-        hours, step = np.unique(self.purchases.hours, return_inverse=True)
-        out = np.zeros((count * len(hours), self.purchases.sums.shape[2]))
-        add_rows(self.purchases.sums[arm], np.arange(len(groups)), groups * len(hours) + step, out)
-        return (out.reshape(count, len(hours), out.shape[1]) * hours[:, None]).sum(axis=1)
 
     def _cost(self, bought: np.ndarray, used: np.ndarray) -> np.ndarray:
         if self.direction == DEMAND:
@@ -248,16 +271,12 @@ class Flexibility:
     @cached_property
     def _need(self) -> np.ndarray:
         """(item,) MWh, on which the arms agree unless they failed."""
-        from gridbench.kernels.internal.decisions import NEED
-
         return np.fmax.reduce(self.purchases.sums[..., NEED]) * self.purchases.hours
 
     @cached_property
-    def _needs(self) -> np.ndarray:
-        """(item,) the periods that passed the limit."""
-        from gridbench.kernels.internal.decisions import PERIODS_IN_NEED
-
-        return np.fmax.reduce(self.purchases.sums[..., PERIODS_IN_NEED])
+    def _has_record(self) -> np.ndarray:
+        """(pool, week + 1) whether enough earlier periods had passed the limit to choose a level by."""
+        return self._record_before(np.fmax.reduce(self.purchases.sums[..., PERIODS_IN_NEED])) >= FEWEST_NEEDS
 
     @cached_property
     def _priced(self) -> np.ndarray:

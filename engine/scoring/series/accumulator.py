@@ -154,10 +154,19 @@ class Accumulator:
         for kind, ending in LIMIT_ENDINGS.items():
             if np.isfinite(at.limits[kind]).any():
                 first = sum_names(self._levels).index(LIMIT_SUMS[0] + ending)
-                own = sums[:, first : first + len(LIMIT_SUMS)]
+                own = np.zeros((len(sums), len(LIMIT_SUMS)))
                 add_limit_sums(
-                    quantiles, at.flags, power, at.runs, at.limits[kind], at.signs[kind], levels, own
+                    quantiles,
+                    at.flags,
+                    power,
+                    at.runs,
+                    at.limits[kind],
+                    at.signs[kind],
+                    levels,
+                    own,
+                    np.empty(0),
                 )
+                sums[:, first : first + len(LIMIT_SUMS)] = own
 
     def _add_formulas(self, located: list[Located], out: np.ndarray) -> None:
         from gridbench.kernels.pinball import add_rows

@@ -8,6 +8,7 @@ import numpy as np
 
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits
+from gridbench.engine.scoring.metrics import LIMIT_SUMS
 from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.days import Days
 from gridbench.engine.scoring.series.accumulator import Accumulator
@@ -93,30 +94,45 @@ def _records(
     accumulator: Accumulator, days: Days, sizes: np.ndarray, signs: np.ndarray, stale: np.ndarray
 ) -> np.ndarray:
     """Return (day, direction + 1) for the stale days: each chance of an overload, and the median's peak."""
-    from gridbench.kernels.internal.decisions import highest_chances
-
     days, out = days.take(stale), np.zeros((len(DIRECTIONS) + 1, stale.sum()))
     at = accumulator.locate(days.segments, days.day)
     forecasts = accumulator.day_forecasts(days, at)
     out[-1] = forecasts.median.peak
-    for direction, chances in enumerate(out[:-1]):
+    for direction in np.flatnonzero(np.isfinite(sizes[: len(DIRECTIONS)]).any(axis=1)):
         size, sign = sizes[direction, stale], signs[direction, stale]
-        if np.isnan(size).all():
-            continue
-        if forecasts.has_members:
-            chances[:] = share_passing(forecasts.members, forecasts.offsets[:-1], size, sign)
+        if forecasts.has_members:  # an ensemble's batch is of one series, and so has one sign
+            out[direction] = share_passing(sign[0] * forecasts.members, forecasts.offsets[:-1], size)
         else:
             quantiles, levels = accumulator.at_own_levels(at.quantiles)
-            highest_chances(quantiles, at.flags, at.runs, size[days.day], sign[days.day], levels, chances)
+            out[direction] = highest_chances(quantiles, at.flags, levels, at.runs, size, sign)
     return out.T
 
 
-def share_passing(
-    members: np.ndarray, starts: np.ndarray, limits: np.ndarray, signs: np.ndarray
+def share_passing(paths: np.ndarray, starts: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Return (day,) the share of (member, row) paths that go above each day's limit at any time."""
+    highest = np.fmax.reduceat(paths, starts, axis=1)
+    return (highest > limits).sum(axis=0) / np.isfinite(highest).sum(axis=0)
+
+
+def highest_chances(
+    quantiles: np.ndarray,
+    flags: np.ndarray,
+    levels: np.ndarray,
+    runs: np.ndarray,
+    limits: np.ndarray,
+    signs: np.ndarray,
 ) -> np.ndarray:
-    """Return (day,) the share of (member, row) paths that pass each day's limit at any time."""
-    furthest = np.fmax.reduceat(members * np.float32(signs[0]), starts, axis=1)  # they are of one series
-    return (furthest > limits).sum(axis=0) / np.isfinite(furthest).sum(axis=0)
+    """Return (day,) the chance of passing each day's limit in its likeliest period.
+
+    `runs` are as the kernels take them, and add to their day.
+    """
+    from gridbench.kernels.internal.decisions import add_limit_sums
+
+    runs, highest, unused = runs.copy(), np.zeros(len(limits)), np.zeros((len(limits), len(LIMIT_SUMS)))
+    runs[:, 1], day = 0, runs[:, 3]  # chances do not depend on the actuals
+    actuals = np.zeros(runs[:, 2].max())
+    add_limit_sums(quantiles, flags, actuals, runs, limits[day], signs[day], levels, unused, highest)
+    return highest
 
 
 def _highest_days(days: np.ndarray, series: np.ndarray, peaks: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -19,14 +19,21 @@ from gridbench.engine.study.settings import FlexibilitySettings
 
 # The levels that an arm may buy at. More would match risks more closely, and take more time and memory.
 # They run far into the tail, because bands that are right on most days can be much too narrow at the peak.
-_CANDIDATES = (
-    *(0.01, 0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.965, 0.975, 0.985, 0.99),
-    *(0.995, 0.998, 0.999, 0.9997, 0.9999, 0.99999, 0.999999, 0.9999999, 0.999999999),
+_USUAL_CANDIDATES = (
+    *(0.01, 0.1, 0.25, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.825, 0.85, 0.875, 0.9, 0.92, 0.935),
+    *(0.95, 0.965, 0.975, 0.985, 0.99, 0.995, 0.998, 0.999, 0.9997, 0.9999),
+    *(0.99997, 0.99999, 0.999999, 0.9999999, 0.99999999, 0.999999999),
 )
+_COUNT = len(_USUAL_CANDIDATES)
+# The columns that `add_purchases` writes.
+BOUGHT, USED, NEED, PERIODS_IN_NEED = slice(0, _COUNT), slice(_COUNT, 2 * _COUNT), 2 * _COUNT, 2 * _COUNT + 1
 
 
 def candidate_levels(settings: FlexibilitySettings) -> Levels:
-    return tuple(sorted({*_CANDIDATES, settings.quantile or 0.5}))
+    """Return the levels to sum purchases at. A fixed quantile that is not among them replaces the lowest."""
+    if settings.quantile is None or settings.quantile in _USUAL_CANDIDATES:
+        return _USUAL_CANDIDATES
+    return tuple(sorted((settings.quantile, *_USUAL_CANDIDATES[1:])))
 
 
 @dataclass(frozen=True)
@@ -54,32 +61,33 @@ def sum_purchases(
     candidates: Levels,
 ) -> Purchases:
     """Add up the `decided` rows, from the store where it has them. Series are numbered as in the batch."""
-    from gridbench.kernels.internal.decisions import PURCHASES, add_purchases
-
     direction, run = np.nonzero(np.isfinite(limits.lowest[: len(DIRECTIONS), decided.rows.series]))
     segments = Segments(decided.rows.take(run), decided.piece[run])
     rows, week = segments.rows, week_of(segments.rows.origin)
     begins = np.diff([direction, rows.series, week], prepend=-1).any(axis=0)
     heads, item = np.flatnonzero(begins), np.cumsum(begins) - 1
-    sums = np.zeros((arms, len(heads), PURCHASES + 2 * len(candidates)))
+    sums = np.zeros((arms, len(heads), PERIODS_IN_NEED + 1))
     sums[[arm for arm in range(arms) if arm not in accumulators]] = np.nan
+
+    def compute(accumulator: Accumulator, stale: np.ndarray) -> np.ndarray:
+        from gridbench.kernels.internal.decisions import add_purchases
+
+        at, found = (
+            accumulator.locate(*in_cells((segments, item), stale)),
+            np.zeros((stale.sum(), sums.shape[2])),
+        )
+        own, weights = (
+            (direction[stale[item]], np.arange(len(at.runs))),
+            _weights(accumulator.arm_levels, candidates),
+        )
+        add_purchases(
+            at.quantiles, at.flags, batch.power, at.runs, at.limits[own], at.signs[own], weights, found
+        )
+        return found
+
     weeks = WeekCache(batch, rows.origin[heads], [(segments, item)], limits.by_month, candidates)
     for arm, accumulator in accumulators.items():
-
-        def compute(stale: np.ndarray, accumulator: Accumulator = accumulator) -> np.ndarray:
-            part, places = in_cells((segments, item), stale)
-            found, own = (
-                np.zeros((stale.sum(), sums.shape[2])),
-                (direction[stale[item]], np.arange(len(places))),
-            )
-            at = accumulator.locate(part, places)
-            mix = _mixtures(accumulator.arm_levels, candidates)
-            add_purchases(
-                at.quantiles, at.flags, batch.power, at.runs, at.limits[own], at.signs[own], *mix, found
-            )
-            return found
-
-        weeks.fill(accumulator, "purchases", sums[arm], compute)
+        weeks.fill(accumulator, "purchases", sums[arm], partial(compute, accumulator))
     return Purchases(
         series=rows.series[heads],
         week=week[heads],
@@ -92,12 +100,15 @@ def sum_purchases(
 
 
 @cache
-def _mixtures(arm_levels: ArmLevels, candidates: Levels) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `sources` and `weights` of `add_purchases`, which draw on the arm's own levels alone."""
+def _weights(arm_levels: ArmLevels, candidates: Levels) -> np.ndarray:
+    """Return the `weights` of `add_purchases`, which draw on the arm's own levels alone."""
     own, given = arm_levels.own, arm_levels.given
-    wanted = np.concatenate([candidates, np.subtract(1, candidates).round(12)])
-    weights = np.zeros((len(wanted), len(given) + 1))  # the spare column serves an arm that has one level
-    weights[:, [given.index(level) for level in own]] = level_weights(own, wanted)
-    sources = np.argsort(weights == 0, axis=1, kind="stable")[:, :2]
-    weights = np.take_along_axis(weights, sources, axis=1)
-    return sources.clip(max=len(given) - 1).reshape(2, -1, 2), weights.reshape(2, -1, 2)
+    weights, places = np.zeros((2, len(given), len(candidates))), [given.index(level) for level in own]
+    for out, sign in zip(weights, (1, -1), strict=True):
+        out[places] = signed_weights(own, np.array(candidates), sign).T
+    return weights
+
+
+def signed_weights(levels: Levels, wanted: np.ndarray, sign: float) -> np.ndarray:
+    """Return (wanted, level) weights that turn a reading's quantiles into those of sign × the reading."""
+    return sign * level_weights(levels, wanted if sign > 0 else (1 - wanted).round(12))

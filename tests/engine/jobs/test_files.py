@@ -12,7 +12,7 @@ from gridbench import engine
 from gridbench.engine import InputError, export_forecasts, forecast, run_experiment, score, simulate
 from gridbench.engine.core.manifest import MANIFEST
 from gridbench.engine.readers.load import input_files, read_config
-from gridbench.engine.readers.search_paths import would_be_read
+from gridbench.engine.readers.search_paths import first_to_be_read
 from tests.small_plans import plan
 
 FLEET = {"series": 6, "years": 0.25, "step": 60, "runs": False, "faults": False}
@@ -175,7 +175,7 @@ def test_a_file_is_foreseen_to_be_read_just_when_it_then_is(tmp_path, pattern, o
     for seed in ("a.csv", "data/a.csv", "data/a.tsv"):
         (tmp_path / seed).parent.mkdir(exist_ok=True)
         (tmp_path / seed).touch()
-    foreseen = would_be_read(tmp_path, read_config(tmp_path), tmp_path / out, "scores.csv")
+    foreseen = first_to_be_read(tmp_path, read_config(tmp_path), tmp_path / out, ["scores.csv"]) is not None
     (tmp_path / out).mkdir(parents=True, exist_ok=True)
     (tmp_path / out / "scores.csv").touch()
     assert foreseen == (tmp_path / out / "scores.csv" in input_files(tmp_path))

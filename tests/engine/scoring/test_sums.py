@@ -10,6 +10,7 @@ from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import ORIGIN_MONTH
 from gridbench.engine.scoring.levels import ArmLevels, comparable_metric, metrics_to_compare
+from gridbench.engine.scoring.limits import LoadLimits
 from gridbench.engine.scoring.metrics import sum_names
 from gridbench.engine.scoring.ranking import rank_arms
 from gridbench.engine.scoring.rows.batch import SeriesBatch
@@ -17,7 +18,9 @@ from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.accumulator import Accumulator
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.scoring.series.weeks import WeekCache
+from gridbench.engine.scoring.slices.attributes import PeriodAttributes
 from gridbench.engine.study.series import Meter, Readings, Series
+from gridbench.engine.study.settings import StudySettings
 from tests.block_totals import totals_of
 from tests.scored_studies import HOURLY, START
 
@@ -31,8 +34,10 @@ WHOLE = (Segments.of(ROWS), np.arange(2))
 def sums_of(quantiles, scored, given):
     source = ForecastSource(Forecast(ROWS, np.array(quantiles, float)[:, None].repeat(4, axis=1)), given)
     shift = ROWS.offsets[:-1] - ROWS.first
-    batch, limits = SeriesBatch([SERIES]), np.array([np.nan])
-    accumulator = Accumulator(batch, source, shift, ArmLevels(scored, given), LEVELS, limits)
+    batch, dates = SeriesBatch([SERIES]), PeriodAttributes(SERIES, StudySettings(), (), None)
+    accumulator = Accumulator(
+        batch, source, shift, ArmLevels(scored, given), LEVELS, LoadLimits.blank(1), dates
+    )
     return dict(zip(sum_names(LEVELS), accumulator.sums([WHOLE], 2)[0, 1] / 2, strict=True))
 
 

@@ -1,0 +1,40 @@
+"""What flexibility would have cost, and tomorrow's watch list, on standard output."""
+
+import textwrap
+
+import polars as pl
+
+from gridbench.cli.messages import printable
+from gridbench.cli.printing.frames import print_frame
+from gridbench.engine.scoring.results import Results
+
+_MOST_WATCHED = 5  # lines for each arm; the file has them all
+_WIDTH = 80
+
+
+def print_costs(results: Results) -> None:
+    from gridbench.engine.report.sections.decisions import cost_sentences, cost_title, priced_pools
+
+    for pool, direction, lines in priced_pools(results):
+        words = printable(cost_sentences(results, pool, direction, lines))
+        print(f"\n{cost_title(pool, direction)}\n{textwrap.fill(words, _WIDTH, break_on_hyphens=False)}")
+
+
+def print_watch_list(lines: pl.DataFrame) -> None:
+    """Print the first of tomorrow's lines for each arm."""
+    tomorrow = lines.filter(days_ahead=1)
+    if tomorrow.is_empty():
+        print("\nNo series is forecast to near a limit tomorrow.")
+        return
+    columns = {
+        "arm": ("arm", ""),
+        "series_id": ("series", ""),
+        "direction": ("limit on", ""),
+        "time": ("worst at", "%d %b %H:%MZ"),
+        "chance": ("chance", ".0%"),
+        "buy_mwh": ("MWh to buy", ",.1f"),
+    }
+    shown = tomorrow.filter(pl.int_range(pl.len()).over("arm") < _MOST_WATCHED)
+    print_frame("Most likely to pass a limit tomorrow", shown, columns)
+    for note in dict.fromkeys(part for notes in shown["note"].drop_nulls() for part in notes.split("; ")):
+        print(f"Note: {note}.")

@@ -1,0 +1,118 @@
+"""Each local day that a forecast reaches: the spread of its peak, and its chance of passing a limit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.core.clock import DAY, HOUR, Grid
+from gridbench.engine.core.output import STAMP
+from gridbench.engine.core.zones import local_time
+from gridbench.engine.evaluation.outlook.paths import Paths
+from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits
+from gridbench.engine.scoring.metrics import Levels
+from gridbench.engine.scoring.rows.days import WHOLE_SHARE
+from gridbench.engine.scoring.series.overloads import highest_chances, share_passing
+from gridbench.engine.scoring.series.purchases import signed_weights
+from gridbench.engine.study.calendar import calendar
+
+PATH_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)  # at which the paths' peaks and sums are described
+
+
+@dataclass(frozen=True)
+class DaysAhead:
+    """Some rows of one series, in order, by origin and local day. `limits` are of that series alone."""
+
+    grid: Grid
+    origins: np.ndarray  # (row,) µs
+    positions: np.ndarray  # (row,)
+    timezone: str
+    limits: LoadLimits
+
+    def peaks(self, paths: Paths) -> pl.DataFrame:
+        """Return the lines of daily_peaks.csv, one for each whole day."""
+        columns: dict[str, np.ndarray] = {}
+        for name, extreme in (("peak", np.maximum), ("minimum", np.minimum)):
+            columns |= sample_quantiles(extreme.reduceat(paths.values, self._starts, axis=1), f"{name}_")
+        for direction, name in enumerate(DIRECTIONS):
+            sizes = self._sizes[direction]
+            columns[f"{name}_chance"] = np.where(
+                np.isnan(sizes), np.nan, self._share_passing(paths, direction)
+            )
+            columns[f"{name}_limit"] = sizes
+        table = self._keys().hstack(pl.DataFrame(columns, nan_to_null=True))
+        table = table.with_columns(synthetic_limit=bool(self.limits.synthetic.any()))
+        return table.filter(self._periods >= WHOLE_SHARE * self.grid.per_day)
+
+    def risks(
+        self, quantiles: np.ndarray, levels: Levels, paths: Paths | None, buying: Sequence[float]
+    ) -> list[pl.DataFrame]:
+        """Return the watch list's lines in each direction. `buying` is the level to buy at in each."""
+        day, found = np.arange(len(self._starts)).repeat(self._periods), []
+        for direction in np.flatnonzero(np.isfinite(self.limits.lowest[: len(DIRECTIONS), 0])).tolist():
+            sizes, sign = self._sizes[direction], self.limits.signs[direction, 0]
+            median, cover = signed_weights(levels, np.array([0.5, buying[direction]]), sign) @ quantiles
+            worst = np.lexsort((-cover, day))[self._starts]
+            if paths:
+                chance = self._share_passing(paths, direction)
+            else:
+                runs = np.stack([self._starts, self._starts, self._periods, np.arange(len(sizes))], axis=1)
+                unsorted = np.ones(len(day), np.uint8)
+                chance = highest_chances(
+                    quantiles, unsorted, np.array(levels), runs, sizes, np.full(len(sizes), sign)
+                )
+            lines = self._keys().with_columns(
+                direction=pl.lit(DIRECTIONS[direction]),
+                time=pl.Series(self.grid.time(self.positions[worst])).cast(STAMP),
+                chance=chance,
+                buy_mwh=np.add.reduceat((cover - sizes[day]).clip(0), self._starts) * self.grid.step / HOUR,
+                quantile=pl.lit(buying[direction] if len(levels) > 1 else levels[0]),
+                median=median[worst],
+                limit=sizes,
+                synthetic_limit=self.limits.synthetic[direction, 0],
+            )
+            found.append(lines.filter((pl.col("chance") > 0) | (pl.col("buy_mwh") > 0)))
+        return found
+
+    def _share_passing(self, paths: Paths, direction: int) -> np.ndarray:
+        sign = np.float32(self.limits.signs[direction, 0])
+        return share_passing(sign * paths.values, self._starts, self._sizes[direction])
+
+    def _keys(self) -> pl.DataFrame:
+        origins, dates = self.origins[self._starts], self._local[0, self._starts]
+        return pl.DataFrame(
+            {
+                "origin": pl.Series(origins).cast(STAMP),
+                "day": pl.Series(dates).cast(pl.Date),
+                "days_ahead": dates - local_time(origins, self.timezone) // DAY,
+            }
+        )
+
+    @cached_property
+    def _local(self) -> np.ndarray:
+        """(2, row) the local day and month."""
+        first = int(self.positions.min())
+        local = calendar(self.grid, first, int(self.positions.max()) + 1, self.timezone)
+        return np.array([local.day, local.month])[:, self.positions - first]
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff([self.origins, self._local[0]], prepend=-1).any(axis=0))
+
+    @cached_property
+    def _periods(self) -> np.ndarray:
+        return np.diff(self._starts, append=len(self.origins))
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        """(kind, day) the limits."""
+        return self.limits.by_month[:, 0, self._local[1, self._starts] - 1]
+
+
+def sample_quantiles(values: np.ndarray, prefix: str = "") -> dict[str, np.ndarray]:
+    """Return (member, item) values' quantiles, by the names of their columns."""
+    # Of the usual estimates, this one holds its share of fresh draws however few the members are.
+    quantiles = np.quantile(values, PATH_LEVELS, axis=0, method="weibull")
+    return {f"{prefix}q{level}": own for level, own in zip(PATH_LEVELS, quantiles, strict=True)}

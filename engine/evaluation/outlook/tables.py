@@ -1,0 +1,135 @@
+"""The tables that go with a run of `forecast`, made a series at a time and then joined."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from gridbench.engine.core.clock import DAY
+from gridbench.engine.core.output import STAMP
+from gridbench.engine.core.wording import name_series
+from gridbench.engine.evaluation.outlook.days_ahead import DaysAhead
+from gridbench.engine.evaluation.outlook.group_sums import GroupSums, group_tables
+from gridbench.engine.evaluation.outlook.paths import FEWEST_DAYS, Paths
+from gridbench.engine.scoring.decisions.flexibility import USUAL_LEVEL
+from gridbench.engine.scoring.decisions.reasons import SYNTHETIC, joined_notes
+from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits
+from gridbench.engine.scoring.metrics import Levels
+from gridbench.engine.study.calendar import day_number
+from gridbench.engine.study.model import Study
+from gridbench.engine.study.series import Series
+
+WATCH_LIST, DAILY_PEAKS, GROUP_SUMS = "watch_list", "daily_peaks", "group_sums"
+_WATCH_LIST = pl.Schema(
+    {"arm": pl.String(), "series_id": pl.String(), "direction": pl.String(), "origin": STAMP}
+    | {"day": pl.Date(), "days_ahead": pl.Int64(), "time": STAMP}
+    | dict.fromkeys(("chance", "buy_mwh", "quantile", "median", "limit"), pl.Float64())
+    | {"note": pl.String()}
+)
+
+BuyingLevels = Mapping[
+    tuple[str, str, str], float
+]  # by arm, series and direction, as `score` last chose them
+
+
+@dataclass(frozen=True)
+class SeriesOutlook:
+    """One arm's lines of each table for one series, with the paths that its groups will need."""
+
+    tables: Mapping[str, list[pl.DataFrame]]
+    paths: Paths | None
+    assumed: bool
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Which tables to make. It is picklable, so that workers can make their series' lines."""
+
+    study: Study
+    watch: bool
+    buying: BuyingLevels = field(default_factory=dict)
+
+    def of_series(
+        self,
+        arm: str,
+        series: Series,
+        keys: tuple[np.ndarray, np.ndarray],
+        quantiles: np.ndarray,
+        levels: Levels,
+        paths: Paths | None,
+    ) -> SeriesOutlook:
+        """Describe the days ahead, from each row's origin and position and its (level, row) quantiles."""
+        settings, series_id, limits = self.study.settings, series.meter.id, LoadLimits.blank(1)
+        until = int(keys[0][0])
+        if settings.first_origin:  # as in `score`
+            until = min(until, day_number(settings.first_origin) * DAY)
+        limits.fill(0, series, settings.timezone, until)
+        days, tables = DaysAhead(series.readings.grid, *keys, settings.timezone, limits), {}
+        if paths:
+            tables[DAILY_PEAKS] = [days.peaks(paths)]
+        if self.watch:
+            fixed = self.study.config.flexibility.quantile
+            chosen = {name: fixed or self.buying.get((arm, series_id, name)) for name in DIRECTIONS}
+            risks = days.risks(quantiles, levels, paths, [level or USUAL_LEVEL for level in chosen.values()])
+            usual = pl.col("direction").is_in([name for name, level in chosen.items() if level is None])
+            tables[WATCH_LIST] = [lines.with_columns(usual=usual) for lines in risks]
+        grouped = any(series_id in members for members in self.study.config.groups.values())
+        return SeriesOutlook(tables, paths if grouped else None, bool(paths and paths.assumed))
+
+
+class OutlookTables:
+    """Collects the lines of each series, and sums the groups."""
+
+    def __init__(self, study: Study, ids: list[str], watch: bool, has_paths: bool) -> None:
+        self._timezone, self._groups, self._has_paths = (
+            study.settings.timezone,
+            GroupSums(study, ids),
+            has_paths,
+        )
+        self._parts: dict[str, list[pl.DataFrame]] = {WATCH_LIST: []} if watch else {}
+        self._assumed: dict[str, list[str]] = {}
+
+    def add(self, arm: str, series_id: str, outlook: SeriesOutlook) -> None:
+        for name, frames in outlook.tables.items():
+            self._keep(name, arm, series_id, *frames)
+        if outlook.assumed:
+            self._assumed.setdefault(arm, []).append(series_id)
+        for group, paths in self._groups.add(arm, series_id, outlook.paths) if outlook.paths else ():
+            for name, lines in zip(
+                (GROUP_SUMS, DAILY_PEAKS), group_tables(paths, self._timezone), strict=True
+            ):
+                self._keep(name, arm, group, lines)
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Return each table that was asked for and has lines. A watch list may have none."""
+        return {
+            name: self._watch_list(parts)
+            if name == WATCH_LIST
+            else pl.concat(parts, how="vertical_relaxed").sort("arm", maintain_order=True)
+            for name, parts in self._parts.items()
+        }
+
+    def warnings(self) -> list[str]:
+        return self._groups.warnings() + [
+            f"{arm} has under {FEWEST_DAYS} days of past errors for {name_series(ids)} at some origins, so "
+            "how those paths move is partly assumed, and their sums may be too narrow"
+            for arm, ids in sorted(self._assumed.items())
+        ]
+
+    def _keep(self, name: str, arm: str, series_id: str, *frames: pl.DataFrame) -> None:
+        keys = pl.lit(arm).alias("arm"), pl.lit(series_id).alias("series_id")
+        self._parts.setdefault(name, []).extend(frame.select(*keys, pl.all()) for frame in frames)
+
+    def _watch_list(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
+        """Put tomorrow first, and within each day the likeliest."""
+        if not parts:
+            return pl.DataFrame(schema=_WATCH_LIST)
+        note = joined_notes(
+            pl.lit(None if self._has_paths else "the chance is that of the likeliest period", pl.String),
+            pl.when("usual").then(pl.lit("no run of score has chosen the quantile")),
+            pl.when("synthetic_limit").then(pl.lit(SYNTHETIC)),
+        )
+        order = "arm", pl.col("days_ahead") != 1, "days_ahead", -pl.col("chance"), -pl.col("buy_mwh")
+        lines = pl.concat(parts, how="vertical_relaxed").sort(*order, maintain_order=True)
+        return lines.with_columns(note=note).select(_WATCH_LIST.names()).cast(_WATCH_LIST)
