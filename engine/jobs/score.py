@@ -112,7 +112,9 @@ def result_files(results: Results, report: bool = True) -> dict[str, Content]:
     """Return the files that `score` writes, by name."""
     labels = pl.lit("; ".join(results.labels) or None, pl.String)
     files: dict[str, Content] = {
-        f"{name}.csv": getattr(results, name).with_columns(labels=labels) for name in _TABLES
+        f"{name}.csv": table.with_columns(labels=labels)
+        for name in _TABLES
+        if len(table := getattr(results, name)) or name not in DECISION_TABLES
     }
     files["run.json"] = results.run
     if report:

@@ -9,7 +9,7 @@ and −1 where it bounds the reading's negative.
 import numpy as np
 
 from gridbench.kernels.compiling import kernel, summing_kernel
-from gridbench.kernels.lanes import LANES, bits, lanes_of, larger, load, smaller, store
+from gridbench.kernels.lanes import LANES, bits, lanes_of, larger, load, prefetch, smaller, store
 
 _TILE = 256  # rows that each level passes over at once
 
@@ -40,21 +40,27 @@ def add_limit_sums(
         limit, sign, cell = limits[run], signs[run], runs[run, 3]
         for first in range(0, runs[run, 2] if limit == limit else 0, _TILE):
             row, position = np.uint64(runs[run, 0] + first), np.uint64(runs[run, 1] + first)
-            size, crossed, excesses = np.uint64(min(_TILE, runs[run, 2] - first)), 0, 0.0
+            size, top = np.uint64(min(_TILE, runs[run, 2] - first)), np.uint64(count - 1 if sign > 0 else 0)
+            crossed = passing = 0
+            for i in range(size):
+                crossed |= flags[row + i]
+                passing += (sign * quantiles[top, row + i] > limit) | (sign * actuals[position + i] > limit)
+            out[cell, 0] += size
+            if not passing and not crossed:
+                continue  # most runs lie wholly under the limit, and add nothing
+            loss = excesses = 0.0
             for i in range(size):
                 over = sign * actuals[position + i] - limit
                 excess[i] = over if over > 0 else 0.0
                 below[i], above[i], passes[i] = -np.inf, np.inf, 0
-                crossed |= flags[row + i]
                 excesses += excess[i]
-            loss, passing, searched = 0.0, 1, 0
             for rank in range(count):  # from the level furthest toward the limit
                 k = np.uint64(count - 1 - rank if sign > 0 else rank)
                 level = levels[k] if sign > 0 else 1 - levels[k]
                 if not passing and not crossed:  # the rest are all under the limit, and count as it
                     loss += level * excesses
                     continue
-                passing, searched = 0, searched + 1
+                passing = 0
                 for i in range(size):
                     over = sign * quantiles[k, row + i] - limit
                     error = excess[i] - (over if over > 0 else 0.0)
@@ -63,10 +69,7 @@ def add_limit_sums(
                     below[i] = over if (over <= 0) & (over > below[i]) else below[i]
                     passes[i] += over > 0
                     passing += over > 0
-            out[cell, 0] += size
             out[cell, 1] += loss
-            if searched == 1 and not passing and not excesses:
-                continue  # most runs lie wholly under the limit
             for i in range(size):
                 inner, outer = min(passes[i], count - 1), max(passes[i] - 1, 0)
                 low[i] = 1 - levels[np.uint64(count - 1 - inner)] if sign > 0 else levels[np.uint64(inner)]
@@ -115,6 +118,10 @@ def add_purchases(
     for run in range(len(runs)):
         row, position, size = np.uint64(runs[run, 0]), np.uint64(runs[run, 1]), np.uint64(runs[run, 2])
         limit, sign, cell, side = limits[run], signs[run], runs[run, 3], int(signs[run] < 0)
+        ahead = min(run + 2, len(runs) - 1)  # these rows are scattered, so the processor cannot foresee them
+        for k in range(count):
+            for first in range(runs[ahead, 0], runs[ahead, 0] + runs[ahead, 2] + LANES - 1, LANES):
+                prefetch(quantiles, k * quantiles.shape[1] + first)
         crossed, needs, periods = 0, 0.0, 0.0
         for i in range(size):
             need = max(sign * actuals[position + i] - limit, 0.0)

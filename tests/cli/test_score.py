@@ -57,6 +57,7 @@ def test_score_prints_a_leaderboard_and_writes_every_file(run, folder, tmp_path)
     assert status == 0
     assert {path.name for path in tmp_path.iterdir()} == {
         *TABLES,
+        *(f"{name}.csv" for name in ("flexibility", "cost_curves", "peaks", "overloads", "reliability")),
         "run.json",
         "report.html",
         "store",

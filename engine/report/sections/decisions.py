@@ -12,9 +12,14 @@ from gridbench.engine.report.charts import Axis, Chart, Line, Mark, Points, Rule
 from gridbench.engine.report.page import Block, Section, Text
 from gridbench.engine.report.sections.standings import Standings
 from gridbench.engine.report.tables import Column, Table
-from gridbench.engine.scoring.decisions.flexibility import HEURISTIC, MATCHED_HEURISTIC, PERFECT, REFERENCE
+from gridbench.engine.scoring.decisions.flexibility import (
+    FIXED,
+    HEURISTIC,
+    MATCHED_HEURISTIC,
+    PERFECT,
+    REFERENCE,
+)
 from gridbench.engine.scoring.limits import DIRECTIONS
-from gridbench.engine.scoring.metrics import COSTS
 from gridbench.engine.scoring.ranking import rank_arms
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.series.overloads import TOP_DAYS
@@ -43,31 +48,33 @@ def cost_title(pool: str, direction: str) -> str:
 
 def cost_sentences(results: Results, pool: str, direction: str, lines: pl.DataFrame) -> str:
     """Say what the leading arm would have cost, beside the references, in words for a manager."""
-    costs, members = results.totals.costs[COSTS[DIRECTIONS.index(direction)]], results.totals.pools[pool]
     priced = lines.drop_nulls("cost").to_dicts()
     references = {line["arm"]: line for line in priced if line["basis"] == REFERENCE}
     arms = [line for line in priced if line["basis"] != REFERENCE]
     arms.sort(key=lambda line: line["arm"] == MATCHED_HEURISTIC)
-    needed = costs.needed * members
+    members = np.array(results.totals.series)[results.totals.pools[pool]].tolist()
+    own = results.flexibility.filter(pl.col("series_id").is_in(members), arm=PERFECT, direction=direction)
+    perfect = references[PERFECT]
+    needed = perfect["needed_mwh"]
 
     def outcome(line: dict[str, Any]) -> str:
         return f"{money(line['cost'])} and left {show_percent(100 * line['unmet_fraction'])} unmet"
 
-    said = [f"{direction.capitalize()} went {figure(needed.sum())} MWh over the limits."]
-    if members.sum() > 2 and needed.max() > _MOST_OF_THE_NEED * needed.sum():
-        said.append(
-            f"{needed.max() / needed.sum():.0%} of that was at {results.totals.series[needed.argmax()]}."
+    said = [f"{direction.capitalize()} went {figure(needed)} MWh over the limits."]
+    if len(own) > 2:
+        neediest = own.filter(pl.col("needed_mwh") > _MOST_OF_THE_NEED * needed).select(
+            "series_id", "needed_mwh"
         )
+        said += [f"{most / needed:.0%} of that was at {series_id}." for series_id, most in neediest.rows()]
     if arms:
-        fixed = results.run.get("settings", {}).get("flexibility", {}).get("quantile")
-        rule = f"at q{fixed:g}" if fixed else f"to leave {show_percent(100 * costs.allowed)} of it unmet"
+        rule = f"to leave {show_percent(100 * perfect['unmet_fraction'])} of it unmet"
+        rule = f"at q{arms[0]['quantile']:g}" if arms[0]["basis"] == FIXED else rule
         name = HEURISTIC if arms[0]["arm"] == MATCHED_HEURISTIC else arms[0]["arm"]
         said.append(f"Buying {rule}, {name} would have cost {outcome(arms[0])}.")
     if len(arms) > 1 and arms[-1]["arm"] == MATCHED_HEURISTIC:
         said.append(f"By the same rule, {HEURISTIC} would have cost {outcome(arms[-1])}.")
     if usual := references.get(HEURISTIC):
         said.append(f"At its usual q{usual['quantile']:g}, {HEURISTIC} would have cost {outcome(usual)}.")
-    perfect = references[PERFECT]
     said.append(f"A perfect forecast would have cost {money(perfect['cost'])}.")
     if caveat := perfect["note"]:
         said.append(sentence(caveat[0].upper() + caveat[1:]))
@@ -120,8 +127,8 @@ def _cost_chart(standings: Standings, pool: str, direction: str, lines: pl.DataF
     results, most = standings.results, _CURVE_REACH * float(np.nanmax(lines["cost"].to_numpy()))
     curves = results.cost_curves.filter(pl.col("cost") <= most, series_id=pool, direction=direction)
     scale, unit = (1e6, " (millions)") if most >= 1e6 else (1, "")
-    allowed = results.totals.costs[COSTS[DIRECTIONS.index(direction)]].allowed
-    marks: list[Mark] = [Rule("Allowance", x=100 * allowed)]
+    perfect = lines.filter(arm=PERFECT, basis=REFERENCE).row(0, named=True)
+    marks: list[Mark] = [Rule("Allowance", x=100 * perfect["unmet_fraction"])]
     marks += _by_arm(
         standings, curves.sort("unmet_fraction"), 100 * pl.col("unmet_fraction"), pl.col("cost") / scale
     )
@@ -135,14 +142,13 @@ def _cost_chart(standings: Standings, pool: str, direction: str, lines: pl.DataF
             labels=paid["arm"].to_list(),
         )
     )
-    caveat = lines.filter(arm=PERFECT, basis=REFERENCE)["note"][0]
     note = "Each curve buys at one quantile throughout. Lower and further left is better"
     return Chart(
         f"{cost_title(pool, direction)}: cost against unmet need",
         Axis("Need left unmet (%)", include=[0]),
         Axis(f"Cost{unit}", include=[0]),
         marks,
-        note=sentence("; ".join(filter(None, [note, caveat]))),
+        note=sentence("; ".join(filter(None, [note, perfect["note"]]))),
         height=320,
     )
 
@@ -208,7 +214,7 @@ def overloads_section(standings: Standings) -> Section:
             )
             if len(lines):
                 blocks += _warnings(standings, pool, direction, _by_rank(lines, results, pool))
-    chance = results.run.get("settings", {}).get("flexibility", {}).get("warning_chance", 0)
+    chance = results.overloads["warning_chance"][0] if blocks else 0
     intro = (
         f"A warning is a chance of {chance:.0%} or more that a day will pass the limit. Each day counts "
         "once, by its last forecast. Quantiles give the chance of the day's likeliest period."

@@ -1,7 +1,5 @@
 """The tables of warnings that a day will pass a limit: their outcomes, and how reliable their chances are."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import polars as pl
 
@@ -11,13 +9,13 @@ from gridbench.engine.scoring.series.overloads import CHANCE_EDGES, Overloads
 from gridbench.engine.scoring.slices.built_in import FAMILIES
 from gridbench.engine.scoring.tables import NO_WHOLE_DAY, with_pools
 from gridbench.engine.scoring.totals import ALL, Totals
-from gridbench.engine.study.series import Meter
+from gridbench.engine.study.model import Study
 
 BY_OUTCOME = "hit_rate and notice_days are conditioned on the outcome, and get no verdict"
 
 
 def overloads_table(
-    totals: Totals, counts: Overloads, limits: LoadLimits, meters: Mapping[str, Meter], direction: int
+    totals: Totals, counts: Overloads, limits: LoadLimits, study: Study, direction: int
 ) -> pl.DataFrame:
     """Return a direction's lines of overloads.csv: each pool and series as a whole, and pools by lead."""
     outcomes, notice = (
@@ -39,7 +37,7 @@ def overloads_table(
             "false_alarms": false_alarms,
             "notice": np.where(band == 0, notice[arm, owner], np.nan),
             "failed": with_pools(totals, totals.failed.astype(np.int64))[arm, owner] > 0,
-            "no_limit": reasons.why_no_limit(totals, limits, meters, direction).gather(owner),
+            "no_limit": reasons.why_no_limit(totals, limits, study.meters, direction).gather(owner),
             "synthetic": reasons.synthetic_notes(totals, limits, direction).gather(owner),
         }
     )
@@ -69,6 +67,7 @@ def overloads_table(
         *(pl.when(judged & passed).then(name) for name in ("hits", "misses")),
         pl.when(judged).then("false_alarms"),
         *(pl.when(judged).then(value.fill_nan(None)).alias(name) for name, value in figures.items()),
+        pl.lit(study.config.flexibility.warning_chance).alias("warning_chance"),
         reasons.joined_notes(reason, pl.col("synthetic")).alias("note"),
     )
 

@@ -46,7 +46,7 @@ def decision_tables(
         pl.concat([side.table(study.meters) for side in sides]),
         pl.concat([side.curves() for side in sides]),
         peaks_table(totals, counts.top_peaks),
-        pl.concat([overloads_table(totals, counts, limits, study.meters, side) for side in directions]),
+        pl.concat([overloads_table(totals, counts, limits, study, side) for side in directions]),
         pl.concat([reliability_table(totals, counts, limits, side) for side in directions]),
         families.table(totals),
     )

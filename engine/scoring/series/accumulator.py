@@ -69,15 +69,18 @@ class Accumulator:
         self._limits, self._dates = limits, dates
         self._flat_bands_count = np.array([each.meter.kind != "generator" for each in batch.series])
 
-    def sums(
-        self, passes: list[tuple[Segments, np.ndarray]], cells: int, days: Sequence[Days] = ()
-    ) -> np.ndarray:
-        """Return (pass, cell, sum) sums. A pass is some segments, and the (run,) cell of each.
+    def sums(self, passes: list[tuple[Segments, np.ndarray]], cells: int) -> np.ndarray:
+        """Return the (pass, cell, sum) sums that `add` makes, without those of days."""
+        self.add(passes, (), out := np.zeros((len(passes), cells, len(sum_names(self._levels)))))
+        return out
+
+    def add(self, passes: list[tuple[Segments, np.ndarray]], days: Sequence[Days], out: np.ndarray) -> None:
+        """Fill `out` (pass, cell, sum), which holds zeros. A pass is some segments, and each one's cell.
 
         The first pass must hold the origins of all the others. `days` holds the whole days of each pass.
         """
         names, given = sum_names(self._levels), self.arm_levels.given
-        located, out = [self.locate(*each) for each in passes], np.zeros((len(passes), cells, len(names)))
+        located = [self.locate(*each) for each in passes]
         written, places = _places(given, self._levels)
         for sums, at in zip(out, located, strict=True):
             self._add_quantile_sums(at, written, places, sums)
@@ -90,7 +93,6 @@ class Accumulator:
         for sums, own in zip(out, days, strict=False):
             if len(own):
                 self._add_days(own, sums)
-        return out
 
     def quantiles(self, segments: Segments) -> np.ndarray:
         """Return the (level, row) quantiles of some rows, at the levels that the arm gives."""

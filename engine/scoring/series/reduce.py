@@ -286,9 +286,11 @@ class _Reduction:
             self.tally["computed", "weeks"] += int(begins_week[wanted].sum())
             self.tally["reused", "weeks"] += int(begins_week[~wanted].sum())
             if wanted.any():
+                found = sums[:, arm] if wanted.all() else np.zeros_like(sums[:, arm, wanted], order="C")
                 parts = [in_cells(passes[name], wanted) for name in names]
-                found = accumulators[arm].sums(parts, wanted.sum(), [own.in_cells(wanted) for own in by_pass])
-                sums[:, arm, slice(None) if wanted.all() else wanted] = found
+                accumulators[arm].add(parts, [own.in_cells(wanted) for own in by_pass], found)
+                if not wanted.all():
+                    sums[:, arm, wanted] = found
                 cache.save(accumulators[arm].source, slots[arm], by_arm[arm], wanted)
         for arm in set(range(len(by_arm))) - set(accumulators):
             by_arm[arm], by_arm[arm, ..., 0] = np.nan, by_arm[min(accumulators), ..., 0]

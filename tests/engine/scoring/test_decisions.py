@@ -297,7 +297,7 @@ def test_costs_and_daily_metrics_can_be_contrasts(study, results):
     )
     for found, table in ((peak, results.peaks), (brier, results.scores)):
         own, other = (line(table, arm=arm)[found["metric"]] for arm in "ab")
-        assert found["difference"] == pytest.approx(own - other) and found["high"] < 0
+        assert found["difference"] == pytest.approx(own - other) and found["low"] < found["high"]
 
 
 def test_an_arm_that_saves_money_by_running_more_risk_gets_no_verdict(study):

@@ -12,6 +12,7 @@ from gridbench.engine import InputError, load_study, score
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.evaluation import tasks
 from gridbench.engine.readers.grouping import dated_files, regrouping
+from gridbench.engine.scoring.decisions.tables import DECISION_TABLES
 from tests.scored_studies import START
 
 STAMP = pl.Datetime("us", "UTC")
@@ -32,6 +33,7 @@ class Network:
         self.power = 20 + self.random.normal(size=(len(IDS), 24 * 80))
         for arm in "xy":
             (folder / "forecasts" / arm).mkdir(parents=True)
+        (folder / "series.csv").write_text("series_id,parent_id,limit\na,,21.5\nb,a,\nc,a,\n")
         for self.day in range(FIRST, FIRST + 25):
             self.forecast("x", self.day), self.forecast("y", self.day)
         self.read()
@@ -108,7 +110,7 @@ def regrouped(monkeypatch):
 
 def assert_as_fresh(results, folder, **options):
     fresh = score(folder, **options)
-    for table in ("scores", "levels", "contrasts", "rows", "freshness"):
+    for table in ("scores", "levels", "contrasts", "rows", "freshness", *DECISION_TABLES):
         assert_frame_equal(getattr(results, table), getattr(fresh, table), check_exact=True)
     assert (results.warnings, results.totals.row_set) == (fresh.warnings, fresh.totals.row_set)
     assert results.run["input_hashes"] == fresh.run["input_hashes"]
