@@ -106,6 +106,16 @@ def _whole_members(members: np.ndarray, start: int, stop: int, chosen: np.ndarra
 
 
 @inlined
+def _total(lanes: Any) -> float:
+    """Add up the lanes. An array's own `sum` would make numba load scipy, which is slow."""
+    values, total = np.empty(LANES), 0.0
+    store(values, 0, lanes)
+    for lane in range(LANES):
+        total += values[lane]
+    return total
+
+
+@inlined
 def _new_pairs(size: int, lag: int) -> int:
     """Return how many places of a ring begin a pair at this lag. Halfway round, each pair comes up twice."""
     return lag if 2 * lag == size else size
@@ -123,7 +133,7 @@ def _energy_scores(
 ) -> None:
     width = _ring_width(len(members))
     rings, chosen = np.zeros(longest * width, members.dtype), np.empty(len(members), np.int64)
-    places, totals = load(np.arange(LANES), 0), np.empty(LANES)
+    places = load(np.arange(LANES), 0)
     for path in range(len(out)):
         start, size = edges[path], edges[path + 1] - edges[path]
         count = _whole_members(members, start, start + size, chosen)
@@ -146,9 +156,8 @@ def _energy_scores(
                     step = load(rings, at) - load(rings, at + lag)
                     squared = squared + step * step
                 apart = apart + where(places < pairs - first, _root(squared), 0)
-        store(totals, 0, apart)
         if errors < np.inf:
-            out[path] = errors / count - totals.sum() / (count * max(count - 1, 1))
+            out[path] = errors / count - _total(apart) / (count * max(count - 1, 1))
 
 
 @kernel
@@ -157,7 +166,7 @@ def _variogram_scores(
 ) -> None:
     width = _ring_width(longest)
     rings, chosen = np.zeros(len(members) * width, members.dtype), np.empty(len(members), np.int64)
-    observed, places, totals = np.zeros(width), load(np.arange(LANES), 0), np.empty(LANES)
+    observed, places = np.zeros(width), load(np.arange(LANES), 0)
     for path in range(len(out)):
         start, size = edges[path], edges[path + 1] - edges[path]
         count, finite = _whole_members(members, start, start + size, chosen), True
@@ -181,5 +190,4 @@ def _variogram_scores(
                 change = load(observed, first) - load(observed, first + lag)
                 error = _root(larger(change, change * -1)) - lanes_of(roots, np.float64) / count
                 squares = squares + where(places < pairs - first, error * error, 0)
-        store(totals, 0, squares)
-        out[path] = 2 * totals.sum()
+        out[path] = 2 * _total(squares)

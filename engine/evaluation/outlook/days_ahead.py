@@ -77,8 +77,9 @@ class DaysAhead:
         return found
 
     def _share_passing(self, paths: Paths, direction: int) -> np.ndarray:
-        sign = np.float32(self.limits.signs[direction, 0])
-        return share_passing(sign * paths.values, self._starts, self._sizes[direction])
+        return share_passing(
+            paths.values, self._starts, self._sizes[direction], self.limits.signs[direction, 0]
+        )
 
     def _keys(self) -> pl.DataFrame:
         origins, dates = self.origins[self._starts], self._local[0, self._starts]

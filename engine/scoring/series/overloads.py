@@ -101,17 +101,17 @@ def _records(
     for direction in np.flatnonzero(np.isfinite(sizes[: len(DIRECTIONS)]).any(axis=1)):
         size, sign = sizes[direction, stale], signs[direction, stale]
         if forecasts.has_members:  # an ensemble's batch is of one series, and so has one sign
-            out[direction] = share_passing(sign[0] * forecasts.members, forecasts.offsets[:-1], size)
+            out[direction] = share_passing(forecasts.members, forecasts.offsets[:-1], size, sign[0])
         else:
             quantiles, levels = accumulator.at_own_levels(at.quantiles)
             out[direction] = highest_chances(quantiles, at.flags, levels, at.runs, size, sign)
     return out.T
 
 
-def share_passing(paths: np.ndarray, starts: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """Return (day,) the share of (member, row) paths that go above each day's limit at any time."""
-    highest = np.fmax.reduceat(paths, starts, axis=1)
-    return (highest > limits).sum(axis=0) / np.isfinite(highest).sum(axis=0)
+def share_passing(paths: np.ndarray, starts: np.ndarray, limits: np.ndarray, sign: float) -> np.ndarray:
+    """Return (day,) the share of (member, row) paths that pass each day's limit at any time."""
+    furthest = sign * (np.fmax if sign > 0 else np.fmin).reduceat(paths, starts, axis=1)
+    return (furthest > limits).sum(axis=0) / np.isfinite(furthest).sum(axis=0)
 
 
 def highest_chances(
