@@ -328,6 +328,11 @@ class SeriesForecasts:
             )
         return self._variant_runs[variant]
 
+    @property
+    def run(self) -> "SeriesRun":
+        """The models' work on this series, for asking more of them."""
+        return self._run
+
     @cached_property
     def _run(self) -> "SeriesRun":
         return self._arm_set.backtest.series(self._series_id)

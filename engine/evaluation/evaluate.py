@@ -28,6 +28,7 @@ from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.record import run_record
 from gridbench.engine.evaluation.skipped_days import with_skipped_days
 from gridbench.engine.evaluation.tasks import Batch, ScoredBatch, plan_tasks
+from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.decisions.coherence import Families
 from gridbench.engine.scoring.decisions.tables import decision_tables
 from gridbench.engine.scoring.gather import gather
@@ -37,7 +38,7 @@ from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.rows.omissions import Reach
 from gridbench.engine.scoring.slices.built_in import FAMILIES, RULES
-from gridbench.engine.scoring.tables import levels_table, scores_table
+from gridbench.engine.scoring.tables import levels_table, meters_table, scores_table
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.store.folder import Store, Tally, report_unsaved
 from gridbench.engine.study.freshness import stale_inputs, stale_warnings
@@ -125,7 +126,11 @@ def evaluate(
     marks["forecast_and_score"] = time.perf_counter()
 
     totals = gather(task.scoring, found, study.meters)
-    fans = tuple(sorted((fan for part in found for fan in part.fans), key=lambda fan: fan.series_id))
+    drawn = task.scoring.shortlist.chosen(totals)
+    fans = [fan for part in found for fan in part.fans if fan.series_id in drawn]
+    daily = DailyErrors.stacked(
+        [part.daily for part in found], [key for part in found for key in part.series]
+    )
     totals, decisions = decision_tables(totals, found, families, study)
     del found, scored  # as large again as the totals
     totals = with_skipped_days(totals, arm_set, warnings)
@@ -144,8 +149,10 @@ def evaluate(
         reference=reference,
         contrasts=contrast_lines,
         leave_out=leave_out,
-        fans=fans,
-        learned=tuple(sorted(learned, key=lambda each: each.series_id)),
+        fans=tuple(sorted(fans, key=lambda fan: fan.series_id)),
+        learned=tuple(sorted((c for c in learned if c.series_id in drawn), key=lambda c: c.series_id)),
+        daily=daily,
+        meters=meters_table([study.meters[series_id] for series_id in totals.series]),
         labels=tuple(
             dict.fromkeys((*labels_of(study, arm_set.files, arm_set.models.values()), *task.labels))
         ),

@@ -45,8 +45,6 @@ class _StoredSource(ForecastSource):
 class StoredForecastSource(_StoredSource):
     """A model's forecasts of one series."""
 
-    is_slow = True
-
     def __init__(
         self,
         run: "SeriesRun",

@@ -18,6 +18,7 @@ from gridbench.engine.scoring.metrics import COSTS, DAYS, contrast_metric
 from gridbench.engine.scoring.request import ScoreRequest
 from gridbench.engine.scoring.results import Learned
 from gridbench.engine.scoring.series.reduce import BatchTotals, Scoring, score_batch
+from gridbench.engine.scoring.series.shortlist import Shortlist
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.scoring.slices.attributes import PeriodAttributes
 from gridbench.engine.scoring.slices.built_in import FAMILIES
@@ -111,7 +112,7 @@ class ScoreTask:
             rows = row_set.segments.rows.joined()
             if (reached := rows_with_run(study, ids[0], rows)) is not None:
                 counts |= {ledger.WITH_RUN: models * reached, ledger.WANTS_RUN: models * len(rows)}
-        learned = first.learned() if totals and ids[0] in scoring.fan_series else ()
+        learned = first.learned() if totals and totals[0].fans else ()
         unsaved = next(
             filter(None, [save_all(bundles.values()), *(own.finish(tally) for own in forecasts)]), None
         )
@@ -178,7 +179,7 @@ def plan_tasks(arm_set: ArmSet, request: ScoreRequest) -> tuple[ScoreTask, list[
         anchor=max((start for start in starts if start is not None), default=MONDAY) // DAY * DAY,
         first_origin=first_origin,
         rolling=first_origin is None and origins is not None,
-        fan_series=frozenset(ids[:: -(-len(ids) // request.fans) or 1] if request.fans else ()),
+        shortlist=Shortlist(request.fans),
         flexibility=study.config.flexibility,
         related=frozenset(name for parent, own in children(study.meters).items() for name in (parent, *own)),
     )

@@ -10,13 +10,26 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.scoring.blocks import BlockScheme, Span
+from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.levels import ArmLevels
 from gridbench.engine.scoring.results import Fan, Learned, Results
 from gridbench.engine.scoring.totals import BlockSums, Costs, Slice, Totals
 
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Results, Totals, Slice, BlockSums, Costs, BlockScheme, Span, Fan, Learned, ArmLevels)
+    for kind in (
+        Results,
+        Totals,
+        Slice,
+        BlockSums,
+        Costs,
+        BlockScheme,
+        Span,
+        Fan,
+        Learned,
+        ArmLevels,
+        DailyErrors,
+    )
 }
 _TREE = "tree"
 

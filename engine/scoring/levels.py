@@ -102,12 +102,17 @@ def level_weights(levels: Levels, wanted: np.ndarray) -> np.ndarray:
 
     Past an end, the line runs from the middle level. The outermost gap alone is too erratic to extend.
     """
-    known, middle = np.array(levels), int(np.abs(np.subtract(levels, 0.5)).argmin())
+    known, middle = np.array(levels), middle_level(levels)
     weights = at_levels(np.eye(len(known)), known, wanted)
     for pair, beyond in (([0, middle], wanted < known[0]), ([middle, len(known) - 1], wanted > known[-1])):
         if pair[0] < pair[1] and beyond.any():
             weights[beyond] = at_levels(np.eye(len(known))[pair], known[pair], wanted[beyond])
     return weights
+
+
+def middle_level(levels: Levels) -> int:
+    """Return the index of the median, or of the level that is nearest to it."""
+    return min(range(len(levels)), key=lambda index: abs(levels[index] - 0.5))
 
 
 def show_levels(levels: Iterable[float], most: int = 12) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.wording import counted, figure, show_day
+from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.ranking import rank_arms
 from gridbench.engine.scoring.totals import ALL, Totals
 
@@ -20,7 +21,7 @@ class Fan:
     """Every arm's forecast from one origin, for up to a week, in the series' own unit."""
 
     series_id: str
-    kind: Literal["typical", "worst"]  # among origins, by the score of `chosen_by`
+    kind: Literal["typical", "worst"]  # among origins, by the daily errors of `chosen_by` in that week
     chosen_by: str  # the arm that scores best on this series
     origin: int  # µs
     times: np.ndarray = field(repr=False)  # (period,) µs, evenly spaced
@@ -61,8 +62,10 @@ class Results:
         contrasts: Each arm minus its reference, with `difference`, `low`, `high` and `verdict`. Where the
             verdict is null, `note` says why.
         leave_out: Each contrast again, without each series in turn.
-        fans: A typical and the worst week's forecasts of up to 16 series.
+        fans: A typical and the worst week's forecasts of the 16 series where the leading arm scores worst.
         learned: The curves that a GAM fitted to those series.
+        daily: Each arm's error at each series on each local day.
+        meters: Each scored series' `kind`, `latitude` and `longitude`.
         labels: Marks such as "hindsight weather", which belong wherever the figures are shown.
         warnings: Whatever was dropped, failed or looks wrong.
         run: The content of run.json: version, settings, hashes and timings.
@@ -94,6 +97,8 @@ class Results:
     leave_out: pl.DataFrame = field(default_factory=pl.DataFrame)
     fans: tuple[Fan, ...] = ()
     learned: tuple[Learned, ...] = ()
+    daily: DailyErrors | None = None
+    meters: pl.DataFrame = field(default_factory=pl.DataFrame)
     labels: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)

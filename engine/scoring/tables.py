@@ -86,6 +86,12 @@ def with_pools(totals: Totals, values: np.ndarray) -> np.ndarray:
     return np.concatenate([*pools, values], axis=1)
 
 
+def meters_table(meters: list[Meter]) -> pl.DataFrame:
+    """Return what kind each series is, and where."""
+    schema = {"series_id": pl.String, "kind": pl.String, "latitude": pl.Float64, "longitude": pl.Float64}
+    return pl.DataFrame([(m.id, m.kind, m.latitude, m.longitude) for m in meters], schema, orient="row")
+
+
 def _skill(totals: Totals, lines: "_Lines", reference: int) -> np.ndarray:
     """Return (arm, line) skill, at the levels that each arm shares with the reference."""
     skill, scores = np.full((len(totals.arms), len(lines.owner)), np.nan), cache(lines.of)

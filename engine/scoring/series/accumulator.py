@@ -69,11 +69,6 @@ class Accumulator:
         self._limits, self._dates = limits, dates
         self._flat_bands_count = np.array([each.meter.kind != "generator" for each in batch.series])
 
-    def sums(self, passes: list[tuple[Segments, np.ndarray]], cells: int) -> np.ndarray:
-        """Return the (pass, cell, sum) sums that `add` makes, without those of days."""
-        self.add(passes, (), out := np.zeros((len(passes), cells, len(sum_names(self._levels)))))
-        return out
-
     def add(self, passes: list[tuple[Segments, np.ndarray]], days: Sequence[Days], out: np.ndarray) -> None:
         """Fill `out` (pass, cell, sum), which holds zeros. A pass is some segments, and each one's cell.
 

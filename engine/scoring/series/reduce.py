@@ -1,7 +1,8 @@
 """From the forecasts of a batch of series to totals that are small enough to keep for a whole fleet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gridbench.engine.core.clock import WEEK
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import SHORT_SPAN, BlockScheme, Span, week_of
+from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.levels import ArmLevels, ranking_metric
 from gridbench.engine.scoring.limits import THRESHOLD, LoadLimits, rolling_cutoff
 from gridbench.engine.scoring.metrics import (
@@ -30,11 +32,13 @@ from gridbench.engine.scoring.rows.decision_rows import decision_rows
 from gridbench.engine.scoring.rows.row_set import RowSet, find_row_set, hash_rows
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.accumulator import Accumulator
+from gridbench.engine.scoring.series.errors_by_day import sum_errors_by_day
 from gridbench.engine.scoring.series.fans import pick_fans
 from gridbench.engine.scoring.series.medians import Medians, keep_medians
 from gridbench.engine.scoring.series.overloads import Overloads, count_overloads
 from gridbench.engine.scoring.series.persistence import find_copies, persistence_errors
 from gridbench.engine.scoring.series.purchases import Purchases, candidate_levels, sum_purchases
+from gridbench.engine.scoring.series.shortlist import Shortlist, own_scores
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.scoring.series.weeks import Pass, WeekCache, in_cells
 from gridbench.engine.scoring.slices.attributes import BatchAttributes, PeriodAttributes, RowAttributes
@@ -61,7 +65,7 @@ class Scoring:
     anchor: int  # µs: the midnight that blocks of N days count from
     first_origin: int | None  # µs: the study's, if it sets one
     rolling: bool  # whether the first origin follows the last reading
-    fan_series: frozenset[str]
+    shortlist: Shortlist  # of the series to make fans for
     flexibility: FlexibilitySettings
     related: frozenset[str]  # the series that are a metered parent, or a child of one
 
@@ -81,6 +85,7 @@ class BatchTotals:
     blocks: Mapping[BlockScheme, tuple[np.ndarray, np.ndarray]]
     weekly: tuple[np.ndarray, np.ndarray]  # (week,) numbers, and (arm, series, week, WEEKLY_SUMS)
     omitted: np.ndarray  # (arm, series) rows
+    daily: DailyErrors
     copies: np.ndarray  # (arm, series) bool
     fans: tuple[Fan, ...]
     purchases: Purchases
@@ -193,12 +198,6 @@ class _Reduction:
             parts.append(_slice_sums(scoring, cells, owner, [rule], np.ones((1, len(owner)), bool), sums))
         sums = _side_by_side([part.whole for part in parts], axis=2)
         copies = find_copies(batch, cells, whole, scoring.levels)[:, chosen]
-        fans = [
-            fan
-            for place, index in enumerate(chosen)
-            if batch.series[index].meter.id in scoring.fan_series
-            for fan in self._fans(index, sums[:, place, 0], copies[:, place])
-        ]
         origins, hashes = segments.rows.origin, hash_rows(batch, self.capacity, segments)
         horizon = (batch.grid.time(segments.stop - 1) - origins).max()
         arms, flexibility = len(scoring.arms), scoring.flexibility
@@ -210,6 +209,7 @@ class _Reduction:
             batch, days, dates, self.accumulators, arms, self.limits, flexibility.warning_chance
         )
         related = np.array([each.meter.id in scoring.related for each in batch.series])
+        errors = sum_errors_by_day(batch, segments, dates, self.accumulators, arms, self.capacity)
         return BatchTotals(
             series=tuple(batch.series[index].meter.id for index in chosen),
             capacity=self.capacity[chosen],
@@ -225,20 +225,35 @@ class _Reduction:
             weekly=_weekly(scoring, batch, cells, owner, whole),
             omitted=self.row_set.counts[ledger.OMITTED][:, chosen] * ~np.array(scoring.built_in)[:, None],
             copies=copies,
-            fans=tuple(fans),
             purchases=replace(purchases, series=np.searchsorted(chosen, purchases.series)),
             overloads=Overloads(*(values[chosen] for values in vars(overloads).values())),
             medians=keep_medians(batch, decided.take(related[decided.rows.series]), self.accumulators, arms),
+            daily=errors,
+            fans=tuple(self._fans(chosen, sums[:, :, 0], copies, errors)),
         )
 
-    def _fans(self, index: int, sums: np.ndarray, copies: np.ndarray) -> tuple[Fan, ...]:
-        """Return one series' fans, given its (arm, sum) sums and the (arm,) mask of copies."""
-        scoring, segments = self.scoring, self.row_set.segments
+    def _fans(
+        self, chosen: np.ndarray, sums: np.ndarray, copies: np.ndarray, errors: DailyErrors
+    ) -> Iterator[Fan]:
+        """Yield the fans of those that enter the shortlist. `sums` is (arm, series, sum), over `chosen`."""
+        scoring, segments, dates = self.scoring, self.row_set.segments, self.attributes.shared
         ran = np.isin(np.arange(len(copies)), list(self.accumulators))
-        best = _best_arm(scoring, sums, ran & (~copies | copies[ran].all()))
-        own = segments.take(segments.rows.series == index)
-        limits = self.limits.lowest[THRESHOLD]
-        return pick_fans(self.batch, own, self.accumulators, scoring.arms, best, scoring.levels, limits)
+        scores = own_scores(sums, self.capacity[chosen], scoring.arm_levels, scoring.levels)
+        for place in scoring.shortlist.admit([self.batch.series[index].meter for index in chosen], scores):
+            best = _best_arm(scoring, sums[:, place], ran & (~copies[:, place] | copies[ran, place].all()))
+            own = segments.take(segments.rows.series == chosen[place])
+            limits, mean_error = self.limits.lowest[THRESHOLD], partial(errors.mean_between, best, place)
+            yield from pick_fans(
+                self.batch,
+                own,
+                dates,
+                self.accumulators,
+                scoring.arms,
+                best,
+                scoring.levels,
+                limits,
+                mean_error,
+            )
 
     def _cell_sums(self, cells: Cells, days: Days, fine: list[SliceRule]) -> np.ndarray:
         """Return (pass, arm, cell, sum) sums, from the store where it has them.

@@ -57,7 +57,6 @@ class ForecastSource:
     """
 
     stores_weeks = False
-    is_slow = False  # to give the forecasts of stored weeks again
     left_out: Mapping[str, int | np.ndarray]
 
     def __init__(

@@ -161,8 +161,16 @@ def test_only_a_short_span_can_be_blocked_afterwards():
 
 def test_fans_show_a_typical_and_the_worst_origin(results, rows, study):
     typical, worst = (fan for fan in results.fans if fan.series_id == "s1")
-    week = joined_rows(study).filter(lead <= 168, arm="a", series_id="s1")
-    scores = {origin: slow_score(part) for (origin,), part in week.group_by("origin")}
+    own = joined_rows(study).filter(arm="a", series_id="s1").with_columns(day=start.date())
+    median = pl.col("quantiles").arr.get(results.totals.levels.index(0.5))
+    last_day = own.filter(pl.col("origin") == pl.col("origin").max())["day"].min()
+    latest = own.unique("time", keep="last").filter(pl.col("day") <= last_day)
+    latest = latest.select("day", error=(median - pl.col("actual")).abs())
+    weeks = own.filter(lead <= 168).group_by("origin").agg(first=pl.min("day"), last=pl.max("day"))
+    scores = {
+        origin: latest.filter(pl.col("day").is_between(first, last))["error"].mean()
+        for origin, first, last in weeks.rows()
+    }
     assert (worst.kind, worst.chosen_by, worst.origin) == ("worst", "a", max(scores, key=scores.get))
     assert 0.4 < np.mean(np.array(list(scores.values())) < scores[typical.origin]) < 0.6
     shown = rows.filter(lead <= 168, origin=worst.origin, series_id="s1")

@@ -38,7 +38,8 @@ def sums_of(quantiles, scored, given):
     accumulator = Accumulator(
         batch, source, shift, ArmLevels(scored, given), LEVELS, LoadLimits.blank(1), dates
     )
-    return dict(zip(sum_names(LEVELS), accumulator.sums([WHOLE], 2)[0, 1] / 2, strict=True))
+    accumulator.add([WHOLE], (), sums := np.zeros((1, 2, len(sum_names(LEVELS)))))
+    return dict(zip(sum_names(LEVELS), sums[0, 1] / 2, strict=True))
 
 
 def test_sums_are_at_the_arms_own_levels_and_nan_where_it_has_none():
