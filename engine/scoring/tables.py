@@ -12,6 +12,7 @@ from gridbench.engine.scoring.ranking import SHARED_SCORE, rank_arms
 from gridbench.engine.scoring.totals import ALL, Totals
 from gridbench.engine.study.series import Meter
 
+FAILED = "the arm failed"
 NO_WHOLE_DAY = "no origin forecasts a whole local day"
 
 
@@ -73,6 +74,8 @@ def peaks_table(totals: Totals, top_peaks: np.ndarray) -> pl.DataFrame:
     note = (
         pl.when(pl.col(DAYS) == 0)
         .then(pl.lit(NO_WHOLE_DAY))
+        .when(pl.col(DAYS).is_null())
+        .then(pl.lit(FAILED))
         .when(pl.col("top_days_percent").is_not_null())
         .then(pl.lit("top_days_percent is conditioned on the outcome, and gets no verdict"))
     )

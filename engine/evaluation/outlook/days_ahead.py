@@ -1,14 +1,11 @@
 """Each local day that a forecast reaches: the spread of its peak, and its chance of passing a limit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from gridbench.engine.core.clock import DAY, HOUR, Grid
-from gridbench.engine.core.output import STAMP
 from gridbench.engine.core.zones import local_time
 from gridbench.engine.evaluation.outlook.paths import Paths
 from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits
@@ -18,6 +15,7 @@ from gridbench.engine.scoring.series.overloads import highest_chances, share_pas
 from gridbench.engine.scoring.series.purchases import signed_weights
 from gridbench.engine.study.calendar import calendar
 
+Lines = dict[str, np.ndarray]  # a table's columns. Frames would cost more than the sums, series by series.
 PATH_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)  # at which the paths' peaks and sums are described
 
 
@@ -31,65 +29,59 @@ class DaysAhead:
     timezone: str
     limits: LoadLimits
 
-    def peaks(self, paths: Paths) -> pl.DataFrame:
+    def peaks(self, paths: Paths) -> Lines:
         """Return the lines of daily_peaks.csv, one for each whole day."""
-        columns: dict[str, np.ndarray] = {}
+        lines = dict(self._keys)
         for name, extreme in (("peak", np.maximum), ("minimum", np.minimum)):
-            columns |= sample_quantiles(extreme.reduceat(paths.values, self._starts, axis=1), f"{name}_")
+            lines |= sample_quantiles(extreme.reduceat(paths.values, self._starts, axis=1), f"{name}_")
         for direction, name in enumerate(DIRECTIONS):
             sizes = self._sizes[direction]
-            columns[f"{name}_chance"] = np.where(
-                np.isnan(sizes), np.nan, self._share_passing(paths, direction)
-            )
-            columns[f"{name}_limit"] = sizes
-        table = self._keys().hstack(pl.DataFrame(columns, nan_to_null=True))
-        table = table.with_columns(synthetic_limit=bool(self.limits.synthetic.any()))
-        return table.filter(self._periods >= WHOLE_SHARE * self.grid.per_day)
+            lines[f"{name}_chance"] = np.where(np.isnan(sizes), np.nan, self._share_passing(paths, direction))
+            lines[f"{name}_limit"] = sizes
+        lines["synthetic_limit"] = np.full(len(sizes), self.limits.synthetic.any())
+        whole = self._periods >= WHOLE_SHARE * self.grid.per_day
+        return {name: values[whole] for name, values in lines.items()}
 
     def risks(
-        self, quantiles: np.ndarray, levels: Levels, paths: Paths | None, buying: Sequence[float]
-    ) -> list[pl.DataFrame]:
-        """Return the watch list's lines in each direction. `buying` is the level to buy at in each."""
-        day, found = np.arange(len(self._starts)).repeat(self._periods), []
-        for direction in np.flatnonzero(np.isfinite(self.limits.lowest[: len(DIRECTIONS), 0])).tolist():
-            sizes, sign = self._sizes[direction], self.limits.signs[direction, 0]
-            median, cover = signed_weights(levels, np.array([0.5, buying[direction]]), sign) @ quantiles
-            worst = np.lexsort((-cover, day))[self._starts]
-            if paths:
-                chance = self._share_passing(paths, direction)
-            else:
-                runs = np.stack([self._starts, self._starts, self._periods, np.arange(len(sizes))], axis=1)
-                unsorted = np.ones(len(day), np.uint8)
-                chance = highest_chances(
-                    quantiles, unsorted, np.array(levels), runs, sizes, np.full(len(sizes), sign)
-                )
-            lines = self._keys().with_columns(
-                direction=pl.lit(DIRECTIONS[direction]),
-                time=pl.Series(self.grid.time(self.positions[worst])).cast(STAMP),
-                chance=chance,
-                buy_mwh=np.add.reduceat((cover - sizes[day]).clip(0), self._starts) * self.grid.step / HOUR,
-                quantile=pl.lit(buying[direction] if len(levels) > 1 else levels[0]),
-                median=median[worst],
-                limit=sizes,
-                synthetic_limit=self.limits.synthetic[direction, 0],
-            )
-            found.append(lines.filter((pl.col("chance") > 0) | (pl.col("buy_mwh") > 0)))
-        return found
+        self, direction: int, quantiles: np.ndarray, levels: Levels, paths: Paths | None, buying: float
+    ) -> Lines:
+        """Return the watch list's lines in one direction, buying at the level `buying`."""
+        sizes, sign, count = self._sizes[direction], self.limits.signs[direction, 0], len(self._starts)
+        median, cover = signed_weights(levels, (0.5, buying), sign) @ quantiles
+        day = np.arange(count).repeat(self._periods)
+        worst = np.lexsort((-cover, day))[self._starts]
+        if paths:
+            chance = self._share_passing(paths, direction)
+        else:
+            runs = np.stack([self._starts, self._starts, self._periods, np.arange(count)], axis=1)
+            unsorted = np.ones(len(day), np.uint8)
+            chance = highest_chances(quantiles, unsorted, np.array(levels), runs, sizes, np.full(count, sign))
+        lines = self._keys | {
+            "direction": np.full(count, DIRECTIONS[direction]),
+            "time": self.grid.time(self.positions[worst]),
+            "chance": chance,
+            "buy_mwh": np.add.reduceat((cover - sizes[day]).clip(0), self._starts) * self.grid.step / HOUR,
+            "quantile": np.full(count, buying if len(levels) > 1 else levels[0]),
+            "median": median[worst],
+            "limit": sizes,
+            "synthetic_limit": np.full(count, self.limits.synthetic[direction, 0]),
+        }
+        at_risk = (chance > 0) | (lines["buy_mwh"] > 0)
+        return {name: values[at_risk] for name, values in lines.items()}
 
     def _share_passing(self, paths: Paths, direction: int) -> np.ndarray:
         return share_passing(
             paths.values, self._starts, self._sizes[direction], self.limits.signs[direction, 0]
         )
 
-    def _keys(self) -> pl.DataFrame:
+    @cached_property
+    def _keys(self) -> Lines:
         origins, dates = self.origins[self._starts], self._local[0, self._starts]
-        return pl.DataFrame(
-            {
-                "origin": pl.Series(origins).cast(STAMP),
-                "day": pl.Series(dates).cast(pl.Date),
-                "days_ahead": dates - local_time(origins, self.timezone) // DAY,
-            }
-        )
+        return {
+            "origin": origins,
+            "day": dates,
+            "days_ahead": dates - local_time(origins, self.timezone) // DAY,
+        }
 
     @cached_property
     def _local(self) -> np.ndarray:
@@ -112,7 +104,7 @@ class DaysAhead:
         return self.limits.by_month[:, 0, self._local[1, self._starts] - 1]
 
 
-def sample_quantiles(values: np.ndarray, prefix: str = "") -> dict[str, np.ndarray]:
+def sample_quantiles(values: np.ndarray, prefix: str = "") -> Lines:
     """Return (member, item) values' quantiles, by the names of their columns."""
     # Of the usual estimates, this one holds its share of fresh draws however few the members are.
     quantiles = np.quantile(values, PATH_LEVELS, axis=0, method="weibull")

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gridbench.engine.core.output import STAMP
 from gridbench.engine.core.wording import name_series
-from gridbench.engine.evaluation.outlook.days_ahead import DaysAhead, sample_quantiles
+from gridbench.engine.evaluation.outlook.days_ahead import DaysAhead, Lines, sample_quantiles
 from gridbench.engine.evaluation.outlook.paths import Paths
 from gridbench.engine.scoring.limits import LoadLimits
 from gridbench.engine.study.model import Study
@@ -49,10 +48,11 @@ class GroupSums:
         ]
 
 
-def group_tables(paths: Paths, timezone: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+def group_tables(paths: Paths, timezone: str) -> tuple[Lines, Lines]:
     """Return a group's lines of group_sums.csv and of daily_peaks.csv."""
-    stamps = {"origin": paths.origins, "time": paths.grid.time(paths.positions)}
-    sums = pl.DataFrame(stamps).cast(STAMP).hstack(pl.DataFrame(sample_quantiles(paths.values)))
+    sums = {"origin": paths.origins, "time": paths.grid.time(paths.positions)} | sample_quantiles(
+        paths.values
+    )
     return sums, DaysAhead(paths.grid, paths.origins, paths.positions, timezone, LoadLimits.blank(1)).peaks(
         paths
     )

@@ -1,5 +1,6 @@
 """The tables that go with a run of `forecast`, made a series at a time and then joined."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ import polars as pl
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.output import STAMP
 from gridbench.engine.core.wording import name_series
-from gridbench.engine.evaluation.outlook.days_ahead import DaysAhead
+from gridbench.engine.evaluation.outlook.days_ahead import DaysAhead, Lines
 from gridbench.engine.evaluation.outlook.group_sums import GroupSums, group_tables
 from gridbench.engine.evaluation.outlook.paths import FEWEST_DAYS, Paths
 from gridbench.engine.scoring.decisions.flexibility import USUAL_LEVEL
@@ -37,7 +38,7 @@ BuyingLevels = Mapping[
 class SeriesOutlook:
     """One arm's lines of each table for one series, with the paths that its groups will need."""
 
-    tables: Mapping[str, list[pl.DataFrame]]
+    tables: Mapping[str, list[Lines]]
     paths: Paths | None
     assumed: bool
 
@@ -68,12 +69,13 @@ class Outlook:
         days, tables = DaysAhead(series.readings.grid, *keys, settings.timezone, limits), {}
         if paths:
             tables[DAILY_PEAKS] = [days.peaks(paths)]
-        if self.watch:
-            fixed = self.study.config.flexibility.quantile
-            chosen = {name: fixed or self.buying.get((arm, series_id, name)) for name in DIRECTIONS}
-            risks = days.risks(quantiles, levels, paths, [level or USUAL_LEVEL for level in chosen.values()])
-            usual = pl.col("direction").is_in([name for name, level in chosen.items() if level is None])
-            tables[WATCH_LIST] = [lines.with_columns(usual=usual) for lines in risks]
+        for direction, name in enumerate(DIRECTIONS if self.watch else ()):
+            if np.isfinite(limits.lowest[direction, 0]):
+                chosen = self.study.config.flexibility.quantile or self.buying.get((arm, series_id, name))
+                lines = days.risks(direction, quantiles, levels, paths, chosen or USUAL_LEVEL)
+                tables.setdefault(WATCH_LIST, []).append(
+                    lines | {"usual": np.full(len(lines["day"]), not chosen)}
+                )
         grouped = any(series_id in members for members in self.study.config.groups.values())
         return SeriesOutlook(tables, paths if grouped else None, bool(paths and paths.assumed))
 
@@ -87,28 +89,26 @@ class OutlookTables:
             GroupSums(study, ids),
             has_paths,
         )
-        self._parts: dict[str, list[pl.DataFrame]] = {WATCH_LIST: []} if watch else {}
+        self._watch, self._parts = watch, defaultdict[str, list[tuple[str, str, Lines]]](list)
         self._assumed: dict[str, list[str]] = {}
 
     def add(self, arm: str, series_id: str, outlook: SeriesOutlook) -> None:
-        for name, frames in outlook.tables.items():
-            self._keep(name, arm, series_id, *frames)
+        for name, parts in outlook.tables.items():
+            self._parts[name] += [(arm, series_id, lines) for lines in parts]
         if outlook.assumed:
             self._assumed.setdefault(arm, []).append(series_id)
         for group, paths in self._groups.add(arm, series_id, outlook.paths) if outlook.paths else ():
             for name, lines in zip(
                 (GROUP_SUMS, DAILY_PEAKS), group_tables(paths, self._timezone), strict=True
             ):
-                self._keep(name, arm, group, lines)
+                self._parts[name].append((arm, group, lines))
 
     def tables(self) -> dict[str, pl.DataFrame]:
-        """Return each table that was asked for and has lines. A watch list may have none."""
-        return {
-            name: self._watch_list(parts)
-            if name == WATCH_LIST
-            else pl.concat(parts, how="vertical_relaxed").sort("arm", maintain_order=True)
-            for name, parts in self._parts.items()
-        }
+        """Return each table that was asked for and could be made. A watch list may have no lines."""
+        found = {name: _joined(parts) for name, parts in self._parts.items()}
+        if self._watch:
+            found[WATCH_LIST] = self._watch_list(found.get(WATCH_LIST))
+        return found
 
     def warnings(self) -> list[str]:
         return self._groups.warnings() + [
@@ -117,13 +117,9 @@ class OutlookTables:
             for arm, ids in sorted(self._assumed.items())
         ]
 
-    def _keep(self, name: str, arm: str, series_id: str, *frames: pl.DataFrame) -> None:
-        keys = pl.lit(arm).alias("arm"), pl.lit(series_id).alias("series_id")
-        self._parts.setdefault(name, []).extend(frame.select(*keys, pl.all()) for frame in frames)
-
-    def _watch_list(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
+    def _watch_list(self, lines: pl.DataFrame | None) -> pl.DataFrame:
         """Put tomorrow first, and within each day the likeliest."""
-        if not parts:
+        if lines is None:
             return pl.DataFrame(schema=_WATCH_LIST)
         note = joined_notes(
             pl.lit(None if self._has_paths else "the chance is that of the likeliest period", pl.String),
@@ -131,5 +127,14 @@ class OutlookTables:
             pl.when("synthetic_limit").then(pl.lit(SYNTHETIC)),
         )
         order = "arm", pl.col("days_ahead") != 1, "days_ahead", -pl.col("chance"), -pl.col("buy_mwh")
-        lines = pl.concat(parts, how="vertical_relaxed").sort(*order, maintain_order=True)
-        return lines.with_columns(note=note).select(_WATCH_LIST.names()).cast(_WATCH_LIST)
+        return lines.sort(*order, maintain_order=True).with_columns(note=note).select(_WATCH_LIST.names())
+
+
+def _joined(parts: list[tuple[str, str, Lines]]) -> pl.DataFrame:
+    """Return one frame of the lines of each arm and series, in order of arm."""
+    arms, ids, lines = zip(*parts, strict=True)
+    owner = np.arange(len(lines)).repeat([len(own["origin"]) for own in lines])
+    keys = {"arm": pl.Series(arms).gather(owner), "series_id": pl.Series(ids).gather(owner)}
+    columns = {name: np.concatenate([own[name] for own in lines]) for name in lines[0]}
+    frame = pl.DataFrame(keys | columns, nan_to_null=True).sort("arm", maintain_order=True)
+    return frame.cast({name: kind for name, kind in _WATCH_LIST.items() if name in frame})

@@ -16,6 +16,7 @@ from gridbench.engine.scoring.decisions.flexibility import (
     FIXED,
     HEURISTIC,
     MATCHED_HEURISTIC,
+    NO_RECORD,
     PERFECT,
     REFERENCE,
 )
@@ -53,7 +54,9 @@ def cost_sentences(results: Results, pool: str, direction: str, lines: pl.DataFr
     arms = [line for line in priced if line["basis"] != REFERENCE]
     arms.sort(key=lambda line: line["arm"] == MATCHED_HEURISTIC)
     members = np.array(results.totals.series)[results.totals.pools[pool]].tolist()
-    own = results.flexibility.filter(pl.col("series_id").is_in(members), arm=PERFECT, direction=direction)
+    own = results.flexibility.filter(basis=REFERENCE).filter(
+        pl.col("series_id").is_in(members), arm=PERFECT, direction=direction
+    )
     perfect = references[PERFECT]
     needed = perfect["needed_mwh"]
 
@@ -71,6 +74,7 @@ def cost_sentences(results: Results, pool: str, direction: str, lines: pl.DataFr
         rule = f"at q{arms[0]['quantile']:g}" if arms[0]["basis"] == FIXED else rule
         name = HEURISTIC if arms[0]["arm"] == MATCHED_HEURISTIC else arms[0]["arm"]
         said.append(f"Buying {rule}, {name} would have cost {outcome(arms[0])}.")
+        said += [f"But {NO_RECORD}."] * (NO_RECORD in (arms[0]["note"] or ""))
     if len(arms) > 1 and arms[-1]["arm"] == MATCHED_HEURISTIC:
         said.append(f"By the same rule, {HEURISTIC} would have cost {outcome(arms[-1])}.")
     if usual := references.get(HEURISTIC):
@@ -110,7 +114,9 @@ def flexibility_section(standings: Standings) -> Section:
             _cost_chart(standings, pool, direction, lines),
         ]
     if len(results.flexibility):
-        blank = results.flexibility.filter(pl.col("needed_mwh").fill_null(0) == 0, arm=PERFECT, series_id=ALL)
+        blank = results.flexibility.filter(
+            pl.col("needed_mwh").fill_null(0) == 0, arm=PERFECT, basis=REFERENCE, series_id=ALL
+        )
         blocks += [
             Text(sentence(f"There is no cost of {direction} to compare: {note}"))
             for direction, note in blank.select("direction", "note").rows()

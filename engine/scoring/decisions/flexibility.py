@@ -20,7 +20,7 @@ from gridbench.engine.scoring.series.purchases import (
     Purchases,
     candidate_levels,
 )
-from gridbench.engine.scoring.tables import with_pools
+from gridbench.engine.scoring.tables import FAILED, with_pools
 from gridbench.engine.scoring.totals import Costs, Totals
 from gridbench.engine.study.series import Meter
 from gridbench.engine.study.settings import FlexibilitySettings
@@ -31,6 +31,7 @@ PERFECT = "perfect_forecast"
 USUAL_LEVEL = 0.95  # that the heuristic buys at, and every arm until it has a record
 FEWEST_NEEDS = 20  # periods over a limit that make a record. Fewer could leave 5% unmet by luck alone.
 EQUAL_RISK, FIXED, REFERENCE = "equal risk", "fixed quantile", "reference"
+NO_RECORD = f"too few earlier periods passed the limit to choose a quantile, so it is {USUAL_LEVEL}"
 _BY_OUTCOME = "hindsight_cost is conditioned on the outcome"
 
 
@@ -141,14 +142,15 @@ class Flexibility:
     def _with_reasons(self, lines: pl.DataFrame) -> pl.DataFrame:
         """Leave blank whatever means nothing, and say why."""
         counted, needed = pl.col("periods") > 0, pl.col("needed_mwh") > 0
-        shown = counted & (needed | (pl.col("priced") & (pl.col("bought_mwh") > 0)))
+        priced = counted & pl.col("priced") & pl.col("bought_mwh").is_not_null()
+        shown = priced & (needed | (pl.col("bought_mwh") > 0))
         reason = (
             pl.when(pl.col("no_limit").is_not_null())
             .then("no_limit")
             .when(~counted)
             .then(pl.lit("no forecast gives enough notice; shorten notice under [flexibility]"))
             .when(pl.col("bought_mwh").is_null())
-            .then(pl.lit(reasons.FAILED))
+            .then(pl.lit(FAILED))
             .when(~needed)
             .then(pl.lit(reasons.NEVER_PASSED))
             .otherwise("remark")
@@ -159,13 +161,13 @@ class Flexibility:
             "arm",
             "series_id",
             pl.lit(DIRECTIONS[self.direction]).alias("direction"),
-            pl.when(counted & pl.col("priced")).then("quantile"),
+            pl.when(priced).then("quantile"),
             pl.when(counted).then("needed_mwh"),
             pl.when(shown).then("bought_mwh"),
             pl.when(needed).then(pl.col("unmet_mwh") / pl.col("needed_mwh")).alias("unmet_fraction"),
             pl.when(shown).then("cost"),
             "basis",
-            pl.when(counted & pl.col("priced")).then("next_quantile"),
+            pl.when(priced).then("next_quantile"),
             "hindsight_cost",
             "limit",
             "periods",
@@ -195,9 +197,7 @@ class Flexibility:
                 *weekly, following = np.take(self._candidates, way.outcome.levels[pool]).tolist()
                 level, remark = median_low(weekly), None
                 if way.basis == EQUAL_RISK and not self._has_record[pool, -2]:
-                    remark = (
-                        f"too few earlier periods passed the limit to choose a quantile, so it is {level}"
-                    )
+                    remark = NO_RECORD
                 elif not min(own) <= level <= max(own):
                     remark = "the quantile is extrapolated beyond the arm's own levels"
                 hindsight = np.nan if way.basis == REFERENCE else self._hindsight_cost(way.arm, pool)

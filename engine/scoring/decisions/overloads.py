@@ -7,7 +7,7 @@ from gridbench.engine.scoring.decisions import reasons
 from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits
 from gridbench.engine.scoring.series.overloads import CHANCE_EDGES, Overloads
 from gridbench.engine.scoring.slices.built_in import FAMILIES
-from gridbench.engine.scoring.tables import NO_WHOLE_DAY, with_pools
+from gridbench.engine.scoring.tables import FAILED, NO_WHOLE_DAY, with_pools
 from gridbench.engine.scoring.totals import ALL, Totals
 from gridbench.engine.study.model import Study
 
@@ -46,7 +46,7 @@ def overloads_table(
         pl.when(pl.col("no_limit").is_not_null())
         .then("no_limit")
         .when("failed")
-        .then(pl.lit(reasons.FAILED))
+        .then(pl.lit(FAILED))
         .when(~judged)
         .then(pl.lit(NO_WHOLE_DAY))
         .when(passed)

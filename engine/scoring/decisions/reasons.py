@@ -12,7 +12,6 @@ from gridbench.engine.study.series import LIMITS, Meter
 from gridbench.engine.study.settings import FlexibilitySettings
 
 NEVER_PASSED = "the limit was never passed"
-FAILED = "the arm failed"
 SYNTHETIC = f"the limit is synthetic: the {SYNTHETIC_PERCENTILE}th percentile of earlier readings"
 _PRICES = (("availability_price", "utilisation_price"), ("curtailment_price",))  # by direction
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gridbench.engine.core.clock import Grid
 from gridbench.engine.scoring.rows.batch import SeriesBatch
+from gridbench.engine.scoring.rows.decision_rows import decision_rows
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.accumulator import Accumulator
 from gridbench.engine.scoring.series.weeks import WeekCache
@@ -17,7 +18,7 @@ _WIDTH = 16  # periods in a cell of the store; more would leave more of each ori
 
 @dataclass(frozen=True)
 class Medians:
-    """One series' periods from position `start`, each as forecast in its decision row."""
+    """One series' periods from position `start`, each by its latest forecast."""
 
     grid: Grid
     start: int
@@ -26,13 +27,13 @@ class Medians:
 
 
 def keep_medians(
-    batch: SeriesBatch, decided: Segments, accumulators: Mapping[int, Accumulator], arms: int
+    batch: SeriesBatch, segments: Segments, accumulators: Mapping[int, Accumulator], arms: int
 ) -> dict[str, Medians]:
-    """Return the medians of the `decided` rows by series, from the store where it has them."""
-    if not len(decided.piece):
+    """Return the medians of the series that `segments` hold, from the store where it has them."""
+    if not len(segments.piece):
         return {}
-    start = int(decided.rows.first.min())
-    segments = decided.cut_at_changes(np.arange(start, decided.stop.max()) // _WIDTH, start)
+    latest, start = decision_rows(segments, batch, notice=1), int(segments.rows.first.min())
+    segments = latest.cut_at_changes(np.arange(start, latest.stop.max()) // _WIDTH, start)
     rows = segments.rows
     filled = np.arange(_WIDTH) < rows.length[:, None]
     weeks = WeekCache(batch, rows.origin, [(segments, np.arange(len(filled)))], np.empty(0), None)

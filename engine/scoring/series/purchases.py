@@ -105,10 +105,11 @@ def _weights(arm_levels: ArmLevels, candidates: Levels) -> np.ndarray:
     own, given = arm_levels.own, arm_levels.given
     weights, places = np.zeros((2, len(given), len(candidates))), [given.index(level) for level in own]
     for out, sign in zip(weights, (1, -1), strict=True):
-        out[places] = signed_weights(own, np.array(candidates), sign).T
+        out[places] = signed_weights(own, candidates, sign).T
     return weights
 
 
-def signed_weights(levels: Levels, wanted: np.ndarray, sign: float) -> np.ndarray:
+@cache
+def signed_weights(levels: Levels, wanted: Levels, sign: float) -> np.ndarray:
     """Return (wanted, level) weights that turn a reading's quantiles into those of sign × the reading."""
-    return sign * level_weights(levels, wanted if sign > 0 else (1 - wanted).round(12))
+    return sign * level_weights(levels, np.array(wanted) if sign > 0 else np.subtract(1, wanted).round(12))

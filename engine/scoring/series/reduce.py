@@ -227,7 +227,9 @@ class _Reduction:
             copies=copies,
             purchases=replace(purchases, series=np.searchsorted(chosen, purchases.series)),
             overloads=Overloads(*(values[chosen] for values in vars(overloads).values())),
-            medians=keep_medians(batch, decided.take(related[decided.rows.series]), self.accumulators, arms),
+            medians=keep_medians(
+                batch, cells.segments.take(related[cells.segments.rows.series]), self.accumulators, arms
+            ),
             daily=errors,
             fans=tuple(self._fans(chosen, sums[:, :, 0], copies, errors)),
         )

@@ -273,7 +273,7 @@ def test_row_metrics_use_the_seasons_limit_and_the_export_limit(results, rows):
 
 
 def test_coherence_matches_the_twin(results, rows):
-    slow, _ = slow_purchases(rows, "b", "demand", 0.5)
+    slow = rows.filter(arm="b").unique(["series_id", "time"], keep="last")
     slow = slow.with_columns(median=pl.col("quantiles").arr.get(5))
     both = slow.filter(series_id="s2").join(slow.filter(series_id="s1"), ["origin", "time"])
     gaps = both["median"] - both["median_right"], both["actual"] - both["actual_right"]
@@ -306,6 +306,25 @@ def test_an_arm_that_saves_money_by_running_more_risk_gets_no_verdict(study):
     contrast = {"arm": "low", "reference": "a", "metric": "cost"}
     found = line(score(configured(study, contrasts=[contrast], flexibility={"quantile": 0.8})).contrasts)
     assert found["high"] < 0 and found["verdict"] is None and "left more of the need unmet" in found["note"]
+
+
+class FailsAtS2:
+    def predict(self, history, request):
+        return np.full(len(request.times), 0.5 if np.nanmean(history.power) < 5 else 1 / 0)
+
+
+def test_an_arm_that_fails_on_a_series_is_blank_there_and_in_its_pool(study):
+    study = replace(study, config=Config.model_validate({"study": {"last_origin": "2024-01-30"}}))
+    results = score(study, ["a", {"mine": FailsAtS2()}], jobs=1)
+    for table, column in (
+        (results.flexibility, "cost"),
+        (results.overloads, "hits"),
+        (results.peaks, "peak_mae"),
+    ):
+        table = table.filter(direction="demand") if "direction" in table else table
+        found = {key: line(table, arm="mine", series_id=key) for key in ("all", "s1", "s2")}
+        assert [own[column] is None for own in found.values()] == [True, False, True]
+        assert found["s2"]["note"].startswith("the arm failed") and line(table, arm="a")[column] > 0
 
 
 def test_tables_do_not_depend_on_batches(study, results, monkeypatch):
