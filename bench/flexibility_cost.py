@@ -39,9 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for study in tiny or map(load_study, options.studies):
         study = replace(study, config=study.config.model_copy(update={"contrasts": tuple(tables)}))
         results = score(study, [arm, "manual_heuristic"], store=options.store, jobs=options.threads)
-        print(
-            f"{study.name}{' (simulated)' * study.simulated}: prices are placeholders, and limits synthetic unless stated"
-        )
+        print(f"{study.name}{' (simulated)' * study.simulated}")
+        print("Prices are placeholders and limits are synthetic, unless the study states them.")
         with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=160, fmt_str_lengths=200, fmt_float="full"):
             lines = results.flexibility.filter(pl.col("needed_mwh") > 0, series_id="all").select(COLUMNS)
             print(lines.with_columns(pl.col("^.*(mwh|cost)$").round(), pl.col("unmet_fraction").round(3)))

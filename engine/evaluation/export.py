@@ -155,9 +155,8 @@ class Export:
         if not self.paths:
             return self.origins, self.limits
         spans = self.limits.origins and tuple((first - _PAST, stop) for first, stop in self.limits.origins)
-        return None if self.origins is None else self._and_before(self.origins), replace(
-            self.limits, origins=spans
-        )
+        origins = None if self.origins is None else self._and_before(self.origins)
+        return origins, replace(self.limits, origins=spans)
 
     def _and_before(self, origins: np.ndarray) -> np.ndarray:
         """Add the study's origins whose errors the paths of these origins learn from."""
@@ -215,12 +214,14 @@ class Export:
         series = self.arm_set.study.series(series_id)
         forecasts = SeriesForecasts(self.arm_set, series, *self._with_past)
         found: dict[str, _Made | str] = {}
-        strays = []
-        for name, given in forecasts.by_arm(self._last_issues(series_id)).items():
-            only = None
-            if self.latest and self.origins is not None and len(given.rows):
-                only = _last_origin(np.unique(given.rows.origin), int(self.origins[-1]))
-                strays += [name] * int(only < given.rows.origin.max())
+        strays, issues = [], self._last_issues(series_id)
+        for name, given in forecasts.by_arm(
+            {arm: self._and_before(own) for arm, own in issues.items()}
+        ).items():
+            only = issues.get(name, self.origins) if name in self.arm_set.models else None
+            if name in self.arm_set.files and self.latest and self.origins is not None and len(given.rows):
+                only = np.array([_last_origin(np.unique(given.rows.origin), int(self.origins[-1]))])
+                strays += [name] * int(only[0] < given.rows.origin.max())
             reason = forecasts.failures.get(name) or next(
                 iter(given.left_out), "it has no rows at these origins"
             )
@@ -244,21 +245,22 @@ class Export:
             return max(_last_origin(issues, latest), latest) if len(issues) else latest
 
         return {
-            name: self._and_before(np.array([max(map(last_issue, model.files))]))
+            name: np.array([max(map(last_issue, model.files))])
             for name, model in self.arm_set.models.items()
             if model.files
         }
 
-    def _made(self, arm: str, series: Series, given: Forecast, only: int | None) -> _Made | str | None:
-        """Return an arm's frame and outlook, or why it can have none, or None if it has no rows."""
+    def _made(self, arm: str, series: Series, given: Forecast, only: np.ndarray | None) -> _Made | str | None:
+        """Return an arm's frame and outlook, or why it can have none, or None if it has no rows.
+
+        `only` holds the origins to keep, beyond the limits of the run.
+        """
         study, arm_levels = self.arm_set.study, self.arm_set.levels_of(arm)
         rows, grid, levels = given.rows, series.readings.grid, arm_levels.given
         quantiles = quantiles_of(given, levels)
         segments, inside = within(Segments.of(rows), grid, self.limits)
         if only is not None:
-            inside &= segments.rows.origin == only
-        elif arm in self.arm_set.models and self.origins is not None:
-            inside &= np.isin(segments.rows.origin, self.origins)
+            inside &= np.isin(segments.rows.origin, only)
         wanted = np.repeat(inside, segments.rows.length) & np.isfinite(quantiles).all(axis=0)
         if not wanted.any():
             return None

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from gridbench.engine.core.wording import name_series
@@ -50,12 +49,9 @@ class GroupSums:
 
 def group_tables(paths: Paths, timezone: str) -> tuple[Lines, Lines]:
     """Return a group's lines of group_sums.csv and of daily_peaks.csv."""
-    sums = {"origin": paths.origins, "time": paths.grid.time(paths.positions)} | sample_quantiles(
-        paths.values
-    )
-    return sums, DaysAhead(paths.grid, paths.origins, paths.positions, timezone, LoadLimits.blank(1)).peaks(
-        paths
-    )
+    stamps = {"origin": paths.origins, "time": paths.grid.time(paths.positions)}
+    days = DaysAhead(paths.grid, paths.origins, paths.positions, timezone, LoadLimits.blank(1))
+    return stamps | sample_quantiles(paths.values), days.peaks(paths)
 
 
 def _added(one: Paths, other: Paths) -> Paths:
@@ -68,4 +64,4 @@ def _added(one: Paths, other: Paths) -> Paths:
     )
     left, right = (shared[name].to_numpy() for name in ("index", "index_right"))
     values = one.values.take(left, axis=1) + other.values.take(right, axis=1)
-    return Paths(one.grid, one.origins[left], one.positions[left], np.asarray(values))
+    return Paths(one.grid, one.origins[left], one.positions[left], values)

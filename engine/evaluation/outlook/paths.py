@@ -25,7 +25,6 @@ MEMORY_DAYS = (
 FEWEST_DAYS = 14  # of errors at a lead. What a series lacks of these is made up with noise of its own.
 _NOISE_MEMORY = 12 * HOUR  # over which that noise's correlation falls to 1/e
 _LARGEST_ERROR = 3.0  # standard deviations, so that no reading can decide every member's rank
-_CLOCK_SLACK = 2 * HOUR  # by which an earlier day's origin may be later in the day
 
 
 @dataclass(frozen=True)
@@ -44,43 +43,43 @@ def draw_paths(
 ) -> Paths:
     """Draw paths for the rows of a (row,) mask. `given` has quantiles at `levels`, and earlier origins."""
     assert given.quantiles is not None
-    grid, origins, positions = series.readings.grid, given.rows.origins(), given.rows.positions()
-    quantiles, leads = np.sort(given.quantiles, axis=0), positions - grid.after(origins)
-    issued, errors = _past_errors(
-        series, given.rows, quantiles, levels, leads[wanted].max() + grid.per_day + 1
-    )
-    origins, positions, quantiles = origins[wanted], positions[wanted], quantiles[:, wanted]
-    ladder = level_weights(levels, (np.arange(members) + 0.5) / members).astype(np.float32)
-    values, back, assumed = (
-        np.empty((members, len(origins)), np.float32),
-        np.arange(1, MEMORY_DAYS + 1) * DAY,
-        False,
-    )
+    grid, quantiles = series.readings.grid, np.sort(given.quantiles, axis=0)
+    origins, positions = given.rows.origins()[wanted], given.rows.positions()[wanted]
+    leads = int((positions - grid.after(origins)).max()) + grid.per_day + 1
+    issued, errors = _past_errors(series, given.rows, quantiles, levels, leads)
+    quantiles, ladder = quantiles[:, wanted], level_weights(levels, (np.arange(members) + 0.5) / members)
+    values, assumed = np.empty((members, len(origins)), np.float32), False
     for start, stop in pairwise([*np.flatnonzero(np.diff(origins, prepend=-1)).tolist(), len(origins)]):
         origin, own = int(origins[start]), slice(start, stop)
-        # Each earlier day lends the errors of its last origin before this time of day, at the same hours.
-        latest = origin - back + _CLOCK_SLACK
-        lender = np.searchsorted(issued, latest, "right") - 1
-        targets = positions[own] - back[:, None] // grid.step
-        lead = targets - grid.after(issued[lender])[:, None]
-        usable = (
-            ((lender >= 0) & (issued[lender] > latest - DAY))[:, None]
-            & (lead >= 0)
-            & (lead < errors.shape[1])
-        )
-        usable &= targets < grid.after(origin - reading_delay)
-        lent = np.where(usable, errors[lender[:, None], lead.clip(0, errors.shape[1] - 1)], np.nan)
+        lent = _recent_errors(grid, issued, errors, origin, positions[own], reading_delay)
         mixed = np.random.default_rng(origin).standard_normal((members, MEMORY_DAYS)) @ np.nan_to_num(lent)
         lacking = (FEWEST_DAYS - np.isfinite(lent).sum(axis=0)).clip(0)
         if lacking.any():
             mixed += np.sqrt(lacking) * _noise(series, origin, positions[own], members)
             assumed |= bool(lacking.all())
-        np.put_along_axis(
-            values[:, own], mixed.argsort(axis=0, kind="stable"), ladder @ quantiles[:, own], axis=0
-        )
+        ranks = mixed.argsort(axis=0, kind="stable")
+        np.put_along_axis(values[:, own], ranks, ladder @ quantiles[:, own], axis=0)
     if series.meter.unit == "MVA" or series.meter.kind == "generator":  # the tails must not cross zero
         np.maximum(values, 0, out=values, where=quantiles[0] >= 0)
     return Paths(grid, origins, positions, values, assumed)
+
+
+def _recent_errors(
+    grid: Grid, issued: np.ndarray, errors: np.ndarray, origin: int, positions: np.ndarray, reading_delay: int
+) -> np.ndarray:
+    """Return (earlier day, row) the errors at the same times of day, or NaN where the origin knew none.
+
+    Each day's are those of the origin that was nearest to this one's time of day.
+    """
+    back = np.arange(1, MEMORY_DAYS + 1)[:, None] * DAY
+    nearest = np.searchsorted((issued[1:] + issued[:-1]) // 2, origin - back)
+    targets = positions - back // grid.step
+    lead = targets - grid.after(issued[nearest])
+    known = (abs(issued[nearest] - (origin - back)) < DAY // 2) & (
+        targets < grid.after(origin - reading_delay)
+    )
+    known &= (lead >= 0) & (lead < errors.shape[1])
+    return np.where(known, errors[nearest, lead.clip(0, errors.shape[1] - 1)], np.nan)
 
 
 def _past_errors(

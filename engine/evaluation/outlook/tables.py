@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -29,9 +29,8 @@ _WATCH_LIST = pl.Schema(
     | {"note": pl.String()}
 )
 
-BuyingLevels = Mapping[
-    tuple[str, str, str], float
-]  # by arm, series and direction, as `score` last chose them
+# By arm, series and direction: the level to buy at, as `score` last chose it.
+BuyingLevels = Mapping[tuple[str, str, str], float]
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,11 @@ class SeriesOutlook:
 
 @dataclass(frozen=True)
 class Outlook:
-    """Which tables to make. It is picklable, so that workers can make their series' lines."""
+    """Makes one series' lines of the tables that a run asks for."""
 
     study: Study
     watch: bool
-    buying: BuyingLevels = field(default_factory=dict)
+    buying: BuyingLevels
 
     def of_series(
         self,
@@ -62,10 +61,7 @@ class Outlook:
     ) -> SeriesOutlook:
         """Describe the days ahead, from each row's origin and position and its (level, row) quantiles."""
         settings, series_id, limits = self.study.settings, series.meter.id, LoadLimits.blank(1)
-        until = int(keys[0][0])
-        if settings.first_origin:  # as in `score`
-            until = min(until, day_number(settings.first_origin) * DAY)
-        limits.fill(0, series, settings.timezone, until)
+        limits.fill(0, series, settings.timezone, self._limits_until(series, int(keys[0][0])))
         days, tables = DaysAhead(series.readings.grid, *keys, settings.timezone, limits), {}
         if paths:
             tables[DAILY_PEAKS] = [days.peaks(paths)]
@@ -79,17 +75,22 @@ class Outlook:
         grouped = any(series_id in members for members in self.study.config.groups.values())
         return SeriesOutlook(tables, paths if grouped else None, bool(paths and paths.assumed))
 
+    def _limits_until(self, series: Series, origin: int) -> int:
+        """Return the study's first origin, as `score` uses, unless there is none or the series is younger."""
+        first, readings = self.study.settings.first_origin, series.readings
+        until = min(day_number(first) * DAY, origin) if first else origin
+        return until if readings.grid.time(readings.start) <= until else origin
+
 
 class OutlookTables:
     """Collects the lines of each series, and sums the groups."""
 
     def __init__(self, study: Study, ids: list[str], watch: bool, has_paths: bool) -> None:
-        self._timezone, self._groups, self._has_paths = (
-            study.settings.timezone,
+        self._timezone, self._watch, self._has_paths = study.settings.timezone, watch, has_paths
+        self._groups, self._parts = (
             GroupSums(study, ids),
-            has_paths,
+            defaultdict[str, list[tuple[str, str, Lines]]](list),
         )
-        self._watch, self._parts = watch, defaultdict[str, list[tuple[str, str, Lines]]](list)
         self._assumed: dict[str, list[str]] = {}
 
     def add(self, arm: str, series_id: str, outlook: SeriesOutlook) -> None:
@@ -98,10 +99,9 @@ class OutlookTables:
         if outlook.assumed:
             self._assumed.setdefault(arm, []).append(series_id)
         for group, paths in self._groups.add(arm, series_id, outlook.paths) if outlook.paths else ():
-            for name, lines in zip(
-                (GROUP_SUMS, DAILY_PEAKS), group_tables(paths, self._timezone), strict=True
-            ):
-                self._parts[name].append((arm, group, lines))
+            sums, peaks = group_tables(paths, self._timezone)
+            self._parts[GROUP_SUMS].append((arm, group, sums))
+            self._parts[DAILY_PEAKS].append((arm, group, peaks))
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """Return each table that was asked for and could be made. A watch list may have no lines."""

@@ -76,13 +76,10 @@ class Flexibility:
         money[blank], unmet[blank] = np.nan, np.nan
         rule = "at equal risk" if self.settings.quantile is None else f"at q{self.settings.quantile:g}"
         notes = [f"both buy {rule}", reasons.price_note(self.settings, self.direction)]
-        notes += ["limits are synthetic where none is stated"] * bool(
-            self.limits.synthetic[self.direction].any()
-        )
-        starts, needed = WEEKS.start(self._weeks, MONDAY), self._by_series(self._need)
-        return Costs(
-            starts, money, periods, needed, unmet, self.settings.unmet, "; ".join(filter(None, notes))
-        )
+        if self.limits.synthetic[self.direction].any():
+            notes.append("limits are synthetic where none is stated")
+        starts, caveat = WEEKS.start(self._weeks, MONDAY), "; ".join(filter(None, notes))
+        return Costs(starts, money, periods, self._by_series(self._need), unmet, self.settings.unmet, caveat)
 
     def table(self, meters: Mapping[str, Meter]) -> pl.DataFrame:
         """Return this direction's lines of flexibility.csv."""
@@ -91,10 +88,8 @@ class Flexibility:
         way, owner = np.divmod(np.arange(len(ways) * len(pool)), len(pool))
         by_pool = way * pools + pool[owner]
         bought, used = np.hstack([[self._by_owner(each) for each in own.outcome[:2]] for own in ways])
-        needed, choices = (
-            self._by_owner(self._need)[owner],
-            [each for own in ways for each in self._choices(own)],
-        )
+        needed = self._by_owner(self._need)[owner]
+        choices = [each for own in ways for each in self._choices(own)]
         typical, following, hindsight, remarks = zip(*choices, strict=True)
         lines = pl.DataFrame(
             {
@@ -281,9 +276,8 @@ class Flexibility:
     @cached_property
     def _priced(self) -> np.ndarray:
         """(pool,) whether it has costs. At equal risk, it has none unless it passed a limit."""
-        return (self._by_owner(self._need)[: len(self.totals.pools)] > 0) | (
-            self.settings.quantile is not None
-        )
+        passed = self._by_owner(self._need)[: len(self.totals.pools)] > 0
+        return passed | (self.settings.quantile is not None)
 
     @cached_property
     def _pool_of_series(self) -> np.ndarray:

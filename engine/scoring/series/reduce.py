@@ -113,10 +113,8 @@ def score_batch(
     `failed` is an (arm,) mask.
     """
     batch, attributes = SeriesBatch([each.series for each in periods]), BatchAttributes(periods)
-    capacity, limits = (
-        np.array([each.capacity() for each in batch.series], float),
-        LoadLimits.blank(len(batch)),
-    )
+    capacity = np.array([each.capacity() for each in batch.series], float)
+    limits = LoadLimits.blank(len(batch))
     row_set = find_row_set(batch, capacity, sources, scoring.limits, np.array(scoring.leading), failed)
     rows, naive_errors = row_set.segments.rows, np.full(len(batch), np.nan)
     for index, first_origin, _ in zip(*_origin_spans(rows).tolist(), strict=True):

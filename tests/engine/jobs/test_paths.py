@@ -112,6 +112,17 @@ def test_the_watch_list_buys_at_the_level_that_score_chose(study, tmp_path):
     ) == {0.95}
 
 
+def test_a_series_younger_than_the_first_origin_is_still_watched(tmp_path):
+    study = study_of(study={"first_origin": "2023-01-01"}, flexibility={"quantile": 0.999})
+    study = replace(study, meters={**study.meters, "b": replace(study.meters["b"], limit=None)})
+    found = line(
+        export_forecasts(study, out=tmp_path, origin="latest").tables["watch_list"],
+        series_id="b",
+        days_ahead=1,
+    )
+    assert 21.5 < found["limit"] < 23 and "synthetic" in found["note"]
+
+
 def test_what_cannot_have_paths_is_refused_or_flagged(study):
     for count in (1, 2001, 2.5):
         with pytest.raises(InputError, match="from 2 to 2,000"):
