@@ -4,12 +4,14 @@ This is weighted least squares over the whole tree. One pass up combines each fo
 beneath it, and one pass down shares out each parent's gap, mostly to the series that are least certain.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gridbench.engine.backtest.arm import Arm, Stage
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import cached
-from gridbench.engine.backtest.view import View
+from gridbench.engine.backtest.view import FleetView, View
 from gridbench.engine.core.levels import at_levels, median_of, normal_quantiles
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.models.children import child_flows, children_of, inflow, reporting
@@ -30,27 +32,66 @@ class Reconcile(Stage):
     batched = True
 
     def predict(self, batch: Batch) -> Forecast:
-        made = self.source.forecast(batch)
-        if not _family(batch.view) and not _parent(batch.view):
+        made, month = self.source.forecast(batch), batch.view.at(batch.view.month_start()).fleet
+        root, meters = batch.view.meter.id, month.meters
+        while (parent := meters[root].parent_id) and parent in meters and root in _family(month, parent):
+            root = parent
+        if root == batch.view.meter.id and not (children_of(batch.view) and _family(month, root)):
             return made
-        return made.shifted(np.nan_to_num(_reconciled(batch, self.source) - _alone(batch, self.source)[0]))
+        # The whole tree is worked out once, for whichever of its series asks first.
+        fleet = batch.at(batch.origins[-1:]).view.fleet
+        return made.shifted(
+            _shifts(fleet, root, tuple(batch.origins.tolist()), self.source)[batch.view.meter.id]
+        )
 
 
-def _family(view: View) -> tuple[str, ...]:
+class _Node(NamedTuple):
+    """One series of a tree. Each array is (2, origin, lead): a median, and its variance."""
+
+    name: str
+    inflow: int  # what its parent reads for each unit of it
+    alone: np.ndarray  # its own forecast
+    below: np.ndarray  # the sum of its children and its remainder, or NaN
+    combined: np.ndarray  # the best that the two can say together
+    children: "list[_Node]"
+
+
+@cached
+def _family(month: FleetView, parent: str) -> tuple[str, ...]:
     """Return the children that a series is reconciled with this month: those in MW that are reporting."""
-    names = [name for name in children_of(view) if view.fleet.meters[name].unit == "MW"]
-    if not names or view.meter.unit != "MW":
+    view = month[parent]
+    if view.meter.unit != "MW" or not reporting(view, [parent]):
         return ()
-    view = view.at(view.month_start())
-    return reporting(view, names) if reporting(view, [view.meter.id]) else ()
+    return reporting(view, [name for name in children_of(view) if month.meters[name].unit == "MW"])
 
 
-def _parent(view: View) -> str | None:
-    """Return the series that this one is reconciled with as a child, if there is one."""
-    parent = view.meter.parent_id
-    if parent is None or parent not in view.fleet.meters:
-        return None
-    return parent if view.meter.id in _family(view.peer(parent)) else None
+@cached
+def _shifts(fleet: FleetView, root: str, origins: tuple[int, ...], arm: Arm) -> dict[str, np.ndarray]:
+    """Return for each series of a tree (origin, lead) how far its median moves."""
+    top, shifts = _tree(Batch.of(fleet[root], np.array(origins)), arm), {}
+    waiting = [(top, top.combined[0])]
+    while waiting:
+        node, median = waiting.pop()
+        shifts[node.name] = np.nan_to_num(median - node.alone[0]).astype(np.float32)
+        for child in node.children:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                share = child.inflow * (median - node.below[0]) * child.combined[1] / node.below[1]
+            waiting.append((child, child.combined[0] + np.where(np.isfinite(share), share, 0)))
+    return shifts
+
+
+def _tree(batch: Batch, arm: Arm) -> _Node:
+    view = batch.view
+    names = _family(view.at(view.month_start()).fleet, view.meter.id) if children_of(view) else ()
+    alone, children = _alone(batch, arm), [_tree(batch.peer(name), arm) for name in names]
+    below = _remainder(batch, names) if names else np.full_like(alone, np.nan)
+    for child in children:
+        below += [child.inflow * child.combined[0], child.combined[1]]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = alone[1] / (alone[1] + below[1])
+    both = np.array([alone[0] + share * (below[0] - alone[0]), share * below[1]])
+    combined = np.where(np.isfinite(both).all(axis=0), both, alone)
+    return _Node(view.meter.id, inflow(view), alone, below, combined, children)
 
 
 def _alone(batch: Batch, arm: Arm) -> np.ndarray:
@@ -62,48 +103,16 @@ def _alone(batch: Batch, arm: Arm) -> np.ndarray:
     return np.array([median_of(quantiles, levels), spread**2], np.float64)
 
 
-@cached
-def _from_below(batch: Batch, arm: Arm) -> np.ndarray:
-    """Return (2, origin, lead): the sum of the children and the remainder, and its variance, or else NaN."""
-    if not (names := _family(batch.view)):
-        return np.full((2, *batch.shape), np.nan)
+def _remainder(batch: Batch, names: tuple[str, ...]) -> np.ndarray:
+    """Return (2, origin, lead): what a parent will read beyond these children, and its variance."""
+    day, most = batch.grid.per_day, _WIDEST_ERROR * batch.view.at(batch.view.month_start()).capacity
 
-    def remainder(view: View, start: int, stop: int) -> np.ndarray:
+    def values(view: View, start: int, stop: int) -> np.ndarray:
         return view.power(start, stop) - child_flows(view, names, start, stop).sum(axis=0, dtype=np.float32)
 
     def squared_changes(view: View, start: int, stop: int) -> np.ndarray:
-        day, most = view.grid.per_day, np.float32(_WIDEST_ERROR * view.at(view.month_start()).capacity)
-        values = remainder(view, start - day, stop)
-        return np.minimum(np.abs(values[day:] - values[:-day]), most) ** 2
+        own = values(view, start - day, stop)
+        return np.minimum(np.abs(own[day:] - own[:-day]), np.float32(most)) ** 2
 
-    total = np.array(
-        [batch.history(each).same_time_of_day(_REMAINDER_DAYS) for each in (remainder, squared_changes)],
-        np.float64,
-    )
-    for child in map(batch.peer, names):
-        median, variance = _combined(child, arm)
-        total += [inflow(child.view) * median, variance]
-    return total
-
-
-@cached
-def _combined(batch: Batch, arm: Arm) -> np.ndarray:
-    """Return (2, origin, lead): the best median and its variance, from this series and all beneath it."""
-    own, below = _alone(batch, arm), _from_below(batch, arm)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        share = own[1] / (own[1] + below[1])
-    both = np.array([own[0] + share * (below[0] - own[0]), share * below[1]])
-    return np.where(np.isfinite(both).all(axis=0), both, own)
-
-
-@cached
-def _reconciled(batch: Batch, arm: Arm) -> np.ndarray:
-    """Return (origin, lead): the median, once this series has taken its share of its parent's gap."""
-    median, variance = _combined(batch, arm)
-    if (name := _parent(batch.view)) is None:
-        return median
-    parent = batch.peer(name)
-    total, total_variance = _from_below(parent, arm)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        shift = inflow(batch.view) * (_reconciled(parent, arm) - total) * variance / total_variance
-    return median + np.where(np.isfinite(shift), shift, 0)
+    means = [batch.history(each).same_time_of_day(_REMAINDER_DAYS) for each in (values, squared_changes)]
+    return np.array(means, np.float64)
