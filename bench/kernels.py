@@ -272,11 +272,44 @@ def bootstrap(bench: Bench, work: str) -> None:
     bench.compare(work, contenders, close_to(0, 1e-12), contrasts * replicates, "replicate")
 
 
+def path_scores(name: str, bench: Bench, work: str) -> None:
+    import scoringrules
+
+    days, periods, threads = 3 if bench.tiny else 3000, 48, bench.threads
+    random = np.random.default_rng(0)
+    by_day = random.standard_normal((days, MEMBERS + 1, periods), np.float32).cumsum(axis=2)
+    actual, members = np.ascontiguousarray(by_day[:, 0]), np.ascontiguousarray(by_day[:, 1:])
+    by_member, offsets = (
+        np.ascontiguousarray(members.swapaxes(0, 1)).reshape(MEMBERS, -1),
+        np.arange(days + 1) * periods,
+    )
+    peer = (
+        partial(scoringrules.es_ensemble, estimator="fair")
+        if name == "energy_score"
+        else scoringrules.vs_ensemble
+    )
+
+    def with_scoringrules(backend: str) -> np.ndarray:
+        return in_chunks(lambda part: peer(actual[part], members[part], backend=backend), (days,), 2, threads)
+
+    ours = partial(getattr(kernels, name), by_member, actual.ravel(), offsets, threads)
+    contenders = [
+        Contender("gridbench", ours, threads),
+        *(
+            Contender(f"scoringrules, {backend}", partial(with_scoringrules, backend), threads, target=4)
+            for backend in ("numpy", "numba")[: 1 if bench.tiny else 2]
+        ),
+    ]
+    bench.compare(work, contenders, close_to(1e-4), days, "day", repeats=3)
+
+
 WORK: dict[str, Callable[[Bench, str], None]] = {
     "Pinball totals, 3.3 million rows × 11 levels": pinball,
     "Pass-through of 51 × 11 atoms, weather-like rows": partial(pass_through, weather_like),
     "Pass-through of 51 × 11 atoms, independent rows": partial(pass_through, independent),
     "Fair CRPS of 51 members": crps,
+    "Energy score of 51 members × 48 periods": partial(path_scores, "energy_score"),
+    "Variogram score of 51 members × 48 periods": partial(path_scores, "variogram_score"),
     "Sample quantiles of 51 members": quantiles,
     "Kalman filter, 64 series × 3 years": kalman,
     "Bootstrap, 1,600 contrasts × 20,000 replicates": bootstrap,

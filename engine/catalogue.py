@@ -56,6 +56,7 @@ STAGES = {
     "spread": _StageKind("stages.bands.Spread", "factor", needs_quantiles=True),
     "switching": _StageKind("network.switching.stage.SwitchingCorrection", "labels"),
     "fold": _StageKind("stages.fold.Fold"),
+    "reconcile": _StageKind("stages.reconcile.Reconcile", needs_quantiles=True),
     "limits": _StageKind("models.limits.Limits"),
 }
 

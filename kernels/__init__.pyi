@@ -2,6 +2,8 @@ from .bootstrap import block_bootstrap as block_bootstrap
 from .crps import fair_crps as fair_crps
 from .kalman import KalmanModel as KalmanModel
 from .kalman import kalman_filter as kalman_filter
+from .multivariate import energy_score as energy_score
+from .multivariate import variogram_score as variogram_score
 from .passthrough import pass_through as pass_through
 from .pinball import PinballTotals as PinballTotals
 from .pinball import pinball_totals as pinball_totals

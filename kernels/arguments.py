@@ -28,6 +28,17 @@ def checked(name: str, values: ArrayLike, dtype: DTypeLike, **axes: int | None) 
     return array
 
 
+def checked_offsets(offsets: ArrayLike | None, rows: int) -> np.ndarray:
+    """Return the int64 edges of groups of rows, or raise if they do not rise. None makes one group of all."""
+    edges = np.array([0, rows] if offsets is None else offsets)
+    if edges.ndim != 1 or not len(edges) or edges.dtype.kind not in "iu":
+        raise ValueError("offsets must be a list of row numbers")
+    edges = edges.astype(np.int64)
+    if (np.diff(edges, prepend=0, append=rows) < 0).any():
+        raise ValueError(f"offsets must rise from at least 0 to at most {rows}")
+    return edges
+
+
 def checked_shares(name: str, values: ArrayLike, length: int | None = None) -> np.ndarray:
     """Return `values` as a (level,) float64 array, or raise if any lies outside 0 to 1."""
     shares = checked(name, values, np.float64, level=length)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridbench.kernels.arguments import checked, checked_shares, real_type
+from gridbench.kernels.arguments import checked, checked_offsets, checked_shares, real_type
 from gridbench.kernels.compiling import inlined, kernel, summing_kernel
 from gridbench.kernels.threads import in_parallel
 
@@ -51,12 +51,7 @@ def pinball_totals(
     quantiles = checked("quantiles", quantiles, real_type(quantiles), level=len(levels), row=len(actual))
     if not len(levels):
         raise ValueError("levels is empty; give at least one")
-    edges = np.array([0, len(actual)] if offsets is None else offsets)
-    if edges.ndim != 1 or not len(edges) or edges.dtype.kind not in "iu":
-        raise ValueError("offsets must be a list of row numbers")
-    edges = edges.astype(np.int64)
-    if (np.diff(edges, prepend=0, append=len(actual)) < 0).any():
-        raise ValueError(f"offsets must rise from at least 0 to at most {len(actual)}")
+    edges = checked_offsets(offsets, len(actual))
 
     cuts = np.union1d(edges, np.arange(edges[0], edges[-1], _PIECE))
     pieces = np.zeros((len(cuts) - 1, len(levels) + 1))
@@ -148,14 +143,12 @@ def add_quantile_sums(
     segments: np.ndarray,  # (segment, 5) int64: first row, first position, length, cell, series
     levels: np.ndarray,  # (level,)
     bands: np.ndarray,  # (band, 2) int64: the indices of each band's levels
-    limits: np.ndarray,  # (series,) NaN for none
     flat_bands: np.ndarray,  # (series,) whether a band of no width counts towards coverage
     out: np.ndarray,  # (cell, sum)
 ) -> None:
     """Add each segment of rows to its cell. The sums of a cell are, in order:
 
-    rows, crossed rows, the median's error and squared error; rows with a limit, threshold-weighted loss,
-    Brier score, exceedances, forecast chance of one; the median's absolute errors as shares of actuals that
+    rows, crossed rows, the median's error and squared error; its absolute errors as shares of actuals that
     are not 0, and their count; then for each level its loss and the actuals at or under it;
     then for each band the rows covered, the rows counted and its width.
     """
@@ -163,15 +156,15 @@ def add_quantile_sums(
     for segment in range(len(segments)):
         row, position = np.uint64(segments[segment, 0]), np.uint64(segments[segment, 1])
         size, cell = np.uint64(segments[segment, 2]), segments[segment, 3]
-        limit, flat_bands_count = limits[segments[segment, 4]], flat_bands[segments[segment, 4]]
+        flat_bands_count = flat_bands[segments[segment, 4]]
         for k in range(count):
             level, loss, under = levels[k], 0.0, 0.0
             for i in range(size):
                 error = actuals[position + i] - quantiles[k, row + i]
                 loss += _loss(error, level)
                 under += 1.0 if error <= 0 else 0.0
-            out[cell, 11 + 2 * k] += loss
-            out[cell, 12 + 2 * k] += under
+            out[cell, 6 + 2 * k] += loss
+            out[cell, 7 + 2 * k] += under
             if level == 0.5:
                 errors, squares, shares, nonzero = 0.0, 0.0, 0.0, 0.0
                 for i in range(size):
@@ -183,8 +176,8 @@ def add_quantile_sums(
                     squares += error * error
                 out[cell, 2] += errors
                 out[cell, 3] += squares
-                out[cell, 9] += shares
-                out[cell, 10] += nonzero
+                out[cell, 4] += shares
+                out[cell, 5] += nonzero
 
         for band in range(len(bands)):
             lower, upper = bands[band, 0], bands[band, 1]
@@ -195,72 +188,15 @@ def add_quantile_sums(
                 covered += 1.0 if counts & (low <= actual) & (actual <= high) else 0.0
                 counted += 1.0 if counts else 0.0
                 width += high - low
-            out[cell, 11 + 2 * count + 3 * band] += covered
-            out[cell, 12 + 2 * count + 3 * band] += counted
-            out[cell, 13 + 2 * count + 3 * band] += width
+            out[cell, 6 + 2 * count + 3 * band] += covered
+            out[cell, 7 + 2 * count + 3 * band] += counted
+            out[cell, 8 + 2 * count + 3 * band] += width
 
         crossed = 0
         for i in range(size):
             crossed += flags[row + i] == CROSSED
         out[cell, 0] += size
         out[cell, 1] += crossed
-        if limit == limit:
-            loss, brier, exceeded, chance = _limit_sums(
-                quantiles, flags, actuals, row, position, size, levels, limit
-            )
-            out[cell, 4] += size
-            out[cell, 5] += loss
-            out[cell, 6] += brier
-            out[cell, 7] += exceeded
-            out[cell, 8] += chance
-
-
-@inlined
-def _limit_sums(
-    quantiles: np.ndarray,
-    flags: np.ndarray,
-    actuals: np.ndarray,
-    row: np.uint64,
-    position: np.uint64,
-    size: np.uint64,
-    levels: np.ndarray,
-    limit: float,
-) -> tuple[float, float, float, float]:
-    """Return a segment's threshold-weighted loss, Brier score, exceedances and forecast chances of one.
-
-    The chance of passing the limit is linear between the nearest quantiles on either side of it.
-    """
-    count, level_sum = len(levels), 0.0
-    for k in range(count):
-        level_sum += levels[k]
-    loss = brier = exceedances = chances = 0.0
-    for i in range(size):
-        actual, in_order = actuals[position + i], flags[row + i] == 0
-        if in_order & (actual <= limit) & (quantiles[np.uint64(count - 1), row + i] <= limit):
-            continue  # most rows lie wholly under the limit, and add nothing
-        excess = actual - limit if actual > limit else 0.0
-        rank, below, above, level_rest = count, -np.inf, np.inf, level_sum
-        for k in range(count - 1, -1, -1):
-            value = np.float64(quantiles[np.uint64(k), row + i])
-            if value > limit:
-                level = levels[np.uint64(k)]
-                loss += _loss(excess - (value - limit), level)
-                rank, level_rest = rank - 1, level_rest - level
-                above = value if value < above else above
-            else:
-                below = value if value > below else below
-                if in_order:
-                    break
-        loss += excess * level_rest  # the quantiles under the limit all count as the limit
-        chance = 1.0 if rank == 0 else 0.0
-        if 0 < rank < count:
-            low, high = levels[np.uint64(rank - 1)], levels[np.uint64(rank)]
-            chance = 1 - low - (high - low) * (limit - below) / (above - below)
-        exceeded = 1.0 if actual > limit else 0.0
-        brier += (chance - exceeded) ** 2
-        exceedances += exceeded
-        chances += chance
-    return loss, brier, exceedances, chances
 
 
 @summing_kernel

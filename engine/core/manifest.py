@@ -62,6 +62,10 @@ def is_unlisted_output(folder: Path, name: str, simulation: bool) -> bool:
             return is_export(path)
         if path.suffix == ".html":
             return _is_page(path)
+        if path.stem in ("watch_list", "daily_peaks", "group_sums"):  # which go with exports
+            return bool(_HEADER.match(_head(path))) and any(
+                map(is_export, folder.glob("forecasts/*.parquet"))
+            )
         page = folder / f"{_PAGES.get(path.stem.partition('_')[0], 'report')}.html"
         witness = page if _is_page(page) else folder / "run.json"  # a nightly job may move its page away
         if not (witness == page or _is_record(witness)) or _later(path, witness, _RESULTS_SLACK):

@@ -54,7 +54,9 @@ def show_lead(slice_name: str) -> str:
 
 
 def metric_unit(metric: str) -> str:
-    return "" if metric == "brier" else "own units" if metric.endswith("_own") else "points"
+    if metric.endswith(("_timing", "cost")):
+        return "hours" if metric.endswith("_timing") else "in money a period"
+    return "" if metric.startswith("brier") else "own units" if metric.endswith("_own") else "points"
 
 
 def name_series(ids: Sequence[str]) -> str:

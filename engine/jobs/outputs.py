@@ -9,7 +9,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import Folder, Output
 from gridbench.engine.evaluation.opening import StudySource, files_read_by
 from gridbench.engine.readers.load import read_config
-from gridbench.engine.readers.search_paths import would_be_read
+from gridbench.engine.readers.search_paths import first_to_be_read
 from gridbench.engine.study.model import Study
 
 
@@ -22,7 +22,7 @@ def study_output(
         with suppress(InputError, OSError):  # opening the study will say what is wrong
             config = study.config if isinstance(study, Study) else read_config(folder)
             new = (file for file in files if not (out / file).exists())  # `Output` judges the others
-            clash = next((file for file in new if would_be_read(Path(folder), config, out, file)), None)
+            clash = first_to_be_read(Path(folder), config, out, new)
     if clash:
         raise InputError(
             f"{out}: the study reads its tables from here, so its next run would take {clash} for one; "

@@ -8,7 +8,7 @@ from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, PR
 from gridbench.engine.core.wording import counted, figure, show_day, show_length
 from gridbench.engine.report import page
 from gridbench.engine.report.page import Page, Section, warnings_section
-from gridbench.engine.report.sections import scores
+from gridbench.engine.report.sections import decisions, scores
 from gridbench.engine.report.sections.comparisons import (
     VERDICT_TONES,
     WITHHELD,
@@ -53,10 +53,14 @@ def report_page(results: Results) -> Page:
             scores.leaderboard_section(standings),
             _contrasts(results),
             warnings_section(results.warnings),
+            decisions.flexibility_section(standings),
+            decisions.overloads_section(standings),
+            decisions.peaks_section(standings),
             scores.slices_section(standings),
             scores.series_section(standings),
             scores.calibration_section(standings),
             scores.exceedance_section(standings),
+            decisions.coherence_section(standings),
             fans_section(results),
             learned_section(results),
             rows_section(results.rows),
