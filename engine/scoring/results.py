@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.wording import counted, figure, show_day
+from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.ranking import rank_arms
 from gridbench.engine.scoring.totals import ALL, Totals
 
@@ -20,7 +21,7 @@ class Fan:
     """Every arm's forecast from one origin, for up to a week, in the series' own unit."""
 
     series_id: str
-    kind: Literal["typical", "worst"]  # among origins, by the score of `chosen_by`
+    kind: Literal["typical", "worst"]  # among origins, by the daily errors of `chosen_by` in that week
     chosen_by: str  # the arm that scores best on this series
     origin: int  # µs
     times: np.ndarray = field(repr=False)  # (period,) µs, evenly spaced
@@ -61,8 +62,10 @@ class Results:
         contrasts: Each arm minus its reference, with `difference`, `low`, `high` and `verdict`. Where the
             verdict is null, `note` says why.
         leave_out: Each contrast again, without each series in turn.
-        fans: A typical and the worst week's forecasts of up to 16 series.
+        fans: A typical and the worst week's forecasts of the 16 series where the leading arm scores worst.
         learned: The curves that a GAM fitted to those series.
+        daily: Each arm's error at each series on each local day.
+        meters: Each scored series' `kind`, `latitude` and `longitude`.
         labels: Marks such as "hindsight weather", which belong wherever the figures are shown.
         warnings: Whatever was dropped, failed or looks wrong.
         run: The content of run.json: version, settings, hashes and timings.
@@ -71,6 +74,13 @@ class Results:
             forecasts, and their `last_lead` and `usual_lead`, all in µs.
         ranking: Each ranked arm's `score`, and whether it is `among_best`: that is, cannot be told from the
             best. It covers each pool, its lead bands and named slices, and each series.
+        flexibility: The MWh that each arm would have bought, its `cost` and the `unmet_fraction` of the need,
+            by `series_id` and `direction`. `note` says if prices are placeholders or limits synthetic.
+        cost_curves: Each pool's cost and unmet fraction, had each arm bought at one `quantile` throughout.
+        peaks: The errors in the size and timing of each day's peak and minimum.
+        overloads: The `hits`, `misses` and `false_alarms` of warnings that a day will pass a limit.
+        reliability: How often days passed a limit, against the `chance` that each arm gave them.
+        coherence: How far each parent's median is from the sum of its children's.
 
     Example:
         >>> results = score("my-study", ["gam_kalman", "manual_heuristic"])
@@ -87,11 +97,19 @@ class Results:
     leave_out: pl.DataFrame = field(default_factory=pl.DataFrame)
     fans: tuple[Fan, ...] = ()
     learned: tuple[Learned, ...] = ()
+    daily: DailyErrors | None = None
+    meters: pl.DataFrame = field(default_factory=pl.DataFrame)
     labels: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)
     freshness: pl.DataFrame = field(default_factory=pl.DataFrame)
     ranking: pl.DataFrame = field(default_factory=pl.DataFrame)
+    flexibility: pl.DataFrame = field(default_factory=pl.DataFrame)
+    cost_curves: pl.DataFrame = field(default_factory=pl.DataFrame)
+    peaks: pl.DataFrame = field(default_factory=pl.DataFrame)
+    overloads: pl.DataFrame = field(default_factory=pl.DataFrame)
+    reliability: pl.DataFrame = field(default_factory=pl.DataFrame)
+    coherence: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def __repr__(self) -> str:
         heading, table, notes = self._summary()
@@ -135,7 +153,9 @@ class Results:
             ] * bool(best)
         if len(totals.arms) > _MOST_SHOWN:
             notes.insert(0, f"... and {len(totals.arms) - _MOST_SHOWN:,} more.")
-        notes.append("Tables: .scores, .ranking, .contrasts, .levels, .leave_out and .rows.")
+        notes.append(
+            "Tables: .scores, .ranking, .contrasts, .flexibility, .peaks, .overloads, .rows and more."
+        )
         if self.warnings:
             notes.append(f"See .warnings for {counted(len(self.warnings), 'warning')}.")
         return heading, table, notes

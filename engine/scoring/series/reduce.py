@@ -1,18 +1,20 @@
 """From the forecasts of a batch of series to totals that are small enough to keep for a whole fleet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gridbench.engine.core.batch_rows import BatchRows
-from gridbench.engine.core.clock import DAY, WEEK, month_before
+from gridbench.engine.core.clock import WEEK
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import SHORT_SPAN, BlockScheme, Span, week_of
+from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.levels import ArmLevels, ranking_metric
+from gridbench.engine.scoring.limits import THRESHOLD, LoadLimits, rolling_cutoff
 from gridbench.engine.scoring.metrics import (
     Levels,
     add_scaled_errors,
@@ -25,11 +27,18 @@ from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
 from gridbench.engine.scoring.rows.batch import SeriesBatch
 from gridbench.engine.scoring.rows.cells import Cells, cut_into_cells
+from gridbench.engine.scoring.rows.days import Days, whole_days
+from gridbench.engine.scoring.rows.decision_rows import decision_rows
 from gridbench.engine.scoring.rows.row_set import RowSet, find_row_set, hash_rows
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.accumulator import Accumulator
+from gridbench.engine.scoring.series.errors_by_day import sum_errors_by_day
 from gridbench.engine.scoring.series.fans import pick_fans
+from gridbench.engine.scoring.series.medians import Medians, keep_medians
+from gridbench.engine.scoring.series.overloads import Overloads, count_overloads
 from gridbench.engine.scoring.series.persistence import find_copies, persistence_errors
+from gridbench.engine.scoring.series.purchases import Purchases, candidate_levels, sum_purchases
+from gridbench.engine.scoring.series.shortlist import Shortlist, own_scores
 from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.scoring.series.weeks import Pass, WeekCache, in_cells
 from gridbench.engine.scoring.slices.attributes import BatchAttributes, PeriodAttributes, RowAttributes
@@ -37,9 +46,7 @@ from gridbench.engine.scoring.slices.built_in import SliceRule, month_rule
 from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, WEEKLY_SUMS, Slice
 from gridbench.engine.store.folder import Tally
-from gridbench.engine.study.series import Series
-
-LIMIT_PERCENTILE = 95
+from gridbench.engine.study.settings import FlexibilitySettings
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,9 @@ class Scoring:
     anchor: int  # µs: the midnight that blocks of N days count from
     first_origin: int | None  # µs: the study's, if it sets one
     rolling: bool  # whether the first origin follows the last reading
-    fan_series: frozenset[str]
+    shortlist: Shortlist  # of the series to make fans for
+    flexibility: FlexibilitySettings
+    related: frozenset[str]  # the series that are a metered parent, or a child of one
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ class BatchTotals:
 
     series: tuple[str, ...]
     capacity: np.ndarray  # (series,)
-    limit: np.ndarray  # (series,)
+    limits: LoadLimits
     span: Span
     row_hashes: list[bytes]
     slices: tuple[Slice, ...]
@@ -76,8 +85,12 @@ class BatchTotals:
     blocks: Mapping[BlockScheme, tuple[np.ndarray, np.ndarray]]
     weekly: tuple[np.ndarray, np.ndarray]  # (week,) numbers, and (arm, series, week, WEEKLY_SUMS)
     omitted: np.ndarray  # (arm, series) rows
+    daily: DailyErrors
     copies: np.ndarray  # (arm, series) bool
     fans: tuple[Fan, ...]
+    purchases: Purchases
+    overloads: Overloads
+    medians: dict[str, Medians]  # of the related series. They are large, and are removed once used.
 
 
 class _SliceSums(NamedTuple):
@@ -100,21 +113,28 @@ def score_batch(
     `failed` is an (arm,) mask.
     """
     batch, attributes = SeriesBatch([each.series for each in periods]), BatchAttributes(periods)
-    capacity, limits = (
-        np.array([each.capacity() for each in batch.series], float),
-        np.full(len(batch), np.nan),
-    )
+    capacity = np.array([each.capacity() for each in batch.series], float)
+    limits = LoadLimits.blank(len(batch))
     row_set = find_row_set(batch, capacity, sources, scoring.limits, np.array(scoring.leading), failed)
     rows, naive_errors = row_set.segments.rows, np.full(len(batch), np.nan)
     for index, first_origin, _ in zip(*_origin_spans(rows).tolist(), strict=True):
         start = first_origin if scoring.first_origin is None else scoring.first_origin
-        limits[index] = limit_of(batch.series[index], start, scoring.rolling)
-        naive_errors[index] = naive_error(batch.series[index], start)
+        series, timezone = batch.series[index], periods[index].settings.timezone
+        limits.fill(index, series, timezone, rolling_cutoff(series, start) if scoring.rolling else start)
+        naive_errors[index] = naive_error(series, start)
     if scoring.slicing.limit:
         (mask,) = attributes.select([scoring.slicing.rule(scoring.slicing.limit).select], rows)
         row_set = row_set.narrowed(mask)
     accumulators = {
-        arm: Accumulator(batch, source, row_set.shift[arm], scoring.arm_levels[arm], scoring.levels, limits)
+        arm: Accumulator(
+            batch,
+            source,
+            row_set.shift[arm],
+            scoring.arm_levels[arm],
+            scoring.levels,
+            limits,
+            attributes.shared,
+        )
         for arm, source in enumerate(sources)
         if not failed[arm]
     }
@@ -139,28 +159,6 @@ def _origin_spans(rows: BatchRows) -> np.ndarray:
     return np.array([series, rows.origin[firsts], rows.origin[firsts + runs - 1]])
 
 
-def limit_of(series: Series, first_origin: int, rolling: bool = False) -> float:
-    """Return the series' limit, or else a high percentile of its readings up to the first origin, or NaN.
-
-    A `rolling` first origin moves every night, so the start of its month is used instead, provided that
-    four weeks of readings come before that.
-    """
-    if series.meter.limit is not None:
-        return float(series.meter.limit)
-    readings, month = series.readings, month_before(first_origin // DAY, 0)
-    if rolling and month - readings.grid.time(readings.start) >= 4 * WEEK:
-        first_origin = month
-    earlier = series.usable[: max(readings.grid.after(first_origin) - readings.start, 0)]
-    earlier = earlier[np.isfinite(earlier)]
-    if not len(earlier):
-        return np.nan
-    # This is NumPy's percentile to the last bit, without the overheads that take most of its time.
-    rank = (len(earlier) - 1) * (LIMIT_PERCENTILE / 100)
-    earlier.sort()
-    low, high, share = float(earlier[int(rank)]), float(earlier[ceil(rank)]), rank % 1
-    return low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
-
-
 @dataclass(frozen=True)
 class _Reduction:
     """Adds up a batch's row set: first into cells, and then into slices, blocks and weeks."""
@@ -171,7 +169,7 @@ class _Reduction:
     row_set: RowSet
     accumulators: Mapping[int, Accumulator]  # by arm; one that failed has none
     capacity: np.ndarray  # (series,)
-    limits: np.ndarray  # (series,)
+    limits: LoadLimits
     tally: Tally
 
     def totals(self, chosen: np.ndarray, daily: bool) -> BatchTotals:
@@ -191,24 +189,29 @@ class _Reduction:
         holds = np.array([rule.select(samples) for rule in shared])
         holds = np.vstack([holds, self.attributes.select([rule.select for rule in own], cells.samples)])
 
-        whole, *by_slice = self._cell_sums(cells, fine)
+        days = whole_days(cells.segments, cells.cell, batch, dates)
+        whole, *by_slice = self._cell_sums(cells, days, fine)
         parts = [_slice_sums(scoring, cells, owner, shared + own, holds, whole)]
         for rule, sums in zip(fine, by_slice, strict=True):
             parts.append(_slice_sums(scoring, cells, owner, [rule], np.ones((1, len(owner)), bool), sums))
         sums = _side_by_side([part.whole for part in parts], axis=2)
         copies = find_copies(batch, cells, whole, scoring.levels)[:, chosen]
-        fans = [
-            fan
-            for place, index in enumerate(chosen)
-            if batch.series[index].meter.id in scoring.fan_series
-            for fan in self._fans(index, sums[:, place, 0], copies[:, place])
-        ]
         origins, hashes = segments.rows.origin, hash_rows(batch, self.capacity, segments)
         horizon = (batch.grid.time(segments.stop - 1) - origins).max()
+        arms, flexibility = len(scoring.arms), scoring.flexibility
+        decided = decision_rows(cells.segments, batch, flexibility.notice)
+        purchases = sum_purchases(
+            batch, decided, self.accumulators, arms, self.limits, candidate_levels(flexibility)
+        )
+        overloads = count_overloads(
+            batch, days, dates, self.accumulators, arms, self.limits, flexibility.warning_chance
+        )
+        related = np.array([each.meter.id in scoring.related for each in batch.series])
+        errors = sum_errors_by_day(batch, segments, dates, self.accumulators, arms, self.capacity)
         return BatchTotals(
             series=tuple(batch.series[index].meter.id for index in chosen),
             capacity=self.capacity[chosen],
-            limit=self.limits[chosen],
+            limits=self.limits.take(chosen),
             span=Span(int(origins.min()), int(origins.max()), int(horizon)),
             row_hashes=[hashes[index] for index in chosen],
             slices=tuple(piece for part in parts for piece in part.slices),
@@ -220,18 +223,39 @@ class _Reduction:
             weekly=_weekly(scoring, batch, cells, owner, whole),
             omitted=self.row_set.counts[ledger.OMITTED][:, chosen] * ~np.array(scoring.built_in)[:, None],
             copies=copies,
-            fans=tuple(fans),
+            purchases=replace(purchases, series=np.searchsorted(chosen, purchases.series)),
+            overloads=Overloads(*(values[chosen] for values in vars(overloads).values())),
+            medians=keep_medians(
+                batch, cells.segments.take(related[cells.segments.rows.series]), self.accumulators, arms
+            ),
+            daily=errors,
+            fans=tuple(self._fans(chosen, sums[:, :, 0], copies, errors)),
         )
 
-    def _fans(self, index: int, sums: np.ndarray, copies: np.ndarray) -> tuple[Fan, ...]:
-        """Return one series' fans, given its (arm, sum) sums and the (arm,) mask of copies."""
-        scoring, segments = self.scoring, self.row_set.segments
+    def _fans(
+        self, chosen: np.ndarray, sums: np.ndarray, copies: np.ndarray, errors: DailyErrors
+    ) -> Iterator[Fan]:
+        """Yield the fans of those that enter the shortlist. `sums` is (arm, series, sum), over `chosen`."""
+        scoring, segments, dates = self.scoring, self.row_set.segments, self.attributes.shared
         ran = np.isin(np.arange(len(copies)), list(self.accumulators))
-        best = _best_arm(scoring, sums, ran & (~copies | copies[ran].all()))
-        own = segments.take(segments.rows.series == index)
-        return pick_fans(self.batch, own, self.accumulators, scoring.arms, best, scoring.levels, self.limits)
+        scores = own_scores(sums, self.capacity[chosen], scoring.arm_levels, scoring.levels)
+        for place in scoring.shortlist.admit([self.batch.series[index].meter for index in chosen], scores):
+            best = _best_arm(scoring, sums[:, place], ran & (~copies[:, place] | copies[ran, place].all()))
+            own = segments.take(segments.rows.series == chosen[place])
+            limits, mean_error = self.limits.lowest[THRESHOLD], partial(errors.mean_between, best, place)
+            yield from pick_fans(
+                self.batch,
+                own,
+                dates,
+                self.accumulators,
+                scoring.arms,
+                best,
+                scoring.levels,
+                limits,
+                mean_error,
+            )
 
-    def _cell_sums(self, cells: Cells, fine: list[SliceRule]) -> np.ndarray:
+    def _cell_sums(self, cells: Cells, days: Days, fine: list[SliceRule]) -> np.ndarray:
         """Return (pass, arm, cell, sum) sums, from the store where it has them.
 
         The first pass is over every row. Each fine slice has its own, so that its totals do not depend on
@@ -257,25 +281,31 @@ class _Reduction:
         of_weather = [rule for rule in fine if rule.slice.family == "weather"]
         whole, names = (cells.segments, cells.cell), [ALL, *(rule.slice.name for rule in fine)]
         passes = {ALL: whole, **select([rule for rule in fine if rule not in of_weather], whole)}
-        settings = names, scoring.levels
-        cache = WeekCache(self.batch, cells.samples.origin, list(passes.values()), self.limits, settings)
+        dates = self.attributes.shared
+        settings = names, scoring.levels, dates.settings.timezone
+        cache = WeekCache(
+            self.batch, cells.samples.origin, list(passes.values()), self.limits.by_month, settings
+        )
         count, week = len(cells.samples), week_of(cells.samples.origin)
         begins_week = (np.diff(week, prepend=0) != 0) | (np.diff(cells.samples.series, prepend=-1) != 0)
         sums = np.zeros((len(names), len(scoring.arms), count, len(sum_names(scoring.levels))))
         by_arm = sums.transpose(1, 2, 0, 3)
         slots = [f"sums {digest(names, levels)[:8]}" for levels in scoring.arm_levels]
         stale = {arm: cache.load(each.source, slots[arm], by_arm[arm]) for arm, each in accumulators.items()}
+        by_pass = [days]
         if (any_stale := np.any(list(stale.values()), axis=0)).any():
             chosen = any_stale[cells.cell]
             passes |= select(of_weather, (cells.segments.take(chosen), cells.cell[chosen]))
+            by_pass += [whole_days(*passes[name], self.batch, dates) for name in names[1:]]
         for arm, wanted in stale.items():
             self.tally["computed", "weeks"] += int(begins_week[wanted].sum())
             self.tally["reused", "weeks"] += int(begins_week[~wanted].sum())
             if wanted.any():
-                found = accumulators[arm].sums(
-                    [in_cells(passes[name], wanted) for name in names], wanted.sum()
-                )
-                sums[:, arm, slice(None) if wanted.all() else wanted] = found
+                found = sums[:, arm] if wanted.all() else np.zeros_like(sums[:, arm, wanted], order="C")
+                parts = [in_cells(passes[name], wanted) for name in names]
+                accumulators[arm].add(parts, [own.in_cells(wanted) for own in by_pass], found)
+                if not wanted.all():
+                    sums[:, arm, wanted] = found
                 cache.save(accumulators[arm].source, slots[arm], by_arm[arm], wanted)
         for arm in set(range(len(by_arm))) - set(accumulators):
             by_arm[arm], by_arm[arm, ..., 0] = np.nan, by_arm[min(accumulators), ..., 0]
