@@ -13,6 +13,7 @@ from gridbench.cli import experiment
 from gridbench.cli.check import check
 from gridbench.cli.closure import closure
 from gridbench.cli.compare import compare
+from gridbench.cli.explain import explain
 from gridbench.cli.forecast import forecast
 from gridbench.cli.init import init
 from gridbench.cli.messages import say, show_log
@@ -35,6 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(score)
+app.command()(explain)
 app.command()(forecast)
 app.command()(compare)
 app.command()(init)

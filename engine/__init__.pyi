@@ -1,4 +1,5 @@
 from .core.errors import InputError as InputError
+from .evaluation.explaining.result import Explanation as Explanation
 from .experiments.loading import load_plan as load_plan
 from .experiments.loading import shipped_plans as shipped_plans
 from .jobs.check import check as check
@@ -8,6 +9,7 @@ from .jobs.compare import compare as compare
 from .jobs.experiment import register_experiment as register_experiment
 from .jobs.experiment import run_experiment as run_experiment
 from .jobs.experiment_index import experiment_index as experiment_index
+from .jobs.explain import explain as explain
 from .jobs.forecast import export_forecasts as export_forecasts
 from .jobs.forecast import forecast as forecast
 from .jobs.score import score as score

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+DRAWN = "main[aria-busy=false]"  # matches once every table and chart is there
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),

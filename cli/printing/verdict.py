@@ -10,7 +10,7 @@ from rich.text import Text
 from gridbench.cli.messages import printable
 from gridbench.cli.printing.leaderboard import print_results
 from gridbench.engine.experiments.outcome import Outcome
-from gridbench.engine.report.sections.comparisons import contrast_sentence, outlook
+from gridbench.engine.report.sections.verdicts import answer, grounds_of
 
 
 def print_outcome(outcome: Outcome) -> None:
@@ -22,11 +22,11 @@ def print_outcome(outcome: Outcome) -> None:
         outcome.headlines.filter(role="planned").partition_by("period", as_dict=True).items()
     ):
         span = next(found.span for found in outcome.periods if found.name == period)
-        lines = (
-            f"{row['contrast']}: {row['verdict'] or 'no verdict'}{', post hoc' * row['post_hoc']}. "
-            + f"{contrast_sentence(row)} {outlook(row)}".strip()
-            for row in rows.iter_rows(named=True)
-        )
+        lines = []
+        for row in rows.iter_rows(named=True):
+            verdict = f"{row['verdict'] or 'no verdict'}{', post hoc' * row['post_hoc']}"
+            lines.append(f"{row['contrast']}: {verdict}. {answer(row)}")
+            lines += [f"  {heading}: {words}" for heading, words in grounds_of(row).items()]
         _section(console, f"Planned contrasts, {period} ({span})", lines)
     _section(console, "Tuning", (rule.detail for rule in outcome.tuning))
     _section(console, "Analyses", (f"{finding.name}: {finding.summary}" for finding in outcome.findings))

@@ -1,5 +1,6 @@
 """One thing that a check found, and what to do about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -25,6 +26,8 @@ class Finding:
     remedy: Remedy
     spells: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))  # (spell, 2): (start, end]
     size: float | None = None  # see docs/checking.md for each kind's unit
+    column: str = ""  # of the weather, where it is about one
+    series: Sequence[str] = ()  # those that it concerns, where it is about an arm or the study
 
 
 def show_spells(spells: np.ndarray) -> str:

@@ -1,7 +1,7 @@
 """The result of `check`."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,15 @@ WHERE = pl.coalesce(
     pl.format("forecasts of {}", "arm"),
     pl.lit("the study"),
 )
+
+
+class Entry(NamedTuple):
+    """A finding and what it is about. One about the whole study has no owner."""
+
+    finding: Finding
+    series_id: str | None = None
+    site_id: str | None = None
+    arm: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ class CheckResult(Survey):
     findings: pl.DataFrame
     spells: pl.DataFrame
     summaries: list[SeriesCheck] = field(repr=False)
+    entries: list[Entry] = field(repr=False)  # one for each row of `findings`
 
     @property
     def headline(self) -> str:

@@ -1,11 +1,12 @@
 """The results of an experiment, from which the terminal's summary, the files and the page are made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from gridbench.engine.experiments.parts import AnalysisResult, GateResult
+from gridbench.engine.experiments.parts import AnalysisResult, GateResult, Plot
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.scoring.results import Results
 
@@ -21,6 +22,7 @@ class TuningResult:
     within_limit: bool  # False when every value did too much harm; the least harmful is then used
     detail: str
     table: pl.DataFrame  # value (as text), score, harm, allowed, chosen
+    plots: Sequence[Plot] = ()
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class PredictionResult:
     expected: str  # the range, in words
     found: float | None
     held: bool | None  # None when there is no figure to check
+    found_in_words: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 To add a kind, write one module in `gates/`, `analyses/` or `transforms/`. `read_part` finds it by its name.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import iter_modules
@@ -35,6 +35,19 @@ class GateResult:
 
 
 @dataclass(frozen=True)
+class Plot:
+    """How to draw an analysis' figures: a point for each row of `table`, with any interval through it."""
+
+    title: str
+    table: pl.DataFrame
+    names: tuple[str, ...]  # the columns that name a row
+    value: str  # the column to draw
+    axis: str  # what that is, with its unit
+    interval: tuple[str, str] | None = None  # the columns of its limits
+    line: tuple[str, float] | None = None  # a named value to compare with
+
+
+@dataclass(frozen=True)
 class AnalysisResult:
     """What an analysis found."""
 
@@ -43,6 +56,7 @@ class AnalysisResult:
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # by title
     values: Mapping[str, float] = field(default_factory=dict)  # figures that predictions can name
     verdict: str | None = None  # with one, it counts beside the planned contrasts
+    plots: Sequence[Plot] = ()
 
 
 class Part(Settings):

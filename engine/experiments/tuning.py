@@ -7,6 +7,7 @@ import polars as pl
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.experiments.outcome import TuningResult
+from gridbench.engine.experiments.parts import Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.experiments.setup.periods import TUNING
 from gridbench.engine.experiments.setup.settings import ArmMetric, TuningRule
@@ -50,8 +51,30 @@ def choose(rule: TuningRule, scores: Sequence[float], harms: Sequence[float] | N
             "chosen": np.arange(len(scores)) == best,
         }
     )
+    named = table.with_columns(
+        value=pl.when("chosen").then(pl.format("{} (chosen)", "value")).otherwise("value")
+    )
+    plots = [
+        Plot(
+            f"{goal.arm} for each {rule.setting}",
+            named,
+            ("value",),
+            "score",
+            f"{goal.metric} on {goal.slice}",
+        )
+    ]
+    if harm := rule.harm:
+        axis, limit = f"Rise in {harm.metric} on {harm.slice}", ("Limit", harm.limit)
+        plots.append(Plot(f"Harm to {harm.arm}", named, ("value",), "harm", axis, line=limit))
     return TuningResult(
-        rule.label, rule.setting, rule.arms, rule.values[best], bool(allowed.any()), f"{detail}.", table
+        rule.label,
+        rule.setting,
+        rule.arms,
+        rule.values[best],
+        bool(allowed.any()),
+        f"{detail}.",
+        table,
+        plots,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.history import lockdown_finding, usable_days
 from gridbench.engine.checking.inspection import inspect
 from gridbench.engine.checking.neighbours import Neighbourhoods
-from gridbench.engine.checking.result import CheckResult, SeriesCheck
+from gridbench.engine.checking.result import CheckResult, Entry, SeriesCheck
 from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import STAMP, Folder
@@ -49,15 +49,6 @@ _SERIES: dict[str, Any] = {
     ),
     **dict.fromkeys(["problems", "notes"], pl.Int64),
 }
-
-
-class _Entry(NamedTuple):
-    """A finding and what it is about. One about the whole study has no owner."""
-
-    finding: Finding
-    series_id: str | None = None
-    site_id: str | None = None
-    arm: str | None = None
 
 
 def check(
@@ -93,7 +84,7 @@ def check(
     )
     summaries = sorted(done, key=lambda summary: summary.row["series_id"])
     result = _gather(opened, summaries, refusal)
-    write_survey(result, out, lambda: check_page(result))
+    write_survey(result, out, lambda: check_page(result, jobs))
     return result
 
 
@@ -126,11 +117,11 @@ def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
 def _gather(study: Study, summaries: list[SeriesCheck], refusal: str) -> CheckResult:
     latest = max((summary.row["end"] for summary in summaries), default=0)
     summaries = [_noting_a_stop(summary, latest) for summary in summaries]
-    found = [_Entry(finding, s.row["series_id"]) for s in summaries for finding in s.findings]
+    found = [Entry(finding, s.row["series_id"]) for s in summaries for finding in s.findings]
     found += [*_shared_findings(study, summaries), *_forecast_findings(study, summaries)]
-    found += [_Entry(unreadable(refusal))] if refusal else []
+    found += [Entry(unreadable(refusal))] if refusal else []
     blank = Finding("blank series", "problem", "Every reading is blank.", remedies.EMPTY)
-    found += [_Entry(blank, name) for name in study.blank_series]
+    found += [Entry(blank, name) for name in study.blank_series]
     found.sort(key=lambda entry: entry.finding.severity != "problem")
     rows = [
         s.row | {f"{level}s": sum(f.severity == level for f in s.findings) for level in ("problem", "note")}
@@ -141,7 +132,7 @@ def _gather(study: Study, summaries: list[SeriesCheck], refusal: str) -> CheckRe
     owners = findings.select(*_OWNER, "arm")[np.repeat(np.arange(len(found)), findings["spells"])]
     start, end = (pl.Series(times).cast(STAMP) for times in spans.T)
     spells = owners.select(*_OWNER, start.alias("start"), end.alias("end"), "arm")
-    return CheckResult(study, pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, summaries)
+    return CheckResult(study, pl.DataFrame(rows, _SERIES).fill_nan(None), findings, spells, summaries, found)
 
 
 def _summarise(study: Study, neighbourhoods: Neighbourhoods, series_id: str) -> SeriesCheck:
@@ -194,17 +185,17 @@ def _noting_a_stop(summary: SeriesCheck, latest: int) -> SeriesCheck:
     return replace(summary, findings=[*summary.findings, stopped])
 
 
-def _forecast_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[_Entry]:
+def _forecast_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[Entry]:
     last_origin = study.settings.last_origin
     until = day_number(last_origin) * DAY if last_origin else np.iinfo(np.int64).max
     ends = {summary.row["series_id"]: min(summary.row["end"], until) for summary in summaries}
     for arm, file in study.forecasts.items():
         outlines = {s.row["series_id"]: s.forecasts[arm] for s in summaries if arm in s.forecasts}
         unknown = [name for name in file.series_rows if name not in study.meters]
-        yield from (_Entry(finding, arm=arm) for finding in arm_findings(outlines, ends, unknown))
+        yield from (Entry(finding, arm=arm) for finding in arm_findings(outlines, ends, unknown))
 
 
-def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[_Entry]:
+def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[Entry]:
     """Yield the findings about each site's weather, and those about the study."""
     spans = {summary.row["series_id"]: (summary.row["start"], summary.row["end"]) for summary in summaries}
 
@@ -222,21 +213,32 @@ def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[_En
         if site in study.weather_runs:
             own = origins[(origins > first) & (origins < last)]
             found += run_findings(study.weather_runs[site], observed, own, study.settings)
-        yield from (_Entry(finding, site_id=site) for finding in found)
+        yield from (Entry(finding, site_id=site) for finding in found)
     without_runs = [m for m in meters if m.site_id not in study.weather_runs]
     bare = [m.id for m in without_runs if m.site_id not in study.weather]
     if bare and (study.weather or study.weather_runs):
         detail = f"There is no weather for {name_series(bare)}."
-        yield _Entry(Finding("no weather", "note", detail, remedies.NO_WEATHER, size=len(bare)))
+        yield Entry(Finding("no weather", "note", detail, remedies.NO_WEATHER, size=len(bare), series=bare))
     if study.weather_runs and (lacking := [m.id for m in without_runs if m.site_id in study.weather]):
         detail = f"There are no weather runs for {name_series(lacking)}."
-        yield _Entry(Finding("no weather runs", "note", detail, remedies.NO_RUNS, size=len(lacking)))
+        yield Entry(
+            Finding("no weather runs", "note", detail, remedies.NO_RUNS, size=len(lacking), series=lacking)
+        )
     unplaced = [m.id for m in meters if m.latitude is None or m.longitude is None]
     if unplaced and any(m.kind for m in meters):
         detail = f"The sun's position is unknown for {name_series(unplaced)}: stamps are not checked."
-        yield _Entry(Finding("no coordinates", "note", detail, remedies.COORDINATES, size=len(unplaced)))
+        yield Entry(
+            Finding(
+                "no coordinates", "note", detail, remedies.COORDINATES, size=len(unplaced), series=unplaced
+            )
+        )
     if not study.simulated and (lockdown := lockdown_finding(study.settings, *span(meters))):
-        yield _Entry(lockdown)
+        covered = [
+            name
+            for name, (start, end) in spans.items()
+            if start < lockdown.spells[0, 1] and end > lockdown.spells[0, 0]
+        ]
+        yield Entry(replace(lockdown, series=covered))
 
 
 def _origins(study: Study) -> np.ndarray:

@@ -164,7 +164,8 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
     """Return the content of experiment.json."""
 
     def listed(entries: Sequence[Any]) -> list[dict[str, Any]]:
-        return [{key: _as_data(value) for key, value in vars(entry).items()} for entry in entries]
+        fields = (vars(entry).items() for entry in entries)  # plots repeat the tables, so they are left out
+        return [{key: _as_data(value) for key, value in own if key != "plots"} for own in fields]
 
     return {
         "format": 1,

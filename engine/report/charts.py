@@ -1,4 +1,4 @@
-"""What a chart holds. The browser draws it, with `assets/charts.js`.
+"""What a chart holds. The browser draws it with Plotly, through `assets/charts.js`.
 
 Values are arrays, polars series or lists, and NaN leaves a gap. On a time axis they are µs since 1970, or
 datetimes. `colour` is a position in the colour-blind-safe palette; unset, named marks take the next one.
@@ -55,7 +55,10 @@ class Points:
     y: Values
     _: KW_ONLY
     colour: Colour = None
-    labels: Sequence[str] | None = None  # shown on hover
+    labels: Sequence[str] | None = None  # shown in the tooltip; a click opens whatever has that name
+    shades: Values | None = None  # colours each point by a value, which `name` describes
+    x_low: Values | None = None  # with `x_high`, an interval through each point
+    x_high: Values | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Rule:
     x: float | None = None
     y: float | None = None
     colour: Colour = "grey"
+    only_if_near: bool = False  # the y axis does not stretch far to show it
 
 
 Mark: TypeAlias = Line | Band | Points | Bars | Spans | Rule
@@ -102,3 +106,16 @@ class Chart:
     note: str = ""
     half: bool = False  # shares its row with another half-width chart, where the window allows
     height: int = 280
+    map: bool = False  # x and y are longitude and latitude; it follows the filters of its section's table
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """A shade for each day. A click opens whatever has that date as its name."""
+
+    title: str
+    label: str  # of the values, with their unit
+    days: np.ndarray  # increasing, counted from 1970
+    values: np.ndarray
+    _: KW_ONLY
+    note: str = ""

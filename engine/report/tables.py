@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
@@ -22,11 +22,19 @@ class Column:
     signed: bool = False
     bar: bool = False  # a bar from zero beside the figure
     interval: tuple[str, str] | None = None  # the columns of its limits: drawn as a dot and whiskers
+    reason: str | None = None  # the column that says why, where the interval is blank
     tones: Mapping[str, Tone] = field(default_factory=dict)  # shows these words as badges
     code: bool = False
-    folded: bool = False  # lines of code, behind a toggle
     strip: bool = False  # text of digits 0 to 9, drawn as a strip of shades from empty to full
     lowest: bool = False  # bold where it is the lowest of the row's columns that are so marked
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command line for each row of a table. The page quotes each word, and adds its own folder as --out."""
+
+    words: Sequence[str]
+    options: Mapping[str, str]  # each option, and the column of text that gives its value
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,15 @@ class Table:
     picks: str | None = None  # a column whose cells, when clicked, choose that option of the page's pickers
     page_size: int = 15
     empty: str = "None."
+    details: Sequence[Sequence[Any]] | None = None  # for each row, the blocks that open beneath it
+    command: Command | None = None  # opens beneath each row, which its first column then names
+    opens: str = "Close-up"  # the text of the button that opens a row
+    printed_rows: int = 50
 
     def __post_init__(self) -> None:
         columns = [Column(c) if isinstance(c, str) else c for c in self.columns or self.frame.columns]
         shown = [name for column in columns for name in (column.name, *(column.interval or ()))]
+        shown += [column.reason for column in columns if column.reason]
+        shown += self.command.options.values() if self.command else ()
         object.__setattr__(self, "columns", columns)
         object.__setattr__(self, "frame", self.frame.select(list(dict.fromkeys([*shown, *self.filters]))))

@@ -10,6 +10,7 @@ from gridbench.engine.checking.findings import Finding, Remedy, show_spells
 from gridbench.engine.core.clock import window
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.robust import row_means
+from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.wording import counted, name_series, sentence, show_day
 from gridbench.engine.readers.tables.forecasts import NOT_AHEAD
 from gridbench.engine.study.forecast_file import ForecastFile
@@ -40,16 +41,21 @@ class ForecastOutline:
     refusal: str = ""  # why they cannot be read
 
 
-def outline_forecasts(file: ForecastFile, series: Series) -> ForecastOutline:
-    """Outline one series' forecasts, by the level nearest the median or by the members' mean."""
-    levels = sorted(file.levels or (), key=lambda level: abs(level - 0.5))[:1]
-    try:
-        forecast = file.read(series, levels)
-    except InputError as error:
-        return ForecastOutline(refusal=str(error))
+def central_forecast(file: ForecastFile, series: Series) -> tuple[Forecast, np.ndarray]:
+    """Read one series' forecasts, and their (row,) level nearest the median, or members' mean."""
+    forecast = file.read(series, sorted(file.levels or (), key=lambda level: abs(level - 0.5))[:1])
     values = forecast.members if forecast.quantiles is None else forecast.quantiles
     assert values is not None
-    centre, rows, readings = row_means(values.T, 0), forecast.rows, series.readings
+    return forecast, row_means(values.T, 0)
+
+
+def outline_forecasts(file: ForecastFile, series: Series) -> ForecastOutline:
+    """Outline one series' forecasts, by their centre."""
+    try:
+        forecast, centre = central_forecast(file, series)
+    except InputError as error:
+        return ForecastOutline(refusal=str(error))
+    rows, readings = forecast.rows, series.readings
     known, not_ahead = np.isfinite(centre), forecast.left_out.get(NOT_AHEAD, 0)
     if not known.any():
         return ForecastOutline(blank=len(rows), not_ahead=not_ahead)
@@ -93,26 +99,28 @@ def arm_findings(
         yield unreadable(refusal)
     if unknown:
         detail = f"It forecasts {name_series(unknown)}, with no readings to score."
-        yield Finding("unknown series", "note", detail, _IDS, size=len(unknown))
+        yield Finding("unknown series", "note", detail, _IDS, size=len(unknown), series=unknown)
     if absent := [name for name in ends if name not in outlines]:
         detail = f"It has no forecasts of {name_series(absent)}."
-        yield Finding("series not forecast", "note", detail, _MORE, size=len(absent))
-    if count := sum(each.not_ahead for each in outlines.values()):
+        yield Finding("series not forecast", "note", detail, _MORE, size=len(absent), series=absent)
+    if early := {name: each.not_ahead for name, each in outlines.items() if each.not_ahead}:
+        count = sum(early.values())
         detail = f"It has {counted(count, 'row')} for a time at or before the origin."
-        yield Finding("rows not ahead", "note", detail, _NOT_AHEAD, size=count)
-    if count := sum(each.blank for each in outlines.values()):
-        yield Finding(
-            "blank forecasts", "note", f"It has {counted(count, 'row')} with no value.", _MORE, size=count
-        )
+        yield Finding("rows not ahead", "note", detail, _NOT_AHEAD, size=count, series=list(early))
+    if blank := {name: each.blank for name, each in outlines.items() if each.blank}:
+        count = sum(blank.values())
+        detail = f"It has {counted(count, 'row')} with no value."
+        yield Finding("blank forecasts", "note", detail, _MORE, size=count, series=list(blank))
     if outlines and not refusal and not any(each.compared for each in outlines.values()):
-        yield Finding("nothing to score", "problem", "No forecast is of a time with a reading.", _STAMPS)
+        detail = "No forecast is of a time with a reading."
+        yield Finding("nothing to score", "problem", detail, _STAMPS, series=list(outlines))
     ratios = {name: each.ratio for name, each in outlines.items()}
     if odd := [
         name for name, ratio in ratios.items() if ratio < 1 / _LARGEST_RATIO or ratio > _LARGEST_RATIO
     ]:
         ratio = ratios[odd[0]]
         detail = f"At {name_series(odd)}, forecasts are far from the readings: {ratio:.3g} times at {odd[0]}."
-        yield Finding("forecast unit", "problem", detail, _UNIT, size=ratio)
+        yield Finding("forecast unit", "problem", detail, _UNIT, size=ratio, series=odd)
     yield from _schedule({name: each for name, each in outlines.items() if len(each.origins)}, ends)
 
 
@@ -122,7 +130,7 @@ def _schedule(outlines: Mapping[str, ForecastOutline], ends: Mapping[str, int]) 
     if gaps:
         spells = np.unique(np.concatenate(list(gaps.values())), axis=0)
         detail = f"It has no origins {show_spells(spells)}, at {name_series(list(gaps))}."
-        yield Finding("forecast gaps", "note", detail, _MORE, spells, len(spells))
+        yield Finding("forecast gaps", "note", detail, _MORE, spells, len(spells), series=list(gaps))
     latest = max((each.origins[-1] for each in outlines.values()), default=0)
     stopped = [
         name
@@ -134,4 +142,5 @@ def _schedule(outlines: Mapping[str, ForecastOutline], ends: Mapping[str, int]) 
         stopped.sort(key=lambda name: outlines[name].origins[-1])
         last, end = int(outlines[stopped[0]].origins[-1]), ends[stopped[0]]
         detail = f"Its origins stop early at {name_series(stopped)}, the first on {show_day(last)}."
-        yield Finding("forecasts stopped", "note", detail, _MORE, np.array([[last, end]]), len(stopped))
+        spells = np.array([[last, end]])
+        yield Finding("forecasts stopped", "note", detail, _MORE, spells, len(stopped), series=stopped)

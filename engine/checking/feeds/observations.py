@@ -1,6 +1,7 @@
 """Checks of each site's observed weather."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,22 +26,23 @@ def site_findings(
     """Check one site's weather. `meters` are the series there, whose readings cover (first, last]."""
     if not len(weather.times):
         return
-    located = next((meter for meter in meters if meter.latitude is not None), meters[0])
-    place = Meter("", "generator", latitude=located.latitude, longitude=located.longitude)
     for name in weather.columns:
-        daily = DailySeries(Series(place, _on_grid(weather, name)), settings)
+        daily = weather_as_series(weather, name, meters, settings)
         missing = daily.recorded & np.isnan(daily.raw)
         if missing.any():
             spells = daily.spells(runs(missing))
             detail = f"{counted(int(missing.sum()), 'value')} of {name} missing {show_spells(spells)}."
-            yield Finding("weather gaps", "note", detail, remedies.WEATHER_GAPS, spells, int(missing.sum()))
+            yield Finding(
+                "weather gaps", "note", detail, remedies.WEATHER_GAPS, spells, int(missing.sum()), name
+            )
         if name == "irradiance" and len(weather.times) * weather.step > WEEK and daily.peak < _DIMMEST_PEAK:
             detail = f"Irradiance seldom exceeds {figure(daily.peak)}, which is too dim for W/m²."
-            yield Finding("weather unit", "problem", detail, remedies.WEATHER_UNIT)
+            yield Finding("weather unit", "problem", detail, remedies.WEATHER_UNIT, column=name)
         if name == "irradiance" and daily.has_days:
             offsets = daily_offsets(daily, daily.by_day(daily.raw))
             remedy = partial(remedies.move_weather, weather.step)
-            yield from offset_findings(daily, offsets, "Irradiance stamps", remedy)
+            for finding in offset_findings(daily, offsets, "Irradiance stamps", remedy):
+                yield replace(finding, column=name)
 
     for side, start, end in (("first", first, weather.times[0]), ("last", weather.times[-1], last)):
         start, end = max(start, first), min(end, last)
@@ -54,9 +56,14 @@ def site_findings(
         yield Finding("no irradiance", "note", detail, remedies.NO_IRRADIANCE)
 
 
-def _on_grid(weather: Observations, name: str) -> Readings:
+def weather_as_series(
+    weather: Observations, name: str, meters: list[Meter], settings: StudySettings
+) -> DailySeries:
+    """Lay out one column of a site's weather like readings, at the place of the series there."""
+    located = next((meter for meter in meters if meter.latitude is not None), meters[0])
+    place = Meter("", "generator", latitude=located.latitude, longitude=located.longitude)
     grid = Grid(weather.step, int(weather.times[0]) % weather.step)
     positions = grid.after(weather.times - 1)
     values = np.full(positions[-1] - positions[0] + 1, np.nan)
     values[positions - positions[0]] = weather.columns[name]
-    return Readings(grid, int(positions[0]), values)
+    return DailySeries(Series(place, Readings(grid, int(positions[0]), values)), settings)

@@ -43,7 +43,7 @@ def run_findings(
         if (patchy := counts < median(counts) / 2).any():
             spells, count = times[runs(patchy) - [0, 1]] - [1, 0], counted(int(patchy.sum()), "run")
             detail = f"Most of {name} is missing in {count}, from {show_day(spells[0, 1])}."
-            yield Finding("patchy runs", "note", detail, _MORE_RUNS, spells, int(patchy.sum()))
+            yield Finding("patchy runs", "note", detail, _MORE_RUNS, spells, int(patchy.sum()), name)
     reach, horizon = int(archive.leads[-1]), settings.horizon or DEFAULT_HORIZON
     if reach + DAY < horizon:
         detail = f"The runs reach {show_length(reach)} ahead, and the horizon is {show_length(horizon)}."
@@ -97,4 +97,4 @@ def _disagreement(archive: WeatherRuns, observed: Observations, name: str) -> It
             f"The runs' {name} averages {figure(forecast.mean())}, "
             f"but {figure(actual.mean())} was observed at the same times."
         )
-        yield Finding("weather unit", "problem", detail, _UNIT)
+        yield Finding("weather unit", "problem", detail, _UNIT, column=name)

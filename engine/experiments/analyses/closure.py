@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.network.closure.examine import examine_supply_points
 from gridbench.engine.network.closure.supply_point import ClosureSettings
@@ -31,9 +31,25 @@ class Closure(Analysis):
             )
             values |= carried.select(pl.col("placed").mean(), pl.col("placebo").max()).row(0, named=True)
         tables = {"Closure audit": found.audit, "Generator test": found.generators, "Alarms": found.alarms}
+        limit, meters = ("Closes", found.settings.closes_within), ("generator_id", "series_id")
+        plots = [
+            Plot(
+                "Residual of each supply point", found.audit, ("parent_id",), "residual", "Points", line=limit
+            ),
+            Plot(
+                "Generator test",
+                found.generators,
+                meters,
+                "slope",
+                "Slope",
+                ("low", "high"),
+                ("Carries it", -1),
+            ),
+        ]
         return AnalysisResult(
             self.label,
             found.headline,
             {title: table for title, table in tables.items() if table.height},
             {name: value for name, value in values.items() if value is not None},
+            plots=plots,
         )

@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import Field
 
 from gridbench.engine.core.settings import Names, suggest
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.results import Results
@@ -64,4 +64,7 @@ class Damage(Analysis):
         summary = (
             f"The faults raise {self.metric} on {self.slice} by {damaged - clean:.3f}. Removed: {shares}."
         )
-        return AnalysisResult(self.label, summary, {"Damage removed": table}, removed)
+        plot = Plot(
+            "The damage that is left", table, ("arm",), self.metric, self.metric, line=("No faults", clean)
+        )
+        return AnalysisResult(self.label, summary, {"Damage removed": table}, removed, plots=[plot])

@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import Field
 
 from gridbench.engine.core.settings import Names, suggest
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.scoring.metrics import metrics_for
 from gridbench.engine.scoring.results import Results
@@ -31,13 +31,18 @@ class Figures(Analysis):
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         assert results is not None
-        tables = {}
+        tables, plots = {}, []
         for slice_name in self.slices:
             arms = list(self.arms or results.totals.arms)
             figures = {
                 m: [pooled_metric(results.totals, arm, m, slice_name) for arm in arms] for m in self.metrics
             }
-            tables[f"Slice: {slice_name}"] = pl.DataFrame(
+            tables[f"Slice: {slice_name}"] = table = pl.DataFrame(
                 {"arm": arms, **figures}, schema_overrides=dict.fromkeys(figures, pl.Float64)
             )
-        return AnalysisResult(self.label, "Pooled over the series, in the scored period.", tables)
+            plots += [
+                Plot(f"{metric} on {slice_name}", table, ("arm",), metric, metric) for metric in self.metrics
+            ]
+        return AnalysisResult(
+            self.label, "Pooled over the series, in the scored period.", tables, plots=plots
+        )

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult, file_mistakes
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.experiments.synthetic.responses import MemberResponses
 from gridbench.engine.scoring.results import Results
@@ -59,4 +59,21 @@ class MemberSpread(Analysis):
             f"On {self.slice}, the members' {varied} moves {self.arm} with a standard deviation of "
             f"{values['spread']:.2f} points, and shifts it by {values['shift']:+.2f} on average."
         ) + (f" Its 90% band has a half-width of {width / 2:.2f} points." if width else "")
-        return AnalysisResult(self.label, summary, {"By series, in points": table}, values)
+        plots = [
+            Plot(
+                "How far the members spread the forecast",
+                table,
+                ("series_id",),
+                "spread",
+                "Standard deviation (points)",
+            ),
+            Plot(
+                "How far they shift it",
+                table,
+                ("series_id",),
+                "shift",
+                "Mean shift (points)",
+                line=("None", 0),
+            ),
+        ]
+        return AnalysisResult(self.label, summary, {"By series, in points": table}, values, plots=plots)

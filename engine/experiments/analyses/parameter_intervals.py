@@ -13,7 +13,7 @@ from gridbench.engine.backtest.arm import Arm, TooLittleHistory
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
 from gridbench.engine.models.gam.intervals import FEWEST_MONTHS, parameter_intervals, parameter_multipliers
@@ -66,6 +66,13 @@ class ParameterIntervals(Analysis):
         if not rows:
             summary = f"No series has weather and the {FEWEST_MONTHS} months that an interval needs."
         tables = {"Fitted parameters": pl.DataFrame(rows)} if rows else {}
+        by_parameter = pl.DataFrame(rows).partition_by("parameter", as_dict=True) if rows else {}
+        plots = [
+            Plot(
+                name.capitalize(), part, ("series", "arm"), "estimate", "Estimate (own unit)", ("low", "high")
+            )
+            for (name,), part in by_parameter.items()
+        ]
         values: dict[str, float] = {}
         if self.seeds:
             tables["Coverage (simulated data)"] = table = self.coverage(models, setup.jobs)
@@ -73,9 +80,11 @@ class ParameterIntervals(Analysis):
                 values |= {
                     f"{arm} {name}": float(part[name].to_numpy().mean()) for name in ("coverage", "width")
                 }
+            names, aim = ("arm", "parameter"), ("Stated", self.confidence)
+            plots.append(Plot("Coverage (simulated data)", table, names, "coverage", "Share held", line=aim))
             held = ", ".join(f"{values[f'{arm} coverage']:.0%} for {arm}" for arm in self.arms)
             summary += f" On simulated fleets they held the known answer {held}."
-        return AnalysisResult(self.label, summary, tables, values)
+        return AnalysisResult(self.label, summary, tables, values, plots=plots)
 
     def coverage(self, models: Mapping[str, GAM], jobs: int | None) -> pl.DataFrame:
         """Return coverage by arm and parameter, and the geometric mean width over the first arm's."""

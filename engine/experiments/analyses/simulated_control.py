@@ -11,7 +11,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.student import t_limit
 from gridbench.engine.evaluation.evaluate import score_study
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.experiments.setup.periods import with_settings
 from gridbench.engine.scoring.metrics import metrics_for
@@ -83,6 +83,14 @@ class SimulatedControl(Analysis):
             + ", ".join(f"{name} {value:+.3f}" for name, value in values.items())
             + f". The limit is {self.limit:g}."
         )
-        return AnalysisResult(
-            self.label, summary, {"Differences, with 95% intervals": table}, values, verdict
+        title, axis = "Differences, with 95% intervals", f"{self.arm} minus {self.reference}"
+        plot = Plot(
+            f"{title} (simulated data)",
+            table,
+            ("fleet",),
+            "difference",
+            axis,
+            ("low", "high"),
+            ("Limit", self.limit),
         )
+        return AnalysisResult(self.label, summary, {title: table}, values, verdict, [plot])

@@ -89,7 +89,9 @@ def _failed_controls(inputs: AuditInputs) -> Checks:
 def _failed_predictions(inputs: AuditInputs) -> Checks:
     for prediction in inputs.outcome.predictions:
         if prediction.held is not None:
-            problem = f"{prediction.claim}: found {prediction.found:.3g}, predicted {prediction.expected}"
+            problem = (
+                f"{prediction.claim}: found {prediction.found_in_words}, but predicted {prediction.expected}"
+            )
             yield None if prediction.held else problem
 
 

@@ -1,192 +1,181 @@
-// Charts as SVG, drawn at the width they are shown at.
+// A chart's figure: its legend, and zooming and reading it by mouse, touch and keyboard. Plotly draws it.
 
-const MICROSECONDS = 1000; // in the millisecond that D3 counts
-const showTimeTick = d3.time.format.utc.multi([
-  ["%H:%M", (date) => date.getUTCHours() || date.getUTCMinutes()],
-  ["%-d %b", (date) => date.getUTCDate() !== 1],
-  ["%b", (date) => date.getUTCMonth()],
-  ["%Y", () => true],
-]);
-const showTime = (time) => d3.time.format.utc("%a %Y-%m-%d %H:%M")(new Date(time / MICROSECONDS));
-const valuesOf = (mark, keys) => keys.flatMap((key) => (mark[key] == null ? [] : mark[key].length == null ? [mark[key]] : Array.from(mark[key])));
-let clipCount = 0;
+const FEWEST_TO_ZOOM = 30; // values
+const MOST_KEY_STEPS = 200; // of the arrow keys, across one view
+const NARROWEST = 150; // pixels in which axes can be laid out
+const KEYS_HELP = "Arrow keys read the values. Plus and minus zoom, Shift with an arrow pans, and 0 shows it all.";
 
-function drawChart(parent, chart) {
-  const figure = add(parent, "figure", chart.half ? "half" : "");
-  add(figure, "h3", "", chart.title);
-  const legend = add(figure, "div", "legend");
-  const svg = d3.select(figure).append("svg").attr({ role: "img", "aria-label": chart.title, class: "chart" });
-  const tip = Object.assign(add(figure, "div", "tip"), { hidden: true });
-  add(figure, "p", "note", chart.note);
-  let turn = 0;
-  for (const mark of chart.marks) {
-    mark.colour ??= turn++;
-    mark.listed ??= !mark.hidden;
-  }
-  let width;
-  const redraw = () => {
-    width = figure.clientWidth;
-    drawLegend(legend, chart.marks, redraw);
-    if (width) plot(svg, chart, width, tip);
-  };
-  redraw();
-  new ResizeObserver(() => width !== figure.clientWidth && requestAnimationFrame(redraw)).observe(figure);
-}
-
-function drawLegend(legend, marks, redraw) {
-  legend.replaceChildren();
-  const named = marks.filter((mark) => mark.name);
-  if (named.length < 2 && named[0]?.type !== "Spans" && named[0]?.type !== "Rule") return;
-  for (const mark of named.filter((mark) => mark.listed)) {
-    const button = Object.assign(add(legend, "button"), { ariaPressed: !mark.hidden });
-    const key = miniature(button, 20, 10);
-    if (mark.type === "Line" || mark.type === "Rule") key.append("path").attr({ d: "M0 5H20", ...stroke(mark) });
-    else if (mark.type !== "Points") key.append("rect").attr({ width: 20, height: 10, ...fill(mark) });
-    if (mark.type === "Points" || mark.dots) key.append("path").attr({ d: shapeOf(mark, 36), transform: "translate(10,5)", fill: colourOf(mark.colour) });
-    add(button, "span", "", mark.name);
-    button.onclick = () => { mark.hidden = !mark.hidden; redraw(); };
-  }
-  const others = named.filter((mark) => !mark.listed);
-  if (others.length) addSelect(legend, "", [`${others.length} more…`, ...others.map((mark) => mark.name)], (index) => {
-    Object.assign(others[index - 1], { hidden: false, listed: true });
-    redraw();
-  }).ariaLabel = "Add a line";
-}
-
-const stroke = (mark) => ({
-  fill: "none",
-  stroke: colourOf(mark.colour),
-  "stroke-width": mark.type === "Rule" || mark.x.length > 150 ? 1.2 : 1.9,
-  "stroke-linejoin": "round",
-  "stroke-dasharray": mark.dashed || mark.type === "Rule" ? "5 4" : dashOf(mark.colour),
-});
-const fill = (mark) => ({ fill: colourOf(mark.colour), "fill-opacity": mark.opacity ?? (mark.type === "Bars" ? 0.8 : 0.28) });
-const barStep = (mark) => (mark.x.length > 1 ? Math.abs(mark.x[1] - mark.x[0]) : 1);
-
-function extent(values, axis) {
-  if (axis.categories) return [-0.5, axis.categories.length - 0.5];
-  const [low = 0, high = 1] = d3.extent([...values, ...axis.include].filter(known));
-  const margin = low < high ? 0 : axis.time ? 3.6e9 : Math.abs(low) / 10 || 1;
-  return [low - margin, high + margin];
-}
-
-// The scale of an axis, with its ticks and their labels; `room` is the pixels that a label needs.
-function layOut(axis, domain, range, room) {
-  const scale = d3.scale.linear().domain(domain).range(range);
-  const length = Math.abs(range[1] - range[0]);
-  const count = Math.max(2, Math.floor(length / room));
-  if (axis.categories) {
-    const every = Math.ceil((axis.categories.length * (7 * d3.max(axis.categories, (name) => name.length) + 12)) / length);
-    return { scale, ticks: d3.range(0, axis.categories.length, every), show: (index) => axis.categories[index] };
-  }
-  if (axis.ticks) return { scale: scale.domain(d3.extent([...domain, ...axis.ticks])), ticks: axis.ticks, show: showTick };
-  if (!axis.time) {
-    const ticks = scale.nice(count).ticks(count);
-    const digits = d3.max(ticks, (tick) => showTick(tick).split(".")[1]?.length ?? 0);
-    return { scale, ticks, show: (tick) => showNumber(+tick.toFixed(digits), digits) };
-  }
-  const dates = d3.time.scale.utc().domain(domain.map((time) => time / MICROSECONDS)).ticks(count);
-  const daily = dates.length > 1 && dates[1] - dates[0] < 27 * 864e5;
-  const show = (date) => (daily && !(date % 864e5) ? d3.time.format.utc("%-d %b")(date) : showTimeTick(date));
-  // Ticks every second day start again each month, and would collide there.
-  const ticks = dates.map((date) => date * MICROSECONDS).filter((time, i, times) => !(scale(times[i + 1]) - scale(time) < 40));
-  return { scale, ticks, show: (time) => show(new Date(time / MICROSECONDS)) };
-}
-
-function plot(svg, chart, width, tip) {
-  const { height } = chart;
-  const marks = chart.marks.filter((mark) => !mark.hidden);
-  const bars = marks.filter((mark) => mark.type === "Bars");
-  const [top, bottom, right] = [8, height - 42, width - 14];
-  const ys = marks.flatMap((mark) => valuesOf(mark, ["y", "low", "high"])).concat(bars.length ? [0] : []);
-  const y = layOut(chart.y, extent(ys, chart.y), [bottom, top], 45);
-  const left = 30 + 7 * d3.max([2, ...y.ticks.map((tick) => y.show(tick).length)]);
-  const edges = bars.flatMap((mark) => [d3.min(mark.x) - barStep(mark) / 2, d3.max(mark.x) + barStep(mark) / 2]);
-  const xs = marks.flatMap((mark) => valuesOf(mark, ["x"])).concat(edges);
-  const x = layOut(chart.x, extent(xs, chart.x), [left, right], 80);
-
-  svg.attr("viewBox", `0 0 ${width} ${height}`).selectAll("*").remove();
-  const axis = ({ scale, ticks, show }) => d3.svg.axis().scale(scale).tickValues(ticks).tickFormat(show);
-  svg.append("g").attr({ class: "axis y", transform: `translate(${left},0)` }).call(axis(y).orient("left").tickSize(left - right).tickPadding(6));
-  svg.append("g").attr({ class: "axis x", transform: `translate(0,${bottom})` }).call(axis(x).tickSize(4));
-  svg.append("line").attr({ class: "base", x1: left, x2: right, y1: bottom, y2: bottom });
-  const title = (text, transform) => svg.append("text").attr({ class: "title", "text-anchor": "middle", transform }).text(text);
-  title(chart.x.label, `translate(${(left + right) / 2},${height - 6})`);
-  title(chart.y.label, `translate(12,${(top + bottom) / 2}) rotate(-90)`);
-  const clip = `clip-${++clipCount}`;
-  svg.append("clipPath").attr("id", clip).append("rect").attr({ x: left - 4, y: top - 4, width: right - left + 8, height: bottom - top + 8 });
-  for (const mark of marks) MARKS[mark.type](svg.append("g").attr({ class: "mark", "clip-path": `url(#${clip})` }), mark, x.scale, y.scale);
-  followPointer(svg, chart, marks, x.scale, y.scale, tip);
-}
-
-const present = (mark) => d3.range(mark.x.length).filter((i) => known(mark.x[i]) && known(mark.y[i]));
-
-// Each colour has a shape of its own, for readers and printers without colour.
-const SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "circle"];
-const shapeOf = (mark, area) => d3.svg.symbol().type(SHAPES[mark.colour % SHAPES.length] ?? "circle").size(area)();
-
-function drawDots(group, mark, x, y, indices, area) {
-  return group.selectAll(".dot").data(indices).enter().append("path").attr({
-    class: "dot", d: shapeOf(mark, area), transform: (i) => `translate(${x(mark.x[i])},${y(mark.y[i])})`, fill: colourOf(mark.colour),
-  });
-}
-
-const MARKS = {
-  Line(group, mark, x, y) {
-    const line = d3.svg.line().defined((i) => known(mark.x[i]) && known(mark.y[i])).x((i) => x(mark.x[i])).y((i) => y(mark.y[i]));
-    group.append("path").attr({ d: line(d3.range(mark.x.length)), ...stroke(mark) });
-    const alone = (i) => !known(mark.y[i - 1]) && !known(mark.y[i + 1]);
-    drawDots(group, mark, x, y, present(mark).filter((i) => mark.dots || alone(i)), mark.dots ? 30 : 8);
-  },
-  Band(group, mark, x, y) {
-    const area = d3.svg.area().defined((i) => known(mark.low[i]) && known(mark.high[i]))
-      .x((i) => x(mark.x[i])).y0((i) => y(mark.low[i])).y1((i) => y(mark.high[i]));
-    group.append("path").attr({ d: area(d3.range(mark.x.length)), ...fill(mark) });
-  },
-  Points(group, mark, x, y) {
-    const many = mark.x.length > 200;
-    drawDots(group, mark, x, y, present(mark), many ? 11 : 42).attr("fill-opacity", many ? 0.45 : 0.85);
-  },
-  Bars(group, mark, x, y) {
-    const width = Math.max(1, 0.86 * (x(barStep(mark)) - x(0)));
-    group.selectAll("rect").data(present(mark)).enter().append("rect").attr({
-      x: (i) => x(mark.x[i]) - width / 2, width, y: (i) => y(Math.max(0, mark.y[i])), height: (i) => Math.abs(y(mark.y[i]) - y(0)), ...fill(mark),
+class Figure {
+  constructor(parent, chart) {
+    this.root = add(parent, "figure", chart.half ? "half" : "");
+    const heading = add(this.root, "div", "heading");
+    [this.title, this.tools] = [add(heading, "h3"), add(heading, "div", "tools")];
+    this.legend = add(this.root, "div", "legend");
+    this.plot = Object.assign(add(this.root, "div", "plot"), { tabIndex: 0, role: "application", ariaRoleDescription: "chart", ariaDescription: KEYS_HELP });
+    this.spoken = Object.assign(add(this.root, "p", "unseen"), { ariaLive: "polite" });
+    add(this.root, "p", "note keys", KEYS_HELP);
+    this.note = add(this.root, "p", "note");
+    this.hidden = new Map(); // the reader's choices, by the mark's name
+    addButton(this.tools, "+", () => this.zoom(0.4), "Zoom in");
+    this.whenZoomed = [
+      addButton(this.tools, "−", () => this.zoom(2.5), "Zoom out"),
+      addButton(this.tools, "‹", () => this.zoom(1, -0.5), "Pan left"),
+      addButton(this.tools, "›", () => this.zoom(1, 0.5), "Pan right"),
+      addButton(this.tools, "All", () => this.setView(null), "Show it all"),
+    ];
+    this.plot.onkeydown = (event) => this.press(event);
+    this.plot.onblur = () => this.frame && Plotly.Fx.unhover(this.plot);
+    this.followPinches();
+    this.root.refit = () => this.draw();
+    // A map shows only the rows that the table of its section has kept.
+    if (chart.map) parent.addEventListener("filtered", ({ detail }) => {
+      for (const mark of chart.marks) mark.skips = (label) => !detail.has(label);
+      this.draw();
     });
-  },
-  Spans(group, mark, x, y) {
-    const [bottom, top] = y.range();
-    group.selectAll("rect").data(d3.range(mark.start.length)).enter().append("rect").attr({
-      x: (i) => x(mark.start[i]), width: (i) => Math.max(2, x(mark.end[i]) - x(mark.start[i])), y: top, height: bottom - top, ...fill(mark),
-    });
-  },
-  Rule(group, mark, x, y) {
-    if (!known(mark.x) && !known(mark.y)) return;
-    const [[x1, x2], [y1, y2]] = known(mark.x) ? [[x(mark.x), x(mark.x)], y.range()] : [x.range(), [y(mark.y), y(mark.y)]];
-    group.append("line").attr({ x1, x2, y1, y2, ...stroke(mark) });
-  },
-};
+    this.show(chart);
+  }
 
-function followPointer(svg, chart, marks, x, y, tip) {
-  const cursor = svg.append("line").attr({ class: "base", y1: y.range()[0], y2: y.range()[1], visibility: "hidden" });
-  const traced = marks.filter((mark) => mark.x?.length);
-  const figures = (value) => (known(value) ? showTick(+value.toPrecision(4)) : "–");
-  const hide = () => { tip.hidden = true; cursor.attr("visibility", "hidden"); };
-  svg.on("pointerleave", hide).on("pointermove", () => {
-    const [px, py] = d3.mouse(svg.node());
-    const nearest = traced.map((mark) => {
-      const distance = (i) => Math.hypot(x(mark.x[i]) - px, mark.type === "Points" ? y(mark.y[i]) - py : 0);
-      const i = d3.range(mark.x.length).reduce((best, next) => (distance(next) < distance(best) || isNaN(distance(best)) ? next : best));
-      return { mark, i, distance: distance(i) };
-    }).filter(({ distance }) => distance < 60);
-    if (!nearest.length) return hide();
-    const closest = nearest.reduce((a, b) => (b.distance < a.distance ? b : a));
-    const at = closest.mark.x[closest.i];
-    const lines = nearest.filter(({ mark, i }) => mark.x[i] === at).map(({ mark, i }) =>
-      `${mark.labels?.[i] ?? (mark.name || chart.y.label)}: ${mark.y ? figures(mark.y[i]) : `${figures(mark.low[i])} to ${figures(mark.high[i])}`}`);
-    tip.textContent = [chart.x.time ? showTime(at) : chart.x.categories?.[at] ?? `${chart.x.label}: ${figures(at)}`, ...lines].join("\n");
-    tip.hidden = false;
-    const flipped = x(at) > d3.mean(x.range());
-    Object.assign(tip.style, { left: `${flipped ? x(at) - tip.offsetWidth - 12 : x(at) + 12}px`, top: "56px" });
-    cursor.attr({ x1: x(at), x2: x(at), visibility: "visible" });
-  });
+  // Shows a chart in place of the last one, keeping the reader's choice of lines, and the zoom if asked.
+  show(chart, keepView) {
+    this.chart = chart;
+    this.title.textContent = this.plot.ariaLabel = chart.title;
+    this.note.textContent = chart.note ?? "";
+    this.plot.style.height = `${chart.height}px`;
+    this.tools.hidden = !(chart.x.time || chart.map || chart.marks.some((mark) => mark.x?.length >= FEWEST_TO_ZOOM && !chart.x.categories));
+    let turn = 0;
+    for (const mark of chart.marks) mark.colour ??= turn++;
+    if (!keepView) this.view = this.cursor = null;
+    this.drawLegend();
+    this.draw();
+  }
+
+  isHidden(mark) {
+    return this.hidden.get(mark.name) ?? !!mark.hidden;
+  }
+
+  drawLegend() {
+    this.legend.replaceChildren();
+    for (const mark of this.chart.marks.filter((mark) => mark.shades)) mark.shadeOf = addShadeKey(this.legend, mark.shades, mark.name);
+    const named = this.chart.marks.filter((mark) => mark.name && !mark.shades);
+    if (named.length < 2 && named[0]?.type !== "Spans" && named[0]?.type !== "Rule") return;
+    const unlisted = named.filter((mark) => mark.hidden && !this.hidden.has(mark.name));
+    const toggle = (mark) => {
+      this.hidden.set(mark.name, !this.isHidden(mark));
+      this.drawLegend();
+      mark.button.focus();
+      this.draw();
+    };
+    for (const mark of named.filter((mark) => !unlisted.includes(mark))) {
+      mark.button = Object.assign(addButton(this.legend, "", () => toggle(mark)), { ariaPressed: !this.isHidden(mark) });
+      drawKey(addShape(mark.button, "svg", { width: 22, height: 12, "aria-hidden": true, style: `color: ${colourOf(mark.colour)}` }), mark);
+      add(mark.button, "span", "", mark.name);
+    }
+    if (!unlisted.length) return;
+    addSelect(this.legend, "", [`${unlisted.length} more…`, ...unlisted.map((mark) => mark.name)], (index) => toggle(unlisted[index - 1])).ariaLabel = "Add a line";
+  }
+
+  draw() {
+    const { chart, plot } = this;
+    if (!window.Plotly || plot.clientWidth < NARROWEST) return;
+    const marks = (this.marks = chart.marks.filter((mark) => !this.isHidden(mark)));
+    this.whole = { x: wholeRangeOfX(chart, marks) };
+    if (chart.map) this.whole = toScale(this.whole.x, rangeOfY(chart, marks, this.whole.x), (plot.clientWidth - 70) / (chart.height - 50));
+    const { x, y = rangeOfY(chart, marks, x) } = this.view ?? this.whole;
+    // A finger must be able to scroll the page from a chart, so it drags the chart only once that is zoomed.
+    const drag = this.tools.hidden ? false : matchMedia("(pointer: coarse)").matches ? !!this.view && "pan" : chart.map ? "pan" : "zoom";
+    const first = !this.frame;
+    this.frame = { x, y, drag, width: plot.clientWidth, zooms: !this.tools.hidden };
+    Plotly.react(plot, plotlyFigure(chart, marks, this.frame));
+    for (const button of this.whenZoomed) dim(button, !this.view);
+    if (!first) return;
+    plot.on("plotly_relayout", () => {
+      const rangeOf = (name) => plot.layout[`${name}axis`].range.map((end) => decode(this.chart[name], end));
+      this.setView({ x: rangeOf("x"), y: this.chart.map ? rangeOf("y") : undefined });
+    });
+    plot.on("plotly_doubleclick", () => setTimeout(() => this.setView(null)));
+    plot.on("plotly_click", ({ points: [point] }) => this.choose(decode(this.chart.x, point.x), point.customdata));
+  }
+
+  setView(view) {
+    const [[from, to], length] = [this.whole?.x ?? [], view && view.x[1] - view.x[0]];
+    const start = view && clamp(view.x[0], from, to - length);
+    this.view = length < 0.999 * (to - from) && view ? { ...view, x: [start, start + length] } : null;
+    this.draw();
+  }
+
+  // Scales the view about `centre`, and moves it by a share of its length.
+  zoom(factor, move = 0, centre = this.cursor?.x ?? this.chart.centre) {
+    if (!this.frame?.zooms) return;
+    const scaled = ([from, to], at, shift) => {
+      const middle = at > from && at < to && factor < 1 ? at : (from + to) / 2;
+      const half = Math.max((factor * (to - from)) / 2, this.chart.x.time ? DAY / 48 : 0);
+      return [middle - half, middle + half].map((end) => end + shift * (to - from));
+    };
+    this.setView({ x: scaled(this.frame.x, centre, move), y: this.chart.map ? scaled(this.frame.y, this.cursor?.y, 0) : undefined });
+  }
+
+  // Plotly drags and taps by touch, but has no pinch on these axes.
+  followPinches() {
+    const spread = ({ touches: [a, b] }) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
+    let before;
+    for (const type of ["touchstart", "touchmove"]) {
+      this.plot.addEventListener(type, (event) => {
+        if (event.touches.length !== 2 || !this.frame?.zooms) return;
+        event.preventDefault();
+        event.stopPropagation();
+        if (type === "touchmove") this.zoom(before / spread(event), 0, NaN);
+        before = spread(event);
+      }, { capture: true, passive: false });
+    }
+  }
+
+  choose(x, label) {
+    if (this.chart.onChoose) this.chart.onChoose(x);
+    else if (typeof label === "string") pick(label, this.plot);
+  }
+
+  press(event) {
+    if (!this.frame || event.ctrlKey || event.metaKey || event.altKey) return;
+    const arrow = (direction) => () => (event.shiftKey ? this.zoom(1, direction / 2) : this.read(direction));
+    const action = {
+      ArrowLeft: arrow(-1), ArrowRight: arrow(1), "+": () => this.zoom(0.4), "=": () => this.zoom(0.4), "-": () => this.zoom(2.5),
+      0: () => this.setView(null), Enter: () => this.cursor && this.choose(this.cursor.x, this.cursor.label),
+    }[event.key];
+    if (action) event.preventDefault(), action();
+  }
+
+  // Moves the tooltip to the next value in view, and says it to a screen reader.
+  read(direction) {
+    const { plot, chart, frame } = this;
+    const scattered = plot.layout.hovermode === "closest";
+    const all = plot.data.flatMap((trace, curveNumber) => (trace.hoverinfo === "skip" || (scattered && trace.mode !== "markers") ? [] :
+      trace.x.flatMap((x, pointNumber) => (x == null || trace.y[pointNumber] == null ? [] :
+        [{ curveNumber, pointNumber, x: decode(chart.x, x), y: trace.y[pointNumber], label: trace.customdata?.[pointNumber] }]))));
+    const keyOf = (stop) => (scattered ? `${stop.curveNumber} ${stop.pointNumber}` : stop.x);
+    const inView = all.filter(({ x }) => x >= frame.x[0] && x <= frame.x[1]).sort((a, b) => (chart.y.categories ? a.y - b.y : a.x - b.x));
+    const stops = [...new Map(inView.map((stop) => [keyOf(stop), stop])).values()];
+    if (!stops.length) return;
+    const at = this.cursor ? stops.findIndex((stop) => (scattered ? keyOf(stop) === keyOf(this.cursor) : stop.x >= this.cursor.x)) : -1;
+    const stride = scattered ? 1 : Math.ceil(stops.length / MOST_KEY_STEPS);
+    this.cursor = stops[at < 0 ? 0 : clamp(at + direction * stride, 0, stops.length - 1)];
+    const { curveNumber, pointNumber, x } = this.cursor;
+    Plotly.Fx.unhover(plot); // or Plotly would put off a tooltip that closely follows another
+    Plotly.Fx.hover(plot, scattered ? [{ curveNumber, pointNumber }] : { xval: chart.x.time ? x / MICROSECONDS : x });
+    const lines = plot.querySelectorAll(".hoverlayer text:not(:has(.line)), .hoverlayer .line");
+    this.spoken.textContent = Array.from(lines, (line) => line.textContent).join(". ");
+  }
+}
+
+function drawKey(svg, mark) {
+  if (mark.type === "Line" || mark.type === "Rule") addShape(svg, "path", { d: "M0 6H22", stroke: "currentColor", "stroke-width": 2, "stroke-dasharray": dashOf(mark)[1] });
+  else if (mark.type !== "Points") addShape(svg, "rect", { width: 22, height: 12, fill: "currentColor", "fill-opacity": opacityOf(mark) });
+  if (mark.type === "Points" || mark.dots) addShape(svg, "text", { x: 11, y: 9.5, "text-anchor": "middle", "font-size": 10, fill: "currentColor" }).textContent = symbolOf(mark)[1];
+}
+
+// Widens a range of longitudes or of latitudes, so that a kilometre is as long either way.
+function toScale(x, y, aspect) {
+  const shrink = Math.max(Math.cos(((y[0] + y[1]) / 2) * (Math.PI / 180)), 0.1);
+  const height = Math.max(y[1] - y[0], ((x[1] - x[0]) * shrink) / aspect);
+  const around = ([from, to], length) => [(from + to - length) / 2, (from + to + length) / 2];
+  return { x: around(x, (height * aspect) / shrink), y: around(y, height) };
 }

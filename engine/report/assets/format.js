@@ -1,19 +1,31 @@
-// Numbers, colours and elements. Text reaches the page only through `textContent`.
+// Numbers, colours and elements. Text reaches the page only through `textContent`, or escaped for Plotly.
 
-// Okabe and Ito's colours, less the yellow that fades on white. Later turns of the palette are dashed.
-const PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#3d3d3d"];
-const NAMED_COLOURS = { ink: "#1b2430", grey: "#7c8794", alert: "#d55e00" };
-const DASHES = [null, "7 3", "2 3", "9 3 2 3"];
+const PALETTE_SIZE = 7; // page.css has the colours, for each theme
+const MICROSECONDS = 1000; // in the millisecond that JavaScript counts
+const DAY = 864e8;
 
-const colourOf = (colour) => NAMED_COLOURS[colour] ?? PALETTE[colour % PALETTE.length];
-const dashOf = (colour) => DASHES[Math.floor(colour / PALETTE.length) % DASHES.length] ?? null;
 const known = Number.isFinite;
+const indices = (count) => Array.from({ length: count }, (_, index) => index);
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const colourOf = (colour) => `var(--${typeof colour === "number" ? `colour-${colour % PALETTE_SIZE}` : colour})`;
+const isPrinting = () => document.documentElement.classList.contains("printing");
 
 function add(parent, tag, className, text) {
   const element = parent.appendChild(document.createElement(tag));
   if (className) element.className = className;
   if (text != null) element.textContent = text;
   return element;
+}
+
+function addShape(parent, tag, attributes) {
+  const shape = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
+  for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
+  return shape;
+}
+
+// `label` names a button whose text is a symbol.
+function addButton(parent, text, onclick, label) {
+  return Object.assign(add(parent, "button", "", text), { onclick }, label && { ariaLabel: label, title: label });
 }
 
 function addSelect(parent, label, options, onChange) {
@@ -23,16 +35,65 @@ function addSelect(parent, label, options, onChange) {
   return select;
 }
 
+// Unlike `disabled`, this leaves the keyboard's focus where it is.
+const dim = (button, unavailable) => (button.ariaDisabled = unavailable);
+
+function addCode(parent, text) {
+  const root = add(parent, "div", "copyable");
+  const code = add(root, "p", "code", text);
+  const button = addButton(root, "Copy", async () => {
+    getSelection().selectAllChildren(code);
+    button.textContent = await navigator.clipboard?.writeText(text).then(() => "Copied", () => null) ?? "Selected";
+  });
+}
+
+// A command line. It writes beside this page, where the run's stored work is, so the page need not name its folder.
+function addCommand(parent, words) {
+  const folder = decodeURIComponent(location.pathname).replace(/\/[^/]*$/, "").replace(/^\/(?=\w:)/, "");
+  const out = location.protocol === "file:" && !location.host ? ["--out", folder || "/"] : [];
+  const quoted = (word) => (/^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  addCode(parent, [...words, ...out].map(quoted).join(" "));
+}
+
+// The least and the greatest known value in some arrays.
+function extent(...arrays) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const values of arrays) {
+    for (const value of values) if (known(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  }
+  return [low, high];
+}
+
+function quantile(values, level) {
+  const sorted = Float64Array.from(values).filter(known).sort();
+  return sorted[Math.round(level * (sorted.length - 1))];
+}
+
+const numberFormats = [];
+
 function showNumber(value, digits, signed) {
   if (!known(value)) return "–";
-  const text = d3.format(`,.${digits}f`)(Math.abs(value));
-  return (value < 0 ? "−" : signed && value > 0 ? "+" : "") + text;
+  numberFormats[digits] ??= new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  return (value < 0 ? "−" : signed && value > 0 ? "+" : "") + numberFormats[digits].format(Math.abs(value));
 }
 
 // Decimals that give a typical value three or four figures.
 function decimalsFor(values) {
-  const typical = d3.median(Array.from(values, Math.abs).filter((size) => size > 0 && known(size)));
-  return typical ? Math.max(0, Math.min(8, typical < 1 ? 2 - Math.floor(Math.log10(typical)) : 3 - Math.floor(Math.log10(typical)))) : 0;
+  const typical = quantile(Array.from(values, Math.abs).filter(Boolean), 0.5);
+  return typical ? clamp((typical < 1 ? 2 : 3) - Math.floor(Math.log10(typical)), 0, 8) : 0;
 }
 
-const showTick = (value) => d3.format(",")(+value.toPrecision(10)).replace("-", "−");
+const showFigure = (value) => showNumber(value, decimalsFor([value]));
+const showDate = (time, parts) => new Date(time / MICROSECONDS).toLocaleString("en-GB", { timeZone: "UTC", ...parts });
+const isoTime = (time) => new Date(time / MICROSECONDS).toISOString().replace("T", " ").slice(0, -1);
+const isoDay = (time) => isoTime(time).slice(0, 10);
+
+// Draws the key to shades from `--cold` to `--hot`, and returns a function that gives a value's place from 0 to 1.
+function addShadeKey(parent, values, label) {
+  const [low, most] = extent(values);
+  const high = quantile(values, 0.97); // or one wild value would make all the others pale
+  const key = add(parent, "span", "shades", `${label}: ${showFigure(low)}`);
+  add(key, "i");
+  key.append(showFigure(high) + (most > high ? " or more" : ""));
+  return (value) => (high > low ? clamp((value - low) / (high - low), 0, 1) : 0.5);
+}

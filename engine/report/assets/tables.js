@@ -1,61 +1,116 @@
-// Tables that sort, search and page. Only the rows in view become elements.
+// Tables that sort, search, page and open their rows. Only the rows in view become elements.
 
-const WHISKER_WIDTH = 190;
-const BAR_WIDTH = 80;
 const SPARE_ROWS = 5; // are not worth a second page
-const PRINTED_ROWS = 50;
+const MOST_ROWS = 200; // on one page
+const PRINTED_CLOSE_UPS = 20; // later rows print only their text
 const textOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 function drawTable(parent, table) {
   const root = add(parent, "div", "table");
   add(root, "h3", "", table.title);
-  const data = new Map(table.frame.map(([name, { kind, words, values }]) =>
-    [name, { kind, values: words ? values.map((code) => words[code] ?? null) : values }]));
+  const data = new Map(table.frame);
   const columns = table.columns.map((column) => ({ ...column, ...data.get(column.name), tones: new Map(column.tones) }));
-  const all = d3.range(columns[0]?.values.length ?? 0);
+  const all = indices(columns[0]?.values.length ?? 0);
   if (!all.length) return add(root, "p", "note", table.empty);
-  for (const column of columns) column.digits ??= column.percent ? 1 : column.kind === "real" ? decimalsFor(column.values) : 0;
+  for (const column of columns) {
+    column.digits ??= column.percent ? 1 : column.kind === "real" ? decimalsFor(column.values) : 0;
+    column.heading = `${column.label ?? column.name}${column.unit || column.percent ? ` (${column.unit || "%"})` : ""}`;
+    if (column.bar) column.most = Math.max(...extent(column.values).map(Math.abs)) || 1;
+    if (column.interval) [column.limits, column.reasons] = [column.interval.map((name) => data.get(name).values), data.get(column.reason)?.values];
+  }
 
-  if (all.length <= table.page_size + SPARE_ROWS) table.page_size = all.length;
-  const view = { page: 0, size: table.page_size, query: "", filters: new Map(), sort: null, direction: 1 };
-  const change = (update) => { Object.assign(view, { page: 0 }, update); refresh(); };
-  addTableControls(add(root, "div", "controls"), table, data, all.length, view, change);
-  const element = add(add(root, "div", "scroll"), "table");
+  const size = all.length <= table.page_size + SPARE_ROWS ? all.length : table.page_size;
+  const view = { page: 0, size, query: "", filters: new Map(), sort: null, direction: 1 };
+  const opened = new Set();
+  const change = (update) => {
+    const rows = chosenRows(all, columns, Object.assign(view, { page: 0 }, update));
+    refresh(rows);
+    if (table.picks && "query" in update) parent.dispatchEvent(new CustomEvent("filtered", { detail: new Set(rows.map((row) => data.get(table.picks).values[row])) }));
+  };
+  const controls = add(root, "div", "controls");
+  addTableControls(controls, table, data, all.length > size, view, change);
+  const element = add(root, "table");
   const [head, body] = [add(add(element, "thead"), "tr"), add(element, "tbody")];
-  const pager = add(root, "div", "controls");
+  const updatePager = addPager(add(root, "div", "controls pager"), size, view, change);
   add(root, "p", "note", table.note);
   for (const column of columns) {
     column.header = add(head, "th", column.kind === "text" || column.interval ? "" : column.bar ? "number barred" : "number");
-    const button = add(column.header, "button");
+    const button = addButton(column.header, "", () => change({ sort: column, direction: view.sort === column ? -view.direction : 1 }));
     add(button, "span", "", column.label ?? column.name);
     if (column.unit || column.percent) add(button, "small", "", column.unit || "%");
-    button.onclick = () => change({ sort: column, direction: view.sort === column ? -view.direction : 1 });
   }
+  if (table.details || table.command) add(add(head, "th"), "span", "unseen", table.opens);
+  const toggles = new Map();
 
-  function refresh() {
-    const rows = chosenRows(all, columns, view);
-    const shown = rows.slice(view.page * view.size, (view.page + 1) * view.size);
+  function refresh(rows = chosenRows(all, columns, view)) {
+    const [first, count] = isPrinting() && !view.page ? [0, Math.max(view.size, root.closest(".picker") ? 0 : table.printed_rows)] : [view.page * view.size, view.size];
+    const shown = rows.slice(first, first + count);
     for (const column of columns) {
       column.header.ariaSort = view.sort !== column ? null : view.direction > 0 ? "ascending" : "descending";
-      if (column.bar) column.scale = d3.scale.linear().domain([0, d3.max(column.values, Math.abs) || 1]).range([0, BAR_WIDTH]);
-      if (column.interval) scaleWhiskers(column, column.interval.map((name) => data.get(name).values), shown);
+      if (column.interval) scaleWhiskers(column, shown);
     }
-    body.replaceChildren();
-    for (const row of shown) {
+    empty(body);
+    toggles.clear();
+    const lines = shown.map((row) => {
       const line = add(body, "tr");
-      const lowest = d3.min(columns.filter((column) => column.lowest), (column) => column.values[row]);
+      const [lowest] = extent(columns.filter((column) => column.lowest).map((column) => column.values[row]));
       for (const column of columns) drawCell(add(line, "td"), column, row, lowest, column.name === table.picks);
+      line.cells[columns.findIndex((column) => column.kind === "text")]?.classList.add("lead");
+      if (table.details || table.command) addToggle(line, row);
+      return line;
+    });
+    updatePager(first, shown.length, rows.length);
+    fit();
+    for (const [place, row] of shown.entries()) {
+      const printed = isPrinting() && table.details?.[row].filter((block) => place < PRINTED_CLOSE_UPS || block.type === "Text");
+      if (opened.has(row) || printed?.length) open(lines[place], row, opened.has(row) ? undefined : printed);
     }
-    pager.replaceChildren();
-    if (all.length > table.page_size || !rows.length) drawPager(pager, rows.length, view, change);
   }
+
+  function addToggle(line, row) {
+    const cell = add(line, "td", "toggle");
+    if (!table.command && !table.details[row].length) return;
+    const button = Object.assign(addButton(cell, table.opens, () => {
+      if (!opened.delete(row)) return opened.add(row), open(line, row);
+      empty(line.nextSibling).remove();
+      button.ariaExpanded = false;
+    }), { ariaExpanded: false, ariaLabel: `${table.opens}: ${columns[0].values[row]}` });
+    line.onclick = (event) => event.target.closest("button") || getSelection().toString() || button.click();
+    toggles.set(row, button);
+  }
+
+  function open(line, row, blocks = table.details?.[row] ?? []) {
+    const below = add(body, "tr", "opened");
+    line.after(below);
+    const inside = add(Object.assign(add(below, "td"), { colSpan: columns.length + 1 }), "div", "blocks");
+    drawBlocks(inside, blocks);
+    if (table.command) addCommand(inside, [...table.command.words, ...table.command.options.flatMap(([option, name]) => [option, data.get(name).values[row]])]);
+    toggles.get(row).ariaExpanded = true;
+  }
+
+  // A table that is too wide loses its spare room, and failing that gives each row a card. No column is ever hidden.
+  function fit() {
+    element.className = "";
+    for (const layout of ["tight", "cards"]) if (element.offsetWidth > root.clientWidth + 1) element.className = layout;
+  }
+
+  Object.assign(root, { refit: fit, reprint: () => refresh() });
+  if (table.command) targets.push({
+    root, has: (name) => columns[0].values.includes(name),
+    show(name) {
+      const row = columns[0].values.indexOf(name);
+      if (!chosenRows(all, columns, view).includes(row)) controls.clear();
+      opened.add(row);
+      change({ page: Math.floor(chosenRows(all, columns, view).indexOf(row) / view.size) });
+      return toggles.get(row);
+    },
+  });
   refresh();
-  root.onprint = () => view.page || view.size >= PRINTED_ROWS || change({ size: PRINTED_ROWS });
 }
 
-function addTableControls(controls, table, data, count, view, change) {
-  if (count > table.page_size) {
-    const search = Object.assign(add(controls, "input"), { type: "search", placeholder: "Search", ariaLabel: "Search" });
+function addTableControls(controls, table, data, long, view, change) {
+  if (long) {
+    const search = Object.assign(add(controls, "input"), { type: "search", placeholder: "Search", ariaLabel: `Search ${table.title}`.trim() });
     search.oninput = () => change({ query: search.value.trim().toLowerCase() });
   }
   for (const name of table.filters) {
@@ -65,82 +120,93 @@ function addTableControls(controls, table, data, count, view, change) {
     const label = table.columns.find((column) => column.name === name)?.label ?? name;
     addSelect(controls, label, ["any", ...choices], (index) => {
       view.filters.set(name, (row) => !index || values[row] === choices[index - 1]);
-      change({});
+      change({ query: view.query });
     });
   }
+  controls.clear = () => {
+    for (const control of controls.querySelectorAll("input, select")) control.value = control.options?.[0].value ?? "";
+    change({ query: "", filters: new Map() });
+  };
 }
 
 function chosenRows(all, columns, { query, filters, sort, direction }) {
-  const searched = columns.filter((column) => column.kind === "text" && !column.strip && !column.folded);
+  const searched = columns.filter((column) => column.kind === "text" && !column.strip);
   const tests = [...filters.values(), (row) => !query || searched.some(({ values }) => values[row]?.toLowerCase().includes(query))];
   const rows = all.filter((row) => tests.every((test) => test(row)));
   if (!sort) return rows;
   const { values, kind } = sort;
   const absent = (row) => (kind === "text" ? values[row] == null : !known(values[row]));
-  const order = kind === "text" ? textOrder : d3.ascending;
+  const order = kind === "text" ? textOrder : (a, b) => a - b;
   return rows.sort((a, b) => (absent(a) || absent(b) ? absent(a) - absent(b) : direction * order(values[a], values[b])));
 }
 
-function drawPager(pager, count, view, change) {
-  const [first, last] = [view.page * view.size, Math.min(count, (view.page + 1) * view.size)];
-  const button = (label, disabled, update) => Object.assign(add(pager, "button", "", label), { disabled, onclick: () => change(update) });
-  add(pager, "span", "", count ? `Rows ${showTick(first + 1)} to ${showTick(last)} of ${showTick(count)}` : "No rows match.");
-  button("Previous", !first, { page: view.page - 1 });
-  button("Next", last >= count, { page: view.page + 1 });
-  if (view.size < Math.min(count, 200)) button(count > 200 ? "Show 200" : "Show all", false, { size: 200 });
+// Returns the function that updates it. Its buttons are never replaced, so they keep the focus.
+function addPager(pager, usualSize, view, change) {
+  const status = Object.assign(add(pager, "span"), { role: "status" });
+  const turn = (text, by) => addButton(pager, text, ({ target }) => target.ariaDisabled === "true" || change({ page: view.page + by }));
+  const [previous, next] = [turn("Previous", -1), turn("Next", 1)];
+  const more = addButton(pager, "", () => change({ size: view.size === usualSize ? MOST_ROWS : usualSize }));
+  return (first, shown, count) => {
+    pager.hidden = count > 0 && shown === count && (view.size === usualSize || isPrinting());
+    status.textContent = count ? `Rows ${showNumber(first + 1, 0)} to ${showNumber(first + shown, 0)} of ${showNumber(count, 0)}` : "No rows match.";
+    dim(previous, !first);
+    dim(next, first + shown >= count);
+    more.textContent = view.size !== usualSize ? "Show fewer" : count > MOST_ROWS ? `Show ${MOST_ROWS}` : "Show all";
+  };
 }
 
 function drawCell(cell, column, row, lowest, picks) {
   const value = column.values[row];
+  cell.dataset.heading = column.heading;
   if (column.interval) return drawWhiskers(cell, column, row);
   if (column.strip) return drawStrip(cell, value ?? "");
   if (column.kind !== "text") {
     cell.className = column.lowest && value === lowest ? "number lowest" : "number";
     cell.textContent = showNumber(column.percent && known(value) ? 100 * value : value, column.digits, column.signed);
-    if (column.bar) miniature(cell, BAR_WIDTH, 10).append("rect")
-      .attr({ width: known(value) ? column.scale(Math.abs(value)) : 0, height: 10, rx: 1, fill: "#8fbfdf" });
+    if (column.bar) add(cell, "i", "bar").style.setProperty("--share", `${(100 * Math.abs(value)) / column.most || 0}%`);
   } else if (column.tones.has(value)) {
     add(cell, "span", `badge ${column.tones.get(value)}`, value);
-  } else if (column.folded) {
-    if (value == null) return;
-    const details = add(cell, "details");
-    add(details, "summary", "", "Show");
-    add(details, "p", "code", value);
   } else {
     cell.classList.toggle("long", value?.length > 32);
     cell.classList.toggle("code", !!column.code);
-    if (picks && canPick(value)) add(cell, "button", "", value).onclick = () => pick(value);
+    if (picks && pickable.has(value)) addButton(cell, value, ({ target }) => pick(value, target));
     else cell.textContent = value;
   }
 }
 
-const miniature = (parent, width, height) => d3.select(parent).append("svg").attr({ width, height, viewBox: `0 0 ${width} ${height}` });
-
-function scaleWhiskers(column, limits, rows) {
-  const ends = [column.values, ...limits].flatMap((values) => rows.map((row) => values[row])).filter(known);
+function scaleWhiskers(column, rows) {
+  const [values, ...limits] = [column.values, ...column.limits].map((each) => rows.map((row) => each[row]));
+  const ends = [values, ...limits].flat();
   // One very wide interval must not flatten the rest: it runs off the scale, and ends in an arrow.
-  const reach = Math.max(3 * d3.quantile(ends.map(Math.abs).sort(d3.ascending), 0.85), d3.max(rows, (row) => Math.abs(column.values[row])));
-  const [low, high] = d3.extent([0, ...ends.filter((end) => !(Math.abs(end) > reach))]);
-  column.limits = limits;
-  column.scale = d3.scale.linear().domain(low < high ? [low, high] : [-1, 1]).range([10, WHISKER_WIDTH - 10]).nice(4).clamp(true);
-  column.header.querySelector("div")?.remove();
-  miniature(add(column.header, "div"), WHISKER_WIDTH, 14).selectAll("text").data(column.scale.ticks(3)).enter()
-    .append("text").attr({ x: column.scale, y: 12, "text-anchor": "middle" }).text(showTick);
+  const reach = Math.max(3 * quantile(ends.map(Math.abs), 0.85), extent(values.map(Math.abs))[1]);
+  const [low, high] = extent([0], ends.filter((end) => !(Math.abs(end) > reach)));
+  const step = 10 ** Math.floor(Math.log10(high - low || 1));
+  column.range = low < high ? [Math.floor(low / step) * step, Math.ceil(high / step) * step] : [-1, 1];
+  column.header.querySelector(".scale")?.remove();
+  const scale = add(column.header, "div", "scale");
+  for (const end of column.range) add(scale, "span", "", showNumber(end, clamp(-Math.round(Math.log10(step)), 0, 8)));
 }
 
-function drawWhiskers(cell, { values, limits, scale }, row) {
+function drawWhiskers(cell, { values, limits, reasons, range: [from, to] }, row) {
   const [low, high] = limits.map((limit) => limit[row]);
-  const colour = colourOf(high < 0 ? 0 : low > 0 ? "alert" : "grey");
-  const svg = miniature(cell, WHISKER_WIDTH, 16).attr("class", "whiskers");
-  svg.append("line").attr({ x1: scale(0), x2: scale(0), y1: -9, y2: 25, class: "base" });
-  const cap = (end, inward) => (end < scale.domain()[0] || end > scale.domain()[1] ? `M${scale(end) + inward} 4l${-inward} 4l${inward} 4` : `M${scale(end)} 4v8`);
-  if (known(low) && known(high)) svg.append("path").attr({ d: `M${scale(low)} 8H${scale(high)}${cap(low, 5)}${cap(high, -5)}`, stroke: colour, "stroke-width": 1.6, fill: "none" });
-  if (known(values[row])) svg.append("circle").attr({ cx: scale(values[row]), cy: 8, r: 3.5, fill: colour });
+  if (!(known(low) && known(high)) && reasons?.[row]) return Object.assign(cell, { className: "long reason", textContent: `No interval: ${reasons[row]}.` });
+  cell.className = "whiskers";
+  const at = (value) => `${clamp((100 * (value - from)) / (to - from), 0, 100)}%`;
+  const svg = addShape(cell, "svg", {
+    role: "img", "aria-label": `${showFigure(values[row])}, from ${showFigure(low)} to ${showFigure(high)}`,
+    style: `color: ${colourOf(high < 0 ? 0 : low > 0 ? "alert" : "grey")}`,
+  });
+  addShape(svg, "line", { x1: at(0), x2: at(0), y1: -5, y2: 21, class: "zero" });
+  if (known(low) && known(high)) {
+    addShape(svg, "line", { x1: at(low), x2: at(high), y1: 8, y2: 8 });
+    for (const end of [low, high]) addShape(addShape(svg, "svg", { x: at(end) }), "path", { d: end < from ? "M5 4l-5 4l5 4" : end > to ? "M-5 4l5 4l-5 4" : "M0 4v8" });
+  }
+  if (known(values[row])) addShape(svg, "circle", { cx: at(values[row]), cy: 8, r: 3 });
 }
 
-function drawStrip(cell, shades) {
-  const width = 180 / shades.length;
-  const shade = d3.scale.linear().domain([0, 1, 8, 9]).range(["#eceff3", "#b03a00", "#f3c761", "#5ea3d0"]);
-  miniature(cell, 180, 12).attr("shape-rendering", "crispEdges").selectAll("rect").data([...shades]).enter()
-    .append("rect").attr({ x: (_, index) => index * width, width, height: 12, fill: (digit) => shade(+digit) });
+function drawStrip(cell, digits) {
+  const shade = (digit) => (digit === 0 ? "var(--wash)" : digit === 9 ? colourOf(5) : `color-mix(in srgb, ${colourOf(4)} ${(digit - 1) * 14}%, var(--hot))`);
+  const stops = Array.from(digits, (digit, index) => `${shade(+digit)} 0 ${(100 * (index + 1)) / digits.length}%`);
+  cell.className = "strip";
+  add(cell, "i").style.background = `linear-gradient(to right, ${stops})`;
 }

@@ -1,17 +1,14 @@
-"""The contrasts, as a sentence and as a section."""
+"""The contrasts, as a section and as the short notes that the terminal shares."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import polars as pl
 
-from gridbench.engine.contrasts.lines import CHANCE
-from gridbench.engine.core.wording import counted, figure, metric_unit, sentence, show_level, show_percent
-from gridbench.engine.report.page import Block, Picker, Section, Text
+from gridbench.engine.core.wording import figure, metric_unit, sentence, show_level, show_percent
+from gridbench.engine.report.page import Block, Facts, Picker, Section, Text
+from gridbench.engine.report.sections.verdicts import Row, answer, grounds_of, scope_of, wait_sentence
 from gridbench.engine.report.tables import Column, Table, Tone
 from gridbench.engine.scoring.totals import ALL
-
-Row = Mapping[str, Any]
 
 WITHHELD = "withheld"  # shown in place of a blank verdict
 VERDICT_TONES: Mapping[str, Tone] = {
@@ -57,46 +54,6 @@ def claim_of(row: Row) -> str:
     return f"at least {row['min_gain']:g}{unit} better" if row["min_gain"] else "better"
 
 
-def contrast_sentence(row: Row) -> str:
-    """Describe a contrast, claiming a difference only if it has a verdict and its interval excludes 0."""
-    arm, reference, difference = row["arm"], row["reference"], row["difference"]
-    where = _where(row)
-    if row["verdict"] is None and row.get("note") and difference is not None:
-        return f"{arm} against {reference}{where} gets {sentence(row['note'])}"
-    if difference is None:
-        return f"{arm} and {reference} have no rows to be compared{where}."
-    if difference == 0:
-        return f"{arm} and {reference} score the same{where}."
-    low, high = (row["percent_low"], row["percent_high"]) if row["relative"] else (row["low"], row["high"])
-    size = f"{figure(abs(difference))} {metric_unit(row['metric'])}".strip()
-    side = "better" if difference < 0 else "worse"
-    share = (
-        ""
-        if row["percent"] is None
-        else f"{abs(row['percent']):.{1 if abs(row['percent']) >= 0.1 else 2}f}% "
-    )
-    claim = f"{arm} scores {share}{side} than {reference}{where}, by {size}"
-    if low is None or high is None:
-        return f"{claim}; with no interval, that may be chance."
-    # The limits are turned to read the same way as the size: positive is `side`.
-    ends = sorted(end if difference > 0 else -end for end in (low, high))
-    like, unit = (10, "%") if row["relative"] else (max(abs(difference), (high - low) / 2), "")
-    interval = f"{show_level(row['confidence'])} interval " + " to ".join(
-        figure(e, like) + unit for e in ends
-    )
-    caveat = ""
-    if row["margin"] is not None and difference > 0:
-        within = {"supported": "within", "refuted": "beyond"}.get(row["verdict"], "not shown to be within")
-        caveat = f", {within} the margin of {row['margin']:g}{unit}"
-    elif low <= 0 <= high:
-        caveat = ", which may be chance"
-    elif row["verdict"] == "inconclusive" and (row.get("note") or "").startswith(CHANCE):
-        caveat = ", which may be chance among so many comparisons"
-    elif row["verdict"] == "small gain":
-        caveat = f", short of the {row['min_gain']:g}{unit} that would be worthwhile"
-    return f"{claim} ({interval}){caveat}."
-
-
 def outlook(row: Row) -> str:
     """Say what an inconclusive contrast has ruled out, and how long it would take to settle. Else nothing."""
     if row["verdict"] != "inconclusive" or row["percent_low"] is None or row["difference"] == 0:
@@ -105,13 +62,6 @@ def outlook(row: Row) -> str:
     sizes = [f"{side} of more than {show_percent(size)}" for side, size in limits.items() if size > 0]
     wait = "" if row["p_value"] is None else wait_sentence(row["weeks_needed"])
     return f"A {' or a '.join(sizes)} is ruled out. {wait}".strip() if sizes else wait
-
-
-def wait_sentence(weeks: int | None) -> str:
-    if weeks is None:
-        return "More origins are unlikely to settle it."
-    wait = counted(weeks, "more week") if weeks < 104 else f"{weeks / 52:.0f} more years"
-    return f"About {wait} would settle it, if the gap holds."
 
 
 def series_sentence(row: Row) -> str:
@@ -130,10 +80,14 @@ def series_sentence(row: Row) -> str:
 
 
 def with_shown_verdicts(rows: pl.DataFrame) -> pl.DataFrame:
-    """Fill in withheld verdicts, and use plain words where no hypothesis was planned."""
+    """Fill in withheld verdicts, use plain words where no hypothesis was planned, and say `why` an interval
+    is blank."""
     plain = (pl.col("role") == "descriptive") & pl.col("margin").is_null() & (pl.col("min_gain") == 0)
     verdict = pl.col("verdict").fill_null(WITHHELD)
-    return rows.with_columns(verdict=pl.when(plain).then(verdict.replace(_PLAIN_WORDS)).otherwise(verdict))
+    return rows.with_columns(
+        verdict=pl.when(plain).then(verdict.replace(_PLAIN_WORDS)).otherwise(verdict),
+        why=pl.when(pl.col("low").is_null()).then(pl.col("note").str.strip_prefix("no verdict: ")),
+    )
 
 
 def contrast_notes(rows: Sequence[Row]) -> list[str]:
@@ -164,7 +118,7 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
         Column("verdict", "Verdict", tones=VERDICT_TONES),  # first, so that a narrow window still shows it
         Column("difference", "Difference", unit=unit, signed=True, digits=digits),
         *(Column(end, label, signed=True, digits=digits) for end, label in ends if in_units),
-        Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high")),
+        Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high"), reason="why"),
         Column("percent", "Change", unit="%", signed=True, digits=1),
         *(
             Column(f"percent_{end}", label, unit="%", signed=True, digits=1)
@@ -197,6 +151,8 @@ def contrasts_section(contrasts: pl.DataFrame, main: pl.DataFrame) -> Section:
             f"{levels} intervals ({_listed(rows['method'])}) over {_listed(rows['block_scheme'])}. {meaning}"
         )
         columns = [Column("name", "Contrast"), *estimate_columns(rows), Column("won", "Series won")]
+        if (rows["slice"] != ALL).any():
+            columns.append(Column("rows", "Rows"))
         if not all(map(_name_says_all, rows.to_dicts())):
             columns.insert(1, Column("claim", "Compares" if kind == "control" else "Claim"))
         if rows["name"].is_duplicated().any() and rows["method"].n_unique() > 1:
@@ -259,7 +215,7 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
         while name in options:
             name += f" ({claim_of(row)}, {row['method']}, {row['block_scheme']})"
         options[name] = [
-            Text(f"{contrast_sentence(row)} {outlook(row)}".strip()),
+            Facts(grounds_of(row), title=answer(row)),
             Table(
                 with_shown_verdicts(slices),
                 [Column("slice", "Slice"), Column("rows", "Rows"), *columns],
@@ -277,15 +233,10 @@ def _breakdowns(contrasts: pl.DataFrame, main: pl.DataFrame) -> dict[str, list[B
     return options
 
 
-def _where(row: Row) -> str:
-    metric = "" if row["metric"] == "score" else f" in {row['metric']}"
-    return metric + ("" if row["slice"] == ALL else f" on {row['slice']}")
-
-
 def _in_words(row: Row) -> str:
     """Say what a contrast claims. A control is only compared, and not claimed to be better."""
     relation = "with" if row.get("control") else f"{claim_of(row)} than"
-    return f"{row['arm']} {relation} {row['reference']}{_where(row)}"
+    return f"{row['arm']} {relation} {row['reference']}{scope_of(row)}"
 
 
 def _name_says_all(row: Row) -> bool:

@@ -7,7 +7,8 @@ import polars as pl
 
 from gridbench.engine.contrasts.verdicts import GAINS
 from gridbench.engine.core.wording import show_percent
-from gridbench.engine.report.sections.comparisons import Row, headlines, wait_sentence
+from gridbench.engine.report.sections.comparisons import headlines
+from gridbench.engine.report.sections.verdicts import Row, wait_sentence
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.totals import ALL
 
@@ -38,7 +39,7 @@ def best_set_sentences(results: Results) -> tuple[str, str]:
     # An uneven arm can stay in the set though it trails one that was dropped. Calling it best would mislead.
     behind = dropwhile(lambda row: row["among_best"], others)
     uneven = [row["arm"] for row in behind if row["among_best"] and (row["percent_low"] or 0) > 0]
-    aside = f" {_listed(uneven)} scored worse, but too unevenly to be ruled out." if uneven else ""
+    aside = f" {listed(uneven)} scored worse, but too unevenly to be ruled out." if uneven else ""
     best = [arm for arm in best if arm not in uneven]
     if len(best) == 1:
         finding = f"{best[0]} has the lowest score."
@@ -47,7 +48,7 @@ def best_set_sentences(results: Results) -> tuple[str, str]:
             f"{best[0]} has the lowest score, but none of the {len(rows)} arms can be told from the best."
         )
     else:
-        finding = f"{_listed(best)} {'are best, and ' * (len(best) < len(rows))}cannot be told apart."
+        finding = f"{listed(best)} {'are best, and ' * (len(best) < len(rows))}cannot be told apart."
     rival = next((row for row in tied if row["arm"] == results.reference), tied[0])
     return f"{finding} {_beating_reference(results, best)}".strip() + aside, _gap(leader, rival)
 
@@ -67,7 +68,7 @@ def _beating_reference(results: Results, best: Sequence[str]) -> str:
     if wins.is_empty():
         return ""
     winners = [arm for arm in best if arm in wins["arm"]]
-    who = _listed(winners) if len(winners) < len(best) else {1: "It", 2: "Both"}.get(len(best), "They all")
+    who = listed(winners) if len(winners) < len(best) else {1: "It", 2: "Both"}.get(len(best), "They all")
     gains, low, high = (-wins[name].to_numpy() for name in ("percent", "percent_high", "percent_low"))
     return (
         f"{who} beat{'s' * (len(winners) == 1)} {results.reference} by "
@@ -96,7 +97,7 @@ def _gap(leader: Row, rival: Row) -> str:
     )
 
 
-def _listed(arms: Sequence[str]) -> str:
+def listed(arms: Sequence[str]) -> str:
     if len(arms) > _MOST_NAMED + 1:
         arms = [*arms[:_MOST_NAMED], f"{len(arms) - _MOST_NAMED} others"]
     return " and ".join(filter(None, [", ".join(arms[:-1]), arms[-1]]))

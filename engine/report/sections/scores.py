@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from gridbench.engine.core.wording import show_lead
-from gridbench.engine.report.charts import Axis, Chart, Line, Mark, Points, Rule
+from gridbench.engine.report.charts import Axis, Chart, Line, Mark, Rule
 from gridbench.engine.report.page import Block, Section, Text
 from gridbench.engine.report.sections.finding import best_arms
 from gridbench.engine.report.sections.standings import Standings
@@ -79,77 +79,35 @@ def _family_chart(
     return [Chart(title, x, y, [*under, *standings.lines(range(len(slices)), values[:, slices])], half=True)]
 
 
-def _by_arm(standings: Standings, scores: np.ndarray) -> tuple[dict[str, np.ndarray], list[Column]]:
-    """Return columns of (arm, row) scores, keyed by number so that no arm's name clashes with another."""
-    arms = standings.totals.arms
-    ranked = standings.ranking.ranked
-    columns = [
-        Column(str(arm), arms[arm], unit="points", lowest=len(ranked) > 1 and arms[arm] in ranked)
-        for arm in standings.shown
-    ]
-    return {str(arm): scores[arm] for arm in standings.shown}, columns
-
-
-def _shown_note(standings: Standings) -> str:
-    if len(standings.shown) == len(standings.order):
-        return "The lowest score in each row is in bold." * (len(standings.order) > 1)
-    return "The leading arms and the reference, the lowest in bold; scores.csv has every arm."
-
-
 def slices_section(standings: Standings) -> Section:
     totals = standings.totals
     scores, name = totals.pooled(standings.ranking.metric), standings.metric_name
     blocks = _family_chart(standings, "lead", f"{name} by lead", Axis(f"{name} (points)"), scores)
     blocks += _family_chart(standings, "month", f"{name} by month", Axis(f"{name} (points)"), scores)
-    others = [
-        n
+
+    def table(title: str, heading: str, names: dict[int, str], **more: list[str]) -> list[Block]:
+        """Return a table of the slices whose indices `names` holds, with any `more` columns of text."""
+        values, columns = standings.columns(scores[:, list(names)])
+        frame = pl.DataFrame(
+            {"slice": names.values(), "rows": standings.pool_rows[list(names)], **values, **more}
+        )
+        columns = [Column("slice", heading), Column("rows", "Rows"), *columns, *map(Column, more)]
+        return [Table(frame, columns, title=f"{name} {title}", note=standings.columns_note)] if names else []
+
+    leads = {n: totals.slice_names[n] for n in standings.slices("lead")}
+    best = [", ".join(best_arms(standings.results, ALL, band)) for band in leads.values()]
+    contest = {"Among the best": best} if len(standings.ranking.ranked) > 1 and all(best) else {}
+    blocks += table(
+        "in each band of leads", "Lead (hours)", {n: show_lead(band) for n, band in leads.items()}, **contest
+    )
+    months = {n: totals.slice_names[n].removeprefix("month_") for n in standings.slices("month")}
+    others = {
+        n: piece.name + " (chosen by the actual)" * piece.by_actual
         for n, piece in enumerate(totals.slices)
         if piece.family not in ("all", "lead", "month") and standings.pool_rows[n]
-    ]
-    if others:
-        values, columns = _by_arm(standings, scores[:, others])
-        names = [
-            totals.slices[n].name + " (chosen by the actual)" * totals.slices[n].by_actual for n in others
-        ]
-        frame = pl.DataFrame({"slice": names, "rows": standings.pool_rows[others], **values})
-        columns = [Column("slice", "Slice"), Column("rows", "Rows"), *columns]
-        blocks.append(Table(frame, columns, title=f"{name} in other slices", note=_shown_note(standings)))
-    bands = [totals.slice_names[n] for n in standings.slices("lead")]
-    best = [", ".join(best_arms(standings.results, ALL, band)) for band in bands]
-    if len(bands) > 1 and len(standings.ranking.ranked) > 1 and all(best):
-        frame = pl.DataFrame({"Lead (hours)": list(map(show_lead, bands)), "Among the best": best})
-        blocks.append(Table(frame, title="The best arms by lead", note="The lowest score comes first."))
+    }
+    blocks += table("in each month", "Month", months) + table("in other slices", "Slice", others)
     return Section("By lead and month", blocks)
-
-
-def series_section(standings: Standings) -> Section:
-    whole, arms = standings.totals.whole, standings.totals.arms
-    scores = whole.per_series(standings.ranking.metric)[:, :, 0]
-    values, columns = _by_arm(standings, scores)
-    frame = pl.DataFrame(
-        {"series": whole.series, "rows": whole.rows[:, 0], "capacity": whole.capacity, **values}
-    )
-    columns = [
-        Column("series", "Series"),
-        Column("rows", "Rows"),
-        Column("capacity", "Capacity", unit="own unit"),
-        *columns,
-    ]
-    frame = frame.sort(str(standings.order[0]), descending=True, maintain_order=True)
-    blocks: list[Block] = [Table(frame, columns, note=_shown_note(standings), picks="series")]
-    ranked = standings.ranking.ranked
-    if len(ranked) > 1 and standings.results.reference in ranked and len(whole.series) > 3:
-        best, reference = next(a for a in standings.order if a != standings.reference), standings.reference
-        ends = [float(end(scores[[best, reference]])) for end in (np.min, np.max)]
-        marks: list[Mark] = [
-            Line("Equal scores", ends, ends, colour="grey", dashed=True),
-            Points("One series", scores[reference], scores[best], colour=0, labels=whole.series),
-        ]
-        x, y = (Axis(f"{standings.metric_name} of {arms[arm]} (points)") for arm in (reference, best))
-        note = f"{arms[best]} is better at the series below the line."
-        blocks.append(Chart(f"{arms[best]} against {arms[reference]}", x, y, marks, note=note, height=320))
-    intro = f"{standings.metric_name} at each series. Those that are hardest for the leading arm come first."
-    return Section("By series", blocks, intro)
 
 
 def calibration_section(standings: Standings) -> Section:

@@ -3,26 +3,33 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from gridbench.engine.checking.daily_series import DailySeries
+from gridbench.engine.checking.findings import Finding
 from gridbench.engine.checking.inspection import inspect
 from gridbench.engine.checking.result import WHERE, CheckResult, SeriesCheck
+from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.core.wording import show_day
-from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
+from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, Text, warnings_section
 from gridbench.engine.report.surveys.check_plots import series_plots
+from gridbench.engine.report.surveys.close_ups import close_ups
 from gridbench.engine.report.tables import Column, Table
 
 MOST_PLOTTED = 40
 _MOST_LISTED = 5_000  # findings on the page, with problems first
+_SPELL_PLOTS, _MOST_SPELLS = 2_000, 4  # shared among the findings, and for any one; each has at least one
 _MOST_TABLES = 3  # TOML tables shown of one finding's setting
 _STRIP = 60  # cells in the strip that shows a series' record
 
 
-def check_page(checked: CheckResult) -> Page:
-    series, findings, study = checked.series, checked.findings, checked.study
+def check_page(checked: CheckResult, jobs: int | None = None) -> Page:
+    """Build the page. Its close-ups read the series again, on `jobs` cores."""
+    series, study = checked.series, checked.study
     first, last = (
         end(summary.row[name] for summary in checked.summaries)
         for end, name in ((min, "start"), (max, "end"))
@@ -32,7 +39,7 @@ def check_page(checked: CheckResult) -> Page:
         study.name,
         checked.headline,
         [
-            _findings(findings),
+            _findings(checked, jobs),
             warnings_section(study.warnings),
             _history(checked, first, last),
             _plots(checked),
@@ -52,25 +59,42 @@ def check_page(checked: CheckResult) -> Page:
     )
 
 
-def _findings(findings: pl.DataFrame) -> Section:
-    tables = pl.col("setting").str.split("\n\n")
-    cut = pl.when(tables.list.len() > _MOST_TABLES).then(pl.lit("\n\n# more in check_findings.csv"))
-    setting = tables.list.head(_MOST_TABLES).list.join("\n\n") + cut.otherwise(pl.lit(""))
-    listed = findings.head(_MOST_LISTED).with_columns(where=WHERE, setting=setting)
+def _findings(checked: CheckResult, jobs: int | None) -> Section:
+    findings, entries = checked.findings, checked.entries[:_MOST_LISTED]
     columns = [
         Column("where", "Where"),
         Column("severity", "Severity", tones={"problem": "bad", "note": "plain"}),
         Column("finding", "Finding"),
         Column("detail", "What was found"),
         Column("advice", "What to do"),
-        Column("setting", "Setting", folded=True),
     ]
-    note = "Settings are lines for gridbench.toml. Choose a series to see its plots."
+    note = "Open a finding for its close-up, and any lines for gridbench.toml that deal with it."
     if len(findings) > _MOST_LISTED:
         note += f" These are the first {_MOST_LISTED:,}; check_findings.csv has all {len(findings):,}."
-    filters = ["severity", "finding"]
-    table = Table(listed, columns, note=note, filters=filters, picks="where", page_size=12)
+    owned: dict[object, list[int]] = {}
+    for number, entry in enumerate(entries):
+        owned.setdefault(entry[1:], []).append(number)
+    draw = partial(
+        close_ups, checked.study, int(np.clip(_SPELL_PLOTS // max(len(entries), 1), 1, _MOST_SPELLS))
+    )
+    drawn = run_tasks(draw, [[entries[number] for number in own] for own in owned.values()], jobs)
+    plots = dict(zip(chain(*owned.values()), chain(*drawn), strict=True))
+    table = Table(
+        findings.head(_MOST_LISTED).with_columns(where=WHERE),
+        columns,
+        note=note,
+        filters=["severity", "finding"],
+        page_size=12,
+        details=[[*plots[number], *_setting(entry.finding)] for number, entry in enumerate(entries)],
+        printed_rows=200,
+    )
     return Section("Findings", [table])
+
+
+def _setting(finding: Finding) -> list[Block]:
+    tables = finding.remedy.setting.split("\n\n")
+    more = ["# more in check_findings.csv"] * (len(tables) > _MOST_TABLES)
+    return [Text("\n\n".join([*tables[:_MOST_TABLES], *more]), code=True)] if finding.remedy.setting else []
 
 
 def _strip(summary: SeriesCheck, first: int, last: int) -> str:
@@ -102,7 +126,7 @@ def _history(checked: CheckResult, first: int, last: int) -> Section:
     columns = [column for column in columns if frame[column.name].is_not_null().any()]
     note = (
         "The record is blue where 99% of readings are usable, amber and then red as fewer "
-        "are, and grey where there are none."
+        "are, and blank where there are none."
     )
     intro = "Readings that are present, have no fault found here, and come after any unreliable start."
     return Section("Usable history", [Table(frame, columns, note=note, picks="series_id")], intro)

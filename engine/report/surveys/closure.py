@@ -1,9 +1,14 @@
 """`closure.html`: the audit, the generator test, the monitor's alarms, and plots of each supply point."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from gridbench.engine.core.clock import DAY, from_datetime
+from gridbench.engine.core.robust import row_means
+from gridbench.engine.core.wording import show_day
+from gridbench.engine.network.closure.monitor import MonitorResult
 from gridbench.engine.network.closure.result import ClosureResult
 from gridbench.engine.report.charts import Axis, Band, Chart, Line, Mark, Rule, Spans
 from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section, warnings_section
@@ -11,6 +16,8 @@ from gridbench.engine.report.tables import Column, Table
 
 _MAX_PLOTTED = 40
 _TIME = Axis("Date (UTC)", time=True)
+_POINTS = Axis("Daily mean (points)")
+_AROUND = 30 * DAY  # each side of an alarm, in its close-up
 _PARENT = Column("parent_id", "Supply point")
 
 
@@ -28,7 +35,7 @@ def closure_page(closure: ClosureResult) -> Page:
         [
             warnings_section(closure.warnings),
             _audit(closure.audit),
-            _alarms(closure.alarms),
+            _alarms(closure),
             _generators(closure.generators),
             Section("Plots", [Picker("Supply point", plots)] if plots else [], intro),
         ],
@@ -63,8 +70,11 @@ def _audit(audit: pl.DataFrame) -> Section:
     return Section("Audit", [Table(audit, columns, picks="parent_id")], intro)
 
 
-def _alarms(alarms: pl.DataFrame) -> Section:
-    listed = alarms.sort("raised", descending=True, maintain_order=True).with_columns(
+def _alarms(closure: ClosureResult) -> Section:
+    alarms = closure.alarms.sort("raised", descending=True, maintain_order=True)
+    times = alarms.with_columns(pl.col("start", "raised", "end").dt.epoch("us"))
+    close_ups = [_close_up(closure, alarm) for alarm in times.iter_rows(named=True)]
+    listed = alarms.with_columns(
         pl.col("start", "raised", "end").dt.date(),
         state=pl.when("ongoing").then(pl.lit("ongoing")).otherwise(pl.lit("over")),
     )
@@ -81,7 +91,39 @@ def _alarms(alarms: pl.DataFrame) -> Section:
     intro = (
         "Lasting shifts in a parent's balance that look like one meter's error. No alarm uses later readings."
     )
-    return Section("Monitor", [Table(listed, columns, picks="parent_id", empty="No alarms.")], intro)
+    return Section("Monitor", [Table(listed, columns, empty="No alarms.", details=close_ups)], intro)
+
+
+def _close_up(closure: ClosureResult, alarm: dict[str, Any]) -> list[Block]:
+    """Plot the weeks around an alarm: the parent's balance, and the readings of the likeliest meter."""
+    monitored, suspect = closure.days[alarm["parent_id"]].monitored, closure.study.series(alarm["suspect_id"])
+    near = slice(*np.searchsorted(monitored.days, [alarm["start"] - _AROUND, alarm["end"] + _AROUND]))
+    days, grid = monitored.days[near], suspect.readings.grid
+    marked: list[Mark] = [
+        Spans("Shift", [alarm["start"]], [alarm["end"]], colour="alert"),
+        Rule("Raised", x=alarm["raised"]),
+    ]
+    means = row_means(suspect.usable_at(grid.after(days)[:, None] + np.arange(max(grid.per_day, 1))), 0.5)
+    reading = Line("Reading", days + DAY // 2, means, colour="ink")
+    title = f"The balance of {alarm['parent_id']} from {show_day(alarm['start'])}"
+    return [
+        Chart(title, _TIME, _POINTS, [*marked, *_watched(monitored, near)], half=True),
+        Chart(
+            f"The likeliest meter, {suspect.meter.id}",
+            _TIME,
+            Axis(f"Daily mean ({suspect.meter.unit})"),
+            [*marked, reading],
+            half=True,
+        ),
+    ]
+
+
+def _watched(monitored: MonitorResult, days: slice = slice(None)) -> list[Mark]:
+    noons, usual = monitored.days[days] + DAY // 2, monitored.usual[days]
+    return [
+        Band("Usual (± 2 SD)", noons, -2 * usual, 2 * usual, colour=0),
+        Line("Error", noons, monitored.error[days], colour="ink"),
+    ]
 
 
 def _generators(tests: pl.DataFrame) -> Section:
@@ -117,16 +159,13 @@ def _charts(closure: ClosureResult, parent_id: str, cut: int) -> list[Block]:
         Line("Frozen fit", noons, np.where(noons > cut, days.frozen_residual, np.nan), colour=0),
         Rule("Frozen here", x=cut),
     ]
-    watched: list[Mark] = [
-        Band("Usual (± 2 SD)", noons, -2 * monitored.usual, 2 * monitored.usual, colour=0),
-        Line("Error", noons, monitored.error, colour="ink"),
-    ]
+    watched = _watched(monitored)
     if monitored.alarms:
         edges = [alarm.start for alarm in monitored.alarms], [alarm.end for alarm in monitored.alarms]
         watched.insert(0, Spans("Alarm", *edges, colour="alert"))
     charts = [
         Chart(f"{parent_id} and the sum of its children", _TIME, Axis(f"Daily mean ({unit})"), balance),
-        Chart("The audit's residual", _TIME, Axis("Daily mean (points)"), residuals),
-        Chart("The monitor", _TIME, Axis("Daily mean (points)"), watched),
+        Chart("The audit's residual", _TIME, _POINTS, residuals),
+        Chart("The monitor", _TIME, _POINTS, watched),
     ]
     return [*charts] if np.isfinite(monitored.error).any() else [*charts[:2]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,8 @@ from gridbench.engine.report.page import SIMULATED, Block, Page, Picker, Section
 from gridbench.engine.report.tables import Column, Table
 from gridbench.engine.study.model import Event
 
-_MAX_PLOTTED, _CLOSE_UPS, _MAX_LISTED = 24, 4, 10_000
+_MAX_PLOTTED, _MAX_LISTED = 24, 5_000
+_DOUBTFUL = 2  # times the threshold, under which a spell is marked for a closer look
 _TIME = Axis("Date (UTC)", time=True)
 _HINDSIGHT = "Hindsight labels: each spell was judged with the readings and weather that came after it."
 
@@ -29,6 +31,12 @@ _HINDSIGHT = "Hindsight labels: each spell was judged with the readings and weat
 def switching_page(found: SwitchingResult, jobs: int | None = None) -> Page:
     """Build the page. Its plots refit the expected load of the series shown, on `jobs` cores."""
     events = found.events.sort("evidence", descending=True, maintain_order=True)
+    listed = events.head(_MAX_LISTED)
+    overviews, close_ups = _plots(found, listed, jobs)
+    plotted = dict(islice(overviews.items(), _MAX_PLOTTED))
+    intro = "The expected load is fitted in hindsight."
+    if len(plotted) < events["series_id"].n_unique():
+        intro += f" These are the {len(plotted)} series with the strongest spells."
     known = (
         _HINDSIGHT
         if found.known_at is None
@@ -47,8 +55,8 @@ def switching_page(found: SwitchingResult, jobs: int | None = None) -> Page:
         [
             warnings_section(found.warnings),
             _accuracy(found),
-            _events(events),
-            _plots(found, events["series_id"].unique(maintain_order=True).to_list(), jobs),
+            _events(listed, close_ups, found.settings.threshold),
+            Section("Plots", [Picker("Series", plotted)] if plotted else [], intro),
         ],
         kind="Switching",
         detail="A spell is an abrupt, lasting change of load, later undone. The detector reads no log.",
@@ -74,8 +82,11 @@ def _accuracy(found: SwitchingResult) -> Section:
     return Section("Accuracy", [Table(found.accuracy, columns, note=note)] if found.comparisons else [])
 
 
-def _events(events: pl.DataFrame) -> Section:
-    listed = events.head(_MAX_LISTED).with_columns(
+def _events(events: pl.DataFrame, close_ups: list[list[Block]], threshold: float) -> Section:
+    listed = events.with_columns(
+        strength=pl.when(pl.col("evidence") < _DOUBTFUL * threshold)
+        .then(pl.lit("doubtful"))
+        .otherwise(pl.lit("strong")),
         days=(pl.col("end") - pl.col("start")).dt.total_minutes() / 1440,
         state=pl.when("ongoing").then(pl.lit("ongoing")),
         log=pl.col("in_log").replace_strict({True: "logged", False: "not logged"}, return_dtype=pl.String),
@@ -88,37 +99,52 @@ def _events(events: pl.DataFrame) -> Section:
         Column("moved_power", "Gained", unit="own unit", signed=True, digits=2),
         Column("neighbour_id", "Neighbour"),
         Column("evidence", "Evidence", digits=0, bar=True),
+        Column("strength", "Strength", tones={"strong": "plain", "doubtful": "warn"}),
         Column("log", "Log", tones={"logged": "good", "not logged": "warn"}),
         Column("state", "State", tones={"ongoing": "warn"}),
     ]
     columns = [column for column in columns if listed.is_empty() or listed[column.name].is_not_null().any()]
-    note = "A transfer between neighbours has a row for each. events.csv has them all."
-    return Section("Events", [Table(listed, columns, note=note, picks="series_id", empty="None was found.")])
-
-
-def _plots(found: SwitchingResult, affected: list[str], jobs: int | None) -> Section:
-    chosen = affected[:_MAX_PLOTTED]
-    with one_blas_thread():
-        charts = list(
-            run_tasks(
-                partial(_charts, found, backtest_of(without_stray_stamps(found.study), hindsight=True)),
-                chosen,
-                jobs,
-            )
-        )
-    intro = "The expected load is fitted in hindsight."
-    if len(chosen) < len(affected):
-        intro += f" These are the {len(chosen)} series with the strongest spells."
-    return Section(
-        "Plots", [Picker("Series", dict(zip(chosen, charts, strict=True)))] if chosen else [], intro
+    intro = (
+        "Evidence says how much better a transfer explains the readings than ordinary variation. It is "
+        "close to the logarithm of that likelihood ratio, and grows with the size of the step and the "
+        f"sharpness of its edges. A spell needs {threshold:g} to be listed, and is marked doubtful under "
+        f"{_DOUBTFUL * threshold:g}. An outage or a meter's fault can look the same."
     )
+    note = "A transfer between neighbours has a row for each. events.csv has them all."
+    table = Table(
+        listed, columns, note=note, filters=["strength"], empty="None was found.", details=close_ups
+    )
+    return Section("Events", [table], intro)
 
 
-def _charts(found: SwitchingResult, backtest: Backtest, series_id: str) -> list[Block]:
+def _plots(
+    found: SwitchingResult, events: pl.DataFrame, jobs: int | None
+) -> tuple[dict[str, list[Block]], list[list[Block]]]:
+    """Return each series' overview, and the close-up of each of the events, both in the events' order."""
+    keys = events.select("series_id", pl.col("start").dt.epoch("us")).rows()
+    spells: dict[str, list[Spell]] = {series_id: [] for series_id, _ in keys}
+    wanted = set(keys)
+    for spell in found.spells:
+        for series_id, _ in spell.sides:
+            if (series_id, spell.start) in wanted:
+                spells[series_id].append(spell)
+    backtest = backtest_of(without_stray_stamps(found.study), hindsight=True)
+    with one_blas_thread():
+        charts = dict(
+            zip(spells, run_tasks(partial(_charts, found, backtest), list(spells.items()), jobs), strict=True)
+        )
+    overviews = {series_id: overview for series_id, (overview, _) in charts.items() if overview}
+    return overviews, [charts[series_id][1].get(start, []) for series_id, start in keys]
+
+
+def _charts(
+    found: SwitchingResult, backtest: Backtest, own: tuple[str, list[Spell]]
+) -> tuple[list[Block], dict[int, list[Block]]]:
+    """Return one series' overview, and the close-up of each of its spells by when that starts."""
+    series_id, spells = own
     residuals = in_hindsight(backtest, series_id, found.settings.drift_days)
     if residuals is None:
-        return []
-    spells = [spell for spell in found.spells if series_id in dict(spell.sides)]
+        return [], {}
     logged = [event for event in found.study.events if event.series_id == series_id]
     grid, unit = residuals.grid, found.study.meters[series_id].unit
     noons = grid.times(residuals.start, residuals.stop)[grid.per_day // 2 :: grid.per_day]
@@ -127,8 +153,9 @@ def _charts(found: SwitchingResult, backtest: Backtest, series_id: str) -> list[
     )
     marks = [*_shade("Logged", logged, 2), *_shade("Detected", spells, 1), daily]
     overview = Chart(f"{series_id}: reading less expected load", _TIME, Axis(f"Residual ({unit})"), marks)
-    strongest = sorted(spells, key=lambda spell: -spell.evidence)[:_CLOSE_UPS]
-    return [overview, *(_close_up(series_id, unit, residuals, spell, logged) for spell in strongest)]
+    return [overview], {
+        spell.start: [_close_up(series_id, unit, residuals, spell, logged)] for spell in spells
+    }
 
 
 def _shade(name: str, spans: Sequence[Event] | Sequence[Spell], colour: Colour) -> list[Mark]:
@@ -156,5 +183,11 @@ def _close_up(series_id: str, unit: str, residuals: Residuals, spell: Spell, log
     other = spell.giver if gained else spell.taker
     what = f"{'gained' if gained else 'lost'} {figure(abs(float(spell.moved.mean())))} {unit}"
     where = f" {'from' if gained else 'to'} {other}" if other else ""
-    title = f"{show_day(spell.start)}: {what}{where} for {show_length(spell.end - spell.start)}"
-    return Chart(title, _TIME, Axis(f"Power ({unit})"), marks, half=True)
+    title = f"{series_id}, {show_day(spell.start)}: {what}{where} for {show_length(spell.end - spell.start)}"
+    return Chart(
+        title,
+        _TIME,
+        Axis(f"Power ({unit})"),
+        marks,
+        note="The corrected line is the reading with the transfer undone.",
+    )

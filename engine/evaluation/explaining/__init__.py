@@ -1,0 +1,1 @@
+"""One series up close: its forecasts day by day, their parts, and the weather behind them."""

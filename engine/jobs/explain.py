@@ -1,0 +1,111 @@
+"""`gridbench explain`: one series up close, for any arms."""
+
+import json
+from contextlib import suppress
+from datetime import date, datetime
+from os import PathLike
+from pathlib import Path
+from typing import Unpack
+
+from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.output import Folder
+from gridbench.engine.core.settings import suggest
+from gridbench.engine.evaluation.arm_set import EVERY_ARM, Arms, ArmSet
+from gridbench.engine.evaluation.explaining.build import explain_series
+from gridbench.engine.evaluation.explaining.result import Explanation
+from gridbench.engine.evaluation.opening import StudySource, open_study
+from gridbench.engine.jobs.outputs import study_output
+from gridbench.engine.readers.load import StudyTables
+from gridbench.engine.report.explain import explain_page
+from gridbench.engine.store.folder import Store
+from gridbench.engine.study.model import Study
+
+PAGE = "explain.html"
+
+
+def explain(
+    study: StudySource = ".",
+    series_id: str = "",
+    arms: Arms | None = None,
+    *,
+    day: date | str | None = None,
+    out: Folder | None = None,
+    weather_mode: str | None = None,
+    store: Folder | None = None,
+    **tables: Unpack[StudyTables],
+) -> Explanation:
+    """Look closely at one series: its forecasts of each day, their parts, and the weather's share of error.
+
+    Args:
+        study: A study's folder, a `Study`, or a frame of readings.
+        series_id: The series.
+        arms: As for `score`; the first that is named leads the page. The default is the arms of the last
+            `score` in `out`, with its weather, or else "all".
+        day: The local day to open on. The default is the worst.
+        out: A folder for `explain.html`. By default nothing is written.
+        weather_mode: "forecast" or "hindsight", in place of the study's setting.
+        store: The folder where `score` kept its fits. The default is `store` under `out`, if that is given.
+        **tables: Beside a frame of readings, the other arguments of `study_from_frames`.
+
+    Returns:
+        The `day`, a `headline` about it, and the polars frame `errors`, which has every day.
+
+    Raises:
+        InputError: The series, day or an arm is unknown, no arm forecasts the series, or writing in `out`
+            would replace a file of yours.
+
+    Example:
+        >>> print(explain("my-study", "north", ["blend", "vendor"], day="2025-01-14").headline)
+    """
+    chosen, work = _parse_day(day), Store.at(store, out)
+    output = None if out is None else study_output(study, out, "explain", (PAGE,))
+    opened = open_study(study, weather_mode, tables, out, work)
+    if series_id not in opened.meters:
+        raise InputError(
+            f"--series: no series is called {series_id!r}; {suggest(series_id, list(opened.meters))}"
+        )
+    order = [] if arms is None else _named(arms)
+    if arms is None:
+        arms, hindsight = _last_scored(opened, out)
+        opened = opened.with_weather("hindsight") if hindsight and not weather_mode else opened
+    arm_set = ArmSet.of(opened, arms, work)
+    if output:
+        output.check()
+    explanation = explain_series(arm_set, series_id, chosen, order)
+    if output:
+        output.write(
+            {PAGE: explain_page(explanation, study if isinstance(study, str | PathLike) else None).html()}
+        )
+    return explanation
+
+
+def _parse_day(day: date | str | None) -> date | None:
+    if not isinstance(day, str):
+        return day.date() if isinstance(day, datetime) else day
+    try:
+        return date.fromisoformat(day)
+    except ValueError:
+        raise InputError(f"--day: cannot read {day!r}; give a day such as 2025-07-01") from None
+
+
+def _named(arms: Arms) -> list[str]:
+    """Return the names that `arms` gives, in their order."""
+    if isinstance(arms, str):
+        return [arms, *map(str.strip, arms.split(","))]
+    return [name for entry in arms for name in _named(entry)]
+
+
+def _last_scored(study: Study, out: Folder | None) -> tuple[Arms, bool]:
+    """Return the arms of this study's last run in `out`, and whether it had hindsight weather."""
+    with suppress(OSError, ValueError, LookupError, TypeError):  # there is no such run
+        run = json.loads((Path(out) / "run.json").read_bytes()) if out is not None else {}
+        known = {*study.forecasts, *study.config.arms}
+        if not known.issuperset(run["arms"]):
+            from gridbench.engine.catalogue import (
+                BUILT_IN_ARMS,
+            )  # slow, and files do not need it
+
+            known.update(BUILT_IN_ARMS)
+        if run["study"] == study.name and (arms := sorted(known.intersection(run["arms"]))):
+            return arms, run["weather"] == "hindsight"
+    return EVERY_ARM, False
