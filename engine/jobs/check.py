@@ -236,6 +236,7 @@ def _shared_findings(study: Study, summaries: list[SeriesCheck]) -> Iterator[Ent
         covered = [
             name
             for name, (start, end) in spans.items()
+            if study.meters[name].kind != "generator"
             if start < lockdown.spells[0, 1] and end > lockdown.spells[0, 0]
         ]
         yield Entry(replace(lockdown, series=covered))

@@ -144,7 +144,7 @@ def _write(outcome: Outcome, output: Output | None, records: Records) -> None:
         at=now(),
         verdict=outcome.verdict,
         post_hoc=outcome.registration.verdict_post_hoc,
-        finding=page.finding,
+        finding=f"{page.finding} {page.grounds.get('Found', '')}".strip(),
         labels=outcome.labels,
         widths=interval_widths(outcome.plan, results.totals) if results else (),
     )

@@ -12,5 +12,5 @@ def explain_command(study: Folder | None, arms: Sequence[str], labels: Sequence[
     folder = "." if study is None else os.fspath(study)
     words = ["gridbench", "explain", *[f"./{folder}" if folder.startswith("-") else folder] * (folder != ".")]
     # A name with a comma can only be given alone.
-    arms = arms[:1] if any("," in arm for arm in arms) else list(dict.fromkeys(arms))
+    arms = arms[:1] if any("," in arm for arm in arms) else arms
     return [*words, "--arms", ",".join(arms), *["--weather", "hindsight"] * (HINDSIGHT in labels)]

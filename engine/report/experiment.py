@@ -97,6 +97,7 @@ def _verdicts(outcome: Outcome) -> Section:
 def _question(outcome: Outcome) -> Section:
     settings = outcome.plan.settings
     facts = {
+        "Hypothesis": " ".join(settings.hypothesis.split()),
         "Take-home": " ".join((settings.take_home or "").split()),
         **{f"{period.name.capitalize()} period": period.span for period in outcome.periods},
         "Theme": settings.theme,

@@ -55,9 +55,9 @@ def _error_columns(found: Explanation) -> list[Column]:
     columns = [
         Column("periods", "Periods", digits=0),
         Column("error", "Mean error", unit=unit, digits=digits, bar=True),
-        Column("bias", "Forecast less reading", unit=unit, digits=digits, signed=True),
-        Column("error_with_observed_weather", "Error with the observed weather", unit=unit, digits=digits),
-        Column("weather_share", "The weather's share", percent=True, digits=0),
+        Column("bias", "Bias", unit=unit, digits=digits, signed=True),
+        Column("error_with_observed_weather", "With observed weather", unit=unit, digits=digits),
+        Column("weather_share", "Weather's share", percent=True, digits=0),
     ]
     return columns if any(arm.with_observed_weather is not None for arm in found.arms) else columns[:3]
 
@@ -95,7 +95,6 @@ def _explorer(found: Explanation, study: Folder | None) -> Explorer:
     views, zone, columns = found.views, found.timezone, _error_columns(found)
     origins = np.zeros(len(views.origin), np.int64)
     origins[len(views.days) :] = local_time(views.origin[len(views.days) :], zone)
-    events = np.array([(event.start, event.end) for event in found.events], np.int64).reshape(-1, 2)
     command = explain_command(study, [arm.name for arm in found.arms], found.labels)
     return Explorer(
         unit=found.meter.unit,
@@ -115,7 +114,10 @@ def _explorer(found: Explanation, study: Folder | None) -> Explorer:
             if column in found.weather
         ],
         limits=_limits(found),
-        events=Spans("Logged switching", *local_time(events, zone).T, colour=3),
+        spans=[
+            Spans(name, *local_time(spells, zone).T, colour=colour)
+            for colour, (name, spells) in enumerate(found.disturbances.items(), 2)
+        ],
         errors=Table(pl.DataFrame(schema=dict.fromkeys((c.name for c in columns), pl.Float64)), columns),
         command=[*command, "--series", found.meter.id],
     )

@@ -46,6 +46,6 @@ class Explorer:
     arms: Sequence[ExploredArm]
     weather: Sequence[ExploredWeather]
     limits: Mapping[str, np.ndarray]  # (period,), by name
-    events: Spans
+    spans: Sequence[Spans]  # of logged switching, and of faulty readings
     errors: Table  # the columns in which to show a day's errors
     command: Sequence[str]  # makes this page again, given --day

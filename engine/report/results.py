@@ -7,7 +7,7 @@ from gridbench.engine.core.output import Folder
 from gridbench.engine.core.wording import counted, figure, show_day, show_length
 from gridbench.engine.report.commands import explain_command
 from gridbench.engine.report.page import Page, Section, label_sentences, warnings_section
-from gridbench.engine.report.sections import scores
+from gridbench.engine.report.sections import decisions, scores
 from gridbench.engine.report.sections.comparisons import (
     VERDICT_TONES,
     WITHHELD,
@@ -41,7 +41,7 @@ def report_page(results: Results, study: Folder | None = None, *, commands: bool
     detail = " ".join(filter(None, [detail, weather_sentence(results)]))
     if results.warnings:
         detail += f" This run has {counted(len(results.warnings), 'warning')}, listed below."
-    arms = [standings.ranking.arms[0], results.reference]
+    arms = [*dict.fromkeys([standings.ranking.arms[0], results.reference, *standings.ranking.arms])][:2]
     command = explain_command(study, arms, results.labels) if commands else None
     return Page(
         results.name,
@@ -53,9 +53,13 @@ def report_page(results: Results, study: Folder | None = None, *, commands: bool
             days_section(standings, command),
             fans_section(standings),
             _contrasts(results),
+            decisions.flexibility_section(standings),
+            decisions.overloads_section(standings),
+            decisions.peaks_section(standings),
             scores.slices_section(standings),
             scores.calibration_section(standings),
             scores.exceedance_section(standings),
+            decisions.coherence_section(standings),
             learned_section(results),
             rows_section(results.rows),
             provenance_section(results.run),

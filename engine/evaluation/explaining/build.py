@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gridbench.engine.checking.daily_series import DailySeries
+from gridbench.engine.checking.faults import find_faults
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.errors import InputError, NoRowsError
+from gridbench.engine.core.robust import runs
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.evaluation.arm_set import ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.explaining.result import ExplainedArm, Explanation
@@ -23,6 +26,7 @@ from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.source import quantiles_of
 from gridbench.engine.store.folder import Tally, report_unsaved
 from gridbench.engine.study.calendar import day_date, day_number
+from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import StudySettings
 
@@ -103,11 +107,23 @@ def explain_series(arm_set: ArmSet, series_id: str, day: date | None, order: Seq
         arms=arms,
         weather=weather,
         weather_source=weather_source,
-        events=tuple(event for event in study.events if event.series_id == series_id),
+        disturbances=_disturbances(study, series_id),
         limits=_limits(series, study.settings, forecasts, rolling=origins is not None),
         labels=labels_of(study, arm_set.files, arm_set.models.values()),
         warnings=(*study.warnings, *lacking),
     )
+
+
+def _disturbances(study: Study, series_id: str) -> dict[str, np.ndarray]:
+    """Return the logged switching, and the lasting faults of `check` that are still scored."""
+    daily = DailySeries.of(study, series_id)
+    events = [(event.start, event.end) for event in study.events if event.series_id == series_id]
+    return {
+        "Readings that look faulty": daily.spells(
+            runs(find_faults(daily).lasting & np.isfinite(daily.usable))
+        ),
+        "Logged switching": np.array(events, np.int64).reshape(-1, 2),
+    }
 
 
 def _limits(

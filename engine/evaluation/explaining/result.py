@@ -14,7 +14,6 @@ from gridbench.engine.scoring.levels import middle_level
 from gridbench.engine.scoring.limits import LoadLimits
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.study.calendar import day_date
-from gridbench.engine.study.model import Event
 from gridbench.engine.study.series import Meter
 
 _SLIGHT = 0.05  # a share of the error that is too small to put down to the weather
@@ -53,7 +52,7 @@ class Explanation:
         arms: Each arm's forecasts, their parts and their errors.
         weather: By column, its (row,) forecast and its (period,) observations.
         weather_source: Where the forecast weather came from: "runs", "analogues", "hindsight", or None.
-        events: The series' logged switching.
+        disturbances: By name, the (spell, 2) starts and ends of logged switching and of faulty readings.
         limits: Its limits on demand and on export, as in `score`.
         labels: Marks such as "hindsight weather", which belong wherever the figures are shown.
         warnings: Whatever was dropped, failed or looks wrong.
@@ -70,7 +69,7 @@ class Explanation:
     arms: tuple[ExplainedArm, ...]
     weather: Mapping[str, tuple[np.ndarray, np.ndarray]]
     weather_source: str | None
-    events: tuple[Event, ...]
+    disturbances: Mapping[str, np.ndarray]
     limits: LoadLimits
     labels: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -106,9 +105,16 @@ class Explanation:
             return f"{when} has no period with both a reading and a forecast from {arm.name}."
         side = "" if abs(bias) < error / 2 else f", mostly too {'high' if bias > 0 else 'low'}"
         usual = np.nanmedian(arm.errors["error"][: len(self.views.days)])
+        times = self.times[slice(*self.views.day_starts[self.day_index : self.day_index + 2])]
+        causes = [
+            name.lower()
+            for name, spells in self.disturbances.items()
+            if ((spells[:, 0] < times[-1]) & (spells[:, 1] >= times[0])).any()
+        ]
+        cause = f" The day has {' and '.join(causes)}." if causes else ""
         return (
             f"On {when}{', its worst day' * worst}, {arm.name} was out by {figure(error)} {unit} on average"
-            f"{side}, against {figure(usual)} {unit} on a typical day. {self._weather_sentence(arm)}"
+            f"{side}, against {figure(usual)} {unit} on a typical day.{cause} {self._weather_sentence(arm)}"
         ).strip()
 
     def _weather_sentence(self, arm: ExplainedArm) -> str:

@@ -28,7 +28,7 @@ def _expected(low: float | None, high: float | None, unit: str | None) -> str:
         return f"{end:g}" if unit is None else show_change(end, unit, f"{abs(end):g}")
 
     if low is not None and high is not None:
-        return f"{'' if unit is None else 'from '}{shown(low)} to {shown(high)}"
+        return f"{shown(low)} to {shown(high)}" if unit is None else f"between {shown(high)} and {shown(low)}"
     end = high if low is None else low
     assert end is not None
     if unit is None:

@@ -24,7 +24,7 @@ class Figure {
       addButton(this.tools, "All", () => this.setView(null), "Show it all"),
     ];
     this.plot.onkeydown = (event) => this.press(event);
-    this.plot.onblur = () => this.frame && Plotly.Fx.unhover(this.plot);
+    this.plot.onblur = () => this.plot.layout && Plotly.Fx.unhover(this.plot);
     this.followPinches();
     this.root.refit = () => this.draw();
     // A map shows only the rows that the table of its section has kept.
@@ -92,8 +92,8 @@ class Figure {
       const rangeOf = (name) => plot.layout[`${name}axis`].range.map((end) => decode(this.chart[name], end));
       this.setView({ x: rangeOf("x"), y: this.chart.map ? rangeOf("y") : undefined });
     });
-    plot.on("plotly_doubleclick", () => setTimeout(() => this.setView(null)));
-    plot.on("plotly_click", ({ points: [point] }) => this.choose(decode(this.chart.x, point.x), point.customdata));
+    plot.on("plotly_doubleclick", () => this.pinched || setTimeout(() => this.setView(null)));
+    plot.on("plotly_click", ({ points: [point] }) => this.pinched || this.choose(decode(this.chart.x, point.x), point.customdata));
   }
 
   setView(view) {
@@ -120,6 +120,7 @@ class Figure {
     let before;
     for (const type of ["touchstart", "touchmove"]) {
       this.plot.addEventListener(type, (event) => {
+        if (type === "touchstart") this.pinched = event.touches.length > 1; // Plotly takes the end of one for a tap
         if (event.touches.length !== 2 || !this.frame?.zooms) return;
         event.preventDefault();
         event.stopPropagation();

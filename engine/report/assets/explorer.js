@@ -32,9 +32,9 @@ function drawExplorer(parent, data) {
 
   // The fan of the chosen arm and the medians of the others. `rows` and `periods` cut the part to show from an array of each.
   function forecasts(rows, periods, othersHidden) {
-    const [arm, x, { events }] = [arms[state.arm], periods(times), data];
+    const [arm, x] = [arms[state.arm], periods(times)];
     return [
-      ...(events.start.some((start, i) => start < x.at(-1) && events.end[i] >= x[0]) ? [events] : []),
+      ...data.spans.filter((spans) => spans.start.some((start, i) => start < x.at(-1) && spans.end[i] >= x[0])),
       ...arm.bands.map(([name, low, high], n) => ({ type: "Band", name, x, low: rows(low), high: rows(high), colour: state.arm, opacity: 0.16 + 0.1 * n })),
       ...arms.map((each, n) => line({ name: each.name, colour: n }, x, rows(each.median), { dashed: each !== arm, hidden: each !== arm && (othersHidden || n > 2) })),
       line({ name: "Reading", colour: "ink" }, x, periods(actual)),
@@ -49,7 +49,8 @@ function drawExplorer(parent, data) {
     const rowsOf = (view) => (values) => values.subarray(viewStarts[view], viewStarts[view] + stop - start);
     const [rows, periods] = [rowsOf(view), (values) => values.subarray(start, stop)];
     const [x, sameDay] = [periods(times), !("day" in update)];
-    const nameOf = (view) => (view < days.length ? "Latest forecast of each period" : `Origin ${isoTime(origins[view]).slice(0, 16)}`);
+    const originOf = (view) => (view < days.length ? "Latest" : isoTime(origins[view]).slice(0, 16));
+    const nameOf = (view) => (view < days.length ? "Latest forecast of each period" : `Forecast at ${originOf(view)}`);
     // The axes hold still while the reader steps through the origins.
     const steady = (axis, ...arrays) => ({ ...axis, include: extent(...views.flatMap((view) => arrays.map(rowsOf(view)))) });
     if (date.value !== isoDay(midnight)) date.value = isoDay(midnight);
@@ -84,7 +85,7 @@ function drawExplorer(parent, data) {
       frame: [["case", { kind: "text", values: cases.map(([name]) => name) }],
         ...data.errors.columns.map(({ name }) => [name, { kind: "real", values: cases.map(([, arm, view]) => new Map(arm.errors).get(name)[view]) }])],
     });
-    drawTable(tables, { ...errors(`This day's error by origin: ${arm.name}`, "Forecast", views.map((each) => [nameOf(each), arm, each])), note: arm.weather_note });
+    drawTable(tables, { ...errors(`This day's error by origin: ${arm.name}`, "Origin", views.map((each) => [originOf(each), arm, each])), note: arm.weather_note });
     if (arms.length > 1) drawTable(tables, errors(`This day's error by arm: ${nameOf(view).toLowerCase()}`, "Arm", arms.map((each) => [each.name, each, view])));
     if (views.length === 1 && known(new Map(arm.errors).get("error")[view])) {
       add(tables, "p", "note", "To stay small, this page has every origin only for its worst days and those near the one that it opened on. For this day's:");

@@ -180,7 +180,7 @@ function scaleWhiskers(column, rows) {
   // One very wide interval must not flatten the rest: it runs off the scale, and ends in an arrow.
   const reach = Math.max(3 * quantile(ends.map(Math.abs), 0.85), extent(values.map(Math.abs))[1]);
   const [low, high] = extent([0], ends.filter((end) => !(Math.abs(end) > reach)));
-  const step = 10 ** Math.floor(Math.log10(high - low || 1));
+  const step = 10 ** Math.floor(Math.log10((high - low) / 2 || 1));
   column.range = low < high ? [Math.floor(low / step) * step, Math.ceil(high / step) * step] : [-1, 1];
   column.header.querySelector(".scale")?.remove();
   const scale = add(column.header, "div", "scale");

@@ -148,7 +148,7 @@ function plotlyFigure(chart, marks, frame) {
   const scattered = marks.some((mark) => mark.type === "Points");
   Object.assign(frame, { chart, atX: encoderOf(chart.x), atY: encoderOf(chart.y), alone: marks.filter((mark) => mark.y?.length).length === 1 });
   const data = marks.flatMap((mark) => TRACES[mark.type](mark, frame).map((trace) => ({ name: plain(mark.name || chart.y.label), ...trace })));
-  const title = chart.x.time ? {} : { unifiedhovertitle: { text: `${plain(chart.x.label)}: %{x}` } };
+  const title = chart.x.time || chart.x.categories ? {} : { unifiedhovertitle: { text: `${plain(chart.x.label)}: %{x}` } };
   const layout = {
     width: frame.width, height: chart.height, margin: { t: 6, r: 16, b: 30, l: 30 }, showlegend: false, barmode: "overlay", bargap: 0.14,
     paper_bgcolor: paint("paper"), plot_bgcolor: paint("paper"), font: { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: paint("soft") },

@@ -117,7 +117,7 @@ def estimate_columns(rows: pl.DataFrame) -> list[Column | str]:
     return [
         Column("verdict", "Verdict", tones=VERDICT_TONES),  # first, so that a narrow window still shows it
         Column("difference", "Difference", unit=unit, signed=True, digits=digits),
-        *(Column(end, label, signed=True, digits=digits) for end, label in ends if in_units),
+        *(Column(end, label, unit=unit, signed=True, digits=digits) for end, label in ends if in_units),
         Column("difference", "Interval", unit="left of 0 is better", interval=("low", "high"), reason="why"),
         Column("percent", "Change", unit="%", signed=True, digits=1),
         *(

@@ -88,7 +88,10 @@ def _map(standings: Standings, frame: pl.DataFrame) -> list[Block]:
     note = "It follows the table's filters. Choose a point to open its series."
     if len(placed) < len(frame):
         note += f" It leaves off {len(frame) - len(placed):,} with missing or far-off coordinates."
-    title, axes = f"Map of {standings.totals.arms[leader]}", (Axis("Longitude (°)"), Axis("Latitude (°)"))
+    title, axes = (
+        f"Where {standings.totals.arms[leader]} does worst",
+        (Axis("Longitude (°)"), Axis("Latitude (°)")),
+    )
     return [Chart(title, *axes, [points], note=note, half=True, height=380, map=True)]
 
 
@@ -159,7 +162,7 @@ def days_section(standings: Standings, command: Sequence[str] | None) -> Section
     )
     if kinds.n_unique() > 1:
         masks = {kind: kinds.eq_missing(kind).to_numpy() for kind in kinds.drop_nulls().unique().sort()}
-        pools |= {f"Kind: {kind}": mask for kind, mask in masks.items() if (mask != pool).any()}
+        pools |= {f"Series of kind {kind}": mask for kind, mask in masks.items() if (mask != pool).any()}
     calendars: dict[str, list[Block]] = {
         name: [Calendar("Daily error", "Mean error (points)", daily.days, daily.pooled(leader, mask))]
         for name, mask in pools.items()

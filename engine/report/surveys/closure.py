@@ -135,7 +135,8 @@ def _generators(tests: pl.DataFrame) -> Section:
         Column("generator_id", "Generator"),
         Column("meter", "Meter"),
         Column("verdict", "Verdict", tones={"carries": "good", "does not carry": "plain", "unclear": "warn"}),
-        Column("slope", "Slope", digits=2, signed=True, interval=("low", "high")),
+        Column("slope", "Slope", digits=2, signed=True),
+        Column("slope", "Its interval", interval=("low", "high")),
         Column("placebo", "Placebo", digits=2, signed=True, interval=("placebo_low", "placebo_high")),
     ]
     columns = [column for column in columns if listed[column.name].is_not_null().any()]

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from gridbench.engine import check
+from tests.browser import close_ups_of
 from tests.fleets import fleet, with_settings
 
 STUDY = fleet(series=2, mva_share=0).study
@@ -23,8 +24,15 @@ def with_runs(kept=ALL, leads=slice(None), **changes):
     return replace(STUDY, weather_runs={SITE: runs})
 
 
+def with_close_ups(checked):
+    """The result, once it is certain that each finding that has anything to show has a close-up."""
+    for (finding, *_), blocks in zip(checked.entries, close_ups_of(checked), strict=True):
+        assert blocks or finding.kind == "unreadable forecasts", finding.kind
+    return checked
+
+
 def at_the_site(study):
-    return check(study).findings.filter(site_id=SITE)
+    return with_close_ups(check(study)).findings.filter(site_id=SITE)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +110,7 @@ DAY, VALUE, IS_A = pl.col("origin").dt.day(), pl.col("q0.5"), pl.col("series_id"
     ],
 )
 def test_forecast_files(forecasts, expected):
-    findings = check(POWER, forecasts={"mine": forecasts}).findings
+    findings = with_close_ups(check(POWER, forecasts={"mine": forecasts})).findings
     assert findings.filter(arm="mine").select("finding", "size").rows() == expected
 
 

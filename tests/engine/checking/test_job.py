@@ -13,8 +13,9 @@ import pytest
 from gridbench.engine import InputError, check, simulate, simulate_study
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.readers.load import load_study
+from gridbench.engine.report.charts import Chart, Spans
 from gridbench.engine.report.surveys import check as page_module
-from tests.browser import cells, drawn_charts, fits_window, section
+from tests.browser import cells, close_ups_of, drawn_charts, fits_window, section
 
 AWKWARD = '=</script>"\\ [red]\x1b'
 
@@ -89,10 +90,14 @@ def test_the_command_prints_writes_and_draws(flawed, tmp_path, open_page):
     assert pl.read_csv(tmp_path / "check_findings.csv")["labels"].unique().to_list() == ["simulated data"]
     page = open_page((tmp_path / "check.html").read_text("utf-8"), width=400)
     assert len(cells(section(page, "Usable history"))) == 6 and fits_window(page)
-    evidence = {"generator_01": "Stamps against", "primary_02": "Stuck runs", "primary_03": "Daily level"}
-    for name, title in evidence.items():
-        section(page, "Findings").get_by_role("button", name=name).first.click()
-        assert any(drawn.startswith(title) for drawn in drawn_charts(page)), name
+    findings = section(page, "Findings")
+    evidence = {"clock offset": "Stamps against", "stuck runs": "Stuck runs", "level shift": "Level shift"}
+    for kind, title in evidence.items():
+        toggle = findings.locator("tr", has_text=kind).get_by_role("button").first
+        toggle.press("Enter")
+        assert drawn_charts(findings)[0].startswith(title) and fits_window(page)
+        assert "[[" in findings.locator(".code").text_content()
+        page.keyboard.press("Enter")  # the focus has stayed, so this closes it
 
 
 def test_json_of_chosen_series(flawed, tmp_path):
@@ -211,3 +216,14 @@ def test_brisbanes_peak_is_never_dropped(shared):
     assert peak in days_of(check(study, "bethania"), "bethania", "shared peaks")
     alone = check(replace(study, readings={"bethania": study.readings["bethania"]}), "bethania")
     assert peak in days_of(alone, "bethania", "possible spikes") and problems(alone) == []
+
+
+@pytest.mark.parametrize("name", ["stentaway", "feeders", "texas"])
+def test_every_finding_of_a_real_study_has_its_own_close_up(shared, name):
+    checked = check(shared / "studies" / name)
+    for entry, blocks in zip(checked.entries, close_ups_of(checked), strict=True):
+        charts = [block for block in blocks if isinstance(block, Chart)]
+        assert charts, entry
+        shaded = [mark for mark in charts[0].marks if isinstance(mark, Spans)]
+        assert all(np.isin(mark.start, entry.finding.spells).all() for mark in shaded)
+        assert shaded or not len(entry.finding.spells)

@@ -84,7 +84,7 @@ def test_every_trigger_looks_and_stays_quiet_on_a_clean_result():
         (1, {"gate": False}, "the gate gate failed"),
         (1, {"scores": losses(placebo=-0.4)}, "the placebo"),
         (1, {"scores": losses(oracle=-0.5)}, "does not show its gain"),
-        (2, {"scores": losses(new=-1.5)}, "found -1.5, predicted -1 to 0.4"),
+        (2, {"scores": losses(new=-1.5)}, "found a gain of 1.50 points, but predicted between a loss of 0.4"),
         (3, {"mae": losses(new=0.3)}, "-0.5 in score but +0.3 in MAE"),
         (
             4,

@@ -296,7 +296,7 @@ def test_experiments_that_share_records_are_audited_and_indexed_together(tmp_pat
         ("Bands", "002-again", "primary"),
         ("Baselines", "001-widths", "also relevant"),
     ]
-    assert table["take_home"][1].startswith("plain scores")
+    assert table["take_home"][1].startswith("Yes, plain is better than wide. A gain of ")
     assert "<b>Wide" not in (tmp_path / "index.html").read_text()
 
 

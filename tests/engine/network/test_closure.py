@@ -103,7 +103,13 @@ def test_a_cycle_or_no_parent_is_a_clear_error():
 
 def test_the_page_draws(tmp_path, open_page):
     closure(with_error("primary_03", 0.25), out=tmp_path)
-    assert len(drawn_charts(open_page((tmp_path / "closure.html").read_text("utf-8")))) == 3
+    page = open_page((tmp_path / "closure.html").read_text("utf-8"))
+    assert len(drawn_charts(page)) == 3
+    page.get_by_role("button", name="Close-up").click()
+    assert drawn_charts(page)[:2] == [
+        "The balance of bsp_01 from 2026-01-10",
+        "The likeliest meter, primary_03",
+    ]
 
 
 def test_a_childs_real_change_is_told_from_its_meters_error_under_wandering_unmetered_load():

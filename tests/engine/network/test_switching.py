@@ -16,7 +16,7 @@ from gridbench.engine.network.switching.labels import SwitchingSettings, events_
 from gridbench.engine.network.switching.matching import compare_events, matches
 from gridbench.engine.network.switching.result import INJECTED, LOG
 from gridbench.engine.study.model import Event
-from tests.browser import drawn_charts
+from tests.browser import cells, drawn_charts, section
 from tests.fleets import fleet, with_power
 
 CLEAN = fleet(series=3, mva_share=0).study
@@ -158,7 +158,11 @@ def test_the_job_writes_events_and_a_page(tmp_path, open_page):
     assert events.columns[:4] == ["series_id", "start", "end", "moved_power"]
     assert len(events) == len(events_of(found())) and events["in_log"].sum() == 2
     assert set(events["labels"]) == {"hindsight labels; simulated data"}
-    assert len(drawn_charts(open_page((tmp_path / "switching.html").read_text("utf-8")))) >= 2
+    listed = section(open_page((tmp_path / "switching.html").read_text("utf-8")), "Events")
+    for toggle in listed.get_by_role("button", name="Close-up").all():
+        toggle.click()
+    own = [f"{series_id}, {start[:10]}" for series_id, start, *_ in cells(listed)]
+    assert [title.partition(":")[0] for title in drawn_charts(listed)] == own and len(own) == len(events)
 
 
 def test_finding_nothing_is_a_result(tmp_path):
