@@ -107,5 +107,6 @@ def fits_window(page):
     """Whether nothing, not even a table, must be scrolled sideways."""
     return page.evaluate(
         """document.documentElement.scrollWidth <= innerWidth &&
-        [...document.querySelectorAll("td, .plot")].every((each) => each.getBoundingClientRect().right <= innerWidth)"""
+        [...document.querySelectorAll("td, .plot")]
+          .every((each) => each.getBoundingClientRect().right <= innerWidth)"""
     )

@@ -24,8 +24,8 @@ PAGE = "explain.html"
 
 
 def explain(
-    study: StudySource = ".",
-    series_id: str = "",
+    study: StudySource,
+    series_id: str,
     arms: Arms | None = None,
     *,
     day: date | str | None = None,

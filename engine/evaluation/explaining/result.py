@@ -103,9 +103,9 @@ class Explanation:
         error, bias = (arm.errors[name][self.day_index] for name in ("error", "bias"))
         if np.isnan(error):
             return f"{when} has no period with both a reading and a forecast from {arm.name}."
-        side = "" if abs(bias) < error / 2 else f", mostly too {'high' if bias > 0 else 'low'}"
+        side = "" if abs(bias) <= error / 2 else f", mostly too {'high' if bias > 0 else 'low'}"
         usual = np.nanmedian(arm.errors["error"][: len(self.views.days)])
-        times = self.times[slice(*self.views.day_starts[self.day_index : self.day_index + 2])]
+        times = self.times[self._periods]
         causes = [
             name.lower()
             for name, spells in self.disturbances.items()
@@ -117,17 +117,21 @@ class Explanation:
             f"{side}, against {figure(usual)} {unit} on a typical day.{cause} {self._weather_sentence(arm)}"
         ).strip()
 
+    @property
+    def _periods(self) -> slice:
+        return slice(*self.views.day_starts[self.day_index : self.day_index + 2])
+
     def _weather_sentence(self, arm: ExplainedArm) -> str:
         share, error = (
             arm.errors[name][self.day_index] for name in ("weather_share", "error_with_observed_weather")
         )
         if np.isnan(share):
-            return ""
-        subject = (
-            "The weather forecast" if arm.has_own_gam else "If it used the study's weather forecast, that"
-        )
+            observed = [values[self._periods] for _, values in self.weather.values()]
+            unseen = self.weather_source in ("runs", "analogues") and not np.isfinite(observed).any()
+            return "No weather was observed that day, so its share of the error is not known." * unseen
+        subject = "The" if arm.has_own_gam else "Judging by how a GAM responds, the study's"
         amount = "none" if share <= 0 else "little" if share < _SLIGHT else f"about {share:.0%}"
         return (
-            f"{subject} explains {amount} of the error: with the observed weather it would have been "
-            f"{figure(error)} {self.meter.unit}."
+            f"{subject} weather forecast explains {amount} of the error: with the observed weather it "
+            f"would have been {figure(error)} {self.meter.unit}."
         )

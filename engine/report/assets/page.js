@@ -128,4 +128,7 @@ async function main() {
   document.querySelector("main").ariaBusy = false;
 }
 
-main();
+main().catch((error) => {
+  add(document.querySelector("header"), "p", "box bad label", "The tables and charts could not be drawn. They need a browser from 2024 or later.");
+  throw error;
+});

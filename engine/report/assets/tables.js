@@ -171,6 +171,9 @@ function drawCell(cell, column, row, lowest, picks) {
     cell.classList.toggle("code", !!column.code);
     if (picks && pickable.has(value)) addButton(cell, value, ({ target }) => pick(value, target));
     else cell.textContent = value;
+    // A narrow column may break a date from its time, but not at its hyphens.
+    const [, day, rest] = /^(\d{4}-\d\d-\d\d)( .*|)$/.exec(value) ?? [];
+    if (day) add(empty(cell.firstElementChild ?? cell), "span", "date", day).after(rest);
   }
 }
 

@@ -66,7 +66,7 @@ const TRACES = {
       x: shown.map((i) => frame.atX(mark.x[i])), y: y.map(frame.atY), mode: sizes.some(Boolean) ? "lines+markers" : "lines", opacity: mark.opacity,
       line: { color, width: shown.length > frame.width / 2 ? 0.8 : shown.length > 150 ? 1.2 : 2, dash: dashOf(mark)[0] },
       marker: { color, size: mark.dots ? 7 : sizes, symbol: symbolOf(mark)[0], opacity: 1, line: { width: 0 } },
-      ...(mark.name || frame.alone ? { hovertemplate: `%{y:${FIGURES}}` } : { hoverinfo: "skip" }),
+      ...((mark.name && !mark.only_if_near) || frame.alone ? { hovertemplate: `%{y:${FIGURES}}` } : { hoverinfo: "skip" }),
     }];
   },
   Band(mark, frame) {
@@ -149,10 +149,13 @@ function plotlyFigure(chart, marks, frame) {
   Object.assign(frame, { chart, atX: encoderOf(chart.x), atY: encoderOf(chart.y), alone: marks.filter((mark) => mark.y?.length).length === 1 });
   const data = marks.flatMap((mark) => TRACES[mark.type](mark, frame).map((trace) => ({ name: plain(mark.name || chart.y.label), ...trace })));
   const title = chart.x.time || chart.x.categories ? {} : { unifiedhovertitle: { text: `${plain(chart.x.label)}: %{x}` } };
+  // A tooltip must reach no further than half a step, or a line with a gap would give its next value instead.
+  const steps = marks.map((mark) => (mark.x?.length ? mark.x.filter((x) => x >= frame.x[0] && x <= frame.x[1]).length : 0));
+  const reach = Math.max(3, Math.floor((frame.width - 60) / Math.max(1, ...steps) / 2));
   const layout = {
     width: frame.width, height: chart.height, margin: { t: 6, r: 16, b: 30, l: 30 }, showlegend: false, barmode: "overlay", bargap: 0.14,
     paper_bgcolor: paint("paper"), plot_bgcolor: paint("paper"), font: { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: paint("soft") },
-    hovermode: scattered ? "closest" : "x unified", hoverdistance: 40, dragmode: frame.drag,
+    hovermode: scattered ? "closest" : "x unified", hoverdistance: scattered ? 30 : reach, dragmode: frame.drag,
     hoverlabel: { bgcolor: paint("paper"), bordercolor: paint("grey"), font: { color: paint("ink"), size: 12 }, namelength: -1 },
     xaxis: {
       ...layOutAxis(chart.x, frame.x, !frame.zooms), ...title, showgrid: scattered, showline: true, linecolor: paint("grey"), ticks: "outside", ticklen: 4,

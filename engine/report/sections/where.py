@@ -56,7 +56,7 @@ def series_section(standings: Standings, command: Sequence[str] | None) -> Secti
             columns.append(Column("kind", "Kind"))
     note = standings.columns_note + " A blue name opens its fan charts." * bool(results.fans)
     if command:
-        note += " Run a row's command where you ran this one, to see that series up close."
+        note += " A row's command shows it up close; run it from the folder where you ran score."
     table = Table(
         frame[standings.worst_series],
         columns,

@@ -131,7 +131,7 @@ def _of_weather(study: Study, site_id: str, finding: Finding, most_spells: int) 
             )
         ]
     assert observed is not None
-    column = finding.column or next(iter(observed.columns))
+    column = finding.column or min(observed.columns, key=lambda name: name != "temperature")
     meters = [meter for meter in study.meters.values() if meter.site_id == site_id]
     daily, y = (
         weather_as_series(observed, column, meters, study.settings),

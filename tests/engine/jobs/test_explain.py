@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gridbench.engine import InputError, explain, forecast, score, simulate
+from gridbench.engine import InputError, explain, forecast, load_study, score, simulate
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.evaluation.explaining import build
 from gridbench.engine.report.explain import explain_page
@@ -63,6 +63,17 @@ def test_the_parts_add_up_and_have_their_physical_signs(explained):
     assert not file.parts and not file.has_own_gam and file.with_observed_weather is not None
     assert baseline.with_observed_weather is None
     assert "The day has logged switching." in explained[1].headline
+
+
+def test_an_mva_meter_that_exports_has_the_parts_of_its_signed_flow(shared):
+    study = load_study(shared / "studies" / "feeders")
+    signed = with_settings(study, first_origin="2021-05-01", last_origin="2021-05-20", horizon="48h")
+    unsigned = with_power(signed, "staplegrove", np.abs(study.readings["staplegrove"].power))
+    meter = replace(study.meters["staplegrove"], unit="MVA")
+    unsigned = replace(unsigned, meters={**study.meters, "staplegrove": meter})
+    known, found = (explain(each, "staplegrove", "gam").arms[0].parts for each in (signed, unsigned))
+    assert np.nanmin(found["Solar"]) == pytest.approx(np.nanmin(known["Solar"]), rel=0.25)
+    assert np.nanmax(found["Fold"]) > 0.5
 
 
 def test_the_observed_weather_gives_what_hindsight_would_have():

@@ -1,4 +1,4 @@
-"""The parts of a page, used as a reader would. Plotly is slow to start, so each test does much on one page."""
+"""The parts of a page, used as a reader would. Plotly is slow to start, so each test does much."""
 
 import json
 import shlex
@@ -51,9 +51,21 @@ def test_text_stays_text_everywhere(open_page):
         Page(name, name, sections, labels=[name], grounds={name: name}, figures=[(name, name)]).html()
     )
     assert page.locator("#planted, main a").count() == 0
-    for (
-        place
-    ) in "h1 .finding .label h2 dt dd th td option .legend>button>span .xtitle .ytitle .xtick>text".split():
+    for place in [
+        "h1",
+        ".finding",
+        ".label",
+        "h2",
+        "dt",
+        "dd",
+        "th",
+        "td",
+        "option",
+        ".legend>button>span",
+        ".xtitle",
+        ".ytitle",
+        ".xtick>text",
+    ]:
         assert page.locator(place).first.text_content() == name, place
     assert page.locator("section").last.locator(".xtitle").first.text_content() == "__proto__"
     for plot, times in zip(page.locator(".plot").all()[:2], (2, 1), strict=True):
@@ -87,8 +99,9 @@ def test_every_mark_draws_and_so_does_nothing(open_page):
 def test_a_year_zooms_to_an_hour_by_mouse_and_keyboard_in_any_time_zone(open_page):
     times, values = 19_358 * DAY + np.arange(17_520) * HOUR // 2, np.sin(np.arange(17_520) / 7.6)
     values[9_001] = 1234.0
-    page = open_page(html(chart(Line("load", times, values))), timezone_id="Pacific/Auckland")
-    year, plot = figure(page, "Chart"), page.locator(".plot")
+    ragged = chart(Line("early", TIMES, WAVE), Line("late", TIMES[1:], WAVE[1:]), title="Ragged")
+    page = open_page(html(chart(Line("load", times, values)), ragged), timezone_id="Pacific/Auckland")
+    year, plot = figure(page, "Chart"), page.locator(".plot").first
     x, y = traces(year)["load"]
     assert len(x) < 1_500 and x[y.index(1234)] == "2023-07-07 12:30:00.000"  # thinned, but with its spike
     whole, box = x_range(year), year.locator(".nsewdrag").bounding_box()
@@ -110,15 +123,19 @@ def test_a_year_zooms_to_an_hour_by_mouse_and_keyboard_in_any_time_zone(open_pag
     plot.press("0")
     assert x_range(year) == whole
 
+    ragged = figure(page, "Ragged")
+    ragged.locator(".plot").press("ArrowRight")
+    assert "late" not in ragged.locator("[aria-live]").text_content()  # it has no value at the first time
+
 
 def test_a_phone_in_the_dark_taps_pinches_and_prints_in_the_light(open_page):
     wide = pl.DataFrame({f"column_{n}": [1.0] for n in range(30)})
     options = {name: [chart(Line("load", TIMES, WAVE), title=name)] for name in "abc"}
     details = Table(pl.DataFrame({"id": ["x"]}), details=[[Text("drop = true", code=True)]])
-    page = open_page(
-        html(Picker("Series", options), Table(wide), details, Facts({"hash": "f" * 64}, title="More", folded=True)),
-        width=390, color_scheme="dark", has_touch=True, is_mobile=True,
-    )  # fmt: skip
+    text = html(
+        Picker("Series", options), Table(wide), details, Facts({"hash": "f" * 64}, title="More", folded=True)
+    )
+    page = open_page(text, width=390, color_scheme="dark", has_touch=True, is_mobile=True)
     paper = "document.querySelector('.plot').layout.paper_bgcolor"
     assert fits_window(page) and page.evaluate(paper) != "#ffffff"
     shown, area = figure(page, "a"), page.locator(".nsewdrag").bounding_box()
@@ -198,8 +215,9 @@ def test_firefox_draws_it_too(tmp_path):
     reporter = f"""<script>
     const errors = [];
     onerror = onunhandledrejection = (error) => report(errors.push(String(error.reason ?? error)));
-    const report = () => dump(`REPORT ${{JSON.stringify([errors, ...[".js-line", ".js-fill", "td", ".month button"]
-      .map((selector) => document.querySelectorAll(selector).length)])}}\\n`);
+    const counts = () => [".js-line", ".js-fill", "td", ".month button"]
+      .map((selector) => document.querySelectorAll(selector).length);
+    const report = () => dump(`REPORT ${{JSON.stringify([errors, ...counts()])}}\n`);
     new MutationObserver(() => document.querySelector("{DRAWN}") && report())
       .observe(document.querySelector("main"), {{ attributes: true }});
     </script>"""

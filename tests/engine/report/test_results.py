@@ -90,13 +90,15 @@ def test_planned_contrasts_lead_even_when_they_fail():
     [
         (
             {},
-            "Yes, x is better than y. Any gain, clear of chance. A gain of 10% (0.500 points), over 1,200 rows. "
-            "Any loss, and a gain of less than 4.0% or more than 18%, with 97.5% confidence.",
+            "Yes, x is better than y. Any gain, clear of chance. A gain of 10% (0.500 points), "
+            "over 1,200 rows. Any loss, and a gain of less than 4.0% or more than 18%, "
+            "with 97.5% confidence.",
         ),
         (
             {"verdict": "not supported", "relative": True, "min_gain": 1.5, "slice": "cold_nights"}
             | {"difference": 0.002, "percent": 0.0449, "percent_low": -1.0, "percent_high": 0.7},
-            "No, x does not gain what was needed over y on cold_nights. A gain of at least 1.5%, clear of chance. "
+            "No, x does not gain what was needed over y on cold_nights. "
+            "A gain of at least 1.5%, clear of chance. "
             "A loss of 0.04% (0.00200 points), over 1,200 rows on cold_nights. "
             "A gain of more than 1.0%, and a loss of more than 0.7%, with 97.5% confidence.",
         ),
