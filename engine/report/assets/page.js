@@ -106,6 +106,9 @@ function setPrinting(printing) {
   }
 }
 
+// Lets the browser show what is ready, and answer the reader, between slow steps.
+const pause = () => new Promise((resume) => setTimeout(resume));
+
 async function main() {
   const library = document.getElementById("plotly") && inflate("plotly");
   const sections = await readSections();
@@ -114,17 +117,17 @@ async function main() {
     if (block.type === "Explorer") for (const day of block.days) pickable.add(isoDay(day * DAY));
   }
   each("section > .blocks").forEach((parent, index) => drawBlocks(parent, sections[index]));
-  if (library) {
-    const source = new TextDecoder().decode(await library);
-    await new Promise((resume) => setTimeout(resume)); // so that the tables show while Plotly starts
-    add(document.head, "script", "", source);
-    for (const figure of each("figure")) figure.refit?.();
-  }
   let width = innerWidth;
   addEventListener("resize", () => width !== innerWidth && !isPrinting() && ((width = innerWidth), refit()));
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => isPrinting() || refit());
   addEventListener("beforeprint", () => setPrinting(true));
   addEventListener("afterprint", () => setPrinting(false));
+  if (library) {
+    const source = new TextDecoder().decode(await library);
+    await pause();
+    add(document.head, "script", "", source);
+    for (const figure of each("figure")) await pause(), figure.refit?.();
+  }
   document.querySelector("main").ariaBusy = false;
 }
 
