@@ -18,7 +18,7 @@ from gridbench.engine.report.sections.comparisons import (
     leave_out_blocks,
     with_shown_verdicts,
 )
-from gridbench.engine.report.sections.verdicts import Row, answer, grounds_of, tally_sentence
+from gridbench.engine.report.sections.verdicts import Row, answer, grounds_of, opening
 from gridbench.engine.report.tables import Column, Table, Tone
 
 _TONES: dict[str, Tone] = {
@@ -80,10 +80,8 @@ def _finding(outcome: Outcome) -> tuple[str, dict[str, str]]:
         return reason, {}
     if deciding and (deciding[0]["verdict"] is None or not any(row["rows"] for row in deciding)):
         return reason, {}
-    if len(deciding) > 1:
-        return f"{tally_sentence(deciding)} The first: {answer(deciding[0])}", grounds_of(deciding[0])
     if deciding:
-        return answer(deciding[0]), grounds_of(deciding[0])
+        return opening(deciding)
     return sentence(outcome.findings[0].summary if outcome.findings else outcome.reason), {}
 
 

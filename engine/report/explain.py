@@ -7,8 +7,8 @@ from gridbench.engine.core.clock import DAY, month_number
 from gridbench.engine.core.output import Folder
 from gridbench.engine.core.wording import figure
 from gridbench.engine.core.zones import local_time
-from gridbench.engine.evaluation.explaining.build import WEATHER_COLUMNS, WORST_DAYS
-from gridbench.engine.evaluation.explaining.result import ExplainedArm, Explanation
+from gridbench.engine.evaluation.explaining.build import WORST_DAYS
+from gridbench.engine.evaluation.explaining.result import WEATHER_COLUMNS, ExplainedArm, Explanation
 from gridbench.engine.report.charts import Calendar, Spans
 from gridbench.engine.report.commands import explain_command
 from gridbench.engine.report.explorer import ExploredArm, ExploredWeather, Explorer

@@ -20,7 +20,7 @@ from gridbench.engine.report.sections.finding import best_set_sentences
 from gridbench.engine.report.sections.learned import learned_section
 from gridbench.engine.report.sections.provenance import provenance_section, rows_section, weather_sentence
 from gridbench.engine.report.sections.standings import Standings
-from gridbench.engine.report.sections.verdicts import answer, grounds_of, tally_sentence
+from gridbench.engine.report.sections.verdicts import opening
 from gridbench.engine.report.sections.where import days_section, series_section, where_to_look
 from gridbench.engine.scoring.results import Results
 
@@ -108,12 +108,7 @@ def _finding(standings: Standings) -> tuple[str, dict[str, str], str, str | None
     planned = [row for row in rows if row["role"] == "planned"]
     if planned:
         verdicts = [row["verdict"] or "inconclusive" for row in planned]
-        finding = f"{tally_sentence(planned)} The first: " * (len(planned) > 1) + answer(planned[0])
-        return (
-            finding,
-            grounds_of(planned[0]),
-            best_set or leader,
-            overall_verdict(verdicts) if any(row["verdict"] for row in planned) else WITHHELD,
-        )
+        verdict = overall_verdict(verdicts) if any(row["verdict"] for row in planned) else WITHHELD
+        return *opening(planned), best_set or leader, verdict
     detail = [contest, leader if best_set else "", *ranking.notes[:_MOST_NOTES]]
     return best_set or leader, {}, " ".join(filter(None, detail)), None

@@ -33,12 +33,6 @@ from gridbench.engine.study.settings import StudySettings
 if TYPE_CHECKING:
     from gridbench.engine.evaluation.explaining.models import ModelInspector
 
-WEATHER_COLUMNS = {
-    "temperature": ("Temperature", "°C"),
-    "irradiance": ("Irradiance", "W/m²"),
-    "wind_speed": ("Wind speed", "m/s"),
-    "wind_speed_100m": ("Wind speed at 100 m", "m/s"),
-}
 WORST_DAYS = 10  # always get every origin, if there is room
 _MOST_ROWS = 125_000  # of the views by origin, over all the arms; more days would make a larger, slower page
 _FURTHEST = 31 * DAY  # past the last reading, so that a stray stamp cannot stretch the page over years
@@ -75,17 +69,11 @@ def explain_series(arm_set: ArmSet, series_id: str, day: date | None, order: Seq
             [each.rows for each in forecasts.values()], preferred, _MOST_ROWS // len(names)
         )
 
-        inspector, weather, weather_source = _inspector(arm_set, source, series), {}, None
+        inspector, weather = _inspector(arm_set, source, series), {}
         if inspector:
-            observations, keys = (
-                study.weather.get(series.meter.site_id or ""),
-                views.keys(forecasts[names[0]].rows),
-            )
-            found = inspector.weather(list(WEATHER_COLUMNS), observations, views, keys)
-            weather = {name: (forecast, observed) for name, forecast, observed in found}
-        if inspector and weather:
-            given = inspector.run.data.weather
-            weather_source = "hindsight" if given.hindsight else "runs" if given.has_control else "analogues"
+            observations = study.weather.get(series.meter.site_id or "")
+            weather = inspector.weather(observations, views, views.keys(forecasts[names[0]].rows))
+        weather_source = inspector.weather_source if inspector and weather else None
         # Models fill gaps in the observations with forecasts, which would show no error in the weather.
         observed = np.zeros(views.periods, bool)
         if weather_source in ("runs", "analogues"):

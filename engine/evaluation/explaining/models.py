@@ -1,7 +1,7 @@
 """What can be said of a forecast by running models: its parts, its weather, and what that weather cost."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -13,6 +13,7 @@ from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.runner import SeriesRun
 from gridbench.engine.core.clock import window
 from gridbench.engine.core.rows import Rows
+from gridbench.engine.evaluation.explaining.result import WEATHER_COLUMNS
 from gridbench.engine.evaluation.explaining.views import NO_ORIGIN, Keys, Views
 from gridbench.engine.models import baselines
 from gridbench.engine.models.best_of import BestOf
@@ -79,20 +80,27 @@ class ModelInspector:
         gam, folded = (line[-1], _is_folded(line)) if own else (GAM(), True)
         return self._each_origin(self._weather_effect, gam, folded, origins, keys)[0], own
 
+    @property
+    def weather_source(self) -> str:
+        source = self.run.data.weather
+        return "hindsight" if source.hindsight else "runs" if source.has_control else "analogues"
+
     def weather(
-        self, names: list[str], observations: Observations | None, views: Views, keys: Keys
-    ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Yield each of these columns that the site has, with its forecast and its (period,) observations."""
+        self, observations: Observations | None, views: Views, keys: Keys
+    ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Return each column that the site has, as its forecast and its (period,) observations."""
+        found = {}
         source, given = self.run.data.weather, keys.origins != NO_ORIGIN
         given[given] = keys.positions[given] >= self.run.grid.after(keys.origins[given])
         rows = Rows(keys.origins[given], keys.positions[given], np.ones(given.sum(), np.int64))
-        for name in (name for name in names if name in source.columns):
+        for name in (name for name in WEATHER_COLUMNS if name in source.columns):
             forecast, observed = np.full(len(given), np.nan, np.float32), np.full(views.periods, np.nan)
             forecast[given] = self.run.expected(name, rows)
             if observations and name in observations.columns:
                 on_grid = observed_on_grid(observations, name, source.sky)
                 observed = window(on_grid, source.sky.start, views.start, views.start + views.periods)
-            yield name, forecast, observed
+            found[name] = forecast, observed
+        return found
 
     def _weather_effect(self, gam: GAM, batch: Batch) -> np.ndarray:
         """Return (origin, lead): the same fit's centre on the observed weather, less that on the forecast."""

@@ -16,6 +16,12 @@ from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.study.calendar import day_date
 from gridbench.engine.study.series import Meter
 
+WEATHER_COLUMNS = {
+    "temperature": ("Temperature", "°C"),
+    "irradiance": ("Irradiance", "W/m²"),
+    "wind_speed": ("Wind speed", "m/s"),
+    "wind_speed_100m": ("Wind speed at 100 m", "m/s"),
+}
 _SLIGHT = 0.05  # a share of the error that is too small to put down to the weather
 
 

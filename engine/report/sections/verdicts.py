@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from gridbench.engine.contrasts.changes import show_change, show_size
 from gridbench.engine.contrasts.lines import CHANCE
+from gridbench.engine.contrasts.verdicts import VERDICTS, verdict_numbers
 from gridbench.engine.core.wording import counted, metric_unit, sentence, show_level
 from gridbench.engine.scoring.totals import ALL
 
@@ -24,8 +27,8 @@ def answer(row: Row) -> str:
         return f"{arm} and {reference} have no rows to be compared{scope}."
     if verdict is None:
         return f"{arm} against {reference}{scope} gets {sentence(row['note'] or 'no verdict')}"
-    if verdict == "invalid":
-        return f"{arm} against {reference}{scope} cannot be judged, because a gate failed."
+    if _is_overridden(row):
+        return f"{arm} against {reference}{scope} cannot be judged, because a gate did not pass."
     if row["difference"] == 0:
         return f"{arm} and {reference} score the same{scope}."
     if row["margin"] is not None:
@@ -48,16 +51,19 @@ def grounds_of(row: Row) -> dict[str, str]:
     if row["difference"] is None:
         return {}
     grounds = {"Needed": _needed(row), "Found": _found(row), "Ruled out": _ruled_out(row)}
-    if row["verdict"] == "inconclusive" and row["p_value"] is not None and row["low"] is not None:
+    undecided = row["verdict"] == "inconclusive" and not _is_overridden(row)
+    if undecided and row["p_value"] is not None and row["low"] is not None:
         grounds["To settle it"] = wait_sentence(row["weeks_needed"])
     return grounds
 
 
-def tally_sentence(planned: Sequence[Row]) -> str:
+def opening(planned: Sequence[Row]) -> tuple[str, dict[str, str]]:
+    """Return a page's finding about its planned contrasts, and the grounds of the first."""
     count = sum(row["verdict"] == "supported" for row in planned)
-    return (
+    tally = (
         f"{count or 'None'} of the {len(planned)} planned contrasts {'is' if count < 2 else 'are'} supported."
     )
+    return f"{tally} The first: " * (len(planned) > 1) + answer(planned[0]), grounds_of(planned[0])
 
 
 def wait_sentence(weeks: int | None) -> str:
@@ -65,6 +71,15 @@ def wait_sentence(weeks: int | None) -> str:
         return "More origins are unlikely to settle it."
     wait = counted(weeks, "more week") if weeks < 104 else f"{weeks / 52:.0f} more years"
     return f"About {wait} would settle it, if the gap holds."
+
+
+def _is_overridden(row: Row) -> bool:
+    """Whether a gate of an experiment has replaced the verdict that the interval gives."""
+    if row["verdict"] != "inconclusive" or (row["note"] or "").startswith(CHANCE):
+        return bool(row["verdict"] == "invalid")
+    names = ("percent", "percent_low", "percent_high") if row["relative"] else ("difference", "low", "high")
+    value, low, high = np.array([row[name] for name in names], float)
+    return VERDICTS[verdict_numbers(value, low, high, row["min_gain"], row["margin"])] != "inconclusive"
 
 
 def _unit(row: Row) -> str:
@@ -101,7 +116,7 @@ def _ruled_out(row: Row) -> str:
     low, high = (row[f"{'percent_' * (unit == '%')}{end}"] for end in ("low", "high"))
     if low is None or high is None:
         return sentence(f"Nothing, as there is no interval: {note or 'the rows do not give one'}")
-    if row["verdict"] in (None, "invalid"):
+    if row["verdict"] is None or _is_overridden(row):
         return "Nothing, as there is no verdict."
     if note.startswith(CHANCE):
         return sentence(f"Nothing for certain: the difference {note}")

@@ -10,11 +10,11 @@ from gridbench.engine.report.page import Block, Picker, Section
 from gridbench.engine.report.sections.finding import listed
 from gridbench.engine.report.sections.standings import Standings
 from gridbench.engine.report.tables import Column, Command, Table
-from gridbench.engine.scoring.daily_errors import worst_first
+from gridbench.engine.scoring.daily_errors import DailyErrors, worst_first
 from gridbench.engine.scoring.totals import ALL
 from gridbench.engine.study.calendar import day_date
 
-_FEWEST_TO_PLOT = 4  # series, on a map or against the reference
+_FEWEST_TO_PLOT = 4  # series, against the reference
 _STRAY, _NEVER_STRAY = 10, 10.0  # times as far out as nine in ten series are, and degrees
 _NAMED = 3  # series, under the finding
 
@@ -27,11 +27,8 @@ def where_to_look(standings: Standings) -> dict[str, str]:
         places.append(f"at {listed([totals.series[index] for index in worst])}")
     if daily and len(days := _worst_days(standings)) > 1:
         places.append(f"on {day_date(daily.days[days[0]])}")
-    return (
-        {"Where to look": f"{standings.ranking.arms[0]} does worst {', and '.join(places)}."}
-        if places
-        else {}
-    )
+    words = f"{standings.ranking.arms[0]} does worst {', and '.join(places)}."
+    return {"Where to look": words} if places else {}
 
 
 def series_section(standings: Standings, command: Sequence[str] | None) -> Section:
@@ -73,9 +70,8 @@ def series_section(standings: Standings, command: Sequence[str] | None) -> Secti
 
 def _map(standings: Standings, frame: pl.DataFrame) -> list[Block]:
     leader = standings.order[0]
-    placed = frame.drop_nulls(["latitude", "longitude"]).sort(
-        str(leader), maintain_order=True
-    )  # worst on top
+    placed = frame.drop_nulls(["latitude", "longitude"])
+    placed = placed.sort(str(leader), maintain_order=True)  # so that the worst are drawn on top
     # A mistyped place, such as 0° 0°, would shrink the rest of the map to a dot.
     offsets = ((pl.col(name) - pl.col(name).median()).abs() for name in ("latitude", "longitude"))
     distance = pl.max_horizontal(offsets)
@@ -88,10 +84,8 @@ def _map(standings: Standings, frame: pl.DataFrame) -> list[Block]:
     note = "It follows the table's filters. Choose a point to open its series."
     if len(placed) < len(frame):
         note += f" It leaves off {len(frame) - len(placed):,} with missing or far-off coordinates."
-    title, axes = (
-        f"Where {standings.totals.arms[leader]} does worst",
-        (Axis("Longitude (°)"), Axis("Latitude (°)")),
-    )
+    title = f"Where {standings.totals.arms[leader]} does worst"
+    axes = Axis("Longitude (°)"), Axis("Latitude (°)")
     return [Chart(title, *axes, [points], note=note, half=True, height=380, map=True)]
 
 
@@ -106,11 +100,9 @@ def _against_reference(standings: Standings) -> list[Block]:
         Points("One series", scores[reference], scores[best], colour=0, labels=totals.series),
     ]
     x, y = (Axis(f"{standings.metric_name} of {totals.arms[arm]} (points)") for arm in (reference, best))
-    title, note = (
-        f"{totals.arms[best]} against {totals.arms[reference]}",
-        "is better at the series below the line.",
-    )
-    return [Chart(title, x, y, marks, note=f"{totals.arms[best]} {note}", half=True, height=380)]
+    title = f"{totals.arms[best]} against {totals.arms[reference]}"
+    note = f"{totals.arms[best]} is better at the series below the line."
+    return [Chart(title, x, y, marks, note=note, half=True, height=380)]
 
 
 def _worst_days(standings: Standings) -> np.ndarray:
@@ -156,20 +148,24 @@ def days_section(standings: Standings, command: Sequence[str] | None) -> Section
         command=Command(command, {"--series": "series", "--day": "day"}) if command else None,
         opens="Command",
     )
-    pools = {"Substations" if len(totals.pools) > 1 else "All series": pool}
-    kinds = (
-        standings.results.meters["kind"] if len(standings.results.meters) else pl.Series([], dtype=pl.String)
-    )
-    if kinds.n_unique() > 1:
-        masks = {kind: kinds.eq_missing(kind).to_numpy() for kind in kinds.drop_nulls().unique().sort()}
-        pools |= {f"Series of kind {kind}": mask for kind, mask in masks.items() if (mask != pool).any()}
-    calendars: dict[str, list[Block]] = {
-        name: [Calendar("Daily error", "Mean error (points)", daily.days, daily.pooled(leader, mask))]
-        for name, mask in pools.items()
-    }
-    blocks = [Picker("Calendar of", calendars)] if len(calendars) > 1 else next(iter(calendars.values()))
     intro = (
         f"The mean absolute error of the median of {totals.arms[leader]} on each local day. "
         "Each period counts once, by its latest forecast."
     )
-    return Section("By day", [table, *blocks], intro)
+    return Section("By day", [table, _calendars(standings, daily)], intro)
+
+
+def _calendars(standings: Standings, daily: DailyErrors) -> Block:
+    """Return the headline pool's calendar, with a choice of each kind's if there are several."""
+    totals, meters = standings.totals, standings.results.meters
+    pools = {"Substations" if len(totals.pools) > 1 else "All series": totals.pools[ALL]}
+    for kind in meters["kind"].drop_nulls().unique().sort() if len(meters) else ():
+        if ((mask := meters["kind"].eq_missing(kind).to_numpy()) != totals.pools[ALL]).any():
+            pools[f"Series of kind {kind}"] = mask
+    calendars = {
+        name: [
+            Calendar("Daily error", "Mean error (points)", daily.days, daily.pooled(standings.order[0], mask))
+        ]
+        for name, mask in pools.items()
+    }
+    return Picker("Calendar of", calendars) if len(calendars) > 1 else next(iter(calendars.values()))[0]

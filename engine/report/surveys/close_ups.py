@@ -79,6 +79,8 @@ def _of_series(daily: DailySeries, finding: Finding, most_spells: int) -> list[B
             profile_plot(daily),
             small_chart(title, TIME, power_axis(daily), value_marks(daily, daily.raw, view)),
         ]
+    if kind == "stopped":
+        return [replace(overview(daily, spans_of(kind, finding.spells)), x=_over(finding))]
     if kind == "on-off load":
         view = slice(len(daily.raw) // 2, len(daily.raw) // 2 + MOST_POINTS)
         return [Chart("On and off", TIME, power_axis(daily), value_marks(daily, daily.raw, view))]
@@ -133,10 +135,8 @@ def _of_weather(study: Study, site_id: str, finding: Finding, most_spells: int) 
     assert observed is not None
     column = finding.column or min(observed.columns, key=lambda name: name != "temperature")
     meters = [meter for meter in study.meters.values() if meter.site_id == site_id]
-    daily, y = (
-        weather_as_series(observed, column, meters, study.settings),
-        Axis(column.replace("_", " ").capitalize()),
-    )
+    daily = weather_as_series(observed, column, meters, study.settings)
+    y = Axis(column.replace("_", " ").capitalize())
     if finding.kind == "clock offset":
         return [offsets_plot(daily, daily_offsets(daily, daily.by_day(daily.raw)))]
     if finding.column and len(finding.spells):

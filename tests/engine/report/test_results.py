@@ -102,8 +102,9 @@ def test_planned_contrasts_lead_even_when_they_fail():
             "A loss of 0.04% (0.00200 points), over 1,200 rows on cold_nights. "
             "A gain of more than 1.0%, and a loss of more than 0.7%, with 97.5% confidence.",
         ),
-        ({"verdict": "inconclusive", "percent_high": 2.0, "weeks_needed": 9}, "About 9 more weeks would"),
-        ({"verdict": "inconclusive"}, "This data cannot tell whether x is better than y."),
+        ({"verdict": "inconclusive", "high": 0.1, "weeks_needed": 9}, "About 9 more weeks would"),
+        ({"verdict": "inconclusive", "high": 0.1}, "This data cannot tell whether x is better than y."),
+        ({"verdict": "inconclusive"}, "cannot be judged, because a gate did not pass."),
         ({"verdict": "inconclusive", "note": "may be chance, among so many arms"}, "Nothing for certain"),
         ({"low": None, "percent_low": None, "note": "only 2 blocks"}, "there is no interval: only 2 blocks."),
         ({"verdict": "small gain", "min_gain": 0.6}, "than was needed. A gain of at least 0.6 points"),
