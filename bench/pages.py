@@ -69,7 +69,7 @@ def _writing(bench: Bench, folder: Path, results: Results, name: str, allowance:
 
 
 def _opening(bench: Bench, path: Path) -> None:
-    """Time a new tab until every table and chart is drawn. It needs playwright, and Chromium on PATH."""
+    """Time loading the page until every table and chart is drawn. It needs playwright, and Chromium on PATH."""
     from playwright.sync_api import sync_playwright
 
     from tests.browser import DRAWN, QUIET
@@ -77,15 +77,18 @@ def _opening(bench: Bench, path: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
 
-        def open_page() -> None:
-            with browser.new_context(offline=True) as context:  # it has no compiled script from the last
-                page = context.new_page()
-                page.goto(path.as_uri())
-                page.wait_for_selector(DRAWN)
+        def new_tab() -> None:
+            for context in browser.contexts:
+                context.close()
+            browser.new_context(offline=True).new_page()  # it has no compiled script from the last
 
-        bench.compare(
-            "fleet: open that report in Chromium", [Contender("gridbench", open_page, bench.threads, None)]
-        )
+        def open_page() -> None:
+            [page] = browser.contexts[0].pages
+            page.goto(path.as_uri())
+            page.wait_for_selector(DRAWN)
+
+        ours = Contender("gridbench", open_page, bench.threads, answer=None, prepare=new_tab)
+        bench.compare("fleet: open that report in Chromium", [ours])
 
 
 def explain_speed(bench: Bench, folder: Path) -> None:

@@ -93,7 +93,8 @@ class Figure {
       this.setView({ x: rangeOf("x"), y: this.chart.map ? rangeOf("y") : undefined });
     });
     plot.on("plotly_doubleclick", () => this.pinched || setTimeout(() => this.setView(null)));
-    plot.on("plotly_click", ({ points: [point] }) => this.pinched || this.choose(decode(this.chart.x, point.x), point.customdata));
+    // Choosing may scroll the page. It waits, or the click that follows a tap would land on something else.
+    plot.on("plotly_click", ({ points: [point] }) => this.pinched || setTimeout(() => this.choose(decode(this.chart.x, point.x), point.customdata), 100));
   }
 
   setView(view) {
