@@ -69,7 +69,7 @@ def _writing(bench: Bench, folder: Path, results: Results, name: str, allowance:
 
 
 def _opening(bench: Bench, path: Path) -> None:
-    """Time loading the page until every table and chart is drawn. It needs playwright, and Chromium on PATH."""
+    """Time the page until every table and chart is drawn. It needs playwright, and Chromium on PATH."""
     from playwright.sync_api import sync_playwright
 
     from tests.browser import DRAWN, QUIET
