@@ -1,6 +1,7 @@
 // Reads what `embedding.py` wrote, draws each section, and redraws them for a new width, theme or printer.
 
 const PRINTED_OPTIONS = 40; // of a picker
+const BUSY_MILLISECONDS = 250; // of drawing between pauses; less answers the reader sooner, but each pause costs a frame
 
 async function inflate(id) {
   const text = atob(document.getElementById(id).textContent);
@@ -126,7 +127,11 @@ async function main() {
     const source = new TextDecoder().decode(await library);
     await pause();
     add(document.head, "script", "", source);
-    for (const figure of each("figure")) await pause(), figure.refit?.();
+    let paused = -Infinity;
+    for (const figure of each("figure")) {
+      if (performance.now() - paused > BUSY_MILLISECONDS) await pause(), (paused = performance.now());
+      figure.refit?.();
+    }
   }
   document.querySelector("main").ariaBusy = false;
 }
