@@ -144,7 +144,7 @@ def _write(outcome: Outcome, output: Output | None, records: Records) -> None:
         at=now(),
         verdict=outcome.verdict,
         post_hoc=outcome.registration.verdict_post_hoc,
-        finding=page.finding,
+        finding=f"{page.finding} {page.grounds.get('Found', '')}".strip(),
         labels=outcome.labels,
         widths=interval_widths(outcome.plan, results.totals) if results else (),
     )
@@ -164,7 +164,8 @@ def summary_of(outcome: Outcome) -> dict[str, Any]:
     """Return the content of experiment.json."""
 
     def listed(entries: Sequence[Any]) -> list[dict[str, Any]]:
-        return [{key: _as_data(value) for key, value in vars(entry).items()} for entry in entries]
+        fields = (vars(entry).items() for entry in entries)  # plots repeat the tables, so they are left out
+        return [{key: _as_data(value) for key, value in own if key != "plots"} for own in fields]
 
     return {
         "format": 1,
