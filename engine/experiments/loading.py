@@ -16,6 +16,7 @@ from gridbench.engine.experiments.parts import read_part
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.setup.periods import POOLED, SCORED, TUNING
 from gridbench.engine.experiments.setup.settings import PlanContrast, PlanSettings, Prediction, TuningRule
+from gridbench.engine.experiments.variants import KEYS, Tables, resolved
 from gridbench.engine.simulation.settings import FleetSettings
 from gridbench.engine.study.settings import StudySettings
 
@@ -39,12 +40,14 @@ def shipped_plans() -> list[Plan]:
 
     Any of them can be passed to `run_experiment`, as can its name or number.
     """
-    return [_valid_plan(*_from_file(name, file, file.name)) for name, file in shipped_files().items()]
+    return [
+        _valid_plan(*_from_tables(name, file.name, _read(file))) for name, file in shipped_files().items()
+    ]
 
 
 def shipped_dependencies() -> dict[str, Sequence[str]]:
     """Return the plans that each shipped plan depends on, without importing the parts that they use."""
-    tables = {name: tomllib.loads(file.read_text("utf-8")) for name, file in shipped_files().items()}
+    tables = {name: _read(file) for name, file in shipped_files().items()}
     named = {name: table.get("depends_on", []) for name, table in tables.items()}
     return {name: [plans] if isinstance(plans, str) else plans for name, plans in named.items()}
 
@@ -55,17 +58,19 @@ def same_plan(reference: str, name: str) -> bool:
     return reference == name or (reference.isdecimal() and reference.lstrip("0") == number.lstrip("0"))
 
 
-def load_plan(plan: PlanLike) -> Plan:
+def load_plan(plan: PlanLike, variant: str | None = None, arms: Mapping[str, str] | None = None) -> Plan:
     """Read and check a plan. Checks that need a study are left to `run_experiment`.
 
     Args:
         plan: A TOML file, a shipped plan's name or number, or a dictionary laid out like the file. A
             dictionary takes its name from a `name` key.
+        variant: One of the plan's `[variants]`, to apply over the rest.
+        arms: By the name of an arm of the plan, the arm or file of the study that takes its place.
 
     Raises:
         InputError: The plan has mistakes. The message lists them all, by key.
     """
-    return _valid_plan(*draft_plan(plan))
+    return _valid_plan(*draft_plan(plan, variant, arms))
 
 
 def _valid_plan(plan: Plan, mistakes: Mistakes) -> Plan:
@@ -73,21 +78,29 @@ def _valid_plan(plan: Plan, mistakes: Mistakes) -> Plan:
     return plan
 
 
-def draft_plan(plan: PlanLike) -> tuple[Plan, Mistakes]:
+def draft_plan(
+    plan: PlanLike, variant: str | None = None, arms: Mapping[str, str] | None = None
+) -> tuple[Plan, Mistakes]:
     """Read as much of a plan as is valid, and collect its mistakes.
 
     The caller can then add those that only a study shows, and report them all together.
     """
-    if isinstance(plan, Plan):
+    if isinstance(plan, Plan) and not variant and not arms:
         return plan, Mistakes(plan.source)
-    if isinstance(plan, Mapping):
-        name = str(plan.get("name", "plan"))
-        return _from_tables(name, name, {key: value for key, value in plan.items() if key != "name"})
-    if (path := Path(plan)).is_file():
-        draft, mistakes = _from_file(path.stem, path, str(path))
-        return replace(draft, folder=path.parent), mistakes
-    file = shipped_file(str(plan))
-    return _from_file(file.name.removesuffix(".toml"), file, file.name)
+    folder = None
+    if isinstance(plan, Plan):
+        name, source, tables, folder = plan.name, plan.source, plan.tables, plan.folder
+        tables = {**tables, "variants": plan.variants}
+    elif isinstance(plan, Mapping):
+        name = source = str(plan.get("name", "plan"))
+        tables = {key: value for key, value in plan.items() if key != "name"}
+    elif (path := Path(plan)).is_file():
+        name, source, tables, folder = path.stem, str(path), _read(path), path.parent
+    else:
+        file = shipped_file(str(plan))
+        name, source, tables = file.name.removesuffix(".toml"), file.name, _read(file)
+    draft, mistakes = _from_tables(name, source, tables, variant, arms)
+    return replace(draft, folder=folder), mistakes
 
 
 def shipped_file(reference: str) -> Traversable:
@@ -100,19 +113,25 @@ def shipped_file(reference: str) -> Traversable:
     raise InputError(f"{reference}: no such file, and no shipped plan has that name; {remedy}")
 
 
-def _from_file(name: str, file: Traversable, source: str) -> tuple[Plan, Mistakes]:
+def _read(file: Traversable) -> Tables:
     try:
-        tables = tomllib.loads(file.read_text("utf-8-sig"))
+        return tomllib.loads(file.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
-        raise InputError(f"{source}: {error}; a plan is a TOML file in UTF-8") from None
-    return _from_tables(name, source, tables)
+        raise InputError(f"{file}: {error}; a plan is a TOML file in UTF-8") from None
 
 
-def _from_tables(name: str, source: str, tables: Mapping[str, Any]) -> tuple[Plan, Mistakes]:
+def _from_tables(
+    name: str, source: str, written: Tables, variant: str | None = None, arms: Mapping[str, str] | None = None
+) -> tuple[Plan, Mistakes]:
     mistakes = Mistakes(source)
+    tables, choices = resolved(
+        written, variant, arms or {}, lambda other: _read(shipped_file(other)), mistakes
+    )
+    if choices:  # Each choice is an experiment of its own, with its own records.
+        name = f"{name} ({', '.join(choices)})"
     keys = list(PlanSettings.model_fields)
     for key in sorted(set(tables) - set(keys)):
-        mistakes.add(key, f"unknown key; {suggest(key, keys)}")
+        mistakes.add(key, f"unknown key; {suggest(key, [*keys, *KEYS])}")
 
     def read_settings(given: Mapping[str, Any]) -> PlanSettings:
         stand_in = {} if given is known else {"hypothesis": "?"}  # the one key with no default
@@ -131,7 +150,7 @@ def _from_tables(name: str, source: str, tables: Mapping[str, Any]) -> tuple[Pla
             if entry := mistakes.read_valid_part(place, table, partial(read, source=source, key=place)):
                 lists[key] += (entry,)
                 mistakes.written_as[f"{key}[{len(lists[key])}]"] = place
-    plan = Plan(name, source, tables, settings, **lists)
+    plan = Plan(name, source, tables, settings, **lists, variants=written.get("variants", {}))
     _check_references(plan, mistakes)
     return plan, mistakes
 

@@ -1,7 +1,7 @@
 """An experiment's plan, as typed objects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ class Plan:
 
     name: str
     source: str  # its name in messages
-    tables: Mapping[str, Any]  # as written
+    tables: Mapping[str, Any]  # as written, with what it extends and any variant merged in
     settings: PlanSettings
     contrasts: tuple[PlanContrast, ...]
     predictions: tuple[Prediction, ...]
@@ -30,6 +30,7 @@ class Plan:
     transforms: tuple[Transform, ...]
     analyses: tuple[Analysis, ...]
     folder: Path | None = None  # where its file is
+    variants: Mapping[str, Any] = field(default_factory=dict)  # as written
 
     def __repr__(self) -> str:
         return f"<Plan {self.name}: {self.title}>" if self.settings.title else f"<Plan {self.name}>"

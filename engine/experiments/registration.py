@@ -5,7 +5,7 @@ Users' records hold these hashes, so a change to `content_of` or `hash_of` is a 
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from gridbench.engine.experiments.loading import listed
 from gridbench.engine.experiments.outcome import RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.variants import words_in
 
 PlanContent = dict[str, Any]  # by key, such as "hypothesis", "arms.weekly" or "contrasts.C1"
 
@@ -50,12 +51,12 @@ def hash_of(content: PlanContent) -> str:
 def reachable(content: PlanContent, start: Any) -> set[str]:
     """Return the keys of the arms, slices and groups that `start` names, and of those that they name."""
     reached: set[str] = set()
-    waiting = list(_words(start))
+    waiting = list(words_in(start))
     while waiting:
         word = waiting.pop()
         for key in {f"{table}.{word}" for table in ("arms", "models", "slices", "groups")} - reached:
             reached.add(key)
-            waiting.extend(_words(content.get(key)))
+            waiting.extend(words_in(content.get(key)))
     return reached
 
 
@@ -93,13 +94,3 @@ def _under(key: str, tables: tuple[str, ...]) -> bool:
 
 def _is_planned(key: str, content: PlanContent) -> bool:
     return key.startswith("contrasts.") and key in content and content[key]["planned"]
-
-
-def _words(value: Any) -> Iterator[str]:
-    """Yield every string in a table, and every word of those strings, since SQL can name slices too."""
-    if isinstance(value, str):
-        yield value
-        yield from "".join(letter if letter.isalnum() or letter == "_" else " " for letter in value).split()
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _words(inner)
