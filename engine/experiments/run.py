@@ -10,10 +10,11 @@ from gridbench.engine.contrasts.table import SCHEMA, contrast_table, headline_ta
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.experiments.outcome import Outcome, PeriodResult, RegistrationStatus
-from gridbench.engine.experiments.parts import Part
+from gridbench.engine.experiments.parts import AnalysisResult, Part
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, Steps
 from gridbench.engine.experiments.setup.periods import POOLED, SCORED, TUNING
+from gridbench.engine.experiments.setup.row_by_row import with_thresholds
 from gridbench.engine.experiments.tuning import tune
 from gridbench.engine.experiments.verdict.decision import Decision, decide, gates_decision, override_verdicts
 from gridbench.engine.scoring.results import Results
@@ -29,10 +30,14 @@ def run_plan(
 
     `name` is the study's. Periods and slices that turn out to have no rows are added to `lacks`.
     """
-    setup, tuning = tune(setup, plan.tuning)
+    setup, tuning = tune(with_thresholds(setup), plan.tuning)
     scored = _score_periods(setup, name, lacks)
+    setup = replace(setup, results=scored)
     gates = [gate.check(setup, scored.get(SCORED)) for gate in _with_progress(plan.gates, setup.steps)]
     findings = [part.run(setup, scored.get(SCORED)) for part in _with_progress(plan.analyses, setup.steps)]
+    if setup.thresholds:
+        found = (f"{tail} is {setup.conditions[tail]}" for tail in setup.thresholds)
+        findings.append(AnalysisResult("Tail slices", f"{'; '.join(found)}."))
 
     decision = gates_decision(plan, gates)
     totals = {period: [results.totals] for period, results in scored.items()}

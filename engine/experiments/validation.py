@@ -64,6 +64,7 @@ def set_up(
         periods=placed.periods,
         series=series,
         levels=choose_levels(study.settings, files),
+        block_metrics=tuple(metric for part in plan.analyses for metric in part.block_metrics()),
     )
     invalid = _invalid_arms(plan, setup, mistakes)
     _check_slices(plan, setup, mistakes)
@@ -168,12 +169,12 @@ def _check_slices(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes) -> Non
     settings, config = plan.settings, setup.study.config
     # Each of the plan's conditions is tried with the others blanked, so that no mistake hides another.
     blank, before = dict.fromkeys(settings.slices, "hour >= 0"), len(mistakes.found)
-    for name, text in settings.slices.items():
+    for name, text in setup.conditions.items():
         with mistakes.caught(""):
             Slicing.of(config, ScoreRequest(sql_slices=blank | {name: text}))
     if len(mistakes.found) == before:
         with mistakes.caught(""):
-            Slicing.of(config, ScoreRequest(sql_slices=settings.slices))
+            Slicing.of(config, ScoreRequest(sql_slices=setup.conditions))
     try:
         Slicing.of(config, ScoreRequest(sql_slices=blank))
     except InputError:

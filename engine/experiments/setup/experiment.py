@@ -59,6 +59,17 @@ class ExperimentSetup:
     store: Store | None = None
     scheduler: str | None = None
     variant_of: Mapping[str, str] = field(default_factory=dict)  # by variant: the arm that it was made from
+    block_metrics: tuple[str, ...] = ()  # that analyses need intervals of
+    thresholds: Mapping[str, float] = field(default_factory=dict)  # of the tail slices, once they are found
+    results: Mapping[str, Results] = field(default_factory=dict)  # by period, once they are scored
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """The plan's own slices, as SQL."""
+        return {
+            name: given if isinstance(given, str) else given.condition(self.thresholds.get(name))
+            for name, given in self.settings.slices.items()
+        }
 
     def arm(self, name: str) -> Arm:
         """Return a model by name. Files of forecasts are in `study.forecasts`."""
@@ -128,10 +139,11 @@ class ExperimentSetup:
         rows = self.settings.rows
         request = ScoreRequest(
             slices=self.slices,
-            sql_slices=self.settings.slices,
+            sql_slices=self.conditions,
             limits=RowLimits(rows.leads, self.periods[period].spans, self.series, rows.slice),
             actuals=self.actuals,
         )
+        request = replace(request, block_metrics=(*request.block_metrics, *self.block_metrics))
         return with_contrasts(request, self.contrasts)
 
     def slicing(self) -> Slicing:

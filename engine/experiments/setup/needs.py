@@ -17,6 +17,7 @@ class Needs(Settings):
     series: int = Field(default=1, ge=1)  # in the row set
     history: Duration = 0  # before the first scored origin, for at least one of them
     weather: Names = ()  # columns, observed or in runs
+    covariates: Names = ()
     members: int = Field(default=0, ge=0)  # in an archive of weather runs
     coordinates: bool = False
     kinds: tuple[Kind, ...] = ()
@@ -47,6 +48,8 @@ class Needs(Settings):
             )
             if not any(column in table.columns for table in tables):
                 lacks.append(f"{column}, in `weather` or `weather_forecasts`, at the series' sites")
+        held = {name for meter in meters for name in study.covariates.of(meter)} if self.covariates else ()
+        lacks += [f"{name}, in `covariates`" for name in self.covariates if name not in held]
         if self.members:
             runs = (study.weather_runs[site] for site in sites if site in study.weather_runs)
             if not any(column.shape[2] >= self.members for run in runs for column in run.columns.values()):

@@ -1,8 +1,9 @@
 """The keys of a plan, as typed settings. docs/experiments.md describes each."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
 
 from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.core.settings import Duration, Names, Settings
@@ -35,6 +36,40 @@ class RowSettings(Settings):
         if self.leads and self.leads[0] >= self.leads[1]:
             raise ValueError('leads must run from shorter to longer, like ["0h", "168h"]')
         return self
+
+
+class TailSlice(Settings):
+    """The share of the rows of `within` whose forecast weather is the `lowest`, or else the `highest`."""
+
+    of: Literal["temperature", "irradiance"]
+    lowest: float | None = Field(default=None, gt=0, lt=1)
+    highest: float | None = Field(default=None, gt=0, lt=1)
+    within: str = "all"
+
+    @model_validator(mode="after")
+    def _one_end(self) -> Self:
+        if (self.lowest is None) == (self.highest is None):
+            raise ValueError("give one of lowest and highest, such as lowest = 0.05")
+        return self
+
+    def threshold(self, values: np.ndarray) -> float:
+        return float(np.quantile(values, self.lowest or 1 - (self.highest or 0)))
+
+    def condition(self, threshold: float | None) -> str:
+        """Return it as SQL. Without a threshold, no row meets that."""
+        limit = "NULL" if threshold is None else f"{threshold:.3f}"
+        return f'"{self.within}" AND {self.of} {"<=" if self.lowest else ">="} {limit}'
+
+
+def _read_slice(given: object) -> object:
+    """Choose the type by hand, since a union would report each mistake once for each of its types."""
+    if isinstance(given, str):
+        return given
+    if not isinstance(given, dict):
+        raise ValueError(
+            'give an SQL condition in quotes, or a table like { of = "temperature", lowest = 0.05 }'
+        )
+    return TailSlice.model_validate(given)
 
 
 class ArmMetric(Settings):
@@ -118,7 +153,7 @@ class PlanSettings(Settings):
     contains: dict[str, Names] = Field(default_factory=dict)  # by arm: arms that are special cases of it
     rows: RowSettings = Field(default_factory=RowSettings)
     cuts: Names = ()  # built-in slices, or families of them, to describe
-    slices: dict[str, str] = Field(default_factory=dict)
+    slices: dict[str, Annotated[str | TailSlice, BeforeValidator(_read_slice)]] = Field(default_factory=dict)
     groups: dict[str, Names] = Field(default_factory=dict)
 
     periods: dict[str, PeriodSettings] = Field(default_factory=dict)

@@ -1,0 +1,156 @@
+"""The operator's rule for adopting a model: a gain that repeats, and no harm beyond set margins."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from gridbench.engine.contrasts.lines import Lines
+from gridbench.engine.contrasts.paired import Pairing, end_to_end
+from gridbench.engine.contrasts.settings import ContrastSettings, contrast_mistakes
+from gridbench.engine.contrasts.table import headline_table
+from gridbench.engine.core.settings import Names, Settings, suggest
+from gridbench.engine.core.wording import counted, show_level
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
+from gridbench.engine.experiments.setup.experiment import ExperimentSetup
+from gridbench.engine.experiments.setup.periods import SCORED, TUNING
+from gridbench.engine.scoring.results import Results
+from gridbench.engine.scoring.slices.built_in import FAMILIES
+from gridbench.engine.scoring.totals import ALL
+
+_PASSED, _FAILED, _UNDECIDED, _NO_ROWS = "passed", "failed", "inconclusive", "does not apply"
+_MOST_NAMED = 3  # checks in the summary
+
+
+class HarmBound(Settings):
+    """The most by which each of `metrics` may worsen on each of `slices`."""
+
+    margin: float = Field(gt=0)
+    relative: bool = False  # the margin is then in per cent
+    metrics: Names = Field(default=("score",), min_length=1)
+    slices: Names = Field(default=(ALL,), min_length=1)  # a family stands for its slices
+    each_series: bool = False
+
+    @property
+    def slice_names(self) -> tuple[str, ...]:
+        return tuple(name for given in self.slices for name in FAMILIES.get(given) or (given,))
+
+
+class Adoption(Analysis):
+    """Supported only if the contrast `gain` is in every period, and every bound holds over them all.
+
+    Since every check must pass, no allowance is made for their number.
+    """
+
+    gain: str
+    bounds: tuple[HarmBound, ...] = Field(min_length=1)
+    confidence: float = Field(default=0.95, gt=0.5, lt=1)  # of each bound, which is one-sided
+
+    def named_slices(self) -> Mapping[str, tuple[str, ...]]:
+        return {f"bounds[{n}].slices": bound.slice_names for n, bound in enumerate(self.bounds, 1)}
+
+    def block_metrics(self) -> tuple[str, ...]:
+        return tuple(metric for bound in self.bounds for metric in bound.metrics)
+
+    def mistakes(self, setup: ExperimentSetup) -> list[str]:
+        labels = [contrast.label for contrast in setup.contrasts]
+        if self.gain not in labels:
+            return [f"gain: no contrast is called {self.gain!r}; {suggest(self.gain, labels)}"]
+        found = []
+        if not setup.settings.periods.keys() - {SCORED, TUNING}:
+            found.append(
+                'gain: it must repeat in a second period; add [periods.replicate] with earlier = "1y"'
+            )
+        for number, bound in enumerate(self.bounds, 1):
+            for contrast in self._contrasts(setup, bound):
+                found += contrast_mistakes(contrast, f"bounds[{number}]", setup.levels, contrast.without)
+        return found
+
+    def _gain(self, setup: ExperimentSetup) -> ContrastSettings:
+        return next(contrast for contrast in setup.contrasts if contrast.label == self.gain)
+
+    def _contrasts(self, setup: ExperimentSetup, bound: HarmBound) -> list[ContrastSettings]:
+        changes = {"margin": bound.margin, "relative": bound.relative, "min_gain": 0}
+        return [self._gain(setup).model_copy(update=changes | {"metric": name}) for name in bound.metrics]
+
+    def _gains(self, setup: ExperimentSetup) -> Iterator[dict[str, Any]]:
+        for period in dict.fromkeys([SCORED, *setup.settings.periods]):
+            if period != TUNING:
+                row = dict.fromkeys(("difference", "low", "high", "verdict"), None) | {
+                    "note": "it was not run"
+                }
+                if period in setup.results:
+                    row = headline_table(setup.results[period].totals, [self._gain(setup)]).row(0, named=True)
+                status = {"supported": _PASSED, "inconclusive": _UNDECIDED, None: _UNDECIDED}
+                yield {
+                    "check": f"the gain in the {period} period",
+                    "status": status.get(row["verdict"], _FAILED),
+                    **{name: row[name] for name in ("difference", "low", "high", "note")},
+                }
+
+    def _harms(
+        self, periods: Sequence[Pairing], bound: HarmBound, contrast: ContrastSettings
+    ) -> Iterator[dict[str, Any]]:
+        paired = end_to_end([period.pair(contrast) for period in periods])
+        parts, owners = paired.in_slices(bound.slice_names), [f" at {name}" for name in paired.series]
+        if not bound.each_series:
+            parts, owners = parts[:, paired.pools[ALL]].sum(axis=1, keepdims=True), [""]
+        places = [
+            f"{'' if name == ALL else f' on {name}'}{at}" for at in owners for name in bound.slice_names
+        ]
+        two_sided = np.full(len(places), 2 * self.confidence - 1)
+        lines = Lines(parts.reshape(len(parts), len(places), -1), paired.spacing, contrast, two_sided).table()
+        columns = (
+            ("percent", "percent_low", "percent_high") if bound.relative else ("difference", "low", "high")
+        )
+        for place, row in zip(places, lines.iter_rows(named=True), strict=True):
+            status = {"supported": _PASSED, "refuted": _FAILED}.get(row["verdict"], _UNDECIDED)
+            # A slice may be empty by nature, but all rows are empty only if the arms lack the metric.
+            absent = not row["rows"] and paired.kept.any()
+            yield {
+                "check": f"{contrast.metric}{place}",
+                "status": _NO_ROWS if absent else status,
+                **{name: row[own] for name, own in zip(("difference", "low", "high"), columns, strict=True)},
+                "margin": bound.margin,
+                "unit": "%" if bound.relative else "points",
+                "note": row["note"],
+            }
+
+    def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
+        in_order = sorted(setup.results, key=lambda period: setup.periods[period].first)
+        periods = [Pairing(setup.results[period].totals) for period in in_order]
+        rows = [
+            row
+            for bound in self.bounds
+            for contrast in self._contrasts(setup, bound)
+            for row in self._harms(periods, bound, contrast)
+        ]
+        numbers = dict.fromkeys(("difference", "low", "high"), pl.Float64)
+        gains = pl.DataFrame(list(self._gains(setup)), schema_overrides=numbers, infer_schema_length=None)
+        harms = pl.DataFrame(rows, schema_overrides=numbers, infer_schema_length=None)
+        verdict, summary = self._decision(self._gain(setup), [*gains.to_dicts(), *rows])
+        level, plots = f"one-sided {show_level(self.confidence)}", []
+        for (margin, unit), part in harms.group_by("margin", "unit", maintain_order=True):
+            worst_first = part.sort("high", descending=True, nulls_last=True, maintain_order=True)
+            title, axis = f"Harm, with {level} bounds", f"Rise in loss ({unit})"
+            plots.append(
+                Plot(title, worst_first, ("check",), "difference", axis, ("low", "high"), ("Margin", margin))
+            )
+        tables = {"The gain": gains, f"Harm over all periods, with {level} bounds": harms}
+        return AnalysisResult(self.label, summary, tables, verdict=verdict, plots=plots)
+
+    @staticmethod
+    def _decision(gain: ContrastSettings, checks: Sequence[Mapping[str, Any]]) -> tuple[str, str]:
+        """Return the verdict, and a sentence that names the checks that stand in the way."""
+        applied = counted(sum(check["status"] != _NO_ROWS for check in checks), "check")
+        pair = f"{gain.arm} in place of {gain.reference}"
+        for status, verdict, advice, outcome in (
+            (_FAILED, "not supported", f"Do not adopt {pair}", "failed"),
+            (_UNDECIDED, "inconclusive", f"There is not yet a case for {pair}", "could not be decided"),
+        ):
+            if names := [check["check"] for check in checks if check["status"] == status]:
+                listed = "; ".join(names[:_MOST_NAMED]) + "; ..." * (len(names) > _MOST_NAMED)
+                return verdict, f"{advice}. Of {applied}, {len(names):,} {outcome} ({listed})."
+        return "supported", f"Adopt {pair}. All {applied} passed."
