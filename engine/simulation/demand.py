@@ -57,7 +57,7 @@ def routine(settings: FleetSettings) -> Routine:
     )
 
 
-def _bump(hour: np.ndarray, centre: np.ndarray | float, width: float) -> np.ndarray:
+def bump(hour: np.ndarray, centre: np.ndarray | float, width: float) -> np.ndarray:
     """A peak on the 24-hour circle, `width` hours in standard deviation."""
     return np.exp((np.cos((hour - centre) * (np.pi / 12)) - 1) * (12 / np.pi / width) ** 2)
 
@@ -76,10 +76,10 @@ def simulate_demand(
     hour, rest = days.hour, days.rest
     rising = random.normal(7.3, 0.3) + 1.5 * rest + habit(0.1)
     awake = sigmoid((hour - rising + 0.6) / 0.6) * sigmoid((random.normal(22.6, 0.3) - hour) / 0.6)
-    morning = _bump(hour, rising + 0.4, 1.1) * (1 - 0.3 * days.away + habit(0.1))
+    morning = bump(hour, rising + 0.4, 1.1) * (1 - 0.3 * days.away + habit(0.1))
     supper = random.normal(18.2, 0.3) - 0.5 * days.winter + habit(0.1)
-    evening = _bump(hour, supper, random.uniform(1.5, 2.1)) * (1 + 0.15 * days.winter + habit(0.06))
-    lunch = _bump(hour, 12.7, 1.8) * (0.25 + rest + habit(0.15))
+    evening = bump(hour, supper, random.uniform(1.5, 2.1)) * (1 + 0.15 * days.winter + habit(0.06))
+    lunch = bump(hour, 12.7, 1.8) * (0.25 + rest + habit(0.15))
     homes = 0.3 + 0.17 * awake + 0.09 * morning + 0.24 * evening + 0.08 * lunch
     open_hours = sigmoid((hour - random.normal(7.6, 0.5)) / 0.7) * sigmoid(random.normal(17.5, 0.7) - hour)
     working = open_hours * (1 - random.uniform(0.5, 0.9) * rest) * (1 - 0.1 * days.away + habit(0.04))
@@ -87,7 +87,7 @@ def simulate_demand(
     base = days.in_time((1 - business) * homes + business * (0.33 + 0.45 * working))
 
     temperature, irradiance = site.temperature[:size], site.irradiance[:size]
-    storage_heaters = random.beta(1, 3) * _bump(hour, 1.8, 1.5)
+    storage_heaters = random.beta(1, 3) * bump(hour, 1.8, 1.5)
     heating_hours = days.in_time(0.45 + 0.3 * awake + 0.3 * morning + 0.35 * evening + 2 * storage_heaters)
     heating = (
         settings.heating * random.lognormal(-1.35, 0.25) * heating_hours * _cold(site, size, per_hour, random)

@@ -2,23 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import floor
 
 import numpy as np
 import xxhash
 
 from gridbench.engine.network.faults import Fault, draw_faults, random_stream
 from gridbench.engine.network.injection import inject
+from gridbench.engine.simulation.batteries import battery_output, simulate_price
 from gridbench.engine.simulation.demand import routine, simulate_demand
 from gridbench.engine.simulation.districts import District, lay_out
 from gridbench.engine.simulation.generation import growing_capacity, solar_yield, wind_yield
 from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
 from gridbench.engine.simulation.weather import forecast, observe, simulate_site
+from gridbench.engine.study.covariates import EVERY_SERIES, Covariate, Covariates
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.series import Meter, Readings
 from gridbench.engine.study.settings import Config
 from gridbench.engine.study.topology import require_series
 
 _REACTIVE_SHARE = 0.12  # of gross demand
+_HOME_BATTERIES = 0.2  # the most power that they have, as a share of their substation's size
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ def simulate_study(settings: FleetSettings | None = None, **changes: object) -> 
             weather=weather,
             input_hashes={"simulation": xxhash.xxh3_128_hexdigest(settings.model_dump_json().encode())},
             weather_runs=runs,
+            covariates=Covariates(shared={EVERY_SERIES: fleet.covariates} if fleet.covariates else {}),
             events=tuple(event for study in studies for event in study.events),
             links=tuple(link for study in studies for link in study.links),
         )
@@ -99,6 +104,11 @@ class FleetSimulator:
         self.sites = {name: simulate_site(name, settings) for name in sites}
         self._routine = routine(settings)
         self._size = len(self._routine.cell)
+        self.covariates: dict[str, Covariate] = {}
+        if settings.battery_share:
+            price = simulate_price(self._routine, self._random("price"))
+            times = settings.grid.times(*settings.span)
+            self.covariates["price"] = Covariate(times, price, settings.grid.step, known_ahead=True)
 
     def simulate(self, district: District) -> Simulation:
         """Simulate one district, without its weather tables."""
@@ -186,6 +196,8 @@ class FleetSimulator:
         capacity = growing_capacity(settings.solar * panels * size, self._size, settings.years, random)
         solar = capacity * solar_yield(site, self._size, 60 / settings.step, 3, random)
         flow = size * demand.total - solar
+        if settings.battery_share:
+            flow -= random.uniform(0, _HOME_BATTERIES) * size * self._battery(0, random)
         return SeriesTruth(flow, flow, size * demand.total, size * demand.heating, solar, capacity)
 
     def _supply_point(self, meter: Meter, parts: list[SeriesTruth]) -> SeriesTruth:
@@ -197,15 +209,22 @@ class FleetSimulator:
         return replace(total, flow=total.flow + self.settings.losses * 1.5 * total.flow**2 / peak)
 
     def _generator(self, meter: Meter) -> SeriesTruth:
-        """Simulate a generator: a solar farm if its number is odd, and a wind farm if it is even."""
+        """Simulate a battery, or else a solar farm if its number is odd, and a wind farm if it is even."""
         random, site = self._random("generator", meter.id), self.sites[str(meter.site_id)]
         capacity, per_hour = random.uniform(5, 14), 60 / self.settings.step
         none = np.zeros(self._size, np.float32)
-        if int(meter.id[-1]) % 2:
+        number, share = int(meter.id.rpartition("_")[2]), self.settings.battery_share
+        if floor(round(number * share, 9)) > floor(round((number - 1) * share, 9)):  # spread evenly
+            output = 0.5 * capacity * self._battery(0.25, random)
+            return SeriesTruth(output, output, none, none, none, none)
+        if number % 2:
             output = capacity * solar_yield(site, self._size, per_hour, 1, random)
             return SeriesTruth(output, output, none, none, output, none + capacity)
         output = capacity * wind_yield(site, self._size, per_hour, random)
         return SeriesTruth(output, output, none, none, none, none)
+
+    def _battery(self, other_work: float, random: np.random.Generator) -> np.ndarray:
+        return battery_output(self.covariates["price"].values, self.settings.grid.per_day, other_work, random)
 
     def _read(self, meter: Meter, truth: SeriesTruth) -> list[Readings]:
         """What a sound meter would read, first without switching and then with it."""

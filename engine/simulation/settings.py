@@ -1,9 +1,9 @@
 """What kind of fleet to simulate."""
 
 from datetime import date, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer
 
 from gridbench.engine.core.clock import DAY, MINUTE, Grid
 from gridbench.engine.core.settings import Duration, Settings, parse
@@ -15,6 +15,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Multiple = Annotated[float, Field(ge=0, le=5)]
 TIMEZONE = "Europe/London"
 HOLIDAYS = "GB-ENG"
+_OPTIONAL_PARTS = ("cloud_cover", "battery_share")
 
 
 def _usual_faults() -> FaultSettings:
@@ -42,10 +43,12 @@ class FleetSettings(Settings):
     run_bias: Multiple = 1
     run_dispersion: Multiple = 0.85  # 1 is a calibrated ensemble
     wind_speed: bool = False  # wind always acts; this puts it in the weather tables
+    cloud_cover: bool = False  # the same for cloud
 
     parents: bool = True
     generators: bool = True
     embedded_share: Fraction = 0  # of generators: listed under a BSP, but behind a Primary's meter
+    battery_share: Fraction = 0  # of generators; with any, customers have batteries too
     mva_share: Fraction = 0.2  # of Primaries
     unmetered_share: Fraction = 0.08  # load at a parent that no child meters
     losses: Fraction = 0.02
@@ -60,6 +63,11 @@ class FleetSettings(Settings):
 
     faults: Annotated[FaultSettings, BeforeValidator(_none_if_false)] = Field(default_factory=_usual_faults)
     logged_share: Fraction = 1  # of transfers
+
+    @model_serializer(mode="wrap")
+    def _without_unused_parts(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A fleet is identified by its settings, so an optional part that it lacks must leave no trace."""
+        return {key: value for key, value in dump(self).items() if value or key not in _OPTIONAL_PARTS}
 
     @property
     def grid(self) -> Grid:

@@ -76,6 +76,11 @@ def _clear_sky_index(times: np.ndarray, clearness: np.ndarray) -> np.ndarray:
     return 0.1 + 0.92 * sigmoid(1.4 * clearness + (0.1 - 0.3 * _winter(times, -10)))
 
 
+def _cloud_cover(times: np.ndarray, clearness: np.ndarray) -> np.ndarray:
+    """In per cent, by night as by day."""
+    return 100 * (1.02 - _clear_sky_index(times, clearness)) / 0.92
+
+
 def _wind_speed(times: np.ndarray, wind: np.ndarray) -> np.ndarray:
     return (4.6 + 0.8 * _winter(times)) * np.exp(0.45 * wind)
 
@@ -119,6 +124,8 @@ def observe(site: SiteWeather, settings: FleetSettings) -> Observations:
     }
     if settings.wind_speed:
         columns["wind_speed"] = site.wind_speed[on_the_hour]
+    if settings.cloud_cover:
+        columns["cloud_cover"] = _cloud_cover(_times(settings), site.drivers["clearness"])[on_the_hour]
     return Observations(_times(settings)[on_the_hour], HOUR, _rounded(columns))
 
 
@@ -141,10 +148,11 @@ def forecast(site: SiteWeather, settings: FleetSettings) -> WeatherRuns:
     clear_sky = ((energy[ends] - energy[starts]) / (ends - starts) * (1 + 0.05 * settings.run_bias))[
         ..., None
     ]
+    cloud = {"cloud_cover": _cloud_cover(valid, clearness)} if settings.cloud_cover else {}
     clearness[:, 1:] = 0.5 * (clearness[:, 1:] + clearness[:, :-1])  # a mean over the step
     irradiance = clear_sky.astype(np.float32) * _clear_sky_index(valid, clearness)
     irradiance[:, 0] = np.nan  # no step ends at lead 0
-    columns = {"temperature": temperature, "irradiance": irradiance}
+    columns = {"temperature": temperature, "irradiance": irradiance, **cloud}
     if settings.wind_speed:
         columns["wind_speed"] = _wind_speed(valid, members("wind"))
     return WeatherRuns(valid[:, 0, 0].copy(), LEAD_HOURS * HOUR, _rounded(columns))

@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 
 from gridbench.engine.core.settings import Names
 from gridbench.engine.experiments.parts import Transform
+from gridbench.engine.study.covariates import Covariates
 from gridbench.engine.study.model import Observations, Study, WeatherRuns
 from gridbench.engine.study.patched_table import PatchedTable
 
@@ -12,7 +13,7 @@ Weather = TypeVar("Weather", Observations, WeatherRuns)
 
 
 class Withhold(Transform):
-    tables: tuple[Literal["weather", "weather_forecasts", "events", "links"], ...] = ()
+    tables: tuple[Literal["weather", "weather_forecasts", "events", "links", "covariates"], ...] = ()
     columns: Names = ()  # of both weather tables
 
     def apply(self, study: Study) -> Study:
@@ -24,6 +25,7 @@ class Withhold(Transform):
             else PatchedTable(study.weather_runs, self._fewer_columns),
             events=() if "events" in self.tables else study.events,
             links=() if "links" in self.tables else study.links,
+            covariates=Covariates() if "covariates" in self.tables else study.covariates,
         )
 
     def _fewer_columns(self, site: str, weather: Weather) -> Weather:

@@ -4,8 +4,8 @@ It minimises Σ (each child's own loss)/σ_c² + weight·‖parent + generators 
 Each σ is that row's residual under separate fits. The remainder is a level that may step each month.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,6 +56,10 @@ class CoherentGAM(GAM):
                 return self.fit_from(view, thetas[own])
         return super().fit(view)
 
+    def child_multipliers(self, parent: View, names: Sequence[str], start: int) -> dict[str, float]:
+        """Return how much of each child's flow reaches the parent's meter, over its readings from `start`."""
+        return dict.fromkeys(names, 1.0)
+
     def _child(self, view: View, start: int) -> _Child:
         from scipy.sparse import csr_array, hstack
 
@@ -92,13 +96,18 @@ class CoherentGAM(GAM):
         except TooLittleHistory:
             return {}
         target = parent.training_power(start, parent.cutoff).astype(np.float64)
-        target -= child_flows(parent, generators, start, parent.cutoff).sum(axis=0)
+        shares = self.child_multipliers(parent, names, start)
+        flows = child_flows(parent, generators, start, parent.cutoff)
+        target -= sum(shares[name] * flow for name, flow in zip(generators, flows, strict=True))
         seen = np.flatnonzero(np.isfinite(target + sum(child.rows @ child.theta for child in children)))
         if len(seen) < _FEWEST_DAYS * parent.grid.per_day:
             return {}
         times = parent.grid.time(start + seen)
         weights = 0.5 ** ((times[-1] - times) / (self.half_life or np.inf)) * parent.grid.step / (30 * MINUTE)
-        children = [_Child(c.equations, c.rows[seen], c.theta, c.variance) for c in children]
+        children = [
+            replace(child, rows=shares[name] * child.rows[seen])
+            for name, child in zip(below, children, strict=True)
+        ]
         without_level = _level_remover(month_number(times), weights, self.step_days * 48)
         left = without_level(target[seen] - sum(child.rows @ child.theta for child in children))
         scaled = weights * self.weight / _mean_square(left)

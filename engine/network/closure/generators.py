@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from gridbench.engine.core.robust import row_means
 from gridbench.engine.network.closure.supply_point import MIN_DAYS, SupplyPoint
 
 _PLACEBO_DAYS = 364  # the same season and weekday, under other weather
@@ -97,18 +98,35 @@ def _summaries(slopes: np.ndarray) -> list[Slope]:
     return list(zip(slopes[0].tolist(), low, high, strict=True))
 
 
-def _regress(supply_point: SupplyPoint, readings: np.ndarray, outputs: np.ndarray, block: int) -> np.ndarray:
-    """Return (replicate, input, meter) slopes on the generators, the sun and the cold, or NaN where unknown.
+def _price_terms(supply_point: SupplyPoint) -> list[np.ndarray]:
+    """Return (position,) terms for a response to the price, and to its rank among the day's prices.
 
-    `readings` and `outputs` are (series, position). Replicate 0 is the fit to the data as they are.
+    Batteries and customers that have no meter follow the same price as a metered battery, so without these
+    terms their meters would seem to carry it.
     """
-    inputs = len(outputs) + 2
+    if not np.isfinite(supply_point.price).any():
+        return []
+    days = supply_point.price.astype(float).reshape(-1, supply_point.grid.per_day)
+    departure = np.nan_to_num(days - row_means(days)[:, None]).ravel()
+    ranks = np.where(np.isnan(days), -1, days.argsort(axis=1, kind="stable").argsort(axis=1)).ravel()
+    hours = ranks * 24 // supply_point.grid.per_day  # 0 in the day's cheapest hour
+    return [departure / (departure.std() + 1e-12), *(hours == np.arange(24)[:, None])]
+
+
+def _regress(supply_point: SupplyPoint, readings: np.ndarray, outputs: np.ndarray, block: int) -> np.ndarray:
+    """Return (replicate, input, meter) slopes on the generators, the sun, the cold and the price.
+
+    `readings` and `outputs` are (series, position). Replicate 0 is the fit to the data as they are. A slope
+    that cannot be known is NaN.
+    """
+    held_fixed = np.vstack((supply_point.solar, supply_point.heating, *_price_terms(supply_point)))
+    inputs = len(outputs) + len(held_fixed)
     rows = np.flatnonzero(supply_point.complete & np.isfinite(outputs).all(axis=0))
     blocks = np.flatnonzero(np.diff(rows // block, prepend=-1))
     if len(rows) < MIN_DAYS * supply_point.grid.per_day or len(blocks) < 4:
         return np.full((2, inputs, len(readings)), np.nan)
     cells = ((supply_point.calendar.month - 1) * 24 + supply_point.calendar.minute // 60)[rows]
-    columns = np.vstack((outputs, supply_point.solar, supply_point.heating, readings))[:, rows]
+    columns = np.vstack((outputs, held_fixed, readings))[:, rows]
     counts = np.bincount(cells).clip(1)
     columns -= np.array([np.bincount(cells, column) / counts for column in columns])[:, cells]
     products = np.array([part[:inputs] @ part.T for part in np.split(columns, blocks[1:], axis=1)])

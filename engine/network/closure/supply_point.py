@@ -7,7 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from gridbench.engine.backtest.covariates import covariate, covariate_names
 from gridbench.engine.backtest.runner import Backtest
+from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, WEEK, Grid, window
 from gridbench.engine.core.robust import quantile
 from gridbench.engine.core.settings import Duration, Settings
@@ -18,6 +20,7 @@ from gridbench.engine.study.calendar import Calendar, calendar
 from gridbench.engine.study.series import Meter, Series
 from gridbench.engine.weather.source import SOLAR
 
+PRICE = "price"
 MIN_DAYS = 28  # on which all the meters have readings
 _GENERATING, _DIM = 0.25, 0.1  # shares of capacity: over the first is strong output, under the second weak
 _IDLE, _AT_RATING = 0.03, 0.9  # shares of a generator's peak
@@ -52,6 +55,7 @@ class SupplyPoint:
     calendar: Calendar
     solar: np.ndarray  # output per unit of capacity; 0 where unknown
     heating: np.ndarray  # tens of kelvin by which the last day was under 15.5 °C; 0 where unknown
+    price: np.ndarray  # the parent's covariate of that name; NaN where unknown
     sign_in_doubt: np.ndarray  # where an MVA meter's sign is in doubt; elsewhere its `power` is signed
 
     @property
@@ -83,7 +87,7 @@ class SupplyPoint:
         """What the "mw" children, the "mva" ones and the "generators" add to the parent, if any."""
         sums: dict[str, np.ndarray] = {}
         for child in self.children:
-            group = "generators" if child.kind == "generator" else child.unit.lower()
+            group = group_of(child)
             sums[group] = sums.get(group, 0) + self.contribution(child.id)
         return sums
 
@@ -92,15 +96,16 @@ class SupplyPoint:
         return -self.power[series_id] if series_id in self.generators else self.power[series_id]
 
 
+def group_of(child: Meter) -> str:
+    """Return the sum that a child is part of. Each has one multiplier in the audit."""
+    return "generators" if child.kind == "generator" else child.unit.lower()
+
+
 def supply_point_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ...]) -> SupplyPoint:
     """Align the meters' measured readings. Raises CannotAudit if they share too few."""
     study, view = backtest.study, final_view(backtest, parent_id).as_recorded
     grid, day = view.grid, view.grid.per_day
     start, stop = (view.start - 1) // day * day + 1, -(-(view.cutoff - 1) // day) * day + 1
-    weather = {name: view.observed(name, start, stop) for name in view.weather_columns}
-    blank = np.zeros(stop - start)
-    solar = np.nan_to_num(weather.get(SOLAR, blank)).astype(float)
-    cold = (15.5 - window_mean(weather.get("temperature", blank + np.nan), 1 - day, 0)) / 10
     power = {}
     for series_id in (parent_id, *child_ids):
         series = study.series(series_id)
@@ -111,12 +116,23 @@ def supply_point_of(backtest: Backtest, parent_id: str, child_ids: tuple[str, ..
             flow = final_view(backtest, series_id).power(series.readings.start, series.readings.stop)
             sound = np.copysign(sound, flow)
         power[series_id] = window(sound, series.readings.start, start, stop)
-    children = tuple(study.meters[child_id] for child_id in child_ids)
+    return aligned(view, start, power)
+
+
+def aligned(view: View, start: int, power: dict[str, np.ndarray]) -> SupplyPoint:
+    """Join the signed readings from `start`, the parent's first, to what the parent's view knows."""
+    grid, day, stop = view.grid, view.grid.per_day, start + len(power[view.meter.id])
+    weather = {name: view.observed(name, start, stop) for name in view.weather_columns}
+    blank = np.zeros(stop - start)
+    solar = np.nan_to_num(weather.get(SOLAR, blank)).astype(float)
+    cold = (15.5 - window_mean(weather.get("temperature", blank + np.nan), 1 - day, 0)) / 10
+    price = covariate(PRICE, view, start, stop) if PRICE in covariate_names(view) else blank + np.nan
+    children = tuple(view.fleet.meters[child_id] for child_id in list(power)[1:])
     sign_in_doubt = _sign_in_doubt([view.meter, *children], power, solar)
-    local = calendar(grid, start, stop, study.settings.timezone)
+    local = calendar(grid, start, stop, view.settings.timezone)
     heating = np.nan_to_num(cold).clip(0)
     supply_point = SupplyPoint(
-        view.meter, children, grid, start, power, view.capacity, local, solar, heating, sign_in_doubt
+        view.meter, children, grid, start, power, view.capacity, local, solar, heating, price, sign_in_doubt
     )
     if supply_point.complete.sum() < MIN_DAYS * day:
         sparsest = min(power, key=lambda name: np.isfinite(power[name]).sum())

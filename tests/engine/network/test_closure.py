@@ -12,6 +12,7 @@ from gridbench.engine.jobs.closure import closure
 from gridbench.engine.network.faults import Fault
 from gridbench.engine.network.injection import inject
 from gridbench.engine.simulation import simulate_study
+from gridbench.engine.study.covariates import Covariates
 from tests.browser import drawn_charts
 from tests.fleets import fleet, with_power
 
@@ -47,6 +48,14 @@ def test_each_generators_carrier_is_named(embedded):
     carriers = tests.filter(verdict="carries")
     assert dict(carriers.select("generator_id", "series_id").iter_rows()) == simulation.carriers
     assert len(carriers) == 2 and tests["placebo"].abs().max() < 0.25
+
+
+def test_customers_who_follow_the_price_do_not_seem_to_carry_a_battery():
+    study = fleet(series=8, runs=False, mva_share=0, battery_share=1).study
+    known, unknown = (closure(each).generators for each in (study, replace(study, covariates=Covariates())))
+    assert known.filter(verdict="carries")["series_id"].to_list() == ["bsp_01"]
+    wrong = [tests.filter(pl.col("series_id") != "bsp_01")["slope"].abs().max() for tests in (known, unknown)]
+    assert wrong[0] < 0.2 and wrong[1] > 0.5
 
 
 def test_rooftop_panels_do_not_pass_for_a_solar_farm():
