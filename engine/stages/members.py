@@ -16,10 +16,16 @@ from gridbench.engine.core.levels import between, cell_widths, normal_quantiles
 from gridbench.engine.core.rows import Forecast
 from gridbench.kernels import pass_through
 
-_VARIED = {"solar": ("irradiance",), "temperature": ("temperature",), "both": ("irradiance", "temperature")}
+_VARIED = {
+    "solar": ("irradiance",),
+    "temperature": ("temperature",),
+    "both": ("irradiance", "temperature"),
+    "heating": ("temperature", "wind_speed", "cloud_cover"),
+}
 _FACTORS = np.array([0.5, 0.7, 0.85, 1.0, 1.3], np.float32)
-_LIGHTS = 3  # night, twilight, daylight
+_LIGHTS = 4  # night, twilight, daylight, and cold nights if they are set apart
 _CELLS = LEAD_BANDS * _LIGHTS
+_NIGHT_BEGINS, _NIGHT_ENDS = 17 * 60, 8 * 60  # of a cold night, in local minutes
 _ORIGINS_AT_ONCE = 8  # their members stay in the processor's cache
 _TRIAL_DAYS, _TRIAL_ROWS = 4, 5  # factors are tried on every fifth row of every fourth day's forecast
 _BORROWED_ROWS = 300
@@ -35,9 +41,10 @@ class Members(Stage):
     """
 
     batched = True
-    vary: Literal["solar", "temperature", "both"] = "both"
+    vary: Literal["solar", "temperature", "both", "heating"] = "both"
     placebo: Literal["rescale_only", "shuffled", "two_numbers"] | None = None
     months: int = Field(default=4, ge=1, le=36)
+    cold_nights: float | None = None  # °C; nights forecast under it have factors of their own
 
     @model_validator(mode="after")
     def _needs_weather_terms(self) -> Self:
@@ -82,13 +89,17 @@ class Members(Stage):
                 out[:, row] = responses[:, nearest, np.arange(batch.leads)]
         return out
 
-    @staticmethod
-    def _cells(batch: Batch) -> np.ndarray:
+    def _cells(self, batch: Batch) -> np.ndarray:
         """Number each (origin, lead) by its lead band and its light."""
         light = np.zeros(batch.stop - batch.start, np.int64)
         if batch.view.has_sun:
             light = np.searchsorted([0, 5], batch.view.sun("elevation", batch.start, batch.stop), "right")
-        return batch.lead_bands * _LIGHTS + batch.spread(light)
+        light = batch.spread(light)
+        if self.cold_nights is not None and "temperature" in batch.view.weather_columns:
+            minute = batch.view.calendar(batch.start, batch.stop).minute
+            night = batch.spread((minute >= _NIGHT_BEGINS) | (minute < _NIGHT_ENDS))
+            light = np.where(night & (batch.weather("temperature") < self.cold_nights), _LIGHTS - 1, light)
+        return batch.lead_bands * _LIGHTS + light
 
     @staticmethod
     def _combine(view: View, responses: np.ndarray | None, offsets: np.ndarray) -> np.ndarray:

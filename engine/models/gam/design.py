@@ -1,6 +1,6 @@
 """The GAM's design matrix. A row has one non-zero for each term: about 35 among some 400."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import product
@@ -23,6 +23,7 @@ _HALF_BAND_STARTS = np.array([0, 3, 6, 8.5, 11, 13.5, 16, 20]) * 60
 _LIGHTING_ELEVATIONS = (-6, 0, 6, 12)
 _RAMP_WIDTH, _RAMP_KNOTS = 2, range(2, 16, 2)  # m/s; their sum is a power curve that never falls
 _USUAL_OUTPUT = 0.3  # of a wind farm's capacity
+_CHILL_KNOT = 15.5  # °C, above which wind and cloud add nothing to heating
 _CHUNK_DAYS = 64  # rows are built this many days at a time, and kept
 
 PastWeather = Callable[[str, int, int], np.ndarray]  # a weather column over a span of positions
@@ -60,12 +61,28 @@ class Wind:
 
 
 @dataclass(frozen=True)
+class Chill:
+    """A feature: the tens of kelvin of cold, times how far another weather column is from its `usual`."""
+
+    column: str
+    usual: float
+    unit: float
+
+    def of(self, weather: Mapping[str, np.ndarray]) -> np.ndarray:
+        departure = np.nan_to_num((weather[self.column] - self.usual) / self.unit)  # a gap counts as usual
+        return np.maximum(_CHILL_KNOT - weather["temperature"], 0) / 10 * departure
+
+
+_WIND_CHILL, _NIGHT_CLOUD = Chill("wind_speed", 4, 5), Chill("cloud_cover", 50, 50)  # m/s, and per cent
+
+
+@dataclass(frozen=True)
 class Term:
     """Columns of which each row uses exactly one, such as one for each period of the day."""
 
     block: str
     size: int  # columns
-    driver: Hinge | Wind | str | None = None  # the weather that multiplies it
+    driver: Hinge | Wind | Chill | str | None = None  # the weather that multiplies it
     non_negative: bool = False
 
 
@@ -79,6 +96,8 @@ _COOLING = ((1, 16), (1, 24), (3, 20), (6, 27), (12, 18), (48, 18))
 class DesignSettings(KeyedSettings):
     heating: Hinges = _HEATING
     cooling: Hinges = _COOLING
+    wind_chill: bool = False
+    night_cloud: bool = False
 
 
 class Design:
@@ -152,6 +171,11 @@ class Design:
             for block, direction in (("heating", -1), ("cooling", 1)):
                 for hours, knot in getattr(self._settings, block):
                     yield Term(block, 8, Hinge(hours, knot, direction), non_negative=True), half_band, 1
+            if self._settings.wind_chill and _WIND_CHILL.column in view.weather_columns:
+                yield Term("heating", 4, _WIND_CHILL, non_negative=True), band, 1
+            if self._settings.night_cloud and _NIGHT_CLOUD.column in view.weather_columns and view.has_sun:
+                night = view.sun("elevation", start, stop) < 0
+                yield Term("heating", 2, _NIGHT_CLOUD), calendar.minute >= 12 * 60, night
         if SOLAR in view.weather_columns:
             sign = 1 if view.meter.kind == "generator" else -1
             yield Term("solar", 1, SOLAR, non_negative=view.meter.kind is not None), 0, sign
@@ -198,15 +222,26 @@ class Design:
     def drivers(self) -> list[str]:
         """The weather columns that the design needs."""
 
-        def columns(driver: Hinge | Wind | str) -> list[str]:
+        def columns(driver: Hinge | Wind | Chill | str) -> list[str]:
+            if isinstance(driver, Chill):
+                return [driver.column]
             if isinstance(driver, Wind):
                 return [str(self._speed), *[DIRECTION] * bool(driver.wave and driver.wave[0])]
             return [driver if isinstance(driver, str) else "temperature"]
 
         return list(dict.fromkeys(name for driver in self._driven for name in columns(driver)))
 
-    def _winds(self, weather: Mapping[str, np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each wind term's index among the driven ones, and its feature."""
+    def acting_with(self, columns: Collection[str]) -> list[str]:
+        """Return these weather columns, and any that a term multiplies them by."""
+        joint = [driver.column for driver in self._driven if isinstance(driver, Chill)]
+        joint += ["temperature"] * bool(joint)
+        return list(dict.fromkeys([*columns, *joint * any(name in joint for name in columns)]))
+
+    def _features(self, weather: Mapping[str, np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each chill or wind term's index among the driven ones, and its feature."""
+        for at, driver in enumerate(self._driven):
+            if isinstance(driver, Chill) and {driver.column, "temperature"} <= weather.keys():
+                yield at, driver.of(weather)
         if self._speed and self._speed in weather:
             speed = at_hub(self._speed, weather[self._speed])
             for at, driver in enumerate(self._driven):
@@ -225,7 +260,7 @@ class Design:
         for at, driver in enumerate(self._driven):
             if isinstance(driver, str):
                 driven[at] *= paths[driver][0, start - stop :]
-        for at, feature in self._winds({name: path[0, start - stop :] for name, path in paths.items()}):
+        for at, feature in self._features({name: path[0, start - stop :] for name, path in paths.items()}):
             driven[at] *= feature
         if "temperature" in paths:
             means = trailing_means(paths["temperature"], self._widths, stop - start)[:, 0]
@@ -264,7 +299,8 @@ class Design:
         lead), take the place of the paths' leads; without them there is one.
         """
         leads = weights.shape[2]
-        members = members or {name: path[None, :, -leads:] for name, path in paths.items()}
+        members = {name: path[None, :, -leads:] for name, path in paths.items()} | dict(members or {})
+        count = max(map(len, members.values()), default=1)
         if len(self._hinged) and "temperature" in paths:
             past, ahead = (
                 paths["temperature"][:, :-leads].copy(),
@@ -273,12 +309,13 @@ class Design:
             total = hinge_response(
                 past, ahead, self._widths, self._knots, self._slopes, weights[self._hinged]
             )
+            total = total if len(total) == count else total.repeat(count, axis=0)
         else:
-            total = np.zeros((max(map(len, members.values()), default=1), *weights.shape[1:]), np.float32)
+            total = np.zeros((count, *weights.shape[1:]), np.float32)
         for name in (SOLAR, "irradiance"):
             if name in paths:
                 total += weights[[driver == name for driver in self._driven]].sum(axis=0) * members[name]
-        for at, feature in self._winds(members):
+        for at, feature in self._features(members):
             total += weights[at] * feature
         return total
 
