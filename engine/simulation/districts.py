@@ -28,6 +28,11 @@ def _split(total: int, largest: int) -> list[int]:
     return [total // parts + (part < total % parts) for part in range(parts)]
 
 
+def in_share(number: int, share: float) -> bool:
+    """Whether a number is among a share of all numbers, which is spread evenly and holds 1."""
+    return ceil(round(number * share, 9)) > ceil(round((number - 1) * share, 9))
+
+
 def _families(district_size: int, settings: FleetSettings) -> list[int]:
     return _split(district_size - (settings.parents and district_size >= _LEAST_FOR_GSP), _FAMILY_SIZE)
 
@@ -39,11 +44,8 @@ def lay_out(settings: FleetSettings) -> list[District]:
 
     def meter(kind: Kind, parent: Meter | None) -> Meter:
         number = next(numbers[kind])
-        # Spread evenly, from the second Primary on, so that a small fleet has one too.
-        share = settings.mva_share
-        mva = kind == "primary" and ceil(round((number - 1) * share, 9)) > ceil(
-            round((number - 2) * share, 9)
-        )
+        # From the second Primary on, so that a small fleet has one too.
+        mva = kind == "primary" and in_share(number - 1, settings.mva_share)
         site = sites[next(placed) * len(sites) // settings.series]
         beside_parent = parent and parent.kind == "bsp" and settings.sites is None
         return Meter(

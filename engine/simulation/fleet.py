@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import floor
 
 import numpy as np
 import xxhash
@@ -11,7 +10,7 @@ from gridbench.engine.network.faults import Fault, draw_faults, random_stream
 from gridbench.engine.network.injection import inject
 from gridbench.engine.simulation.batteries import battery_output, simulate_price
 from gridbench.engine.simulation.demand import routine, simulate_demand
-from gridbench.engine.simulation.districts import District, lay_out
+from gridbench.engine.simulation.districts import District, in_share, lay_out
 from gridbench.engine.simulation.generation import growing_capacity, solar_yield, wind_yield
 from gridbench.engine.simulation.settings import FleetSettings, fleet_settings
 from gridbench.engine.simulation.weather import forecast, observe, simulate_site
@@ -213,8 +212,8 @@ class FleetSimulator:
         random, site = self._random("generator", meter.id), self.sites[str(meter.site_id)]
         capacity, per_hour = random.uniform(5, 14), 60 / self.settings.step
         none = np.zeros(self._size, np.float32)
-        number, share = int(meter.id.rpartition("_")[2]), self.settings.battery_share
-        if floor(round(number * share, 9)) > floor(round((number - 1) * share, 9)):  # spread evenly
+        number = int(meter.id.rpartition("_")[2])
+        if in_share(number - 2, self.settings.battery_share):  # from the third, after one of each other kind
             output = 0.5 * capacity * self._battery(0.25, random)
             return SeriesTruth(output, output, none, none, none, none)
         if number % 2:

@@ -90,7 +90,7 @@ class Members(Stage):
         return out
 
     def _cells(self, batch: Batch) -> np.ndarray:
-        """Number each (origin, lead) by its lead band and its light."""
+        """Number each (origin, lead) by its lead band, and by its light or as a cold night."""
         light = np.zeros(batch.stop - batch.start, np.int64)
         if batch.view.has_sun:
             light = np.searchsorted([0, 5], batch.view.sun("elevation", batch.start, batch.stop), "right")

@@ -130,7 +130,11 @@ class Adoption(Analysis):
         numbers = dict.fromkeys(("difference", "low", "high"), pl.Float64)
         gains = pl.DataFrame(list(self._gains(setup)), schema_overrides=numbers, infer_schema_length=None)
         harms = pl.DataFrame(rows, schema_overrides=numbers, infer_schema_length=None)
-        verdict, summary = self._decision(self._gain(setup), [*gains.to_dicts(), *rows])
+        gain, checks = self._gain(setup), [*gains.to_dicts(), *rows]
+        # Contrasts skip a series where an arm failed, so its harm there is unknown.
+        if any(period.totals.failed[period.totals.arms.index(gain.arm)].any() for period in periods):
+            checks.insert(0, {"check": "forecasting every series", "status": _FAILED})
+        verdict, summary = self._decision(gain, checks)
         level, plots = f"one-sided {show_level(self.confidence)}", []
         for (margin, unit), part in harms.group_by("margin", "unit", maintain_order=True):
             worst_first = part.sort("high", descending=True, nulls_last=True, maintain_order=True)
@@ -153,4 +157,4 @@ class Adoption(Analysis):
             if names := [check["check"] for check in checks if check["status"] == status]:
                 listed = "; ".join(names[:_MOST_NAMED]) + "; ..." * (len(names) > _MOST_NAMED)
                 return verdict, f"{advice}. Of {applied}, {len(names):,} {outcome} ({listed})."
-        return "supported", f"Adopt {pair}. All {applied} passed."
+        return "supported", f"Adopt {pair}. All {applied} that have rows passed."

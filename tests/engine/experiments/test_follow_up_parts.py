@@ -9,6 +9,7 @@ import pytest
 from gridbench.engine import InputError, run_experiment
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.experiments.transforms.change_runs import ChangeRuns
+from gridbench.engine.stages.bands import Spread
 from gridbench.engine.study.calendar import day_date, day_number
 from gridbench.engine.study.model import Event
 from tests import fleets
@@ -37,7 +38,7 @@ def test_a_gain_that_repeats_and_does_no_harm_is_adopted():
     assert harms.filter(status="passed")["check"].to_list() == [
         *("score at primary_01", "score at primary_02", "score on lead_0_24h")
     ]
-    assert "Adopt plain in place of wide. All 5 checks passed." in outcome.findings[0].summary
+    assert "Adopt plain in place of wide. All 5 checks that have rows passed." in outcome.findings[0].summary
 
 
 def test_one_harm_outweighs_the_gain():
@@ -45,6 +46,19 @@ def test_one_harm_outweighs_the_gain():
     gains, harms = outcome.findings[0].tables.values()
     assert (gains["difference"] < 0).all() and harms["status"].to_list() == ["failed"]
     assert outcome.verdict == "not supported" and "(pinball_0.99)" in outcome.findings[0].summary
+
+
+def test_a_candidate_that_fails_at_a_series_is_not_adopted(monkeypatch):
+    predict = Spread.predict
+
+    def failing(self, batch):
+        if self.factor == 5 and batch.view.meter.id == "primary_02":
+            raise ArithmeticError("singular")
+        return predict(self, batch)
+
+    monkeypatch.setattr(Spread, "predict", failing)
+    outcome = adoption()
+    assert outcome.verdict == "not supported" and "forecasting every series" in outcome.findings[0].summary
 
 
 def test_a_gain_that_cannot_be_repeated_is_not_adopted():
