@@ -1,6 +1,7 @@
 """The operator's rule for adopting a model: a gain that repeats, and no harm beyond set margins."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,15 @@ class Adoption(Analysis):
         changes = {"margin": bound.margin, "relative": bound.relative, "min_gain": 0}
         return [self._gain(setup).model_copy(update=changes | {"metric": name}) for name in bound.metrics]
 
+    def _unjudged(self, setup: ExperimentSetup) -> Iterator[dict[str, Any]]:
+        """Yield a check for each series in service that has no scored rows, since its harm is unknown."""
+        totals, (first, last) = setup.results[SCORED].totals, setup.origins()[[0, -1]]
+        failed = set(compress(totals.series, totals.failed[totals.arms.index(self._gain(setup).arm)]))
+        for name in sorted(set(setup.series) - set(compress(totals.series, totals.rows[:, 0])) | failed):
+            spells = setup.study.spells[name]
+            if ((spells[:, 0] < last) & (spells[:, 1] > first)).any():
+                yield {"check": f"forecasting {name}", "status": _FAILED if name in failed else _UNDECIDED}
+
     def _gains(self, setup: ExperimentSetup) -> Iterator[dict[str, Any]]:
         for period in dict.fromkeys([SCORED, *setup.settings.periods]):
             if period != TUNING:
@@ -130,11 +140,8 @@ class Adoption(Analysis):
         numbers = dict.fromkeys(("difference", "low", "high"), pl.Float64)
         gains = pl.DataFrame(list(self._gains(setup)), schema_overrides=numbers, infer_schema_length=None)
         harms = pl.DataFrame(rows, schema_overrides=numbers, infer_schema_length=None)
-        gain, checks = self._gain(setup), [*gains.to_dicts(), *rows]
-        # Contrasts skip a series where an arm failed, so its harm there is unknown.
-        if any(period.totals.failed[period.totals.arms.index(gain.arm)].any() for period in periods):
-            checks.insert(0, {"check": "forecasting every series", "status": _FAILED})
-        verdict, summary = self._decision(gain, checks)
+        checks = [*self._unjudged(setup), *gains.to_dicts(), *rows]
+        verdict, summary = self._decision(self._gain(setup), checks)
         level, plots = f"one-sided {show_level(self.confidence)}", []
         for (margin, unit), part in harms.group_by("margin", "unit", maintain_order=True):
             worst_first = part.sort("high", descending=True, nulls_last=True, maintain_order=True)

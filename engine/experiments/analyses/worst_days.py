@@ -61,8 +61,8 @@ class WorstDays(Analysis):
         if days.is_empty():
             return AnalysisResult(self.label, f"{self.arm} has no rows of {self.slice}.")
         worst, others = (days.filter(worst=which).drop("worst") for which in (True, False))
-        share = (worst["mae"] * worst["rows"]).sum() / max((days["mae"] * days["rows"]).sum(), 1e-12)
-        values = {name: worst[name].sum() / len(worst) for name in self.causes}
+        share = np.dot(worst["mae"], worst["rows"]) / max(np.dot(days["mae"], days["rows"]), 1e-12)
+        values = {name: float(worst[name].sum()) / len(worst) for name in self.causes}
         summary = (
             f"Each series' worst days on {self.slice}, {len(worst):,} of {counted(len(days), 'series-day')}, "
             f"hold {share:.0%} of {self.arm}'s error there."

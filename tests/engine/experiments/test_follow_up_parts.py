@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gridbench.engine import InputError, run_experiment
+from gridbench.engine.backtest.arm import TooLittleHistory
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.experiments.transforms.change_runs import ChangeRuns
 from gridbench.engine.stages.bands import Spread
@@ -48,17 +49,20 @@ def test_one_harm_outweighs_the_gain():
     assert outcome.verdict == "not supported" and "(pinball_0.99)" in outcome.findings[0].summary
 
 
-def test_a_candidate_that_fails_at_a_series_is_not_adopted(monkeypatch):
+@pytest.mark.parametrize(
+    ("error", "verdict"), [(ArithmeticError, "not supported"), (TooLittleHistory, "inconclusive")]
+)
+def test_a_candidate_that_misses_a_series_is_not_adopted(monkeypatch, error, verdict):
     predict = Spread.predict
 
     def failing(self, batch):
         if self.factor == 5 and batch.view.meter.id == "primary_02":
-            raise ArithmeticError("singular")
+            raise error
         return predict(self, batch)
 
     monkeypatch.setattr(Spread, "predict", failing)
     outcome = adoption()
-    assert outcome.verdict == "not supported" and "forecasting every series" in outcome.findings[0].summary
+    assert outcome.verdict == verdict and "forecasting primary_02" in outcome.findings[0].summary
 
 
 def test_a_gain_that_cannot_be_repeated_is_not_adopted():
