@@ -35,12 +35,28 @@ RecordsOption = Annotated[
         show_default="OUT/experiments",
     ),
 ]
+VariantOption = Annotated[str | None, typer.Option(metavar="NAME", help="Apply one of the plan's variants.")]
+ArmOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--arm", metavar="NAME=ARM", help="Put your arm or file in place of the plan's. Repeatable."
+    ),
+]
+
+
+def _pointed(arms: list[str] | None) -> dict[str, str]:
+    pairs = [arm.partition("=")[::2] for arm in arms or ()]
+    if not all(name and arm for name, arm in pairs):
+        raise typer.BadParameter("write NAME=ARM, such as candidate=blend", param_hint="--arm")
+    return dict(pairs)
 
 
 @app.command()
 def run(
     plan: PlanArgument,
     study: StudyOption = None,
+    variant: VariantOption = None,
+    arms: ArmOption = None,
     out: OutOption = None,
     records: RecordsOption = None,
     store: StoreOption = None,
@@ -58,6 +74,8 @@ def run(
     outcome = run_experiment(
         plan,
         study,
+        variant=variant,
+        arms=_pointed(arms),
         out=out,
         records=records,
         store=store,
@@ -76,13 +94,18 @@ def run(
 
 @app.command()
 def register(
-    plan: PlanArgument, study: StudyOption = None, out: OutOption = None, records: RecordsOption = None
+    plan: PlanArgument,
+    study: StudyOption = None,
+    variant: VariantOption = None,
+    arms: ArmOption = None,
+    out: OutOption = None,
+    records: RecordsOption = None,
 ) -> None:
     """Fix a plan by its hash before it is run. Whatever changes later is marked post hoc."""
     from gridbench.engine.experiments.loading import draft_plan
     from gridbench.engine.experiments.records import RECORDS, Records
 
-    loaded, mistakes = draft_plan(plan)
+    loaded, mistakes = draft_plan(plan, variant, _pointed(arms))
     if study is not None:
         from gridbench.engine.experiments.validation import set_up
         from gridbench.engine.readers.load import load_study

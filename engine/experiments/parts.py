@@ -115,6 +115,10 @@ class Analysis(Part):
         """Return the names of the figures that it gives, which predictions may refer to."""
         return ()
 
+    def block_metrics(self) -> tuple[str, ...]:
+        """Return the metrics that it finds intervals for. They are totalled by block, as a contrast's are."""
+        return ()
+
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         """Run the analysis. `results` are the scored period's, or None if the plan scores no arm."""
         raise NotImplementedError

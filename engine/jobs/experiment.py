@@ -36,7 +36,8 @@ def run_experiment(
     plan: PlanLike,
     study: Folder | Study | None = None,
     *,
-    arms: Mapping[str, PointModel | QuantileModel | Arm | dict[str, Any]] | None = None,
+    variant: str | None = None,
+    arms: Mapping[str, PointModel | QuantileModel | Arm | dict[str, Any] | str] | None = None,
     out: Folder | None = None,
     records: Folder | None = None,
     store: Folder | None = None,
@@ -49,7 +50,9 @@ def run_experiment(
     Args:
         plan: A TOML file, a shipped plan's name or number, a dictionary laid out like the file, or a `Plan`.
         study: A study's folder, or a `Study`. With none, the plan's `[fleet]` is simulated.
+        variant: One of the plan's `[variants]`, to apply over the rest.
         arms: Your own models, by the names that the plan gives them. They always face the leakage gate.
+            A string names an arm or a file of the study.
         out: A folder for the tables and the page. Without it or `records`, nothing is written.
         records: Where plans are registered and results are kept. The default is `experiments` under `out`.
         store: A folder of work to reuse. The default is `store` under `out`.
@@ -61,11 +64,13 @@ def run_experiment(
         InputError: The plan has mistakes, the study lacks something that it needs, or writing in `out`
             would replace an input or a file of yours.
     """
-    (plan, mistakes), jobs = draft_plan(plan), job_count(jobs)
+    named = {name: arm for name, arm in (arms or {}).items() if isinstance(arm, str)}
+    own = {name: arm for name, arm in (arms or {}).items() if name not in named}
+    (plan, mistakes), jobs = draft_plan(plan, variant, named), job_count(jobs)
     with mistakes.ahead_of_errors():
         given = simulate_study(**plan.settings.fleet).study if study is None else study
         opened = open_study(given, None, {}, out)
-        guarded, setup, lacks = set_up(plan, opened, arms or {}, mistakes)
+        guarded, setup, lacks = set_up(plan, opened, own, mistakes)
     check_arm_names(plan.scored_arms)
     name = "simulated fleet" if study is None else opened.name
     setup = replace(setup, jobs=jobs, steps=steps, store=Store.at(store, out), scheduler=scheduler)

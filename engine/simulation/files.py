@@ -26,12 +26,14 @@ MARKER = "simulated.json"
 _FORMAT = 1
 _CONFIG = "gridbench.toml"
 _RUNS = "weather_forecasts.parquet"
+_COVARIATES = "covariates.parquet"
 _RUNS_AT_ONCE = 100  # in one row group; more take more memory
 _REPEATING = {"series_id", "site_id", "run_time", "member", "temperature", "irradiance", "solar_capacity"}
-_TABLES = {"power", "series", "weather", "weather_forecasts", "events", "links"}
+_TABLES = {"power", "series", "weather", "weather_forecasts", "events", "links", "covariates"}
 _FILES = (
     *(MARKER, _CONFIG, _RUNS, "power.parquet", "weather.parquet", "series.csv", "links.csv", "events.csv"),
     *("truth/flows.parquet", "truth/events.csv", "truth/faults.csv", "truth/generators.csv"),
+    _COVARIATES,
 )
 _METADATA = {METADATA_KEY: json.dumps({"format": _FORMAT, "labels": [SIMULATED]})}  # a copy keeps its label
 
@@ -68,6 +70,10 @@ def simulate(
         _write_weather(fleet, staging)
         _write_series(fleet, staging, progress)
         config = _config(settings)
+        if price := fleet.covariates.get("price"):
+            table = pl.DataFrame({"time": price.times, "price": price.values}).cast({"time": STAMP})
+            table.write_parquet(staging / _COVARIATES)
+            config += '\n[data.covariates]\nknown_ahead = ["price"]\n'
         (staging / _CONFIG).write_text(config, encoding="utf-8")
         marker = {"format": _FORMAT, "settings": settings.model_dump(mode="json"), "config": config}
         (staging / MARKER).write_text(to_json(marker), encoding="utf-8")

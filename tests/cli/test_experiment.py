@@ -34,6 +34,12 @@ def command(monkeypatch, capsys):
     return run
 
 
+def test_a_variant_and_an_arm_are_chosen_by_options(command, tmp_path):
+    chosen = ("register", "86", "--variant", "published", "--out", tmp_path, "--arm")
+    assert command(*chosen, "masked=gam")[1].startswith("086-switching-labels (published, masked=gam) is")
+    assert "NAME=ARM" in command(*chosen, "gam")[2]
+
+
 def test_register_run_and_index(command, tmp_path):
     study, plan = simulate(tmp_path / "study", **FLEET), tmp_path / "mine.toml"
     plan.write_text(PLAN)

@@ -12,7 +12,7 @@ from gridbench.engine.contrasts.lines import Lines
 from gridbench.engine.contrasts.paired import Pairing, end_to_end
 from gridbench.engine.contrasts.settings import ContrastSettings, contrast_mistakes
 from gridbench.engine.contrasts.table import headline_table
-from gridbench.engine.core.settings import Names, Settings, suggest
+from gridbench.engine.core.settings import Names, Settings
 from gridbench.engine.core.wording import counted, show_level
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
@@ -56,10 +56,8 @@ class Adoption(Analysis):
         return tuple(metric for bound in self.bounds for metric in bound.metrics)
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        labels = [contrast.label for contrast in setup.contrasts]
-        if self.gain not in labels:
-            return [f"gain: no contrast is called {self.gain!r}; {suggest(self.gain, labels)}"]
-        found = []
+        if found := setup.unknown_contrast("gain", self.gain):
+            return found
         if not setup.settings.periods.keys() - {SCORED, TUNING}:
             found.append(
                 'gain: it must repeat in a second period; add [periods.replicate] with earlier = "1y"'
@@ -69,17 +67,16 @@ class Adoption(Analysis):
                 found += contrast_mistakes(contrast, f"bounds[{number}]", setup.levels, contrast.without)
         return found
 
-    def _gain(self, setup: ExperimentSetup) -> ContrastSettings:
-        return next(contrast for contrast in setup.contrasts if contrast.label == self.gain)
-
     def _contrasts(self, setup: ExperimentSetup, bound: HarmBound) -> list[ContrastSettings]:
         changes = {"margin": bound.margin, "relative": bound.relative, "min_gain": 0}
-        return [self._gain(setup).model_copy(update=changes | {"metric": name}) for name in bound.metrics]
+        return [
+            setup.contrast(self.gain).model_copy(update=changes | {"metric": name}) for name in bound.metrics
+        ]
 
     def _unjudged(self, setup: ExperimentSetup) -> Iterator[dict[str, Any]]:
         """Yield a check for each series in service that has no scored rows, since its harm is unknown."""
         totals, (first, last) = setup.results[SCORED].totals, setup.origins()[[0, -1]]
-        failed = set(compress(totals.series, totals.failed[totals.arms.index(self._gain(setup).arm)]))
+        failed = set(compress(totals.series, totals.failed[totals.arms.index(setup.contrast(self.gain).arm)]))
         for name in sorted(set(setup.series) - set(compress(totals.series, totals.rows[:, 0])) | failed):
             spells = setup.study.spells[name]
             if ((spells[:, 0] < last) & (spells[:, 1] > first)).any():
@@ -92,7 +89,9 @@ class Adoption(Analysis):
                     "note": "it was not run"
                 }
                 if period in setup.results:
-                    row = headline_table(setup.results[period].totals, [self._gain(setup)]).row(0, named=True)
+                    row = headline_table(setup.results[period].totals, [setup.contrast(self.gain)]).row(
+                        0, named=True
+                    )
                 status = {"supported": _PASSED, "inconclusive": _UNDECIDED, None: _UNDECIDED}
                 yield {
                     "check": f"the gain in the {period} period",
@@ -141,7 +140,7 @@ class Adoption(Analysis):
         gains = pl.DataFrame(list(self._gains(setup)), schema_overrides=numbers, infer_schema_length=None)
         harms = pl.DataFrame(rows, schema_overrides=numbers, infer_schema_length=None)
         checks = [*self._unjudged(setup), *gains.to_dicts(), *rows]
-        verdict, summary = self._decision(self._gain(setup), checks)
+        verdict, summary = self._decision(setup.contrast(self.gain), checks)
         level, plots = f"one-sided {show_level(self.confidence)}", []
         for (margin, unit), part in harms.group_by("margin", "unit", maintain_order=True):
             worst_first = part.sort("high", descending=True, nulls_last=True, maintain_order=True)

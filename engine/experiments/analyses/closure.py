@@ -32,7 +32,16 @@ class Closure(Analysis):
             values |= carried.select(pl.col("placed").mean(), pl.col("placebo").max()).row(0, named=True)
         tables = {"Closure audit": found.audit, "Generator test": found.generators, "Alarms": found.alarms}
         limit, meters = ("Closes", found.settings.closes_within), ("generator_id", "series_id")
+        multipliers = found.audit.unpivot(pl.selectors.starts_with("multiplier_"), index="parent_id")
         plots = [
+            Plot(
+                "Multipliers",
+                multipliers,
+                ("parent_id", "variable"),
+                "value",
+                "Multiplier",
+                line=("Exact", 1),
+            ),
             Plot(
                 "Residual of each supply point", found.audit, ("parent_id",), "residual", "Points", line=limit
             ),

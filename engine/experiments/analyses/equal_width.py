@@ -1,13 +1,10 @@
 """Compare two arms whose bands are equally wide, so that neither gains by its width alone."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
-from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.contrasts.table import headline_table
-from gridbench.engine.core.settings import suggest
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.experiments.setup.periods import SCORED
@@ -24,21 +21,16 @@ class EqualWidth(Analysis):
     def value_names(self) -> tuple[str, ...]:
         return "percent", "coverage"
 
-    def _contrasts(self, setup: ExperimentSetup) -> Mapping[str, ContrastSettings]:
-        return {contrast.label: contrast for contrast in setup.contrasts}
-
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        if self.contrast not in (known := self._contrasts(setup)):
-            return [
-                f"contrast: no contrast is called {self.contrast!r}; {suggest(self.contrast, list(known))}"
-            ]
+        if unknown := setup.unknown_contrast("contrast", self.contrast):
+            return unknown
         if main_band(setup.levels) is None:
             return ["contrast: the levels form no band; add a pair such as 0.05 and 0.95 to [study] levels"]
-        return file_mistakes(setup, "contrast", [known[self.contrast].reference])
+        return file_mistakes(setup, "contrast", [setup.contrast(self.contrast).reference])
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         assert results is not None
-        given, band = self._contrasts(setup)[self.contrast], main_band(setup.levels)
+        given, band = setup.contrast(self.contrast), main_band(setup.levels)
         arm, reference, where = given.arm, given.reference, given.slice
         wanted, width = (
             pooled_metric(results.totals, name, f"width_{band}", where) for name in (arm, reference)

@@ -66,6 +66,7 @@ class MemberSpread(Analysis):
                 ("series_id",),
                 "spread",
                 "Standard deviation (points)",
+                line=("Half the 90% band", width / 2) if width else None,
             ),
             Plot(
                 "How far they shift it",

@@ -22,7 +22,7 @@ class WorstDays(Analysis):
     slice: str = "all"
     count: int = Field(default=20, ge=1, le=366)  # for each series
     day_starts: int = Field(default=0, ge=0, le=23)  # the local hour; 12 keeps each night whole
-    causes: Names = ("in_switching", "holidays")  # slices
+    causes: Names = Field(default=("in_switching", "holidays"), min_length=1)  # slices
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

@@ -14,6 +14,7 @@ from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.catalogue import resolve_arms
 from gridbench.engine.contrasts.settings import ContrastSettings, with_contrasts
 from gridbench.engine.core.errors import InputError
+from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import ArmSet
 from gridbench.engine.evaluation.evaluate import evaluate
@@ -83,6 +84,16 @@ class ExperimentSetup:
     @cached_property
     def _arms(self) -> dict[str, Arm]:
         return {name: table for name, table in self.tables.items() if isinstance(table, Arm)}
+
+    def contrast(self, label: str) -> PlanContrast:
+        return next(contrast for contrast in self.contrasts if contrast.label == label)
+
+    def unknown_contrast(self, key: str, label: str) -> list[str]:
+        """Return a mistake under `key` if the plan has no such contrast."""
+        labels = [contrast.label for contrast in self.contrasts]
+        return (
+            [] if label in labels else [f"{key}: no contrast is called {label!r}; {suggest(label, labels)}"]
+        )
 
     def with_setting(self, arm: str, setting: str, value: object) -> "ExperimentSetup":
         """Return a setup in which an arm has another setting. Arms that are built on it change too."""

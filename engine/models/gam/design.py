@@ -233,9 +233,8 @@ class Design:
 
     def acting_with(self, columns: Collection[str]) -> list[str]:
         """Return these weather columns, and any that a term multiplies them by."""
-        joint = [driver.column for driver in self._driven if isinstance(driver, Chill)]
-        joint += ["temperature"] * bool(joint)
-        return list(dict.fromkeys([*columns, *joint * any(name in joint for name in columns)]))
+        joint = ["temperature", *(driver.column for driver in self._driven if isinstance(driver, Chill))]
+        return list(dict.fromkeys([*columns, *(() if set(joint).isdisjoint(columns) else joint)]))
 
     def _features(self, weather: Mapping[str, np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each chill or wind term's index among the driven ones, and its feature."""

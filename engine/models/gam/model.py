@@ -74,7 +74,7 @@ class GAM(Arm, DesignSettings):
 
     @cached_property
     def _design_settings(self) -> DesignSettings:
-        return DesignSettings(heating=self.heating, cooling=self.cooling)
+        return DesignSettings(**{name: getattr(self, name) for name in DesignSettings.model_fields})
 
     def design(self, view: View) -> Design:
         return design_of(view.timeless, self._design_settings)
@@ -198,7 +198,8 @@ class GAM(Arm, DesignSettings):
         members = batch.members([name for name in vary if name in design.drivers])
         if not members:
             return None
-        means, theta = {name: batch.weather_path(name) for name in members}, self.fitted(batch.view)["theta"]
+        means = {name: batch.weather_path(name) for name in design.acting_with(members)}
+        theta = self.fitted(batch.view)["theta"]
         weights = batch.spread(design.weights(batch.view, theta, batch.start, batch.stop)[1])
         responses = design.response(weights, means, members)
         responses -= design.response(weights, means)

@@ -52,3 +52,14 @@ def test_a_users_files_are_never_overwritten(tmp_path, simulated_first):
 def test_origins_are_the_last_year_or_what_the_span_allows(years, origins):
     study = FleetSettings(years=years).study
     assert (study.last_origin - study.first_origin).days + 1 == origins
+
+
+def test_a_battery_follows_a_price_that_is_written_as_known_ahead(tmp_path):
+    settings = {"series": 5, "years": 0.1, "runs": False, "faults": False}
+    study = load_study(simulate(tmp_path, **settings, battery_share=1))
+    price, output = study.covariates.of(study.meters["bsp_01"])["price"], study.readings["generator_01"].power
+    assert price.known_ahead and np.corrcoef(price.values, output)[0, 1] > 0.5
+    assert output.mean() < 0  # it loses energy
+    simulate(tmp_path, **settings)
+    assert not (tmp_path / "covariates.parquet").exists()
+    assert "battery" not in (tmp_path / "simulated.json").read_text()
