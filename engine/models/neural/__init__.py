@@ -1,1 +1,1 @@
-"""A small neural network for a pool of series."""
+"""Small neural networks for a pool of series. Only `descent` and the two networks import JAX."""

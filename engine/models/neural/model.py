@@ -6,24 +6,22 @@ Each month starts again from the pre-trained weights, so a fit does not depend o
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
+from gridbench.engine.backtest.arm import Fit, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import cached
 from gridbench.engine.backtest.view import FleetView, View
 from gridbench.engine.core.clock import DAY, month_before, month_number
 from gridbench.engine.core.levels import median_of
 from gridbench.engine.core.rows import Forecast
-from gridbench.engine.core.settings import Duration, Names
 from gridbench.engine.models.boosted.features import Features, published_lags
 from gridbench.engine.models.boosted.training_rows import ANCHOR, FeatureSettings, FeatureTable, TrainingRows
-from gridbench.engine.models.pools import Pool, pool_of
-from gridbench.engine.study.days import CHRISTMAS_REACH
+from gridbench.engine.models.neural.base import NeuralArm, calendar_inputs, trained_at
+from gridbench.engine.models.pools import pool_of
 
 if TYPE_CHECKING:
     from gridbench.engine.models.neural.network import Examples
@@ -58,10 +56,7 @@ def _encoded(table: FeatureTable, weather: list[str], scaling: np.ndarray) -> di
     """Return the network's inputs by group, each (..., input)."""
     lags = table.aligned(list(_LAGS))
     minute, weekday, christmas, lead = table.aligned(list(_CALENDAR))
-    near = np.nan_to_num(1 - np.abs(christmas) / (CHRISTMAS_REACH + 1))
-    calendar = [wave(minute * (k * 2 * np.pi / 1440)) for k in (1, 2, 3, 4) for wave in (np.sin, np.cos)]
-    calendar += [weekday == day for day in range(8)]
-    calendar += [near, near * np.sign(np.nan_to_num(christmas)), np.log(lead / 48), np.exp(-lead / 12)]
+    calendar = [*calendar_inputs(minute, weekday, christmas, 4), np.log(lead / 48), np.exp(-lead / 12)]
     outside = np.moveaxis(table.aligned(weather), 0, -1) if weather else np.zeros((*lead.shape, 1))
     groups = {
         "weather": np.nan_to_num((outside - scaling[0]) / scaling[1]).clip(-5, 5),
@@ -71,24 +66,13 @@ def _encoded(table: FeatureTable, weather: list[str], scaling: np.ndarray) -> di
     return {group: np.ascontiguousarray(values, np.float32) for group, values in groups.items()}
 
 
-class Neural(Arm):
+class Neural(NeuralArm):
     """A neural network that gives a mixture of Gaussians for each row, and so needs no bands stage."""
 
-    batched = True
-    pool: Pool | Literal["none"] = "kind"
-    hold_out: Names = ()
     rows: int = Field(default=24_000, ge=100)
     steps: int = Field(default=2000, ge=1, le=1_000_000)
     tuning_steps: int = Field(default=400, ge=1, le=1_000_000)
-    half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY
     shifts: float = Field(default=0.1, ge=0, le=1)
-    seed: int = Field(default=0, ge=0, lt=2**31)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not (find_spec("jax") and find_spec("optax")):
-            raise ValueError("the neural arm needs JAX; install it with: pip install 'gridbench[neural]'")
-        return self
 
     @property
     def gives_quantiles(self) -> bool:
@@ -150,10 +134,8 @@ class Neural(Arm):
             network = plain._tuned(view, (own,))
         else:
             pool = tuple(other for other in pool_of(view, self.pool) if other not in self.hold_out)
-            try:  # a new series is refitted weekly, but its pool need not be
-                network = plain._tuned(view.fleet.at(view.month_start()), pool)
-            except TooLittleHistory:
-                network = plain._tuned(view.fleet, pool)
+            # A new series is refitted weekly, but its pool need not be.
+            network = trained_at(view, view.month_start(), lambda fleet: plain._tuned(fleet, pool))
         row = network.series.index(own) + 1 if own in network.series else 0
         weights = {**network.weights, "embedding": network.weights["embedding"][[row]]}
         fit = {f"weights {name}": values.astype(np.float16) for name, values in weights.items()}

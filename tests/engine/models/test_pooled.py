@@ -19,7 +19,7 @@ from gridbench.engine.models.gam.curves import LearnedCurves
 from gridbench.engine.models.gam.intervals import parameter_intervals, parameter_multipliers
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.gam.pooled import PooledGAM
-from gridbench.engine.models.neural import model as neural
+from gridbench.engine.models.neural import base as neural
 from gridbench.engine.models.peers import mature_peers, sample_of
 from gridbench.engine.study.series import Readings
 from tests.engine.backtest.test_as_of import as_it_stood
