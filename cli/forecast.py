@@ -44,6 +44,9 @@ def forecast(
             metavar="N", help="Write N joint paths in place of quantiles, with their peaks and sums."
         ),
     ] = None,
+    parts: Annotated[
+        bool, typer.Option("--parts", help="Add a substation's `demand`, and its hidden `solar` and `wind`.")
+    ] = False,
     out: OutOption = None,
     store: StoreOption = None,
     jobs: JobsOption = None,
@@ -66,6 +69,7 @@ def forecast(
             series_ids=series,
             with_actuals=with_actuals,
             paths=paths,
+            parts=parts,
             weather_mode=weather,
             store=store,
             scheduler=scheduler,

@@ -33,6 +33,7 @@ _MODELS = {
     "blend": "models.blend.Blend",
     "best_of": "models.best_of.BestOf",
     "neural": "models.neural.model.Neural",
+    "physics": "models.neural.physics.Physics",
     "chronos": "models.libraries.chronos.Chronos",
     _FILE: "models.from_file.FromFile",
 }
@@ -84,6 +85,7 @@ _BUILT_IN: dict[str, Recipe] = {
     "gam_hint": {"model": "gam_hint", **_AS_METERED},
     "bottom_up": {"model": "bottom_up", "base": _FILTERED, **_AS_METERED},
     "neural": {"model": "neural", "limits": True},
+    "physics": {"model": "physics", "filter": True, "profile": True, **_AS_METERED},
     "boosted": {"model": "boosted", "limits": True},
     "boosted_published": {
         "model": "boosted",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,9 @@ from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 from gridbench.engine.study.settings import DEFAULT_HORIZON
 
+if TYPE_CHECKING:
+    from gridbench.engine.evaluation.explaining.generation import PartsExport
+
 LATEST = "latest"
 _MOST_STRAYS = 3  # origins; more than this after a gap are a file that has resumed
 _PAST = (MEMORY_DAYS + 1) * clock.DAY
@@ -53,6 +57,7 @@ class Export:
     latest: bool  # whether a file gives only each series' last origin
     with_actuals: bool = False
     paths: int | None = None  # how many to draw, in place of quantiles
+    parts: "PartsExport | None" = None
     buying: BuyingLevels = field(default_factory=dict)  # for the watch list
     _gaps: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm, then series: why it has no rows
     _outdated: dict[str, list[str]] = field(default_factory=dict)  # by file: series whose last origin is old
@@ -68,6 +73,7 @@ class Export:
         series: str | Sequence[str] | None = None,
         with_actuals: bool = False,
         paths: int | None = None,
+        parts: bool = False,
     ) -> "Export":
         if paths is not None and not (isinstance(paths, Integral) and 2 <= paths <= MEMBERS):
             raise InputError(f"--paths: give a whole number from 2 to {MEMBERS:,}, not {paths!r}")
@@ -78,6 +84,10 @@ class Export:
         if paths and export.origins is not None and export.arm_set.models and (ids := export._ids):
             leads = (study.settings.horizon or DEFAULT_HORIZON) // study.readings[ids[0]].grid.step
             _check_size(ids[0], len(export.origins) * leads * paths)  # now, not after the backtest
+        if parts:
+            from gridbench.engine.evaluation.explaining.generation import PartsExport
+
+            export = replace(export, parts=PartsExport(export.arm_set))
         return replace(export, with_actuals=with_actuals, paths=paths and int(paths))
 
     @classmethod
@@ -201,6 +211,7 @@ class Export:
             for reason in dict.fromkeys(gaps.values()):
                 ids = [series_id for series_id, why in gaps.items() if why == reason]
                 found.append(f"{name} has no forecast of {name_series(ids)}: {reason}")
+        found += self.parts.warnings(self._ids) if self.parts else []
         return (*found, *self.outlook.warnings())
 
     def _is_outdated(self, frame: pl.DataFrame) -> bool:
@@ -231,6 +242,8 @@ class Export:
                 and name not in forecasts.failures
             ):
                 reason += ", or nothing in its file for these periods"
+            if self.parts and len(given.rows):
+                given = self.parts.added_to(given, name, series, forecasts)
             found[name] = self._made(name, series, given, only) or reason
         return found, strays, forecasts.finish(Tally())
 
@@ -274,7 +287,7 @@ class Export:
             "origin": pl.Series(origins).cast(STAMP),
             "time": pl.Series(grid.time(positions)).cast(STAMP),
             **({} if self.paths else by_level),
-            **given.extras,
+            **{name: pl.Series(values, nan_to_null=True) for name, values in given.extras.items()},
             **(_outcomes(series, rows, quantiles, arm_levels) if self.with_actuals else {}),
         }
         frame, paths, outlook = pl.DataFrame(columns).filter(wanted), None, None

@@ -39,6 +39,7 @@ def forecast(
     series_ids: str | Sequence[str] | None = None,
     with_actuals: bool = False,
     paths: int | None = None,
+    parts: bool = False,
     weather_mode: str | None = None,
     store: Folder | None = None,
     scheduler: str | None = None,
@@ -57,6 +58,7 @@ def forecast(
         series_ids: The ids or groups to forecast. The default is all.
         with_actuals: Whether to add each row's `actual`, and its `loss`, whose mean is `score_own`.
         paths: How many joint paths to draw. They replace the quantiles, as `member` and `value`.
+        parts: Whether to add a substation's `demand`, `solar` and `wind`, with generation positive.
         weather_mode: "forecast" or "hindsight", in place of the study's setting.
         store: A folder that keeps fits for later runs. By default none are kept.
         scheduler: The address of a Dask scheduler on which to run the series.
@@ -79,13 +81,14 @@ def forecast(
         series_ids,
         with_actuals,
         paths,
+        parts,
     )
-    parts: dict[str, list[pl.DataFrame]] = {name: [] for name in export.arm_set.names}
+    pieces: dict[str, list[pl.DataFrame]] = {name: [] for name in export.arm_set.names}
     for name, frame in export.frames(jobs, scheduler, progress):
-        parts[name].append(frame)
+        pieces[name].append(frame)
     for warning in export.warnings():
         warnings.warn(warning, stacklevel=2)
-    frames = {name: pl.concat(own, how="diagonal_relaxed") for name, own in parts.items() if own}
+    frames = {name: pl.concat(own, how="diagonal_relaxed") for name, own in pieces.items() if own}
     for name, frame in frames.items():
         if set(labels := export.labels(name)) - {SIMULATED}:
             text = "; ".join(labels)
@@ -116,6 +119,7 @@ def export_forecasts(
     series_ids: str | Sequence[str] | None = None,
     with_actuals: bool = False,
     paths: int | None = None,
+    parts: bool = False,
     weather_mode: str | None = None,
     store: Folder | None = None,
     scheduler: str | None = None,
@@ -135,6 +139,7 @@ def export_forecasts(
         series_ids: The ids or groups to forecast. The default is all.
         with_actuals: Whether to add each row's `actual`, and its `loss`, whose mean is `score_own`.
         paths: How many joint paths to draw. They replace the quantiles, as `member` and `value`.
+        parts: Whether to add a substation's `demand`, `solar` and `wind`, with generation positive.
         weather_mode: "forecast" or "hindsight", in place of the study's setting.
         store: A folder that keeps fits for later runs. The default is `store` under `out`.
         scheduler: The address of a Dask scheduler on which to run the series.
@@ -150,7 +155,7 @@ def export_forecasts(
             Also if an arm has no forecast at all, once the other arms' files are written.
     """
     opened = open_study(study, weather_mode, tables, out)
-    export = Export.of(opened, arms, origin, Store.at(store, out), series_ids, with_actuals, paths)
+    export = Export.of(opened, arms, origin, Store.at(store, out), series_ids, with_actuals, paths, parts)
     files = {name: f"forecasts/{file_name(name)}.parquet" for name in export.arm_set.names}
     extra = [WATCH_LIST] * export.latest + [DAILY_PEAKS, GROUP_SUMS] * bool(paths)
     output = study_output(

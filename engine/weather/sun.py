@@ -12,6 +12,8 @@ import numpy as np
 from gridbench.engine.core.clock import DAY, Grid
 
 _J2000 = 10957.5  # days from 1970 to noon on 1 January 2000
+_SOLAR_CONSTANT = 1366.1
+LOWEST_SUN = 0.065  # of `Sun.up`; ratios to a lower sun would blow up
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,13 @@ class Sun:
     @property
     def azimuth(self) -> np.ndarray:
         return np.degrees(np.arctan2(self.east, self.north)) % 360
+
+    @property
+    def to_clearness(self) -> np.ndarray:
+        """1 / the horizontal irradiance above the atmosphere, in W/m², and 0 at night."""
+        return np.where(
+            self.up > 0, self.distance**2 / (_SOLAR_CONSTANT * np.maximum(self.up, LOWEST_SUN)), 0
+        )
 
     @property
     def clear_sky(self) -> np.ndarray:

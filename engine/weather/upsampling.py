@@ -7,11 +7,10 @@ import numpy as np
 
 from gridbench.engine.core.clock import HOUR, Grid
 from gridbench.engine.study.model import Observations
-from gridbench.engine.weather.sun import Sun, sun_over
+from gridbench.engine.weather.sun import LOWEST_SUN, Sun, sun_over
 from gridbench.kernels.internal.weather import TILT, interpolate, spread_means
 
 LONGEST_GAP = 6 * HOUR  # temperature is not interpolated across more
-_SOLAR_CONSTANT = 1366.1
 _FLAT_SKY = 500.0  # stands for the clear sky where there are no coordinates
 
 
@@ -46,10 +45,8 @@ class Sky:
         """(2, position): the geometry that `solar_yield` takes, for panels that face the equator."""
         assert self.sun is not None and self.latitude is not None
         sun = self.sun
-        height = np.maximum(sun.up, 0.065)  # a lower sun makes both ratios blow up
         facing = sun.up * np.cos(TILT) - np.copysign(np.sin(TILT), self.latitude) * sun.north
-        to_clearness = np.where(sun.up > 0, sun.distance**2 / (_SOLAR_CONSTANT * height), 0)
-        return np.array([to_clearness, facing.clip(0) / height], np.float32)
+        return np.array([sun.to_clearness, facing.clip(0) / np.maximum(sun.up, LOWEST_SUN)], np.float32)
 
 
 def observed_on_grid(observations: Observations, name: str, sky: Sky, smooth: bool = True) -> np.ndarray:

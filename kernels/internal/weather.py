@@ -5,12 +5,12 @@ import numpy as np
 from gridbench.kernels.compiling import inlined, kernel
 
 TILT = np.radians(35.0)  # of a typical panel
-_ALBEDO = 0.25
+ALBEDO = 0.25
 _YIELD_PER_WATT = 1.15e-3  # of capacity, for each W/m² on the panel; output is clipped at capacity
-_LOSS_PER_DEGREE = 0.004  # of output, as cells warm above their rated temperature
-_RATED_TEMPERATURE, _FULL_SUN_WARMING, _USUAL_AIR = 25, 25, 12  # °C; the last stands in for a missing value
+LOSS_PER_DEGREE = 0.004  # of output, as cells warm above their rated temperature
+RATED_TEMPERATURE, FULL_SUN_WARMING, USUAL_AIR = 25, 25, 12  # °C; the last stands in for a missing value
 _SKY_SHARE = np.float32((1 + np.cos(TILT)) / 2)
-_GROUND_SHARE = np.float32(_ALBEDO * (1 - np.cos(TILT)) / 2)
+_GROUND_SHARE = np.float32(ALBEDO * (1 - np.cos(TILT)) / 2)
 _DIM = 20.0  # W/m² of clear sky, under which a step's clear-sky index says little of its neighbours
 
 
@@ -74,6 +74,22 @@ def spread_means(cuts: np.ndarray, means: np.ndarray, clear_sky: np.ndarray, smo
     return out
 
 
+@inlined
+def _diffuse_share(k: np.float32) -> np.float32:
+    f = np.float32
+    diffuse = f(0.9511) + k * (f(-0.1604) + k * (f(4.388) + k * (f(-16.638) + k * f(12.336))))
+    return f(1) - f(0.09) * k if k <= f(0.22) else f(0.165) if k > f(0.8) else diffuse
+
+
+@kernel
+def diffuse_shares(clearness: np.ndarray) -> np.ndarray:
+    """Return Erbs's diffuse fraction of the irradiance, at each (row,) clearness index."""
+    out = np.empty_like(clearness)
+    for i in range(len(out)):
+        out[i] = _diffuse_share(clearness[i])
+    return out
+
+
 @kernel
 def solar_yield(
     irradiance: np.ndarray, temperature: np.ndarray, to_clearness: np.ndarray, beam_gain: np.ndarray
@@ -89,16 +105,12 @@ def solar_yield(
     for member in range(len(irradiance)):
         sky, air, row = irradiance[member], temperature[member], out[member]
         for i in range(len(row)):
-            k = sky[i] * to_clearness[i]
-            diffuse = f(0.9511) + k * (f(-0.1604) + k * (f(4.388) + k * (f(-16.638) + k * f(12.336))))
-            diffuse = f(1) - f(0.09) * k if k <= f(0.22) else f(0.165) if k > f(0.8) else diffuse
+            diffuse = _diffuse_share(sky[i] * to_clearness[i])
             on_panel = sky[i] * ((f(1) - diffuse) * beam_gain[i] + diffuse * _SKY_SHARE + _GROUND_SHARE)
             share = f(_YIELD_PER_WATT) * on_panel
             share = f(1) if share > f(1) else share
-            warmth = air[i] if air[i] == air[i] else f(_USUAL_AIR)
-            share *= f(1) - f(_LOSS_PER_DEGREE) * (
-                warmth + f(_FULL_SUN_WARMING) * share - f(_RATED_TEMPERATURE)
-            )
+            warmth = air[i] if air[i] == air[i] else f(USUAL_AIR)
+            share *= f(1) - f(LOSS_PER_DEGREE) * (warmth + f(FULL_SUN_WARMING) * share - f(RATED_TEMPERATURE))
             row[i] = share if to_clearness[i] > 0 else f(0)
     return out
 

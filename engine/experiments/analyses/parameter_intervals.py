@@ -16,7 +16,12 @@ from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import SimulatedPool
-from gridbench.engine.models.gam.intervals import FEWEST_MONTHS, parameter_intervals, parameter_multipliers
+from gridbench.engine.models.gam.intervals import (
+    FEWEST_MONTHS,
+    PARAMETERS,
+    parameter_intervals,
+    parameter_multipliers,
+)
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.scoring.results import Results
 
@@ -37,7 +42,8 @@ class ParameterIntervals(Analysis):
         return {"arms": self.arms}
 
     def value_names(self) -> tuple[str, ...]:
-        return tuple(f"{arm} {figure}" for arm in self.arms for figure in ("coverage", "width"))
+        subjects = [*self.arms, *(f"{arm} {parameter}" for arm in self.arms for parameter in PARAMETERS)]
+        return tuple(f"{subject} {figure}" for subject in subjects for figure in ("coverage", "width"))
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
         return [
@@ -80,6 +86,8 @@ class ParameterIntervals(Analysis):
                 values |= {
                     f"{arm} {name}": float(part[name].to_numpy().mean()) for name in ("coverage", "width")
                 }
+            for arm, parameter, _, coverage, width in table.rows():
+                values |= {f"{arm} {parameter} coverage": coverage, f"{arm} {parameter} width": width}
             names, aim = ("arm", "parameter"), ("Stated", self.confidence)
             plots.append(Plot("Coverage (simulated data)", table, names, "coverage", "Share held", line=aim))
             held = ", ".join(f"{values[f'{arm} coverage']:.0%} for {arm}" for arm in self.arms)

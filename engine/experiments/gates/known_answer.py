@@ -14,6 +14,7 @@ from gridbench.engine.core.tasks.executor import run_tasks
 from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import plain_fleet, without_daily_profile
+from gridbench.engine.experiments.synthetic.seeds import judge_seeds
 from gridbench.engine.scoring.results import Results
 
 _ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the last weeks show the effect
@@ -41,9 +42,9 @@ class KnownAnswer(Gate):
         by_seed = run_tasks(lambda seed: self._one_seed(setup, seed), range(self.seeds), setup.jobs, None)
         rows = [row for rows in by_seed for row in rows]
         wins = {name: sum(row["passed"] for row in rows if row["arm"] == name) for name in self.arms}
-        detail = ", ".join(f"{name} on {count} of {self.seeds} seeds" for name, count in wins.items())
+        passed, detail = judge_seeds(wins, self.seeds, self.passing, ", ")
         return self.result(
-            min(wins.values()) >= self.passing * self.seeds - 1e-9,
+            passed,
             f"Planted {self.planted} was recovered to within {self.tolerance:.0%} (simulated data, hindsight "
             f"weather) by {detail}.",
             rows,

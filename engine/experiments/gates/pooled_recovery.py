@@ -15,6 +15,7 @@ from gridbench.engine.evaluation.variants import episode_runs
 from gridbench.engine.experiments.parts import Gate, GateResult
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import SimulatedPool, without_daily_profile
+from gridbench.engine.experiments.synthetic.seeds import judge_seeds
 from gridbench.engine.experiments.transforms.cut_history import with_history_from
 from gridbench.engine.models.gam.curves import solar_capacity
 from gridbench.engine.models.gam.model import GAM
@@ -75,10 +76,10 @@ class PooledRecovery(Gate):
             )
 
         rows = list(run_tasks(measured, range(self.seeds), setup.jobs, None))
-        held = {line: sum(row[line] for row in rows) for line in self.lines}
-        said = "; ".join(f"{_CLAIMS[line]} on {count} of {self.seeds} seeds" for line, count in held.items())
+        held = {_CLAIMS[line]: sum(row[line] for row in rows) for line in self.lines}
+        passed, said = judge_seeds(held, self.seeds, self.passing, "; ")
         return self.result(
-            min(held.values()) >= self.passing * self.seeds - 1e-9,
+            passed,
             f"From four weeks of {self.month.capitalize()} (simulated data, hindsight weather): {said}.",
             [{k: v for k, v in row.items() if k not in _CLAIMS or k in self.lines} for row in rows],
         )

@@ -22,6 +22,18 @@ def plain_fleet(seed: int, end: date, **changes: Any) -> Study:
     return simulate_study(None, **settings | changes).study
 
 
+def plain_pool(series: int, seed: int, end: date, **changes: Any) -> Simulation:
+    """Simulate such Primaries at one site, with two years of hourly readings up to `end`."""
+    settings = _FAULTLESS | {"series": series, "seed": seed, "end": end}
+    settings |= {"years": 2, "step": 60, "sites": 1, "parents": False, "generators": False}
+    return simulate_study(None, **settings | changes)
+
+
+def fleet_with_farms(seed: int) -> Simulation:
+    """Simulate eight such Primaries, a solar farm and a wind farm, with wind speeds in the weather."""
+    return plain_pool(10, seed, date(2026, 7, 15), generators=True, wind_speed=True)
+
+
 def without_daily_profile(values: np.ndarray, per_day: int) -> np.ndarray:
     """Return (day, period) values less their mean at each time of day, which any daily profile could fit."""
     days = values.reshape(-1, per_day).astype(np.float64)
@@ -39,10 +51,6 @@ class SimulatedPool:
 
     @classmethod
     def of(cls, series: int, seed: int, end: date) -> Self:
-        """Simulate `series` Primaries at one site, with two years of hourly readings up to `end`."""
-        settings = _FAULTLESS | {"series": series, "seed": seed, "end": end}
-        settings |= {"years": 2, "step": 60, "sites": 1, "parents": False, "generators": False}
-        noisy = simulate_study(None, **settings)
-        quiet = simulate_study(None, **settings | {"noise": 0, "meter_noise": 0})
+        noisy, quiet = plain_pool(series, seed, end), plain_pool(series, seed, end, noise=0, meter_noise=0)
         backtests = (Backtest(each.study.with_weather("hindsight"), [0.5]) for each in (noisy, quiet))
         return cls(noisy, next(backtests), next(backtests), day_number(end) * DAY)

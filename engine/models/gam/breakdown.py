@@ -3,12 +3,12 @@
 import numpy as np
 
 from gridbench.engine.backtest.batch import Batch
-from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.gam.model import GAM, SOLAR_BLOCKS
 
 _WEATHER_BLOCKS = {
     "Heating": ("heating",),
     "Cooling": ("cooling",),
-    "Solar": ("solar", "daylight"),
+    "Solar": SOLAR_BLOCKS,
     "Wind": ("wind",),
 }
 PARTS = ("Profile", *_WEATHER_BLOCKS)  # the profile is all that needs no weather

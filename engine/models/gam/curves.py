@@ -6,7 +6,7 @@ from gridbench.engine.backtest.arm import Arm, Fit
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.models.gam.design import Design, Hinge
-from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.gam.model import GAM, SOLAR_BLOCKS
 from gridbench.engine.study.days import describe_days
 from gridbench.engine.weather.source import SOLAR
 
@@ -40,7 +40,7 @@ def solar_capacity(design: Design, view: View) -> np.ndarray | None:
     output = np.nan_to_num(view.observed(SOLAR, start, stop)).astype(np.float64)
     multipliers = np.bincount(columns.ravel(), (np.nan_to_num(values) * output).ravel(), design.size)
     sign = 1 if view.meter.kind == "generator" else -1
-    return sign * multipliers * np.isin(design.blocks, ("solar", "daylight")) / max(output @ output, 1e-9)
+    return sign * multipliers * np.isin(design.blocks, SOLAR_BLOCKS) / max(output @ output, 1e-9)
 
 
 class LearnedCurves(Arm):

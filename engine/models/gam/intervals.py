@@ -12,6 +12,7 @@ from gridbench.engine.models.gam.model import GAM
 
 FEWEST_MONTHS = 6
 SLOPES = {"heating": np.array([10.0, 0.0]), "cooling": np.array([18.0, 24.0])}  # °C, from mild to harsh
+PARAMETERS = ("heating slope", "cooling slope", "solar capacity")
 
 
 @dataclass(frozen=True)

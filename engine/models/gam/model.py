@@ -11,6 +11,7 @@ from pydantic import Field
 from gridbench.engine.backtest.arm import Arm, Fit, TooLittleHistory
 from gridbench.engine.backtest.batch import Batch
 from gridbench.engine.backtest.cache import cached
+from gridbench.engine.backtest.covariates import covariate, covariate_names
 from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, MINUTE, month_number, month_start
@@ -20,6 +21,10 @@ from gridbench.engine.models.gam.design import Design, DesignSettings, PastWeath
 from gridbench.engine.models.least_squares import solve_bounded
 from gridbench.kernels.internal.regression import add_entries, lower_entries, mirror_lower
 
+SOLAR_BLOCKS = ("solar", "daylight")
+SOLAR_REGISTER = "solar_capacity"  # the covariate that `pin_solar` reads
+_PIN = 1e4  # the weight of a pinned capacity, as a multiple of the readings'
+_REGISTER_LIFE = 1095 * DAY  # An older entry is not used.
 _FEWEST_DAYS = 4
 _FEWEST_WEATHER_DAYS = 28
 _USUAL_DAYS = 14
@@ -63,6 +68,7 @@ class GAM(Arm, DesignSettings):
     ridge: float = Field(default=2.0, gt=0)
     drift: float = Field(default=0.01, ge=0)
     solar_growth: float = Field(default=0.01, ge=0)
+    pin_solar: bool = False
 
     @property
     def schedule(self) -> Refit:
@@ -154,7 +160,25 @@ class GAM(Arm, DesignSettings):
             (self.ridges(design, days), np.repeat([1 / freedom for _, freedom in drifting], steps))
         )
         moments = np.concatenate((dense_rows[-1, -1, :size], cross[:, size]))
+        if self.pin_solar:
+            self._pin(view, gram[:size, :size], moments[:size], dense_rows[-1, 1, :size])
         return NormalEquations(gram, moments, np.pad(design.non_negative, (0, len(month))), days)
+
+    def _pin(self, view: View, gram: np.ndarray, moments: np.ndarray, with_solar: np.ndarray) -> None:
+        """Hold the solar capacity at the register's latest entry, if the series has one, by a stiff penalty.
+
+        The capacity is the one that best matches all the daylight terms, so the readings still decide the
+        panels' aspect. `with_solar` is each column's product with the solar column.
+        """
+        design = self.design(view)
+        solar = design.column("solar")
+        if solar is None or not with_solar[solar] or SOLAR_REGISTER not in covariate_names(view):
+            return
+        entries = covariate(SOLAR_REGISTER, view, view.grid.after(view.time - _REGISTER_LIFE), view.cutoff)
+        if len(entries := entries[np.isfinite(entries)]):
+            line = with_solar * np.isin(design.blocks, SOLAR_BLOCKS) / with_solar[solar]
+            gram += _PIN * with_solar[solar] * np.outer(line, line)
+            moments += _PIN * with_solar[solar] * entries[-1] * line
 
     def fit(self, view: View) -> Fit:
         return self.fit_from(view, self.solve(view))

@@ -11,11 +11,20 @@ from pydantic import Field
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import WEEK
 from gridbench.engine.models.gam.elimination import SeriesEquations
-from gridbench.engine.models.gam.model import GAM, MonthGram
+from gridbench.engine.models.gam.model import GAM, SOLAR_BLOCKS, MonthGram
 from gridbench.engine.study.calendar import HOUR_BAND_STARTS, hour_band
 
 Block = Literal[
-    "profile", "weekend", "weekday", "holiday", "christmas", "annual", "lighting", "heating", "cooling"
+    "profile",
+    "weekend",
+    "weekday",
+    "holiday",
+    "christmas",
+    "annual",
+    "lighting",
+    "heating",
+    "cooling",
+    "solar",
 ]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=True)]
 Penalties = Mapping[Block, float]
@@ -55,8 +64,10 @@ class PoolMember:
         seen: Counter[str] = Counter()
         terms = {}
         for term, start in zip(design.terms, design.offsets.tolist(), strict=False):
-            terms[term.block, seen[term.block], term.size] = slice(start, start + term.size)
-            seen[term.block] += 1
+            # The daylight terms go with the solar one, or they would undo any pull on it.
+            block = "solar" if term.block in SOLAR_BLOCKS else term.block
+            terms[block, seen[block], term.size] = slice(start, start + term.size)
+            seen[block] += 1
         periods, count = view.grid.per_day, len(HOUR_BAND_STARTS)
         band = hour_band(np.arange(periods) * 1440 // periods)
         bands = np.zeros((len(equations.moments), count))

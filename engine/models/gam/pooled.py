@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -28,11 +28,11 @@ from gridbench.engine.models.gam.pool_member import (
     PoolMember,
     TermName,
 )
-from gridbench.engine.models.gam.shapes import learn_shapes, with_mix
+from gridbench.engine.models.gam.shapes import Library, learn_shapes, with_mix
 from gridbench.engine.models.peers import MATURE_DAYS, days_of_history, mature_peers, sample_of
 from gridbench.engine.models.pools import Pool, pool_of
 
-# λ: the half-hours of a series' own readings that the pool's curve is worth.
+# λ: the half-hours of a series' own readings that the pool's curve is worth. Solar is pooled only on request.
 PENALTIES: dict[Block, float] = {
     "profile": 300,
     "weekend": 100,
@@ -100,7 +100,7 @@ class PooledGAM(GAM):
     def _link_penalties(self) -> Penalties:
         if isinstance(self.graph, Mapping):
             return {block: value for block, value in self.graph.items() if value}
-        return {block: self.graph * PENALTIES[block] for block in get_args(Block) if self.graph}
+        return {block: self.graph * value for block, value in PENALTIES.items() if self.graph}
 
     def _members(self, fleet: FleetView, pool: tuple[str, ...]) -> Iterator[tuple[str, PoolMember]]:
         for series_id in pool:
@@ -156,6 +156,14 @@ class PooledGAM(GAM):
         pulls = member.pulls(self.penalties, shared.places)[0][columns]
         equations = member.equations(self._penalties_without_profiles, shared.places)
         return with_mix(equations, columns, shared.shapes[len(columns)], pulls)
+
+    def library(self, view: View) -> Library:
+        """Return the pool's shapes and this series' mix of them."""
+        shared, own = self.pool_mean(view), PoolMember.of(self, view, view.month_start())
+        if (size := len(_profile_columns(own))) not in shared.shapes:
+            raise TooLittleHistory
+        solved = self._equations(own, shared).solve_given(shared.mean)
+        return Library(shared.shapes[size], solved[len(own.moments) :])
 
     def _with_neighbours(self, own: PoolMember, neighbours: list[PoolMember], shared: PoolMean) -> np.ndarray:
         """Solve a series jointly with those linked to it. It plays the part that the mean does in a pool."""

@@ -51,6 +51,7 @@ class FleetMean:
 
 SMALLER = {
     "neural": {"steps": 50, "tuning_steps": 50, "rows": 300},
+    "physics": {"steps": 50, "tuning_steps": 50, "rows": 300, "bands": "30d"},
     "boosted_published": {"rounds": 3, "refit": "monthly"},
 }
 SHORT_BANDS = {"bands": {"window": "30d"}}

@@ -71,9 +71,9 @@ def test_every_built_in_arm_passes_the_leakage_gate(weather):
     )
     origins = origins_to_test(study_origins(study), 2)
     events = [Event(SERIES, origin - 2 * DAY, origin + DAY, 1.0) for origin in origins]
-    arms = {
-        name: as_arm({"model": name, **(SMALL_TREES if "boosted" in name else {})}) for name in WITHOUT_TORCH
-    }
+    smaller = dict.fromkeys(("boosted", "boosted_published"), SMALL_TREES)
+    smaller["physics"] = {"steps": 50, "tuning_steps": 50, "rows": 300, "bands": "14d", "filter": False}
+    arms = {name: as_arm({"model": name, **smaller.get(name, {})}) for name in WITHOUT_TORCH}
     leaks = find_leaks(replace(study, events=tuple(events)), LEVELS, arms, SERIES, origins)
     assert [found for found in leaks if not found.passed] == []
 
