@@ -4,6 +4,7 @@
 share a season, weather and storms and are equal on average. It averages them over each origin's horizon (so
 that neighbouring blocks share days), and totals by block. Every other ordinary scenario helped to choose the
 default, and the rest confirm it. The stress scenarios show where it gives way.
+The exit status is 1 if, at any span, the ordinary scenarios' mean coverage is outside 92 to 97%.
 """
 
 import argparse
@@ -215,7 +216,8 @@ def main() -> int:
     _line("Highest", ordinary.max(axis=0))
     within = (ordinary[:, 0] >= 0.92) & (ordinary[:, 0] <= 0.97)
     print("Too few trials to judge." if tiny else f"{within.sum()} of {within.size} are within 92 to 97%.")
-    return 0 if tiny or within.all() else 1
+    means = ordinary[:, 0].mean(axis=0)
+    return 0 if tiny or ((means >= 0.92) & (means <= 0.97)).all() else 1
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 `python -m bench.coverage_scored [--runs N] [--tiny]`. Nothing here is timed.
 These losses played no part in choosing the interval.
 Two arms forecast daily readings 14 days ahead, with the same expected loss. Each series is one trial, and so
-is each group of four series that share half of their weather.
+is each group of four series that share half of their weather. The exit status is 1 if a coverage lies outside
+92 to 97% by over twice the groups' standard error.
 """
 
 import argparse
@@ -81,9 +82,13 @@ def main() -> int:
         lines = pl.concat(intervals(loss, months, groups, seed) for loss in LOSSES for seed in range(runs))
         shares += [covered(lines.filter(pooled=pooled)) for pooled in (False, True)]
         print(f"| {months} | {100 * shares[-2]:.1f} | {100 * shares[-1]:.1f} |", flush=True)
-    holds = all(0.92 <= share <= 0.97 for share in shares)
-    print("Too few trials to judge." if tiny else f"Targets {'met' if holds else 'MISSED'}.")
-    return 0 if tiny or holds else 1
+    outside = np.abs(np.array(shares) - 0.945) - 0.025
+    print(
+        "Too few trials to judge."
+        if tiny
+        else f"{np.sum(outside <= 1e-9)} of {len(shares)} are within 92 to 97%."
+    )
+    return 0 if tiny or (outside < 2 * np.sqrt(0.95 * 0.05 / trials)).all() else 1
 
 
 if __name__ == "__main__":

@@ -93,9 +93,8 @@ def pass_through(
     if abs(shares.sum() - 1) > 1e-6:
         raise ValueError(f"weights must sum to 1, not {shares.sum()}")
     wanted = np.where(wanted > TOLERANCE, wanted - TOLERANCE, -TOLERANCE)
-    level_offsets = np.searchsorted(
-        np.cumsum(shares)[:-1], wanted
-    )  # each level's offset, were there one member
+    # Each level's offset, were there one member.
+    level_offsets = np.searchsorted(np.cumsum(shares)[:-1], wanted)
     quantiles: np.ndarray = np.empty((len(wanted), rows), dtype)
     network = sorting_network(count)
 

@@ -162,7 +162,8 @@ class View(Scope):
     @property
     def turbine_wind(self) -> str | None:
         """The column of wind speeds, for a series that may be a wind farm."""
-        return None if self.meter.kind in SUBSTATION_KINDS else speed_column(self.weather_columns)
+        ruled_out = self.meter.kind in SUBSTATION_KINDS or self.meter.technology not in (None, "wind")
+        return None if ruled_out else speed_column(self.weather_columns)
 
     @property
     def weather_is_forecast(self) -> bool:

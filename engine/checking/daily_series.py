@@ -175,6 +175,8 @@ class DailySeries:
         """Whether it produces by day and next to nothing at night, whichever its sign."""
         if not self.has_days or self.meter.kind not in ("generator", None):
             return False
+        if self.meter.technology not in (None, "solar"):
+            return False
         profile = quantile(np.abs(self.by_day(self.raw)).T, 0.5)
         idle = float(np.mean(profile < 0.02 * self.peak))
         return 0.25 < idle < 0.8 and float(quantile(profile, 0.9)) > 0.1 * self.peak

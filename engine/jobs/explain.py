@@ -101,9 +101,8 @@ def _last_scored(study: Study, out: Folder | None) -> tuple[Arms, bool]:
         run = json.loads((Path(out) / "run.json").read_bytes()) if out is not None else {}
         known = {*study.forecasts, *study.config.arms}
         if not known.issuperset(run["arms"]):
-            from gridbench.engine.catalogue import (
-                BUILT_IN_ARMS,
-            )  # slow, and files do not need it
+            # This import is slow, and files do not need it.
+            from gridbench.engine.catalogue import BUILT_IN_ARMS
 
             known.update(BUILT_IN_ARMS)
         if run["study"] == study.name and (arms := sorted(known.intersection(run["arms"]))):

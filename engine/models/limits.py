@@ -38,9 +38,11 @@ class Limits(Stage):
         still = np.bincount(slots[seen], idle, view.grid.per_day) > _ALWAYS * counts
         if view.has_sun:
             still[0] = False
-        stops_at_night = still.any() and not idle.all()
+        # A battery or a wind farm that has rested at some hours may not go on doing so.
+        stops_at_night = still.any() and not idle.all() and view.meter.technology in (None, "solar")
         generator = view.meter.kind == "generator" or stops_at_night
         never_negative = generator and (power[seen] < -2 * _IDLE).sum() <= _NEVER * seen.sum()
+        never_negative = never_negative and view.meter.technology != "battery"
         # Only a stated capacity is a rating. The default is a percentile, which output is bound to pass.
         capped = generator and view.meter.capacity and (power[seen] > 1).sum() <= _NEVER * seen.sum()
         rating = view.capacity if capped else np.inf

@@ -15,6 +15,8 @@ def is_wind_farm(view: View) -> bool:
     """Whether its kind says so, or else its readings so far follow the wind."""
     if not (speed := view.turbine_wind):
         return False
+    if view.meter.technology:
+        return True
     span = max(view.start, view.cutoff - _DAYS * view.grid.per_day), max(view.start, view.cutoff)
     pair = np.array(
         [view.power(*span), typical_output(at_hub(speed, view.nowcast(speed, *span)))], np.float64

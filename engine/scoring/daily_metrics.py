@@ -38,9 +38,8 @@ class DayForecasts:
     periods: np.ndarray  # (day,) how many of its rows are scored
     _forecast: Forecast
     _power: np.ndarray
-    _runs: (
-        np.ndarray
-    )  # (run, 3 or more) the first row of the forecast, the first index of the power, the length
+    # (run, 3 or more): the first row of the forecast, the first index of the power, the length.
+    _runs: np.ndarray
 
     @property
     def has_members(self) -> bool:

@@ -186,7 +186,7 @@ def _small_tables(part: Simulation) -> dict[str, pl.DataFrame]:
     fault: dict[str, Any] = {"kind": text, "series_id": text, "start": STAMP, "end": STAMP}
     fault |= {"size": pl.Float64, "neighbour_id": text}
     return {
-        "series.csv": meters.rename({"id": "series_id"}).drop("capacity", "^.*limit.*$"),
+        "series.csv": meters.rename({"id": "series_id"}).drop("capacity", "^.*limit.*$", "technology"),
         "links.csv": pl.DataFrame(part.study.links, {"series_id": text, "neighbour_id": text}, orient="row"),
         "events.csv": pl.DataFrame(map(vars, part.study.events), event).sort("series_id", "start"),
         "truth/events.csv": pl.DataFrame(map(vars, part.events), event).sort("series_id", "start"),

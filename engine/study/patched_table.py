@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-Entry = TypeVar("Entry")
+Original, Entry = TypeVar("Original"), TypeVar("Entry")
 
 
 class PatchedTable(Mapping[str, Entry], Generic[Entry]):
     """A mapping that calls `change(name, entry)` on each entry as it is read, and keeps nothing."""
 
-    def __init__(self, table: Mapping[str, Entry], change: Callable[[str, Entry], Entry]) -> None:
+    def __init__(self, table: Mapping[str, Original], change: Callable[[str, Original], Entry]) -> None:
         self._table, self._change = table, change
 
     def __getitem__(self, name: str) -> Entry:

@@ -10,6 +10,7 @@ from gridbench.engine.core.properties import unlocked_cached_property
 from gridbench.engine.study.screening import Screening, reporting_spells, screen
 
 Kind = Literal["primary", "bsp", "gsp", "generator"]
+Technology = Literal["wind", "solar", "battery"]  # kinds of generator
 Unit = Literal["MW", "MVA"]
 SUBSTATION_KINDS = ("primary", "bsp", "gsp")
 SEASONS = {"winter": (12, 1, 2), "spring": (3, 4, 5), "summer": (6, 7, 8), "autumn": (9, 10, 11)}  # northern
@@ -36,6 +37,7 @@ class Meter:
     limit: float | None = None
     export_limit: float | None = None
     seasonal_limits: tuple[tuple[str, float], ...] | None = None  # by column, such as `limit_winter`
+    technology: Technology | None = None  # of a generator whose `kind` names one
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import polars as pl
 import pytest
@@ -44,6 +45,10 @@ def closed_pipe():
     os.close(reader)
     yield writer
     os.close(writer)
+
+
+def test_the_version_is_the_installed_one():
+    assert gridbench("--version") == f"gridbench {version('gridbench')}\n"
 
 
 def test_closed_pipes_hide_no_exit_status(study, closed_pipe):

@@ -19,9 +19,7 @@ from gridbench.engine.scoring.levels import level_weights
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.study.series import Series
 
-MEMORY_DAYS = (
-    91  # of past errors. More gives steadier correlations, from seasons that are less like this one.
-)
+MEMORY_DAYS = 91  # of past errors. More steadies the correlations, but draws on other seasons.
 FEWEST_DAYS = 14  # of errors at a lead. What a series lacks of these is made up with noise of its own.
 _NOISE_MEMORY = 12 * HOUR  # over which that noise's correlation falls to 1/e
 _LARGEST_ERROR = 3.0  # standard deviations, so that no reading can decide every member's rank

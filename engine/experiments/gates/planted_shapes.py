@@ -66,9 +66,8 @@ class PlantedShapes(Gate):
         rest = planted.T - learned.T @ np.linalg.lstsq(learned.T, planted.T, rcond=None)[0]
         order, likeness = matched(planted, learned)
         shares = shares_of(np.array([each.mix for each in libraries]), learned)[:, order]
-        with np.errstate(
-            invalid="ignore", divide="ignore"
-        ):  # a shape that no series uses correlates with none
+        # A shape that no series uses correlates with none.
+        with np.errstate(invalid="ignore", divide="ignore"):
             agreement = np.corrcoef(shares.T, shares_of(fleet.mixes, planted).T).diagonal(len(planted))
         return {
             "seed": seed,

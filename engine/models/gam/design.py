@@ -189,7 +189,7 @@ class Design:
             yield Term("wind", 4, Wind(wave=(0, 0))), band, 1
             for turn in product((1, 2, 3), (0, 90)) if DIRECTION in view.weather_columns else ():
                 yield Term("wind", 1, Wind(wave=turn)), 0, 1
-        elif self._speed:
+        elif self._speed and not view.meter.technology:
             # Few substations hide turbines, so a whole curve would mostly learn that wind brings cool air.
             yield Term("wind", 1, Wind(), non_negative=True), 0, -1
 

@@ -29,7 +29,7 @@ def weather_columns(view: View) -> list[str]:
 
 def weather_rows(view: View, columns: list[str], path: Callable[[str], np.ndarray], leads: int) -> Weather:
     """Lay out each column's (origin, past + lead) path as rows, origin by origin."""
-    rows = {name: path(name)[:, -leads:].ravel() for name in columns if name != "temperature"}
+    rows: Weather = {name: path(name)[:, -leads:].ravel() for name in columns if name != "temperature"}
     if "temperature" in columns:
         widths = (_TRAILING_HOURS * HOUR // view.grid.step).clip(1)
         means = trailing_means(np.require(path("temperature"), None, ["C", "W"]), widths, leads)

@@ -31,9 +31,8 @@ class ClosureSettings(Settings):
     """The limits that `closure` judges by. A point is 1% of the parent's capacity."""
 
     closes_within: float = Field(default=5, gt=0)  # points of residual
-    threshold: float = Field(
-        default=7, gt=0
-    )  # the least evidence for an alarm; higher gives fewer false ones
+    # The least evidence for an alarm; higher gives fewer false ones.
+    threshold: float = Field(default=7, gt=0)
     least_shift: float = Field(default=0.5, ge=0)  # points, for an alarm
     block: Annotated[Duration, Field(ge=DAY)] = WEEK  # resampled by the generator test
 

@@ -62,9 +62,8 @@ class Sheet:
     points_may_group: bool = False  # whether a point may separate thousands, as in a file with semicolons
 
     has_local_dates: bool = field(default=False, init=False)  # as written where a comma marks decimals
-    partitions: Mapping[str, str | None] = field(
-        default_factory=dict, init=False
-    )  # columns written as folders
+    # Columns written as folders.
+    partitions: Mapping[str, str | None] = field(default_factory=dict, init=False)
     unheaded: Sequence[str] = field(default=(), init=False)  # columns with cells but no header
     period_starts: Collection[str] = field(default=(), init=False)  # columns that held pandas' periods
     skipped: Sequence[str] = field(default=(), init=False)  # warnings about what it does not hand on

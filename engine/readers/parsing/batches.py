@@ -137,9 +137,8 @@ def _without_summaries(frame: pl.DataFrame, reader: SheetReader) -> pl.DataFrame
     if name is None or not (frame[name].has_nulls() or frame[name].dtype == pl.String):
         return frame
     stamps = frame[name].cast(pl.String)
-    suspects = (
-        stamps.is_null() | ~stamps.is_between(pl.lit("0"), pl.lit(":"))
-    ).arg_true()  # not led by a digit
+    # A stamp is suspect unless a digit leads it.
+    suspects = (stamps.is_null() | ~stamps.is_between(pl.lit("0"), pl.lit(":"))).arg_true()
     if not len(suspects):
         return frame
     texts = (reader.labels(each) for each in frame[suspects] if each.dtype in (pl.String, pl.Categorical))

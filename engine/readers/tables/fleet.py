@@ -19,12 +19,16 @@ from gridbench.engine.readers.values.headers import split_unit
 from gridbench.engine.readers.values.units import UNITS
 from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Event
-from gridbench.engine.study.series import LIMITS, SEASONAL_LIMITS, SEASONS, Kind, Meter, Unit
+from gridbench.engine.study.series import LIMITS, SEASONAL_LIMITS, SEASONS, Kind, Meter, Technology, Unit
 
-_KINDS = {kind: kind for kind in get_args(Kind)} | {
+_KIND_NAMES = (*get_args(Kind), *get_args(Technology))
+_KINDS = {kind: kind for kind in _KIND_NAMES} | {
     "bulk supply point": "bsp",
     "grid supply point": "gsp",
     "primary substation": "primary",
+    "wind farm": "wind",
+    "solar farm": "solar",
+    "pv": "solar",
 }
 _H3_CELL = re.compile(r"[56]\d{17}")
 _RANGES = {"latitude": (-90, 90), "longitude": (-180, 360)}
@@ -79,10 +83,8 @@ def _to_megawatts(
 def _meter(place: str, cells: dict[str, Any]) -> Meter:
     if "kind" in cells:
         if (kind := _KINDS.get(cells["kind"].lower())) is None:
-            raise InputError(
-                f"{place}: unknown kind {cells['kind']!r}; choose from {', '.join(get_args(Kind))}"
-            )
-        cells["kind"] = kind
+            raise InputError(f"{place}: unknown kind {cells['kind']!r}; choose from {', '.join(_KIND_NAMES)}")
+        cells |= {"kind": "generator", "technology": kind} if kind in get_args(Technology) else {"kind": kind}
     if "unit" in cells:
         if cells["unit"].upper() not in get_args(Unit):
             raise InputError(
@@ -145,6 +147,7 @@ def read_meters(
             own = _meter(mapping.sheet.name, _stated_facts(mapping.facts) | {"series_id": series_id})
             listed = meters.get(series_id, own)
             unsaid = [name for name in mapping.facts if getattr(listed, name) is None]
+            unsaid += ["technology"] * ("kind" in unsaid)
             meters[series_id] = replace(listed, **{name: getattr(own, name) for name in unsaid})
     return meters, stated
 

@@ -152,9 +152,8 @@ def _choose_points(
     if not keys:
         return chosen
     found = [grid.nearest(np.array([places[key] for key in keys])) for grid in grids]
-    index, distance, spacing, is_inside = (
-        np.array(each) for each in zip(*found, strict=True)
-    )  # each (grid, series)
+    # Each (grid, series).
+    index, distance, spacing, is_inside = (np.array(each) for each in zip(*found, strict=True))
     is_near = distance <= spacing.clip(_LEAST_REACH, _MOST_REACH)
     if not (is_served := is_near.any(axis=0)).all():
         far = np.flatnonzero(~is_served)

@@ -37,9 +37,8 @@ def header_levels(headers: Collection[str], bare_fractions: bool = True) -> Name
             level = _bound(found[1], float(found[2]) / (1 if is_fraction else 100))
         elif found := _split(header, rf"({_FRACTION})_({_LOW}|{_HIGH})"):
             level = _bound(found[2], float(found[1].replace(",", ".")))
-        elif found := _split(
-            header, rf"x?({_NUMBER})[%.]_({_LOW}|{_HIGH})"
-        ):  # fable's; R may write X80._lower
+        # These are fable's. R may write X80._lower.
+        elif found := _split(header, rf"x?({_NUMBER})[%.]_({_LOW}|{_HIGH})"):
             level = _bound(found[2], float(found[1]) / 100)
         elif (found := _split(header, rf"q-({_NUMBER})")) and float(found[1]) >= 1:  # as TimeGPT's percents
             level = float(found[1]) / 100

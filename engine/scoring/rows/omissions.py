@@ -72,9 +72,8 @@ class Reach(NamedTuple):
     origin_gap: int  # the usual longest wait between origins
     after_origin: int  # the length of the usable readings that follow the last origin
     after_end: int  # and of those that follow the last period forecast
-    last_lead: (
-        int  # the longest lead of the last origin, or `usual_lead` if the end of the data cut that short
-    )
+    # The longest lead of the last origin, or `usual_lead` if the end of the data cut that short.
+    last_lead: int
     usual_lead: int  # what nine in ten of the recent origins reach
 
 

@@ -3,16 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.signal import lfilter
 
-from gridbench.engine import score
+from gridbench.engine import score, study_from_frames
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import as_arm
 from gridbench.engine.core.clock import DAY, HOUR, to_datetime
 from gridbench.engine.experiments.synthetic.overwriting import INPUTS, with_future_scrambled
 from gridbench.engine.models.boosted.model import Boosted
 from gridbench.engine.models.gam.model import GAM
+from gridbench.engine.models.wind_farms import is_wind_farm
 from gridbench.engine.study.model import Observations, Study
 from gridbench.engine.study.series import Meter, Readings
 from gridbench.engine.study.settings import Config
@@ -69,6 +71,37 @@ def test_models_follow_the_wind():
 def test_a_farm_is_forecast_within_its_rating():
     made = Backtest(windy(), LEVELS).series("farm").forecast(as_arm("gam_kalman"), ORIGINS)
     assert (made.quantiles.min(), made.quantiles.max()) == (0, 50)
+
+
+def declared(technology, power=None):
+    study = windy()
+    meter, readings = replace(study.meters["farm"], technology=technology), study.readings["farm"]
+    readings = readings if power is None else replace(readings, power=power)
+    study = replace(study, meters={"farm": meter}, readings={"farm": readings})
+    return Backtest(study, LEVELS).series("farm")
+
+
+@pytest.mark.parametrize(
+    ("kind", "technology"), [("wind", "wind"), ("PV", "solar"), ("Battery", "battery"), ("generator", None)]
+)
+def test_a_technology_is_a_kind_of_generator(kind, technology):
+    times = [to_datetime(START + HOUR * hour) for hour in range(48)]
+    power = pl.DataFrame({"series_id": "a", "time": times, "power": np.arange(48.0) % 7})
+    meter = study_from_frames(power, series=pl.DataFrame({"series_id": "a", "kind": kind})).meters["a"]
+    assert (meter.kind, meter.technology) == ("generator", technology)
+
+
+def test_a_declared_technology_settles_whether_it_is_a_wind_farm():
+    unrelated = np.random.default_rng(1).uniform(0, 50, HOURS)
+    runs = [declared(None), declared("solar"), declared(None, unrelated), declared("wind", unrelated)]
+    assert [is_wind_farm(run.view(ORIGINS[0])) for run in runs] == [True, False, False, True]
+
+
+def test_a_battery_that_has_not_yet_charged_is_not_held_above_zero():
+    power = np.random.default_rng(1).uniform(0, 50, HOURS) * (np.arange(HOURS) % 24 > 8)
+    arm = as_arm({"model": "gam", "spread": 2})
+    generator, battery = (declared(kind, power).forecast(arm, ORIGINS) for kind in (None, "battery"))
+    assert generator.quantiles.min() == 0 > battery.quantiles.min()
 
 
 def test_a_short_record_of_wind_costs_a_substation_none_of_its_history():
