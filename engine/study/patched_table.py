@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-Original, Entry = TypeVar("Original"), TypeVar("Entry")
+Original = TypeVar("Original")
+Entry = TypeVar("Entry")
 
 
 class PatchedTable(Mapping[str, Entry], Generic[Entry]):

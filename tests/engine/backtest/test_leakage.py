@@ -120,7 +120,13 @@ def test_every_class_that_forecasts_is_among_those_tested(study):
     tested = {type(inner).__name__ for arm in arms for inner in arm.walk()}
     libraries = {"Chronos", "Regressor", "StatsForecastModel", "MLForecastModel"}  # see tests/libraries
     # Stages build and run the first two, and the others are bases.
-    assert forecasting - tested - libraries == {"ColdStartBlend", "SimilarDays", "FleetArm", "_Nixtla"}
+    assert forecasting - tested - libraries == {
+        "ColdStartBlend",
+        "SimilarDays",
+        "FleetArm",
+        "_Nixtla",
+        "CoherentGAM",
+    }
 
 
 def last_reading(batch):

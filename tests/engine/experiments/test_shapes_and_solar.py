@@ -36,8 +36,8 @@ def analysed(study, **analysis):
     return plan.analyses[0].run(replace(setup, jobs=1), None)
 
 
-def capacity(model, study, series_id=OWN, when=430):
-    view = Backtest(study, LEVELS).series(series_id).view(day(when))
+def capacity(model, study, series_id=OWN, when=None):
+    view = Backtest(study, LEVELS).series(series_id).view(when or day(430))
     return parameter_multipliers(model, view)["solar capacity"] @ model.solve(view), series_scale(
         view, view.month_start()
     )
@@ -63,15 +63,16 @@ def test_the_stand_in_register_holds_what_the_gam_knew_at_each_entry():
 
 
 def test_a_tie_draws_a_series_share_of_solar_to_its_neighbours():
-    study = replace(mature(), links=((OWN, OTHER),))
+    study, june = replace(mature(), links=((OWN, OTHER),)), day(431) - 9 * HOUR
 
     def gap(graph):
+        """As a month begins, since a neighbour is taken as it stood then."""
         own, other = (
-            np.divide(*capacity(PooledGAM(graph=graph, **FEW), study, name)) for name in (OWN, OTHER)
+            np.divide(*capacity(PooledGAM(graph=graph, **FEW), study, name, june)) for name in (OWN, OTHER)
         )
         return abs(own - other)
 
-    assert gap({"solar": 1e6}) < 0.2 * gap(0) and gap(1) > 0.7 * gap(0)
+    assert gap({"solar": 1e6}) < 0.02 * gap(0) and gap(1) > 0.7 * gap(0)
 
 
 def test_the_farm_gate_passes_the_gam_and_fails_one_that_is_blind_to_the_farm(monkeypatch):

@@ -87,7 +87,7 @@ def test_the_next_night_reuses_the_fit(study, tmp_path, store_forecasts):
     score(with_settings(study, last_origin="2025-12-19"), arms, store=tmp_path)
     CALLS.clear()
     night = score(study, arms, store=tmp_path)
-    origins = 1 if store_forecasts else 7  # the week so far, and one for the report's chart
+    origins = 1 if store_forecasts else 6  # the week so far
     assert not CALLS["fit"] and CALLS["requests"] == origins * len(study.meters)
     assert night.scores.equals(score(study, arms).scores)
 

@@ -133,7 +133,7 @@ def test_the_graph_prior_draws_linked_series_together_and_leaves_others_alone():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"penalty": {"solar": 1}}, "penalty"),
+        ({"penalty": {"drift": 1}}, "penalty"),
         ({"penalty": {"heating": float("nan")}}, "penalty"),
         ({"pooling": "complete", "shapes": 3}, "finite"),
         ({"shapes": 3, "penalty": {"profile": 0}}, "profile"),
