@@ -1,5 +1,11 @@
 """The regression gate: time kernels and whole commands at two git revisions, in turn.
 
+python -m bench.gate main HEAD
+python -m bench.gate HEAD HEAD --plant fair_crps --plant commands   # should fail
+
+Both revisions are exported with `git archive`, so uncommitted changes are not timed. They share this
+environment's libraries. Work that does not run at the base revision is named and left out.
+
 Exit status: 0 passed; 1 something is slower, or no longer runs; 2 bad usage; 3 too noisy to say.
 """
 

@@ -1,7 +1,14 @@
 """OpenSTEF's backtests beside gridbench's, on one thread with hindsight weather, timed and then scored.
 
-OpenSTEF needs Python 3.12, so it gets an environment of its own; see docs/benchmarks.md. Each series becomes
-a study in --out whose forecasts/ holds OpenSTEF's, so that it can be scored again without running OpenSTEF.
+OpenSTEF needs Python 3.12, so it gets an environment of its own:
+
+python3.12 -m venv ../openstef
+../openstef/bin/pip install "openstef-beam==4.9.*" "openstef-models[lgbm,xgb-cpu]==4.9.*"
+python -m bench.openstef STUDY... --python ../openstef/bin/python --out DIR
+
+It runs in its own `BacktestPipeline`, with one 7-day horizon, 365 days of training and 14 of context. A
+separate day-ahead model, which should do better at short leads, is not tried. Each series becomes a study in
+--out whose forecasts/ holds OpenSTEF's, so that it can be scored again without running OpenSTEF.
 """
 
 import json

@@ -18,7 +18,7 @@ TARGET = 120  # seconds, on two cores
 
 def describe(plan: Plan, study: Path | Study | None, out: Path | None, jobs: int) -> str:
     """Run one plan, and return what it found."""
-    wall, cpu = time.perf_counter(), time.process_time()
+    began = time.perf_counter()
     try:
         outcome = run_experiment(plan, study, out=out and out / plan.name, jobs=jobs)
     except InputError as error:
@@ -26,8 +26,8 @@ def describe(plan: Plan, study: Path | Study | None, out: Path | None, jobs: int
             raise
         return f"{plan.name}: not run\n  {' '.join(str(error).split())}"
     page = experiment_page(outcome)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    head = f"{plan.name}: {outcome.verdict}, in {wall:.0f} s ({cpu:.0f} s of CPU)"
+    wall = time.perf_counter() - began
+    head = f"{plan.name}: {outcome.verdict}, in {wall:.0f} s"
     lines = [
         head + f", over the target of {TARGET} s" * (wall > TARGET),
         page.finding,

@@ -1,15 +1,13 @@
 """`gridbench init`."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from gridbench.cli.messages import printable, warn
+from gridbench.cli.options import StudyArgument
 from gridbench.engine.core.errors import InputError
 
 
-def init(study: Annotated[Path, typer.Argument(help="The folder of exports.")] = Path()) -> None:
+def init(study: StudyArgument = Path()) -> None:
     """Draft gridbench.toml from the files in a folder."""
     from gridbench.engine.readers.drafting import draft_settings
     from gridbench.engine.readers.settings import SETTINGS_FILE

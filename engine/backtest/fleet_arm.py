@@ -34,9 +34,9 @@ class FleetArm(Arm):
     batched = True
     one_process: ClassVar[bool] = True  # whether its weights or fit are too dear to repeat in each worker
     refit: Refit = "monthly"
-    least_history: Duration = 14 * DAY  # warming up would otherwise hand it a series' first hours
+    least_history: Duration = 14 * DAY  #: a series with less is left out
     series_per_call: int = Field(default=32, ge=1)
-    store_forecasts: bool = False
+    store_forecasts: bool = False  #: keep each origin's, at 4 bytes a value
 
     # What a model defines
 

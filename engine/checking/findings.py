@@ -25,7 +25,7 @@ class Finding:
     detail: str
     remedy: Remedy
     spells: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))  # (spell, 2): (start, end]
-    size: float | None = None  # see docs/checking.md for each kind's unit
+    size: float | None = None  # see docs/reference/findings.md for each kind's unit
     column: str = ""  # of the weather, where it is about one
     series: Sequence[str] = ()  # those that it concerns, where it is about an arm or the study
 

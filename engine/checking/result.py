@@ -42,7 +42,7 @@ class SeriesCheck:
 
 @dataclass(frozen=True)
 class CheckResult(Survey):
-    """What `check` found. docs/checking.md describes the frames, whose spans are (start, end]."""
+    """What `check` found. The frames are laid out as its CSV files, and their spans are (start, end]."""
 
     command = "check"
     file_names = ("check_series.csv", "check_findings.csv", "check_spells.csv")

@@ -20,21 +20,24 @@ Method = Literal["robust", "percentile", "t"]
 class ContrastSettings(Settings):
     """`arm` minus `reference`. `min_gain` and `margin` are in the metric's unit, or in % if `relative`."""
 
-    arm: str
-    reference: str
-    name: str | None = None
-    metric: str = "score"
-    slice: str = "all"
+    arm: str  #: The arm to judge.
+    reference: str  #: The arm to beat.
+    name: str | None = None  #: Its label in tables and predictions.
+    metric: str = "score"  #: Any loss, such as "mae", "pinball_0.95", "peak_mae" or "cost".
+    slice: str = "all"  #: The rows that decide it.
+    #: The interval. The last two are too narrow, and serve to compare with published work.
     method: Method = "robust"
+    #: "auto", "origin_month", "valid_month", or days of origin such as "28d".
     blocks: Annotated[str, AfterValidator(known_scheme)] = "auto"
-    relative: bool = False
-    min_gain: float = Field(default=0, ge=0)
-    margin: float | None = Field(default=None, gt=0)  # makes it a test of non-inferiority
-    planned: bool = True
-    without: Names = ()  # series, or groups of them, to leave out in a second reading
-    without_best: int = Field(default=0, ge=0)  # the same for this many of the series that gain most
-    replicates: int = Field(default=20_000, ge=100, le=1_000_000)
-    seed: int = Field(default=0, ge=0, lt=2**63)
+    relative: bool = False  #: Judge it in per cent of the reference.
+    min_gain: float = Field(default=0, ge=0)  #: The smallest gain worth having.
+    #: Ask instead whether the arm is at most this much worse.
+    margin: float | None = Field(default=None, gt=0)
+    planned: bool = True  #: Each of k planned contrasts has confidence 1 − 0.05/k. Others have 95%.
+    without: Names = ()  #: Series or groups to leave out in a second reading.
+    without_best: int = Field(default=0, ge=0)  #: The same for this many of the series that gain most.
+    replicates: int = Field(default=20_000, ge=100, le=1_000_000)  #: For the percentile interval.
+    seed: int = Field(default=0, ge=0, lt=2**63)  #: For the same.
 
     @model_validator(mode="after")
     def _one_question(self) -> Self:

@@ -221,9 +221,10 @@ def _empty_slices(totals: Totals, request: ScoreRequest) -> list[str]:
     """Return a warning for each slice that was asked for by name and has no rows."""
     filled = {name for name, rows in zip(totals.slice_names, totals.rows.sum(axis=0), strict=True) if rows}
     own = [piece.name for piece in totals.slices if piece.family in ("sql", "group")]
+    beyond_horizon = FAMILIES["lead"] if set(FAMILIES["lead"]) <= set(request.slices) else ()
     return [
         f"the slice {name} has no rows"
         + (f"; it needs {RULES[name].needs}" if name in RULES and RULES[name].needs else "")
         for name in dict.fromkeys((*request.slices, *own))
-        if name not in filled and name not in FAMILIES
+        if name not in filled and name not in FAMILIES and name not in beyond_horizon
     ]

@@ -21,13 +21,16 @@ _NEIGHBOUR_WEIGHT = 0.4  # of a lead band's rows in the next band's fit; more is
 
 
 class Blend(Arm):
-    """An arm with no forecast of a row is left out of it. If any arm lacks quantiles, centres are blended."""
+    """Averages arms level by level, with weights that are learned monthly for each lead band.
+
+    An arm with no forecast of a row is left out of it. If any arm lacks quantiles, centres are blended.
+    """
 
     batched = True
-    of: tuple[Arm, ...] = Field(min_length=1)
-    window: Annotated[Duration, Field(gt=0)] = 120 * DAY
-    caution: float = Field(default=0.05, gt=0)  # the pull toward equal weights
-    learn: bool = True
+    of: tuple[Arm, ...] = Field(min_length=1)  #: the arms
+    window: Annotated[Duration, Field(gt=0)] = 120 * DAY  #: of errors that set the weights
+    caution: float = Field(default=0.05, gt=0)  #: the pull toward equal weights
+    learn: bool = True  #: false keeps them equal
 
     @property
     def gives_quantiles(self) -> bool:

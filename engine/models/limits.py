@@ -20,7 +20,10 @@ _LIFTED_DAYS = 35  # longer than a fit lasts
 
 
 class Limits(Stage):
-    """A generator's limits are learned from its last year, since a battery, for one, has none."""
+    """Keeps MVA and output from going negative, and output within its rating or export cap.
+
+    A generator's limits are learned from its last year, since a battery, for one, has none.
+    """
 
     batched = True
 

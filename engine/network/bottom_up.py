@@ -24,9 +24,9 @@ _PULL = 0.01  # toward a weight of 1, as a share of the child's own variation
 
 
 class SumSettings(Settings):
-    weights: tuple[float, float] = (0.8, 1.2)  # their range; a generator's may also fall to 0
-    mva: bool = True  # include MVA children, as `power_factor` × their signed flow
-    signed: bool = True  # otherwise as they read, which counts export as demand
+    weights: tuple[float, float] = (0.8, 1.2)  #: their range; a generator's may also fall to 0
+    mva: bool = True  #: include MVA children, as `power_factor` × their signed flow
+    signed: bool = True  #: otherwise they count as they read
     power_factor: float = Field(default=0.97, gt=0, le=1)
     generators: bool = True
 
@@ -107,7 +107,7 @@ class BottomUp(Arm, SumSettings):
 
     batched = True
     base: Arm
-    oracle: bool = False  # a control, which is given the children's future readings
+    oracle: bool = False  #: a control, which is given the children's future readings
 
     @property
     def foresight(self) -> str | None:

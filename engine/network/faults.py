@@ -55,9 +55,9 @@ class FaultSettings(Settings):
     stuck_runs: Rate = 0
     stuck_length: tuple[Length, Length] = (6 * HOUR, 2 * DAY)
     scale_errors: Rate = 0
-    scale_size: tuple[Share, Share] = (0.2, 0.3)  # too high or too low, at random
+    scale_size: tuple[Share, Share] = (0.2, 0.3)  #: too high or too low, at random
     scale_length: tuple[Length, Length] = (14 * DAY, 30 * DAY)
-    spacing: Duration = 2 * DAY  # the least time between one series' faults
+    spacing: Duration = 2 * DAY  #: the least time between one series' faults
     series: Names | None = None
     start: date | None = None
     end: date | None = None

@@ -72,31 +72,46 @@ def _known_format(form: str) -> str:
 
 
 class DataSettings(Settings):
-    """The keys of one `[data.TABLE]`, which docs/inputs.md describes."""
+    """The keys of one `[data.TABLE]`."""
 
-    path: Names | None = None
+    path: Names | None = None  #: A file, folder or pattern, or a list of them.
+    #: The header of each column, as in `{ time = "From" }`. Several headers make one id.
     columns: dict[str, Annotated[Names, Field(min_length=1)]] = Field(default_factory=dict)
+    #: Keep the rows with these values, as in `{ model = "ifs" }`.
     where: dict[str, Annotated[tuple[str, ...], BeforeValidator(_texts)]] = Field(default_factory=dict)
-    ignore: Names = ()  # headers that are not to be read
-    series_id: str | None = None
-    site_id: str | None = None
-    run_time: Annotated[str, BeforeValidator(str)] | None = None  # of a file that holds one weather run
+    ignore: Names = ()  #: Headers not to read, nor to warn of.
+    series_id: str | None = None  #: One id for the whole file. It may hold `{file}` or `{folder}`.
+    site_id: str | None = None  #: The same for weather.
+    #: The time of a file that holds one weather run, or a pattern such as "{date}T12:00".
+    run_time: Annotated[str, BeforeValidator(str)] | None = None
+    #: The clock of stamps with no offset. Mind that "Etc/GMT+5" is five hours behind UTC.
     timezone: Zone | None = None
+    #: "day first", "month first", "excel", a pattern like "%d/%m/%Y %H:%M", or "unix" (also with `_ms`, `_us`
+    #: or `_ns` after it, and `local_` before it).
     date_format: Annotated[str, AfterValidator(_known_format)] | None = None
+    #: Which end of its period a stamp names. Unset, it is the end, unless the header says otherwise.
     stamps: Literal["start", "end"] | None = None
-    step: Annotated[Duration, Field(gt=0)] | None = None  # the period that each value covers
-    issued: Annotated[IssueRule | None, PlainValidator(parse_issued)] = None  # for a file with no origins
-    known_ahead: Names = ()  # the covariates that may be read for the future
-    skipped_hour: Literal["drop"] | None = None  # values stamped when the clocks went forward are filler
-    cumulative: bool | None = None  # the values are a meter's running total; unset, they decide
+    #: The period that each value covers, where their spacing misleads.
+    step: Annotated[Duration, Field(gt=0)] | None = None
+    #: For forecasts with no origins: "D-1 10:00" on the file's clock, a lead such as "6h", or an instant.
+    issued: Annotated[IssueRule | None, PlainValidator(parse_issued)] = None
+    #: The covariates that may be read for the whole horizon. Others wait for `reading_delay`.
+    known_ahead: Names = ()
+    #: Values stamped in the hour that the clocks skip are filler.
+    skipped_hour: Literal["drop"] | None = None
+    cumulative: bool | None = None  #: Whether readings are a register's running total. Unset, they decide.
+    #: Added to stamps: "-30m", or `{ ID = "-30m" }`.
     shift: Annotated[dict[str, Shift], BeforeValidator(_by_series)] = Field(default_factory=dict)
+    #: Such as "kW", "kVA" or "kWh"; for weather, a list. A header like `Power (kW)` also sets it.
     unit: Annotated[tuple[str, ...], BeforeValidator(_unit_names)] = ()
+    #: -1, or for readings `{ ID = -1 }`.
     sign: Annotated[dict[str, Literal[1, -1]], BeforeValidator(_by_series)] = Field(default_factory=dict)
-    decimal: Literal[".", ","] | None = None
+    decimal: Literal[".", ","] | None = None  #: The decimal mark, where no cell proves it.
+    #: Further words or numbers that mean no value.
     missing: Annotated[tuple[str, ...], BeforeValidator(_texts)] = ()
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
-    sheet: str | None = None
-    corrections: tuple[Correction, ...] = ()
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"  #: Of a text file.
+    sheet: str | None = None  #: Of a workbook that has several.
+    corrections: tuple[Correction, ...] = ()  #: See below.
 
     _zone_is_shared: bool = PrivateAttr(False)
 

@@ -27,33 +27,33 @@ def _none_if_false(faults: object) -> object:
 
 
 class FleetSettings(Settings):
-    """The size, climate, network and faults of a simulated fleet. docs/simulation.md lists every field."""
+    """The size, climate, network and faults of a simulated fleet."""
 
-    series: int = Field(default=16, ge=1, le=20_000)  # in all: Primaries, parents and generators
+    series: int = Field(default=16, ge=1, le=20_000)  #: every meter counts
     years: float = Field(default=3, ge=0.1, le=20)
     seed: int = Field(default=0, ge=0)
-    step: Literal[15, 30, 60] = 30  # minutes
+    step: Literal[15, 30, 60] = 30  #: minutes
     end: date = Field(default=date(2026, 7, 15), ge=date(1995, 1, 1), le=date(2099, 1, 1))
 
-    sites: int | None = Field(default=None, ge=1, le=500)  # unset: one to 12 series, and 16 at most
-    warming: float = Field(default=0, ge=-15, le=10)  # K, over a British climate
-    runs: bool = True
+    sites: int | None = Field(default=None, ge=1, le=500)  #: unset, one to 12 series
+    warming: float = Field(default=0, ge=-15, le=10)  #: K over a British climate
+    runs: bool = True  #: an archive of weather runs
     members: int = Field(default=51, ge=1, le=101)
-    run_years: float = Field(default=2, gt=0)  # how far back the archive of runs goes
+    run_years: float = Field(default=2, gt=0)  #: how far back it goes
     run_bias: Multiple = 1
-    run_dispersion: Multiple = 0.85  # 1 is a calibrated ensemble
-    wind_speed: bool = False  # wind always acts; this puts it in the weather tables
+    run_dispersion: Multiple = 0.85  #: 1 is calibrated
+    wind_speed: bool = False  #: wind always acts; this puts it in the weather tables
     cloud_cover: bool = False  # the same for cloud
 
     parents: bool = True
     generators: bool = True
-    embedded_share: Fraction = 0  # of generators: listed under a BSP, but behind a Primary's meter
-    battery_share: Fraction = 0  # of generators; with any, customers have batteries too
-    mva_share: Fraction = 0.2  # of Primaries
-    unmetered_share: Fraction = 0.08  # load at a parent that no child meters
+    embedded_share: Fraction = 0  #: of generators: listed under a BSP, but behind a Primary's meter
+    battery_share: Fraction = 0  #: of generators; with any, there is a price and customers have batteries too
+    mva_share: Fraction = 0.2  #: of Primaries
+    unmetered_share: Fraction = 0.08  #: of a parent's load
     losses: Fraction = 0.02
 
-    heating: Multiple = 1
+    heating: Multiple = 1  #: this and the next four are multiples, and 0 removes that part
     cooling: Multiple = 1
     solar: Multiple = 1
     drift: Multiple = 1
@@ -61,8 +61,9 @@ class FleetSettings(Settings):
     noise_persistence: Duration = 2 * DAY  # "0h" makes all the noise white
     meter_noise: Fraction = 0.003
 
+    #: a table of rates, or false for none
     faults: Annotated[FaultSettings, BeforeValidator(_none_if_false)] = Field(default_factory=_usual_faults)
-    logged_share: Fraction = 1  # of transfers
+    logged_share: Fraction = 1  #: of transfers
 
     @model_serializer(mode="wrap")
     def _without_unused_parts(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -39,6 +39,8 @@ _LARGEST_ERROR = 3.5  # scales, which bounds one reading's influence on the feed
 
 
 class Bands(Stage):
+    """Adds quantiles, learned from the forecast's own earlier errors."""
+
     batched = True
     window: Annotated[Duration, Field(gt=0)] = 365 * DAY
     half_life: Annotated[Duration, Field(gt=0)] = 240 * DAY

@@ -55,7 +55,10 @@ class ColdStartBlend(Stage):
 
 
 class ColdStart(Stage):
-    """A series with `until` of history, or with no mature peer, keeps the source's forecasts as they are."""
+    """Lends a young series the seasons and the bands of mature ones.
+
+    A series with `until` of history, or with no mature peer, keeps the source's forecasts as they are.
+    """
 
     batched = True
     until: Annotated[Duration, Field(gt=0, le=MATURE_DAYS * DAY)] = 300 * DAY

@@ -25,11 +25,11 @@ class KalmanFilter(Stage):
     """
 
     batched = True
-    level_variance: float = Field(default=0.37, ge=0)  # a day
-    transient_sd: float = Field(default=0.61, ge=0)
-    persistence: float = Field(default=0.98, ge=0, lt=1)
-    noise_sd: float = Field(default=2.5, gt=0)
-    clip: float | None = Field(default=2.5, gt=0)
+    level_variance: float = Field(default=0.37, ge=0)  #: points² a day
+    transient_sd: float = Field(default=0.61, ge=0)  #: points
+    persistence: float = Field(default=0.98, ge=0, lt=1)  #: over half an hour
+    noise_sd: float = Field(default=2.5, gt=0)  #: points
+    clip: float | None = Field(default=2.5, gt=0)  #: the most standard deviations that a reading counts for
 
     def predict(self, batch: Batch) -> Forecast:
         view = batch.view

@@ -19,7 +19,10 @@ def as_fitted(view: View) -> View:
 
 
 class Fold(Stage):
-    """Does nothing at an MW meter, or at an MVA one that shows no sign of export."""
+    """Forecasts an MVA meter's signed flow, and then gives its size.
+
+    Does nothing at an MW meter, or at an MVA one that shows no sign of export.
+    """
 
     batched = True
 

@@ -34,17 +34,20 @@ _CAUTION = 0.06  # the trial is small, so a factor far from 1 must win by a marg
 
 
 class Members(Stage):
-    """Quantiles of centre + each member's response + factor × each of the source's offsets.
+    """Passes each member of the weather ensemble through a GAM, to shape the bands.
+
+    Quantiles of centre + each member's response + factor × each of the source's offsets.
 
     The source's bands already include the weather's error, so they are narrowed by a factor that is learned
     for each lead band and light.
     """
 
     batched = True
+    #: "heating" is temperature, wind and cloud
     vary: Literal["solar", "temperature", "both", "heating"] = "both"
     placebo: Literal["rescale_only", "shuffled", "two_numbers"] | None = None
     months: int = Field(default=4, ge=1, le=36)
-    cold_nights: float | None = None  # °C; nights forecast under it have factors of their own
+    cold_nights: float | None = None  #: °C; nights forecast under it have factors of their own
 
     @model_validator(mode="after")
     def _needs_weather_terms(self) -> Self:

@@ -19,7 +19,10 @@ _SMALLEST_ERROR = 1e-5  # of capacity
 
 
 class Mixture(Stage):
-    """Averages the two level by level, with a share that is set afresh at each origin."""
+    """Mixes in the quantiles of similar days, as far as they have lately done well.
+
+    Averages the two level by level, with a share that is set afresh at each origin.
+    """
 
     batched = True
 

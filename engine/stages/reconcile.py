@@ -23,7 +23,9 @@ _WIDEST_ERROR = 0.25  # of capacity: the most that one change in the remainder a
 
 
 class Reconcile(Stage):
-    """Shifts every quantile with the median. It does nothing outside a family, or at an MVA meter.
+    """Makes each parent's median agree with the sum of its children's.
+
+    Shifts every quantile with the median. It does nothing outside a family, or at an MVA meter.
 
     What a parent reads beyond its children, such as losses, counts as one more child. That remainder is
     forecast by its recent average at each time of day.

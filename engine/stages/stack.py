@@ -35,7 +35,10 @@ _STEP_SHARE = 0.9
 
 
 class Stack(Stage):
-    """The fit holds the regression's sums up to its month, and each origin adds the rows that came since."""
+    """Corrects the centre by a regression on its latest errors, its parts and similar days.
+
+    The fit holds the regression's sums up to its month, and each origin adds the rows that came since.
+    """
 
     batched = True
     window: Annotated[Duration, Field(gt=0)] = 240 * DAY

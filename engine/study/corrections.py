@@ -29,12 +29,14 @@ def _instant(given: object, days_later: int = 0) -> int:
 class Correction(Settings):
     """Covers the periods that end in (start, end]. Days are whole, and include the last."""
 
-    series: Annotated[Names, Field(min_length=1)] | None = None
+    series: Annotated[Names, Field(min_length=1)] | None = None  #: One id or a list. Unset, all.
+    #: A UTC day or an instant. Unset, there is no limit.
     start: Annotated[int, BeforeValidator(_instant)] | None = None
+    #: The same. A day includes its last period.
     end: Annotated[int, BeforeValidator(lambda given: _instant(given, days_later=1))] | None = None
-    drop: bool = False
-    sign: Literal[1, -1] = 1
-    shift: Shift = 0
+    drop: bool = False  #: Leave the readings out of fits and scores.
+    sign: Literal[1, -1] = 1  #: Turn them over with -1.
+    shift: Shift = 0  #: Move them by whole steps, such as "-30m".
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:

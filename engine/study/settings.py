@@ -35,21 +35,29 @@ class Exclusion(Settings):
 
 
 class StudySettings(Settings):
-    timezone: Zone = "UTC"
+    timezone: Zone = "UTC"  #: The clock of calendar features, days and slices.
+    #: A country and its region, such as "GB-ENG". "GB" has only what all four nations share.
     holidays: str | None = None
+    #: The first UTC day. Unset, it is a year back, or halfway through a shorter record.
     first_origin: date | None = None
-    last_origin: date | None = None
+    last_origin: date | None = None  #: The last UTC day. Unset, it is the last that the readings allow.
+    #: The time of day, or a list of them.
     origin_time: Annotated[tuple[time, ...], BeforeValidator(as_list), Field(min_length=1)] = (time(9),)
-    origin_timezone: Zone = "UTC"  # the clock that origin_time is read on
-    origin_every: Annotated[Duration, Field(gt=0)] = DAY  # whole days, counted from first_origin
-    horizon: Annotated[Duration, Field(gt=0)] | None = None  # unset: DEFAULT_HORIZON, and files whole
-    step: Annotated[Duration, Field(gt=0)] | None = None  # finer readings are averaged to it
-    reading_delay: Duration = 3 * HOUR + 30 * MINUTE
-    weather_delay: Duration = 5 * DAY
-    run_delay: Duration = 9 * HOUR
-    weather: WeatherMode = "forecast"
+    #: The clock of `origin_time`. A repeated time is its first pass; a skipped one, an hour later.
+    origin_timezone: Zone = "UTC"
+    #: Whole days between origins, from `first_origin` or else a Monday. "9d" meets every weekday.
+    origin_every: Annotated[Duration, Field(gt=0)] = DAY
+    #: The longest lead. Unset, models forecast 14 days and files are scored whole.
+    horizon: Annotated[Duration, Field(gt=0)] | None = None
+    step: Annotated[Duration, Field(gt=0)] | None = None  #: Finer readings are averaged to this.
+    reading_delay: Duration = 3 * HOUR + 30 * MINUTE  #: How long a reading takes to become usable.
+    weather_delay: Duration = 5 * DAY  #: The same for observed weather.
+    run_delay: Duration = 9 * HOUR  #: The same for a weather run.
+    weather: WeatherMode = "forecast"  #: Hindsight hands models the observed weather.
+    #: The quantile levels of every arm. Unset, models have 11 from 0.01 to 0.99, and files keep theirs.
     levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = Field(default=None, min_length=1)
-    zeros: Literal["fault", "real"] = "fault"
+    zeros: Literal["fault", "real"] = "fault"  #: What a reading of exactly 0 at a substation is.
+    #: Tables of `start`, `end` and optionally `series`: days that are scored but not trained on.
     exclude: tuple[Exclusion, ...] = ()
 
     @field_validator("origin_time")
@@ -92,12 +100,16 @@ class StudySettings(Settings):
 class FlexibilitySettings(Settings):
     """How an operator buys flexibility, and when it takes a forecast for a warning. Prices are for a MWh."""
 
-    notice: Duration = 15 * HOUR  # before the end of the period bought for
-    unmet: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_UNMET  # the share of the need left uncovered
-    quantile: Annotated[float, Field(ge=1e-9, le=1 - 1e-9)] | None = None  # to buy at, whatever that leaves
+    notice: Duration = 15 * HOUR  #: The least time from an origin to the end of a period bought for.
+    #: The share of the need that may go uncovered.
+    unmet: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_UNMET
+    #: A level for every arm to buy at, in place of `unmet`.
+    quantile: Annotated[float, Field(ge=1e-9, le=1 - 1e-9)] | None = None
+    #: For each MWh bought. The default prices are placeholders.
     availability_price: Annotated[float, Field(ge=0)] = 75.0
-    utilisation_price: Annotated[float, Field(ge=0)] = 750.0
-    curtailment_price: Annotated[float, Field(ge=0)] = 100.0
+    utilisation_price: Annotated[float, Field(ge=0)] = 750.0  #: For each MWh that is then used.
+    curtailment_price: Annotated[float, Field(ge=0)] = 100.0  #: For each MWh of export curtailed.
+    #: The chance of an overload that counts as a warning.
     warning_chance: Annotated[float, Field(gt=0, le=1)] = 0.25
 
     @model_validator(mode="after")

@@ -1,10 +1,7 @@
 """Each adapter gives what its library's own cross-validation does, and passes the leakage gate."""
 
-import re
 import tomllib
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,6 +13,7 @@ from gridbench.engine.catalogue import resolve_arms
 from gridbench.engine.experiments.gates.leakage import find_leaks
 from gridbench.engine.models.boosted.training_rows import ANCHOR
 from gridbench.engine.study.settings import DEFAULT_LEVELS
+from tests.manual import blocks_of
 
 mlforecast, statsforecast = pytest.importorskip("mlforecast"), pytest.importorskip("statsforecast")
 
@@ -197,11 +195,9 @@ def test_mistakes_are_named(changes, message):
         score(study_of(table(), {"mine": ARMS["recursive"] | changes}), "mine")
 
 
-def test_the_manuals_examples_run(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
-    (tmp_path / "fleet.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
-    arms = tomllib.loads("".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)[1:]))["arms"]
+def test_the_manuals_examples_run():
+    tables = [block for language, _, block in blocks_of("guides/other-libraries") if language == "toml"]
+    arms = tomllib.loads("".join(tables))["arms"]
     arms["forest"]["options"]["n_estimators"] = 2
-    study = study_of(table(), arms | {"fleet": {"model": "fleet.py:Reverting"}})
-    scores = score(replace(study, folder=tmp_path)).scores
-    assert scores["arm"].n_unique() == 4 and scores["score"].is_finite().all()
+    scores = score(study_of(table(), arms)).scores
+    assert scores["arm"].n_unique() == 3 and scores["score"].is_finite().all()

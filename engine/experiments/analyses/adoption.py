@@ -29,9 +29,9 @@ class HarmBound(Settings):
     """The most by which each of `metrics` may worsen on each of `slices`."""
 
     margin: float = Field(gt=0)
-    relative: bool = False  # the margin is then in per cent
+    relative: bool = False  #: the margin is then in per cent
     metrics: Names = Field(default=("score",), min_length=1)
-    slices: Names = Field(default=(ALL,), min_length=1)  # a family stands for its slices
+    slices: Names = Field(default=(ALL,), min_length=1)  #: a family stands for its slices
     each_series: bool = False
 
     @property
@@ -47,7 +47,7 @@ class Adoption(Analysis):
 
     gain: str
     bounds: tuple[HarmBound, ...] = Field(min_length=1)
-    confidence: float = Field(default=0.95, gt=0.5, lt=1)  # of each bound, which is one-sided
+    confidence: float = Field(default=0.95, gt=0.5, lt=1)  #: of each bound, which is one-sided
 
     def named_slices(self) -> Mapping[str, tuple[str, ...]]:
         return {f"bounds[{n}].slices": bound.slice_names for n, bound in enumerate(self.bounds, 1)}

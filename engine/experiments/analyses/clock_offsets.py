@@ -45,10 +45,13 @@ def _timings(
 
 
 class ClockOffsets(Analysis):
-    """Supported if every offset that can be measured is within `limit`, and refuted if any is beyond it."""
+    """Measures how early or late each series' stamps are, and gives the `largest`.
 
-    limit: float = Field(default=15, gt=0)  # minutes; half of the commonest error
-    splits: tuple[date, ...] = ()  # such as the day of a fix; each side is measured apart
+    Supported if every offset that can be measured is within `limit`, and refuted if any is beyond it.
+    """
+
+    limit: float = Field(default=15, gt=0)  #: minutes; half of the commonest error
+    splits: tuple[date, ...] = ()  #: such as the day of a fix; each side is measured apart
 
     def value_names(self) -> tuple[str, ...]:
         return ("largest",)
@@ -90,8 +93,9 @@ class ClockOffsets(Analysis):
         minutes, low, high = known.select("minutes", "low", "high").to_numpy().T
         beyond, within = (low > self.limit) | (high < -self.limit), (low > -self.limit) & (high < self.limit)
         summary = (
-            f"Of {counted(len(known), 'offset')}, from {minutes.min():+.0f} to {minutes.max():+.0f} minutes, "
-            f"the 95% interval puts {within.sum():,} within {self.limit:g} and {beyond.sum():,} beyond."
+            f"Of {counted(len(known), 'offset')}, from {minutes.min():+z.0f} to {minutes.max():+z.0f} "
+            f"minutes, the 95% interval puts {within.sum():,} within {self.limit:g} "
+            f"and {beyond.sum():,} beyond."
         )
         if len(known) < len(table):
             summary += f" Another {len(table) - len(known):,} could not be measured."

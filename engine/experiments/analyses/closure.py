@@ -11,7 +11,7 @@ from gridbench.engine.study.topology import children
 
 
 class Closure(Analysis):
-    """Examines the supply points, and gives three figures that predictions can name.
+    """Examines the supply points, and gives the values `residual`, `placed` and `placebo`.
 
     `residual` is the worst parent's, in points. `placed` is the share of generators whose meter is found.
     `placebo` is the largest slope against the output of 364 days before.

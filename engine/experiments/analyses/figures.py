@@ -13,8 +13,10 @@ from gridbench.engine.scoring.results import Results
 
 
 class Figures(Analysis):
+    """Gives a table of pooled metrics."""
+
     metrics: Names = Field(min_length=1)
-    arms: Names = ()  # unset: every scored arm
+    arms: Names = ()  #: unset, every scored arm
     slices: Names = ("all",)
 
     def named_slices(self) -> Mapping[str, tuple[str, ...]]:

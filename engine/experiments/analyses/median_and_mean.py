@@ -18,7 +18,10 @@ _FIGURES = {
 
 
 class MedianAndMean(Analysis):
-    """The central forecast is the model's, before any bands. A GAM's is its mean."""
+    """Compares the median's errors with those of the model's central forecast.
+
+    The central forecast is the model's, before any bands. A GAM's is its mean.
+    """
 
     arm: str
     slice: str = "all"

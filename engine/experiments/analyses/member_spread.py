@@ -15,10 +15,12 @@ from gridbench.engine.scoring.results import Results
 
 
 class MemberSpread(Analysis):
+    """Gives the `spread` and mean `shift` of the members' responses, beside the band's width."""
+
     arm: str
     vary: Names = Field(default=("temperature",), min_length=1)
     slice: str = "cold_nights"
-    origins: int = Field(default=60, ge=1)  # spread evenly over the scored period
+    origins: int = Field(default=60, ge=1)  #: spread evenly over the scored period
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

@@ -21,14 +21,16 @@ _FEWEST_NIGHTS = 8
 
 
 class NightStep(Analysis):
-    """A series' step is its largest mean rise over an hour, between 22:00 and 04:00 on cold nights.
+    """Measures how much of the step from night-storage heaters each arm keeps.
+
+    A series' step is its largest mean rise over an hour, between 22:00 and 04:00 on cold nights.
 
     Alternate nights choose that hour and measure it, so that noise is not taken for a step.
     """
 
     arms: Names = Field(min_length=1)
-    coldest: float = Field(default=0.2, gt=0, le=1)  # the share of the scored nights
-    least: float = Field(default=1, ge=0)  # points; a smaller step does not count
+    coldest: float = Field(default=0.2, gt=0, le=1)  #: the share of the scored nights
+    least: float = Field(default=1, ge=0)  #: points; a smaller step does not count
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arms": self.arms}

@@ -35,7 +35,7 @@ class ParameterIntervals(Analysis):
     arms: Names = Field(min_length=1)
     confidence: float = Field(default=0.8, gt=0, lt=1)
     replicates: int = Field(default=40, ge=10, le=10_000)
-    series: int = Field(default=8, ge=2, le=1000)  # of the study's, and in each simulated fleet
+    series: int = Field(default=8, ge=2, le=1000)  #: of the study's, and in each simulated fleet
     seeds: int = Field(default=5, ge=0, le=100)
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:

@@ -33,14 +33,16 @@ def library_mistakes(setup: ExperimentSetup, arm: str, fewest: int) -> list[str]
 
 
 class ShapeLibrary(Analysis):
-    """Describes the library of the first scored series' pool, at the last origin.
+    """Gives the shared daily shapes, their `stability`, and each series' mix.
+
+    Describes the library of the first scored series' pool, at the last origin.
 
     A shape's stability is its correlation with its match in a library that is learned again: without one of
     the series, or at the first origin.
     """
 
     arm: str
-    left_out: int = Field(default=8, ge=1, le=1000)  # the most series to leave out, one at a time
+    left_out: int = Field(default=8, ge=1, le=1000)  #: the most series to leave out, one at a time
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

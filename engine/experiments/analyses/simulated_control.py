@@ -26,9 +26,10 @@ class SimulatedControl(Analysis):
 
     arm: str
     reference: str
-    fleets: dict[str, dict[str, Any]] = Field(min_length=2)  # the first has the cause, and the second has not
+    #: the first has the cause, and the second has not
+    fleets: dict[str, dict[str, Any]] = Field(min_length=2)
     metric: str = "mae"
-    limit: float = Field(gt=0)  # a difference under this is no harm
+    limit: float = Field(gt=0)  #: a difference under this is no harm
     seeds: int = Field(default=6, ge=3, le=200)
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:

@@ -16,13 +16,16 @@ from gridbench.engine.scoring.slices.attributes import RowAttributes
 
 
 class WorstDays(Analysis):
-    """Days are ranked by the summed error of the median, so that one with few rows cannot lead by chance."""
+    """Lists each series' worst days, and the slices that could explain them.
+
+    Days are ranked by the summed error of the median, so that one with few rows cannot lead by chance.
+    """
 
     arm: str
     slice: str = "all"
-    count: int = Field(default=20, ge=1, le=366)  # for each series
-    day_starts: int = Field(default=0, ge=0, le=23)  # the local hour; 12 keeps each night whole
-    causes: Names = Field(default=("in_switching", "holidays"), min_length=1)  # slices
+    count: int = Field(default=20, ge=1, le=366)  #: for each series
+    day_starts: int = Field(default=0, ge=0, le=23)  #: the local hour; 12 keeps each night whole
+    causes: Names = Field(default=("in_switching", "holidays"), min_length=1)  #: slices
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

@@ -20,15 +20,18 @@ from gridbench.engine.scoring.results import Results
 
 
 class InjectedFarm(Gate):
-    """The arm's solar or wind part should rise by the farm's output, in hindsight weather."""
+    """Checks that an arm recovers a farm that is hidden behind a simulated Primary.
+
+    The arm's solar or wind part should rise by the farm's output, in hindsight weather.
+    """
 
     arms: Names = Field(min_length=1)
     farm: Farm = "solar"
-    size: float = Field(default=0.3, gt=0, le=10)  # the farm's capacity, over the Primary's
-    tolerance: float = Field(default=0.15, gt=0)  # on its energy, as a share
-    error: float = Field(default=0.35, gt=0)  # the most RMS error, as a share of its output's RMS
+    size: float = Field(default=0.3, gt=0, le=10)  #: the farm's capacity, over the Primary's
+    tolerance: float = Field(default=0.15, gt=0)  #: on its energy, as a share
+    error: float = Field(default=0.35, gt=0)  #: the most RMS error, as a share of its output's RMS
     seeds: int = Field(default=3, ge=1, le=100)
-    passing: float = Field(default=0.6, gt=0, le=1)  # the share of seeds that each arm must pass
+    passing: float = Field(default=0.6, gt=0, le=1)  #: the share of seeds that each arm must pass
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arms": self.arms}

@@ -21,16 +21,18 @@ _ENDS = {"heating": date(2026, 3, 1), "solar": date(2026, 7, 15)}  # so that the
 
 
 class KnownAnswer(Gate):
-    """Two fleets differ only in what was planted, so an arm's forecasts of them should differ by just that.
+    """Checks that an arm finds the heating or solar output that is planted in a simulated fleet.
+
+    Two fleets differ only in what was planted, so an arm's forecasts of them should differ by just that.
 
     Both differences are compared without their daily profiles.
     """
 
     arms: Names = Field(min_length=1)
     planted: Literal["heating", "solar"] = "heating"
-    tolerance: float = Field(default=0.5, gt=0)  # RMS error, as a share of the planted effect's RMS
+    tolerance: float = Field(default=0.5, gt=0)  #: RMS error, as a share of the planted effect's RMS
     seeds: int = Field(default=3, ge=1, le=100)
-    passing: float = Field(default=0.6, gt=0, le=1)  # the share of seeds that each arm must pass
+    passing: float = Field(default=0.6, gt=0, le=1)  #: the share of seeds that each arm must pass
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arms": self.arms}

@@ -43,10 +43,12 @@ class LeakCheck:
 
 
 class Leakage(Gate):
-    arms: Names = ()  # unset: every scored arm that is not a file
-    series: int = Field(default=1, ge=1)  # how many to try, spread over the row set's
+    """Checks that no arm's forecast changes when what its origin did not know is scrambled."""
+
+    arms: Names = ()  #: unset, every scored arm that is not a file
+    series: int = Field(default=1, ge=1)  #: how many to try, spread over the row set's
     origins: int = Field(default=2, ge=1, le=100)
-    hindsight: tuple[Literal["events"], ...] = ()  # inputs that these arms are declared to see whole
+    hindsight: tuple[Literal["events"], ...] = ()  #: inputs that these arms are declared to see whole
     invalidates: ClassVar[bool] = True
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:

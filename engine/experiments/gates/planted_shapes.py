@@ -31,13 +31,16 @@ _CLAIMS: dict[Criterion, str] = {
 
 
 class PlantedShapes(Gate):
-    """A library can span the planted shapes without finding them, so the two are separate lines."""
+    """Checks that a library of daily shapes recovers planted ones.
+
+    A library can span the planted shapes without finding them, so the two are separate lines.
+    """
 
     arm: str
     lines: tuple[Criterion, ...] = Field(default=("span", "shapes", "mixes"), min_length=1)
     series: int = Field(default=8, ge=4, le=200)
     seeds: int = Field(default=5, ge=1, le=100)
-    passing: float = Field(default=0.8, gt=0, le=1)  # the share of seeds on which each line must hold
+    passing: float = Field(default=0.8, gt=0, le=1)  #: the share of seeds on which each line must hold
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

@@ -41,7 +41,9 @@ _CLAIMS: dict[Criterion, str] = {
 
 
 class PooledRecovery(Gate):
-    """Each series in turn keeps four weeks. Its fitted heating is then compared with the truth over a year.
+    """Checks that pooling recovers a simulated series' heating from four weeks of readings.
+
+    Each series in turn keeps four weeks. Its fitted heating is then compared with the truth over a year.
 
     The fair oracle estimates every coefficient from those same four weeks. It is only given a better prior:
     the mean of the fleet without its noise, and whichever penalty on the grid comes nearest to the truth.
@@ -52,7 +54,7 @@ class PooledRecovery(Gate):
     lines: tuple[Criterion, ...] = Field(default=("beats_none", "beats_complete"), min_length=1)
     series: int = Field(default=8, ge=3, le=64)
     seeds: int = Field(default=5, ge=1, le=100)
-    passing: float = Field(default=0.8, gt=0, le=1)  # the share of seeds on which each line must hold
+    passing: float = Field(default=0.8, gt=0, le=1)  #: the share of seeds on which each line must hold
 
     def named_arms(self) -> Mapping[str, tuple[str, ...]]:
         return {"arm": (self.arm,)}

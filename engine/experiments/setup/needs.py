@@ -14,11 +14,11 @@ from gridbench.engine.study.series import Kind
 class Needs(Settings):
     """The `[needs]` or `[wants]` of a plan."""
 
-    series: int = Field(default=1, ge=1)  # in the row set
-    history: Duration = 0  # before the first scored origin, for at least one of them
-    weather: Names = ()  # columns, observed or in runs
+    series: int = Field(default=1, ge=1)  #: in the row set
+    history: Duration = 0  #: before the first scored origin, for at least one of them
+    weather: Names = ()  #: columns, observed or in runs
     covariates: Names = ()
-    members: int = Field(default=0, ge=0)  # in an archive of weather runs
+    members: int = Field(default=0, ge=0)  #: in an archive of weather runs
     coordinates: bool = False
     kinds: tuple[Kind, ...] = ()
     mva: bool = False

@@ -27,8 +27,8 @@ class PeriodSettings(Settings):
 
     first: date | None = None
     last: date | None = None
-    earlier: Duration = 0  # the scored period, moved back by this
-    length: Annotated[Duration, Field(ge=DAY)] | None = None  # only its last days
+    earlier: Duration = 0  #: the scored period, moved back by this
+    length: Annotated[Duration, Field(ge=DAY)] | None = None  #: only its last days
     months: Literal["odd", "even"] | None = None
 
     @model_validator(mode="after")

@@ -26,10 +26,10 @@ class PlanContrast(ContrastSettings):
 class RowSettings(Settings):
     """Which rows are scored."""
 
-    leads: tuple[Duration, Duration] | None = None  # over the first, up to and including the second
-    series: Names | None = None  # ids or groups
-    kinds: tuple[Kind, ...] | None = None  # a series of no declared kind always passes
-    slice: str | None = None  # a slice's name, or an SQL condition
+    leads: tuple[Duration, Duration] | None = None  #: over the first, up to and including the second
+    series: Names | None = None  #: ids or groups
+    kinds: tuple[Kind, ...] | None = None  #: a series of no declared kind always passes
+    slice: str | None = None  #: a slice's name, or an SQL condition
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -83,7 +83,7 @@ class ArmMetric(Settings):
 class HarmLimit(ArmMetric):
     """The most by which a tuned value may worsen a figure."""
 
-    reference: str | None = None  # unset: the same arm at the rule's first value
+    reference: str | None = None  #: unset, the same arm at the rule's first value
     limit: float = Field(ge=0)
 
 
@@ -91,7 +91,7 @@ class TuningRule(Settings):
     """Give `setting` of each of `arms` the value that minimises a figure on the tuning period."""
 
     arms: Names = Field(min_length=1)
-    setting: str  # dotted, for a key inside a table
+    setting: str  #: dotted, for a key inside a table
     values: tuple[Any, ...] = Field(min_length=2, max_length=100)
     minimise: ArmMetric
     harm: HarmLimit | None = None
@@ -133,37 +133,42 @@ class Prediction(Settings):
 class PlanSettings(Settings):
     """A plan's top-level keys. Those typed `Any` are read one by one, so that no mistake hides another."""
 
-    hypothesis: str = Field(min_length=1)
-    title: str | None = None
-    theme: str = "Unfiled"
-    also_relevant: Names = ()  # other themes
+    hypothesis: str = Field(min_length=1)  #: What the plan claims.
+    title: str | None = None  #: Its question, for the page and the index.
+    theme: str = "Unfiled"  #: Its heading in the index.
+    also_relevant: Names = ()  #: Other themes.
+    #: For the index.
     status: Literal["undecided", "not-for-production", "candidate", "in-production"] = "undecided"
-    take_home: str | None = None  # written after the run; until then the finding stands in
-    caveats: Names = ()
-    depends_on: Names = ()  # the names of plans whose results this one builds on
-    pilot: bool = False  # caps the verdict at "partly supported"
+    take_home: str | None = None  #: Written after the run. Until then the finding stands in.
+    caveats: Names = ()  #: Shown with the verdict.
+    depends_on: Names = ()  #: Plans that this one builds on.
+    pilot: bool = False  #: Caps the verdict at partly supported.
 
-    needs: Needs = Field(default_factory=Needs)  # without these it does not run
-    wants: Needs = Field(default_factory=Needs)  # without these it runs, and says so
-    fleet: dict[str, Any] = Field(default_factory=dict)  # simulated when no study is given
-    study: dict[str, Any] = Field(default_factory=dict)  # over the study's own [study]
+    needs: Needs = Field(default_factory=Needs)  #: What the data must have.
+    wants: Needs = Field(default_factory=Needs)  #: The same keys. Without these it runs, and says so.
+    fleet: dict[str, Any] = Field(default_factory=dict)  #: The simulator's settings, for a run with no study.
+    study: dict[str, Any] = Field(default_factory=dict)  #: Overrides the study's `[study]`.
 
-    arms: dict[str, Any] = Field(default_factory=dict)
-    baselines: Names = ()  # built-in arms, or the study's, to score as well
-    contains: dict[str, Names] = Field(default_factory=dict)  # by arm: arms that are special cases of it
-    rows: RowSettings = Field(default_factory=RowSettings)
-    cuts: Names = ()  # built-in slices, or families of them, to describe
+    arms: dict[str, Any] = Field(default_factory=dict)  #: As in `gridbench.toml`. All are scored.
+    baselines: Names = ()  #: More arms to score: built in, the study's, or files.
+    #: By arm, its special cases, which should not beat it.
+    contains: dict[str, Names] = Field(default_factory=dict)
+    rows: RowSettings = Field(default_factory=RowSettings)  #: Which rows are scored.
+    cuts: Names = ()  #: Built-in slices or families to describe.
+    #: SQL, or a tail such as `{ of = "temperature", lowest = 0.05, within = "night" }`.
     slices: dict[str, Annotated[str | TailSlice, BeforeValidator(_read_slice)]] = Field(default_factory=dict)
-    groups: dict[str, Names] = Field(default_factory=dict)
+    groups: dict[str, Names] = Field(default_factory=dict)  #: Named sets of series.
 
+    #: "scored", "tuning", and replicates under any other name.
     periods: dict[str, PeriodSettings] = Field(default_factory=dict)
-    pool: Names = ()  # periods to join in one estimate
-    decide_on: Literal["scored", "pooled"] = "scored"
+    pool: Names = ()  #: Periods to join in one estimate.
+    decide_on: Literal["scored", "pooled"] = "scored"  #: Which estimate gives the verdict.
 
-    every_contrast: dict[str, Any] = Field(default_factory=dict)
+    every_contrast: dict[str, Any] = Field(default_factory=dict)  #: Keys that all contrasts share.
+    #: As in `gridbench.toml`. `control` ("no_effect", "placebo" or "gain") marks a control.
     contrasts: tuple[Any, ...] = ()
-    predictions: tuple[Any, ...] = ()
-    tuning: tuple[Any, ...] = ()
-    gates: tuple[Any, ...] = ()
-    transforms: tuple[Any, ...] = ()
-    analyses: tuple[Any, ...] = ()
+    predictions: tuple[Any, ...] = ()  #: Ranges in which figures should fall.
+    tuning: tuple[Any, ...] = ()  #: Rules that choose settings, in order.
+    gates: tuple[Any, ...] = ()  #: Checks of the method.
+    transforms: tuple[Any, ...] = ()  #: Changes to the data.
+    analyses: tuple[Any, ...] = ()  #: Measurements other than contrasts.

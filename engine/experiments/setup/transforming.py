@@ -14,7 +14,7 @@ class StudyTransform(Settings):
     """A change to the data. With `arms`, only they see it; other arms and scoring see the original."""
 
     arms: Names = ()
-    score_against: Literal["changed", "original"] = "changed"  # which readings, if every arm sees the change
+    score_against: Literal["changed", "original"] = "changed"  #: which readings, if every arm sees the change
     in_turn: ClassVar[bool] = False  # set it in a subclass that overrides `for_series`
 
     def apply(self, study: Study) -> Study:

@@ -16,9 +16,11 @@ from gridbench.engine.study.patched_table import PatchedTable
 
 
 class ChangeRuns(Transform):
-    since: date | None = None  # unset: the day of the first origin
-    warmer: float = Field(default=0, ge=-10, le=10)  # K
-    brighter: float = Field(default=0, gt=-1, le=1)  # a share of the irradiance
+    """Changes the weather runs from one day on, as a new product would."""
+
+    since: date | None = None  #: unset, the day of the first origin
+    warmer: float = Field(default=0, ge=-10, le=10)  #: K
+    brighter: float = Field(default=0, gt=-1, le=1)  #: a share of the irradiance
 
     def apply(self, study: Study) -> Study:
         day = day_number(self.since) if self.since else int(study_origins(study)[0]) // DAY

@@ -29,7 +29,7 @@ def with_history_from(study: Study, series_id: str, time: int) -> Study:
 
 
 class CutHistory(Transform):
-    """Leave the series only `keep` of readings at the start of each episode, and let it gain more from there.
+    """Leaves each series in turn only `keep` of readings, afresh `every` so often.
 
     A new episode starts `every` so often, so that it is tried as a new series in every season.
     """

@@ -18,7 +18,9 @@ Feed = Literal["fresh", "late", "absent"]
 
 
 class Degrade(Transform):
-    """A late feed has always been late, so arms have learned with it. An absent one stops without warning.
+    """Makes the readings or the weather late, or stops them.
+
+    A late feed has always been late, so arms have learned with it. An absent one stops without warning.
 
     It stops `late_by` before the first origin of each episode, and a new episode starts `every` so often.
     """

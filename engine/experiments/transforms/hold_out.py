@@ -9,6 +9,8 @@ from gridbench.engine.experiments.parts import Transform
 
 
 class HoldOut(Transform):
+    """Leaves each series out of its pool's fit while it is forecast."""
+
     arms: Names = Field(min_length=1)
 
     def settings_for(self, series_id: str) -> Mapping[str, object]:

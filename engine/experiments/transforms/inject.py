@@ -11,11 +11,14 @@ from gridbench.engine.study.series import Kind
 
 
 class Inject(Transform, FaultSettings):
-    """By default, forecasts are scored against the readings without the faults."""
+    """Injects transfers and meter faults, at rates for each series and year.
+
+    By default, forecasts are scored against the readings without the faults.
+    """
 
     score_against: Literal["changed", "original"] = "original"
-    kinds: tuple[Kind, ...] | None = None  # a series of no declared kind always passes
-    log: bool = True  # add the transfers to the study's events
+    kinds: tuple[Kind, ...] | None = None  #: a series of no declared kind always passes
+    log: bool = True  #: add the transfers to the study's events
 
     def apply(self, study: Study) -> Study:
         settings = {name: getattr(self, name) for name in FaultSettings.model_fields}

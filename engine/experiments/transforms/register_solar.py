@@ -22,7 +22,7 @@ _MONTHS = 3  # between entries
 
 
 class RegisterSolar(Transform):
-    """Enter each mature series' capacity every quarter, as the GAM finds it from the readings until then.
+    """Makes a quarterly register of solar capacity, from what the GAM knew at the time.
 
     A series that has the covariate already keeps it.
     """

@@ -9,6 +9,8 @@ from gridbench.engine.study.model import Study
 
 
 class Restore(Transform):
+    """Shows these arms the study without its injected faults."""
+
     arms: Names = Field(min_length=1)
 
     def apply(self, study: Study) -> Study:

@@ -13,8 +13,10 @@ Weather = TypeVar("Weather", Observations, WeatherRuns)
 
 
 class Withhold(Transform):
+    """Hides whole tables, or columns of the weather."""
+
     tables: tuple[Literal["weather", "weather_forecasts", "events", "links", "covariates"], ...] = ()
-    columns: Names = ()  # of both weather tables
+    columns: Names = ()  #: of both weather tables
 
     def apply(self, study: Study) -> Study:
         return replace(

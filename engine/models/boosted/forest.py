@@ -23,12 +23,12 @@ _OPENMP_REMEDIES = {
 class TreeSettings(Settings):
     """LightGBM's settings, under the names that `gridbench.toml` uses."""
 
-    depth: int = Field(default=6, ge=1, le=10)
-    leaves: int = Field(default=24, ge=2, le=1024)
-    fewest_rows: int = Field(default=40, ge=1)
-    row_share: float = Field(default=1.0, gt=0, le=1)
-    column_share: float = Field(default=0.5, gt=0, le=1)
-    seed: int = Field(default=0, ge=0, lt=2**31)
+    depth: int = Field(default=6, ge=1, le=10)  #: Of each tree.
+    leaves: int = Field(default=24, ge=2, le=1024)  #: Of each tree.
+    fewest_rows: int = Field(default=40, ge=1)  #: In a leaf.
+    row_share: float = Field(default=1.0, gt=0, le=1)  #: Sampled for each tree.
+    column_share: float = Field(default=0.5, gt=0, le=1)  #: Sampled for each tree.
+    seed: int = Field(default=0, ge=0, lt=2**31)  #: Of that sampling.
 
 
 class Growth(TreeSettings):

@@ -44,17 +44,20 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
     """By default a ridge regression and then one booster forecast the departure from recent days."""
 
     batched = True
-    refit: Refit | None = None
-    linear: bool = True
+    refit: Refit | None = None  #: Unset, it is quarterly; or monthly with no ridge regression.
+    linear: bool = True  #: Start from a ridge regression.
+    #: Unset, it is 20 to 70 by the length of history; or 100 in a pool or with no regression.
     rounds: int | None = Field(default=None, ge=1, le=5000)
-    rate: float | None = Field(default=None, gt=0, le=1)
-    bins: int | None = Field(default=None, ge=2, le=255)
+    rate: float | None = Field(default=None, gt=0, le=1)  #: Unset, it is 0.2; or 0.1 with no regression.
+    bins: int | None = Field(default=None, ge=2, le=255)  #: Unset, it is 31; or 63 with no regression.
+    #: From the bands stage, or from a booster for each level.
     quantiles: Literal["bands", "per_level"] = "bands"
+    #: The ensemble's members to predict on. It may be a list.
     members: Literal["mean", "control", "all"] | tuple[Annotated[int, Field(ge=0)], ...] = "mean"
-    rows: int = Field(default=12_000, ge=100)
-    pool: Pool | None = None
-    series_column: bool = True
-    hold_out: Names = ()
+    rows: int = Field(default=12_000, ge=100)  #: Older readings are thinned to this many.
+    pool: Pool | None = None  #: One model for each such pool of series.
+    series_column: bool = True  #: In a pool, add the series as a category.
+    hold_out: Names = ()  #: Series left out of training.
 
     @property
     def schedule(self) -> Refit:

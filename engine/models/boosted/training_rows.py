@@ -101,18 +101,21 @@ def _usual_observed(view: View, origins: np.ndarray, rows: tuple[np.ndarray, np.
 class FeatureSettings(KeyedSettings):
     """Features come in three groups: those in the unit of power, the target's weather, and the others."""
 
+    #: The published ones are weather, sun, hour, weekday, lead and three lags.
     inputs: Literal["extended", "published"] = "extended"
-    christmas: bool = True
-    analogues: bool = False
-    base: Arm | None = None
-    children: Arm | None = None  # forecasts each series beneath this one, as further inputs
-    moved_power: bool = False  # the lags' switched load, under the `switching` stage
-    fingerprints: tuple[Fingerprint, ...] = ()
+    christmas: bool = True  #: Add the days to 25 December.
+    analogues: bool = False  #: Add the mean and median of six weekly analogues.
+    base: Arm | None = None  #: An arm whose errors it learns.
+    children: Arm | None = None  #: Add each child's forecast by this arm. `true` means `gam_kalman`.
+    moved_power: bool = False  #: Add the lags' switched load, under the `switching` stage.
+    fingerprints: tuple[Fingerprint, ...] = ()  #: Numbers that tell a pool's series apart.
+    #: The weather as it was observed, or as it was forecast.
     train_on: Literal["observed", "runs"] = "observed"
+    #: Train on each reading once, or at every lead (up to 2 million rows).
     leads: Literal["sampled", "all"] = "sampled"
-    window: Annotated[Duration, Field(gt=0)] | None = None
-    half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY
-    seed: int = Field(default=0, ge=0, lt=2**31)
+    window: Annotated[Duration, Field(gt=0)] | None = None  #: The history that it learns from. Unset, all.
+    half_life: Annotated[Duration, Field(gt=0)] = 365 * DAY  #: How fast that history fades.
+    seed: int = Field(default=0, ge=0, lt=2**31)  #: Of all sampling.
 
     def lagged_features(self, batch: Batch) -> tuple[Features, Features]:
         """Return the features that are in the unit of power, and the others, leaving out target weather."""

@@ -39,8 +39,8 @@ class _Child:
 class CoherentGAM(GAM):
     """A GAM fitted jointly with its siblings, or alone if there is no metered parent or the weight is 0."""
 
-    weight: float = Field(default=0.1, ge=0)
-    # A step in the remainder costs as much as a residual of its size that lasts this long.
+    weight: float = Field(default=0.1, ge=0)  #: On the parent's balance. Tune it with a limit on harm.
+    #: A step in the remainder costs as much as a residual of its size that lasts this long.
     step_days: float = Field(default=30, gt=0)
 
     def fit(self, view: View) -> Fit:

@@ -94,10 +94,10 @@ _COOLING = ((1, 16), (1, 24), (3, 20), (6, 27), (12, 18), (48, 18))
 
 
 class DesignSettings(KeyedSettings):
-    heating: Hinges = _HEATING
-    cooling: Hinges = _COOLING
-    wind_chill: bool = False
-    night_cloud: bool = False
+    heating: Hinges = _HEATING  #: Hinges of trailing temperature, as `[hours, knot in °C]`.
+    cooling: Hinges = _COOLING  #: The same for heat.
+    wind_chill: bool = False  #: Add the cold times `wind_speed` to heating.
+    night_cloud: bool = False  #: Add the cold times `cloud_cover` (in per cent) at night.
 
 
 class Design:

@@ -62,13 +62,14 @@ class GAM(Arm, DesignSettings):
     """A GAM whose weather terms keep their physical signs, and whose level and solar capacity drift."""
 
     batched = True
-    refit: Refit = "by_age"
-    window: Annotated[Duration, Field(gt=0)] = 1095 * DAY
-    half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY
+    refit: Refit = "by_age"  #: When it is fitted again.
+    window: Annotated[Duration, Field(gt=0)] = 1095 * DAY  #: The history that it learns from.
+    half_life: Annotated[Duration, Field(gt=0)] | None = 365 * DAY  #: How fast that history fades.
+    #: The penalty on all but the profile and solar capacity, in half-hours of data.
     ridge: float = Field(default=2.0, gt=0)
-    drift: float = Field(default=0.01, ge=0)
-    solar_growth: float = Field(default=0.01, ge=0)
-    pin_solar: bool = False
+    drift: float = Field(default=0.01, ge=0)  #: The freedom of the level to step each month.
+    solar_growth: float = Field(default=0.01, ge=0)  #: The same for solar capacity.
+    pin_solar: bool = False  #: Hold solar capacity at the latest value of the covariate `solar_capacity`.
 
     @property
     def schedule(self) -> Refit:

@@ -65,17 +65,22 @@ def _profile_columns(member: PoolMember) -> np.ndarray:
 
 
 class PooledGAM(GAM):
-    """A GAM penalised for differing from its pool's mean. docs/pooling.md describes the settings."""
+    """A GAM penalised for differing from its pool's mean."""
 
+    #: "none" is a separate fit, and "complete" ties every pooled block.
     pooling: Literal["none", "partial", "complete"] = "partial"
-    pool: Pool | Literal["peers"] = "kind"
-    peers: int = Field(default=12, ge=1, le=1000)
-    sample: int = Field(default=24, ge=2)  # the most series that shape the mean
-    hold_out: Names = ()
+    pool: Pool | Literal["peers"] = "kind"  #: Which series share a mean.
+    peers: int = Field(default=12, ge=1, le=1000)  #: How many, where the pool is "peers".
+    sample: int = Field(default=24, ge=2)  #: The most series that shape the mean.
+    hold_out: Names = ()  #: Series that do not shape it.
+    #: The longest `half_life` of a series under 270 days old.
     young_half_life: Annotated[Duration, Field(gt=0)] = 60 * DAY
+    #: By block, as in `{ heating = 1000 }`: the half-hours of readings that the mean is worth.
     penalty: Mapping[Block, Penalty] = {}
-    strength: float = Field(default=1.0, ge=0)  # multiplies every penalty
-    graph: Mapping[Block, Penalty] | Penalty = 0.0  # penalties between linked series, or a multiple of λ
+    strength: float = Field(default=1.0, ge=0)  #: Multiplies every penalty. It is the setting to tune.
+    #: The same penalty between linked series: a multiple of the defaults, or a table by block.
+    graph: Mapping[Block, Penalty] | Penalty = 0.0
+    #: Draw daily profiles toward a mix of this many shared shapes.
     shapes: int = Field(default=0, ge=0, le=8)
 
     @model_validator(mode="after")

@@ -27,12 +27,14 @@ WEIGHTS = "amazon/chronos-2"
 
 
 class Chronos(FleetArm):
-    weights: str = WEIGHTS  # a model on the Hugging Face hub, or a folder
-    version: str | int | None = None  # of the weights, for when those on the hub change
-    context: int = Field(default=4096, ge=16, le=8192)  # readings; twice as many take twice the time
-    weather: bool | None = None  # unset: only where it is more than the season's normal
+    """Amazon's pretrained Chronos-2, with no training on the study."""
+
+    weights: str = WEIGHTS  #: a model on the Hugging Face hub, or a folder
+    version: str | int | None = None  #: change it when the hub's weights change
+    context: int = Field(default=4096, ge=16, le=8192)  #: readings; time grows in proportion
+    weather: bool | None = None  #: unset, only where there are runs or hindsight
     covariates: bool = True
-    device: str | None = None  # unset: a GPU, if torch finds one
+    device: str | None = None  #: unset, a GPU if torch finds one
     store_forecasts: bool = True
     installed: str = ""  # a digest of the libraries' versions, and of the files of a folder of weights
 

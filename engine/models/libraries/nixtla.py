@@ -22,8 +22,8 @@ _MOST_ROWS = 10_000_000  # of history in one prediction of mlforecast, which tak
 
 
 class _Nixtla(FleetArm, ForeignModel):
-    window: Annotated[Duration, Field(gt=0)] | None = None  # of history; unset, all of it
-    exogenous: Names = ()  # weather columns, covariates that are known ahead, and "rest_day"
+    window: Annotated[Duration, Field(gt=0)] | None = None  #: unset, all history
+    exogenous: Names = ()  #: weather columns, covariates that are known ahead, and "rest_day"
     store_forecasts: bool = True
     # A year's warm-up would cost more than most runs.
     usual_bands: ClassVar[dict[str, str]] = {"window": "60d"}

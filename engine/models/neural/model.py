@@ -72,7 +72,7 @@ class Neural(NeuralArm):
     rows: int = Field(default=24_000, ge=100)
     steps: int = Field(default=2000, ge=1, le=1_000_000)
     tuning_steps: int = Field(default=400, ge=1, le=1_000_000)
-    shifts: float = Field(default=0.1, ge=0, le=1)
+    shifts: float = Field(default=0.1, ge=0, le=1)  #: the share of rows with a fake shift in their lags
 
     @property
     def gives_quantiles(self) -> bool:

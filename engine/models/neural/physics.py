@@ -56,9 +56,9 @@ def _sign(view: View) -> int:
 
 
 class Physics(NeuralArm):
-    """The differentiable-physics network. docs/pooling.md describes the settings."""
+    """A small network of demand, less physical models of solar and wind output, fitted together."""
 
-    sample: int = Field(default=24, ge=2, le=1000)  # the most series that shape the demand network
+    sample: int = Field(default=24, ge=2, le=1000)  #: the most series that shape the demand network
     window: Annotated[Duration, Field(gt=0)] = 730 * DAY
     rows: int = Field(default=12_000, ge=100)
     steps: int = Field(default=4000, ge=1, le=1_000_000)

@@ -17,8 +17,8 @@ from gridbench.engine.network.closure.supply_point import CannotAudit, aligned, 
 class HintedGAM(CoherentGAM):
     """The audit is made afresh at each fit, on what was then known. Until it can be, multipliers are 1."""
 
-    multipliers: Literal["one", "audit"] = "one"
-    multiplier_error: float = Field(default=0, gt=-1)  # a control, which makes them all wrong by this share
+    multipliers: Literal["one", "audit"] = "one"  #: How much of each child reaches the parent.
+    multiplier_error: float = Field(default=0, gt=-1)  #: A control, which makes them all wrong by this share.
 
     def child_multipliers(self, parent: View, names: Sequence[str], start: int) -> dict[str, float]:
         found = super().child_multipliers(parent, names, start)

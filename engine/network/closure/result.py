@@ -30,7 +30,17 @@ class DailyBalance:
 
 @dataclass(frozen=True, repr=False)
 class ClosureResult(Survey):
-    """The `audit`, `generators` and `alarms` tables, which docs/network.md describes."""
+    """What `closure` found. A point is 1% of the parent's capacity.
+
+    Attributes:
+        audit: Each parent's multipliers of its MW children, MVA children and generators, and its `residual`,
+            a robust standard deviation in points. `later_residual` and `later_offset` are those of a fit that
+            was frozen at `held_out_from`.
+        generators: Each meter's `slope` on each generator, where −1 means that the meter carries it. The
+            `placebo` uses the output of 364 days before.
+        alarms: None uses readings later than `raised`. `start`, `suspect_id` and `scale_error` are best
+            guesses from the whole spell. The first month is taken as sound, and an alarm lasts up to 90 days.
+    """
 
     command = "closure"
     file_names = tuple(f"closure_{name}.csv" for name in _TABLES)

@@ -23,7 +23,12 @@ LOG, INJECTED = "the log", "injected transfers"
 
 @dataclass(frozen=True, repr=False)
 class SwitchingResult(Survey):
-    """The spells that the detector found. docs/network.md describes the `events` table."""
+    """The spells that the detector found.
+
+    `events` has a line for each side of a transfer, over the periods that end in (start, end]. `moved_power`
+    is the mean load gained. It is `ongoing` if it had not ended by the last reading, and `in_log` if a
+    logged event matches it.
+    """
 
     command = "switching"
     file_names = ("events.csv", "switching.json")

@@ -20,9 +20,11 @@ from gridbench.engine.study.model import Event
 
 
 class LabelSettings(Settings):
+    #: "log" is the study's events; "live" and "hindsight" are the detector's
     labels: Literal["log", "live", "hindsight", "none"] = "live"
-    correct: bool = True  # subtract the moved power from the readings
-    mask: bool = False  # train on nothing within a day of an event
+    correct: bool = True  #: subtract the moved power from the readings
+    mask: bool = False  #: train on nothing within a day of an event
+    #: a table of `threshold`, `shortest`, `longest` and `links`
     detector: SwitchingSettings = Field(default_factory=SwitchingSettings)
 
 
@@ -60,7 +62,10 @@ class WithoutSwitching(TargetTransform, LabelSettings):
 
 
 class SwitchingCorrection(Stage, LabelSettings):
-    """Every stage before this one sees the corrected readings, and only these labels."""
+    """Forecasts the normal running arrangement, from readings less the switched load.
+
+    Every stage before this one sees the corrected readings, and only these labels.
+    """
 
     batched = True
 

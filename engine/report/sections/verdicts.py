@@ -16,8 +16,15 @@ Row = Mapping[str, Any]  # of the table of contrasts
 
 def scope_of(row: Row) -> str:
     """Name the contrast's metric and slice, unless they are the usual ones."""
-    metric = "" if row["metric"] == "score" else f" in {row['metric']}"
-    return metric + ("" if row["slice"] == ALL else f" on {row['slice']}")
+    return _metric_of(row) + _slice_of(row)
+
+
+def _metric_of(row: Row) -> str:
+    return "" if row["metric"] == "score" else f" in {row['metric']}"
+
+
+def _slice_of(row: Row) -> str:
+    return "" if row["slice"] == ALL else f" on {row['slice']}"
 
 
 def answer(row: Row) -> str:
@@ -107,8 +114,8 @@ def _found(row: Row) -> str:
         each for each in sizes[:: 1 if _unit(row) == "%" else -1] if each[0] is not None
     ]
     aside = "".join(f" ({show_size(abs(size), name)})" for size, name in others if size)
-    found = show_change(value, unit)
-    return f"{found[0].upper()}{found[1:]}{aside}, over {counted(row['rows'], 'row')}{scope_of(row)}."
+    found, rows = show_change(value, unit), counted(row["rows"], "row") + _slice_of(row)
+    return f"{found[0].upper()}{found[1:]}{aside}{_metric_of(row)}, over {rows}."
 
 
 def _ruled_out(row: Row) -> str:

@@ -3,7 +3,6 @@
 import pkgutil
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +25,7 @@ from tests.fleets import (
     with_settings,
     with_vendor,
 )
+from tests.manual import blocks_of
 
 
 class Mean:
@@ -168,6 +168,6 @@ def test_only_a_model_that_asks_for_batches_can_mix_origins_and_this_test_sees_i
 
 
 def test_the_manuals_example_of_a_model_runs_and_sees_no_future(study):
-    manual, names = (Path(__file__).parents[3] / "docs" / "architecture.md").read_text("utf-8"), {}
-    exec(manual.split("```python")[1].split("```")[0], names)
+    ((*_, example),), names = blocks_of("contributing"), {}
+    exec(example, names)
     assert not leaks(study, "primary_01", names["DampedPersistence"]())
