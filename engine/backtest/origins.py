@@ -69,8 +69,8 @@ def origin_turns(settings: StudySettings, origins: np.ndarray) -> np.ndarray:
 
 def first_day(settings: StudySettings, span: tuple[int, int]) -> int:
     """Return the midnight before the first origin. By default, at most a year and half the span is scored."""
-    if settings.first_origin:
-        return day_number(settings.first_origin) * DAY
+    if settings.first_midnight is not None:
+        return settings.first_midnight
     first, last = span
     if settings.last_origin:
         last = min(last, (day_number(settings.last_origin) + 1) * DAY)

@@ -224,7 +224,7 @@ def study_limits(settings: StudySettings, limits: RowLimits) -> RowLimits:
         over, up_to = limits.leads or (0, _FOREVER)
         limits = replace(limits, leads=(over, max(min(up_to, settings.horizon), over)))
     if settings.first_origin or settings.last_origin:
-        first = day_number(settings.first_origin) * DAY if settings.first_origin else -_FOREVER
+        first = -_FOREVER if settings.first_midnight is None else settings.first_midnight
         stop = (day_number(settings.last_origin) + 1) * DAY if settings.last_origin else _FOREVER
         spans = ((-_FOREVER, _FOREVER),) if limits.origins is None else limits.origins
         limits = replace(limits, origins=tuple((max(low, first), min(high, stop)) for low, high in spans))

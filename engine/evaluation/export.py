@@ -29,6 +29,7 @@ from gridbench.engine.scoring.rows.row_set import within
 from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.source import quantiles_of
 from gridbench.engine.store.folder import Store, Tally, report_unsaved
+from gridbench.engine.study.extent import reading_span
 from gridbench.engine.study.freshness import OVERDUE, StaleInput, stale_inputs, stale_warnings
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
@@ -152,6 +153,12 @@ class Export:
     def __getstate__(self) -> dict[str, object]:
         """Workers have no use for the lines that are collected here."""
         return {name: value for name, value in vars(self).items() if name != "outlook"}
+
+    @cached_property
+    def _first_day(self) -> int:
+        from gridbench.engine.backtest.origins import first_day
+
+        return first_day(self.arm_set.study.settings, reading_span(self.arm_set.study))
 
     @cached_property
     def _ids(self) -> list[str]:
@@ -298,7 +305,9 @@ class Export:
                 delay = study.settings.reading_delay
                 paths = draw_paths(series, Forecast(rows, own), arm_levels.own, wanted, self.paths, delay)
                 frame = _by_member(frame, paths.values)
-            outlook = Outlook(study, self.latest, self.buying).of_series(
+            rolling = arm in self.arm_set.models
+            first = self._first_day if rolling else int(rows.origin.min())
+            outlook = Outlook(study, self.latest, self.buying, first, rolling).of_series(
                 arm,
                 series,
                 (origins[wanted], positions[wanted]),

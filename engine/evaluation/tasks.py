@@ -26,7 +26,6 @@ from gridbench.engine.scoring.slices.slicing import Slicing
 from gridbench.engine.scoring.totals import ALL, GENERATORS
 from gridbench.engine.store.bundles import Bundle
 from gridbench.engine.store.folder import Tally, save_all
-from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Event, Study
 from gridbench.engine.study.series import Readings, Series
 from gridbench.engine.study.topology import children
@@ -162,7 +161,7 @@ def plan_tasks(arm_set: ArmSet, request: ScoreRequest) -> tuple[ScoreTask, list[
         raise InputError(f"power: the series id {taken!r} names a pool of series in the results; rename it")
 
     limits, origins = study_limits(settings, request.limits), arm_set.model_origins()
-    first_origin = day_number(settings.first_origin) * DAY if settings.first_origin else None
+    first_origin = settings.first_midnight
     starts = [first_origin, None if origins is None else int(origins[0])]
     starts += [min((first for first, _ in request.limits.origins or ()), default=None)]
     arm_levels = tuple(map(arm_set.levels_of, arm_set.names))

@@ -13,9 +13,15 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import Settings, parse, suggest
 from gridbench.engine.experiments.mistakes import Mistakes
 from gridbench.engine.experiments.parts import read_part
-from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.plan import Plan, WrittenPlan
 from gridbench.engine.experiments.setup.periods import POOLED, SCORED, TUNING
-from gridbench.engine.experiments.setup.settings import PlanContrast, PlanSettings, Prediction, TuningRule
+from gridbench.engine.experiments.setup.settings import (
+    PlanContrast,
+    PlanSettings,
+    Prediction,
+    TailSlice,
+    TuningRule,
+)
 from gridbench.engine.experiments.variants import KEYS, Tables, resolved
 from gridbench.engine.simulation.settings import FleetSettings
 from gridbench.engine.study.settings import StudySettings
@@ -89,8 +95,13 @@ def draft_plan(
         return plan, Mistakes(plan.source)
     folder = None
     if isinstance(plan, Plan):
-        name, source, tables, folder = plan.name, plan.source, plan.tables, plan.folder
-        tables = {**tables, "variants": plan.variants}
+        name, tables, before, replaced = plan.written or WrittenPlan(plan.name, plan.tables, None, {})
+        source, folder, variant, arms = (
+            plan.source,
+            plan.folder,
+            variant or before,
+            {**replaced, **(arms or {})},
+        )
     elif isinstance(plan, Mapping):
         name = source = str(plan.get("name", "plan"))
         tables = {key: value for key, value in plan.items() if key != "name"}
@@ -123,7 +134,7 @@ def _read(file: Traversable) -> Tables:
 def _from_tables(
     name: str, source: str, written: Tables, variant: str | None = None, arms: Mapping[str, str] | None = None
 ) -> tuple[Plan, Mistakes]:
-    mistakes = Mistakes(source)
+    mistakes, as_written = Mistakes(source), WrittenPlan(name, written, variant, arms or {})
     tables, choices = resolved(
         written, variant, arms or {}, lambda other: _read(shipped_file(other)), mistakes
     )
@@ -150,7 +161,7 @@ def _from_tables(
             if entry := mistakes.read_valid_part(place, table, partial(read, source=source, key=place)):
                 lists[key] += (entry,)
                 mistakes.written_as[f"{key}[{len(lists[key])}]"] = place
-    plan = Plan(name, source, tables, settings, **lists, variants=written.get("variants", {}))
+    plan = Plan(name, source, tables, settings, **lists, written=as_written)
     _check_references(plan, mistakes)
     return plan, mistakes
 
@@ -193,6 +204,10 @@ def _check_references(plan: Plan, mistakes: Mistakes) -> None:
     if plan.tuning and TUNING not in settings.periods:
         mistakes.add("periods.tuning", 'tuning rules need a period of their own, like earlier = "1y"')
     for number, rule in enumerate(plan.tuning, 1):
+        for figure in filter(None, (rule.minimise, rule.harm)):
+            if isinstance(settings.slices.get(figure.slice), TailSlice):
+                problem = f"the tail {figure.slice!r} is set by the scored period; tune on a slice in SQL"
+                mistakes.add(f"tuning[{number}]", problem)
         mistakes.check_names(f"tuning[{number}].arms", "arm of this plan", rule.arms, settings.arms)
         mistakes.check_names(f"tuning[{number}].minimise.arm", "tuned arm", [rule.minimise.arm], rule.arms)
         mistakes.check_names(

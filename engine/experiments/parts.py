@@ -82,6 +82,14 @@ class Part(Settings):
         return []
 
 
+def episode_mistakes(setup: ExperimentSetup, key: str, arm: str) -> list[str]:
+    """Return the mistakes in naming an arm to a part that runs it over the whole period in one piece."""
+    transforms = [setup.transforms[number] for number in setup.transforms_of(arm)]
+    split = any(type(each).episodes is not StudyTransform.episodes for each in transforms)
+    problem = f"{key}: {arm!r} sees a transform that starts afresh every so often; name an arm that does not"
+    return file_mistakes(setup, key, [arm]) + [problem] * split
+
+
 def file_mistakes(setup: ExperimentSetup, key: str, arms: Iterable[str]) -> list[str]:
     """Return a mistake for each of `arms` that is a file, for a part that needs to run its arms."""
     files = (name for name in arms if name in setup.study.forecasts)

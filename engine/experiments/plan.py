@@ -1,9 +1,9 @@
 """An experiment's plan, as typed objects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridbench.engine.experiments.parts import Analysis, Gate, Part, Transform
 from gridbench.engine.experiments.setup.settings import (
@@ -13,6 +13,15 @@ from gridbench.engine.experiments.setup.settings import (
     Prediction,
     TuningRule,
 )
+
+
+class WrittenPlan(NamedTuple):
+    """A plan's own name and tables, and the choices that were applied to them."""
+
+    name: str
+    tables: Mapping[str, Any]
+    variant: str | None
+    arms: Mapping[str, str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +39,7 @@ class Plan:
     transforms: tuple[Transform, ...]
     analyses: tuple[Analysis, ...]
     folder: Path | None = None  # where its file is
-    variants: Mapping[str, Any] = field(default_factory=dict)  # as written
+    written: WrittenPlan | None = None
 
     def __repr__(self) -> str:
         return f"<Plan {self.name}: {self.title}>" if self.settings.title else f"<Plan {self.name}>"

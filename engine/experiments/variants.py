@@ -37,8 +37,12 @@ def resolved(
         mistakes.check_names("variant", "variant", [variant := str(variant)], variants)
         own, choices = _overridden(own, variants.get(variant, {})), [variant]
     if arms and isinstance(defined := own.get("arms", {}), dict):
-        for name in sorted(arms.keys() - defined.keys() - set(words_in(own))):
+        named = words_in([own.get(key) for key in ("baselines", "contrasts", "every_contrast")])
+        for name in sorted(arms.keys() - defined.keys() - set(named)):
             mistakes.add("arms", f"the plan has no arm {name!r} to replace; {suggest(name, list(defined))}")
+        for name, arm in sorted(arms.items()):
+            if arm != name and arm in defined:
+                mistakes.add("arms", f"{name}={arm}: {arm!r} is also an arm of the plan; rename yours")
         pointed = defined | {name: {"model": arm} for name, arm in arms.items()}
         # An arm that is pointed at its own name is the study's.
         own["arms"] = {name: table for name, table in pointed.items() if arms.get(name) != name}

@@ -158,8 +158,10 @@ def export_forecasts(
     export = Export.of(opened, arms, origin, Store.at(store, out), series_ids, with_actuals, paths, parts)
     files = {name: f"forecasts/{file_name(name)}.parquet" for name in export.arm_set.names}
     extra = [WATCH_LIST] * export.latest + [DAILY_PEAKS, GROUP_SUMS] * bool(paths)
+    # An earlier night's tables would pass for those of this watch list.
+    outdated = [f"{DAILY_PEAKS}.csv", f"{GROUP_SUMS}.csv"] * export.latest
     output = study_output(
-        opened, out, "forecasts", [*files.values(), *(f"{name}.csv" for name in extra)]
+        opened, out, "forecasts", [*files.values(), *(f"{name}.csv" for name in extra)], outdated
     ).check()
     labels = labels_of(opened, export.arm_set.files, export.arm_set.models.values())
     if export.latest:

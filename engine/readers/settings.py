@@ -80,7 +80,7 @@ class DataSettings(Settings):
     #: Keep the rows with these values, as in `{ model = "ifs" }`.
     where: dict[str, Annotated[tuple[str, ...], BeforeValidator(_texts)]] = Field(default_factory=dict)
     ignore: Names = ()  #: Headers not to read, nor to warn of.
-    series_id: str | None = None  #: One id for the whole file. It may hold `{file}` or `{folder}`.
+    series_id: str | None = None  #: One id, in place of each file's name. It may hold `{file}` or `{folder}`.
     site_id: str | None = None  #: The same for weather.
     #: The time of a file that holds one weather run, or a pattern such as "{date}T12:00".
     run_time: Annotated[str, BeforeValidator(str)] | None = None
@@ -99,7 +99,7 @@ class DataSettings(Settings):
     known_ahead: Names = ()
     #: Values stamped in the hour that the clocks skip are filler.
     skipped_hour: Literal["drop"] | None = None
-    cumulative: bool | None = None  #: Whether readings are a register's running total. Unset, they decide.
+    cumulative: bool | None = None  #: Whether readings are a register's running total. Unset, it is detected.
     #: Added to stamps: "-30m", or `{ ID = "-30m" }`.
     shift: Annotated[dict[str, Shift], BeforeValidator(_by_series)] = Field(default_factory=dict)
     #: Such as "kW", "kVA" or "kWh"; for weather, a list. A header like `Power (kW)` also sets it.

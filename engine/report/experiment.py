@@ -1,5 +1,6 @@
 """`report.html` for an experiment: its verdict and audit, around the sections of its scored period."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -92,12 +93,23 @@ def _verdicts(outcome: Outcome) -> Section:
     return Section("Verdicts", blocks if len(rows) > 1 else [], "Each planned contrast, in plain words.")
 
 
+def _in_brief(arm: object) -> str:
+    """Describe an arm's table as its model, and then its other keys."""
+    keys = dict(arm) if isinstance(arm, dict) else {"model": arm}
+    model = keys.pop("model", "")
+    settings = (
+        f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}" for key, value in keys.items()
+    )
+    return ", ".join([model if isinstance(model, str) else type(model).__name__, *settings])
+
+
 def _question(outcome: Outcome) -> Section:
     settings = outcome.plan.settings
     facts = {
         "Hypothesis": " ".join(settings.hypothesis.split()),
         "Take-home": " ".join((settings.take_home or "").split()),
         **{f"{period.name.capitalize()} period": period.span for period in outcome.periods},
+        "Arms": "\n".join(f"{name}: {_in_brief(table)}" for name, table in settings.arms.items()),
         "Theme": settings.theme,
         "Production status": settings.status,
         "Caveats": "\n".join(f"• {sentence(caveat)}" for caveat in settings.caveats),

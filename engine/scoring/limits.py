@@ -69,13 +69,15 @@ class LoadLimits:
         )
 
 
-def rolling_cutoff(series: Series, first_origin: int) -> int:
-    """Return where the readings behind synthetic limits end, if the first origin moves every night.
+def synthetic_cutoff(series: Series, stated: int | None, first_origin: int, rolling: bool) -> int:
+    """Return where the readings behind synthetic limits end: at the `stated` first origin, or else the run's.
 
-    That is the start of its month, provided that four weeks of readings come before it.
+    If that is `rolling`, and moves every night, its month's start is used when four weeks come before it.
     """
+    if stated is not None:
+        return stated
     readings, month = series.readings, month_before(first_origin // DAY, 0)
-    return month if month - readings.grid.time(readings.start) >= 4 * WEEK else first_origin
+    return month if rolling and month - readings.grid.time(readings.start) >= 4 * WEEK else first_origin
 
 
 def _stated(meter: Meter, name: str, timezone: str) -> float | np.ndarray | None:

@@ -34,7 +34,7 @@ _CAUTION = 0.06  # the trial is small, so a factor far from 1 must win by a marg
 
 
 class Members(Stage):
-    """Passes each member of the weather ensemble through a GAM, to shape the bands.
+    """Shapes the bands by each weather member's effect. It can follow only a GAM.
 
     Quantiles of centre + each member's response + factor × each of the source's offsets.
 

@@ -56,7 +56,7 @@ class StudySettings(Settings):
     weather: WeatherMode = "forecast"  #: Hindsight hands models the observed weather.
     #: The quantile levels of every arm. Unset, models have 11 from 0.01 to 0.99, and files keep theirs.
     levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = Field(default=None, min_length=1)
-    zeros: Literal["fault", "real"] = "fault"  #: What a reading of exactly 0 at a substation is.
+    zeros: Literal["fault", "real"] = "fault"  #: What exactly 0 is, where `kind` names a substation.
     #: Tables of `start`, `end` and optionally `series`: days that are scored but not trained on.
     exclude: tuple[Exclusion, ...] = ()
 
@@ -73,6 +73,11 @@ class StudySettings(Settings):
         if every % DAY:
             raise ValueError('write whole days, like "7d"; origin_time can list several times a day')
         return every
+
+    @property
+    def first_midnight(self) -> int | None:
+        """The start of `first_origin`, in µs."""
+        return (self.first_origin - date(1970, 1, 1)).days * DAY if self.first_origin else None
 
     @property
     def times_origins(self) -> bool:

@@ -19,7 +19,7 @@ from gridbench.engine.evaluation.explaining.views import Views
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.scoring.daily_errors import worst_first
 from gridbench.engine.scoring.levels import middle_level
-from gridbench.engine.scoring.limits import LoadLimits, rolling_cutoff
+from gridbench.engine.scoring.limits import LoadLimits, synthetic_cutoff
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.rows.row_set import within
 from gridbench.engine.scoring.rows.segments import Segments
@@ -119,11 +119,9 @@ def _limits(
 ) -> LoadLimits:
     """Work out the limits as `score` does. `rolling` says that the origins are the models' own."""
     until, limits = min(int(each.rows.origin[0]) for each in forecasts.values()), LoadLimits.blank(1)
-    if settings.first_origin:
-        until = day_number(settings.first_origin) * DAY
-    elif rolling:
-        until = rolling_cutoff(series, until)
-    limits.fill(0, series, settings.timezone, until)
+    limits.fill(
+        0, series, settings.timezone, synthetic_cutoff(series, settings.first_midnight, until, rolling)
+    )
     return limits
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.output import STAMP
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.evaluation.outlook.days_ahead import DaysAhead, Lines
@@ -15,9 +14,8 @@ from gridbench.engine.evaluation.outlook.group_sums import GroupSums, group_tabl
 from gridbench.engine.evaluation.outlook.paths import FEWEST_DAYS, Paths
 from gridbench.engine.scoring.decisions.flexibility import USUAL_LEVEL
 from gridbench.engine.scoring.decisions.reasons import SYNTHETIC, joined_notes
-from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits
+from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits, synthetic_cutoff
 from gridbench.engine.scoring.metrics import Levels
-from gridbench.engine.study.calendar import day_number
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 
@@ -49,6 +47,8 @@ class Outlook:
     study: Study
     watch: bool
     buying: BuyingLevels
+    first_origin: int  # of the arm's backtest
+    rolling: bool  # whether that follows the last reading
 
     def of_series(
         self,
@@ -76,9 +76,9 @@ class Outlook:
         return SeriesOutlook(tables, paths if grouped else None, bool(paths and paths.assumed))
 
     def _limits_until(self, series: Series, origin: int) -> int:
-        """Return the study's first origin, as `score` uses, unless there is none or the series is younger."""
-        first, readings = self.study.settings.first_origin, series.readings
-        until = min(day_number(first) * DAY, origin) if first else origin
+        """Return the cutoff that `score` uses, unless it is after the origin or before the first reading."""
+        stated, readings = self.study.settings.first_midnight, series.readings
+        until = min(synthetic_cutoff(series, stated, self.first_origin, self.rolling), origin)
         return until if readings.grid.time(readings.start) <= until else origin
 
 

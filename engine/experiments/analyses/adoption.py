@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from gridbench.engine.contrasts.caveats import doubts_about_arms
 from gridbench.engine.contrasts.lines import Lines
 from gridbench.engine.contrasts.paired import Pairing, end_to_end
 from gridbench.engine.contrasts.settings import ContrastSettings, contrast_mistakes
@@ -40,12 +41,13 @@ class HarmBound(Settings):
 
 
 class Adoption(Analysis):
-    """Supported only if the contrast `gain` is in every period, and every bound holds over them all.
+    """Passes if the contrast named by `gain` is supported in every period, and no harm passes its bound.
 
     Since every check must pass, no allowance is made for their number.
     """
 
     gain: str
+    #: tables of `margin`, `relative`, `metrics`, `slices` and `each_series`
     bounds: tuple[HarmBound, ...] = Field(min_length=1)
     confidence: float = Field(default=0.95, gt=0.5, lt=1)  #: of each bound, which is one-sided
 
@@ -76,7 +78,8 @@ class Adoption(Analysis):
     def _unjudged(self, setup: ExperimentSetup) -> Iterator[dict[str, Any]]:
         """Yield a check for each series in service that has no scored rows, since its harm is unknown."""
         totals, (first, last) = setup.results[SCORED].totals, setup.origins()[[0, -1]]
-        failed = set(compress(totals.series, totals.failed[totals.arms.index(setup.contrast(self.gain).arm)]))
+        arm, every = setup.contrast(self.gain).arm, (each.totals for each in setup.results.values())
+        failed = {name for each in every for name in compress(each.series, each.failed[each.arms.index(arm)])}
         for name in sorted(set(setup.series) - set(compress(totals.series, totals.rows[:, 0])) | failed):
             spells = setup.study.spells[name]
             if ((spells[:, 0] < last) & (spells[:, 1] > first)).any():
@@ -114,8 +117,17 @@ class Adoption(Analysis):
         columns = (
             ("percent", "percent_low", "percent_high") if bound.relative else ("difference", "low", "high")
         )
-        for place, row in zip(places, lines.iter_rows(named=True), strict=True):
-            status = {"supported": _PASSED, "refuted": _FAILED}.get(row["verdict"], _UNDECIDED)
+
+        def over_lines(values: np.ndarray) -> np.ndarray:
+            owned = (
+                values if bound.each_series else values[..., paired.pools[ALL]].sum(axis=-1, keepdims=True)
+            )
+            return owned.repeat(len(bound.slice_names), axis=-1)
+
+        firm = (lines["verdict"] != "inconclusive").to_numpy()
+        doubts = doubts_about_arms(paired, contrast, over_lines, lines["percent"].to_numpy(), firm)
+        for place, row, doubt in zip(places, lines.iter_rows(named=True), doubts, strict=True):
+            status = {"supported": _PASSED, "refuted": _FAILED}.get(doubt or row["verdict"], _UNDECIDED)
             # A slice may be empty by nature, but all rows are empty only if the arms lack the metric.
             absent = not row["rows"] and paired.kept.any()
             yield {
@@ -124,7 +136,7 @@ class Adoption(Analysis):
                 **{name: row[own] for name, own in zip(("difference", "low", "high"), columns, strict=True)},
                 "margin": bound.margin,
                 "unit": "%" if bound.relative else "points",
-                "note": row["note"],
+                "note": doubt or row["note"],
             }
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:

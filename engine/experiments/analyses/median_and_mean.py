@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, file_mistakes
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, episode_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.setup.row_by_row import arm_rows
 from gridbench.engine.scoring.results import Results
@@ -36,7 +36,7 @@ class MedianAndMean(Analysis):
         return tuple(_FIGURES)
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        return file_mistakes(setup, "arm", [self.arm])
+        return episode_mistakes(setup, "arm", self.arm)
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         table = arm_rows(
@@ -51,6 +51,6 @@ class MedianAndMean(Analysis):
         summary = (
             f"On {self.slice}, {self.arm}'s median minus its mean is {values['shift']:+.3f} points. The "
             f"median's MAE is {values['mae_of_median']:.3f}, and the mean's {values['mae_of_mean']:.3f}."
-        )
+        ) + " Its bands are centred on the mean, so the two cannot differ." * (not table["shift"].abs().sum())
         plot = Plot("Median minus mean", table, ("series_id",), "shift", "Points", line=("Equal", 0))
         return AnalysisResult(self.label, summary, {"By series, in points": table}, values, plots=[plot])

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, file_mistakes
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, episode_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.experiments.synthetic.responses import MemberResponses
 from gridbench.engine.scoring.results import Results
@@ -34,7 +34,7 @@ class MemberSpread(Analysis):
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
         if self.arm not in setup.scored_arms:
             return ["arm: it is not scored; add it to `baselines`"]
-        return file_mistakes(setup, "arm", [self.arm])
+        return episode_mistakes(setup, "arm", self.arm)
 
     def run(self, setup: ExperimentSetup, results: Results | None) -> AnalysisResult:
         assert results is not None
@@ -46,6 +46,7 @@ class MemberSpread(Analysis):
             if responses and (chosen := rule.select(responses.attributes)).any():
                 points = responses.points[:, chosen]
                 spread, shift = points.std(axis=0).mean(dtype=float), points.mean(dtype=float)
+                shift = round(shift, 4) + 0  # or a linear response would be drawn as its rounding errors
                 rows.append(
                     {"series_id": series_id, "rows": int(chosen.sum()), "spread": spread, "shift": shift}
                 )
@@ -59,7 +60,7 @@ class MemberSpread(Analysis):
             width = pooled_metric(results.totals, self.arm, "width_90", self.slice)
         summary = (
             f"On {self.slice}, the members' {varied} moves {self.arm} with a standard deviation of "
-            f"{values['spread']:.2f} points, and shifts it by {values['shift']:+.2f} on average."
+            f"{values['spread']:.2f} points, and shifts it by {values['shift']:+z.2f} on average."
         ) + (f" Its 90% band has a half-width of {width / 2:.2f} points." if width else "")
         plots = [
             Plot(

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.wording import counted
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, file_mistakes
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, episode_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.setup.row_by_row import arm_rows
 from gridbench.engine.scoring.results import Results
@@ -37,7 +37,7 @@ class WorstDays(Analysis):
         return self.causes
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        return file_mistakes(setup, "arm", [self.arm])
+        return episode_mistakes(setup, "arm", self.arm)
 
     def _days(self, rows: pl.DataFrame) -> pl.DataFrame:
         error = pl.col("median") - pl.col("actual")

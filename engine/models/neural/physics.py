@@ -77,9 +77,10 @@ class Physics(NeuralArm):
             lambda name: view.observed(name, start - PAST_DAYS * per_day, stop)[None],
             stop - start,
         )
-        for name, values in given.items():  # a column whose record has barely begun is left out
+        least = max(_FEWEST_DAYS * per_day, usable.sum() // 2)
+        for name, values in given.items():  # A column that would cost most of the history is left out.
             complete = usable & np.isfinite(values.reshape(len(usable), -1)[:, 0])
-            if complete.sum() >= _FEWEST_DAYS * per_day:
+            if complete.sum() >= least:
                 usable, weather[name] = complete, values
         at = np.flatnonzero(usable)
         if (days := len(at) / per_day) < _FEWEST_DAYS:

@@ -246,8 +246,15 @@ def _follow_headers(mapping: ColumnMapping) -> None:
             unit = joined_unit(header)
         if unit in UNITS and mapping.is_number(name):
             quantity = name if mapping.description.table in WEATHER else "power"
-            if UNITS[unit].quantity == quantity and settings.conversion(quantity) is None:
+            if UNITS[unit].quantity != quantity:
+                continue
+            if (stated := settings.conversion(quantity)) is None:
                 mapping.impose(unit=(*settings.unit, unit))
+            elif name == "power" and stated.scale != UNITS[unit].scale:
+                mapping.assumed.append(
+                    f"read {header!r} in {', '.join(settings.unit)}, as {mapping.description.heading} says; "
+                    "if the header is right, remove that unit"
+                )
     if mapped_levels(mapping):
         for name in ("level", "value", "member"):
             mapping.columns.pop(name, None)

@@ -208,6 +208,8 @@ def point_column(mapping: ColumnMapping) -> None:
             mapping.columns["q0.5"] = mapping.columns.pop("value")
         if mapping.take("q0.5", _POINTS):
             mapping.numbers.add("q0.5")
+    if (parts := {"demand", "solar", "wind"}) <= set(mapping.unused):  # as `forecast --parts` writes them
+        mapping.harmless |= parts
     if "q0.5" in mapping.columns or mapping.has("value"):
         mapping.harmless |= {h for h in mapping.unused if split_unit(h)[0] in map(tidy, _POINTS.split())}
     elif not levels and not mapping.take("value", _POINTS):

@@ -14,7 +14,7 @@ from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import SHORT_SPAN, BlockScheme, Span, week_of
 from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.levels import ArmLevels, ranking_metric
-from gridbench.engine.scoring.limits import THRESHOLD, LoadLimits, rolling_cutoff
+from gridbench.engine.scoring.limits import THRESHOLD, LoadLimits, synthetic_cutoff
 from gridbench.engine.scoring.metrics import (
     Levels,
     add_scaled_errors,
@@ -120,7 +120,9 @@ def score_batch(
     for index, first_origin, _ in zip(*_origin_spans(rows).tolist(), strict=True):
         start = first_origin if scoring.first_origin is None else scoring.first_origin
         series, timezone = batch.series[index], periods[index].settings.timezone
-        limits.fill(index, series, timezone, rolling_cutoff(series, start) if scoring.rolling else start)
+        limits.fill(
+            index, series, timezone, synthetic_cutoff(series, scoring.first_origin, start, scoring.rolling)
+        )
         naive_errors[index] = naive_error(series, start)
     if scoring.slicing.limit:
         (mask,) = attributes.select([scoring.slicing.rule(scoring.slicing.limit).select], rows)

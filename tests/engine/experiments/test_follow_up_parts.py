@@ -8,6 +8,7 @@ import pytest
 
 from gridbench.engine import InputError, run_experiment
 from gridbench.engine.backtest.arm import TooLittleHistory
+from gridbench.engine.contrasts.paired import Pairing
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.experiments.transforms.change_runs import ChangeRuns
 from gridbench.engine.stages.bands import Spread
@@ -167,3 +168,32 @@ def test_a_slow_response_to_the_sun_is_not_taken_for_an_offset():
     assert (
         offsets(with_power(study, "primary_01", slow))[1].filter(series_id="primary_01")["minutes"][0] is None
     )
+
+
+def test_a_candidate_that_omits_rows_at_one_series_does_not_pass_there(monkeypatch):
+    pair = Pairing.pair
+    monkeypatch.setattr(
+        Pairing,
+        "pair",
+        lambda *given: replace(found := pair(*given), omitted={"plain": found.kept * [0, 0.15]}),
+    )
+    _, harms = adoption(bounds=BOUNDS[:1]).findings[0].tables.values()
+    assert harms["status"].to_list() == ["passed", "inconclusive"] and "leaves out" in harms["note"][1]
+
+
+@pytest.mark.parametrize("kind", ["worst_days", "median_and_mean", "member_spread"])
+def test_an_analysis_refuses_an_arm_that_runs_in_episodes(kind):
+    stopped = {"kind": "degrade", "arms": "plain", "readings": "absent"}
+    with pytest.raises(InputError, match="'plain' sees a transform that starts afresh"):
+        run_experiment(plan(transforms=[stopped], analyses=[{"kind": kind, "arm": "plain"}]), fleet())
+
+
+def test_tuning_cannot_use_a_tail_of_the_scored_period():
+    rule = {
+        "arms": "wide",
+        "setting": "spread",
+        "values": [1, 2],
+        "minimise": {"arm": "wide", "slice": "cold"},
+    }
+    with pytest.raises(InputError, match="the tail 'cold' is set by the scored period"):
+        run_experiment(plan(slices={"cold": {"of": "temperature", "lowest": 0.1}}, tuning=[rule]), fleet())

@@ -22,6 +22,12 @@ def test_a_variant_counts_only_when_it_is_selected():
     assert load_plan(load_plan(plan(variants=WIDER)), "wider").name == "001-widths (wider)"
 
 
+def test_choices_replace_those_of_a_loaded_plan():
+    loaded = load_plan(plan(variants=WIDER | {"same": {}}), "wider", {"plain": "gam"})
+    assert load_plan(loaded, "wider").name == loaded.name
+    assert hashed(loaded, "same") == hashed(plan(), None, {"plain": "gam"})
+
+
 def test_a_plan_takes_its_data_and_rows_from_the_one_that_it_extends():
     parent = load_plan("124").settings
     own = load_plan(plan(extends="124", fleet={"series": 9})).settings
@@ -41,6 +47,8 @@ def test_an_arm_can_be_pointed_at_another():
         ((plan(variants=WIDER), "widr"), "variant: no variant is called 'widr'; did you mean 'wider'"),
         ((plan(), "published"), "variant: no variant is called 'published'; there are none"),
         ((plan(variants=["wider"]),), "variants: write a table"),
+        (("adoption-rule", None, {"model": "gam"}), "the plan has no arm 'model'"),
+        (("adoption-rule", None, {"candidate": "incumbent"}), "'incumbent' is also an arm of the plan"),
         ((plan(extends="999"),), "extends: 999: no such file"),
         ((plan(), None, {"plane": "gam"}), "arms: the plan has no arm 'plane' to replace; did you mean"),
         ((plan(slices={"cold": {"of": "temperature"}}),), "slices.cold: give one of lowest and highest"),

@@ -145,3 +145,23 @@ def test_a_models_paths_are_written_by_the_command_and_can_be_scored(tmp_path):
     results = score(pl.read_parquet(tmp_path / "power.parquet"), forecasts={"paths": paths, "plain": plain})
     assert line(results.scores, arm="paths")["energy_score"] > 0
     assert line(results.scores, arm="plain")["energy_score"] is None
+
+
+@pytest.mark.parametrize("arm", ["mine", "seasonal_naive"])
+def test_the_watch_list_has_the_synthetic_limits_of_score_and_outdates_earlier_peaks(study, tmp_path, arm):
+    study = replace(study, meters={**study.meters, "b": replace(study.meters["b"], limit=None)})
+    scored = line(score(study, arm).flexibility, arm=arm, series_id="b", direction="demand")
+    export_forecasts(study, arm, out=tmp_path, origin="latest", paths=20)
+    wary = study.config.flexibility.model_copy(update={"quantile": 0.9999})
+    study = replace(study, config=study.config.model_copy(update={"flexibility": wary}))
+    watched = export_forecasts(study, arm, out=tmp_path, origin="latest").tables["watch_list"]
+    assert set(watched.filter(series_id="b")["limit"]) == {scored["limit"]}
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["watch_list.csv"]
+
+
+def test_an_export_with_parts_is_read_back_with_no_warning():
+    stamps = pl.Series(START + HOUR * np.arange(1, 49)).cast(STAMP)
+    power = pl.DataFrame({"series_id": "a", "time": stamps, "power": np.arange(48.0)})
+    keys = power.select("series_id", "time", origin=stamps[0], demand=pl.col("power") + 1)
+    parts = keys.with_columns(pl.lit(1.0).alias("q0.5"), solar=0.5, wind=0.0)
+    assert not study_from_frames(power, forecasts={"mine": parts}).warnings

@@ -11,7 +11,7 @@ from pvlib import irradiance
 from gridbench.engine import InputError, export_forecasts, score
 from gridbench.engine import forecast as forecast_frames
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.core.clock import to_datetime
+from gridbench.engine.core.clock import DAY, to_datetime
 from gridbench.engine.models.neural import physics_network
 from gridbench.engine.models.neural.physics import Physics
 from gridbench.engine.models.neural.physics_inputs import network_inputs
@@ -150,3 +150,15 @@ def test_parts_that_cannot_be_found_are_blank_or_named_and_the_file_can_still_be
     assert score(power, "own", forecasts={"own": own}, jobs=1).totals.pooled("mae")[0, 0] < 1e-3
     with pytest.raises(InputError, match="--parts: no arm"):
         forecast_frames(seen, "manual_heuristic", parts=True)
+
+
+def test_a_weather_column_that_starts_late_costs_none_of_the_history():
+    ((site, observed),), origin = study().weather.items(), day(200)[0]
+    wind = np.where(observed.times > origin - 20 * DAY, observed.columns["wind_speed"], np.float32(np.nan))
+    late = replace(
+        study(), weather={site: replace(observed, columns={**observed.columns, "wind_speed": wind})}
+    )
+    whole, cut = (
+        Physics()._training_rows(Backtest(each, LEVELS).series(OWN).view(origin)) for each in (study(), late)
+    )
+    assert cut.days == whole.days and set(whole.weather) - set(cut.weather) == {"wind_speed"}

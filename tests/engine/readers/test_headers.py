@@ -111,6 +111,12 @@ def test_a_column_of_zones_does_not_move_stamps_in_utc(load):
     assert_reads(load({"Time (UTC)": bare(ENDS), "MW": MW, "Time Zone": "CDT"}))
 
 
+@pytest.mark.parametrize("header", ["MW", "demand_MW", "Power (MW)"])
+def test_a_unit_that_contradicts_its_header_draws_a_warning(load, header):
+    table = {"time_utc": bare(ENDS), header: MW}
+    assert "if the header is right, remove that unit" in load(table, 'unit = "kW"').warnings[0]
+
+
 def test_a_tables_own_zone_that_contradicts_its_header_draws_a_warning(load):
     study = load({"time_utc": bare(ENDS, "Europe/Berlin"), "MW": MW}, 'timezone = "Europe/Berlin"')
     assert_reads(study)
