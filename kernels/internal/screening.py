@@ -134,7 +134,7 @@ class SpellRules(NamedTuple):
 def _largest(peaks: np.ndarray, start: int, stop: int) -> float:
     largest = 0.0
     for day in range(max(start, 0), stop):
-        largest = max(largest, peaks[day])
+        largest = max(largest, np.float64(peaks[day]))
     return largest
 
 
