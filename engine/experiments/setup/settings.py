@@ -1,4 +1,4 @@
-"""The keys of a plan, as typed settings. docs/experiments.md describes each."""
+"""The keys of a plan, as typed settings."""
 
 from typing import Annotated, Any, Literal, Self
 
