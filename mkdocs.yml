@@ -1,3 +1,4 @@
+# The manual's site, which Zensical builds: see .ci/docs.
 site_name: gridbench
 site_dir: build/site
 use_directory_urls: false
@@ -5,19 +6,15 @@ exclude_docs: |
   *.py
   __pycache__
 theme:
-  name: material
   font: false
-  features: [navigation.sections, content.code.copy]
+  features: [navigation.sections, content.code.copy, toc.integrate]
   palette:
     - { media: "(prefers-color-scheme: light)", scheme: default }
     - { media: "(prefers-color-scheme: dark)", scheme: slate }
+extra_css: [site.css]
 markdown_extensions:
   - pymdownx.superfences
   - toc: { permalink: true }
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 nav:
   - index.md
   - tutorial.md
