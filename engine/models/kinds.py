@@ -41,7 +41,7 @@ def foreign_model(
 
 def _built(given: Any, folder: Path | None, where: str, libraries: list[str]) -> Any:
     """Build a table of `model` and `options`. A library's options may hold such tables, or references."""
-    if isinstance(given, str) and given.partition(":")[2].isidentifier():
+    if isinstance(given, str) and _is_reference(given):
         given = {"model": given}
     if isinstance(given, list):
         return [_built(each, folder, where, libraries) for each in given]
@@ -60,6 +60,12 @@ def _built(given: Any, folder: Path | None, where: str, libraries: list[str]) ->
         if reference.endswith(":MLForecast"):
             options.setdefault("freq", "h")  # which the readings' own replaces
     return load_model(reference, options, folder, where)
+
+
+def _is_reference(text: str) -> bool:
+    """Tell "lightgbm:LGBMRegressor" from an option's own value, such as XGBoost's "reg:squarederror"."""
+    home, _, name = text.rpartition(":")
+    return bool(home) and name.isidentifier() and ("." in home or name[0].isupper())
 
 
 def _library(kind: type) -> str:

@@ -12,6 +12,7 @@ from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.catalogue import resolve_arms
 from gridbench.engine.experiments.gates.leakage import find_leaks
 from gridbench.engine.models.boosted.training_rows import ANCHOR
+from gridbench.engine.models.kinds import foreign_model
 from gridbench.engine.study.settings import DEFAULT_LEVELS
 from tests.manual import blocks_of
 
@@ -180,6 +181,12 @@ def test_objects_from_python_work_too():
         "recursive": mlforecast.MLForecast(Ridge(), freq="h", lags=[24]),
     }
     assert score(study_of(table()), arms).scores["score"].is_finite().all()
+
+
+@pytest.mark.parametrize("value", ["reg:absoluteerror", "cuda:0", "Quantile:alpha=0.5", "Huber"])
+def test_an_option_that_only_resembles_a_reference_stays_text(value):
+    _, fields = foreign_model("lightgbm:LGBMRegressor", {"objective": value}, None, "arms.mine")
+    assert fields["instance"].objective == value
 
 
 @pytest.mark.parametrize(
