@@ -73,7 +73,7 @@ def score(
     """
     started = time.perf_counter()
     names = [name.strip() for name in slices.split(",")] if isinstance(slices, str) else slices
-    request = ScoreRequest(slices=tuple(FAMILIES if ALL in names else filter(None, names)))
+    request = ScoreRequest(slices=(*(FAMILIES if ALL in names else ()), *filter(None, names)))
     work = Store.at(store, out)
     last = None if tables else LastRun.of(work, study, arms, request.slices, str(weather_mode))
     output = None if out is None else results_output(out, study)

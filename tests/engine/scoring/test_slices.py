@@ -110,6 +110,13 @@ def test_the_study_can_turn_a_built_in_slice_on():
     assert results.totals.slice_names[-2:] == ("daylight", "night")
 
 
+def test_slices_that_are_named_beside_all_still_count():
+    study = random_study(days=3)
+    assert {"night", "outside_detected"} <= set(score(study, slices="all,outside_detected").scores["slice"])
+    with pytest.raises(InputError, match="did you mean 'winter'"):
+        score(study, slices=["all", "wintr"])
+
+
 def test_a_slice_that_the_data_cannot_fill_says_what_it_needs():
     warnings = score(random_study(days=3, holes=0), slices="cold_nights").warnings
     assert warnings == (
