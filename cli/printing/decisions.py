@@ -21,11 +21,13 @@ def print_costs(results: Results) -> None:
 
 
 def print_watch_list(lines: pl.DataFrame) -> None:
-    """Print the first of tomorrow's lines for each arm."""
-    tomorrow = lines.filter(days_ahead=1)
-    if tomorrow.is_empty():
-        print("\nNo series is forecast to near a limit tomorrow.")
+    """Print each arm's first lines: tomorrow's, or else the soonest, as a horizon may end before tomorrow."""
+    if lines.is_empty():
+        print("\nNo series is forecast to near a limit.")
         return
+    title = "Most likely to pass a limit on other days (none is listed for tomorrow)"
+    if len(tomorrow := lines.filter(days_ahead=1)):
+        title, lines = "Most likely to pass a limit tomorrow", tomorrow
     columns = {
         "arm": ("arm", ""),
         "series_id": ("series", ""),
@@ -34,7 +36,7 @@ def print_watch_list(lines: pl.DataFrame) -> None:
         "chance": ("chance", ".0%"),
         "buy_mwh": ("MWh to buy", ",.1f"),
     }
-    shown = tomorrow.filter(pl.int_range(pl.len()).over("arm") < _MOST_WATCHED)
-    print_frame("Most likely to pass a limit tomorrow", shown, columns)
+    shown = lines.filter(pl.int_range(pl.len()).over("arm") < _MOST_WATCHED)
+    print_frame(title, shown, columns)
     for note in dict.fromkeys(part for notes in shown["note"].drop_nulls() for part in notes.split("; ")):
         print(f"Note: {note}.")

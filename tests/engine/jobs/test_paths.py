@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from gridbench.cli.printing.decisions import print_watch_list
 from gridbench.engine import InputError, export_forecasts, forecast, score, simulate, study_from_frames
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.levels import normal_quantiles
@@ -110,6 +111,13 @@ def test_the_watch_list_buys_at_the_level_that_score_chose(study, tmp_path):
     assert set(
         export_forecasts(stricter, out=tmp_path, origin="latest").tables["watch_list"]["quantile"]
     ) == {0.95}
+
+
+def test_a_risk_is_printed_when_the_horizon_ends_before_tomorrow(tmp_path, capsys):
+    exported = export_forecasts(study_of(study={"horizon": "12h"}), out=tmp_path, origin="latest")
+    print_watch_list(exported.tables["watch_list"])
+    printed = capsys.readouterr().out
+    assert "50%" in printed and "No series" not in printed
 
 
 def test_a_series_younger_than_the_first_origin_is_still_watched(tmp_path):
