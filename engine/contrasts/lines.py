@@ -99,12 +99,14 @@ class Lines:
         fewest = ratio.FEWEST_BLOCKS if self._comparison else intervals.FEWEST_BLOCKS
         if blocks == 0:
             return "no rows"
+        # Rows that lie in only part of the span, such as one month's, may gain nothing from a longer one.
+        advice = "; score a longer span" if blocks == self._parts.shape[2] else ""
         if blocks < fewest:
-            return f"only {counted(blocks, 'block')}, and an interval needs {fewest}; score a longer span"
+            return f"only {counted(blocks, 'block')}, and an interval needs {fewest}{advice}"
         days = ratio.FEWEST_HORIZONS * self._spacing.horizon_days
         if days > (fewest - 0.5) * self._spacing.block_days:
-            return f"at this horizon an interval needs {days:.0f} days of origins; score a longer span"
-        return f"the rows crowd into fewer than {fewest} of the {blocks} blocks; score a longer span"
+            return f"at this horizon an interval needs {days:.0f} days of origins{advice}"
+        return f"the rows crowd into fewer than {fewest} of the {blocks} blocks{advice}"
 
 
 def weeks_needed(comparison: ratio.Comparison, bars: np.ndarray, null: np.ndarray | float = 0) -> np.ndarray:

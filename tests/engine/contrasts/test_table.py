@@ -97,7 +97,11 @@ def test_identical_arms_differ_by_nothing():
 def test_a_missing_interval_is_explained():
     few = first(totals_of({"new": NEW[..., :3], "old": OLD[..., :3]}))
     assert (few["low"], few["verdict"]) == (None, "inconclusive")
-    assert "only 3 blocks" in few["note"]
+    assert few["note"] == "only 3 blocks, and an interval needs 4; score a longer span"
+    in_two_months = COUNTS.copy()
+    in_two_months[:, 1, 2:] = 0
+    brief = first(totals_of({"new": NEW, "old": OLD}, in_two_months), slice="cut1")
+    assert brief["note"] == "only 2 blocks, and an interval needs 4"
     crowded = first(totals_of({"new": NEW, "old": OLD}, COUNTS * np.array([1000, 1000, *[1] * 10])))
     assert crowded["low"] is None and "crowd" in crowded["note"]
     assert first(TOTALS, slice="month_1999-01")["note"] == "no rows"
