@@ -249,9 +249,7 @@ class Export:
                 and name not in forecasts.failures
             ):
                 reason += ", or nothing in its file for these periods"
-            if self.parts and len(given.rows):
-                given = self.parts.added_to(given, name, series, forecasts)
-            found[name] = self._made(name, series, given, only) or reason
+            found[name] = self._made(name, series, forecasts, given, only) or reason
         return found, strays, forecasts.finish(Tally())
 
     def _last_issues(self, series_id: str) -> dict[str, np.ndarray]:
@@ -270,7 +268,9 @@ class Export:
             if model.files
         }
 
-    def _made(self, arm: str, series: Series, given: Forecast, only: np.ndarray | None) -> _Made | str | None:
+    def _made(
+        self, arm: str, series: Series, forecasts: SeriesForecasts, given: Forecast, only: np.ndarray | None
+    ) -> _Made | str | None:
         """Return an arm's frame and outlook, or why it can have none, or None if it has no rows.
 
         `only` holds the origins to keep, beyond the limits of the run.
@@ -290,11 +290,15 @@ class Export:
         by_level = {
             f"q{np.format_float_positional(at)}": own for at, own in zip(levels, quantiles, strict=True)
         }
+        parts = self.parts.columns(given, wanted, arm, series, forecasts) if self.parts else {}
         columns = {
             "origin": pl.Series(origins).cast(STAMP),
             "time": pl.Series(grid.time(positions)).cast(STAMP),
             **({} if self.paths else by_level),
-            **{name: pl.Series(values, nan_to_null=True) for name, values in given.extras.items()},
+            **{
+                name: pl.Series(values, nan_to_null=True)
+                for name, values in {**given.extras, **parts}.items()
+            },
             **(_outcomes(series, rows, quantiles, arm_levels) if self.with_actuals else {}),
         }
         frame, paths, outlook = pl.DataFrame(columns).filter(wanted), None, None

@@ -1,7 +1,7 @@
 """A substation's forecast as demand, less the solar and wind output that are hidden behind its meter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gridbench.engine.evaluation.explaining.views import Keys
 from gridbench.engine.models.gam.breakdown import PARTS, break_down
 from gridbench.engine.models.gam.model import GAM
 from gridbench.engine.models.neural.physics import Physics
+from gridbench.engine.scoring.rows.segments import Segments
 from gridbench.engine.scoring.series.source import quantiles_of
 from gridbench.engine.stages.fold import Fold
 from gridbench.engine.study.model import Study
@@ -62,16 +63,21 @@ class PartsExport:
     def _separating(self) -> dict[str, Arm]:
         return {name: arm for name, arm in self.arm_set.models.items() if separates(arm)}
 
-    def added_to(self, given: Forecast, arm: str, series: Series, forecasts: SeriesForecasts) -> Forecast:
-        """Add parts that make up the median, or the signed flow. What later stages added counts as demand."""
+    def columns(
+        self, given: Forecast, wanted: np.ndarray, arm: str, series: Series, forecasts: SeriesForecasts
+    ) -> dict[str, np.ndarray]:
+        """Return the (row,) parts of the median, or of the signed flow, which are NaN where not `wanted`.
+
+        What later stages added counts as demand.
+        """
         model, levels = self._separating.get(arm), self.arm_set.levels_of(arm).given
-        solar = wind = np.full(len(given.rows), np.nan, np.float32)
+        solar, wind = np.full((2, len(wanted)), np.nan, np.float32)
         if model and series.meter.kind != "generator":
-            solar, wind = Separator(forecasts.run).generation(model, given.rows)
+            rows = Segments.of(given.rows).where(wanted).rows
+            solar[wanted], wind[wanted] = Separator(forecasts.run).generation(model, rows)
         median = median_of(quantiles_of(given, levels), np.array(levels))
         demand = given.extras.get("signed_flow", median) + solar + wind
-        parts = {"demand": demand.astype(np.float32), "solar": solar, "wind": wind}
-        return replace(given, extras={**given.extras, **parts})
+        return {"demand": demand.astype(np.float32), "solar": solar, "wind": wind}
 
     def warnings(self, series: Sequence[str]) -> list[str]:
         """Name the arms that have no parts, and the substations whose data cannot show a part."""

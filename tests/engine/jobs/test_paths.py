@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from gridbench.cli.printing.decisions import print_watch_list
 from gridbench.engine import InputError, export_forecasts, forecast, score, simulate, study_from_frames
 from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.levels import normal_quantiles
+from gridbench.engine.evaluation.explaining.generation import Separator
 from tests.commands import gridbench
 from tests.scored_studies import START, line
 
@@ -173,3 +175,13 @@ def test_an_export_with_parts_is_read_back_with_no_warning():
     keys = power.select("series_id", "time", origin=stamps[0], demand=pl.col("power") + 1)
     parts = keys.with_columns(pl.lit(1.0).alias("q0.5"), solar=0.5, wind=0.0)
     assert not study_from_frames(power, forecasts={"mine": parts}).warnings
+
+
+def test_paths_have_the_parts_of_the_quantiles_and_separate_no_earlier_origin(tmp_path):
+    simulate(tmp_path, series=1, years=0.3, step=60, runs=False)
+    plain = forecast(tmp_path, "gam", origin="latest", parts=True, jobs=1)["gam"]
+    with patch.object(Separator, "generation", autospec=True, side_effect=Separator.generation) as generation:
+        paths = forecast(tmp_path, "gam", origin="latest", parts=True, paths=2, jobs=1)["gam"]
+    columns = "origin", "time", "demand", "solar", "wind"
+    assert_frame_equal(paths.filter(member=0).select(columns), plain.select(columns))
+    assert [len(call.args[2]) for call in generation.call_args_list] == [len(plain)]
