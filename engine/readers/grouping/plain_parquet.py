@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error, batch_rows
+from gridbench.engine.readers.formats.sheets import ParquetSheet, as_input_error, batch_rows, from_arrow
 from gridbench.engine.readers.grouping.partitions import KeyedRows, Piece, keyed_columns
 from gridbench.engine.readers.limits import FIRST_STAMP, LAST_STAMP
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
@@ -25,6 +25,8 @@ def is_plain(reader: SheetReader) -> bool:
     return (
         isinstance(sheet, ParquetSheet)
         and sheet.partitions.keys().isdisjoint(mapping.columns.values())
+        and mapping.constants.keys()
+        <= {mapping.table.key, "arm"}  # Others, such as `run_time`, add a column.
         and not (mapping.reshapes or reader.settings.where or {"arm", "level"} & mapping.columns.keys())
         and (
             reader.settings.timezone in (None, "UTC")
@@ -75,7 +77,7 @@ def plain_batches(reader: SheetReader, stretch: Stretch) -> Iterator[KeyedRows]:
             sheet.gave_rows = True
             if key and (piece := as_saved(batch, others, reader)) and (ids := _coded_ids(batch[key])):
                 yield *ids, piece
-            elif (frame := clean(renamed(pl.DataFrame(batch), mapping.columns, start), reader)).height:
+            elif (frame := clean(renamed(from_arrow(batch), mapping.columns, start), reader)).height:
                 yield keyed_columns(frame, reader)
             start += batch.num_rows
 

@@ -23,6 +23,7 @@ from gridbench.engine.readers.grouping.plain_parquet import as_saved, numbers
 from gridbench.engine.readers.indexing import run_starts
 from gridbench.engine.readers.parsing.batches import SheetReader, clean, renamed
 from gridbench.engine.readers.parsing.schemas import ROW, SPAN
+from gridbench.engine.readers.settings import WEATHER
 
 LONG_RUN = 1 << 15  # rows of one series that are worth a read of their own
 _FIRST_FILES = 3
@@ -67,6 +68,7 @@ class _RowGroup:
     start: int  # its first row in the file
     bounds: list[int]  # of its runs
     keys: list[str]
+    most_blank: int  # rows that may have no value, which are counted only for weather
 
 
 @dataclass(eq=False)
@@ -208,13 +210,35 @@ def index_row_groups(files: list[SheetReader]) -> RowGroups | None:
             long_runs = rows >= LONG_RUN * len(keys)
             if len(keys) > limits.SERIES or not (in_order or long_runs):
                 return None
-    return RowGroups(files, groups, handles)
+    return None if _may_have_a_blank_site(groups) else RowGroups(files, groups, handles)
+
+
+def _may_have_a_blank_site(groups: list[_RowGroup]) -> bool:
+    """A site with no values must not be listed, and only regrouping can tell which those are."""
+    if not any(group.most_blank for group in groups):
+        return False
+    filled = {
+        key
+        for group in groups
+        for key, rows in zip(group.keys, np.diff(group.bounds).tolist(), strict=True)
+        if rows > group.most_blank
+    }
+    return not all(filled.issuperset(group.keys) for group in groups)
+
+
+def _fewest_nulls(footer: Any, headers: Collection[str]) -> int:
+    """The least count of nulls among these columns of a row group, as far as its statistics tell."""
+    columns = map(footer.column, range(footer.num_columns))
+    found = (each.statistics for each in columns if each.path_in_schema in headers)
+    return min((each.null_count or 0 if each else 0 for each in found), default=0)
 
 
 def _index_file(reader: SheetReader, file_number: int, handles: _Handles) -> list[_RowGroup] | None:
     mapping, sheet = reader.mapping, reader.mapping.sheet
     assert isinstance(sheet, ParquetSheet)
     header, groups, start = mapping.columns.get(mapping.table.key), [], 0
+    is_weather = mapping.description.table in WEATHER
+    measures = {own for name, own in mapping.columns.items() if mapping.is_number(name)}
     with sheet.open_parquet(read_dictionary=[header] if header else None) as file:
         handles.footers[file_number] = file.metadata
         for number in range(file.num_row_groups):
@@ -226,7 +250,8 @@ def _index_file(reader: SheetReader, file_number: int, handles: _Handles) -> lis
                 starts, keys = runs
             else:
                 return None
-            groups.append(_RowGroup(file_number, number, start, [*starts, size], keys))
+            blank = _fewest_nulls(file.metadata.row_group(number), measures) if is_weather else 0
+            groups.append(_RowGroup(file_number, number, start, [*starts, size], keys, blank))
             start += size
             sheet.gave_rows = True
     return groups
