@@ -187,9 +187,10 @@ def _freshness(arms: tuple[str, ...], scored: list[ScoredBatch]) -> pl.DataFrame
 def _study_contrasts(arm_set: ArmSet, warnings: list[str]) -> Sequence[ContrastSettings]:
     """Return the study's contrasts between arms of this run, and add a warning for each of the others."""
     study, kept, mistakes = arm_set.study, [], []
+    series = [*study.meters, *study.blank_series, *study.config.groups]
     for number, contrast in enumerate(parse_contrasts(study.config.contrasts, _SETTINGS), 1):
         place = f"{_SETTINGS}: contrasts[{number}]"
-        mistakes += contrast_mistakes(contrast, place, arm_set.levels, [*study.meters, *study.config.groups])
+        mistakes += contrast_mistakes(contrast, place, arm_set.levels, series)
         absent = [arm for arm in (contrast.arm, contrast.reference) if arm not in arm_set.names]
         if not absent:
             kept.append(contrast)

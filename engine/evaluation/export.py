@@ -21,7 +21,7 @@ from gridbench.engine.evaluation.arm_set import Arms, ArmSet, SeriesForecasts, s
 from gridbench.engine.evaluation.opening import labels_of
 from gridbench.engine.evaluation.outlook.paths import MEMORY_DAYS, draw_paths
 from gridbench.engine.evaluation.outlook.tables import BuyingLevels, Outlook, OutlookTables, SeriesOutlook
-from gridbench.engine.evaluation.tasks import chosen_series, unknown_series
+from gridbench.engine.evaluation.selection import chosen_series, named_series, unknown_series
 from gridbench.engine.readers.limits import CELLS, MEMBERS, check_limit
 from gridbench.engine.scoring.levels import ArmLevels
 from gridbench.engine.scoring.request import RowLimits
@@ -78,9 +78,8 @@ class Export:
     ) -> "Export":
         if paths is not None and not (isinstance(paths, Integral) and 2 <= paths <= MEMBERS):
             raise InputError(f"--paths: give a whole number from 2 to {MEMBERS:,}, not {paths!r}")
-        if isinstance(series, str):
-            series = [series] if series in study.meters else [name.strip() for name in series.split(",")]
-        limits = study_limits(study.settings, RowLimits(series=None if series is None else tuple(series)))
+        named = None if series is None else named_series(study, series)
+        limits = study_limits(study.settings, RowLimits(series=named))
         export = cls._from(ArmSet.of(study, arms, store), origin, limits)
         if paths and export.origins is not None and export.arm_set.models and (ids := export._ids):
             leads = (study.settings.horizon or DEFAULT_HORIZON) // study.readings[ids[0]].grid.step

@@ -8,9 +8,9 @@ import numpy as np
 from gridbench.engine.core.clock import DAY, Grid
 from gridbench.engine.core.errors import InputError, describe_failure
 from gridbench.engine.core.labels import HINDSIGHT_LABELS
-from gridbench.engine.core.settings import suggest
 from gridbench.engine.evaluation.arm_set import ArmSet, SeriesForecasts, study_limits
 from gridbench.engine.evaluation.reuse import StoredFileSource
+from gridbench.engine.evaluation.selection import chosen_series, unknown_series
 from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import MONDAY
 from gridbench.engine.scoring.levels import metrics_to_compare
@@ -206,22 +206,6 @@ def _detected(study: Study) -> tuple[Event, ...]:
     return events_of(find_spells(study))
 
 
-def chosen_series(
-    arm_set: ArmSet, names: tuple[str, ...] | None = None, beyond_files: bool = False
-) -> list[str]:
-    """Return the series that some arm may forecast, among those that `names` lists by id or by group."""
-    study = arm_set.study
-    for group, members in study.config.groups.items():
-        _check_series(study, members, f"gridbench.toml: groups.{group}")
-    ids = set(study.meters)
-    if names is not None:
-        ids = {member for name in names for member in study.config.groups.get(name, (name,))}
-        _check_series(study, tuple(sorted(ids)), "the row set's series")
-    if not beyond_files and (arm_set.follows_files or not arm_set.models):
-        ids &= {series_id for file in arm_set.files_used.values() for series_id in file.series_rows}
-    return sorted(ids)
-
-
 def _batches(arm_set: ArmSet, ids: list[str]) -> list[Batch]:
     """Cut the series into batches, which never depend on the number of jobs.
 
@@ -241,20 +225,6 @@ def _batches(arm_set: ArmSet, ids: list[str]) -> list[Batch]:
         return [tuple(ids[start : start + count])] if start < len(ids) else []
 
     return [batch for start in range(0, len(ids), _BATCH_SERIES) for batch in halved(start, _BATCH_SERIES)]
-
-
-def _check_series(study: Study, ids: tuple[str, ...], place: str) -> None:
-    for series_id in ids:
-        if series_id not in study.meters:
-            raise InputError(
-                f"{place}: no series is called {series_id!r}; {suggest(series_id, list(study.meters))}"
-            )
-
-
-def unknown_series(arm_set: ArmSet) -> list[str]:
-    """Return the series that files forecast but that have no readings."""
-    named = {series_id for file in arm_set.files.values() for series_id in file.series_rows}
-    return sorted(named - set(arm_set.study.meters))
 
 
 def _unknown_rows(arm_set: ArmSet) -> list[ScoredBatch]:

@@ -23,10 +23,10 @@ from gridbench.engine.core.clock import DAY, WEEK
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import STAMP, Folder
 from gridbench.engine.core.robust import median
-from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import Progress, job_count, run_tasks
 from gridbench.engine.core.wording import figure, name_series, show_day, show_length
 from gridbench.engine.evaluation.opening import StudySource
+from gridbench.engine.evaluation.selection import named_series
 from gridbench.engine.jobs.survey import open_survey, write_survey
 from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.report.surveys.check import check_page
@@ -77,7 +77,7 @@ def check(
         InputError: The study cannot be read, or `only` names an unknown series.
     """
     opened, refusal = _open(study, tables, out)
-    chosen = list(opened.meters) if only is None else _chosen(opened, only)
+    chosen = list(opened.meters if only is None else named_series(opened, only))
     neighbourhoods = Neighbourhoods(opened, job_count(jobs))
     done = run_tasks(
         partial(_summarise, opened, neighbourhoods), neighbourhoods.in_order(chosen), jobs, progress
@@ -95,23 +95,6 @@ def _open(study: StudySource, tables: StudyTables, out: Folder | None) -> tuple[
     except InputError as error:
         others = {name: table for name, table in tables.items() if name != "forecasts"}
         return open_survey(study, others, out, CheckResult), str(error)
-
-
-def _chosen(study: Study, only: str | Sequence[str]) -> list[str]:
-    if isinstance(only, str):
-        only = [only] if only in study.meters else [name.strip() for name in only.split(",")]
-    groups = study.config.groups
-    for name in only:
-        if name not in study.meters and name not in groups:
-            raise InputError(
-                f"--series: no series is called {name!r}; {suggest(name, [*study.meters, *groups])}"
-            )
-    names = {member for name in only for member in groups.get(name, [name])}
-    if not names & study.meters.keys():
-        raise InputError(
-            "--series: none of these has readings; name a series, or leave it out to check them all"
-        )
-    return sorted(names & study.meters.keys())
 
 
 def _gather(study: Study, summaries: list[SeriesCheck], refusal: str) -> CheckResult:

@@ -9,11 +9,11 @@ from typing import Unpack
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.output import Folder
-from gridbench.engine.core.settings import suggest
 from gridbench.engine.evaluation.arm_set import EVERY_ARM, Arms, ArmSet
 from gridbench.engine.evaluation.explaining.build import explain_series
 from gridbench.engine.evaluation.explaining.result import Explanation
 from gridbench.engine.evaluation.opening import StudySource, open_study
+from gridbench.engine.evaluation.selection import check_series
 from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.readers.load import StudyTables
 from gridbench.engine.report.explain import explain_page
@@ -60,10 +60,9 @@ def explain(
     chosen, work = _parse_day(day), Store.at(store, out)
     output = None if out is None else study_output(study, out, "explain", (PAGE,))
     opened = open_study(study, weather_mode, tables, out, work)
-    if series_id not in opened.meters:
-        raise InputError(
-            f"--series: no series is called {series_id!r}; {suggest(series_id, list(opened.meters))}"
-        )
+    check_series(opened, [series_id], "--series")
+    if series_id in opened.blank_series:
+        raise InputError(f"--series: every reading of {series_id!r} is blank; choose another series")
     order = [] if arms is None else _named(arms)
     if arms is None:
         arms, hindsight = _last_scored(opened, out)

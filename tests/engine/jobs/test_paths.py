@@ -177,6 +177,7 @@ def test_an_export_with_parts_is_read_back_with_no_warning():
     assert not study_from_frames(power, forecasts={"mine": parts}).warnings
 
 
+@pytest.mark.filterwarnings("ignore:wind is 0")
 def test_paths_have_the_parts_of_the_quantiles_and_separate_no_earlier_origin(tmp_path):
     simulate(tmp_path, series=1, years=0.3, step=60, runs=False)
     plain = forecast(tmp_path, "gam", origin="latest", parts=True, jobs=1)["gam"]
