@@ -1,7 +1,5 @@
 """`gridbench explain`: one series up close, for any arms."""
 
-import json
-from contextlib import suppress
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
@@ -13,6 +11,7 @@ from gridbench.engine.evaluation.arm_set import EVERY_ARM, Arms, ArmSet
 from gridbench.engine.evaluation.explaining.build import explain_series
 from gridbench.engine.evaluation.explaining.result import Explanation
 from gridbench.engine.evaluation.opening import StudySource, open_study
+from gridbench.engine.evaluation.record import last_record
 from gridbench.engine.evaluation.selection import check_series
 from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.readers.load import StudyTables
@@ -96,14 +95,12 @@ def _named(arms: Arms) -> list[str]:
 
 def _last_scored(study: Study, out: Folder | None) -> tuple[Arms, bool]:
     """Return the arms of this study's last run in `out`, and whether it had hindsight weather."""
-    with suppress(OSError, ValueError, LookupError, TypeError):  # there is no such run
-        run = json.loads((Path(out) / "run.json").read_bytes()) if out is not None else {}
-        known = {*study.forecasts, *study.config.arms}
-        if not known.issuperset(run["arms"]):
-            # This import is slow, and files do not need it.
-            from gridbench.engine.catalogue import BUILT_IN_ARMS
+    run = {} if out is None else last_record(Path(out), study)
+    scored, known = set(run.get("arms", ())), {*study.forecasts, *study.config.arms}
+    if scored - known:
+        # This import is slow, and files do not need it.
+        from gridbench.engine.catalogue import BUILT_IN_ARMS
 
-            known.update(BUILT_IN_ARMS)
-        if run["study"] == study.name and (arms := sorted(known.intersection(run["arms"]))):
-            return arms, run["weather"] == "hindsight"
-    return EVERY_ARM, False
+        known.update(BUILT_IN_ARMS)
+    arms = sorted(scored & known)
+    return (arms, run.get("weather") == "hindsight") if arms else (EVERY_ARM, False)

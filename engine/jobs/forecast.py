@@ -21,6 +21,7 @@ from gridbench.engine.evaluation.arm_set import Arms
 from gridbench.engine.evaluation.export import Export, Origin
 from gridbench.engine.evaluation.opening import StudySource, labels_of, open_study
 from gridbench.engine.evaluation.outlook.tables import DAILY_PEAKS, GROUP_SUMS, WATCH_LIST, BuyingLevels
+from gridbench.engine.evaluation.record import last_record
 from gridbench.engine.jobs.outputs import study_output
 from gridbench.engine.jobs.streaming import ParquetStream
 from gridbench.engine.readers.formats.labels import LABELS_COLUMN, METADATA_KEY
@@ -194,14 +195,16 @@ def export_forecasts(
 def _chosen_levels(folder: Path, export: Export) -> BuyingLevels:
     """Return the levels to buy at next, if `score` left them in the folder for this study and settings."""
     study = export.arm_set.study
+    run, flexibility = last_record(folder, study), study.config.flexibility.model_dump(mode="json")
+    if (
+        run.get("weather") != study.settings.weather
+        or run.get("settings", {}).get("flexibility") != flexibility
+    ):
+        return {}
     try:
-        run = json.loads((folder / "run.json").read_bytes())
-        same = run["study"] == study.name and run["weather"] == study.settings.weather
-        if not same or run["settings"]["flexibility"] != study.config.flexibility.model_dump(mode="json"):
-            return {}
         table = pl.read_csv((folder / "flexibility.csv").read_bytes(), infer_schema=False)
         lines = table.select("arm", "series_id", "direction", pl.col("next_quantile").cast(pl.Float64))
-    except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError):
+    except (OSError, pl.exceptions.PolarsError):
         return {}  # the watch list then says that no quantile was chosen
     names = pl.DataFrame({"name": [*export.arm_set.names, *study.meters]})
     unescaped = dict(zip(csv_text(names)["name"], names["name"], strict=True))
