@@ -31,7 +31,10 @@ class Inspection:
 
 def inspect(daily: DailySeries, neighbours: Neighbours | None = None) -> Inspection:
     """Run every check on one series."""
-    findings, neighbours = [], neighbours or Neighbours()
+    neighbours = neighbours or Neighbours()
+    findings = [neighbours.far_off] if neighbours.far_off else []
+    # At a wrong place the sun keeps other hours, and sound stamps would be blamed for that.
+    misplaced = any(finding.severity == "problem" for finding in findings)
     reversals = reversed_days(daily)
     if len(reversals):
         findings.append(sign_finding(daily, reversals))
@@ -57,7 +60,7 @@ def inspect(daily: DailySeries, neighbours: Neighbours | None = None) -> Inspect
         long = covered(spans[lengths(spans) >= daily.per_day // 4], len(up))
         shifted = long & np.repeat(levels.shifted, daily.per_day)
         up, down = up & ~shifted, down & ~shifted & ~np.tile(sunlit & ~daily.night, len(power))
-    elif daily.is_solar and daily.place:
+    elif daily.is_solar and daily.place and not misplaced:
         offsets = daily_offsets(daily, power)
         remedy = partial(remedies.move_stamps, daily)
         findings += offset_findings(daily, offsets, "Stamps", remedy)

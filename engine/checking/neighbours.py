@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from gridbench.engine.checking.daily_series import DailySeries
+from gridbench.engine.checking.findings import Finding
+from gridbench.engine.checking.places import far_off_findings
 from gridbench.engine.core.clock import DAY, MINUTE, Grid
 from gridbench.engine.core.robust import median, quantile, row_means
 from gridbench.engine.core.tasks.shared_cache import SharedCache
@@ -65,6 +67,7 @@ class Neighbours:
     """
 
     read: Callable[[], Sequence[RelativeLoad]] = tuple
+    far_off: Finding | None = None  # if its coordinates put it far from the rest of the fleet
 
     @cached_property
     def loads(self) -> Sequence[RelativeLoad]:
@@ -105,6 +108,7 @@ class Neighbourhoods:
         meters = [study.meters[name] for name in study.readings]
         groups = _groups([meter for meter in meters if meter.kind != "generator"])
         self._group = {meter.id: group for group in groups for meter in group}
+        self._far_off = far_off_findings(meters)
 
     def in_order(self, series_ids: Sequence[str]) -> list[str]:
         """Put each group's series together, so that few are held in memory at once."""
@@ -116,7 +120,7 @@ class Neighbourhoods:
             others = [other.id for other in self._group.get(series_id, ()) if self._is_witness(meter, other)]
             return [load for name in others if (load := self._load(name))]
 
-        return Neighbours(read)
+        return Neighbours(read, self._far_off.get(series_id))
 
     def _is_witness(self, meter: Meter, other: Meter) -> bool:
         """A meter above or below another carries the same load, so it is no independent witness."""

@@ -60,7 +60,9 @@ def weather_as_series(
     weather: Observations, name: str, meters: list[Meter], settings: StudySettings
 ) -> DailySeries:
     """Lay out one column of a site's weather like readings, at the place of the series there."""
-    located = next((meter for meter in meters if meter.latitude is not None), meters[0])
+    # The middle one is taken, so that one mistyped place does not put the site's sun out.
+    placed = sorted((m for m in meters if m.longitude is not None), key=lambda m: m.longitude or 0) or meters
+    located = placed[len(placed) // 2]
     place = Meter("", "generator", latitude=located.latitude, longitude=located.longitude)
     grid = Grid(weather.step, int(weather.times[0]) % weather.step)
     positions = grid.after(weather.times - 1)
