@@ -267,7 +267,7 @@ class SeriesForecasts:
         def of_model(name: str, model: "Arm") -> Forecast:
             if name in self._arm_set.variants:
                 return self._variant_run(name).forecast(name, model)
-            return self._run.forecast(model, (origins or {}).get(name, self._origins))
+            return self.run.forecast(model, (origins or {}).get(name, self._origins))
 
         return self._each(lambda _, given: given, of_model)
 
@@ -280,9 +280,9 @@ class SeriesForecasts:
         def of_model(name: str, model: "Arm") -> ForecastSource:
             if name in self._arm_set.variants:
                 return self._variant_run(name).source(name, model)
-            if self._run.store:
-                return StoredForecastSource(self._run, model, self._origins)
-            return as_source(name, self._run.forecast(model, self._origins))
+            if self.run.store:
+                return StoredForecastSource(self.run, model, self._origins)
+            return as_source(name, self.run.forecast(model, self._origins))
 
         return list(self._each(as_source, of_model).values())
 
@@ -307,13 +307,13 @@ class SeriesForecasts:
             return ()
         from gridbench.engine.evaluation.learned import learned_by
 
-        return learned_by(models, self._run, self._origins)
+        return learned_by(models, self.run, self._origins)
 
     def finish(self, tally: Tally) -> str | None:
         """Add the fits to `tally` and store the new work. Returns the error message, or None on success."""
         errors = [run.close(tally) for run in self._variant_runs.values()]
         self._variant_runs.clear()
-        if run := vars(self).pop("_run", None):
+        if run := vars(self).pop("run", None):
             tally.update(run.tally)
             errors.append(run.close())
         return next(filter(None, errors), None)
@@ -328,13 +328,9 @@ class SeriesForecasts:
             )
         return self._variant_runs[variant]
 
-    @property
-    def run(self) -> "SeriesRun":
-        """The models' work on this series, for asking more of them."""
-        return self._run
-
     @cached_property
-    def _run(self) -> "SeriesRun":
+    def run(self) -> "SeriesRun":
+        """The models' work on this series."""
         return self._arm_set.backtest.series(self._series_id)
 
     def expected(self, column: str, rows: Rows) -> np.ndarray | None:
@@ -342,4 +338,4 @@ class SeriesForecasts:
         study = self._arm_set.study
         if not study.weather and not study.weather_runs:
             return None
-        return self._run.expected(column, rows)
+        return self.run.expected(column, rows)

@@ -31,7 +31,7 @@ from gridbench.engine.evaluation.tasks import Batch, ScoredBatch, plan_tasks
 from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.decisions.coherence import Families
 from gridbench.engine.scoring.decisions.tables import decision_tables
-from gridbench.engine.scoring.gather import gather
+from gridbench.engine.scoring.gather import gather, in_order_of_id
 from gridbench.engine.scoring.ledger import Ledger
 from gridbench.engine.scoring.ranking import rank_arms
 from gridbench.engine.scoring.request import ScoreRequest
@@ -128,9 +128,8 @@ def evaluate(
     totals = gather(task.scoring, found, study.meters)
     drawn = task.scoring.shortlist.chosen(totals)
     fans = [fan for part in found for fan in part.fans if fan.series_id in drawn]
-    daily = DailyErrors.stacked(
-        [part.daily for part in found], [key for part in found for key in part.series]
-    )
+    *_, homes = in_order_of_id(found)
+    daily = DailyErrors.stacked([part.daily for part in found], homes)
     totals, decisions = decision_tables(totals, found, families, study)
     del found, scored  # as large again as the totals
     totals = with_skipped_days(totals, arm_set, warnings)

@@ -82,7 +82,6 @@ def run_experiment(
     if kept:
         past = kept.results()
         dependencies |= {other.name: other.summary.depends_on for other in kept.registrations()}
-    if kept:
         models = _users_models(plan, setup)
         borrowed = _borrowed(plan, setup) | _model_entries(models, model_digest)
         registration = kept.before_run(plan, name, borrowed, _model_entries(models, digest_in_0_2))

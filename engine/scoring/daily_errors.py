@@ -18,13 +18,11 @@ class DailyErrors:
         return f"<DailyErrors of {len(self.rows):,} series on {len(self.days):,} days>"
 
     @classmethod
-    def stacked(cls, parts: Sequence["DailyErrors"], ids: Sequence[str]) -> "DailyErrors":
-        """Join some batches' errors in order of id. `ids` names their series, end to end."""
+    def stacked(cls, parts: Sequence["DailyErrors"], homes: Sequence[np.ndarray]) -> "DailyErrors":
+        """Join some batches' errors. `homes` says where each one's series go."""
         days = np.unique(np.concatenate([part.days for part in parts]))
-        places = np.argsort(sorted(range(len(ids)), key=ids.__getitem__))
-        errors = np.zeros((len(parts[0].errors), len(ids), len(days)), np.float32)
+        errors = np.zeros((len(parts[0].errors), sum(map(len, homes)), len(days)), np.float32)
         rows = np.zeros(errors.shape[1:], np.float32)
-        homes = np.split(places, np.cumsum([len(part.rows) for part in parts])[:-1])
         for part, home in zip(parts, homes, strict=True):
             own = home[:, None], np.searchsorted(days, part.days)
             errors[:, *own], rows[own] = part.errors, part.rows
