@@ -60,6 +60,15 @@ class StudySettings(Settings):
     #: Tables of `start`, `end` and optionally `series`: days that are scored but not trained on.
     exclude: tuple[Exclusion, ...] = ()
 
+    @field_validator("origin_time", mode="before")
+    @classmethod
+    def _not_numbers(cls, given: object) -> object:
+        """pydantic would read 9 as nine seconds past midnight."""
+        times = given if isinstance(given, list | tuple) else [given]
+        if any(isinstance(moment, int | float) for moment in times):
+            raise ValueError('write a time of day, like "09:00"')
+        return given
+
     @field_validator("origin_time")
     @classmethod
     def _without_offsets(cls, times: tuple[time, ...]) -> tuple[time, ...]:

@@ -36,3 +36,9 @@ def test_local_origins_follow_the_clocks():
         "04-01 08:00Z",
     ]
     assert list(origin_turns(settings, origins)) == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("given", [9, 9.3, [6, 18]])
+def test_an_origin_time_is_not_a_number_of_seconds(given):
+    with pytest.raises(ValueError, match='like "09:00"'):
+        StudySettings(origin_time=given)
