@@ -9,7 +9,7 @@ from itertools import accumulate, chain
 import numpy as np
 import polars as pl
 
-from gridbench.engine.core.clock import HOUR, MINUTE, Grid
+from gridbench.engine.core.clock import DAY, HOUR, MINUTE, Grid
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import show_duration, suggest
 from gridbench.engine.core.tasks.executor import run_tasks
@@ -118,10 +118,13 @@ def _on_grid(recorded: RecordedSeries, step: int, zeros_are_faults: bool) -> Rea
         return Readings(Grid(step), *average_readings(ends, values, spans, Grid(step), zeros_are_faults))
     if stray.any():
         time = int(times[stray.argmax()])
+        remedy = f"correct it, or set a longer step {_SET_STEP} to average them"
+        if own >= DAY and abs(time - grid.time(positions[stray.argmax()])) == HOUR:
+            in_utc = recorded.part.description.remedy('timezone = "UTC"')
+            remedy = f"if the clocks changed, write the dates alone, and {in_utc}"
         raise InputError(
             f"{recorded.name} has a reading at {show_stamp(time)}, but the others come "
-            f"{show_grid(grid, time)}; "
-            f"correct it, or set a longer step {_SET_STEP} to average them"
+            f"{show_grid(grid, time)}; {remedy}"
         )
     power = np.full(positions[-1] - positions[0] + 1, np.nan)
     scatter(

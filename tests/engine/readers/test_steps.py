@@ -86,3 +86,12 @@ def test_an_hourly_spell_is_not_taken_for_half_hours():
         study_from_frames(power, settings={"study": {"step": "30m"}})
     gappy = study_from_frames(power, settings={"data": {"power": {"step": "30m"}}}).readings["a"]
     assert np.isnan(gappy.power).sum() == 95
+
+
+def test_daily_readings_on_a_changing_clock_are_given_a_remedy_that_works():
+    days = pl.date_range(datetime(2024, 3, 1), datetime(2024, 4, 30), eager=True)
+    power = pl.DataFrame({"time": days, "power": np.arange(len(days)) % 7})
+    with pytest.raises(InputError, match='dates alone, and set timezone = "UTC"'):
+        study_from_frames(power, settings={"data": {"timezone": "Europe/London"}})
+    study = study_from_frames(power, settings={"data": {"power": {"timezone": "UTC"}}})
+    assert list(study.readings["power"].power) == list(power["power"])
