@@ -143,7 +143,7 @@ def _arm_tables(
     claimed = {path for each in tables.values() for one in each for path in find_files(folder, one)}
     (shared,) = described.of_table("forecasts")
     if shared.settings.path is None:
-        loose = [path for path in entries(folder) if stem(path) == "forecasts" and path.is_file()]
+        loose = [path for path in entries(folder) if stem(path).lower() == "forecasts" and path.is_file()]
         paths = [path for path in entries(folder / "forecasts") if stem(path) in found] + loose
         if not paths and not tables:
             paths = [path for path in entries(folder / HUB_FORECASTS) if path.is_dir() and files_under(path)]
@@ -251,7 +251,6 @@ def _assemble(
             raise InputError(f"{source}: has no rows with values; export it again, or remove it")
         check_named_ids(each)
     warnings = [*_empty_tables(sheets, simulated), *convention_warnings(mappings), *column_warnings(mappings)]
-    warnings += [warning for each in mappings.values() for mapping in each for warning in mapping.warnings]
     warnings += [f"{file}: has no rows with values, so {arm} is left out" for arm, file in empty.items()]
     forecasts = name_arms(
         {name.removeprefix(_ARM): each for name, each in parts.items() if name.startswith(_ARM)}
@@ -282,6 +281,10 @@ def _assemble(
         warnings.append(f"series {list_names(blank)}: left out, because every reading is blank")
     corrections = described.corrections
     covariates = load_covariates(mappings["covariates"], meters, space, warnings)
+    events = fleet.read_events(mappings["events"], sizes, warnings)
+    links = fleet.read_links(mappings["links"], sizes, warnings)
+    # A sheet's own warnings arise as its rows are read, so they are gathered last.
+    warnings += [warning for each in mappings.values() for mapping in each for warning in mapping.warnings]
     hashed = {name: [sheet for sheet, _ in each] for name, each in sheets.items() if each}
     return Study(
         config,
@@ -289,8 +292,8 @@ def _assemble(
         load_readings(parts["power"], outlines, step, faulty_zeros, corrections),
         weather,
         runs,
-        fleet.read_events(mappings["events"], sizes, warnings),
-        fleet.read_links(mappings["links"], sizes, warnings),
+        events,
+        links,
         forecasts,
         empty_forecasts=empty,
         input_hashes=_hashes(hashed, store),

@@ -12,6 +12,7 @@ from gridbench.engine.readers.formats.files import (
     HUB_READINGS,
     as_path,
     entries,
+    is_literal,
     is_visible,
     stem,
 )
@@ -34,8 +35,9 @@ def first_to_be_read(folder: Path, config: Config, out: Path, names: Iterable[st
         patterns += [*homes, HUB_FORECASTS, HUB_READINGS]
         patterns += [path.name for path in entries(folder) if stem(path).lower() in homes]
     searches = []
-    for parts in (Path(pattern).parts for pattern in dict.fromkeys(patterns)):
-        fixed = list(takewhile(lambda part: not has_magic(part), parts))
+    for pattern in dict.fromkeys(patterns):
+        parts = Path(pattern).parts
+        fixed = parts if is_literal(folder, pattern) else tuple(takewhile(lambda p: not has_magic(p), parts))
         searches.append((folder.joinpath(*fixed).resolve(), parts[len(fixed) :]))
     for name in names:
         target = (out / name).resolve()

@@ -6,7 +6,7 @@ import gzip
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -30,6 +30,7 @@ SEPARATORS = ",;\t|"
 _LOCAL_DATES = {";": r"\b\d\d?[-./]\d\d?[-./]\d{4}\b", "\t": r"\b\d\d?\.\d\d?\.\d{4}\b"}
 _HEAD_BYTES = 1 << 20
 _HEAD_CELLS = 20_000
+_OPEN_CELL = re.compile(rf'(?:^|[{SEPARATORS}])"(?:[^"]|"")*$')
 _NUMBER = re.compile(
     r"(?!\d+\.\d\d?\.\d)\s*(?:[-+−]?[\d.,' \u00a0\u202f]+(?:e[-+]?\d+)?|nan?|null)?\s*", re.IGNORECASE
 )
@@ -130,6 +131,14 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
+def _join_wrapped(lines: list[str]) -> None:
+    """Join the lines of a row that has line breaks inside quotes. It goes in its last, so numbering holds."""
+    odd = [number for number, line in enumerate(lines) if line.count('"') % 2]
+    for first, last in pairwise(odd):
+        if lines[first].count('"') % 2 and _OPEN_CELL.search(lines[first]):
+            lines[first : last + 1] = [*[""] * (last - first), " ".join(lines[first : last + 1])]
+
+
 def delimited_sheet(name: str, path: Path, description: TableDescription, known: Collection[str]) -> Sheet:
     with _open(path) as file:
         head = file.read(_HEAD_BYTES)
@@ -143,9 +152,10 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
     lines = [
         line.replace("\r", "") for line in text.removeprefix("\ufeff").split(line_end, HEAD_ROWS)[:HEAD_ROWS]
     ]
+    _join_wrapped(lines)
     widest = max(max(line.count(mark) for mark in SEPARATORS) for line in lines) + 1
     limits.check_limit(name, widest, limits.COLUMNS, "columns", "write one row a reading")
-    lines = lines[: max(_HEAD_CELLS // widest, 20)]
+    lines = lines[: lines.count("") + max(_HEAD_CELLS // widest, 20)]
     header, separator = max(
         ((row, mark) for row, line in enumerate(lines) for mark in SEPARATORS if mark in line or mark == ","),
         key=lambda choice: header_likeness(_cells(lines[choice[0]], choice[1]), known),

@@ -91,6 +91,11 @@ def files_under(path: Path) -> list[Path]:
     return [file for entry in inside for file in files_under(entry)]
 
 
+def is_literal(folder: Path, pattern: str) -> bool:
+    """Whether a `path` setting names something as it stands, so that its brackets are no wildcards."""
+    return os.path.exists(folder / pattern)  # noqa: PTH110 (pathlib raises on an overlong name)
+
+
 def find_files(folder: Path, description: TableDescription) -> list[Path]:
     """The files that a table's `path` setting matches, or else those named after the table."""
     if description.settings.path is None:
@@ -105,7 +110,7 @@ def find_files(folder: Path, description: TableDescription) -> list[Path]:
         return [file for path in named for file in files_under(path)]
     found: list[Path] = []
     for pattern in map(as_path, description.settings.path):
-        exact = os.path.exists(folder / pattern)  # noqa: PTH110 (pathlib raises on an overlong name)
+        exact = is_literal(folder, pattern)
         matches = [pattern] if exact else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
         paths = [folder / match for match in matches if not Path(match).name.startswith("~$")]
         files = delta_tables([file for path in paths for file in files_under(path)])

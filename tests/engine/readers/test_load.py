@@ -17,6 +17,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.grouping import partitions, regrouping, row_groups, scratch
 from gridbench.engine.readers.indexing import distinct, ranks
 from gridbench.engine.readers.load import load_study, study_from_frames
+from gridbench.engine.readers.search_paths import first_to_be_read
 
 HEAD = "series_id,time,power\n"
 POWER = HEAD + "007,2024-01-13T00:30Z,1.5\n007,2024-01-13T01:00Z,1200\n"
@@ -279,3 +280,36 @@ def test_distinct_labels_rebuild_their_column(run):
 def test_an_accent_is_one_id_however_it_is_composed(tmp_path):
     rows = "caf\u00e9,2024-01-13T00:30Z,1\ncafe\u0301,2024-01-13T01:00Z,2\n"
     assert list(load(tmp_path, power=HEAD + rows).meters) == ["caf\u00e9"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("title", ["", 'Feeder 7, 2" duct\n'])
+def test_cells_may_be_wrapped_over_lines(tmp_path, title, end):
+    text = title + (
+        '"Series\nID",time,"Power\n(kW)",notes\n'
+        '007,2024-01-13T00:30Z,1500,"meter\n\nreplaced"\n007,2024-01-13T01:00Z,1200000,\n'
+    )
+    assert_usual(load(tmp_path, power=text.replace("\n", end)))
+
+
+def test_what_is_assumed_of_the_last_tables_read_is_warned_of(tmp_path):
+    study = load(
+        tmp_path,
+        '[data.events]\ntimezone = "Europe/Paris"\n[data.covariates]\ntimezone = "Europe/Paris"',
+        events="series_id,start,end\n007,1705104000,1705107600\n",
+        covariates="time,price\n1705104000,1\n1705107600,2\n",
+    )
+    assert {each.partition(";")[0] for each in study.warnings} >= {
+        f"{name}.csv: its stamps were read as UTC" for name in ("events", "covariates")
+    }
+
+
+def test_a_file_of_forecasts_is_found_whatever_its_case(tmp_path):
+    assert list(load(tmp_path, Forecasts=f"{KEYS}value\n{ROW}1\n").forecasts) == ["Forecasts"]
+
+
+def test_a_folder_with_brackets_in_its_name_is_known_to_be_read(tmp_path):
+    (out := tmp_path / "exports [old]").mkdir()
+    (out / "a.csv").write_text(POWER)
+    study = load(tmp_path, '[data.power]\npath = "exports [old]"')
+    assert first_to_be_read(tmp_path, study.config, out, ["scores.csv"]) == "scores.csv"
