@@ -10,9 +10,10 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers.grouping.partitions import join_column
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
-from gridbench.engine.readers.grouping.table_parts import TablePart, group_rows, keys_of
+from gridbench.engine.readers.grouping.table_parts import TablePart, check_named_ids, group_rows, keys_of
 from gridbench.engine.readers.indexing import ranks, scatter
 from gridbench.engine.readers.layouts.covariate_columns import BY_SITE
+from gridbench.engine.readers.limits import FIRST_STAMP
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.settings import SETTINGS_FILE
 from gridbench.engine.readers.tables.lazy_mapping import LazyMapping
@@ -32,9 +33,10 @@ def load_covariates(
     by_site = [each for each in mappings if BY_SITE in each.layouts]
     by_series = [each for each in mappings if id(each) not in map(id, shared + by_site)]
     sites = {meter.site_id or meter.id for meter in meters.values()}
-    tables = []
+    tables, all_parts = [], []
     for own, noun, known in ((by_series, "series", meters), (by_site, "site", sites), (shared, "", None)):
         parts = group_rows(own, space)
+        all_parts += parts
         keys = keys_of(parts)
         if own and not keys:
             raise InputError(f"{own[0].sheet.name}: has no rows with values; export it again, or remove it")
@@ -46,6 +48,7 @@ def load_covariates(
         tables.append(LazyMapping(keys, partial(_columns, parts), _KEPT))
         if keys:
             _ = tables[-1][keys[0]]  # most faults are common to all keys, and are then refused at once
+    check_named_ids(all_parts)
     return Covariates(*tables)
 
 
@@ -80,9 +83,11 @@ def _column(name: str, key: str, pieces: list[tuple[TablePart, np.ndarray, np.nd
     parts, stamps, numbers = zip(*pieces, strict=True)
     with np.errstate(over="ignore"):
         given = np.concatenate(numbers).astype(np.float32)
-    if not (filled := np.isfinite(given)).any():
-        return None
     settings, times = [part.description.settings for part in parts], np.concatenate(stamps)
+    if not (
+        filled := np.isfinite(given) & (times >= FIRST_STAMP)
+    ).any():  # Impossible stamps were put before.
+        return None
     step = settings[0].step or usual_step(ranks(times[filled])[0]) or HOUR
     times += np.repeat([step * (each.stamps == "start") for each in settings], list(map(len, stamps)))
     times, owner = times[filled], "" if key == EVERY_SERIES else f" of {key!r}"

@@ -105,3 +105,14 @@ def test_the_store_follows_a_revised_covariate(tmp_path):
     revised = study_of(TABLE.with_columns(pl.col("shift").reverse()), known_ahead="shift")
     score(study_of(known_ahead="shift"), "boosted", store=tmp_path)
     assert score(revised, "boosted", store=tmp_path).scores.equals(score(revised, "boosted").scores)
+
+
+def test_rows_with_impossible_stamps_are_left_out():
+    strays = TABLE.head(2).with_columns(pl.col("time").dt.offset_by("-124y"))
+    columns = (study := study_of(pl.concat([strays, TABLE]))).covariates.of(study.meters["a"])
+    np.testing.assert_array_equal(columns["count"].values, TABLE["count"])
+
+
+def test_a_shift_for_an_unknown_series_is_refused():
+    with pytest.raises(InputError, match=r"shift for 'aa'.*did you mean 'a'"):
+        study_of(TABLE.with_columns(series_id=pl.lit("a")), shift={"aa": "1h"})
