@@ -41,7 +41,7 @@ class MemberSpread(Analysis):
         rows, every, rule = [], setup.origins(), setup.slicing().rule(self.slice)
         origins = np.unique(every[np.linspace(0, len(every) - 1, self.origins).astype(int)])
         for series_id in setup.series:
-            run = Backtest(setup.seen_by(self.arm, series_id), setup.levels).series(series_id)
+            run = Backtest(setup.seen_by(self.arm), setup.levels).series(series_id)
             responses = MemberResponses.of(run, setup.arm_for(self.arm, series_id), origins, self.vary)
             if responses and (chosen := rule.select(responses.attributes)).any():
                 points = responses.points[:, chosen]

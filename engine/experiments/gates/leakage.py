@@ -70,7 +70,7 @@ class Leakage(Gate):
             for series_id in tried
             for names in sharing.values()
             for leak in find_leaks(
-                setup.seen_by(names[0], series_id),
+                setup.seen_by(names[0]),
                 setup.levels,
                 {name: setup.arm_for(name, series_id) for name in names},
                 series_id,

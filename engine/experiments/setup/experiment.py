@@ -120,16 +120,12 @@ class ExperimentSetup:
     def transforms_of(self, arm: str) -> tuple[int, ...]:
         """Return the indices of the transforms that this arm sees, beyond those already in `study`."""
         own = self.variant_of.get(arm, arm)
-        return tuple(
-            number
-            for number, transform in enumerate(self.transforms)
-            if own in transform.arms or (transform.in_turn and not transform.arms)
-        )
+        return tuple(number for number, transform in enumerate(self.transforms) if own in transform.arms)
 
-    def seen_by(self, arm: str, series_id: str) -> Study:
-        """Return the study as an arm sees it while forecasting one series, in the scored period."""
+    def seen_by(self, arm: str) -> Study:
+        """Return the study as an arm sees it in the scored period."""
         transforms = [self.transforms[number] for number in self.transforms_of(arm)]
-        return transformed_study(transforms, self.periods[SCORED].of(self.study), series_id)
+        return transformed_study(transforms, self.periods[SCORED].of(self.study))
 
     def arm_for(self, name: str, series_id: str) -> Arm:
         """Return the arm with any settings that its transforms give it for this series."""
@@ -188,11 +184,8 @@ class ExperimentSetup:
             base = replace(self.periods[period].of(self.study), forecasts=files)
             variant = StudyVariant(
                 name=", ".join(map(repr, transforms)),
-                study=transformed_study(transforms, base, None),
+                study=transformed_study(transforms, base),
                 split=partial(split_episodes, transforms),
-                for_series=partial(transformed_study, transforms, base)
-                if any(t.in_turn for t in transforms)
-                else None,
                 overrides={
                     (name, series_id): self.arm_for(name, series_id)
                     for series_id in self.series

@@ -37,7 +37,7 @@ def arm_rows(
     detected = _detected(setup)
 
     def of_series(series_id: str) -> list[pl.DataFrame]:
-        run = Backtest(setup.seen_by(arm, series_id), setup.levels, setup.store).series(series_id)
+        run = Backtest(setup.seen_by(arm), setup.levels, setup.store).series(series_id)
         if not len(origins := _origins(setup, run)):
             return []
         made = run.forecast(setup.arm_for(arm, series_id), origins)

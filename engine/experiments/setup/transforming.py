@@ -1,7 +1,7 @@
 """The ways in which a transform can change the data that an arm sees."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,14 +15,9 @@ class StudyTransform(Settings):
 
     arms: Names = ()
     score_against: Literal["changed", "original"] = "changed"  #: which readings, if every arm sees the change
-    in_turn: ClassVar[bool] = False  # set it in a subclass that overrides `for_series`
 
     def apply(self, study: Study) -> Study:
         """Return the changed study. This runs before the plan is checked, so use a `PatchedTable` if slow."""
-        return study
-
-    def for_series(self, study: Study, series_id: str) -> Study:
-        """Return the study that an arm sees while it forecasts one series."""
         return study
 
     def episodes(self, study: Study, series_id: str, origins: np.ndarray) -> list[Episode]:
@@ -40,11 +35,9 @@ def runs_of(origins: np.ndarray, length: int) -> list[np.ndarray]:
     return [episode for episode in episodes if len(episode)]
 
 
-def transformed_study(transforms: Iterable[StudyTransform], study: Study, series_id: str | None) -> Study:
-    """Apply transforms for one series. Those with no `arms` were applied when the experiment was set up."""
+def transformed_study(transforms: Iterable[StudyTransform], study: Study) -> Study:
     for transform in transforms:
-        study = transform.apply(study) if transform.arms else study
-        study = study if series_id is None else transform.for_series(study, series_id)
+        study = transform.apply(study)
     return study
 
 

@@ -3,7 +3,6 @@
 import json
 import shutil
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -37,13 +36,6 @@ class Doubled(Transform):
         return replace(
             study, readings=PatchedTable(study.readings, lambda _, r: replace(r, power=2 * r.power))
         )
-
-
-class DoubledInTurn(Transform):
-    in_turn: ClassVar[bool] = True
-
-    def for_series(self, study, series_id):
-        return Doubled(kind="").apply(study) if series_id == "primary_02" else study
 
 
 class Census(Analysis):
@@ -142,15 +134,12 @@ def test_the_best_value_within_the_limit_wins():
     assert choose(rule, [3.6, 3.1, 3.0], [0, 0.01, 0.01]).chosen == 3.0
 
 
-def test_transforms_reach_only_their_arms_and_series():
+def test_transforms_reach_only_their_arms():
     twins = load_plan(plan(arms={"plain": ARMS["plain"], "wide": ARMS["plain"]}))
 
     def run(transform):
         return run_experiment(replace(twins, transforms=(transform,)), fleet()).results
 
-    in_turn = run(DoubledInTurn(kind="", arms="wide")).contrasts.filter(slice="all")
-    assert in_turn.filter(series_id="primary_01")["difference"][0] == 0
-    assert in_turn.filter(series_id="primary_02")["difference"][0] < -10
     assert run(Doubled(kind="", arms="wide")).contrasts["series_won"][0] == 2
     changed, original = (run(Doubled(kind="", score_against=side)) for side in ("changed", "original"))
     assert changed.scores["score"][0] < 10 < original.scores["score"][0]
