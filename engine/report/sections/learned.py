@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
+from gridbench.engine.core.robust import quantile
 from gridbench.engine.core.wording import show_day
 from gridbench.engine.report.charts import Axis, Band, Chart, Line, Mark
 from gridbench.engine.report.page import Block, Picker, Section
@@ -70,11 +71,7 @@ def _fleet(x: np.ndarray, curves: list[tuple[np.ndarray, np.ndarray] | None]) ->
     kept = np.isfinite(rows).sum(axis=0) >= _FEWEST_FOR_A_FLEET
     if not kept.any():
         return []
-    # NumPy's nanpercentile loops in Python, and this page is also drawn where no kernel is loaded.
-    ordered = np.sort(rows[:, kept], axis=0)
-    ranks = np.array([[0.1], [0.5], [0.9]]) * (np.isfinite(ordered).sum(axis=0) - 1)
-    under, over = (np.take_along_axis(ordered, side(ranks).astype(int), 0) for side in (np.floor, np.ceil))
-    low, middle, high = under + ranks % 1 * (over - under)
+    low, middle, high = (quantile(rows.T[kept], level) for level in (0.1, 0.5, 0.9))
     return [
         Band("Fleet, middle 80%", x[kept], low, high, colour="grey"),
         Line("Fleet median", x[kept], middle, colour="grey", dashed=True),
