@@ -74,7 +74,8 @@ def add_weeks(
     after = before.copy()
     after[scored, begins:] = new
     if not np.array_equal(before, after):
-        _write(path, ids, first_week, after)
+        # A run of older origins must not erase later weeks, whose forecasts may be gone.
+        _write(path, ids, first_week, after, later=stored.filter(week >= KEPT_WEEKS))
 
     sums = np.zeros((len(series), KEPT_WEEKS, len(WEEKLY_SUMS)))
     sums[scored] = after[scored, :, :_LEAST]
@@ -98,13 +99,14 @@ def _read(path: Path) -> pl.DataFrame:
     return table
 
 
-def _write(path: Path, ids: pl.Series, first_week: int, sums: np.ndarray) -> None:
+def _write(path: Path, ids: pl.Series, first_week: int, sums: np.ndarray, later: pl.DataFrame) -> None:
     owner, week = np.nonzero(sums[..., _ROWS])
     columns = {"series_id": ids.gather(owner), "week": (MONDAY + (first_week + week) * WEEK) // DAY}
     table = pl.DataFrame(columns | dict(zip(_SUMS, sums[owner, week].T, strict=True)))
+    table = pl.concat([table.with_columns(format=FORMAT).cast(_SCHEMA), later])
     path.parent.mkdir(exist_ok=True)
     partial = path.with_suffix(".partial")
     with partial.open("wb") as file:
-        table.with_columns(format=FORMAT).cast(_SCHEMA).write_parquet(file, compression="lz4")
+        table.write_parquet(file, compression="lz4")
         os.fsync(file.fileno())
     partial.replace(path)

@@ -7,7 +7,7 @@ import pytest
 
 from gridbench.engine.contrasts.drift import FALSE_ALARM_RATE, coverage_drift, discoveries, score_drift
 from gridbench.engine.jobs.alarms import Tolerances, drift_alarms
-from gridbench.engine.jobs.weekly_history import Weeks
+from gridbench.engine.jobs.weekly_history import Weeks, add_weeks
 from tests.commands import run_gridbench
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -227,6 +227,14 @@ def test_a_shorter_horizon_in_the_study_is_not_missing_leads(night):
     assert night(40) == ""
     (night.folder / "gridbench.toml").write_text('[study]\nhorizon = "6h"')
     assert night(41) == night(42) == ""
+
+
+def test_scoring_an_old_file_again_loses_no_later_weeks(tmp_path):
+    def weeks_held(weeks, last_week):
+        record = add_weeks(tmp_path / "weeks.parquet", ("a",), steady(1, weeks), last_week, np.ones(1))
+        return np.count_nonzero(record.sums[0, :, 0])
+
+    assert [weeks_held(20, 2820), weeks_held(2, 2805), weeks_held(2, 2821)] == [20, 5, 21]
 
 
 def test_a_damaged_record_of_weeks_is_named(night):
