@@ -168,12 +168,15 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
     header, titles = with_units_row(rows, header)
     rows[header] = titles
     schema: dict[str, pl.DataType] = {}
+    unproven = set()
     for column, title in enumerate(distinct_headers(rows[header])):
         # Half is enough, so that one bad cell is reported and does not turn its column into text.
         cells = [row[column] for row in rows[header + 1 :] if column < len(row)]
         half = (len(cells) + 1) // 2
         is_numeric = len(list(islice(filter(_NUMBER.fullmatch, cells), half))) == half
         schema[title] = pl.Float64() if is_numeric else pl.String()
+        if is_numeric and not any(cell.strip() and _NUMBER.fullmatch(cell) for cell in cells):
+            unproven.add(title)
     is_empty = not any(cell.strip() for row in rows[header + 1 :] for cell in row)
     sheet = DelimitedSheet(
         name,
@@ -188,7 +191,7 @@ def delimited_sheet(name: str, path: Path, description: TableDescription, known:
         description,
         is_empty,
     )
-    sheet.unheaded = unheaded_columns(rows[header:])
+    sheet.unheaded, sheet.unproven = unheaded_columns(rows[header:]), unproven
     local_date = _LOCAL_DATES.get(separator)
     sheet.has_local_dates = bool(local_date and re.search(local_date, "\n".join(lines[header + 1 :])))
     return sheet

@@ -65,6 +65,7 @@ class Sheet:
     # Columns written as folders.
     partitions: Mapping[str, str | None] = field(default_factory=dict, init=False)
     unheaded: Sequence[str] = field(default=(), init=False)  # columns with cells but no header
+    unproven: Collection[str] = field(default=(), init=False)  # guessed to be numbers, with none yet seen
     period_starts: Collection[str] = field(default=(), init=False)  # columns that held pandas' periods
     skipped: Sequence[str] = field(default=(), init=False)  # warnings about what it does not hand on
     gave_rows: bool = field(default=False, init=False)  # set by its reader, to save asking `has_rows`

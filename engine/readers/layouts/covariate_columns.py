@@ -26,8 +26,8 @@ def covariate_columns(mapping: ColumnMapping) -> None:
     if not mapping.has("series_id"):
         mapping.constants["series_id"] = EVERY_SERIES
     named = {name.casefold() for name in mapping.description.settings.known_ahead}
-    schema = mapping.sheet.schema
-    numeric = with_numbers(mapping, [header for header in mapping.unused if not schema[header].is_temporal()])
+    untimed = [header for header in mapping.unused if not mapping.sheet.schema[header].is_temporal()]
+    numeric = with_numbers(mapping, untimed, mapping.sheet.unproven)
     for header in mapping.unused:
         name = header.strip()
         if mapping.has(name) or name.startswith(("_", "#", "Unnamed")):

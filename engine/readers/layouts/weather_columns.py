@@ -4,6 +4,7 @@ import re
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.gridded.sheet import GridSheet
+from gridbench.engine.readers.layouts.wide import with_numbers
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.values.units import UNITS
 from gridbench.engine.readers.values.weather_names import (
@@ -152,10 +153,10 @@ def _rename_irradiance(mapping: ColumnMapping, name: str) -> None:
 def _keep_others(mapping: ColumnMapping, spare: list[str]) -> None:
     """Keep a plain table's other numeric columns under their own names, by which models may know them."""
     kept = {*mapping.unused, *(header for header in spare if name_and_unit(header)[1] is None)}
-    for header in spare:
+    numeric = [header for header in spare if header in kept and mapping.sheet.schema[header].is_numeric()]
+    for header in with_numbers(mapping, numeric, mapping.sheet.unproven):
         name = header.strip().lower()
-        is_numeric = mapping.sheet.schema[header].is_numeric()
-        if header in kept and is_numeric and not mapping.has(name) and not name.startswith(("_", "#")):
+        if not mapping.has(name) and not name.startswith(("_", "#")):
             mapping.columns[name] = header
             mapping.numbers.add(name)
             column = column_named(name_and_unit(header)[0])

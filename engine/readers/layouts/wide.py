@@ -1,7 +1,7 @@
 """Exports with a column for each series or period, stacked into rows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 import polars as pl
@@ -83,10 +83,11 @@ def _may_be_power(mapping: ColumnMapping, headers: list[str]) -> list[str]:
     return with_numbers(mapping, headers)
 
 
-def with_numbers(mapping: ColumnMapping, headers: list[str]) -> list[str]:
-    """Leave out the columns of words."""
+def with_numbers(mapping: ColumnMapping, headers: list[str], doubted: Collection[str] = ()) -> list[str]:
+    """Leave out the columns of words. Those in `doubted` are examined even if they seem to be numbers."""
     schema, headers = mapping.sheet.schema, list(headers)
-    for cells in mapping.sheet.first_cells([h for h in headers if not schema[h].is_numeric()], _SAMPLE):
+    texts = [header for header in headers if header in doubted or not schema[header].is_numeric()]
+    for cells in mapping.sheet.first_cells(texts, _SAMPLE):
         text = tidy_numbers(cells.unique(), mapping.description.settings.missing).drop_nulls()
         if len(text) and not text.str.contains(r"^[-+]?[\d,]*\.?[\d,]+(e[-+]?\d+)?$|^[\d.]+,\d+$").any():
             headers.remove(cells.name)

@@ -16,6 +16,7 @@ from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.parsing.schemas import ROW
 from gridbench.engine.readers.tables.amounts import AMOUNTS, Amount, SeriesSize, amount_scale
 from gridbench.engine.readers.values.headers import split_unit
+from gridbench.engine.readers.values.numbers import MISSING
 from gridbench.engine.readers.values.units import UNITS
 from gridbench.engine.readers.wording import list_names
 from gridbench.engine.study.model import Event
@@ -81,6 +82,9 @@ def _to_megawatts(
 
 
 def _meter(place: str, cells: dict[str, Any]) -> Meter:
+    for name in ("kind", "unit"):  # R writes a blank as NA. In a column of ids, that may be a real one.
+        if cells.get(name, "").lower() in MISSING:
+            cells.pop(name, None)
     if "kind" in cells:
         if (kind := _KINDS.get(cells["kind"].lower())) is None:
             raise InputError(f"{place}: unknown kind {cells['kind']!r}; choose from {', '.join(_KIND_NAMES)}")

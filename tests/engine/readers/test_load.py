@@ -313,3 +313,20 @@ def test_a_folder_with_brackets_in_its_name_is_known_to_be_read(tmp_path):
     (out / "a.csv").write_text(POWER)
     study = load(tmp_path, '[data.power]\npath = "exports [old]"')
     assert first_to_be_read(tmp_path, study.config, out, ["scores.csv"]) == "scores.csv"
+
+
+@pytest.mark.parametrize("first", [5, 300])
+def test_a_column_of_a_few_words_is_not_taken_for_numbers(tmp_path, first):
+    rows = [f"{T0 + timedelta(hours=n)},{n % 9},," for n in range(400)]
+    rows[first] = f"{T0 + timedelta(hours=first)},1,Easter,2"
+    text = "\n".join(["time,temperature,holiday,snow", *rows])
+    study = load(tmp_path, weather=text, covariates=text)
+    for columns in (study.weather["weather"].columns, study.covariates.of(study.meters["007"])):
+        assert list(columns) == ["snow", "temperature"]
+    assert sum("did not read 'holiday'" in each for each in study.warnings) == 2
+
+
+@pytest.mark.parametrize("word", ["NA", "NULL", "n/a"])
+def test_a_kind_or_unit_may_be_a_word_for_missing(tmp_path, word):
+    meter = load(tmp_path, series=f"series_id,kind,unit\n007,{word},{word}\n").meters["007"]
+    assert (meter.kind, meter.unit) == (None, "MW")
