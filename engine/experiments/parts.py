@@ -98,6 +98,15 @@ def file_mistakes(setup: ExperimentSetup, key: str, arms: Iterable[str]) -> list
     ]
 
 
+def simulation_mistakes(setup: ExperimentSetup, key: str, arms: Iterable[str]) -> list[str]:
+    """Return a mistake for each of `arms` that needs a file, for a part that runs them on simulated data."""
+    return [
+        f"{key}: {name!r} rests on a file, which has no forecasts of a simulated fleet; name a model"
+        for name in arms
+        if name in setup.study.forecasts or setup.arm(name).files
+    ]
+
+
 class Gate(Part):
     """A check of the method. If a required gate does not pass, the verdict is inconclusive."""
 

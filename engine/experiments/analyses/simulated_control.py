@@ -11,7 +11,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.student import t_limit
 from gridbench.engine.evaluation.evaluate import score_study
-from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
+from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot, simulation_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, pooled_metric
 from gridbench.engine.experiments.setup.periods import with_settings
 from gridbench.engine.scoring.metrics import metrics_for
@@ -41,6 +41,8 @@ class SimulatedControl(Analysis):
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
         metrics = list(metrics_for(setup.levels))
         found = [] if self.metric in metrics else [f"metric: unknown; {suggest(self.metric, metrics)}"]
+        for key, arms in self.named_arms().items():
+            found += simulation_mistakes(setup, key, arms)
         for name, changes in self.fleets.items():
             try:
                 fleet_settings(None, setup.settings.fleet | changes)

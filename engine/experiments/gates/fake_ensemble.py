@@ -9,7 +9,7 @@ import numpy as np
 
 from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
-from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
+from gridbench.engine.experiments.parts import Gate, GateResult, simulation_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import plain_fleet
 from gridbench.engine.experiments.synthetic.responses import MemberResponses
@@ -35,7 +35,7 @@ class FakeEnsemble(Gate):
         return {"arm": (self.arm,)}
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        return file_mistakes(setup, "arm", [self.arm])
+        return simulation_mistakes(setup, "arm", [self.arm])
 
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         study = _with_fake_members(

@@ -11,7 +11,7 @@ from gridbench.engine.backtest.origins import study_origins
 from gridbench.engine.backtest.runner import Backtest
 from gridbench.engine.core.settings import Names
 from gridbench.engine.core.tasks.executor import run_tasks
-from gridbench.engine.experiments.parts import Gate, GateResult, file_mistakes
+from gridbench.engine.experiments.parts import Gate, GateResult, simulation_mistakes
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.synthetic.fleets import plain_fleet, without_daily_profile
 from gridbench.engine.experiments.synthetic.seeds import judge_seeds
@@ -38,7 +38,7 @@ class KnownAnswer(Gate):
         return {"arms": self.arms}
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        return file_mistakes(setup, "arms", self.arms)
+        return simulation_mistakes(setup, "arms", self.arms)
 
     def check(self, setup: ExperimentSetup, results: Results | None) -> GateResult:
         by_seed = run_tasks(lambda seed: self._one_seed(setup, seed), range(self.seeds), setup.jobs, None)

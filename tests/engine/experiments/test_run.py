@@ -77,13 +77,29 @@ def test_a_replicate_is_pooled_by_rows_and_jobs_change_nothing():
     assert pooled["difference"] == pytest.approx((scored["difference"] + replicate["difference"]) / 2)
 
 
-def test_a_file_of_forecasts_is_an_arm_that_the_leakage_gate_does_not_vouch_for(tmp_path):
-    folder = simulate(tmp_path, **FLEET | {"series": 1, "years": 0.7})
+@pytest.fixture(scope="module")
+def with_a_file(tmp_path_factory):
+    folder = simulate(tmp_path_factory.mktemp("study"), **FLEET | {"series": 1, "years": 0.7})
     export_forecasts(folder, "manual_heuristic", out=folder)
     (folder / "forecasts" / "manual_heuristic.parquet").rename(folder / "forecasts" / "plain.parquet")
-    outcome = run_experiment(plan(arms={"wide": ARMS["wide"]}, gates=[{"kind": "leakage"}]), folder)
+    return folder
+
+
+def test_a_file_of_forecasts_is_an_arm_that_the_leakage_gate_does_not_vouch_for(with_a_file):
+    outcome = run_experiment(plan(arms={"wide": ARMS["wide"]}, gates=[{"kind": "leakage"}]), with_a_file)
     assert outcome.headlines["difference"][0] < 0
     assert "Files cannot be checked: plain" in outcome.gates[0].detail
+
+
+@pytest.mark.parametrize("arm", ["plain", "wide"])
+def test_parts_that_simulate_refuse_a_file_and_an_arm_that_is_built_on_one(with_a_file, arm):
+    gates = [{"kind": "known_answer", "arms": arm}, {"kind": "fake_ensemble", "arm": arm}]
+    control = {"kind": "simulated_control", "arm": "gam", "reference": arm, "limit": 1}
+    analyses = [control | {"fleets": {"sunny": {"solar": 2}, "dull": {}}}]
+    arms = {"wide": {"model": "plain", "spread": 4}}
+    with pytest.raises(InputError) as refusal:
+        run_experiment(plan(arms=arms, gates=gates, analyses=analyses), with_a_file)
+    assert str(refusal.value).count("which has no forecasts of a simulated fleet") == 3
 
 
 def test_a_planned_slice_with_no_rows_is_something_the_data_lacks():
