@@ -14,7 +14,7 @@ from gridbench.engine.contrasts.paired import Pairing, end_to_end
 from gridbench.engine.contrasts.settings import ContrastSettings, contrast_mistakes
 from gridbench.engine.contrasts.table import headline_table
 from gridbench.engine.core.settings import Names, Settings
-from gridbench.engine.core.wording import counted, show_level
+from gridbench.engine.core.wording import counted, metric_unit, show_level
 from gridbench.engine.experiments.parts import Analysis, AnalysisResult, Plot
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.setup.periods import SCORED, TUNING
@@ -135,7 +135,7 @@ class Adoption(Analysis):
                 "status": _NO_ROWS if absent else status,
                 **{name: row[own] for name, own in zip(("difference", "low", "high"), columns, strict=True)},
                 "margin": bound.margin,
-                "unit": "%" if bound.relative else "points",
+                "unit": "%" if bound.relative else metric_unit(contrast.metric),
                 "note": doubt or row["note"],
             }
 
@@ -156,7 +156,7 @@ class Adoption(Analysis):
         level, plots = f"one-sided {show_level(self.confidence)}", []
         for (margin, unit), part in harms.group_by("margin", "unit", maintain_order=True):
             worst_first = part.sort("high", descending=True, nulls_last=True, maintain_order=True)
-            title, axis = f"Harm, with {level} bounds", f"Rise in loss ({unit})"
+            title, axis = f"Harm, with {level} bounds", "Rise in loss" + f" ({unit})" * bool(unit)
             plots.append(
                 Plot(title, worst_first, ("check",), "difference", axis, ("low", "high"), ("Margin", margin))
             )

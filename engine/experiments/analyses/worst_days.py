@@ -14,6 +14,20 @@ from gridbench.engine.experiments.setup.row_by_row import arm_rows
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.scoring.slices.attributes import RowAttributes
 
+# Each cause becomes a column beside these.
+_COLUMNS = [
+    "series_id",
+    "day",
+    "actual",
+    "centre",
+    "median",
+    "forecast_temperature",
+    "rows",
+    "mae",
+    "bias",
+    "worst",
+]
+
 
 class WorstDays(Analysis):
     """Lists each series' worst days, and the slices that could explain them.
@@ -37,7 +51,11 @@ class WorstDays(Analysis):
         return self.causes
 
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
-        return episode_mistakes(setup, "arm", self.arm)
+        return episode_mistakes(setup, "arm", self.arm) + [
+            f"causes: {name!r} is also a column of this analysis; rename the slice"
+            for name in self.causes
+            if name in _COLUMNS
+        ]
 
     def _days(self, rows: pl.DataFrame) -> pl.DataFrame:
         error = pl.col("median") - pl.col("actual")

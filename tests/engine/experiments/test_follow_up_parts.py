@@ -188,6 +188,18 @@ def test_an_analysis_refuses_an_arm_that_runs_in_episodes(kind):
         run_experiment(plan(transforms=[stopped], analyses=[{"kind": kind, "arm": "plain"}]), fleet())
 
 
+@pytest.mark.parametrize("name", ["day", "worst"])
+def test_a_cause_of_worst_days_cannot_take_the_name_of_a_column(name):
+    analysis = {"kind": "worst_days", "arm": "plain", "causes": name}
+    with pytest.raises(InputError, match=f"causes: '{name}' is also a column"):
+        run_experiment(plan(slices={name: "hour > 6"}, analyses=[analysis]), fleet())
+
+
+def test_a_bound_on_harm_is_in_the_unit_of_its_metric():
+    _, harms = adoption(bounds=[{"margin": 1, "metrics": ["mae", "mae_own"]}]).findings[0].tables.values()
+    assert harms["unit"].to_list() == ["points", "own units"]
+
+
 def test_tuning_cannot_use_a_tail_of_the_scored_period():
     rule = {
         "arms": "wide",
