@@ -8,6 +8,7 @@ import polars as pl
 
 from gridbench.engine.core.output import Content
 from gridbench.engine.core.wording import counted, name_series
+from gridbench.engine.network.closure.audit import MAX_MULTIPLIER
 from gridbench.engine.network.closure.monitor import MonitorResult
 from gridbench.engine.network.closure.supply_point import ClosureSettings
 from gridbench.engine.network.reporting import stopped_feeds
@@ -15,6 +16,7 @@ from gridbench.engine.study.survey import Survey
 from gridbench.engine.study.topology import children
 
 _TABLES = ("audit", "generators", "alarms")
+_LEAST_MULTIPLIER = 0.5  # of substations; higher would doubt a sound one whose sum varies little
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class ClosureResult(Survey):
     def warnings(self) -> tuple[str, ...]:
         skipped = self.audit.filter(verdict="not audited").select("parent_id", "note")
         warnings = [f"{name} was not audited: {why}" for name, why in skipped.iter_rows()]
+        # The level and the daily profile can absorb a child in the wrong unit, and leave a small residual.
+        multipliers = pl.col("multiplier_mw", "multiplier_mva")
+        odd = pl.any_horizontal(~multipliers.is_between(_LEAST_MULTIPLIER, MAX_MULTIPLIER - 1e-6))
+        warnings += [
+            f"{name}: its children's multiplier is far from 1, so the residual says little; "
+            "check their units and signs, and that none is missing"
+            for name in self.audit.filter(odd)["parent_id"]
+        ]
         child_ids = children(self.study.meters)
         silent = set(stopped_feeds(self.study, self.study.meters))
         for parent_id in self.days:

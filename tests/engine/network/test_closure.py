@@ -41,6 +41,12 @@ def test_a_parent_that_reads_something_else_does_not_close_and_multipliers_stay_
     assert row["multiplier_mw"] == pytest.approx(1.5)
 
 
+@pytest.mark.parametrize(("name", "factor"), [("primary_01", 1000), ("bsp_01", 0.001), ("bsp_01", 3)])
+def test_a_meter_in_the_wrong_unit_is_warned_of_whatever_the_residual(name, factor):
+    (warning,) = closure(with_power(STUDY, name, factor * STUDY.readings[name].power)).warnings
+    assert warning.startswith("bsp_01: its children's multiplier is far from 1")
+
+
 @pytest.mark.parametrize("embedded", [0, 1])
 def test_each_generators_carrier_is_named(embedded):
     simulation = fleet(series=16, years=1.5, runs=False, embedded_share=embedded)
