@@ -24,7 +24,6 @@ from gridbench.engine.readers.formats.files import (
 from gridbench.engine.readers.layouts.detection import (
     draft_mappings,
     known_headers,
-    mapped_levels,
     missing_columns,
     unread_headers,
 )
@@ -176,7 +175,7 @@ def _recognise(path: Path, folder: Path) -> list[_File]:
 
 def _names_levels(mapping: ColumnMapping) -> bool:
     """Whether headers mark a file as forecasts, though it has no origins. P1 to P48 are a day's periods."""
-    levels = mapped_levels(mapping)
+    levels = mapping.levels
     return (
         len(levels) > 1 and levels[0] < 0.5 < levels[-1] and "P1" not in map(str.upper, mapping.sheet.schema)
     )

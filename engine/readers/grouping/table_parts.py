@@ -28,7 +28,7 @@ from gridbench.engine.readers.grouping.scratch import ScratchSpace
 from gridbench.engine.readers.indexing import ranks, run_starts
 from gridbench.engine.readers.parsing.batches import SheetReader, clean_batches
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
-from gridbench.engine.readers.parsing.schemas import LEAD, STEPS, column_level
+from gridbench.engine.readers.parsing.schemas import LEAD, STEPS
 from gridbench.engine.readers.settings import SETTINGS_FILE, TableDescription
 from gridbench.engine.store.folder import Store, save_all
 
@@ -93,14 +93,10 @@ def group_rows(
             mapping.has("member"),
             mapping.columns.get("horizon"),
             "origin" in mapping.columns,
-            _levels(mapping),
+            mapping.levels,
         )
         alike.setdefault((repr(mapping.description), shape), []).append(mapping)
     return [part for group in alike.values() for part in _gather_alike(group, scratch, store)]
-
-
-def _levels(mapping: ColumnMapping) -> frozenset[float]:
-    return frozenset(level for name in mapping.columns if (level := column_level(name)) is not None)
 
 
 def _gather_alike(
@@ -117,7 +113,7 @@ def _gather_alike(
             first.description,
             grouped,
             arm,
-            set(_levels(first)),
+            set(first.levels),
             first.origin_is_a_period,
             first.has("value"),
             labels,
@@ -193,16 +189,24 @@ class _MergedRows:
         return [piece for source in self.sources[key] for piece in self.grouped.pieces(source, names)]
 
 
+def with_sources(part: TablePart, sources: Mapping[str, list[str]]) -> TablePart:
+    """The part under new keys, each of which has the rows and the shift of the old keys listed for it."""
+    rows = {key: sum(part.grouped.rows[old] for old in olds) for key, olds in sorted(sources.items())}
+    settings = part.description.settings
+    shift = {
+        key: settings.shift[old] for key, olds in sources.items() for old in olds if old in settings.shift
+    }
+    settings = settings.model_copy(update={"shift": settings.shift | shift})
+    description = replace(part.description, settings=settings)
+    return replace(part, description=description, grouped=_MergedRows(part.grouped, sources, rows))
+
+
 def with_keys_renamed(part: TablePart, names: Mapping[str, str]) -> TablePart:
     """The part with some of its keys renamed. Those that get one name are joined."""
     sources: dict[str, list[str]] = {}
     for key in part.grouped.rows:
         sources.setdefault(names.get(key, key), []).append(key)
-    rows = {key: sum(part.grouped.rows[old] for old in olds) for key, olds in sorted(sources.items())}
-    settings = part.description.settings
-    shift = {names.get(key, key): value for key, value in settings.shift.items()}
-    description = replace(part.description, settings=settings.model_copy(update={"shift": shift}))
-    return replace(part, description=description, grouped=_MergedRows(part.grouped, sources, rows))
+    return with_sources(part, sources)
 
 
 def check_named_ids(parts: Sequence[TablePart]) -> None:

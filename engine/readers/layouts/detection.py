@@ -14,6 +14,7 @@ from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers import limits
 from gridbench.engine.readers.formats.sheets import ParquetSheet, Sheet
 from gridbench.engine.readers.layouts.catalogue import LAYOUTS
+from gridbench.engine.readers.layouts.forecast_columns import has_values
 from gridbench.engine.readers.layouts.horizons import settle_clock
 from gridbench.engine.readers.layouts.weather_columns import has_measures
 from gridbench.engine.readers.parsing.cell_parser import CellParser
@@ -174,15 +175,11 @@ def unread_headers(mappings: Sequence[ColumnMapping]) -> list[str]:
 
 def missing_columns(mapping: ColumnMapping) -> list[str]:
     names = [name for name in mapping.table.required if not mapping.has(name)]
-    if mapping.description.table == "forecasts" and not mapped_levels(mapping) and not mapping.has("value"):
+    if mapping.description.table == "forecasts" and not has_values(mapping):
         names.append("q0.5")
     if mapping.description.table in WEATHER and not has_measures(mapping):
         names.append("temperature")
     return names
-
-
-def mapped_levels(mapping: ColumnMapping) -> tuple[float, ...]:
-    return tuple(sorted(level for name in mapping.columns if (level := column_level(name)) is not None))
 
 
 def _follow_settings(mapping: ColumnMapping) -> None:
@@ -255,7 +252,7 @@ def _follow_headers(mapping: ColumnMapping) -> None:
                     f"read {header!r} in {', '.join(settings.unit)}, as {mapping.description.heading} says; "
                     "if the header is right, remove that unit"
                 )
-    if mapped_levels(mapping):
+    if mapping.levels:
         for name in ("level", "value", "member"):
             mapping.columns.pop(name, None)
     elif mapping.description.table == "forecasts" and "value" in mapping.columns:
@@ -299,7 +296,7 @@ def _follow_zones(mapping: ColumnMapping) -> None:
 
 
 def _check_levels(mapping: ColumnMapping) -> None:
-    levels = mapped_levels(mapping)
+    levels = mapping.levels
     limits.check_limit(mapping.sheet.name, len(levels), limits.LEVELS, "levels", "keep fewer")
     units = {split_unit(mapping.columns[level_column(level)])[1] for level in levels} - {None}
     if len(units) > 1:

@@ -46,7 +46,7 @@ _PROOF = 9  # rows in one order for each in the other
 
 def has_values(mapping: ColumnMapping) -> bool:
     """Whether the forecast's own columns are mapped: levels, or a value."""
-    return mapping.has("value") or any(column_level(name) is not None for name in mapping.columns)
+    return mapping.has("value") or bool(mapping.levels)
 
 
 def _branch(mapping: ColumnMapping, **constants: str) -> ColumnMapping:
@@ -177,13 +177,8 @@ def _by_variable(mapping: ColumnMapping, found: Named) -> dict[str, ColumnMappin
 def percentile_columns(mapping: ColumnMapping) -> list[ColumnMapping] | None:
     """Map columns such as `P90`, which is the level 0.9 to some and 0.1 to others. The values say which."""
     found = percentile_shares(mapping.unused)
-    levels = {name for name in mapping.columns if column_level(name) is not None}
-    if (
-        not found
-        or mapping.has("value")
-        or levels - {"q0.5"}
-        or "q0.5" in mapping.description.settings.columns
-    ):
+    levels = set(mapping.levels)
+    if not found or mapping.has("value") or levels - {0.5} or "q0.5" in mapping.description.settings.columns:
         return None
     if "" in found:
         return [_give_levels(mapping, _percentile_levels(mapping, found[""]))]

@@ -10,6 +10,7 @@ from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.readers.formats.files import as_text, stem
 from gridbench.engine.readers.parsing.cell_parser import CellParser, SheetColumns
+from gridbench.engine.readers.parsing.schemas import column_level
 from gridbench.engine.readers.settings import TableDescription
 from gridbench.engine.readers.values.headers import as_written, split_unit, tidy
 
@@ -42,6 +43,11 @@ class ColumnMapping(SheetColumns):
         for name in self.description.settings.ignore:
             taken.update([name] if name in self.sheet.schema else matching(name, self.sheet.schema))
         return [header for header in self.sheet.schema if header not in taken and as_written(header)]
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The quantile levels that have columns of their own, increasing."""
+        return tuple(sorted(level for name in self.columns if (level := column_level(name)) is not None))
 
     @property
     def is_native(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -10,9 +10,14 @@ import numpy as np
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.gridded.points import GridPoints
 from gridbench.engine.readers.formats.gridded.sheet import GridSheet
-from gridbench.engine.readers.grouping.partitions import GroupedRows, Piece
 from gridbench.engine.readers.grouping.scratch import ScratchSpace
-from gridbench.engine.readers.grouping.table_parts import TablePart, check_named_ids, group_rows, keys_of
+from gridbench.engine.readers.grouping.table_parts import (
+    TablePart,
+    check_named_ids,
+    group_rows,
+    keys_of,
+    with_sources,
+)
 from gridbench.engine.readers.parsing.column_mapping import ColumnMapping
 from gridbench.engine.readers.settings import WEATHER
 from gridbench.engine.readers.tables.fleet import with_sites
@@ -207,27 +212,11 @@ def _name_sites(
     return sites
 
 
-@dataclass(frozen=True)
-class _AliasedRows:
-    """A table's rows, in which a site answers to the names of the sites that it was split into."""
-
-    grouped: GroupedRows
-    aliases: Mapping[str, str]
-    rows: Mapping[str, int]
-
-    def pieces(self, key: str, names: Collection[str] | None = None) -> list[Piece]:
-        return self.grouped.pieces(self.aliases.get(key, key), names)
-
-
 def _under_aliases(part: TablePart, aliases: Mapping[str, str], kept: Collection[str]) -> TablePart:
     """Add the aliases to a part's sites. A site that has one keeps its own name only if that is in `kept`."""
-    rows, settings = part.grouped.rows, part.description.settings
+    rows = part.grouped.rows
     aliases = {site: stated for site, stated in aliases.items() if stated in rows and site != stated}
     gone = set(aliases.values()).difference(kept)
-    counts = {site: rows[aliases.get(site, site)] for site in (*rows, *aliases) if site not in gone}
-    shift = settings.shift | {site: settings.shift_of(stated) for site, stated in aliases.items()}
-    return replace(
-        part,
-        description=replace(part.description, settings=settings.model_copy(update={"shift": shift})),
-        grouped=_AliasedRows(part.grouped, aliases, counts),
+    return with_sources(
+        part, {site: [aliases.get(site, site)] for site in (*rows, *aliases) if site not in gone}
     )

@@ -14,7 +14,7 @@ from gridbench.engine import load_study, score, simulate
 from gridbench.engine.core.clock import HOUR
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.drafting import draft_settings
-from gridbench.engine.readers.formats.gridded import opening, sheet
+from gridbench.engine.readers.formats.gridded import sheet
 from gridbench.engine.readers.load import input_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -323,7 +323,7 @@ def test_settings_choose_variables_and_dimensions(folder):
 
 def test_a_missing_library_names_the_extra(folder, monkeypatch):
     ensemble().to_netcdf(folder / "weather_forecasts.nc")
-    monkeypatch.setattr(opening, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(InputError, match=r"needs xarray.*gridbench\[weather\]"):
         load_study(folder)
 

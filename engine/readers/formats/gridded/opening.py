@@ -3,14 +3,13 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gridbench.engine.core.errors import InputError
 from gridbench.engine.readers.formats.gridded.grib import grib_variables
+from gridbench.engine.readers.formats.sheets import require
 from gridbench.engine.readers.values.weather_names import WINDOW, column_named
 
 Variable = Any  # an `xarray.DataArray`; the library is imported only when such a file is opened
@@ -42,8 +41,7 @@ def open_variables(name: str, path: Path, named: Collection[str]) -> Iterator[li
     """The variables of a file. Of GRIB's fields, only the known ones and those in `named` are opened."""
     engine = "zarr" if path.is_dir() else "cfgrib" if is_grib(path) else "netcdf4"
     for package in ("xarray", "netCDF4" if engine == "netcdf4" else engine):
-        if find_spec(package) is None:
-            raise InputError(f"{name}: reading it needs {package}; run: pip install 'gridbench[weather]'")
+        require(package, "weather", name)
     import xarray
 
     options: dict[str, Any] = {"engine": engine, "chunks": None, "cache": False, "decode_timedelta": True}
