@@ -279,6 +279,10 @@ def _assemble(
     named = set(keys_of(parts["power"])).union(*(mapping.named_series for mapping in mappings["power"]))
     if blank := sorted(named - meters.keys()):
         warnings.append(f"series {list_names(blank)}: left out, because every reading is blank")
+    if unknown := {key for each in config.study.exclude for key in each.series or ()} - named:
+        warnings.append(
+            f"study.exclude: names {list_names(unknown)}, which have no readings; correct or remove them"
+        )
     corrections = described.corrections
     covariates = load_covariates(mappings["covariates"], meters, space, warnings)
     events = fleet.read_events(mappings["events"], sizes, warnings)

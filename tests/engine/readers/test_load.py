@@ -330,3 +330,8 @@ def test_a_column_of_a_few_words_is_not_taken_for_numbers(tmp_path, first):
 def test_a_kind_or_unit_may_be_a_word_for_missing(tmp_path, word):
     meter = load(tmp_path, series=f"series_id,kind,unit\n007,{word},{word}\n").meters["007"]
     assert (meter.kind, meter.unit) == (None, "MW")
+
+
+def test_an_exclusion_for_an_unknown_series_is_warned_of(tmp_path):
+    study = load(tmp_path, '[[study.exclude]]\nstart = 2024-01-13\nend = 2024-01-13\nseries = ["007", "7"]')
+    assert study.warnings == ("study.exclude: names '7', which have no readings; correct or remove them",)
