@@ -22,7 +22,7 @@ from gridbench.engine.scoring.series.source import ForecastSource
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.model import Study
 
-# Consecutive origins, and the study that they are forecast from. It differs in one series' readings alone.
+# Consecutive origins, and the study that they are forecast from.
 Episode = tuple[Study, np.ndarray]
 _OPENING = Lock()
 
@@ -34,13 +34,11 @@ class StudyVariant:
     name: str  # keeps its stored work from replacing that of the same arm on other data
     study: Study
     split: Callable[[Study, str, np.ndarray], list[Episode]]  # one series' origins, into episodes
-    for_series: Callable[[str], Study] | None = None  # set where the study depends on the series forecast
+    fleet_wide: bool = False  # its episodes change more than the readings of the series that is forecast
     overrides: Mapping[tuple[str, str], Arm] = field(default_factory=dict)  # by arm's name and series
 
-    def backtest(self, series_id: str, levels: Sequence[float], store: Store | None) -> Backtest:
-        """Return the backtest for one series. Series that see the same study share one."""
-        if self.for_series:
-            return Backtest(self.for_series(series_id), levels, store)
+    def backtest(self, levels: Sequence[float], store: Store | None) -> Backtest:
+        """Return the backtest that all the series share."""
         with _OPENING:
             if "_shared" not in vars(self):
                 vars(self)["_shared"] = Backtest(self.study, levels, store)
@@ -65,7 +63,7 @@ class VariantRun:
     ) -> None:
         self._variant, self._series_id, self._origins, self._levels = variant, series_id, origins, levels
         self._store = store and replace(store, variant=variant.name)
-        self._backtest = variant.backtest(series_id, levels, self._store)
+        self._backtest = variant.backtest(levels, self._store)
         self._run = self._backtest.series(series_id)
         self._tally, self._unsaved = Tally(), list[str | None]()
         study = self._backtest.study
@@ -97,8 +95,8 @@ class VariantRun:
     def _forecast(self, arm: Arm, origins: np.ndarray) -> Forecast:
         if not self._episodes:
             return self._run.forecast(arm, origins)
-        parts = []
-        for run, own in episode_runs(self._backtest, self._series_id, self._episodes, self._store):
+        parts, wide = [], self._variant.fleet_wide
+        for run, own in episode_runs(self._backtest, self._series_id, self._episodes, self._store, wide):
             parts.append(run.forecast(arm, np.intersect1d(own, origins)))
             self._close(run)  # at once, so that memory does not grow with the number of episodes
         return concatenate_forecasts(parts)
@@ -109,12 +107,17 @@ class VariantRun:
 
 
 def episode_runs(
-    whole: Backtest, series_id: str, episodes: Iterable[Episode], store: Store | None = None
+    whole: Backtest,
+    series_id: str,
+    episodes: Iterable[Episode],
+    store: Store | None = None,
+    fleet_wide: bool = False,
 ) -> Iterator[tuple[SeriesRun, np.ndarray]]:
-    """Yield each episode's run and origins. Work on the other series is shared with `whole`."""
+    """Yield each episode's run and origins. Unless `fleet_wide`, the other series are those of `whole`."""
+    like = None if fleet_wide else (whole, series_id)
     for number, (study, origins) in enumerate(episodes):
         own_store = store and replace(store, variant=f"{store.variant}, episode {number}")
-        backtest = Backtest(study, whole.levels.tolist(), own_store, like=(whole, series_id))
+        backtest = Backtest(study, whole.levels.tolist(), own_store, like=like)
         yield backtest.series(series_id), origins
 
 

@@ -186,6 +186,7 @@ class ExperimentSetup:
                 name=", ".join(map(repr, transforms)),
                 study=transformed_study(transforms, base),
                 split=partial(split_episodes, transforms),
+                fleet_wide=any(transform.fleet_wide for transform in transforms),
                 overrides={
                     (name, series_id): self.arm_for(name, series_id)
                     for series_id in self.series

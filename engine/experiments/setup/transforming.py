@@ -1,7 +1,7 @@
 """The ways in which a transform can change the data that an arm sees."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -15,13 +15,14 @@ class StudyTransform(Settings):
 
     arms: Names = ()
     score_against: Literal["changed", "original"] = "changed"  #: which readings, if every arm sees the change
+    fleet_wide: ClassVar[bool] = False  # set it if `episodes` changes more than one series' readings
 
     def apply(self, study: Study) -> Study:
         """Return the changed study. This runs before the plan is checked, so use a `PatchedTable` if slow."""
         return study
 
     def episodes(self, study: Study, series_id: str, origins: np.ndarray) -> list[Episode]:
-        """Split the origins into consecutive groups, each with its own version of that series' readings."""
+        """Split the origins into consecutive groups, each with its own version of the study."""
         return [(study, origins)]
 
     def settings_for(self, series_id: str) -> Mapping[str, object]:

@@ -1,6 +1,6 @@
 """Make the feeds of readings or weather late, or stop them, to see how an arm copes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -30,6 +30,7 @@ class Degrade(Transform):
     weather: Feed = "fresh"
     late_by: Annotated[Duration, Field(gt=0, le=28 * DAY)] = DAY
     every: Annotated[Duration, Field(ge=DAY)] = 28 * DAY
+    fleet_wide: ClassVar[bool] = True
 
     def apply(self, study: Study) -> Study:
         late = ["reading_delay"] * (self.readings == "late")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from polars.testing import assert_frame_equal
 
-from gridbench.engine import run_experiment
+from gridbench.engine import run_experiment, simulate_study
 from gridbench.engine.study.patched_table import PatchedTable
 from tests.small_plans import fleet, plan
 
@@ -44,6 +44,16 @@ def test_stored_work_is_not_used_once_the_transformed_data_changes(tmp_path):
     ):
         stored, fresh = scored(changed, study, store=tmp_path), scored(changed, study)
         assert_frame_equal(stored.scores, fresh.scores, check_exact=True)
+
+
+def test_a_feed_that_stops_also_stops_for_the_series_that_an_arm_reads():
+    settings = {"series": 4, "years": 1.2, "step": 60, "members": 1, "run_years": 0.5, "mva_share": 0}
+    study = simulate_study(**settings, faults=False).study
+    summed = {"model": "bottom_up", "base": "gam"}
+    stopped = twins({"kind": "degrade", "arms": "wide", "weather": "absent"})
+    stopped |= {"arms": {"plain": summed, "wide": summed}, "rows": {"series": "bsp_01"}}
+    stopped |= {"periods": {"scored": {"length": "28d"}}}
+    assert scored(stopped, study).contrasts["percent"][0] < -3
 
 
 def test_a_cluster_gives_the_same_bytes(cluster):
