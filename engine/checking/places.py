@@ -6,9 +6,9 @@ import numpy as np
 
 from gridbench.engine.checking import remedies
 from gridbench.engine.checking.findings import Finding, Severity
+from gridbench.engine.core.sphere import along_surface, on_sphere
 from gridbench.engine.study.series import Meter
 
-_EARTH_RADIUS = 6371  # km
 # A series is far off beyond this many times the distance that holds three in four, and beyond these km.
 # Lower would doubt the outposts of a compact fleet, and higher would miss a lost minus sign in Britain.
 _TIMES_USUAL, _NEVER_FAR = 5, 300
@@ -25,7 +25,7 @@ def far_off_findings(meters: Iterable[Meter]) -> dict[str, Finding]:
     places = {name: place for name, place in places.items() if name not in found}
     if len(places) < 3:  # Of two that are far apart, either may be the right one.
         return found
-    points = _on_sphere(np.array(list(places.values())))
+    points = on_sphere(np.array(list(places.values())))
     centre = np.median(points, axis=0)
     distances = _distances(points, centre)
     reach = max(_TIMES_USUAL * np.quantile(distances, 0.75, method="lower"), _NEVER_FAR)
@@ -34,7 +34,7 @@ def far_off_findings(meters: Iterable[Meter]) -> dict[str, Finding]:
             continue
         detail = f"Its coordinates, {north:g}, {east:g}, are {distance:,.0f} km from the middle of the fleet."
         slips = [(north, -east), (-north, east), (-north, -east), (east, north)]
-        mended = _distances(_on_sphere(np.array(slips)), centre)
+        mended = _distances(on_sphere(np.array(slips)), centre)
         severity: Severity = "note"
         if mended.min() <= min(reach, distance / 2):
             severity = "problem"
@@ -44,12 +44,6 @@ def far_off_findings(meters: Iterable[Meter]) -> dict[str, Finding]:
     return found
 
 
-def _on_sphere(places: np.ndarray) -> np.ndarray:
-    """Convert (place, 2) latitudes and longitudes to unit vectors, in which no longitude is a seam."""
-    north, east = np.radians(places).T
-    return np.column_stack((np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)))
-
-
 def _distances(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Return the (place,) distances over the ground from the direction `centre`, in km."""
-    return _EARTH_RADIUS * np.arctan2(np.linalg.norm(np.cross(points, centre), axis=1), points @ centre)
+    return along_surface(np.linalg.norm(points - centre / max(np.linalg.norm(centre), 1e-12), axis=1))

@@ -23,14 +23,8 @@ from uuid import uuid4
 import polars as pl
 
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.manifest import (
-    MANIFEST,
-    Manifest,
-    hash_file,
-    is_unlisted_output,
-    read_manifest,
-    write_manifest,
-)
+from gridbench.engine.core.manifest import MANIFEST, Manifest, hash_file, read_manifest, write_manifest
+from gridbench.engine.core.own_files import is_unlisted_output
 
 STAMP = pl.Datetime("us", "UTC")
 STAMP_FORMAT = "%Y-%m-%dT%H:%M:%S%.f%:z"
@@ -244,6 +238,11 @@ def prepare_folder(folder: Path) -> None:
         with suppress(OSError):  # another run may have just finished with it
             if time.time() - staging.stat().st_mtime > _ABANDONED_AFTER:
                 shutil.rmtree(staging)
+
+
+def labelled(table: pl.DataFrame, labels: Iterable[str]) -> pl.DataFrame:
+    """Add the column `labels`, so that a table which is passed on alone still says what it rests on."""
+    return table.with_columns(labels=pl.lit("; ".join(labels) or None, pl.String))
 
 
 def write_csv(table: pl.DataFrame, path: Path) -> None:

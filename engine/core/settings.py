@@ -30,6 +30,8 @@ def parse_duration(text: object) -> int:
     """Convert text such as "3h30m" to microseconds."""
     if not isinstance(text, str) or not text.strip() or _PART.sub("", text.lower()).strip():
         raise ValueError(f'{text!r} is not a duration; write it like "3h30m", "168h" or "5d"')
+    if re.fullmatch(r"[\d.\s]+M\s*", text):  # which is months to pandas
+        raise ValueError(f'{text!r} could be minutes or months; write it like "30min", or in days like "90d"')
     duration = round(sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text.lower())))
     if duration > 100 * _UNITS["y"]:
         raise ValueError(f"{text!r} is over the limit of 100 years")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gridbench.engine.core.errors import InputError
 from gridbench.engine.core.labels import HINDSIGHT, HINDSIGHT_LABELS, ORACLE, PRETRAINED, SIMULATED
-from gridbench.engine.core.manifest import is_export
+from gridbench.engine.core.own_files import is_export
 from gridbench.engine.core.settings import parse
 from gridbench.engine.readers.formats.sheets import TableLike
 from gridbench.engine.readers.load import input_files, load_study, study_from_frames

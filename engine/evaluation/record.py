@@ -1,14 +1,13 @@
 """run.json: what was run, on what, and how long it took."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from gridbench.engine.core.clock import HOUR, to_datetime
+from gridbench.engine.core.manifest import read_json
 from gridbench.engine.evaluation.arm_set import ArmSet
 from gridbench.engine.scoring.results import Results
 from gridbench.engine.store.folder import Tally
@@ -74,11 +73,8 @@ def repeated_record(run: Mapping[str, Any], jobs: int, seconds: float) -> dict[s
 
 def last_record(folder: Path, study: Study) -> dict[str, Any]:
     """Return the run.json in a folder, or an empty record unless it can be read and is of this study."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        run: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
-        if run["study"] == study.name:
-            return run
-    return {}
+    run = read_json(folder / "run.json")
+    return run if run.get("study") == study.name else {}
 
 
 def _effort(tally: Tally, jobs: int, seconds: Mapping[str, float]) -> dict[str, Any]:

@@ -127,9 +127,10 @@ def _beside_plan(value: Any, folder: Path | None) -> Any:
 def _row_series(plan: Plan, study: Study, mistakes: Mistakes) -> tuple[str, ...]:
     """Return the series that `[rows]` selects."""
     rows, groups = plan.settings.rows, study.config.groups
+    known = [*study.meters, *study.blank_series]
     for name, members in plan.settings.groups.items():
-        mistakes.check_names(f"groups.{name}", "series", members, study.meters)
-    mistakes.check_names("rows.series", "series or group", rows.series or (), [*study.meters, *groups])
+        mistakes.check_names(f"groups.{name}", "series", members, known)
+    mistakes.check_names("rows.series", "series or group", rows.series or (), [*known, *groups])
     named = {member for name in rows.series or study.meters for member in groups.get(name, (name,))}
     horizon = study.settings.horizon or DEFAULT_HORIZON
     if rows.leads and rows.leads[0] >= horizon and not study.forecasts:
@@ -192,7 +193,7 @@ def _check_slices(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes) -> Non
 def _check_figures(plan: Plan, setup: ExperimentSetup, mistakes: Mistakes) -> None:
     study = setup.study
     for number, contrast in enumerate(plan.contrasts, 1):
-        series = [*study.meters, *study.config.groups]
+        series = [*study.meters, *study.blank_series, *study.config.groups]
         mistakes.extend(contrast_mistakes(contrast, f"contrasts[{number}]", setup.levels, series))
     for number, prediction in enumerate(plan.predictions, 1):
         mistakes.check_names(

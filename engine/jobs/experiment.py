@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from gridbench.engine.backtest.arm import Arm
-from gridbench.engine.core.output import Folder, Output, file_name
+from gridbench.engine.core.output import Folder, Output, file_name, labelled
 from gridbench.engine.core.tasks.executor import job_count, one_blas_thread
 from gridbench.engine.evaluation.arm_set import check_arm_names
 from gridbench.engine.evaluation.opening import open_study
@@ -153,13 +153,12 @@ def _write(outcome: Outcome, output: Output | None, records: Records) -> None:
         widths=interval_widths(outcome.plan, results.totals) if results else (),
     )
     if output:
-        labels = pl.lit("; ".join(outcome.labels) or None, pl.String)
         files = result_files(results, report=False) if results else {}
         for period in outcome.periods[1:]:
             own = result_files(period.results, report=False) if period.results else {}
-            own["contrasts.csv"] = period.contrasts.with_columns(labels=labels)
+            own["contrasts.csv"] = labelled(period.contrasts, outcome.labels)
             files |= {f"periods/{file_name(period.name)}/{name}": content for name, content in own.items()}
-        files["periods.csv"] = outcome.headlines.with_columns(labels=labels)
+        files["periods.csv"] = labelled(outcome.headlines, outcome.labels)
         output.write(files | {"experiment.json": summary_of(outcome), "report.html": html})
     records.save_result(past, html)
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from gridbench.engine.core.clock import to_datetime
 from gridbench.engine.core.labels import SIMULATED
-from gridbench.engine.core.output import Folder, csv_text, file_name, write_csv
+from gridbench.engine.core.output import Folder, csv_text, file_name, labelled, write_csv
 from gridbench.engine.core.tasks.executor import Progress
 from gridbench.engine.evaluation.arm_set import Arms
 from gridbench.engine.evaluation.export import Export, Origin
@@ -182,10 +182,7 @@ def export_forecasts(
             spans[name] = min(ends), max(ends)
         outlook = export.outlook.tables()
         for name, table in outlook.items():
-            write_csv(
-                table.with_columns(labels=pl.lit("; ".join(labels) or None, pl.String)),
-                staging / f"{name}.csv",
-            )
+            write_csv(labelled(table, labels), staging / f"{name}.csv")
     if empty := {*files, *export.arm_set.empty} - rows.keys():
         raise export.lacking(empty, "; the other arms' files are written")
     written = {name: output.folder / file for name, file in files.items()}

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
-import polars as pl
 
-from gridbench.engine.core.output import Content, Folder, Output
+from gridbench.engine.core.output import Content, Folder, Output, labelled
 from gridbench.engine.core.tasks.executor import Progress, job_count
 from gridbench.engine.evaluation.arm_set import Arms, ArmSet
 from gridbench.engine.evaluation.background import in_background
@@ -110,9 +109,8 @@ def results_output(out: Folder, study: StudySource, experiment: bool = False) ->
 
 def result_files(results: Results, report: bool = True) -> dict[str, Content]:
     """Return the files that `score` writes, by name."""
-    labels = pl.lit("; ".join(results.labels) or None, pl.String)
     files: dict[str, Content] = {
-        f"{name}.csv": table.with_columns(labels=labels)
+        f"{name}.csv": labelled(table, results.labels)
         for name in _TABLES
         if len(table := getattr(results, name)) or name not in DECISION_TABLES
     }

@@ -274,7 +274,7 @@ def _heading(file: _File, folder: Path) -> str:
     if "ENTSO-E" in file.mapping.layouts:
         return "forecasts.day_ahead"
     parts = file.path.relative_to(folder).parts
-    inside = parts[0] in ("forecasts", HUB_FORECASTS)
+    inside = parts[0].lower() in ("forecasts", HUB_FORECASTS)
     return f"forecasts.{_quoted(stem(folder.joinpath(*parts[: 1 + inside])))}"
 
 

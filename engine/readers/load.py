@@ -18,6 +18,7 @@ from gridbench.engine.readers.formats.files import (
     entries,
     files_under,
     find_files,
+    forecast_entries,
     open_sheet,
     stem,
 )
@@ -129,7 +130,7 @@ def input_files(folder: Path) -> list[Path]:
 def _tables(
     folder: Path, config: Config, forecasts: bool
 ) -> tuple[DataSection, dict[str, list[TableDescription]]]:
-    found = tuple(dict.fromkeys(stem(path) for path in entries(folder / "forecasts") if files_under(path)))
+    found = tuple(dict.fromkeys(stem(path) for path in forecast_entries(folder) if files_under(path)))
     described = DataSection(config.data, found)
     wanted = {name: described.of_table(name) for name in _PLAIN_TABLES}
     return described, wanted | (_arm_tables(folder, described, found) if forecasts else {})
@@ -144,7 +145,7 @@ def _arm_tables(
     (shared,) = described.of_table("forecasts")
     if shared.settings.path is None:
         loose = [path for path in entries(folder) if stem(path).lower() == "forecasts" and path.is_file()]
-        paths = [path for path in entries(folder / "forecasts") if stem(path) in found] + loose
+        paths = [path for path in forecast_entries(folder) if stem(path) in found] + loose
         if not paths and not tables:
             paths = [path for path in entries(folder / HUB_FORECASTS) if path.is_dir() and files_under(path)]
     else:

@@ -12,6 +12,7 @@ from gridbench.engine.readers.formats.files import (
     HUB_READINGS,
     as_path,
     entries,
+    forecast_entries,
     is_literal,
     is_visible,
     stem,
@@ -26,7 +27,7 @@ def first_to_be_read(folder: Path, config: Config, out: Path, names: Iterable[st
     Writing in the study's own folder is how it is given an export or a table of events, so there only the
     `path` settings count.
     """
-    described = DataSection(config.data, tuple(map(stem, entries(folder / "forecasts"))))
+    described = DataSection(config.data, tuple(map(stem, forecast_entries(folder))))
     tables = [each for table in TABLE_NAMES for each in described.of_table(table)]
     tables += [each for arm in described.arms for each in described.of_arm(arm)]
     patterns = [as_path(pattern) for each in tables for pattern in each.settings.path or ()]

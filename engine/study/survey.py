@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import polars as pl
-
 from gridbench.engine.core.labels import SIMULATED
-from gridbench.engine.core.output import Content
+from gridbench.engine.core.output import Content, labelled
 from gridbench.engine.study.model import Study
 
 FORMAT_VERSION = 1
@@ -56,7 +54,4 @@ class Survey(ABC):
 
     def csv_files(self, *tables: str) -> dict[str, Content]:
         """The frames in the named attributes, by file name, each with a `labels` column."""
-        labels = pl.lit("; ".join(self.labels) or None, pl.String)
-        return {
-            f"{self.command}_{name}.csv": getattr(self, name).with_columns(labels=labels) for name in tables
-        }
+        return {f"{self.command}_{name}.csv": labelled(getattr(self, name), self.labels) for name in tables}

@@ -1,7 +1,8 @@
-"""Watch the balance of a supply point for a meter that goes wrong. A day's alarm uses no later reading.
+"""Watch the balance of a supply point for a meter that goes wrong. A day's alarm weighs no later reading.
 
 A frozen fit drifts, and soon alarms for good. Here each day is tried as the first of a scale error at each
-meter, against the weeks just before it, leaving out alarmed days.
+meter, against the weeks just before it, leaving out alarmed days. Only the choice of periods that are
+too doubtful to use, such as those in which an MVA meter may export, is made from the whole record.
 """
 
 from dataclasses import dataclass

@@ -79,6 +79,11 @@ def entries(folder: Path) -> list[Path]:
     return [p for p in found if is_visible(p.name) and (_suffix(p) or p.is_dir())]
 
 
+def forecast_entries(folder: Path) -> list[Path]:
+    """What lies in a study's folder of forecasts, whose name may have capitals, as a table's may."""
+    return [path for home in entries(folder) if home.name.lower() == "forecasts" for path in entries(home)]
+
+
 def is_visible(name: str) -> bool:
     return not name.startswith((".", "_", "~$"))
 
@@ -99,14 +104,13 @@ def is_literal(folder: Path, pattern: str) -> bool:
 def find_files(folder: Path, description: TableDescription) -> list[Path]:
     """The files that a table's `path` setting matches, or else those named after the table."""
     if description.settings.path is None:
-        home = folder if description.arm is None else folder / "forecasts"
         if description.arm is None:
-            named = [path for path in entries(home) if stem(path).lower() == description.table]
+            named = [path for path in entries(folder) if stem(path).lower() == description.table]
             if not named and description.table == "power":
                 hub = folder / HUB_READINGS
                 named = [path for path in entries(hub.parent) if stem(path) == hub.name]
         else:
-            named = [path for path in entries(home) if stem(path) == description.arm]
+            named = [path for path in forecast_entries(folder) if stem(path) == description.arm]
         return [file for path in named for file in files_under(path)]
     found: list[Path] = []
     for pattern in map(as_path, description.settings.path):

@@ -89,7 +89,7 @@ def _alarms(closure: ClosureResult) -> Section:
         Column("scale_error", "Its error", percent=True, signed=True, digits=0),
     ]
     intro = (
-        "Lasting shifts in a parent's balance that look like one meter's error. No alarm uses later readings."
+        "Lasting shifts in a parent's balance that look like one meter's error. Each weighs no later reading."
     )
     return Section("Monitor", [Table(listed, columns, empty="No alarms.", details=close_ups)], intro)
 

@@ -1,5 +1,6 @@
 """Mistakes in plans, periods, what data lacks, and the shipped plans."""
 
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -51,6 +52,7 @@ def nothing_is_computed(monkeypatch):
         ({"rows": {"slice": "outside_swiching"}}, "rows.slice: "),
         ({"rows": {"leads": ["48h", "96h"]}}, "rows.leads: they all lie beyond"),
         ({"study": {"horizon": "soon"}}, "study.horizon: 'soon' is not a duration"),
+        ({"study": {"horizon": "1M"}}, "study.horizon: '1M' could be minutes or months"),
         ({"fleet": {"series": 0}}, "fleet.series: "),
         ({"periods": {"again": {"length": "30d"}}}, "periods.again: it shares origins with scored"),
         ({"periods": {"scored": {"first": date(2040, 1, 1), "last": date(2040, 2, 1)}}}, "periods.scored: "),
@@ -78,6 +80,13 @@ def test_a_mistake_is_named_by_its_key_before_any_computing(changes, message, tm
         run_experiment(plan(**changes), fleet(), out=tmp_path / "out")
     assert f"001-widths: {message}" in str(error.value)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_meter_with_only_blank_readings_is_no_mistake():
+    named = plan(groups={"north": ["dead"]}, contrasts=[C1 | {"without": "dead"}], cuts=["seasons"])
+    with pytest.raises(InputError) as error:
+        run_experiment(named, replace(fleet(), blank_series=("dead",)))
+    assert "seasons" in str(error.value) and "dead" not in str(error.value)
 
 
 def test_mistakes_come_together():

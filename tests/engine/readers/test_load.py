@@ -308,6 +308,12 @@ def test_a_file_of_forecasts_is_found_whatever_its_case(tmp_path):
     assert list(load(tmp_path, Forecasts=f"{KEYS}value\n{ROW}1\n").forecasts) == ["Forecasts"]
 
 
+def test_the_folder_of_forecasts_is_found_whatever_its_case(tmp_path):
+    (tmp_path / "Forecasts").mkdir()
+    (tmp_path / "Forecasts" / "mine.csv").write_text(f"{KEYS}value\n{ROW}1\n")
+    assert list(load(tmp_path).forecasts) == ["mine"]
+
+
 def test_a_folder_with_brackets_in_its_name_is_known_to_be_read(tmp_path):
     (out := tmp_path / "exports [old]").mkdir()
     (out / "a.csv").write_text(POWER)

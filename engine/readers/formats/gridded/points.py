@@ -7,10 +7,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from gridbench.engine.core.digests import digest
+from gridbench.engine.core.sphere import along_surface, on_sphere
 from gridbench.engine.readers.formats.gridded.axes import coordinate
 from gridbench.engine.readers.formats.gridded.opening import Variable
 
-_EARTH_RADIUS = 6371.0  # km
 _AROUND = 16  # nearest points, enough to hold the corners of a long, thin cell
 _shared: "WeakValueDictionary[str, GridPoints]" = WeakValueDictionary()  # An archive's files share a grid.
 
@@ -40,23 +40,14 @@ class GridPoints:
 
         degrees = np.stack(np.broadcast_arrays(self.latitude, self.longitude), axis=-1).reshape(-1, 2)
         known = np.flatnonzero(np.isfinite(degrees).all(axis=1))
-        tree = KDTree(_on_sphere(*degrees[known].T), balanced_tree=False, compact_nodes=False)
-        distance, index = tree.query(_on_sphere(*places.T), k=range(1, min(_AROUND, len(known)) + 1))
+        tree = KDTree(on_sphere(degrees[known]), balanced_tree=False, compact_nodes=False)
+        distance, index = tree.query(on_sphere(places), k=range(1, min(_AROUND, len(known)) + 1))
         spacing = tree.query(tree.data[index[:, 0]], k=[min(5, len(known))])[0]  # itself and four neighbours
         offsets = (degrees[known[index]] - places[:, None] + 180) % 360 - 180
         is_inside = ((offsets.min(axis=1) <= 0) & (offsets.max(axis=1) >= 0)).all(axis=1)
         return NearestPoints(
-            known[index[:, 0]], _along_surface(distance[:, 0]), _along_surface(spacing[:, 0]), is_inside
+            known[index[:, 0]], along_surface(distance[:, 0]), along_surface(spacing[:, 0]), is_inside
         )
-
-
-def _on_sphere(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
-    north, east = np.radians(latitude), np.radians(longitude)
-    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=-1)
-
-
-def _along_surface(chord: np.ndarray) -> np.ndarray:
-    return 2 * _EARTH_RADIUS * np.arcsin(np.minimum(chord / 2, 1))
 
 
 def grid_points(variable: Variable) -> GridPoints | None:
