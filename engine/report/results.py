@@ -49,7 +49,7 @@ def report_page(results: Results, study: Folder | None = None, *, commands: bool
         [
             scores.leaderboard_section(standings),
             warnings_section(results.warnings),
-            series_section(standings, command),
+            series_section(standings, command, names_study=study is not None),
             days_section(standings, command),
             fans_section(standings),
             _contrasts(results),

@@ -39,7 +39,7 @@ function pick(name, from) {
   const [focus] = shown.map((target) => target.show(name));
   if (!focus) return;
   document.querySelector(".back")?.remove();
-  const back = addButton(focus.parentElement.closest(".controls, td"), "Back", () => (back.remove(), from.focus()), "Back to where you were");
+  const back = addButton(focus.closest(".controls, td"), "Back", () => (back.remove(), from.focus()), "Back to where you were");
   back.className = "back";
   focus.focus({ preventScroll: true });
   (focus.closest("tr") ?? shown[0].root).scrollIntoView({ block: focus.closest("tr") ? "center" : "start" });

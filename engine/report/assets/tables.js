@@ -22,10 +22,11 @@ function drawTable(parent, table) {
   const size = all.length <= table.page_size + SPARE_ROWS ? all.length : table.page_size;
   const view = { page: 0, size, query: "", filters: new Map(), sort: null, direction: 1 };
   const opened = new Set();
+  const names = (data.get(table.picks) ?? columns[0]).values; // by which a calendar or a map asks for a row
   const change = (update) => {
     const rows = chosenRows(all, columns, Object.assign(view, { page: 0 }, update));
     refresh(rows);
-    if (table.picks && "query" in update) parent.dispatchEvent(new CustomEvent("filtered", { detail: new Set(rows.map((row) => data.get(table.picks).values[row])) }));
+    if (table.picks && "query" in update) parent.dispatchEvent(new CustomEvent("filtered", { detail: new Set(rows.map((row) => names[row])) }));
   };
   const controls = add(root, "div", "controls");
   addTableControls(controls, table, data, all.length > size, view, change);
@@ -95,14 +96,15 @@ function drawTable(parent, table) {
   }
 
   Object.assign(root, { refit: fit, reprint: () => refresh() });
-  if (table.command) targets.push({
-    root, has: (name) => columns[0].values.includes(name),
+  if (table.command || table.picks) targets.push({
+    root, has: (name) => names.includes(name),
     show(name) {
-      const row = columns[0].values.indexOf(name);
+      const row = names.indexOf(name);
       if (!chosenRows(all, columns, view).includes(row)) controls.clear();
-      opened.add(row);
-      change({ page: Math.floor(chosenRows(all, columns, view).indexOf(row) / view.size) });
-      return toggles.get(row);
+      if (table.command) opened.add(row);
+      const place = chosenRows(all, columns, view).indexOf(row);
+      change({ page: Math.floor(place / view.size) });
+      return toggles.get(row) ?? Object.assign(body.rows[place % view.size].cells[0], { tabIndex: -1 });
     },
   });
   refresh();

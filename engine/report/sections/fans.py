@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridbench.engine.core.clock import show
+from gridbench.engine.core.clock import WEEK, show
 from gridbench.engine.core.wording import counted, figure
 from gridbench.engine.report.charts import Axis, Band, Chart, Line, Mark, Rule
 from gridbench.engine.report.page import Block, Picker, Section
@@ -19,6 +19,8 @@ def fans_section(standings: Standings) -> Section:
     for fan in sorted(results.fans, key=lambda fan: (places.get(fan.series_id, 0), fan.kind != "worst")):
         options.setdefault(fan.series_id, []).append(_chart(fan, standings))
     intro = "The week with the largest daily errors, and a typical one, each forecast from its start."
+    if totals.span.horizon < WEEK:
+        intro += " These forecasts reach less than a week ahead, so the charts are shorter."
     if len(options) < len(totals.series):
         intro += (
             f" These are the {counted(len(options), 'series')} that score worst, of {len(totals.series):,}."

@@ -1,5 +1,7 @@
 """The sections on scores: the leaderboard, and where each arm does well or badly."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -55,8 +57,9 @@ def leaderboard_section(standings: Standings) -> Section:
     tables: list[Block] = []
     for pool, title, words in zip(pools, titles, notes, strict=False):
         tables.append(_arm_table(standings, _LEADERBOARD, pool, title, words))
-        if caveats := rank_arms(standings.totals, pool).notes:
-            tables.append(Text(" ".join(caveats), "warn"))
+        caveats = Text(" ".join(rank_arms(standings.totals, pool).notes), "warn")
+        if caveats.text and caveats not in tables:
+            tables.append(caveats)
     intro = (
         "The score is twice the mean pinball loss; lower is better. A point is 1% of a series' capacity. "
         "Every arm is scored on the same rows."
@@ -113,7 +116,10 @@ def slices_section(standings: Standings) -> Section:
 def calibration_section(standings: Standings) -> Section:
     levels = 100 * np.array(standings.totals.levels)
     under = np.column_stack([standings.overall(f"under_{level:g}") for level in standings.totals.levels])
-    marks: list[Mark] = [Rule("", y=0), *standings.lines(levels, 100 * under - levels)]
+    marks: list[Mark] = [Rule("", y=0)]
+    for line in standings.lines(levels, 100 * under - levels):
+        own = np.isfinite(line.y)  # a level that only other arms have is not a gap in this one's line
+        marks.append(replace(line, x=levels[own], y=np.asarray(line.y)[own]))
     x, y = Axis("Quantile level (%)", include=[0, 100]), Axis("Observed − level (% of rows)", include=[-5, 5])
     note = "Above zero the quantile is too high. Falling from left to right, the bands are too narrow."
     blocks: list[Block] = [Chart("Actuals at or under each quantile", x, y, marks, note=note, half=True)]

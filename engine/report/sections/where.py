@@ -31,8 +31,8 @@ def where_to_look(standings: Standings) -> dict[str, str]:
     return {"Where to look": words} if places else {}
 
 
-def series_section(standings: Standings, command: Sequence[str] | None) -> Section:
-    """`command` is `explain`, up to the series."""
+def series_section(standings: Standings, command: Sequence[str] | None, names_study: bool) -> Section:
+    """`command` is `explain`, up to the series. Unless it names the study, it works only in its folder."""
     whole, results, leader = standings.totals.whole, standings.results, standings.order[0]
     values, arm_columns = standings.columns(standings.series_scores)
     frame = pl.DataFrame(
@@ -53,7 +53,8 @@ def series_section(standings: Standings, command: Sequence[str] | None) -> Secti
             columns.append(Column("kind", "Kind"))
     note = standings.columns_note + " A blue name opens its fan charts." * bool(results.fans)
     if command:
-        note += " A row's command shows it up close; run it from the folder where you ran score."
+        folder = "the folder where you ran score" if names_study else "the study's folder"
+        note += f" A row's command shows it up close; run it from {folder}."
     table = Table(
         frame[standings.worst_series],
         columns,
@@ -143,6 +144,7 @@ def days_section(standings: Standings, command: Sequence[str] | None) -> Section
         frame,
         columns if len(totals.series) > 1 else columns[:4],
         title="Worst days",
+        picks="day",
         page_size=7,
         printed_rows=14,
         command=Command(command, {"--series": "series", "--day": "day"}) if command else None,

@@ -196,3 +196,32 @@ def test_the_same_inputs_give_the_same_page():
 def test_results_with_no_contrasts_fans_days_or_record(results):
     bare = replace(results, contrasts=pl.DataFrame(), fans=(), run={}, daily=None, meters=pl.DataFrame())
     assert "good is best." in render_report(bare)
+
+
+def test_a_command_that_names_no_study_says_where_it_works(results):
+    for study, folder in ((None, "the study's folder"), ("my study", "the folder where you ran score")):
+        by_series = next(each for each in report_page(results, study).sections if each.title == "By series")
+        assert by_series.blocks[0].note.endswith(f"run it from {folder}.")
+
+
+def test_the_calendar_finds_its_row_in_a_report_without_commands(open_page, results):
+    page = report_page(results, commands=False)
+    page = open_page(replace(page, sections=[s for s in page.sections if s.title == "By day"]).html())
+    day = page.locator(".month button").nth(30)
+    name = day.get_attribute("aria-label")
+    day.press("Enter")
+    assert focused(page).startswith(name[:10])
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert focused(page) == name
+
+
+def test_arms_with_different_levels_have_unbroken_lines_and_one_caveat():
+    study = random_study(days=10, meters=METERS, levels=(0.1, 0.5, 0.9))
+    other = random_study(days=10, meters=METERS, levels=(0.1, 0.3, 0.5, 0.9))
+    study = replace(study, forecasts={"a": study.forecasts["a"], "b": other.forecasts["b"]})
+    sections = {each.title: each for each in report_page(score(study)).sections}
+    _, *lines = sections["Calibration"].blocks[0].marks
+    assert {each.name: list(each.x) for each in lines} == {"a": [10, 50, 90], "b": [10, 30, 50, 90]}
+    assert [type(block).__name__ for block in sections["Leaderboard"].blocks] == ["Table", "Text", "Table"]
+    assert "less than a week" in sections["Typical and worst week"].intro
