@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
+from gridbench.engine import study_from_frames
 from gridbench.engine.core.batch_rows import NO_ROWS, BatchRows
 from gridbench.engine.core.clock import DAY, HOUR, Grid, from_datetime
 from gridbench.engine.core.rows import Forecast, Rows
@@ -148,3 +149,15 @@ def line(table, **keys):
     keys = {name: "all" for name in ("slice", "series_id") if name in table.columns} | keys
     (found,) = table.filter(**keys).to_dicts()
     return found
+
+
+def capped_generator(precision, limit):
+    """Return a study of `farm`, whose output levels off at 4.9 MW on most days. Float32 rounds that up."""
+    hours = 1 + np.arange(24 * 120)
+    sunshine = np.random.default_rng(0).uniform(3, 12, 120).repeat(24) * np.sin(hours * np.pi / 12)
+    power = pl.DataFrame({"series_id": "farm", "time": START + hours * HOUR, "power": sunshine.clip(0, 4.9)})
+    return study_from_frames(
+        power.cast({"time": pl.Datetime("us", "UTC"), "power": precision}),
+        series=pl.DataFrame({"series_id": "farm", "kind": "generator", "export_limit": [limit]}),
+        settings={"study": {"horizon": "48h"}},
+    )

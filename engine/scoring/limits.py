@@ -14,6 +14,7 @@ DIRECTIONS = ("demand", "export")
 DEMAND, EXPORT, THRESHOLD = range(3)
 SYNTHETIC_PERCENTILE = 99
 THRESHOLD_PERCENTILE = 95
+ROUNDING = 2.0**-23  # of a limit: the spacing of float32, in which models and many files hold their values
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,12 @@ class LoadLimits:
     by_month: np.ndarray  # (kind, series, month) NaN where there is none
     signs: np.ndarray  # (kind, series)
     synthetic: np.ndarray  # (kind, series) whether it is a percentile of the readings
+    compared: np.ndarray  # `by_month`, raised a little wherever rounding alone would pass it
 
     @classmethod
     def blank(cls, count: int) -> "LoadLimits":
-        return cls(np.full((3, count, 12), np.nan), np.ones((3, count)), np.zeros((3, count), bool))
+        none = np.full((3, count, 12), np.nan)
+        return cls(none, np.ones((3, count)), np.zeros((3, count), bool), none.copy())
 
     def fill(self, index: int, series: Series, timezone: str, until: int) -> None:
         """Work out one series' limits. Synthetic ones come from its readings up to `until`, in µs."""
@@ -39,15 +42,26 @@ class LoadLimits:
         if meter.kind == "generator":  # all its output is export, and it reads positive
             self.signs[EXPORT, index] = 1
             stated = {THRESHOLD: limit, EXPORT: limit if export_limit is None else export_limit}
+        elif meter.unit == "MVA":  # its readings have no sign, so it would seem never to export
+            del stated[EXPORT]
         for kind, given in stated.items():
+            sign, sizes, compared = (
+                self.signs[kind, index],
+                self.by_month[kind, index],
+                self.compared[kind, index],
+            )
             if given is not None:
-                self.by_month[kind, index] = given
-            elif kind == THRESHOLD:
-                self.by_month[kind, index] = _percentile(earlier, THRESHOLD_PERCENTILE)
-            else:
-                flows = earlier if self.signs[kind, index] > 0 else -earlier[::-1]
-                if (size := _percentile(flows, SYNTHETIC_PERCENTILE)) > 0:
-                    self.by_month[kind, index], self.synthetic[kind, index] = size, True
+                sizes[:] = given
+                for size in set(sizes.tolist()):
+                    compared[sizes == size] = _past_rounding(
+                        size, np.sort(_reaching(series.usable, sign, size))
+                    )
+                continue
+            flows = earlier if sign > 0 else -earlier[::-1]
+            size = _percentile(flows, THRESHOLD_PERCENTILE if kind == THRESHOLD else SYNTHETIC_PERCENTILE)
+            if size > 0 or kind == THRESHOLD:
+                sizes[:], compared[:] = size, _past_rounding(size, flows)
+                self.synthetic[kind, index] = kind != THRESHOLD
 
     @property
     def lowest(self) -> np.ndarray:
@@ -55,12 +69,12 @@ class LoadLimits:
         return self.by_month.min(axis=2)
 
     def at(self, series: np.ndarray, months: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (kind, item) limits and signs of some series in some months, of which January is 1."""
-        flat = self.by_month.reshape(len(self.by_month), -1)
+        """Return the (kind, item) limits to compare with, and their signs. January is month 1."""
+        flat = self.compared.reshape(len(self.compared), -1)
         return flat.take(series * 12 + months - 1, axis=1), self.signs.take(series, axis=1)
 
     def take(self, series: np.ndarray) -> "LoadLimits":
-        return LoadLimits(self.by_month[:, series], self.signs[:, series], self.synthetic[:, series])
+        return LoadLimits(*(values[:, series] for values in vars(self).values()))
 
     @classmethod
     def joined(cls, parts: "list[LoadLimits]") -> "LoadLimits":
@@ -89,6 +103,25 @@ def _stated(meter: Meter, name: str, timezone: str) -> float | np.ndarray | None
     for season, months in SEASONS.items():
         by_month[months_at(meter, timezone, months)] = seasonal.get(f"{name}_{season}", usual)
     return by_month[1:]
+
+
+def _reaching(readings: np.ndarray, sign: float, size: float) -> np.ndarray:
+    """Return sign × the readings that come within rounding of a limit, or pass it."""
+    least = size * (1 - ROUNDING)
+    return readings[readings >= least] if sign > 0 else -readings[readings <= -least]
+
+
+def _past_rounding(size: float, ordered: np.ndarray) -> float:
+    """Return the highest value that stands for a limit, given the flows toward it in increasing order.
+
+    Float32 holds 4.9 as 4.9000001, so a generator that is capped at its limit would pass it every day.
+    """
+    margin = abs(size) * ROUNDING
+    first, stop = ordered.searchsorted((size - margin, size + margin)).tolist()
+    if first == stop:
+        return size
+    capped = stop - first > len(ordered) - stop  # models then forecast the cap itself
+    return max(size, float(ordered[stop - 1]), float(np.float32(size)) if capped else size)
 
 
 def _percentile(ordered: np.ndarray, percent: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from gridbench.engine.core.clock import DAY, HOUR, Grid
 from gridbench.engine.core.zones import local_time
 from gridbench.engine.evaluation.outlook.paths import Paths
-from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits
+from gridbench.engine.scoring.limits import DIRECTIONS, ROUNDING, LoadLimits
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.rows.days import WHOLE_SHARE
 from gridbench.engine.scoring.series.overloads import highest_chances, share_passing
@@ -49,18 +49,20 @@ class DaysAhead:
         sizes, sign, count = self._sizes[direction], self.limits.signs[direction, 0], len(self._starts)
         median, cover = signed_weights(levels, (0.5, buying), sign) @ quantiles
         day = np.arange(count).repeat(self._periods)
-        worst = np.lexsort((-cover, day))[self._starts]
+        worst, excess = np.lexsort((-cover, day))[self._starts], cover - sizes[day]
+        excess[excess <= ROUNDING * sizes[day]] = 0
         if paths:
             chance = self._share_passing(paths, direction)
         else:
             runs = np.stack([self._starts, self._starts, self._periods, np.arange(count)], axis=1)
             unsorted = np.ones(len(day), np.uint8)
-            chance = highest_chances(quantiles, unsorted, np.array(levels), runs, sizes, np.full(count, sign))
+            limits, signs = self._compared[direction], np.full(count, sign)
+            chance = highest_chances(quantiles, unsorted, np.array(levels), runs, limits, signs)
         lines = self._keys | {
             "direction": np.full(count, DIRECTIONS[direction]),
             "time": self.grid.time(self.positions[worst]),
             "chance": chance,
-            "buy_mwh": np.add.reduceat((cover - sizes[day]).clip(0), self._starts) * self.grid.step / HOUR,
+            "buy_mwh": np.add.reduceat(excess, self._starts) * self.grid.step / HOUR,
             "quantile": np.full(count, buying if len(levels) > 1 else levels[0]),
             "median": median[worst],
             "limit": sizes,
@@ -71,7 +73,7 @@ class DaysAhead:
 
     def _share_passing(self, paths: Paths, direction: int) -> np.ndarray:
         return share_passing(
-            paths.values, self._starts, self._sizes[direction], self.limits.signs[direction, 0]
+            paths.values, self._starts, self._compared[direction], self.limits.signs[direction, 0]
         )
 
     @cached_property
@@ -102,6 +104,10 @@ class DaysAhead:
     def _sizes(self) -> np.ndarray:
         """(kind, day) the limits."""
         return self.limits.by_month[:, 0, self._local[1, self._starts] - 1]
+
+    @cached_property
+    def _compared(self) -> np.ndarray:
+        return self.limits.compared[:, 0, self._local[1, self._starts] - 1]
 
 
 def sample_quantiles(values: np.ndarray, prefix: str = "") -> Lines:

@@ -57,6 +57,9 @@ def draw_paths(
             assumed |= bool(lacking.all())
         ranks = mixed.argsort(axis=0, kind="stable")
         np.put_along_axis(values[:, own], ranks, ladder @ quantiles[:, own], axis=0)
+        # The top two quantiles meet at the highest output only where it is capped.
+        if series.meter.kind == "generator" and (cap := quantiles[-1, own].max()) in quantiles[-2, own]:
+            np.minimum(values[:, own], cap, out=values[:, own])
     if series.meter.unit == "MVA" or series.meter.kind == "generator":  # the tails must not cross zero
         np.maximum(values, 0, out=values, where=quantiles[0] >= 0)
     return Paths(grid, origins, positions, values, assumed)

@@ -66,7 +66,7 @@ def count_overloads(
     last = order[is_last]
     top = _highest_days(last, heads.series[last], days.actual.peak[last])
 
-    weeks = WeekCache(batch, heads.origin, [(days.segments, days.day)], limits.by_month, None)
+    weeks = WeekCache(batch, heads.origin, [(days.segments, days.day)], limits.compared, None)
     for arm, accumulator in accumulators.items():
         records = np.zeros((len(days), 1 + len(DIRECTIONS)))
         weeks.fill(accumulator, "days", records, partial(_records, accumulator, days, sizes, signs))
@@ -111,7 +111,8 @@ def _records(
 def share_passing(paths: np.ndarray, starts: np.ndarray, limits: np.ndarray, sign: float) -> np.ndarray:
     """Return (day,) the share of (member, row) paths that pass each day's limit at any time."""
     furthest = sign * (np.fmax if sign > 0 else np.fmin).reduceat(paths, starts, axis=1)
-    return (furthest > limits).sum(axis=0) / np.isfinite(furthest).sum(axis=0)
+    # At the paths' own precision, since one that is held at a limit does not pass it.
+    return (furthest > limits.astype(paths.dtype)).sum(axis=0) / np.isfinite(furthest).sum(axis=0)
 
 
 def highest_chances(

@@ -85,7 +85,7 @@ def sum_purchases(
         )
         return found
 
-    weeks = WeekCache(batch, rows.origin[heads], [(segments, item)], limits.by_month, candidates)
+    weeks = WeekCache(batch, rows.origin[heads], [(segments, item)], limits.compared, candidates)
     for arm, accumulator in accumulators.items():
         weeks.fill(accumulator, "purchases", sums[arm], partial(compute, accumulator))
     return Purchases(

@@ -286,7 +286,7 @@ class _Reduction:
         dates = self.attributes.shared
         settings = names, scoring.levels, dates.settings.timezone
         cache = WeekCache(
-            self.batch, cells.samples.origin, list(passes.values()), self.limits.by_month, settings
+            self.batch, cells.samples.origin, list(passes.values()), self.limits.compared, settings
         )
         count, week = len(cells.samples), week_of(cells.samples.origin)
         begins_week = (np.diff(week, prepend=0) != 0) | (np.diff(cells.samples.series, prepend=-1) != 0)

@@ -15,7 +15,7 @@ from gridbench.engine.core.clock import DAY, HOUR
 from gridbench.engine.core.levels import normal_quantiles
 from gridbench.engine.evaluation.explaining.generation import Separator
 from tests.commands import gridbench
-from tests.scored_studies import START, line
+from tests.scored_studies import START, capped_generator, line
 
 STAMP, LEVELS = pl.Datetime("us", "UTC"), (0.05, 0.25, 0.5, 0.75, 0.95)
 DAYS, LEADS, IDS = 100, 39, ("a", "b", "c")
@@ -186,3 +186,10 @@ def test_paths_have_the_parts_of_the_quantiles_and_separate_no_earlier_origin(tm
     columns = "origin", "time", "demand", "solar", "wind"
     assert_frame_equal(paths.filter(member=0).select(columns), plain.select(columns))
     assert [len(call.args[2]) for call in generation.call_args_list] == [len(plain)]
+
+
+@pytest.mark.parametrize("paths", [None, 400])
+def test_output_that_is_capped_at_its_limit_is_not_watched(tmp_path, paths):
+    study = capped_generator(pl.Float64, 4.9)
+    exported = export_forecasts(study, "manual_heuristic", out=tmp_path, origin="latest", paths=paths)
+    assert exported.tables["watch_list"].is_empty()

@@ -21,7 +21,7 @@ from gridbench.engine.scoring.series.purchases import candidate_levels
 from gridbench.engine.study.series import Meter
 from gridbench.engine.study.settings import DEFAULT_LEVELS, Config
 from gridbench.kernels import energy_score, variogram_score
-from tests.scored_studies import START, HeldFile, joined_rows, line, random_study
+from tests.scored_studies import START, HeldFile, capped_generator, joined_rows, line, random_study
 
 ZONE, ARMS = "Europe/Paris", ("a", "b", "manual_heuristic")
 SIGNS = {"demand": 1, "export": -1}
@@ -395,3 +395,20 @@ def test_seasons_follow_the_hemisphere():
     limits = {"limit": 40.0, "limit_summer": 30.0, "longitude": 0.0}
     south, north = (example(30.6, limits | {"latitude": at}, quantile=0.95)["demand"] for at in (-30.0, 30.0))
     assert (south["needed_mwh"], north["needed_mwh"]) == pytest.approx((0.3, 0))
+
+
+@pytest.mark.parametrize("precision", [pl.Float32, pl.Float64])
+@pytest.mark.parametrize("limit", [4.9, None])
+def test_output_that_is_capped_at_its_limit_does_not_pass_it(precision, limit):
+    study = capped_generator(precision, limit)
+    results = score(study, "manual_heuristic", jobs=1)
+    warned = line(results.overloads, series_id="farm", direction="export")
+    assert (warned["overloads"], warned["false_alarms"]) == (0, 0)
+    paid = line(results.flexibility, arm="manual_heuristic", series_id="farm", direction="export")
+    assert (paid["needed_mwh"], paid["cost"]) == (0, None) and limit in (paid["limit"], None)
+    assert line(results.scores, series_id="farm")["brier"] == 0
+
+
+def test_an_mva_meter_is_not_said_to_keep_within_its_export_limit():
+    found = example(30.6, {"unit": "MVA", "limit": 30.0, "export_limit": 5.0}, quantile=0.95)["export"]
+    assert (found["needed_mwh"], found["note"]) == (None, "an MVA meter cannot show export")
