@@ -21,13 +21,27 @@ def print_costs(results: Results) -> None:
 
 
 def print_watch_list(lines: pl.DataFrame) -> None:
-    """Print each arm's first lines: tomorrow's, or else the soonest, as a horizon may end before tomorrow."""
+    """Print each arm's first lines: tomorrow's, or else the soonest, as a horizon may end before tomorrow.
+
+    Stale forecasts are listed apart, since the day after their origin is not tomorrow.
+    """
+    from gridbench.engine.evaluation.outlook.tables import STALE
+
     if lines.is_empty():
         print("\nNo series is forecast to near a limit.")
         return
-    title = "Most likely to pass a limit on other days (none is listed for tomorrow)"
-    if len(tomorrow := lines.filter(days_ahead=1)):
-        title, lines = "Most likely to pass a limit tomorrow", tomorrow
+    stale = pl.col("note").fill_null("").str.starts_with(STALE)
+    title, fresh = (
+        "Most likely to pass a limit on other days (none is listed for tomorrow)",
+        lines.filter(~stale),
+    )
+    if len(tomorrow := fresh.filter(days_ahead=1)):
+        title, fresh = "Most likely to pass a limit tomorrow", tomorrow
+    _print_risks(title, fresh)
+    _print_risks("Most likely to pass a limit, by stale forecasts", lines.filter(stale))
+
+
+def _print_risks(title: str, lines: pl.DataFrame) -> None:
     columns = {
         "arm": ("arm", ""),
         "series_id": ("series", ""),

@@ -147,7 +147,8 @@ class Export:
     @cached_property
     def outlook(self) -> OutlookTables:
         """The watch list and the tables of paths, which are complete once `frames` has been read."""
-        return OutlookTables(self.arm_set.study, self._ids, self.latest, bool(self.paths))
+        latest = int(self.origins[-1]) if self.latest and self.origins is not None else None
+        return OutlookTables(self.arm_set.study, self._ids, latest, bool(self.paths))
 
     def __getstate__(self) -> dict[str, object]:
         """Workers have no use for the lines that are collected here."""
@@ -317,6 +318,7 @@ class Export:
                 own.compress(wanted, axis=1),
                 arm_levels.own,
                 paths,
+                None if given.members is None or paths else given.members.compress(wanted, axis=1),
             )
         return frame.select(pl.lit(series.meter.id).alias("series_id"), pl.all()), outlook
 

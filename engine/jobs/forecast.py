@@ -186,7 +186,8 @@ def export_forecasts(
     if empty := {*files, *export.arm_set.empty} - rows.keys():
         raise export.lacking(empty, "; the other arms' files are written")
     written = {name: output.folder / file for name, file in files.items()}
-    return Exported(written, dict(rows), spans, labels, export.warnings(), export.stale, outlook)
+    warned = (*export.warnings(), *export.outlook.caveats())
+    return Exported(written, dict(rows), spans, labels, warned, export.stale, outlook)
 
 
 def _chosen_levels(folder: Path, export: Export) -> BuyingLevels:

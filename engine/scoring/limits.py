@@ -36,13 +36,13 @@ class LoadLimits:
         meter, readings = series.meter, series.readings
         earlier = series.usable[: max(readings.grid.after(until) - readings.start, 0)]
         earlier = np.sort(earlier[np.isfinite(earlier)])
-        limit, export_limit = (_stated(meter, name, timezone) for name in ("limit", "export_limit"))
+        limit, export_limit = (stated_limit(meter, name, timezone) for name in ("limit", "export_limit"))
         stated = {THRESHOLD: limit, DEMAND: limit, EXPORT: export_limit}
         self.signs[EXPORT, index] = -1
         if meter.kind == "generator":  # all its output is export, and it reads positive
             self.signs[EXPORT, index] = 1
             stated = {THRESHOLD: limit, EXPORT: limit if export_limit is None else export_limit}
-        elif meter.unit == "MVA":  # its readings have no sign, so it would seem never to export
+        elif hides_export(meter):
             del stated[EXPORT]
         for kind, given in stated.items():
             sign, sizes, compared = (
@@ -83,6 +83,11 @@ class LoadLimits:
         )
 
 
+def hides_export(meter: Meter) -> bool:
+    """Whether a substation's readings have no sign, so that it would seem never to pass an export limit."""
+    return meter.unit == "MVA" and meter.kind != "generator"
+
+
 def synthetic_cutoff(series: Series, stated: int | None, first_origin: int, rolling: bool) -> int:
     """Return where the readings behind synthetic limits end: at the `stated` first origin, or else the run's.
 
@@ -94,7 +99,7 @@ def synthetic_cutoff(series: Series, stated: int | None, first_origin: int, roll
     return month if rolling and month - readings.grid.time(readings.start) >= 4 * WEEK else first_origin
 
 
-def _stated(meter: Meter, name: str, timezone: str) -> float | np.ndarray | None:
+def stated_limit(meter: Meter, name: str, timezone: str) -> float | np.ndarray | None:
     """Return a limit of the series table, by (month,) where it changes with the season."""
     usual, seasonal = getattr(meter, name), dict(meter.seasonal_limits or ())
     if not any(f"{name}_{season}" in seasonal for season in SEASONS):

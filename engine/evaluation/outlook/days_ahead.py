@@ -36,23 +36,28 @@ class DaysAhead:
             lines |= sample_quantiles(extreme.reduceat(paths.values, self._starts, axis=1), f"{name}_")
         for direction, name in enumerate(DIRECTIONS):
             sizes = self._sizes[direction]
-            lines[f"{name}_chance"] = np.where(np.isnan(sizes), np.nan, self._share_passing(paths, direction))
+            lines[f"{name}_chance"] = np.where(
+                np.isnan(sizes), np.nan, self._share_passing(paths.values, direction)
+            )
             lines[f"{name}_limit"] = sizes
         lines["synthetic_limit"] = np.full(len(sizes), self.limits.synthetic.any())
         whole = self._periods >= WHOLE_SHARE * self.grid.per_day
         return {name: values[whole] for name, values in lines.items()}
 
     def risks(
-        self, direction: int, quantiles: np.ndarray, levels: Levels, paths: Paths | None, buying: float
+        self, direction: int, quantiles: np.ndarray, levels: Levels, members: np.ndarray | None, buying: float
     ) -> Lines:
-        """Return the watch list's lines in one direction, buying at the level `buying`."""
+        """Return the watch list's lines in one direction, buying at the level `buying`.
+
+        The chances come from (member, row) whole paths, where there are any.
+        """
         sizes, sign, count = self._sizes[direction], self.limits.signs[direction, 0], len(self._starts)
         median, cover = signed_weights(levels, (0.5, buying), sign) @ quantiles
         day = np.arange(count).repeat(self._periods)
         worst, excess = np.lexsort((-cover, day))[self._starts], cover - sizes[day]
         excess[excess <= ROUNDING * sizes[day]] = 0
-        if paths:
-            chance = self._share_passing(paths, direction)
+        if members is not None:
+            chance = self._share_passing(members, direction)
         else:
             runs = np.stack([self._starts, self._starts, self._periods, np.arange(count)], axis=1)
             unsorted = np.ones(len(day), np.uint8)
@@ -67,13 +72,14 @@ class DaysAhead:
             "median": median[worst],
             "limit": sizes,
             "synthetic_limit": np.full(count, self.limits.synthetic[direction, 0]),
+            "by_period": np.full(count, members is None),
         }
         at_risk = (chance > 0) | (lines["buy_mwh"] > 0)
         return {name: values[at_risk] for name, values in lines.items()}
 
-    def _share_passing(self, paths: Paths, direction: int) -> np.ndarray:
+    def _share_passing(self, members: np.ndarray, direction: int) -> np.ndarray:
         return share_passing(
-            paths.values, self._starts, self._compared[direction], self.limits.signs[direction, 0]
+            members, self._starts, self._compared[direction], self.limits.signs[direction, 0]
         )
 
     @cached_property

@@ -17,8 +17,19 @@ class GroupSums:
 
     def __init__(self, study: Study, ids: list[str]) -> None:
         """Only the groups that lie wholly among `ids` are summed."""
-        self._study = study
-        self._groups = {name: set(own) for name, own in study.config.groups.items() if set(own) <= set(ids)}
+        self._study, chosen = study, set(ids)
+        self._groups: dict[str, set[str]] = {}
+        self.caveats: list[str] = []
+        for name, own in study.config.groups.items():
+            if absent := set(own) - chosen:
+                if len(absent) < len(set(own)):
+                    self.caveats.append(f"there is no sum of {name}: it lacks {name_series(sorted(absent))}")
+            elif name in study.meters:  # daily_peaks.csv could not tell the two apart
+                self.caveats.append(f"there is no sum of {name}: a series has that name; rename the group")
+            else:
+                self._groups[name] = set(own)
+                if len({study.meters[member].unit for member in own}) > 1:
+                    self.caveats.append(f"the sum of {name} adds MVA to MW, so it is only approximate")
         self._sums: dict[tuple[str, str], Paths] = {}  # by arm and group
         self._awaited: dict[tuple[str, str], set[str]] = {}
 

@@ -7,19 +7,30 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.output import STAMP
 from gridbench.engine.core.wording import name_series
+from gridbench.engine.core.zones import local_time
 from gridbench.engine.evaluation.outlook.days_ahead import DaysAhead, Lines
 from gridbench.engine.evaluation.outlook.group_sums import GroupSums, group_tables
 from gridbench.engine.evaluation.outlook.paths import FEWEST_DAYS, Paths
 from gridbench.engine.scoring.decisions.flexibility import USUAL_LEVEL
-from gridbench.engine.scoring.decisions.reasons import SYNTHETIC, joined_notes
-from gridbench.engine.scoring.limits import DIRECTIONS, LoadLimits, synthetic_cutoff
+from gridbench.engine.scoring.decisions.reasons import SYNTHETIC, UNSIGNED, joined_notes
+from gridbench.engine.scoring.limits import (
+    DIRECTIONS,
+    LoadLimits,
+    hides_export,
+    stated_limit,
+    synthetic_cutoff,
+)
 from gridbench.engine.scoring.metrics import Levels
+from gridbench.engine.scoring.tables import NO_WHOLE_DAY
+from gridbench.engine.study.freshness import OVERDUE
 from gridbench.engine.study.model import Study
 from gridbench.engine.study.series import Series
 
 WATCH_LIST, DAILY_PEAKS, GROUP_SUMS = "watch_list", "daily_peaks", "group_sums"
+STALE = "the forecast is stale"
 _WATCH_LIST = pl.Schema(
     {"arm": pl.String(), "series_id": pl.String(), "direction": pl.String(), "origin": STAMP}
     | {"day": pl.Date(), "days_ahead": pl.Int64(), "time": STAMP}
@@ -58,21 +69,26 @@ class Outlook:
         quantiles: np.ndarray,
         levels: Levels,
         paths: Paths | None,
+        ensemble: np.ndarray | None,
     ) -> SeriesOutlook:
-        """Describe the days ahead, from each row's origin and position and its (level, row) quantiles."""
+        """Describe the days ahead, from each row's origin and position and its (level, row) quantiles.
+
+        Without paths, an arm's own (member, row) `ensemble` gives the chances, as it does in `score`.
+        """
         settings, series_id, limits = self.study.settings, series.meter.id, LoadLimits.blank(1)
         limits.fill(0, series, settings.timezone, self._limits_until(series, int(keys[0][0])))
         days, tables = DaysAhead(series.readings.grid, *keys, settings.timezone, limits), {}
+        members = paths.values if paths else ensemble
         if paths:
             tables[DAILY_PEAKS] = [days.peaks(paths)]
         for direction, name in enumerate(DIRECTIONS if self.watch else ()):
             if np.isfinite(limits.lowest[direction, 0]):
                 chosen = self.study.config.flexibility.quantile or self.buying.get((arm, series_id, name))
-                lines = days.risks(direction, quantiles, levels, paths, chosen or USUAL_LEVEL)
+                lines = days.risks(direction, quantiles, levels, members, chosen or USUAL_LEVEL)
                 tables.setdefault(WATCH_LIST, []).append(
                     lines | {"usual": np.full(len(lines["day"]), not chosen)}
                 )
-        grouped = any(series_id in members for members in self.study.config.groups.values())
+        grouped = any(series_id in group for group in self.study.config.groups.values())
         return SeriesOutlook(tables, paths if grouped else None, bool(paths and paths.assumed))
 
     def _limits_until(self, series: Series, origin: int) -> int:
@@ -85,8 +101,10 @@ class Outlook:
 class OutlookTables:
     """Collects the lines of each series, and sums the groups."""
 
-    def __init__(self, study: Study, ids: list[str], watch: bool, has_paths: bool) -> None:
-        self._timezone, self._watch, self._has_paths = study.settings.timezone, watch, has_paths
+    def __init__(self, study: Study, ids: list[str], latest: int | None, has_paths: bool) -> None:
+        """There is a watch list if the `latest` origin is given."""
+        self._timezone, self._latest, self._has_paths = study.settings.timezone, latest, has_paths
+        self._meters = [study.meters[series_id] for series_id in ids]
         self._groups, self._parts = (
             GroupSums(study, ids),
             defaultdict[str, list[tuple[str, str, Lines]]](list),
@@ -106,8 +124,8 @@ class OutlookTables:
     def tables(self) -> dict[str, pl.DataFrame]:
         """Return each table that was asked for and could be made. A watch list may have no lines."""
         found = {name: _joined(parts) for name, parts in self._parts.items()}
-        if self._watch:
-            found[WATCH_LIST] = self._watch_list(found.get(WATCH_LIST))
+        if self._latest is not None:
+            found[WATCH_LIST] = self._watch_list(found.get(WATCH_LIST), self._latest)
         return found
 
     def warnings(self) -> list[str]:
@@ -117,16 +135,40 @@ class OutlookTables:
             for arm, ids in sorted(self._assumed.items())
         ]
 
-    def _watch_list(self, lines: pl.DataFrame | None) -> pl.DataFrame:
-        """Put tomorrow first, and within each day the likeliest."""
+    def caveats(self) -> list[str]:
+        """Say what the tables leave out, which matters only to a run that writes them."""
+        found = list(self._groups.caveats) if self._has_paths else []
+        dayless: dict[str, list[str]] = {}
+        for arm, series_id, lines in self._parts.get(DAILY_PEAKS, ()):
+            if not len(lines["day"]):
+                dayless.setdefault(arm, []).append(series_id)
+        found += [
+            f"{arm} has no daily peaks of {name_series(ids)}: {NO_WHOLE_DAY}"
+            for arm, ids in sorted(dayless.items())
+        ]
+        unwatched = [
+            meter.id
+            for meter in self._meters
+            if hides_export(meter) and stated_limit(meter, "export_limit", self._timezone) is not None
+        ]
+        if unwatched and self._latest is not None:
+            found.append(f"the export limit of {name_series(unwatched)} is not watched: {UNSIGNED}")
+        return found
+
+    def _watch_list(self, lines: pl.DataFrame | None, latest: int) -> pl.DataFrame:
+        """Put tomorrow first, and within each day the likeliest. A stale forecast's past days come last."""
         if lines is None:
             return pl.DataFrame(schema=_WATCH_LIST)
+        stale = latest - pl.col("origin").dt.epoch("us") > OVERDUE
+        today = int(local_time(np.array([latest]), self._timezone)[0] // DAY)
+        ahead = pl.when(stale).then(pl.col("day").dt.epoch("d") - today).otherwise("days_ahead")
         note = joined_notes(
-            pl.lit(None if self._has_paths else "the chance is that of the likeliest period", pl.String),
+            pl.when(stale).then(pl.lit(STALE)),
+            pl.when("by_period").then(pl.lit("the chance is that of the likeliest period")),
             pl.when("usual").then(pl.lit("no run of score has chosen the quantile")),
             pl.when("synthetic_limit").then(pl.lit(SYNTHETIC)),
         )
-        order = "arm", pl.col("days_ahead") != 1, "days_ahead", -pl.col("chance"), -pl.col("buy_mwh")
+        order = "arm", ahead != 1, ahead < 0, ahead.abs(), -pl.col("chance"), -pl.col("buy_mwh")
         return lines.sort(*order, maintain_order=True).with_columns(note=note).select(_WATCH_LIST.names())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from gridbench.engine.scoring.limits import DIRECTIONS, EXPORT, SYNTHETIC_PERCENTILE, LoadLimits
+from gridbench.engine.scoring.limits import DIRECTIONS, EXPORT, SYNTHETIC_PERCENTILE, LoadLimits, hides_export
 from gridbench.engine.scoring.tables import with_pools
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.study.series import LIMITS, Meter
@@ -13,6 +13,8 @@ from gridbench.engine.study.settings import FlexibilitySettings
 
 NEVER_PASSED = "the limit was never passed"
 SYNTHETIC = f"the limit is synthetic: the {SYNTHETIC_PERCENTILE}th percentile of earlier readings"
+UNSIGNED = "an MVA meter cannot show export"
+SHORT_NOTICE = "no forecast gives enough notice; shorten notice under [flexibility]"
 _PRICES = (("availability_price", "utilisation_price"), ("curtailment_price",))  # by direction
 
 
@@ -27,7 +29,7 @@ def why_no_limit(
     def reason(meter: Meter) -> str:
         if meter.kind == "generator":
             return unstated if direction == EXPORT else "a generator has no demand"
-        return "an MVA meter cannot show export" if (meter.unit, direction) == ("MVA", EXPORT) else unstated
+        return UNSIGNED if direction == EXPORT and hides_export(meter) else unstated
 
     pools = [
         None if has_limit[own].any() else f"no series has a limit on {name}" for own in totals.pools.values()

@@ -193,3 +193,50 @@ def test_output_that_is_capped_at_its_limit_is_not_watched(tmp_path, paths):
     study = capped_generator(pl.Float64, 4.9)
     exported = export_forecasts(study, "manual_heuristic", out=tmp_path, origin="latest", paths=paths)
     assert exported.tables["watch_list"].is_empty()
+
+
+def with_file(study, frame):
+    readings = [
+        pl.DataFrame(
+            {"series_id": key, "time": own.grid.time(np.arange(own.start, own.stop)), "power": own.power}
+        )
+        for key, own in study.readings.items()
+    ]
+    other = study_from_frames(pl.concat(readings).cast({"time": STAMP}), forecasts={"mine": frame})
+    return replace(study, forecasts=other.forecasts)
+
+
+def test_an_ensembles_chance_is_the_share_of_its_members_as_in_score(study, tmp_path):
+    keys = forecast(study, origin=LAST, series_ids="a")["mine"].select("series_id", "origin", "time")
+    # Three members of four pass the limit of 10, each in an hour of its own.
+    members = keys.join(pl.DataFrame({"member": range(4)}), how="cross")
+    members = members.with_columns(value=9.0 + 2 * (pl.col("time").dt.hour() == 10 * pl.col("member")))
+    lines = export_forecasts(with_file(study, members), out=tmp_path, origin="latest").tables["watch_list"]
+    found = line(lines, series_id="a", days_ahead=1)
+    assert found["chance"] == 0.75 and "likeliest period" not in found["note"]
+
+
+def test_a_stale_forecast_is_not_listed_as_tomorrows(study, tmp_path, capsys):
+    stopped = forecast(study)["mine"].filter((pl.col("series_id") != "a") | (pl.col("origin").dt.month() < 3))
+    lines = export_forecasts(with_file(study, stopped), out=tmp_path, origin="latest").tables["watch_list"]
+    assert lines["series_id"].to_list() == ["c", "c", "a", "a"]
+    assert lines["note"].str.contains("stale").to_list() == [False, False, True, True]
+    print_watch_list(lines)
+    tomorrow, stale = capsys.readouterr().out.split("by stale forecasts")
+    assert "10 Apr" in tomorrow and "01 Mar" not in tomorrow and "01 Mar" in stale
+
+
+def test_whatever_has_no_peak_sum_or_watch_is_named(tmp_path):
+    groups = {"a": ["a", "b"], "mixed": ["a", "b"], "partial": ["a", "c"], "unasked": ["c"]}
+    study = study_of(study={"horizon": "12h"}, groups=groups)
+    unsigned = replace(study.meters["b"], unit="MVA", export_limit=3.0)
+    study = replace(study, meters={**study.meters, "b": unsigned})
+    exported = export_forecasts(study, out=tmp_path, origin="latest", series_ids=["mixed"], paths=5)
+    assert exported.warnings == (
+        "there is no sum of a: a series has that name; rename the group",
+        "the sum of mixed adds MVA to MW, so it is only approximate",
+        "there is no sum of partial: it lacks series c",
+        "mine has no daily peaks of series a, b, mixed: no origin forecasts a whole local day",
+        "the export limit of series b is not watched: an MVA meter cannot show export",
+    )
+    assert not export_forecasts(study, out=tmp_path, origin=LAST, series_ids=["mixed"]).warnings
