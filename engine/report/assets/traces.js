@@ -4,6 +4,7 @@ const DASHES = [["solid", "none"], ["dash", "7 3"], ["dot", "2 3"], ["dashdot", 
 // Each colour has a symbol of its own, for readers and printers without colour.
 const SYMBOLS = [["circle", "●"], ["square", "■"], ["triangle-up", "▲"], ["diamond", "◆"], ["triangle-down", "▼"], ["cross", "✚"], ["star", "★"]];
 const FIGURES = ",.4~r";
+const LETTER_WIDTH = 7.5; // pixels, on the generous side, in a tick's label
 
 // Later turns of the palette are dashed.
 const dashOf = (mark) => DASHES[mark.dashed || mark.type === "Rule" ? 1 : Math.floor(mark.colour / PALETTE_SIZE) % DASHES.length || 0];
@@ -55,10 +56,15 @@ function thinned(mark, [from, to], width) {
   return kept;
 }
 
+// Where a local clock goes back, an index with no value breaks the line, which would otherwise run backwards.
+function pointsToDraw(mark, frame) {
+  return thinned(mark, frame.x, frame.width).flatMap((i) => (frame.chart.x.time && mark.x[i] <= mark.x[i - 1] ? [-1, i] : [i]));
+}
+
 // `frame` has the view: its ranges `x` and `y`, its `width`, and `atX` and `atY`, which give values in Plotly's form.
 const TRACES = {
   Line(mark, frame) {
-    const shown = thinned(mark, frame.x, frame.width);
+    const shown = pointsToDraw(mark, frame);
     const y = shown.map((i) => mark.y[i]);
     const sizes = y.map((value, i) => (mark.dots ? 7 : known(value) && !known(y[i - 1]) && !known(y[i + 1]) ? 4 : 0));
     const color = paint(mark.colour);
@@ -70,7 +76,7 @@ const TRACES = {
     }];
   },
   Band(mark, frame) {
-    const shown = thinned(mark, frame.x, frame.width);
+    const shown = pointsToDraw(mark, frame);
     const [x, y, times] = [[], [], shown.map((i) => frame.atX(mark.x[i]))];
     let stretch = [];
     for (const [place, i] of [...shown, -1].entries()) { // one polygon for each stretch without a gap
@@ -133,8 +139,20 @@ function filled(mark, x, y, width) {
 const encoderOf = (axis) => (value) => (!known(value) ? null : axis.time ? isoTime(value) : value);
 const decode = (axis, value) => (axis.time ? Date.parse(`${value.replace(" ", "T")}${value.length > 13 ? "" : value.length > 10 ? ":00" : "T00:00"}Z`) * MICROSECONDS : value);
 
-function layOutAxis(axis, range, fixed) {
-  const ticks = axis.categories ? { tickvals: indices(axis.categories.length), ticktext: axis.categories.map(plain) } : axis.ticks && { tickvals: Array.from(axis.ticks) };
+// Ids tend to differ at their ends, so the middle goes. The tooltip has the whole name.
+function shortened(text, pixels) {
+  const half = Math.floor(pixels / LETTER_WIDTH / 2);
+  return text.length > 2 * half + 1 ? `${text.slice(0, half)}…${text.slice(-half)}` : text;
+}
+
+// Left to choose, Plotly can turn labels that barely fit back and forth until it gives up.
+function slantOf({ categories }, width) {
+  const widest = LETTER_WIDTH * Math.max(...categories.map((name) => name.length));
+  return widest * categories.length < width - 60 ? 0 : -60;
+}
+
+function layOutAxis(axis, range, fixed, labelWidth = Infinity) {
+  const ticks = axis.categories ? { tickvals: indices(axis.categories.length), ticktext: axis.categories.map((name) => plain(shortened(name, labelWidth))) } : axis.ticks && { tickvals: Array.from(axis.ticks) };
   const formats = [[864e5 - 1, "%H:%M\n%a %-d %b %Y"], [27 * 864e5, "%-d %b\n%Y"], [null, "%b\n%Y"]];
   return {
     title: { text: plain(axis.label), font: { color: paint("ink"), size: 12 }, standoff: 8 }, type: axis.time ? "date" : "linear",
@@ -153,15 +171,16 @@ function plotlyFigure(chart, marks, frame) {
   const steps = marks.map((mark) => (mark.x?.length ? mark.x.filter((x) => x >= frame.x[0] && x <= frame.x[1]).length : 0));
   const reach = Math.max(3, Math.floor((frame.width - 60) / Math.max(1, ...steps) / 2));
   const layout = {
-    width: frame.width, height: chart.height, margin: { t: 6, r: 16, b: 30, l: 30 }, showlegend: false, barmode: "overlay", bargap: 0.14,
+    width: frame.width, height: chart.height, margin: { t: 6, r: 16, b: 30, l: 30 }, minreducedheight: 20, showlegend: false, barmode: "overlay", bargap: 0.14,
     paper_bgcolor: paint("paper"), plot_bgcolor: paint("paper"), font: { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: paint("soft") },
     hovermode: scattered ? "closest" : "x unified", hoverdistance: scattered ? 30 : reach, dragmode: frame.drag,
     hoverlabel: { bgcolor: paint("paper"), bordercolor: paint("grey"), font: { color: paint("ink"), size: 12 }, namelength: -1 },
     xaxis: {
       ...layOutAxis(chart.x, frame.x, !frame.zooms), ...title, showgrid: scattered, showline: true, linecolor: paint("grey"), ticks: "outside", ticklen: 4,
       tickcolor: paint("grey"), spikecolor: paint("grey"), spikethickness: -1, spikedash: "solid",
+      ...(chart.x.categories && { tickangle: slantOf(chart.x, frame.width) }),
     },
-    yaxis: layOutAxis(chart.y, chart.y.categories ? frame.y.toReversed() : frame.y, !chart.map),
+    yaxis: layOutAxis(chart.y, chart.y.categories ? frame.y.toReversed() : frame.y, !chart.map, frame.width / 2),
   };
   // The toolbar has a button that uploads the chart, so it stays off.
   return { data, layout, config: { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false, typesetMath: false } };

@@ -246,3 +246,21 @@ def test_firefox_draws_it_too(tmp_path):
         report = next((line for line in firefox.stdout if line.startswith("REPORT ")), "REPORT null")
         firefox.terminate()
     assert json.loads(report.removeprefix("REPORT ")) == [[], 2, 1, 2, 5]
+
+
+def test_long_names_many_months_and_a_single_row_stay_readable_on_a_phone(open_page):
+    names, months = [f"{'SOUTH_WEST_' * 7}T{n}" for n in (1, 2)], [f"2021-0{n}" for n in range(1, 7)]
+    charts = [
+        Chart("Long", Axis("Rise"), Axis("", categories=names), [Points("", [1, 2], [0, 1])]),
+        Chart("One", Axis("Rise"), Axis("", categories=["a"]), [Points("", [1], [0])], height=94),
+        Chart("Months", Axis("Month", categories=months), Axis("Score"), [Line("", range(6), WAVE[:6])]),
+    ]
+    page = open_page(html(*charts), width=390)
+    long, one = figure(page, "Long"), figure(page, "One")
+    assert long.locator(".nsewdrag").bounding_box()["width"] > 130
+    assert [text[-2:] for text in long.locator(".ytick").all_text_contents()] == ["T1", "T2"]
+    long.locator(".plot").press("ArrowRight")
+    assert names[0] in long.locator("[aria-live]").text_content()
+    tick, title = (one.locator(part).first.bounding_box() for part in (".xtick text", ".xtitle"))
+    assert tick["y"] + tick["height"] <= title["y"]
+    assert "rotate(-60" in figure(page, "Months").locator(".xtick text").first.get_attribute("transform")
