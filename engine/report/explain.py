@@ -68,7 +68,10 @@ def _days_section(found: Explanation) -> Section:
         return Section("Every day", [])
     frame = pl.DataFrame({"day": pl.Series(days[ranked]).cast(pl.Date)})
     frame = frame.with_columns(**{name: pl.Series(values[ranked]) for name, values in arm.errors.items()})
-    columns = [Column("day", "Day"), *_error_columns(found)]
+    columns, errors = [Column("day", "Day"), *_error_columns(found)], arm.errors["error"][: len(days)]
+    note = (
+        "The table leaves out days with few periods, and those after the last origin, whose leads are longer."
+    )
     return Section(
         "Every day",
         [
@@ -84,7 +87,8 @@ def _days_section(found: Explanation) -> Section:
                 f"Daily error of {arm.name}",
                 f"Mean error ({found.meter.unit})",
                 days,
-                arm.errors["error"][: len(days)],
+                errors,
+                note=note if np.isfinite(errors).sum() > len(ranked) else "",
             ),
         ],
         "Choose a day to open it above.",

@@ -174,7 +174,10 @@ def _opening_day(views: Views, day: date | None, ranked: np.ndarray) -> int:
         return int(ranked[0]) if len(ranked) else len(views.days) - 1
     if day_number(day) not in views.days:
         first, last = map(day_date, views.days[[0, -1]])
-        raise InputError(f"--day: no period of {day} is forecast; choose a day from {first} to {last}")
+        raise InputError(
+            f"--day: {day} is not forecast, or is outside the span of the usable readings; "
+            f"choose a day from {first} to {last}"
+        )
     return int(np.searchsorted(views.days, day_number(day)))
 
 

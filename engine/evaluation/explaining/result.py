@@ -107,6 +107,8 @@ class Explanation:
         arm, unit, worst = self.arms[0], self.meter.unit, self.ranked_days[:1].tolist() == [self.day_index]
         when = f"{self.day:%A} {self.day}"
         error, bias = (arm.errors[name][self.day_index] for name in ("error", "bias"))
+        if np.isnan(self.actual[self._periods]).all():
+            return f"{when} has no usable readings: they are missing, or were left out as faulty or excluded."
         if np.isnan(error):
             return f"{when} has no period with both a reading and a forecast from {arm.name}."
         side = "" if abs(bias) <= error / 2 else f", mostly too {'high' if bias > 0 else 'low'}"

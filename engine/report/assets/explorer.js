@@ -17,6 +17,7 @@ function drawExplorer(parent, data) {
   const earlier = addButton(controls, "‹", () => goTo(state.day - 1), "Previous day");
   const date = Object.assign(add(controls, "input"), { type: "date", ariaLabel: "Day", min: isoDay(days[0] * DAY), max: isoDay(days.at(-1) * DAY) });
   date.onchange = () => goTo(dayNamed(date.value));
+  date.onblur = () => (date.value = isoDay(days[state.day] * DAY)); // or it could name a day that is not shown
   const later = addButton(controls, "›", () => goTo(state.day + 1), "Next day");
   if (arms.length > 1) addSelect(controls, "Arm", arms.map((arm) => arm.name), (arm) => choose({ arm }));
   const stepper = add(controls, "div", "stepper");
@@ -62,7 +63,10 @@ function drawExplorer(parent, data) {
     show("day", {
       title: `${showDate(midnight, { dateStyle: "full" })}: ${nameOf(view).toLowerCase()}`, x: timeAxis, height: 340,
       y: steady(power, arm.median, ...(arm.bands[0]?.slice(1) ?? [])), marks: [...others, ...forecasts(rows, periods), ...hindsight],
-      note: others.length ? "The faint lines are this arm's forecasts from the other origins." : "",
+      note: [
+        others.length && "The faint lines are this arm's forecasts from the other origins.",
+        x.some((time, i) => time <= x[i - 1]) && "The clocks go back on this day, so the lines cover the repeated time twice.",
+      ].filter(Boolean).join(" "),
     }, sameDay);
     for (const { name, label, forecast, observed } of data.weather) {
       const marks = [line({ name: "Forecast", colour: 0 }, x, rows(forecast)), line({ name: "Observed", colour: "ink" }, x, periods(observed))];
@@ -85,7 +89,7 @@ function drawExplorer(parent, data) {
       frame: [["case", { kind: "text", values: cases.map(([name]) => name) }],
         ...data.errors.columns.map(({ name }) => [name, { kind: "real", values: cases.map(([, arm, view]) => new Map(arm.errors).get(name)[view]) }])],
     });
-    drawTable(tables, { ...errors(`This day's error by origin: ${arm.name}`, "Origin", views.map((each) => [originOf(each), arm, each])), note: arm.weather_note });
+    drawTable(tables, { ...errors(`This day's error by origin: ${arm.name}`, "Origin (local time)", views.map((each) => [originOf(each), arm, each])), note: arm.weather_note });
     if (arms.length > 1) drawTable(tables, errors(`This day's error by arm: ${nameOf(view).toLowerCase()}`, "Arm", arms.map((each) => [each.name, each, view])));
     if (views.length === 1 && known(new Map(arm.errors).get("error")[view])) {
       add(tables, "p", "note", "To stay small, this page has every origin only for its worst days and those near the one that it opened on. For this day's:");

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -182,3 +183,25 @@ def test_the_command_follows_the_last_score_and_spares_a_users_file(tmp_path):
     assert (out / "explain.html").read_text("utf-8") == page
     (out / "explain.html").write_text("mine")
     assert "would be lost" in gridbench(*command, status=2)
+
+
+def test_no_line_runs_backwards_when_the_clocks_do_and_the_date_names_the_day_shown(open_page):
+    study = with_settings(STUDY, first_origin="2025-10-23", last_origin="2025-10-27")
+    page = open_page(explain_page(explain(study, ONE, "climatology", day="2025-10-26")).html())
+    day = figure(page, "26 October")
+    times = traces(day)["Reading"][0]
+    assert times.count(None) == 1 and len(times) == 26 and "clocks go back" in day.text_content()
+    assert all(a < b for a, b in pairwise(times) if a and b)
+    assert "The table leaves out days" in figure(page, "Daily error").text_content()
+    field = page.get_by_label("Day", exact=True)
+    field.fill("2030-01-01")
+    field.blur()
+    assert field.input_value() == "2025-10-26"
+
+
+def test_a_dead_meter_is_not_taken_for_a_lack_of_forecasts():
+    readings = STUDY.readings[ONE]
+    power = readings.power.copy()
+    power[readings.grid.after(day_number(date(2026, 3, 18)) * DAY) - readings.start :] = 0
+    dead = with_settings(with_power(STUDY, ONE, power), last_origin="2026-03-20")
+    assert "has no usable readings" in explain(dead, ONE, "climatology", day="2026-03-19").headline
