@@ -25,6 +25,7 @@ from gridbench.engine.study.model import Event
 _MAX_PLOTTED, _MAX_LISTED = 24, 5_000
 _DOUBTFUL = 2  # times the threshold, under which a spell is marked for a closer look
 _TIME = Axis("Date (UTC)", time=True)
+_OVERLAP = "Olive marks what was both logged and detected."
 _HINDSIGHT = "Hindsight labels: each spell was judged with the readings and weather that came after it."
 
 
@@ -93,8 +94,8 @@ def _events(events: pl.DataFrame, close_ups: list[list[Block]], threshold: float
     )
     columns = [
         Column("series_id", "Series"),
-        Column("start", "Start"),
-        Column("end", "End"),
+        Column("start", "Start", unit="UTC"),
+        Column("end", "End", unit="UTC"),
         Column("days", "Length", unit="days", digits=1),
         Column("moved_power", "Gained", unit="own unit", signed=True, digits=2),
         Column("neighbour_id", "Neighbour"),
@@ -152,7 +153,8 @@ def _charts(
         "Daily mean", noons, row_means(residuals.values.reshape(-1, grid.per_day), 0.5), colour="ink"
     )
     marks = [*_shade("Logged", logged, 2), *_shade("Detected", spells, 1), daily]
-    overview = Chart(f"{series_id}: reading less expected load", _TIME, Axis(f"Residual ({unit})"), marks)
+    title, note = f"{series_id}: reading less expected load", _OVERLAP * bool(logged)
+    overview = Chart(title, _TIME, Axis(f"Residual ({unit})"), marks, note=note)
     return [overview], {
         spell.start: [_close_up(series_id, unit, residuals, spell, logged)] for spell in spells
     }
@@ -170,10 +172,9 @@ def _close_up(series_id: str, unit: str, residuals: Residuals, spell: Spell, log
     part, times = slice(start - residuals.start, stop - residuals.start), grid.times(start, stop)
     expected, moved = residuals.expected[part], moved_power([spell], series_id, start, stop)
     reading = expected + residuals.values[part]
+    logged = [event for event in logged if event.start < times[-1] and event.end > times[0]]
     marks = [
-        *_shade(
-            "Logged", [event for event in logged if times[0] <= event.start and event.end <= times[-1]], 2
-        ),
+        *_shade("Logged", logged, 2),
         *_shade("Detected", [spell], 1),
         Line("Expected", times, expected, colour="grey"),
         Line("Reading", times, reading, colour="ink"),
@@ -189,5 +190,5 @@ def _close_up(series_id: str, unit: str, residuals: Residuals, spell: Spell, log
         _TIME,
         Axis(f"Power ({unit})"),
         marks,
-        note="The corrected line is the reading with the transfer undone.",
+        note="The corrected line is the reading with the transfer undone." + f" {_OVERLAP}" * bool(logged),
     )
