@@ -217,8 +217,9 @@ def _heading(line: Line) -> str:
 def _interval(line: Line, decimals: int) -> str:
     """Return the limits that decide the verdict."""
     if line["percent_low"] is not None and (line["relative"] or claim_of(line) == "better"):
-        form = "+.2f" if line["relative"] else "+.1f" if line["percent_high"] < 1e4 else "+.0e"
-        return f"{line['percent_low']:{form}}% to {line['percent_high']:{form}}%"
+        form = "+.2f" if line["relative"] else "+.1f"
+        ends = line["percent_low"], line["percent_high"]
+        return " to ".join(f"{end:{form if line['relative'] or abs(end) < 1e4 else '+.0e'}}%" for end in ends)
     return _BLANK if line["low"] is None else f"{line['low']:+.{decimals}f} to {line['high']:+.{decimals}f}"
 
 

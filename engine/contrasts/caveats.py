@@ -61,13 +61,16 @@ def unmet_fractions(paired: Paired, over_lines: OverLines) -> np.ndarray:
         ) / over_lines(paired.risks["needed"])
 
 
-def risk_notes(paired: Paired, contrast: ContrastSettings, over_lines: OverLines) -> list[str]:
-    """Return for each line of a contrast of costs the risk that each arm ran."""
+def risk_notes(paired: Paired, contrast: ContrastSettings, over_lines: OverLines) -> list[str | None]:
+    """Return for each line of a contrast of costs the risk that each arm ran, if it has any periods."""
+    lines = zip(
+        unmet_fractions(paired, over_lines).T.tolist(), over_lines(paired.risks["periods"]), strict=True
+    )
     return [
-        NEVER_PASSED
+        (NEVER_PASSED if periods else None)
         if np.isnan(own)
         else f"{contrast.arm} left {own:.1%} of the need unmet, and {contrast.reference} {other:.1%}"
-        for own, other, _ in unmet_fractions(paired, over_lines).T.tolist()
+        for (own, other, _), periods in lines
     ]
 
 

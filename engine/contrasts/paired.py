@@ -9,7 +9,9 @@ from gridbench.engine.contrasts.blocks import Spacing, suited_scheme
 from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.core.wording import counted
 from gridbench.engine.scoring.blocks import WEEKS, BlockScheme, BlockTotals
+from gridbench.engine.scoring.daily_metrics import DAILY_METRICS
 from gridbench.engine.scoring.levels import comparable_metric
+from gridbench.engine.scoring.tables import NO_WHOLE_DAY
 from gridbench.engine.scoring.totals import Slice, Totals
 
 
@@ -27,6 +29,7 @@ class Paired:
     copies: Mapping[str, np.ndarray]  # by arm that copies actuals: (series,) whether it does there
     kept: np.ndarray  # (series,) the rows of the row set, where the arms are compared
     # For a cost, (series,) MWh: what `arm` and `reference` left unmet, what was `allowed`, and `needed`.
+    # `periods` counts those that both arms could have bought for.
     risks: Mapping[str, np.ndarray]
 
     def in_slices(self, names: Sequence[str]) -> np.ndarray:
@@ -62,8 +65,10 @@ class Pairing:
             note, needed = costs.caveat, costs.needed * np.isfinite(costs.unmet[arms]).all(axis=0)
             risks = dict(zip(("arm", "reference"), np.where(needed > 0, costs.unmet[arms], 0), strict=True))
             risks |= {"allowed": costs.allowed * needed, "needed": needed}
+            risks["periods"] = costs.periods.sum(axis=1) * ~totals.failed[arms].any(axis=0)
         else:
             found = self.by_block(metric or contrast.metric, scheme)
+            note = note or self._why_blank(contrast.metric, arms, found)
         parts = np.stack([*(found.sums[arm] for arm in arms), found.counts])
         parts[:, np.isnan(parts[0] + parts[1]) | (metric is None)] = 0  # no row has the metric for both arms
         if joined > 1:
@@ -87,6 +92,17 @@ class Pairing:
             kept=totals.rows[:, 0] * parts[2, :, 0].any(axis=-1),
             risks=risks,
         )
+
+    def _why_blank(self, metric: str, arms: list[int], found: BlockTotals) -> str | None:
+        """Return why two arms that have rows cannot be compared on a metric, if that is so."""
+        if metric in DAILY_METRICS and not (found.counts > 0).any():
+            return NO_WHOLE_DAY
+        lacking = [
+            self.totals.arms[arm]
+            for arm in arms
+            if np.isnan(found.sums[arm]).all() and not self.totals.failed[arm].all()
+        ]
+        return f"there is no {metric} for {' or '.join(lacking)}" if lacking else None
 
 
 def end_to_end(periods: Sequence[Paired]) -> Paired:

@@ -13,6 +13,7 @@ from gridbench.engine.scoring.totals import ALL, Totals
 from gridbench.engine.study.series import Meter
 
 FAILED = "the arm failed"
+NO_MEDIAN = "the arm has no median"
 NO_WHOLE_DAY = "no origin forecasts a whole local day"
 
 
@@ -76,6 +77,8 @@ def peaks_table(totals: Totals, top_peaks: np.ndarray) -> pl.DataFrame:
         .then(pl.lit(NO_WHOLE_DAY))
         .when(pl.col(DAYS).is_null())
         .then(pl.lit(FAILED))
+        .when(pl.col("peak_mae").is_null())
+        .then(pl.lit(NO_MEDIAN))
         .when(pl.col("top_days_percent").is_not_null())
         .then(pl.lit("top_days_percent is conditioned on the outcome, and gets no verdict"))
     )

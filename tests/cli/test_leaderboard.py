@@ -1,6 +1,6 @@
 import pytest
 
-from gridbench.cli.printing.leaderboard import print_results
+from gridbench.cli.printing.leaderboard import _interval, print_results
 from gridbench.engine.contrasts.settings import ContrastSettings
 from gridbench.engine.jobs.score import score_study
 from tests.scored_studies import random_study
@@ -33,3 +33,8 @@ def test_a_relative_contrast_shows_the_limits_that_decide_it(printed):
 def test_an_unplanned_verdict_is_in_plain_words(printed):
     text, contrasts = printed({"planned": False})
     assert "2/2  better" in text and "supported" not in text and contrasts["verdict"][0] == "supported"
+
+
+def test_a_huge_upper_limit_leaves_the_lower_one_legible():
+    line = {"percent_low": -99.93, "percent_high": 42478.0, "relative": False, "margin": None, "min_gain": 0}
+    assert _interval(line, 3) == "-99.9% to +4e+04%"

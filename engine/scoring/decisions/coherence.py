@@ -9,6 +9,7 @@ import polars as pl
 from gridbench.engine.core.clock import Grid
 from gridbench.engine.core.wording import name_series
 from gridbench.engine.scoring.series.medians import Medians
+from gridbench.engine.scoring.tables import FAILED, NO_MEDIAN
 from gridbench.engine.scoring.totals import Totals
 from gridbench.engine.study.series import Meter
 from gridbench.engine.study.topology import children
@@ -44,7 +45,7 @@ class Families:
         lines = []
         for parent, capacity in zip(totals.series, totals.capacity.tolist(), strict=True):
             if parent in self._children and parent in self._grids:
-                lines += self._lines(parent, capacity, totals.arms)
+                lines += self._lines(parent, capacity, totals)
         return pl.DataFrame(lines, _SCHEMA).fill_nan(None).sort("arm", "series_id")
 
     def _add(self, parent: str, own: Medians, sign: int) -> None:
@@ -60,7 +61,7 @@ class Families:
         total[:, held.origins[old] != own.origins[new]] = np.nan
         self._gaps[parent, own.grid] = Medians(own.grid, start, held.origins[old], total)
 
-    def _lines(self, parent: str, capacity: float, arms: tuple[str, ...]) -> list[dict[str, object]]:
+    def _lines(self, parent: str, capacity: float, totals: Totals) -> list[dict[str, object]]:
         grid, family = self._grids[parent], self._children[parent]
         absent = [child for child in family if self._grids.get(child) != grid]
         values = self._gaps[parent, grid].values
@@ -73,12 +74,14 @@ class Families:
         with np.errstate(invalid="ignore"):
             means, sizes = values.sum(axis=1) / values.shape[1], abs(values).sum(axis=1) / values.shape[1]
         shared = {"series_id": parent, "children": len(family) - len(absent), "periods": values.shape[1]}
-        shared |= {"unit": self._meters[parent].unit, "note": "; ".join(notes) or None}
+        shared |= {"unit": self._meters[parent].unit}
+        blanks = [FAILED if 0.5 in levels.given else NO_MEDIAN for levels in totals.arm_levels]
         return [
             {
                 "arm": arm,
                 **shared,
                 **dict(zip(_FIGURES, (mean, size, 100 * size / capacity, means[-1], sizes[-1]), strict=True)),
+                "note": "; ".join([blank, *notes] if values.size and np.isnan(mean) else notes) or None,
             }
-            for arm, mean, size in zip(arms, means, sizes, strict=False)
+            for arm, blank, mean, size in zip(totals.arms, blanks, means, sizes, strict=False)
         ]

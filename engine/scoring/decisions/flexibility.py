@@ -21,7 +21,7 @@ from gridbench.engine.scoring.series.purchases import (
     candidate_levels,
 )
 from gridbench.engine.scoring.tables import FAILED, with_pools
-from gridbench.engine.scoring.totals import Costs, Totals
+from gridbench.engine.scoring.totals import ALL, Costs, Totals
 from gridbench.engine.study.series import Meter
 from gridbench.engine.study.settings import FlexibilitySettings
 
@@ -76,6 +76,11 @@ class Flexibility:
         money[blank], unmet[blank] = np.nan, np.nan
         rule = "at equal risk" if self.settings.quantile is None else f"at q{self.settings.quantile:g}"
         notes = [f"both buy {rule}", reasons.price_note(self.settings, self.direction)]
+        headline = self.totals.pools[ALL]
+        if np.isnan(self.limits.lowest[self.direction, headline]).all():
+            notes.insert(0, f"no series of the pool {ALL} has a limit on {DIRECTIONS[self.direction]}")
+        elif not periods.any():
+            notes.insert(0, reasons.SHORT_NOTICE)
         if self.limits.synthetic[self.direction].any():
             notes.append("limits are synthetic where none is stated")
         starts, caveat = WEEKS.start(self._weeks, MONDAY), "; ".join(filter(None, notes))
@@ -143,7 +148,7 @@ class Flexibility:
             pl.when(pl.col("no_limit").is_not_null())
             .then("no_limit")
             .when(~counted)
-            .then(pl.lit("no forecast gives enough notice; shorten notice under [flexibility]"))
+            .then(pl.lit(reasons.SHORT_NOTICE))
             .when(pl.col("bought_mwh").is_null())
             .then(pl.lit(FAILED))
             .when(~needed)

@@ -412,3 +412,41 @@ def test_output_that_is_capped_at_its_limit_does_not_pass_it(precision, limit):
 def test_an_mva_meter_is_not_said_to_keep_within_its_export_limit():
     found = example(30.6, {"unit": "MVA", "limit": 30.0, "export_limit": 5.0}, quantile=0.95)["export"]
     assert (found["needed_mwh"], found["note"]) == (None, "an MVA meter cannot show export")
+
+
+def two_files(hours, contrast):
+    """Score `band`, which has no median, and `full`, at a parent and child that are always overloaded."""
+    stamps = pl.Series(START + np.arange(1, 73) * HOUR).cast(pl.Datetime("us", "UTC"))
+    power = pl.concat(
+        pl.DataFrame({"series_id": name, "time": stamps, "power": 5.0 + np.arange(72) % 7}) for name in "pc"
+    )
+    band = power.filter(pl.col("time").is_between(stamps[24], stamps[23 + hours])).select(
+        "series_id", "time", origin=stamps[23], **{"q0.1": 4.0, "q0.9": 12.0}
+    )
+    return score(
+        power,
+        series=pl.DataFrame({"series_id": ["p", "c"], "parent_id": [None, "p"], "limit": 1.0}),
+        forecasts={"band": band, "full": band.with_columns(**{"q0.5": 8.0})},
+        settings={"contrasts": [{"arm": "band", "reference": "full", "metric": contrast}]},
+    )
+
+
+@pytest.mark.parametrize(
+    ("hours", "metric", "reason"),
+    [
+        (12, "cost", "no forecast gives enough notice"),
+        (24, "curtailment_cost", "has a limit on export"),
+        (12, "peak_mae", "no origin forecasts a whole local day"),
+        (24, "peak_mae", "there is no peak_mae for band"),
+        (24, "energy_score", "there is no energy_score for band or full"),
+    ],
+)
+def test_a_contrast_with_no_rows_gives_the_true_reason(hours, metric, reason):
+    note = two_files(hours, metric).contrasts["note"][0]
+    assert reason in note and "never passed" not in note
+
+
+def test_an_arm_with_no_median_has_that_reason_for_its_blanks():
+    results = two_files(24, "score")
+    for table in (results.peaks.filter(slice="all", series_id="p"), results.coherence):
+        assert [note == "the arm has no median" for note in table["note"]] == [True, False]
