@@ -72,6 +72,11 @@ class Arm(KeyedSettings):
         """The files of forecasts that it is built on."""
         return tuple(name for part in self.parts for name in part.files)
 
+    @property
+    def quantile_files(self) -> tuple[str, ...]:
+        """Those of its files whose quantiles go into its own."""
+        return tuple(name for part in self.parts if part.gives_quantiles for name in part.quantile_files)
+
     def fit(self, view: View) -> Fit:
         """Learn named arrays from the series as known at a refit."""
         return {}

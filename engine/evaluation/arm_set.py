@@ -16,7 +16,7 @@ from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import job_count, one_blas_thread
 from gridbench.engine.evaluation.reuse import StoredForecastSource
-from gridbench.engine.scoring.levels import ArmLevels, choose_levels
+from gridbench.engine.scoring.levels import ArmLevels, choose_levels, show_levels
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Learned
@@ -94,6 +94,20 @@ class ArmSet:
         """The files that are arms, and those that models are built on."""
         inside = (name for model in self.models.values() for name in model.files)
         return {**self.files, **{name: self.study.forecasts[name] for name in inside}}
+
+    @property
+    def warnings(self) -> list[str]:
+        """The study's, and one for each model whose outer quantiles are extended from a file's."""
+        found = list(self.study.warnings)
+        for name, model in self.models.items():
+            for file in dict.fromkeys(model.quantile_files):
+                own = self.study.forecasts[file].levels
+                if own and (beyond := [at for at in self.levels if not own[0] <= at <= own[-1]]):
+                    found.append(
+                        f"{name}: {file} has no quantiles at {show_levels(beyond)}, so they are extended as "
+                        "a normal's would be; to use only its own, set levels under [study]"
+                    )
+        return found
 
     @property
     def follows_files(self) -> bool:

@@ -80,7 +80,7 @@ def evaluate(
 ) -> Results:
     """Do the work of `score_study`. `started` is `time.perf_counter()` when the run began."""
     marks = {"load": time.perf_counter()}
-    study, warnings = arm_set.study, list(arm_set.study.warnings)
+    study, warnings = arm_set.study, arm_set.warnings
     by_default = contrasts is None
     contrasts = _study_contrasts(arm_set, warnings) if contrasts is None else contrasts
     request = with_contrasts(request or ScoreRequest(), contrasts)

@@ -201,7 +201,7 @@ class Export:
         return labels_of(self.arm_set.study, [arm], [models[arm]] if arm in models else [])
 
     def warnings(self) -> tuple[str, ...]:
-        found = list(self.arm_set.study.warnings)
+        found = self.arm_set.warnings
         if self.origins is not None:
             found += stale_warnings(self.stale, int(self.origins[-1]))
         for name, ids in sorted(self._outdated.items()):

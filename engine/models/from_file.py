@@ -22,6 +22,10 @@ class FromFile(Arm):
     def files(self) -> tuple[str, ...]:
         return (self.file,)
 
+    @property
+    def quantile_files(self) -> tuple[str, ...]:
+        return () if self.point else self.files
+
     def predict(self, batch: Batch) -> Forecast:
         view = batch.view
         levels = np.append([] if self.point else view.levels, 0.5)

@@ -55,6 +55,10 @@ class Bands(Stage):
         return True
 
     @property
+    def quantile_files(self) -> tuple[str, ...]:
+        return ()
+
+    @property
     def centred_on(self) -> Arm:
         return self.source.centred_on
 

@@ -61,7 +61,13 @@ def test_a_files_quantiles_are_kept_and_other_levels_follow_the_normal():
     z = NormalDist().inv_cdf
     vendor = vendor.with_columns(**{f"q{at}": pl.col("value") + z(at) for at in (0.1, 0.5, 0.9)})
     vendor = vendor.drop("value").with_columns(labels=pl.lit(HINDSIGHT))
-    made = forecast(study_of(power, vendor, arms={"wide": {"model": "vendor", "spread": 2}}), "wide")["wide"]
+    arms = {"wide": {"model": "vendor", "spread": 2}, "banded": {"model": "vendor", "bands": True}}
+    with pytest.warns(UserWarning, match=r"wide: vendor has no quantiles at \[0.01, 0.05, 0.95, 0.99\]"):
+        made = forecast(study_of(power, vendor, arms=arms), "wide")["wide"]
+    assert [each[:12] for each in score(study_of(power, vendor, arms=arms), list(arms)).warnings] == [
+        "wide: vendor"
+    ]
+    assert not score(study_of(power, vendor, arms=arms, levels=[0.1, 0.5, 0.9]), "wide").warnings
     made = made.join(vendor, on="time", suffix=" given")
     for level in (0.01, 0.1, 0.5, 0.6, 0.99):
         np.testing.assert_allclose(made[f"q{level}"], made["q0.5 given"] + 2 * z(level), atol=1e-4)
