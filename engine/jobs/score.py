@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Unpack
 
 import numpy as np
@@ -89,7 +90,7 @@ def score(
             last = None  # a user's model can read anything, and a failure may not happen again
     with in_background(lambda: last.save(results) if last else None, jobs) as saved:
         if output:
-            output.write(result_files(results))
+            output.write(result_files(results, study=study if isinstance(study, str | PathLike) else None))
     report_unsaved(work, saved.result())
     return results
 
@@ -107,8 +108,8 @@ def results_output(out: Folder, study: StudySource, experiment: bool = False) ->
     return study_output(study, out, "results", files, _EXPERIMENT_FILES)
 
 
-def result_files(results: Results, report: bool = True) -> dict[str, Content]:
-    """Return the files that `score` writes, by name."""
+def result_files(results: Results, report: bool = True, study: Folder | None = None) -> dict[str, Content]:
+    """Return the files that `score` writes, by name. The report's commands name the folder `study`."""
     files: dict[str, Content] = {
         f"{name}.csv": labelled(table, results.labels)
         for name in _TABLES
@@ -118,5 +119,5 @@ def result_files(results: Results, report: bool = True) -> dict[str, Content]:
     if report:
         from gridbench.engine.report.results import render_report
 
-        files["report.html"] = render_report(results)
+        files["report.html"] = render_report(results, study)
     return files

@@ -238,3 +238,10 @@ def test_store_shows_its_size_and_prunes_nothing_else(run, folder, tmp_path):
     assert files("--prune") == 0
     assert (tmp_path / "scores.csv").exists() and (tmp_path / "history" / "scores.csv").exists()
     assert run("store", "--store", tmp_path, "--max-size", "big")[0] == 2
+
+
+def test_the_reports_commands_name_the_study_as_it_was_given(run, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    assert run("score", folder.name, "--arms", "a", "--out", tmp_path)[0] == 0
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "run it from the folder where you ran score" in page
