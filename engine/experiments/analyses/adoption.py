@@ -26,6 +26,12 @@ _PASSED, _FAILED, _UNDECIDED, _NO_ROWS = "passed", "failed", "inconclusive", "do
 _MOST_NAMED = 3  # checks in the summary
 
 
+def _in_words(metric: str) -> str:
+    if metric.startswith("pinball_"):
+        return f"the loss at q{metric.removeprefix('pinball_')}"
+    return {"score": "the score", "score_threshold": "the score at high loads"}.get(metric, metric)
+
+
 class HarmBound(Settings):
     """The most by which each of `metrics` may worsen on each of `slices`."""
 
@@ -131,7 +137,7 @@ class Adoption(Analysis):
             # A slice may be empty by nature, but all rows are empty only if the arms lack the metric.
             absent = not row["rows"] and paired.kept.any()
             yield {
-                "check": f"{contrast.metric}{place}",
+                "check": f"{_in_words(contrast.metric)}{place}",
                 "status": _NO_ROWS if absent else status,
                 **{name: row[own] for name, own in zip(("difference", "low", "high"), columns, strict=True)},
                 "margin": bound.margin,

@@ -38,7 +38,7 @@ def test_a_gain_that_repeats_and_does_no_harm_is_adopted():
     gains, harms = outcome.findings[0].tables.values()
     assert outcome.verdict == "supported" and gains["status"].to_list() == ["passed"] * 2
     assert harms.filter(status="passed")["check"].to_list() == [
-        *("score at primary_01", "score at primary_02", "score on lead_0_24h")
+        *("the score at primary_01", "the score at primary_02", "the score on lead_0_24h")
     ]
     assert "Adopt plain in place of wide. All 5 checks that have rows passed." in outcome.findings[0].summary
 
@@ -47,7 +47,7 @@ def test_one_harm_outweighs_the_gain():
     outcome = adoption(bounds=[{"margin": 0.05, "metrics": "pinball_0.99"}], spread=0.01)
     gains, harms = outcome.findings[0].tables.values()
     assert (gains["difference"] < 0).all() and harms["status"].to_list() == ["failed"]
-    assert outcome.verdict == "not supported" and "(pinball_0.99)" in outcome.findings[0].summary
+    assert outcome.verdict == "not supported" and "(the loss at q0.99)" in outcome.findings[0].summary
 
 
 @pytest.mark.parametrize(
