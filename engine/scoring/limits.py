@@ -14,6 +14,7 @@ DIRECTIONS = ("demand", "export")
 DEMAND, EXPORT, THRESHOLD = range(3)
 SYNTHETIC_PERCENTILE = 99
 THRESHOLD_PERCENTILE = 95
+_FIRST_DAYS = 28  # whose readings set a synthetic limit, where too few come before the first origin
 ROUNDING = 2.0**-23  # of a limit: the spacing of float32, in which models and many files hold their values
 
 
@@ -32,10 +33,11 @@ class LoadLimits:
         return cls(none, np.ones((3, count)), np.zeros((3, count), bool), none.copy())
 
     def fill(self, index: int, series: Series, timezone: str, until: int) -> None:
-        """Work out one series' limits. Synthetic ones come from its readings up to `until`, in µs."""
+        """Work out one series' limits. Synthetic ones come from its readings up to `until` µs, if it can."""
         meter, readings = series.meter, series.readings
-        earlier = series.usable[: max(readings.grid.after(until) - readings.start, 0)]
-        earlier = np.sort(earlier[np.isfinite(earlier)])
+        earlier = early = _in_order(series.usable[: max(readings.grid.after(until) - readings.start, 0)])
+        if len(early) < (day := readings.grid.per_day):  # which may hold no peak, as forecasts begin at once
+            early = _in_order(series.usable[int(np.isfinite(series.usable).argmax()) :][: _FIRST_DAYS * day])
         limit, export_limit = (stated_limit(meter, name, timezone) for name in ("limit", "export_limit"))
         stated = {THRESHOLD: limit, DEMAND: limit, EXPORT: export_limit}
         self.signs[EXPORT, index] = -1
@@ -57,11 +59,11 @@ class LoadLimits:
                         size, np.sort(_reaching(series.usable, sign, size))
                     )
                 continue
-            flows = earlier if sign > 0 else -earlier[::-1]
+            flows = earlier if kind == THRESHOLD else early if sign > 0 else -early[::-1]
             size = _percentile(flows, THRESHOLD_PERCENTILE if kind == THRESHOLD else SYNTHETIC_PERCENTILE)
-            if size > 0 or kind == THRESHOLD:
+            if (size > 0 and len(flows) >= day) or kind == THRESHOLD:
                 sizes[:], compared[:] = size, _past_rounding(size, flows)
-                self.synthetic[kind, index] = kind != THRESHOLD
+                self.synthetic[kind, index] = True
 
     @property
     def lowest(self) -> np.ndarray:
@@ -108,6 +110,10 @@ def stated_limit(meter: Meter, name: str, timezone: str) -> float | np.ndarray |
     for season, months in SEASONS.items():
         by_month[months_at(meter, timezone, months)] = seasonal.get(f"{name}_{season}", usual)
     return by_month[1:]
+
+
+def _in_order(readings: np.ndarray) -> np.ndarray:
+    return np.sort(readings[np.isfinite(readings)])
 
 
 def _reaching(readings: np.ndarray, sign: float, size: float) -> np.ndarray:

@@ -30,6 +30,7 @@ class Fan:
     quantiles: Mapping[str, np.ndarray] = field(repr=False)
     unit: str
     limit: float  # NaN where there is none
+    synthetic_limit: bool
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ def _chart(fan: Fan, standings: Standings) -> Chart:
         medians.append(Line(name, fan.times, quantiles[middle], colour=colour, dashed=bool(medians)))
     marks: list[Mark] = [*bands, *medians, Line("Reading", fan.times, fan.actual, colour="ink")]
     if np.isfinite(fan.limit):
-        marks.append(Rule(f"Limit, {figure(fan.limit)} {fan.unit}", y=fan.limit, only_if_near=True))
+        name = "Synthetic limit" if fan.synthetic_limit else "Limit"
+        marks.append(Rule(f"{name}, {figure(fan.limit)} {fan.unit}", y=fan.limit, only_if_near=True))
     title = f"{fan.kind.capitalize()} week: {fan.series_id}, forecast at {show(fan.origin)}"
     return Chart(title, Axis("End of period (UTC)", time=True), Axis(f"Power ({fan.unit})"), marks)

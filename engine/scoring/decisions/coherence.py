@@ -29,6 +29,7 @@ class Families:
         self._meters, self._children = meters, children(meters)
         self._gaps: dict[tuple[str, Grid], Medians] = {}
         self._grids: dict[str, Grid] = {}  # of the series that have been taken
+        self._periods: dict[str, int] = {}  # on which each parent was scored
 
     def take(self, medians: dict[str, Medians]) -> None:
         """Add some series to their families, and empty the dictionary."""
@@ -37,6 +38,7 @@ class Families:
             self._grids[series_id] = own.grid
             if series_id in self._children:
                 self._add(series_id, own, 1)
+                self._periods[series_id] = int(np.isfinite(own.values[-1]).sum())
             if meter.parent_id in self._children:
                 self._add(meter.parent_id, own, 1 if meter.kind == "generator" else -1)
 
@@ -71,6 +73,8 @@ class Families:
             notes.append("MVA readings have no sign, and do not add up exactly")
         if not values.size:
             notes.append("the parent and its children share no row")
+        elif 2 * values.shape[1] < self._periods[parent]:
+            notes.append(f"of the parent's {self._periods[parent]:,} periods, most lack one of the children")
         with np.errstate(invalid="ignore"):
             means, sizes = values.sum(axis=1) / values.shape[1], abs(values).sum(axis=1) / values.shape[1]
         shared = {"series_id": parent, "children": len(family) - len(absent), "periods": values.shape[1]}

@@ -12,7 +12,7 @@ from gridbench.engine.study.series import LIMITS, Meter
 from gridbench.engine.study.settings import FlexibilitySettings
 
 NEVER_PASSED = "the limit was never passed"
-SYNTHETIC = f"the limit is synthetic: the {SYNTHETIC_PERCENTILE}th percentile of earlier readings"
+SYNTHETIC = f"the limit is synthetic: the {SYNTHETIC_PERCENTILE}th percentile of early readings"
 UNSIGNED = "an MVA meter cannot show export"
 SHORT_NOTICE = "no forecast gives enough notice; shorten notice under [flexibility]"
 _PRICES = (("availability_price", "utilisation_price"), ("curtailment_price",))  # by direction
@@ -24,7 +24,7 @@ def why_no_limit(
     """Return for each pool and series why it has no limit in a direction, or null if it has one."""
     has_limit, name = np.isfinite(limits.lowest[direction]), DIRECTIONS[direction]
     column = LIMITS[direction]
-    unstated = f"no {column} is stated, and earlier readings show too little {name} to set one"
+    unstated = f"no {column} is stated, and early readings show too little {name} to set one"
 
     def reason(meter: Meter) -> str:
         if meter.kind == "generator":

@@ -8,6 +8,7 @@ import numpy as np
 from gridbench.engine.core.clock import WEEK, window
 from gridbench.engine.core.digests import digest
 from gridbench.engine.scoring.blocks import week_of
+from gridbench.engine.scoring.limits import THRESHOLD, LoadLimits
 from gridbench.engine.scoring.metrics import Levels
 from gridbench.engine.scoring.request import RowLimits
 from gridbench.engine.scoring.results import Fan
@@ -30,7 +31,7 @@ def pick_fans(
     arms: Sequence[str],
     best: int,
     levels: Levels,
-    limits: np.ndarray,
+    limits: LoadLimits,
     mean_error: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> tuple[Fan, ...]:
     """Rank origins by the daily errors in their first week, if they have half of its rows.
@@ -38,7 +39,8 @@ def pick_fans(
     `segments` are those of one series of the batch. `mean_error` gives the `best` arm's from each first local
     day to each last. Daily errors are stored for every series, so a new one needs only two old forecasts.
     """
-    series, limit = batch.series[segments.rows.series[0]], float(limits[segments.rows.series[0]])
+    index = segments.rows.series[0]
+    series = batch.series[index]
     readings = series.readings
     shortest = int((readings.grid.time(segments.rows.first) - segments.rows.origin).min())
     segments, inside = within(segments, readings.grid, RowLimits(leads=(0, shortest + WEEK - 1)))
@@ -66,7 +68,8 @@ def pick_fans(
             actual=window(series.usable, readings.start, start, stop),
             quantiles=dict(zip(arms, quantiles, strict=True)),
             unit=series.meter.unit,
-            limit=limit,
+            limit=float(limits.lowest[THRESHOLD, index]),
+            synthetic_limit=bool(limits.synthetic[THRESHOLD, index]),
         )
 
     middle, margin = len(ranked) // 2, len(ranked) // _NEAR_MEDIAN

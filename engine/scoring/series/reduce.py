@@ -14,7 +14,7 @@ from gridbench.engine.scoring import ledger
 from gridbench.engine.scoring.blocks import SHORT_SPAN, BlockScheme, Span, week_of
 from gridbench.engine.scoring.daily_errors import DailyErrors
 from gridbench.engine.scoring.levels import ArmLevels, ranking_metric
-from gridbench.engine.scoring.limits import THRESHOLD, LoadLimits, synthetic_cutoff
+from gridbench.engine.scoring.limits import LoadLimits, synthetic_cutoff
 from gridbench.engine.scoring.metrics import (
     Levels,
     add_scaled_errors,
@@ -244,7 +244,7 @@ class _Reduction:
         for place in scoring.shortlist.admit([self.batch.series[index].meter for index in chosen], scores):
             best = _best_arm(scoring, sums[:, place], ran & (~copies[:, place] | copies[ran, place].all()))
             own = segments.take(segments.rows.series == chosen[place])
-            limits, mean_error = self.limits.lowest[THRESHOLD], partial(errors.mean_between, best, place)
+            mean_error = partial(errors.mean_between, best, place)
             yield from pick_fans(
                 self.batch,
                 own,
@@ -253,7 +253,7 @@ class _Reduction:
                 scoring.arms,
                 best,
                 scoring.levels,
-                limits,
+                self.limits,
                 mean_error,
             )
 

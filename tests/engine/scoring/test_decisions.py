@@ -284,6 +284,31 @@ def test_coherence_matches_the_twin(results, rows):
     )
 
 
+def test_coherence_says_when_a_child_has_few_of_its_parents_periods(study, results):
+    own = study.readings["s1"]
+    dead = replace(own, power=np.where(np.arange(len(own.power)) < 400, own.power, np.nan))
+    found = score(replace(study, readings={**study.readings, "s1": dead}), "b").coherence
+    assert "most lack one of the children" in line(found, series_id="s2")["note"]
+    assert line(results.coherence, arm="b", series_id="s2")["note"] is None
+
+
+@pytest.mark.parametrize(("earlier", "used"), [(0, 28 * 48), (8, 28 * 48), (48, 48)])
+def test_a_synthetic_limit_rests_on_at_least_a_day_of_readings(earlier, used):
+    origin = datetime(2025, 1, 2, tzinfo=UTC)
+    times = [origin + timedelta(minutes=30 * n) for n in range(1 - earlier, 40 * 48)]
+    values = 10 + np.arange(len(times)) / 1000
+    power = pl.DataFrame({"series_id": "s", "time": times, "power": values})
+    mine = power.slice(earlier, 48).rename({"power": "value"}).with_columns(origin=origin)
+    found = line(
+        score(power, forecasts={"mine": mine}).flexibility, arm="mine", series_id="s", direction="demand"
+    )
+    assert found["limit"] == pytest.approx(np.percentile(values[:used], 99))
+
+
+def test_a_fan_says_whether_its_limit_is_synthetic(results):
+    assert {fan.series_id: fan.synthetic_limit for fan in results.fans} == {"s1": True, "s2": False}
+
+
 def test_costs_and_daily_metrics_can_be_contrasts(study, results):
     tables = [{"arm": "a", "reference": "b", "metric": name} for name in ("cost", "peak_mae", "brier_export")]
     contrasts = score(configured(study, contrasts=tables)).contrasts
