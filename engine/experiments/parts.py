@@ -77,6 +77,10 @@ class Part(Settings):
         """Return the slices that it reads from the results, by key. They are checked, then scored."""
         return {}
 
+    def named_contrasts(self) -> tuple[str, ...]:
+        """Return the contrasts on which its verdict rests, in any period."""
+        return ()
+
     def mistakes(self, setup: ExperimentSetup) -> list[str]:
         """Return its other mistakes, each as "key: problem; remedy". This must not run any model."""
         return []
@@ -127,6 +131,8 @@ class Gate(Part):
 
 class Analysis(Part):
     """A measurement that is not a contrast of scores."""
+
+    decides: ClassVar[bool] = False  # it gives a verdict, so a change to what it reads is post hoc
 
     def value_names(self) -> tuple[str, ...]:
         """Return the names of the figures that it gives, which predictions may refer to."""

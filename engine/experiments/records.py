@@ -14,6 +14,7 @@ from gridbench.engine.core.output import Output, file_name, update_files
 from gridbench.engine.experiments.outcome import RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.registration import (
+    PYTHON_ARMS,
     PlanContent,
     compare_with_registered,
     content_of,
@@ -137,6 +138,8 @@ class Records:
         first_borrowed |= {
             key: borrowed[key] for key, old in as_in_0_2.items() if first_borrowed.get(key) == old
         }
+        if PYTHON_ARMS not in first_borrowed:  # 0.2.0 did not record them, so they are fixed from now on
+            first_borrowed |= {key: value for key, value in borrowed.items() if key.startswith(PYTHON_ARMS)}
         self._save(saved, plan)
         return compare_with_registered(plan, saved.content, saved.at, borrowed, first_borrowed)
 

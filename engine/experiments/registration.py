@@ -17,9 +17,12 @@ from gridbench.engine.experiments.variants import words_in
 
 PlanContent = dict[str, Any]  # by key, such as "hypothesis", "arms.weekly" or "contrasts.C1"
 
+PYTHON_ARMS = "python_arms"  # the table of arms that were handed to a run, and are not in the plan
+
 # Written or revised after the run, by design.
 _EDITORIAL = {"title", "theme", "also_relevant", "status", "take_home", "caveats", "depends_on"}
 _BY_NAME = ("arms", "slices", "groups", "periods")
+_NAMEABLE = ("arms", PYTHON_ARMS, "models", "slices", "groups")
 _MOVES_EVERY_FIGURE = ("rows", "study", "fleet", "transforms", "tuning", "periods.scored", "periods.tuning")
 _MOVES_THE_VERDICT = ("hypothesis", "gates", "analyses", "pilot", "pool", "decide_on")
 
@@ -54,7 +57,7 @@ def reachable(content: PlanContent, start: Any) -> set[str]:
     waiting = list(words_in(start))
     while waiting:
         word = waiting.pop()
-        for key in {f"{table}.{word}" for table in ("arms", "models", "slices", "groups")} - reached:
+        for key in {f"{table}.{word}" for table in _NAMEABLE} - reached:
             reached.add(key)
             waiting.extend(words_in(content.get(key)))
     return reached
@@ -71,7 +74,7 @@ def compare_with_registered(
     now, then = borrowed | content, first_borrowed | registered
     changes = sorted(key for key in now.keys() | then.keys() if now.get(key) != then.get(key))
     everything = any(_under(key, _MOVES_EVERY_FIGURE) for key in changes)
-    everything |= bool(reachable(now, now.get("rows")).intersection(changes))
+    everything |= bool(reachable(now, [now.get("rows"), now.get("tuning")]).intersection(changes))
     # Dropping a planned contrast would loosen the others' confidence, and could hide one that failed.
     dropped = any(_is_planned(key, then) and not _is_planned(key, now) for key in changes)
     touched = [
@@ -81,10 +84,13 @@ def compare_with_registered(
         or (dropped and contrast.planned)
         or {key := f"contrasts.{contrast.label}", *reachable(now, now[key])}.intersection(changes)
     ]
-    deciding = _MOVES_THE_VERDICT + (("periods",) if plan.settings.decide_on == "pooled" else ())
-    verdict = everything or dropped or any(contrast.planned for contrast in touched)
-    verdict |= any(_under(key, deciding) for key in changes)
     labels = tuple(contrast.label for contrast in touched)
+    judges = [*plan.gates, *(analysis for analysis in plan.analyses if analysis.decides)]
+    judged = {label for part in judges for label in part.named_contrasts()}
+    every_period = plan.settings.decide_on == "pooled" or bool(judged)
+    verdict = everything or dropped or any(c.planned or c.label in judged for c in touched)
+    verdict |= any(_under(key, _MOVES_THE_VERDICT + ("periods",) * every_period) for key in changes)
+    verdict |= bool(reachable(now, [part.model_dump(mode="json") for part in judges]).intersection(changes))
     return RegistrationStatus(hash_of(content), hash_of(registered), at, tuple(changes), labels, verdict)
 
 

@@ -1,6 +1,6 @@
 """Apply a plan to a study, and find its mistakes and what the data lacks before any model runs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ from gridbench.engine.catalogue import BUILT_IN_ARMS
 from gridbench.engine.contrasts.settings import contrast_mistakes
 from gridbench.engine.core.clock import DAY
 from gridbench.engine.core.errors import InputError
-from gridbench.engine.core.settings import parse, show_duration
+from gridbench.engine.core.settings import parse, show_duration, suggest
 from gridbench.engine.experiments.gates.leakage import Leakage
 from gridbench.engine.experiments.mistakes import Mistakes
 from gridbench.engine.experiments.plan import Plan
+from gridbench.engine.experiments.registration import reachable
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup
 from gridbench.engine.experiments.setup.periods import SCORED, TUNING, place_periods
 from gridbench.engine.models.user.adapter import users_models
@@ -39,6 +40,7 @@ def set_up(
     tables |= {
         name: given if isinstance(given, Arm | dict) else {"model": given} for name, given in models.items()
     }
+    _check_given(plan, models, tables, mistakes)
     study = _configured(plan, study, {*settings.arms, *models})
     actuals: Mapping[str, Readings] = {}
     for number, transform in enumerate(plan.transforms, 1):
@@ -91,6 +93,16 @@ def set_up(
         setup,
         (*settings.wants.lacking(study, series, first), *placed.lacks),
     )
+
+
+def _check_given(plan: Plan, models: Collection[str], tables: Mapping[str, Any], mistakes: Mistakes) -> None:
+    """Refuse an arm from Python that nothing uses, since the plan would be judged without it."""
+    named = [name for names in plan.named_arms().values() for name in names]
+    used = reachable({f"arms.{name}": table for name, table in tables.items()}, named)
+    for name in models:
+        if f"arms.{name}" not in used:
+            remedy = suggest(name, list(dict.fromkeys(named)))
+            mistakes.add("arms", f"the plan has no arm {name!r} to replace; {remedy}")
 
 
 def _configured(plan: Plan, study: Study, own_arms: set[str]) -> Study:

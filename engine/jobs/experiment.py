@@ -16,7 +16,14 @@ from gridbench.engine.experiments.loading import PlanLike, draft_plan, load_plan
 from gridbench.engine.experiments.outcome import Outcome, RegistrationStatus
 from gridbench.engine.experiments.plan import Plan
 from gridbench.engine.experiments.records import RECORDS, PastResult, Records, now
-from gridbench.engine.experiments.registration import PlanContent, content_of, hash_of, plain, reachable
+from gridbench.engine.experiments.registration import (
+    PYTHON_ARMS,
+    PlanContent,
+    content_of,
+    hash_of,
+    plain,
+    reachable,
+)
 from gridbench.engine.experiments.run import run_plan
 from gridbench.engine.experiments.setup.experiment import ExperimentSetup, Steps, no_steps
 from gridbench.engine.experiments.validation import set_up
@@ -83,7 +90,7 @@ def run_experiment(
         past = kept.results()
         dependencies |= {other.name: other.summary.depends_on for other in kept.registrations()}
         models = _users_models(plan, setup)
-        borrowed = _borrowed(plan, setup) | _model_entries(models, model_digest)
+        borrowed = _borrowed(plan, setup) | _model_entries(models, model_digest) | _python_arm_entries(own)
         registration = kept.before_run(plan, name, borrowed, _model_entries(models, digest_in_0_2))
     else:
         registration = RegistrationStatus(hash_of(content_of(plan)))
@@ -127,6 +134,16 @@ def _borrowed(plan: Plan, setup: ExperimentSetup) -> PlanContent:
 def _users_models(plan: Plan, setup: ExperimentSetup) -> dict[str, list[ForeignModel]]:
     models = (name for name in plan.scored_arms if name not in setup.study.forecasts)
     return {name: found for name in models if (found := users_models(setup.arm(name)))}
+
+
+def _python_arm_entries(arms: Mapping[str, Any]) -> PlanContent:
+    """Return the settings of arms given from Python. A user's own model is known by its code instead."""
+    entries = {
+        f"{PYTHON_ARMS}.{name}": arm.key if isinstance(arm, Arm) else arm
+        for name, arm in arms.items()
+        if isinstance(arm, Arm | dict)
+    }
+    return plain({PYTHON_ARMS: "recorded"} | entries)
 
 
 def _model_entries(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -56,6 +56,10 @@ class Adoption(Analysis):
     #: tables of `margin`, `relative`, `metrics`, `slices` and `each_series`
     bounds: tuple[HarmBound, ...] = Field(min_length=1)
     confidence: float = Field(default=0.95, gt=0.5, lt=1)  #: of each bound, which is one-sided
+    decides: ClassVar[bool] = True
+
+    def named_contrasts(self) -> tuple[str, ...]:
+        return (self.gain,)
 
     def named_slices(self) -> Mapping[str, tuple[str, ...]]:
         return {f"bounds[{n}].slices": bound.slice_names for n, bound in enumerate(self.bounds, 1)}

@@ -243,6 +243,62 @@ def test_changes_mark_what_they_touch(changes, post_hoc, verdict):
     assert (registration.post_hoc, registration.verdict_post_hoc) == (post_hoc, verdict)
 
 
+ADOPTED = {
+    "contrasts": [C1 | {"planned": False}],
+    "periods": TWO_PERIODS,
+    "slices": {"peak": "hour = 17"},
+    "analyses": [{"kind": "adoption", "gain": "C1", "bounds": [{"margin": 1, "slices": "peak"}]}],
+}
+GATED = {"contrasts": [], "gates": [{"kind": "known_answer", "arms": "wide"}]}
+TUNED_ON_WIDE = {
+    "contrasts": [C2],
+    "periods": TUNED,
+    "tuning": [RULE | {"harm": {"arm": "plain", "reference": "wide", "limit": 1}}],
+}
+DESCRIBED = {"contrasts": [C2], "analyses": [{"kind": "worst_days", "arm": "wide"}]}
+WIDER = {"arms": ARMS | {"wide": {"model": "manual_heuristic", "spread": 5}}}
+
+
+@pytest.mark.parametrize(
+    ("first", "changes", "post_hoc"),
+    [
+        (ADOPTED, WIDER, True),
+        (ADOPTED, {"contrasts": [C1 | {"planned": False, "metric": "mae"}]}, True),
+        (ADOPTED, {"periods": TWO_PERIODS | {"replicate": {"earlier": "150d"}}}, True),
+        (ADOPTED, {"slices": {"peak": "hour = 18"}}, True),
+        (ADOPTED, {"contrasts": [*ADOPTED["contrasts"], D1]}, False),
+        (GATED, WIDER, True),
+        (TUNED_ON_WIDE, WIDER, True),
+        (DESCRIBED, WIDER, False),
+    ],
+)
+def test_the_verdict_is_post_hoc_if_anything_that_decides_it_changes(first, changes, post_hoc):
+    registered = content_of(load_plan(plan(**first)))
+    registration = compare_with_registered(load_plan(plan(**first | changes)), registered, "", {}, {})
+    assert registration.verdict_post_hoc is post_hoc
+
+
+def test_a_change_to_an_arm_from_python_is_post_hoc(tmp_path):
+    def run(spread):
+        arms = {"wide": ARMS["wide"] | {"spread": spread}}
+        return run_experiment(plan(), fleet(), arms=arms, records=tmp_path).registration.post_hoc
+
+    assert [run(5), run(5), run(6)] == [(), (), ("C1",)]
+    (path,) = tmp_path.glob("*/registration.json")
+    as_in_0_2 = json.loads(path.read_text())
+    for study, entries in as_in_0_2["borrowed"].items():
+        as_in_0_2["borrowed"][study] = {key: entries[key] for key in entries if "python" not in key}
+    path.write_text(json.dumps(as_in_0_2))
+    assert [run(5), run(6)] == [(), ("C1",)]
+
+
+def test_an_arm_from_python_must_be_one_that_the_plan_uses():
+    with pytest.raises(InputError, match="no arm 'wyde' to replace; did you mean 'wide'"):
+        run_experiment(plan(), fleet(), arms={"wyde": ARMS["wide"]})
+    built_on_it = plan(arms=ARMS | {"wide": {"model": "mine", "spread": 4}})
+    assert run_experiment(built_on_it, fleet(), arms={"mine": ARMS["plain"]}).verdict == "supported"
+
+
 def test_a_plan_can_be_amended_until_it_has_run_and_never_after(tmp_path):
     records, changed = tmp_path / "experiments", plan(contrasts=[C1 | {"min_gain": 0.01}])
     assert register_experiment(changed, records) != register_experiment(plan(), records)
