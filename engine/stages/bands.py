@@ -18,6 +18,7 @@ from gridbench.engine.backtest.origins import Refit
 from gridbench.engine.backtest.track_record import TrackRecord, running_mean, track_record
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, HOUR
+from gridbench.engine.core.levels import normal_quantiles
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Duration
 from gridbench.engine.models.least_squares import solve_non_negative
@@ -36,6 +37,9 @@ _FEEDBACK_WINDOW = 42 * DAY
 _FEEDBACK_HALF_LIFE = 7  # days; a shorter one follows a change sooner, but is noisier
 _FEEDBACK_PRIOR = 10.0  # days of imagined usual errors
 _LARGEST_ERROR = 3.5  # scales, which bounds one reading's influence on the feedback
+_RECENT_ERRORS = 3  # the place among the features of the last week's errors at that time of day
+_UNLIKE_FIT = 3.0  # times the fit's largest error; less would also overrule a sound fit in a storm
+_SD_PER_MEAN_ERROR = 1.25  # of a normal law
 
 
 class Bands(Stage):
@@ -87,6 +91,7 @@ class Bands(Stage):
             "range": np.array([past.actual.min(), past.actual.max()]),
             "margin": np.array(_MARGIN + _MARGIN_DAYS / past.days, np.float32),
             "floor": np.array(floor),
+            "largest": np.array(sizes.max()),
             "leads": leads,
             "quantiles": quantiles,
             "usual": np.array(np.average(np.minimum(np.abs(standardised), _LARGEST_ERROR), weights=shares)),
@@ -107,6 +112,12 @@ class Bands(Stage):
         quantiles = scales[(view.levels > 0.5).astype(int)]
         by_lead = np.array([np.interp(leads, fit["leads"], row) for row in fit["quantiles"]], np.float32)
         quantiles *= by_lead[:, None]
+        # A fit on a flat record, as before a farm is commissioned, cannot size the errors that follow it.
+        recent = features[_RECENT_ERRORS]
+        if (unlike_fit := recent > _UNLIKE_FIT * fit["largest"] + fit["floor"]).any():
+            depths = (_SD_PER_MEAN_ERROR * normal_quantiles(view.levels)).astype(np.float32)[:, None]
+            fitted, least = quantiles[:, unlike_fit], depths * recent[unlike_fit]
+            quantiles[:, unlike_fit] = np.where(depths * (least - fitted) > 0, least, fitted)
         quantiles += made.centre
         np.clip(quantiles, *_plausible_range(batch, fit, made.centre), out=quantiles)
         return batch.forecast(made.centre, quantiles, made.extras)

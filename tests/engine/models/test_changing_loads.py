@@ -151,3 +151,12 @@ def test_late_and_absent_readings_reach_only_the_arms_that_are_degraded():
     assert (
         found["plain"] == found["fresh"] and len({found[name] for name in ("plain", "late", "absent")}) == 3
     )
+
+
+@pytest.mark.parametrize("arm", ["gam_kalman", "blend"])
+def test_bands_fitted_on_a_flat_record_widen_once_the_load_starts(arm):
+    study = with_load(np.where(HOURS > 210 * 24, USUAL + 2 * NOISE, 5))
+    made = forecast(study, ONE, arm, origins_after(study, ONE, *range(216, 230)))
+    actual = actuals(study, ONE, made.rows)
+    assert np.mean((made.quantiles[1] <= actual) & (actual <= made.quantiles[-2])) > 0.7
+    assert (np.diff(made.quantiles, axis=0) >= 0).all()
