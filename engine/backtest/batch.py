@@ -12,7 +12,7 @@ import numpy as np
 
 from gridbench.engine.backtest.cache import Options, Scope, cached
 from gridbench.engine.backtest.causal_series import CausalSeries
-from gridbench.engine.backtest.transforms import TargetTransform
+from gridbench.engine.backtest.transforms import DefaultLevelsAdded, TargetTransform
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import DAY, split_by_month
 from gridbench.engine.core.forecast_grid import ForecastGrid
@@ -73,6 +73,15 @@ class Batch(ForecastGrid, Scope):
 
     def transformed(self, transform: TargetTransform) -> Batch:
         return Batch.of(transform.over(self._latest), self.origins)
+
+    def with_default_levels(self) -> Batch:
+        """Return these origins with enough levels to show a whole distribution. A study may have only one."""
+        added = DefaultLevelsAdded()
+        return self.transformed(added) if len(added.levels(self.view)) > len(self.view.levels) else self
+
+    def at_own_levels(self, whole: Batch, quantiles: np.ndarray) -> np.ndarray:
+        """Pick this batch's levels from the (level, ...) quantiles of its `with_default_levels`."""
+        return quantiles[np.searchsorted(whole.view.levels, self.view.levels)]
 
     def by_month(self) -> list[Batch]:
         """Split the batch by calendar month, and wherever a target transform revises past readings."""

@@ -14,6 +14,10 @@ from gridbench.engine.backtest.cache import KeyedSettings
 from gridbench.engine.backtest.view import View
 from gridbench.engine.study.model import Event
 from gridbench.engine.study.series import Meter
+from gridbench.engine.study.settings import DEFAULT_LEVELS
+
+_TAIL = 0.05
+_SAME_LEVEL = 1e-3  # closer levels add nothing, and a slope between them is mostly rounding
 
 
 class TargetTransform(KeyedSettings):
@@ -31,6 +35,9 @@ class TargetTransform(KeyedSettings):
     def meter(self, view: View) -> Meter:
         return view.meter
 
+    def levels(self, view: View) -> np.ndarray:
+        return view.levels
+
     def revision(self, view: View) -> Hashable:
         """Return a value that changes whenever the transform revises a past reading."""
         return None
@@ -40,6 +47,17 @@ class TargetTransform(KeyedSettings):
         return TransformedView(view, self)
 
 
+class DefaultLevelsAdded(TargetTransform):
+    """Asks for the default quantile levels too, where the study's own are fewer or lack a tail."""
+
+    def levels(self, view: View) -> np.ndarray:
+        defaults = np.array(DEFAULT_LEVELS)
+        if len(view.levels) >= len(defaults) and view.levels[0] <= _TAIL and view.levels[-1] >= 1 - _TAIL:
+            return view.levels
+        lacking = np.abs(defaults[:, None] - view.levels).min(axis=1) > _SAME_LEVEL
+        return np.union1d(view.levels, defaults[lacking])
+
+
 class TransformedView(View):
     """What arms learn from it is cached and stored apart from what they learn from the view beneath."""
 
@@ -47,6 +65,7 @@ class TransformedView(View):
         super().__init__(beneath._fleet, beneath._series, beneath.time, beneath._edition)
         self._beneath, self._transform = beneath, transform
         self.meter, self.transforms = transform.meter(beneath), (*beneath.transforms, transform.key)
+        self.levels = transform.levels(beneath)
 
     def at(self, time: int) -> View:
         return self._transform.over(self._beneath.at(time))

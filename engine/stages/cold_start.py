@@ -147,11 +147,12 @@ def _with_stopgap(batch: Batch, made: Forecast, unbanded: Arm) -> Forecast:
     missing = np.isnan(made.centre)
     if not missing.any():
         return made
-    usual, own = Climatology().forecast(batch), unbanded.forecast(batch)
+    whole = batch.with_default_levels()
+    usual, own = Climatology().forecast(whole), unbanded.forecast(batch)
     assert usual.quantiles is not None and made.quantiles is not None
     depths = normal_quantiles(batch.view.levels).astype(np.float32)
     # Bounded, since a few days show nothing of the far tails.
-    span = max(float(np.ptp(depths.clip(-1.645, 1.645))), 1e-9)
+    span = np.ptp(normal_quantiles(whole.view.levels).astype(np.float32).clip(-1.645, 1.645))
     spread = (usual.quantiles[-1] - usual.quantiles[0]) / np.float32(span)
     typical = np.nan_to_num(spread).mean(axis=1, keepdims=True)
     spread = np.where(spread == 0, 0, (spread + typical) / 2)  # a solar farm's night is certain

@@ -29,26 +29,31 @@ class Fold(Stage):
     def predict(self, batch: Batch) -> Forecast:
         if batch.view.meter.unit != "MVA":
             return self.source.forecast(batch)
-        fit, levels = sign_model_fit(batch.view), batch.view.levels
-        made = self.source.forecast(batch if fit is None else batch.transformed(SIGNED_FLOW))
+        fit = sign_model_fit(batch.view)
+        asked = batch if fit is None else self._signed(batch)
+        made = self.source.forecast(asked)
         extras = {**made.extras, "signed_flow": made.centre}
         if fit is None:
             return batch.forecast(made.centre, made.quantiles, extras)
         reactive = np.float32(fit["reactive"])
         if made.quantiles is None:
             return batch.forecast(np.sqrt(made.centre**2 + reactive**2), None, extras)
+        levels = asked.view.levels
         quantiles = np.sqrt(size_quantiles(made.quantiles, levels) ** 2 + reactive**2)
-        return batch.forecast(median_of(quantiles, levels), quantiles, extras)
+        return batch.forecast(median_of(quantiles, levels), batch.at_own_levels(asked, quantiles), extras)
+
+    def _signed(self, batch: Batch) -> Batch:
+        """Any one quantile of the size depends on both tails of the flow."""
+        flow = batch.transformed(SIGNED_FLOW)
+        return flow.with_default_levels() if self.gives_quantiles else flow
 
     def member_responses(self, batch: Batch, vary: tuple[str, ...]) -> np.ndarray | None:
         exports = sign_model_fit(batch.view) is not None
-        return self.source.responses(batch.transformed(SIGNED_FLOW) if exports else batch, vary)
+        return self.source.responses(self._signed(batch) if exports else batch, vary)
 
 
 def size_quantiles(quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Turn the (level, ...) quantiles of X into those of |X|. The tails are extended as a normal law's."""
-    if len(levels) == 1:
-        return np.abs(quantiles)
     flat, gaps = quantiles.reshape(len(levels), -1), np.diff(normal_quantiles(levels))
     lowest = flat[0] - (flat[1] - flat[0]) * np.float32(_TAIL / gaps[0])
     highest = flat[-1] + (flat[-1] - flat[-2]) * np.float32(_TAIL / gaps[-1])

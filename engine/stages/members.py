@@ -156,6 +156,11 @@ class Members(Stage):
         return {"factors": np.where(by_light[-1] > 0, _FACTORS[losses.argmin(axis=0)], np.float32(1)).ravel()}
 
     def predict(self, batch: Batch) -> Forecast:
+        whole = batch.with_default_levels()  # any one quantile of a sum depends on all those of its terms
+        if whole is not batch:
+            made = self.forecast(whole)
+            assert made.quantiles is not None
+            return batch.forecast(made.centre, batch.at_own_levels(whole, made.quantiles), made.extras)
         made = self.source.forecast(batch)
         quantiles = made.offsets * self.fitted(batch.view)["factors"][self._cells(batch)]
         for start in range(0, len(batch.origins), _ORIGINS_AT_ONCE):

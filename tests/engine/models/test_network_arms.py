@@ -215,3 +215,16 @@ def test_the_leakage_gate_passes_live_labels_and_catches_hindsight_ones():
 
 def foresight_of(arm):
     return tuple(inner.foresight for inner in arm.walk() if inner.foresight)
+
+
+@pytest.mark.parametrize("levels", [[0.95], [0.1, 0.9]])
+@pytest.mark.parametrize(
+    ("series_id", "arm", "day"),
+    [(MVA, "gam", 70), (MVA, "blend", 70), ("primary_01", "gam_members", 70), ("primary_01", "blend", 15)],
+)
+def test_a_quantile_does_not_depend_on_which_others_are_asked_for(series_id, arm, day, levels):
+    study = summer(solar=1.5)
+    origins = origins_after(study, series_id, day, day + 1)
+    few, every = (forecast(study, series_id, arm, origins, np.array(asked)) for asked in (levels, LEVELS))
+    assert len(few.rows)
+    np.testing.assert_allclose(few.quantiles, every.quantiles[np.searchsorted(LEVELS, levels)], atol=1e-3)
