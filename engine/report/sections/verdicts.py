@@ -67,8 +67,9 @@ def grounds_of(row: Row) -> dict[str, str]:
 def opening(planned: Sequence[Row]) -> tuple[str, dict[str, str]]:
     """Return a page's finding about its planned contrasts, and the grounds of the first."""
     count = sum(row["verdict"] == "supported" for row in planned)
+    none = "Neither" if len(planned) == 2 else "None"
     tally = (
-        f"{count or 'None'} of the {len(planned)} planned contrasts {'is' if count < 2 else 'are'} supported."
+        f"{count or none} of the {len(planned)} planned contrasts {'is' if count < 2 else 'are'} supported."
     )
     return f"{tally} The first: " * (len(planned) > 1) + answer(planned[0]), grounds_of(planned[0])
 
