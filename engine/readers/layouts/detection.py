@@ -83,6 +83,7 @@ def map_columns(sheet: Sheet, description: TableDescription) -> list[ColumnMappi
             raise InputError(
                 f"{sheet.name}: has no {wanted}; its columns are {headers}. Rename one, or {remedy}"
             )
+        _check_cells(mapping)
         _check_levels(mapping)
         settle_clock(mapping)
     return mappings
@@ -292,6 +293,14 @@ def _follow_zones(mapping: ColumnMapping) -> None:
             mapping.assumed.append(
                 f"read {header!r} in {settings.timezone}, as {mapping.description.heading} says; "
                 "if the header is right, remove that timezone"
+            )
+
+
+def _check_cells(mapping: ColumnMapping) -> None:
+    for header in (*mapping.columns.values(), *map(mapping.header, mapping.description.settings.where)):
+        if mapping.sheet.schema[header].is_nested():
+            raise InputError(
+                f"{mapping.sheet.name}: column {header!r} holds lists or records; write one value a cell"
             )
 
 

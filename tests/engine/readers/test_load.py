@@ -341,3 +341,23 @@ def test_a_kind_or_unit_may_be_a_word_for_missing(tmp_path, word):
 def test_an_exclusion_for_an_unknown_series_is_warned_of(tmp_path):
     study = load(tmp_path, '[[study.exclude]]\nstart = 2024-01-13\nend = 2024-01-13\nseries = ["007", "7"]')
     assert study.warnings == ("study.exclude: names '7', which have no readings; correct or remove them",)
+
+
+@pytest.mark.parametrize("nest", [pl.concat_list, pl.struct])
+@pytest.mark.parametrize(
+    ("table", "header"),
+    [("power", name) for name in ("series_id", "time", "power")]
+    + [("forecasts/arm", name) for name in ("series_id", "origin", "time", "member", "value")],
+)
+def test_a_column_of_lists_or_records_is_refused_by_name(tmp_path, table, header, nest):
+    keys = {"series_id": "007", "time": [T0 + timedelta(minutes=m) for m in (30, 60)]}
+    frames = {
+        "power": pl.DataFrame(keys | {"power": 1.5}),
+        "forecasts/arm": pl.DataFrame(keys | {"origin": T0, "member": 1, "value": 1.5}),
+    }
+    frames[table] = frames[table].with_columns(nest(header))
+    (tmp_path / "forecasts").mkdir()
+    for name, frame in frames.items():
+        frame.write_parquet(tmp_path / f"{name}.parquet")
+    with pytest.raises(InputError, match=f"{table}.parquet: column '{header}' holds lists or records"):
+        read(load_study(tmp_path))
