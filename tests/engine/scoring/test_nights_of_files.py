@@ -120,7 +120,9 @@ def assert_as_fresh(results, folder, **options):
 
 
 # Rows at lead 0 are left out, and counted.
-@pytest.mark.parametrize(("first_lead", "suffix"), [(0, "parquet"), (1, "parquet"), (1, "csv")])
+@pytest.mark.parametrize(
+    ("first_lead", "suffix"), [(0, "parquet"), (1, "parquet"), pytest.param(1, "csv", marks=pytest.mark.slow)]
+)
 def test_any_change_gives_the_results_of_a_fresh_run(first_lead, suffix, tmp_path, regrouped):
     network = Network(tmp_path / "study", first_lead, first_lead, suffix)
     options = {"slices": "alternate_months,holidays" if first_lead else ()}
