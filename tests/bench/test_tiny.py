@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,27 +13,25 @@ BENCHMARKS = sorted(
     for path in (ROOT / "bench").glob("*.py")
     if "from bench.harness import" in (source := path.read_text()) and '__name__ == "__main__"' in source
 )
-# These start dozens of processes, so by default only one piece of their work is run.
-SAMPLES = {
-    "arms": "standard arms",
-    "nightly": "Nothing changed",
-    "pages": "explain",
-    "score_files": "Fleet",
-    "survey": "Commands",
+# These spend their time starting processes and compiling peers.
+SLOW = {
+    *("arms", "gate", "kernels", "models", "network", "network_arms", "nightly"),
+    *("openstef", "pages", "pooling", "score_files", "survey"),
 }
-CASES = [(name, SAMPLES.get(name, "")) for name in BENCHMARKS]
-CASES += [pytest.param(name, "", marks=pytest.mark.slow) for name in SAMPLES]
 
 
-def test_benchmarks_are_found():
-    assert "kernels" in BENCHMARKS
+@pytest.mark.parametrize("name", sorted(SLOW))
+def test_a_slow_benchmark_is_found_and_imports(name):
+    assert name in BENCHMARKS and callable(import_module(f"bench.{name}").main)
 
 
-@pytest.mark.parametrize(("name", "only"), CASES)
-def test_runs_in_its_tiny_form(name, only):
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in BENCHMARKS]
+)
+def test_runs_in_its_tiny_form(name):
     if name == "gate" and not (ROOT / ".git").exists():
         pytest.skip("the gate needs a git checkout")
-    command = [sys.executable, "-m", f"bench.{name}", "--tiny", "--only", only]
+    command = [sys.executable, "-m", f"bench.{name}", "--tiny"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.strip()

@@ -106,7 +106,7 @@ DAMAGES = {  # with the most that each may multiply an arm's loss by
 }
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", DAMAGES)
 def test_the_harm_is_bounded(clean, clean_forecasts, kind, seed):
     damage, bound = DAMAGES[kind]
