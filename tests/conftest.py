@@ -1,10 +1,10 @@
-import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from gridbench.engine.core.tasks.process import ONE_BLAS_THREAD, tune_memory
 from tests.browser import browser, open_page  # noqa: F401  (fixtures)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -12,14 +12,9 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """Give the test workers one BLAS thread, as a run has. A second would spin while it waits."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def pytest_collection_finish():
-    """Spare the garbage collector the millions of objects that the imports made."""
-    gc.freeze()
-    gc.set_threshold(50_000)
+    """Set the test workers up as the command's own are. A second BLAS thread would spin while it waits."""
+    os.environ.update(ONE_BLAS_THREAD)
+    tune_memory()
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Every benchmark runs in its tiny form, untimed, so that none rots."""
+"""Every benchmark runs in its tiny form, untimed, so that none rots. The slow ones need `-m slow`."""
 
 import subprocess
 import sys
@@ -15,8 +15,18 @@ BENCHMARKS = sorted(
 )
 # These spend their time starting processes and compiling peers.
 SLOW = {
-    *("arms", "gate", "kernels", "models", "network", "network_arms", "nightly"),
-    *("openstef", "pages", "pooling", "score_files", "survey"),
+    "arms",
+    "gate",
+    "kernels",
+    "models",
+    "network",
+    "network_arms",
+    "nightly",
+    "openstef",
+    "pages",
+    "pooling",
+    "score_files",
+    "survey",
 }
 
 
@@ -26,7 +36,7 @@ def test_a_slow_benchmark_is_found_and_imports(name):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in BENCHMARKS]
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in BENCHMARKS]
 )
 def test_runs_in_its_tiny_form(name):
     if name == "gate" and not (ROOT / ".git").exists():
