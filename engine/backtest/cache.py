@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial, wraps
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, Generic, NamedTuple, Self, TypeVar, cast, overload
 
 import numpy as np
@@ -174,22 +174,25 @@ class Cache:
         with self._lock:
             block_of, wanted = self._block_of.setdefault(name, {}), origins.tolist()
             # The blocks in hand are noted first, since admitting new ones may push them out.
-            found = {origin: block_of[origin] for origin in wanted if origin in block_of}
-            if len(found) < len(wanted):
+            held = [(block, list(own)) for block, own in groupby(wanted, block_of.get)]
+            if missing := [own for block, own in held if block is None]:
                 if options.store and self._store:
                     compute = cast(Any, partial(self._store.by_origin, repr(name), cast(Any, compute)))
-                groups, reads = with_reads(lambda: list(split(origins[[o not in found for o in wanted]])))
+                groups, reads = with_reads(lambda: list(split(np.array(list(chain(*missing))))))
+                found = {origin: block for block, own in held if block for origin in own}
                 for group in groups:
                     value, own_reads = with_reads(partial(compute, group))
                     block = _Block(name, group.tolist(), value, reads | own_reads)
                     found.update(dict.fromkeys(block.origins, block))
                     self._admit(block)
+                held = [(block, list(own)) for block, own in groupby(wanted, found.get)]
             parts = []
-            for block, own in groupby(wanted, found.__getitem__):
+            for kept, own in held:
+                block = cast(_Block, kept)
                 note(block.reads)
                 if block in self._blocks:
                     self._blocks.move_to_end(block)
-                parts.append(block.at(list(own)))
+                parts.append(block.at(own))
         return join_origins(parts)
 
     def _admit(self, block: _Block) -> None:

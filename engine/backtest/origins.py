@@ -1,5 +1,7 @@
 """When forecasts are made, and when the models behind them are refitted."""
 
+from datetime import time
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -48,22 +50,27 @@ Refit = Annotated[
 
 def daily_origins(settings: StudySettings, since: int, until: int) -> np.ndarray:
     """Return the origins in [since, until]: the study's times of day, on every day."""
-    origins = np.unique(_origins_by_day(settings, since, until))
+    origins = _distinct_origins(settings.origin_time, settings.origin_timezone, since // DAY, until // DAY)
     return origins[(origins >= since) & (origins <= until)]
 
 
-def _origins_by_day(settings: StudySettings, since: int, until: int) -> np.ndarray:
-    """Return the (day, time of day) origins of every local day that may touch [since, until]."""
-    times = [(t.hour * 3600 + t.minute * 60 + t.second) * SECOND for t in settings.origin_time]
-    days = np.arange(since // DAY - 1, until // DAY + 2)
-    return utc_time(days[:, None] * DAY + times, settings.origin_timezone)
+@lru_cache(maxsize=512)  # Every series asks about the same months.
+def _distinct_origins(times: tuple[time, ...], zone: str, first: int, last: int) -> np.ndarray:
+    return np.unique(_origins_by_day(times, zone, first, last))
+
+
+def _origins_by_day(times: tuple[time, ...], zone: str, first: int, last: int) -> np.ndarray:
+    """Return the (day, time of day) origins of every local day that may touch the UTC days [first, last]."""
+    offsets = [(t.hour * 3600 + t.minute * 60 + t.second) * SECOND for t in times]
+    return utc_time(np.arange(first - 1, last + 2)[:, None] * DAY + offsets, zone)
 
 
 def origin_turns(settings: StudySettings, origins: np.ndarray) -> np.ndarray:
     """Return which of the study's times of day each origin is, counting from zero."""
     if not len(origins):
         return origins
-    daily = _origins_by_day(settings, origins.min(), origins.max())
+    days = origins // DAY
+    daily = _origins_by_day(settings.origin_time, settings.origin_timezone, days.min(), days.max())
     return np.searchsorted(np.sort(daily, axis=None), origins) % daily.shape[1]
 
 

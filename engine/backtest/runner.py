@@ -112,14 +112,14 @@ class SeriesRun:
         """Return (row,) the ensemble mean of a weather column, or None if the series lacks that column."""
         if name not in self.data.weather.columns:
             return None
-        out = np.full(len(rows), np.nan, np.float32)
-        origins = np.unique(rows.origin)
-        origins = origins[self.data.can_forecast(origins)]
-        if len(origins):
-            row = np.repeat(np.searchsorted(origins, rows.origin), rows.length)
-            lead = rows.positions() - np.repeat(self.grid.after(rows.origin), rows.length)
-            covered = np.repeat(self.data.can_forecast(rows.origin), rows.length) & (lead < self.leads)
-            out[covered] = self.batch(origins).weather(name)[row[covered], lead[covered]]
+        out, served = np.full(len(rows), np.nan, np.float32), self.data.can_forecast(rows.origin)
+        if served.any():
+            origins, row = np.unique(rows.origin[served], return_inverse=True)
+            weather, lead = self.batch(origins).weather(name), rows.first - self.grid.after(rows.origin)
+            runs = np.array([rows.offsets[:-1], lead, rows.length])[:, served]
+            for own, (start, first, length) in zip(row.tolist(), runs.T.tolist(), strict=True):
+                values = weather[own, first : first + length]  # A file's rows may pass the horizon.
+                out[start : start + len(values)] = values
         return out
 
     def _lengths(self, origins: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ class StoredForecastSource(_StoredSource):
                 found[week], self._keys[week] = piece.arrays(), piece.key
         if stale := [week for week in weeks if week not in found]:
             wanted = np.concatenate([weeks[week] for week in stale])
-            (made, flags), reads = tracing.with_reads(lambda: self.forecast(wanted))
+            (made, flags), reads = tracing.with_reads(lambda: self._hold(wanted))
             parts = {"rows": made.rows, "unusable": unusable_rows(made.rows, flags)}
             for week in stale:
                 span = [weeks[week][0], weeks[week][-1] + 1]
@@ -87,12 +87,18 @@ class StoredForecastSource(_StoredSource):
         self.rows, self.unusable = (
             Rows(*np.hstack([found[week][name] for week in weeks])) for name in _PARTS
         )
+        if len(stale) == len(weeks):
+            self.rows = made.rows  # which tells scoring that it need not look for each row
         self.left_out = run.left_out(origins, self.rows)
 
     def forecast(self, origins: np.ndarray) -> tuple[Forecast, np.ndarray]:
-        origins = np.unique(origins)
-        if not np.isin(origins, self._held[0].rows.origin).all():
-            self._held = validate(self._forecast(origins), self._levels)
+        held = self._held[0].rows
+        if held is not self.rows and not np.isin(origins, held.origin).all():
+            self._hold(np.unique(origins))
+        return self._held
+
+    def _hold(self, origins: np.ndarray) -> tuple[Forecast, np.ndarray]:
+        self._held = validate(self._forecast(origins), self._levels)
         return self._held
 
 

@@ -56,9 +56,15 @@ def _year(region: str | None, year: int) -> np.ndarray:
     return np.array([holiday, occasion, to_christmas])
 
 
+@lru_cache(maxsize=512)  # Every series asks about the same spans.
+def _span(region: str | None, first: int, last: int) -> tuple[int, np.ndarray]:
+    """Return the table of the years that hold the days [first, last], and its first day."""
+    years = range(day_date(first).year, day_date(last).year + 1)
+    return day_number(date(years[0], 1, 1)), np.concatenate([_year(region, year) for year in years], axis=1)
+
+
 def describe_days(days: np.ndarray, region: str | None) -> DayTypes:
     """`days` are local days since 1970."""
-    years = range(day_date(days.min()).year, day_date(days.max()).year + 1)
-    table = np.concatenate([_year(region, year) for year in years], axis=1)
-    holiday, occasion, to_christmas = table[:, days - day_number(date(years[0], 1, 1))]
+    first, table = _span(region, int(days.min()), int(days.max()))
+    holiday, occasion, to_christmas = table.take(days - first, axis=1)
     return DayTypes(holiday.astype(bool), occasion, to_christmas)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gridbench.engine.study.corrections import Correction
+from gridbench.engine.core.properties import unlocked_cached_property
 from gridbench.engine.study.covariates import Covariates
 from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.series import Meter, Readings, Series
@@ -31,6 +32,12 @@ class WeatherRuns:
     run_times: np.ndarray  # (run,) int64 µs, increasing
     leads: np.ndarray  # (lead,) int64 µs, increasing: every lead that any run has
     columns: Mapping[str, np.ndarray]  # each (run, lead, member) float32, NaN where missing
+
+    @unlocked_cached_property
+    def ends(self) -> np.ndarray:
+        """(run,) the last time for which each run has a value, or its own time if it has none."""
+        present = np.any([np.isfinite(values).any(axis=2) for values in self.columns.values()], axis=0)
+        return self.run_times + np.where(present, self.leads, 0).max(axis=1)
 
 
 @dataclass(frozen=True)

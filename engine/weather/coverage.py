@@ -3,13 +3,7 @@
 import numpy as np
 
 from gridbench.engine.core.rows import Rows
-from gridbench.engine.study.model import Study, WeatherRuns
-
-
-def run_ends(runs: WeatherRuns) -> np.ndarray:
-    """Return (run,) the last time for which each run has a value, or its own time if it has none."""
-    present = np.any([np.isfinite(values).any(axis=2) for values in runs.columns.values()], axis=0)
-    return runs.run_times + np.where(present, runs.leads, 0).max(axis=1)
+from gridbench.engine.study.model import Study
 
 
 def rows_with_run(study: Study, series_id: str, rows: Rows) -> int | None:
@@ -26,5 +20,5 @@ def rows_with_run(study: Study, series_id: str, rows: Rows) -> int | None:
         return None
     runs = study.weather_runs[site]
     latest = np.searchsorted(runs.run_times, rows.origin - settings.run_delay, "right") - 1
-    reached = study.readings[series_id].grid.after(run_ends(runs)[latest]) - rows.first
+    reached = study.readings[series_id].grid.after(runs.ends[latest]) - rows.first
     return int(reached.clip(0, rows.length)[latest >= 0].sum())

@@ -233,14 +233,15 @@ class WeatherSource:
         """Estimate each period's weather from what was known `delay` after it."""
         positions = np.arange(self.sky.start, self.sky.stop)
         out = self._once(WeatherSource._from_runs, name, delay).copy()
-        wanted = np.isnan(out)
+        wanted, last = np.isnan(out), self._once(WeatherSource._last_recorded_after, delay)
         if self._observations is not None and self._settings.weather_delay <= delay:
             # Observations come with the readings, so a run is used only while they are overdue.
-            lag = positions - self._last_recorded(self.sky.grid.time(positions) + delay)
-            wanted |= lag * self.sky.grid.step <= self._observations.step
-        last = self._last_recorded(self.sky.grid.time(positions[wanted]) + delay)
-        out[wanted] = self._once(WeatherSource._analogues, name).mean(positions[wanted], last)
+            wanted |= (positions - last) * self.sky.grid.step <= self._observations.step
+        out[wanted] = self._once(WeatherSource._analogues, name).mean(positions[wanted], last[wanted])
         return out
+
+    def _last_recorded_after(self, delay: int) -> np.ndarray:
+        return self._last_recorded(self.sky.grid.times(self.sky.start, self.sky.stop) + delay)
 
     def _sun(self, name: str) -> np.ndarray:
         values: np.ndarray = getattr(self.sky.sun, name)

@@ -164,10 +164,12 @@ def hinge_response(
     knots: np.ndarray,
     slopes: np.ndarray,
     weights: np.ndarray,
+    firsts: np.ndarray,
 ) -> np.ndarray:
     """Return (member, origin, lead): Σ over hinges of weight × max(0, slope × (trailing mean − knot)).
 
-    paths is (member, origin, lead), each led in by past (origin, step); weights is (hinge, origin, lead).
+    paths is (member, origin, lead), each led in by past (origin, step). weights is (hinge, position), and
+    firsts (origin,) the position of each one's first lead.
     Means are as in `trailing_means`, and hinges of one width should be adjacent.
     """
     members, origins, leads = paths.shape
@@ -182,7 +184,7 @@ def hinge_response(
             # The margin covers a mean's rounding.
             least, most = min(least, least_before) - 0.01, max(most, most_before) + 0.01
             for hinge in range(len(widths)):
-                weight, knot, slope = weights[hinge, origin], knots[hinge], slopes[hinge]
+                weight, knot, slope = weights[hinge, firsts[origin] :], knots[hinge], slopes[hinge]
                 if counts[-1] == len(counts) - 1 and (knot > most if slope > 0 else knot < least):
                     continue  # as cooling is for most of the year
                 if widths[hinge] != averaged:

@@ -108,15 +108,16 @@ def test_spread_means_keeps_light_that_falls_at_night_and_leaves_gaps():
 
 @given(generators, st.booleans())
 def test_hinge_response_sums_hinges_of_trailing_means(rng, whole):
-    paths, weights = holed(rng, (2, 3, 14)), rng.normal(size=(3, 3, 9)).astype(np.float32)
+    paths, weights = holed(rng, (2, 3, 14)), rng.normal(size=(3, 20)).astype(np.float32)
     if whole:  # and mild, so that some hinges are never reached
         paths = np.nan_to_num(paths) / 5 + np.float32(rng.uniform(5, 15))
     paths[1, :, :5] = paths[0, :, :5]
     widths, knots, slopes = np.array([1, 6, 6]), np.float32([15, 8, 12]), np.float32([-0.1, -0.1, 0.1])
-    found = hinge_response(paths[0, :, :5].copy(), paths[..., 5:].copy(), widths, knots, slopes, weights)
+    past, ahead, firsts = paths[0, :, :5].copy(), paths[..., 5:].copy(), np.sort(rng.integers(0, 12, 3))
+    found = hinge_response(past, ahead, widths, knots, slopes, weights, firsts)
     for member, origin, lead in np.ndindex(found.shape):
         expected = 0
-        for width, knot, slope, weight in zip(widths, knots, slopes, weights[:, origin, lead], strict=True):
+        for width, knot, slope, weight in zip(widths, knots, slopes, weights[:, firsts[origin] + lead], strict=True):
             recent = paths[member, origin, 6 + lead - width : 6 + lead]
             mean = np.nanmean(recent) if np.isfinite(recent).any() else np.nan
             expected += weight * np.maximum(0, slope * (mean - knot))

@@ -22,6 +22,6 @@ def break_down(gam: GAM, batch: Batch) -> np.ndarray:
     for part, blocks in zip(parts[1:], _WEATHER_BLOCKS.values(), strict=True):
         if (theta := fit["theta"] * np.isin(design.blocks, blocks)).any():
             _, weights = design.weights(batch.view, theta, batch.start, batch.stop)
-            part[:] = np.nan_to_num(design.response(batch.spread(weights), paths)[0])
+            part[:] = np.nan_to_num(design.response(weights, paths, batch)[0])
     parts[0] = gam.forecast(batch).centre - parts.sum(axis=0)
     return parts

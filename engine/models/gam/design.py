@@ -12,6 +12,7 @@ from pydantic import Field
 from gridbench.engine.backtest.cache import KeyedSettings, cached
 from gridbench.engine.backtest.view import View
 from gridbench.engine.core.clock import HOUR, MINUTE
+from gridbench.engine.core.forecast_grid import ForecastGrid
 from gridbench.engine.study.calendar import hour_band
 from gridbench.engine.study.days import CHRISTMAS_REACH, OCCASIONS, describe_days
 from gridbench.engine.weather.source import PAST_DAYS, SOLAR
@@ -290,14 +291,17 @@ class Design:
         self,
         weights: np.ndarray,
         paths: Mapping[str, np.ndarray],
+        rows: ForecastGrid | None = None,
         members: Mapping[str, np.ndarray] | None = None,
     ) -> np.ndarray:
         """Return (member, origin, lead): the sum of the terms that the weather `paths` drive.
 
-        weights is (term, origin, lead), and each path (origin, past + lead). `members`, each (member, origin,
-        lead), take the place of the paths' leads; without them there is one.
+        weights is (term, position) over the span of `rows`, and each path (origin, past + lead). Without
+        `rows`, the span is that of one origin. `members`, each (member, origin, lead), take the place of the
+        paths' leads; without them there is one.
         """
-        leads = weights.shape[2]
+        leads = rows.leads if rows else weights.shape[1]
+        firsts, spread = (rows.first - rows.start, rows.spread) if rows else (np.zeros(1, int), np.asarray)
         members = {name: path[None, :, -leads:] for name, path in paths.items()} | dict(members or {})
         count = max(map(len, members.values()), default=1)
         if len(self._hinged) and "temperature" in paths:
@@ -306,16 +310,17 @@ class Design:
                 np.require(members["temperature"], None, ["C", "W"]),
             )
             total = hinge_response(
-                past, ahead, self._widths, self._knots, self._slopes, weights[self._hinged]
+                past, ahead, self._widths, self._knots, self._slopes, weights[self._hinged], firsts
             )
             total = total if len(total) == count else total.repeat(count, axis=0)
         else:
-            total = np.zeros((count, *weights.shape[1:]), np.float32)
+            total = np.zeros((count, len(firsts), leads), np.float32)
         for name in (SOLAR, "irradiance"):
             if name in paths:
-                total += weights[[driver == name for driver in self._driven]].sum(axis=0) * members[name]
+                own = [driver == name for driver in self._driven]
+                total += spread(weights[own].sum(axis=0)) * members[name]
         for at, feature in self._features(members):
-            total += weights[at] * feature
+            total += spread(weights[at]) * feature
         return total
 
 

@@ -196,7 +196,7 @@ class GAM(Arm, DesignSettings):
         stop = max(min(view.cutoff, view.weather_cutoff), view.start + periods) // periods * periods
         start = stop - _USUAL_DAYS * periods
         _, weights = design.weights(view, theta, start, stop)
-        recent = design.response(weights[:, None], design.past_paths(view.observed, start, stop))
+        recent = design.response(weights, design.past_paths(view.observed, start, stop))
         recent = recent.reshape(-1, periods)
         usual = np.nansum(recent, axis=0) / np.isfinite(recent).sum(axis=0).clip(1)
         return {"theta": theta, "usual": usual.astype(np.float32)}
@@ -205,14 +205,14 @@ class GAM(Arm, DesignSettings):
         design, fit = self.design(batch.view), self.fitted(batch.view)
         fixed, weights = design.weights(batch.view, fit["theta"], batch.start, batch.stop)
         paths = {name: batch.weather_path(name) for name in design.drivers}
-        response = design.response(batch.spread(weights), paths)[0]
+        response = design.response(weights, paths, batch)[0]
         return batch.forecast(batch.spread(fixed) + _filled(fit, response, batch.positions))
 
     def expected(self, view: View, fit: Fit, weather: PastWeather, start: int, stop: int) -> np.ndarray:
         """Return a fit's mean over past positions, on `view.observed` or `view.nowcast` weather."""
         design = self.design(view)
         fixed, weights = design.weights(view, fit["theta"], start, stop)
-        response = design.response(weights[:, None], design.past_paths(weather, start, stop))[0, 0]
+        response = design.response(weights, design.past_paths(weather, start, stop))[0, 0]
         return fixed + _filled(fit, response, np.arange(start, stop))
 
     def fitted_values(self, view: View, start: int, stop: int) -> np.ndarray:
@@ -225,9 +225,9 @@ class GAM(Arm, DesignSettings):
             return None
         means = {name: batch.weather_path(name) for name in design.acting_with(members)}
         theta = self.fitted(batch.view)["theta"]
-        weights = batch.spread(design.weights(batch.view, theta, batch.start, batch.stop)[1])
-        responses = design.response(weights, means, members)
-        responses -= design.response(weights, means)
+        weights = design.weights(batch.view, theta, batch.start, batch.stop)[1]
+        responses = design.response(weights, means, batch, members)
+        responses -= design.response(weights, means, batch)
         responses[np.isnan(responses)] = 0
         return responses
 

@@ -46,11 +46,13 @@ class WeekCache:
 
     def save(self, source: ForecastSource, name: str, sums: np.ndarray, stale: np.ndarray) -> None:
         """Store the weeks that `load` returned as stale."""
-        for week, key, cells in self._weeks if source.stores_weeks else ():
+        if not source.stores_weeks:
+            return
+        filled = np.asarray(sums.any(axis=-1))  # most slices miss most cells
+        for week, key, cells in self._weeks:
             if stale[cells[0]]:
-                own = sums[cells]
-                filled = np.asarray(own.any(axis=-1))  # most slices miss most cells
-                source.save(f"{name} {week}", week, key, {"filled": filled, "sums": own[filled]})
+                cell, *rest = (own := filled[cells]).nonzero()
+                source.save(f"{name} {week}", week, key, {"filled": own, "sums": sums[cells[cell], *rest]})
 
     @cached_property
     def _weeks(self) -> list[tuple[int, str, np.ndarray]]:

@@ -39,10 +39,10 @@ def test_a_members_response_is_the_forecast_on_its_weather_less_that_on_the_mean
     batch = Backtest(windy(), LEVELS).series(SERIES).batch(origins_after(windy(), SERIES, 200))
     design, members = CHILLED.design(batch.view), batch.members(vary)
     theta = CHILLED.fitted(batch.view)["theta"]
-    weights = batch.spread(design.weights(batch.view, theta, batch.start, batch.stop)[1])
+    weights = design.weights(batch.view, theta, batch.start, batch.stop)[1]
     means = {name: batch.weather_path(name) for name in design.drivers}
     own = {name: np.hstack((means[name][:, : -batch.leads], each[3])) for name, each in members.items()}
-    expected = design.response(weights, means | own)[0] - design.response(weights, means)[0]
+    expected = design.response(weights, means | own, batch)[0] - design.response(weights, means, batch)[0]
     assert np.abs(expected).max() > 1e-3
     np.testing.assert_allclose(CHILLED.responses(batch, vary)[3], expected, atol=1e-4)
 
