@@ -31,13 +31,12 @@ def fleet(bench: Bench, folder: Path, series: int, days: int | None = None) -> P
     return study
 
 
-def scoring(arms: str, target: str) -> Work:
+def scoring(arms: str) -> Work:
     def work(bench: Bench, name: str, folder: Path) -> None:
         arguments = ["score", fleet(bench, folder, 16), "--arms", arms]
         ours = command("gridbench", arguments, folder / "out", bench.threads)
         notes = bench.compare(name, [ours], repeats=3).notes
         notes.update({arm: describe(row) for arm, row in headline_scores(folder / "out").items()})
-        notes["Target on two cores"] = target
 
     return work
 
@@ -45,7 +44,7 @@ def scoring(arms: str, target: str) -> Work:
 def demo(bench: Bench, name: str, folder: Path) -> None:
     arms = "manual_heuristic" if bench.tiny else "all"
     ours = command("gridbench", ["score", "--demo", "--arms", arms], folder / "out", bench.threads)
-    bench.compare(name, [ours], repeats=3).notes["Target on two cores"] = "30 s"
+    bench.compare(name, [ours], repeats=3)
 
 
 def boosted(bench: Bench, name: str, folder: Path) -> None:
@@ -79,8 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--days", type=positive, default=15, help="of origins for the published recipe")
     bench = Bench(parser.parse_args(arguments))
     every: dict[str, Work] = {
-        "gam_members, 16 simulated series": scoring("gam_members", "about 10 s"),
-        "The standard arms, 16 simulated series": scoring(",".join(STANDARD_ARMS), "about 120 s, in 4 GiB"),
+        "gam_members, 16 simulated series": scoring("gam_members"),
+        "The standard arms, 16 simulated series": scoring(",".join(STANDARD_ARMS)),
         "The demo (simulated)": demo,
         "boosted beside the published recipe, weekly refits (simulated)": boosted,
     }

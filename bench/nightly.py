@@ -47,14 +47,12 @@ def nights(bench: Bench, folder: Path) -> None:
         scratch = scoring("from scratch", fleet.study, arms, folder / "clean", bench.threads)
         contenders = [replace(ours, prepare=lambda: restore(saved, out)), replace(scratch, target=20)]
         notes = bench.compare(_NEXT_DAY, contenders, same_bytes, repeats=1, warm_up=False).notes
-        notes.update(
-            effort(out) | {"Target": "20 times faster, or within 3 s; the score files were identical"}
-        )
+        notes.update(effort(out))
     if bench.wants(_UNCHANGED):
         before = score_files(out)
         notes = bench.compare(_UNCHANGED, [replace(ours, prepare=lambda: None)], repeats=5).notes
         same_bytes(score_files(out), before)
-        notes.update(effort(out) | {"Target": "about 1 s"})
+        notes.update(effort(out))
 
 
 def scale(bench: Bench, folder: Path, name: str, series: int) -> None:
@@ -71,7 +69,6 @@ def scale(bench: Bench, folder: Path, name: str, series: int) -> None:
     comparison.notes |= {
         "Memory of all processes, at most (the largest's peak × jobs)": f"{bound:.2f} GiB",
         "Store": f"{sum(file.size for file in files) / 1e9:.3f} GB in {len(files):,} files",
-        "Target": "seconds a series flat within 20%; 4 GiB; at 2,500 series about 600 s and 5 GB",
     }
 
 

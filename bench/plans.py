@@ -18,6 +18,8 @@ TARGET = 120  # seconds, on two cores
 
 def describe(plan: Plan, study: Path | Study | None, out: Path | None, jobs: int) -> str:
     """Run one plan, and return what it found."""
+    if study is not None and not (plan.contrasts or plan.analyses):
+        return f"{plan.name}: not run\n  Its gates make their own simulated fleets, and read no study."
     began = time.perf_counter()
     try:
         outcome = run_experiment(plan, study, out=out and out / plan.name, jobs=jobs)

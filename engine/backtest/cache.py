@@ -17,6 +17,7 @@ from gridbench.engine.backtest.series_store import SeriesStore
 from gridbench.engine.backtest.tracing import Reads, note, with_reads
 from gridbench.engine.core.rows import Forecast
 from gridbench.engine.core.settings import Settings
+from gridbench.engine.core.tasks.shared_work import in_any_order
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Value = TypeVar("Value")
@@ -56,6 +57,7 @@ class KeyedSettings(Settings):
 class Options(NamedTuple):
     store: bool = False
     latest_only: bool = False
+    slow: bool = False
 
 
 class Scope:
@@ -69,7 +71,9 @@ class Scope:
 @overload
 def cached(function: Function, /) -> Function: ...
 @overload
-def cached(*, store: bool = False, latest_only: bool = False) -> Callable[[Function], Function]: ...
+def cached(
+    *, store: bool = ..., latest_only: bool = ..., slow: bool = ...
+) -> Callable[[Function], Function]: ...
 def cached(function: Any = None, /, **options: bool) -> Any:
     """Compute a pure function or method once for each value of its arguments, which are given by position.
 
@@ -81,8 +85,9 @@ def cached(function: Any = None, /, **options: bool) -> Any:
       called only for the origins that are missing, a calendar month at a time.
 
     The other arguments must be hashable, or be `KeyedSettings`. Set `store` to keep small, slow results
-    between runs. Set `latest_only` for large results that only the next few calls will need. A result must
-    not hold its first argument, or the series' memory would not be freed when its task ends.
+    between runs. Set `latest_only` for large results that only the next few calls will need. Set `slow` for
+    a fleet's result that one process should make, and pickle for the others. A result must not hold its first
+    argument, or the series' memory would not be freed when its task ends.
     """
     if function is None:
         return partial(cached, **options)
@@ -180,11 +185,8 @@ class Cache:
                     compute = cast(Any, partial(self._store.by_origin, repr(name), cast(Any, compute)))
                 groups, reads = with_reads(lambda: list(split(np.array(list(chain(*missing))))))
                 found = {origin: block for block, own in held if block for origin in own}
-                for group in groups:
-                    value, own_reads = with_reads(partial(compute, group))
-                    block = _Block(name, group.tolist(), value, reads | own_reads)
+                for block in in_any_order(partial(self._admit, name, compute, reads), groups):
                     found.update(dict.fromkeys(block.origins, block))
-                    self._admit(block)
                 held = [(block, list(own)) for block, own in groupby(wanted, found.get)]
             parts = []
             for kept, own in held:
@@ -195,8 +197,13 @@ class Cache:
                 parts.append(block.at(own))
         return join_origins(parts)
 
-    def _admit(self, block: _Block) -> None:
-        self._block_of[block.name].update(dict.fromkeys(block.origins, block))
+    def _admit(
+        self, name: Hashable, compute: Callable[[np.ndarray], ByOrigin], reads: Reads, origins: np.ndarray
+    ) -> _Block[ByOrigin]:
+        """Compute a block, and make room for it."""
+        value, own_reads = with_reads(partial(compute, origins))
+        block = _Block(name, origins.tolist(), value, reads | own_reads)
+        self._block_of[name].update(dict.fromkeys(block.origins, block))
         self._blocks[block] = None
         self._room -= block.size
         while self._room < 0:
@@ -204,6 +211,7 @@ class Cache:
             self._room += oldest.size
             for origin in oldest.origins:
                 self._block_of[oldest.name].pop(origin, None)
+        return block
 
 
 def join_origins(parts: Sequence[ByOrigin]) -> ByOrigin:

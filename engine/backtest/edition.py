@@ -26,7 +26,7 @@ class Edition:
 
     def silence(self, cutoffs: np.ndarray) -> np.ndarray:
         """Count, for each cutoff, the periods just before it that have no reading."""
-        return (cutoffs - 1 - self._last_reported.take(cutoffs - 1 - self._start, mode="clip")).clip(0)
+        return np.maximum(cutoffs - 1 - self._last_reported.take(cutoffs - 1 - self._start, mode="clip"), 0)
 
     @unlocked_cached_property
     def _last_reported(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from gridbench.engine.backtest.series_data import SeriesData
 from gridbench.engine.backtest.series_store import SeriesStore, settings_digest
 from gridbench.engine.backtest.shared_calls import SharedCalls
 from gridbench.engine.core.tasks.shared_cache import SharedCache
+from gridbench.engine.core.tasks.shared_work import made_once
 from gridbench.engine.store.folder import Store, Tally
 from gridbench.engine.study.covariates import Columns
 from gridbench.engine.study.model import Study
@@ -43,7 +44,8 @@ class Fleet:
     """Safe to use from several threads. Only the latest few peers stay open, which bounds its memory.
 
     A fleet made `like` another differs from it only in the readings of one series, whose id comes with it.
-    The two then share all work that does not read that series.
+    The two then share all work that does not read that series. Fleets with one `name`, in the processes of
+    one job, share their slow results.
     """
 
     def __init__(
@@ -52,7 +54,9 @@ class Fleet:
         levels: Sequence[float],
         store: Store | None,
         like: "tuple[Fleet, str] | None" = None,
+        name: str | None = None,
     ) -> None:
+        self._name = name
         self.levels, self._study, self._store, self._like = np.array(levels, np.float64), study, store, like
         self._files, self._covariates = Files(study, self.levels), SharedCache(_PEERS_KEPT)
         self._inputs, self._site_runs = InputDigests(study, self._files), SiteRuns(study)
@@ -101,13 +105,14 @@ class Fleet:
             return self._like[0].peer(series_id)
         return self, self._peers.get(series_id, lambda: self.open(series_id, shared=True))
 
-    def recall(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def recall(self, key: Hashable, compute: Callable[[], Value], slow: bool = False) -> Value:
         """Compute a value once for all tasks."""
         with self._lock:
             own: list[tuple[Value, tracing.Reads]] = self._results.get(key, list)
             common = self._like[0]._results.get((key, self._like[1]), list) if self._like else own
             if not own and not common:
-                value, reads = tracing.with_reads(compute)
+                traced, shared = partial(tracing.with_reads, compute), slow and self._name is not None
+                value, reads = made_once(repr((self._name, key)), traced) if shared else traced()
                 (own if self._differs_in(reads) else common).append((value, reads))
         value, reads = (own or common)[0]
         tracing.note(reads)

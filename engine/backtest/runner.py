@@ -25,7 +25,8 @@ class Backtest:
     """What the tasks of one run share. It is safe to use from several threads.
 
     `like` is a backtest whose study differs from this one's only in the readings of one series, and that
-    series' id. Work that does not read it is then shared between the two.
+    series' id. Work that does not read it is then shared between the two. A `name` tells it from a
+    job's other backtests, and lets it share slow work with its copies in the job's other processes.
     """
 
     def __init__(
@@ -34,13 +35,14 @@ class Backtest:
         levels: Sequence[float],
         store: Store | None = None,
         like: "tuple[Backtest, str] | None" = None,
+        name: str | None = None,
     ) -> None:
         if (horizon := study.settings.horizon or 0) > LONGEST_HORIZON:
             raise InputError(
                 f"gridbench.toml: study.horizon: {show_duration(horizon)} is over the limit for models, "
                 f"{show_duration(LONGEST_HORIZON)}; shorten it, or score only files of forecasts"
             )
-        self._fleet: Fleet = Fleet(study, levels, store, like and (like[0]._fleet, like[1]))
+        self._fleet: Fleet = Fleet(study, levels, store, like and (like[0]._fleet, like[1]), name)
         self.study, self.levels = study, self._fleet.levels
 
     def expect(self, ids: Sequence[str], origins: Sequence[int], jobs: int) -> None:

@@ -210,7 +210,8 @@ class FleetView(Scope):
         self._view, self.time = through, through.time
 
     def recall(self, name: Hashable, compute: Callable[[Any], Value], options: Options) -> Value:
-        return self._view._fleet.recall((name, self._view.transforms, self.time), lambda: compute(self))
+        key = name, self._view.transforms, self.time
+        return self._view._fleet.recall(key, lambda: compute(self), options.slow)
 
     def __getitem__(self, series_id: str) -> View:
         return self._view.peer(series_id)

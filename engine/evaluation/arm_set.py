@@ -15,6 +15,7 @@ from gridbench.engine.core.output import file_name
 from gridbench.engine.core.rows import Forecast, Rows
 from gridbench.engine.core.settings import suggest
 from gridbench.engine.core.tasks.executor import job_count, one_blas_thread
+from gridbench.engine.core.tasks.shared_work import in_any_order
 from gridbench.engine.evaluation.reuse import StoredForecastSource
 from gridbench.engine.scoring.levels import ArmLevels, choose_levels, show_levels
 from gridbench.engine.scoring.metrics import Levels
@@ -135,7 +136,7 @@ class ArmSet:
     def backtest(self) -> "Backtest":
         from gridbench.engine.backtest.runner import Backtest
 
-        return Backtest(self.study, self.levels, self.store)
+        return Backtest(self.study, self.levels, self.store, name="")
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process makes a backtest of its own."""
@@ -303,14 +304,20 @@ class SeriesForecasts:
     def _each(
         self, given: Callable[[str, Forecast], Made], run: Callable[[str, "Arm"], Made]
     ) -> dict[str, Made]:
-        found = {name: given(name, forecast) for name, forecast in self._read.items()}
-        for name, model in self._arm_set.models.items():
+        found, models = {name: given(name, own) for name, own in self._read.items()}, self._arm_set.models
+
+        def attempt(name: str) -> Made:
             try:
-                found[name] = run(name, model) if len(self._origins) else given(name, self._nothing)
+                if len(self._origins):
+                    return run(name, models[name])
             except (InputError, MemoryError):
                 raise
             except Exception as error:
-                found[name], self.failures[name] = given(name, self._nothing), describe_failure(error)
+                self.failures[name] = describe_failure(error)
+            return given(name, self._nothing)
+
+        found |= zip(models, in_any_order(attempt, list(models)), strict=True)
+        self.failures = {name: self.failures[name] for name in models if name in self.failures}  # in order
         return {name: found[name] for name in self._arm_set.names}
 
     def learned(self) -> tuple[Learned, ...]:

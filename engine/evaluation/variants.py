@@ -41,7 +41,7 @@ class StudyVariant:
         """Return the backtest that all the series share."""
         with _OPENING:
             if "_shared" not in vars(self):
-                vars(self)["_shared"] = Backtest(self.study, levels, store)
+                vars(self)["_shared"] = Backtest(self.study, levels, store, name=self.name)
         shared: Backtest = vars(self)["_shared"]
         return shared
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gridbench.engine.study.corrections import Correction
 from gridbench.engine.core.properties import unlocked_cached_property
+from gridbench.engine.study.corrections import Correction
 from gridbench.engine.study.covariates import Covariates
 from gridbench.engine.study.forecast_file import ForecastFile
 from gridbench.engine.study.series import Meter, Readings, Series

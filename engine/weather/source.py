@@ -196,9 +196,8 @@ class WeatherSource:
         stamps, times = self._observations.times, times - self._settings.weather_delay
         count = np.searchsorted(stamps, times, "right") - stamps_back
         given_up = times - max(LONGEST_GAP, 2 * self._observations.step) - grid.step
-        return (
-            grid.after(np.where(count > 0, np.maximum(stamps[(count - 1).clip(0)], given_up), given_up)) - 1
-        )
+        latest = np.where(count > 0, stamps.take(count - 1, mode="clip"), given_up)
+        return grid.after(np.maximum(latest, given_up)) - 1
 
     def _latest_runs(self, times: np.ndarray) -> np.ndarray:
         """Return the index of the latest usable run at each time, or −1 before the first."""

@@ -117,7 +117,9 @@ def test_hinge_response_sums_hinges_of_trailing_means(rng, whole):
     found = hinge_response(past, ahead, widths, knots, slopes, weights, firsts)
     for member, origin, lead in np.ndindex(found.shape):
         expected = 0
-        for width, knot, slope, weight in zip(widths, knots, slopes, weights[:, firsts[origin] + lead], strict=True):
+        for width, knot, slope, weight in zip(
+            widths, knots, slopes, weights[:, firsts[origin] + lead], strict=True
+        ):
             recent = paths[member, origin, 6 + lead - width : 6 + lead]
             mean = np.nanmean(recent) if np.isfinite(recent).any() else np.nan
             expected += weight * np.maximum(0, slope * (mean - knot))

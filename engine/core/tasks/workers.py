@@ -6,20 +6,25 @@ repay it, each thread but one hands its tasks to a process. A job that is plainl
 
 import logging
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from typing import Any, Generic
+from uuid import uuid4
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from gridbench.engine.core.tasks.executor import Item, Result
 from gridbench.engine.core.tasks.pickling import LOST, PickledTask, pack, unpack
 from gridbench.engine.core.tasks.process import ONE_BLAS_THREAD, guard_streams, tune_memory
+from gridbench.engine.core.tasks.shared_work import run_sharing
 
 WORTHWHILE = 4.0  # seconds of work left on threads that repay a worker's start-up
 _LARGE = 4000  # forecasts, each of one origin of one series, that are sure to repay it
@@ -53,6 +58,7 @@ class Workers(Generic[Item, Result]):
         self._pools: dict[int, ProcessPoolExecutor] = {}  # by thread
         self._pickled: PickledTask | None = None
         self._can_start, self._large, self._closed = True, forecasts >= _LARGE, False
+        self._shared = Path(tempfile.gettempdir(), f"gridbench-{uuid4().hex}")
         # Nothing is sent. Workers see the far end close, however this process ends.
         self._lifeline, self._held_end = Pipe(duplex=False)
 
@@ -68,7 +74,7 @@ class Workers(Generic[Item, Result]):
                 if thread not in self._pools:
                     return self._run_locally(item)
                 try:
-                    return self._pools[thread].submit(_run_task, item).result()
+                    return self._pools[thread].submit(_run_task, self._shared, item).result()
                 except BrokenProcessPool:
                     self._stop_worker(thread)
             return self._lost(item, LOST)
@@ -79,13 +85,14 @@ class Workers(Generic[Item, Result]):
         for thread in list(self._pools):
             self._stop_worker(thread)
         self._lifeline.close()
+        shutil.rmtree(self._shared, ignore_errors=True)
 
     def _run_locally(self, item: Item) -> Result:
         if self._closed:
             raise CancelledError
         began = time.perf_counter()
         try:
-            return self._task(item)
+            return run_sharing(self._shared, self._task, item)
         finally:
             with self._lock:
                 if not self._seconds:
@@ -146,5 +153,5 @@ def _load_task(pickled: PickledTask) -> None:
     _task = unpack(pickled)
 
 
-def _run_task(item: Any) -> Any:
-    return _task(item)
+def _run_task(shared: Path, item: Any) -> Any:
+    return run_sharing(shared, _task, item)

@@ -131,7 +131,7 @@ class ExperimentSetup:
         """Return the arm with any settings that its transforms give it for this series."""
         setup = self
         for number in self.transforms_of(name):
-            for setting, value in self.transforms[number].settings_for(series_id).items():
+            for setting, value in self.transforms[number].settings_for(series_id, self.series).items():
                 setup, name = setup.with_variant(name, setting, value)
         return setup.arm(name)
 
@@ -190,7 +190,7 @@ class ExperimentSetup:
                 overrides={
                     (name, series_id): self.arm_for(name, series_id)
                     for series_id in self.series
-                    if any(transform.settings_for(series_id) for transform in transforms)
+                    if any(transform.settings_for(series_id, self.series) for transform in transforms)
                     for name in names
                 },
             )

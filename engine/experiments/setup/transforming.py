@@ -1,6 +1,6 @@
 """The ways in which a transform can change the data that an arm sees."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -25,8 +25,8 @@ class StudyTransform(Settings):
         """Split the origins into consecutive groups, each with its own version of the study."""
         return [(study, origins)]
 
-    def settings_for(self, series_id: str) -> Mapping[str, object]:
-        """Return the settings that the transform's arms take while they forecast one series."""
+    def settings_for(self, series_id: str, scored: Sequence[str]) -> Mapping[str, object]:
+        """Return the settings that the transform's arms take while they forecast one of the scored series."""
         return {}
 
 

@@ -124,7 +124,7 @@ class Boosted(Arm, FeatureSettings, forest.TreeSettings):
             names, anchored, linear, forest.grow(inputs, target, weights, growth, objectives, coded)
         )
 
-    @cached
+    @cached(slow=True)
     def _grow_for_pool(self, fleet: FleetView, pool: tuple[str, ...]) -> _Grown | None:
         return self._grow(fleet.__getitem__, pool)
 

@@ -150,7 +150,7 @@ class PooledGAM(GAM):
         own = ("refit", "pool", "peers", "sample", "hold_out", "young_half_life", "graph")
         return self.with_defaults(*own)._mean_of(view.fleet, pool)
 
-    @cached
+    @cached(slow=True)
     def _mean_of(self, fleet: FleetView, pool: tuple[str, ...]) -> PoolMean:
         return self.learn(lambda: self._members(fleet, pool))
 

@@ -112,12 +112,12 @@ class Neural(NeuralArm):
         weights = dict(neural_network.train(weights, examples, steps, rate, self.shifts, random))
         return _TrainedNetwork(weights, series, weather, scaling)
 
-    @cached
+    @cached(slow=True)
     def _pretrained(self, scope: View | FleetView, pool: tuple[str, ...]) -> _TrainedNetwork:
         rows = _NeuralFeatures.model_construct(train_on="observed", half_life=3 * 365 * DAY, seed=self.seed)
         return self._trained(None, self._gather(scope, pool, rows))
 
-    @cached
+    @cached(slow=True)
     def _tuned(self, scope: View | FleetView, pool: tuple[str, ...]) -> _TrainedNetwork:
         """Start from the network of last 1 January or 1 July, or from one made now if there was no data."""
         back = int(month_number(np.array(scope.time))) % _PRETRAINED_MONTHS

@@ -103,7 +103,7 @@ class Physics(NeuralArm):
         steps = max(round(self.steps * min(days / _FULL_DAYS, 1) ** 0.5), 1)
         return physics_network.train(weights, rows, steps, random)
 
-    @cached
+    @cached(slow=True)
     def _pool_fit(self, fleet: FleetView, pool: tuple[str, ...]) -> _PoolFit:
         parts = {}
         for series_id in pool:

@@ -22,7 +22,7 @@ def spells_so_far(view: View, settings: SwitchingSettings) -> list[Spell]:
     return _so_far(view.as_recorded, settings)
 
 
-@cached
+@cached(slow=True)
 def _all_spells(fleet: FleetView, settings: SwitchingSettings) -> list[Spell]:
     return find_spells(fleet.foresee(), settings, jobs=1)
 

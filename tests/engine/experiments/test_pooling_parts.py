@@ -5,6 +5,7 @@ import pytest
 from gridbench.engine import InputError, run_experiment
 from gridbench.engine.experiments.analyses.parameter_intervals import ParameterIntervals
 from gridbench.engine.experiments.gates.pooled_recovery import PooledRecovery
+from gridbench.engine.experiments.transforms.hold_out import HoldOut
 from gridbench.engine.models.gam.pooled import PooledGAM
 from gridbench.engine.report.sections.learned import learned_section
 from tests.engine.models.test_pooled import FEW, POOLED, as_in_a_job, mature  # noqa: F401  (a fixture)
@@ -29,6 +30,14 @@ def test_a_plan_cuts_each_history_in_turn_and_its_page_shows_each_fit():
     assert list(picker.options) == list(mature().meters) == table.frame["series"].to_list()
     charts = picker.options["primary_01"]
     assert [len(chart.marks) for chart in charts] == [3] * 4 and table.frame["heating"].min() > 5
+
+
+@pytest.mark.parametrize(("count", "pools"), [(3, 3), (12, 12), (100, 12)])
+def test_holding_out_needs_few_pools_however_large_the_fleet(count, pools):
+    ids, transform = [f"s{number}" for number in range(count)], HoldOut(kind="hold_out", arms="short")
+    held = {own: tuple(transform.settings_for(own, ids)["hold_out"]) for own in ids}
+    assert all(own in fold for own, fold in held.items())
+    assert len(set(held.values())) == pools and sum(map(len, set(held.values()))) == count
 
 
 @pytest.mark.parametrize(
