@@ -38,7 +38,7 @@ def best_set_sentences(results: Results) -> tuple[str, str]:
         return f"{best[0]} has the lowest score, but there are too few origins to say that it is best.", ""
     # An uneven arm can stay in the set though it trails one that was dropped. Calling it best would mislead.
     behind = dropwhile(lambda row: row["among_best"], others)
-    uneven = [row["arm"] for row in behind if row["among_best"] and (row["percent_low"] or 0) > 0]
+    uneven = [row["arm"] for row in behind if row["among_best"]]
     aside = f" {listed(uneven)} scored worse, but too unevenly to be ruled out." if uneven else ""
     best = [arm for arm in best if arm not in uneven]
     if len(best) == 1:

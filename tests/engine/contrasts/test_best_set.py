@@ -66,10 +66,12 @@ def test_the_finding_names_the_best_set_and_its_gain():
     assert contest.startswith("It beats the runner-up, c, by 3")
 
 
-def test_an_uneven_arm_far_behind_is_not_called_best():
+@pytest.mark.parametrize("lowest_gap", [5.0, -5.0])
+def test_an_uneven_arm_far_behind_is_not_called_best(lowest_gap):
     results = judged(totals_of(losses({"a": 0.7, "b": 0.75, "c": 0.85, "d": 0.92, "manual_heuristic": 1})))
     kept = pl.col("arm").is_in(["a", "b", "d"])
-    finding, _ = best_set_sentences(replace(results, ranking=results.ranking.with_columns(among_best=kept)))
+    ranking = results.ranking.with_columns(among_best=kept, percent_low=lowest_gap)
+    finding, _ = best_set_sentences(replace(results, ranking=ranking))
     assert finding.startswith("a and b are best")
     assert finding.endswith("d scored worse, but too unevenly to be ruled out.")
 

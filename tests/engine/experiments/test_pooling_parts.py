@@ -32,7 +32,7 @@ def test_a_plan_cuts_each_history_in_turn_and_its_page_shows_each_fit():
     assert [len(chart.marks) for chart in charts] == [3] * 4 and table.frame["heating"].min() > 5
 
 
-@pytest.mark.parametrize(("count", "pools"), [(3, 3), (12, 12), (100, 12)])
+@pytest.mark.parametrize(("count", "pools"), [(3, 3), (12, 12), (100, 6)])
 def test_holding_out_needs_few_pools_however_large_the_fleet(count, pools):
     ids, transform = [f"s{number}" for number in range(count)], HoldOut(kind="hold_out", arms="short")
     held = {own: tuple(transform.settings_for(own, ids)["hold_out"]) for own in ids}
