@@ -66,7 +66,9 @@ def descend(
     rounds, reach = -(-steps // _STEPS_AT_ONCE), np.cumsum(row_weights, dtype=np.float64)
     progress = np.linspace(0, 1, rounds * _STEPS_AT_ONCE, dtype=np.float32).reshape(rounds, -1)
     for rates in rate * np.minimum(progress * 20 + 0.05, 1 - progress):
-        rows = np.searchsorted(reach, random.random((_STEPS_AT_ONCE, _BATCH)) * reach[-1])
-        state = _steps(loss, state, batches(rows), rates, freedom)
+        draws = random.random(_STEPS_AT_ONCE * _BATCH) * reach[-1]
+        order, rows = np.argsort(draws), np.empty(len(draws), np.int64)
+        rows[order] = np.searchsorted(reach, draws[order])  # which is several times quicker in order
+        state = _steps(loss, state, batches(rows.reshape(_STEPS_AT_ONCE, _BATCH)), rates, freedom)
     trained = {name: np.asarray(values) for name, values in state[0].items()}
     return trained | {"embedding": trained["embedding"][:count]}

@@ -61,7 +61,7 @@ def train(
     """Maximise the likelihood. A share `shifts` of rows get some lags shifted."""
 
     def batches(rows: np.ndarray) -> Weights:
-        drawn = {group: values[rows] for group, values in examples.inputs.items()}
+        drawn = {group: values.take(rows, axis=0) for group, values in examples.inputs.items()}
         shift = random.normal(0, _SHIFT_SD, rows.shape) * (random.random(rows.shape) < shifts)
         drawn["lags"] += shift[..., None] * (random.random(drawn["lags"].shape) < 0.5)
         drawn["series"] = examples.series[rows] * (random.random(rows.shape) >= _UNNAMED_SHARE)
