@@ -68,8 +68,7 @@ def experiment_page(outcome: Outcome) -> Page:
 
 def _deciding(outcome: Outcome) -> Sequence[Row]:
     """Return the planned contrasts of the period that decides."""
-    rows = [row for row in outcome.headlines.to_dicts() if row["role"] == "planned"]
-    return [row for row in rows if row["period"] == outcome.plan.settings.decide_on] or rows
+    return outcome.headlines.filter(role="planned", period=outcome.plan.settings.decide_on).to_dicts()
 
 
 def _finding(outcome: Outcome) -> tuple[str, dict[str, str]]:
@@ -83,6 +82,8 @@ def _finding(outcome: Outcome) -> tuple[str, dict[str, str]]:
         return reason, {}
     if deciding:
         return opening(deciding)
+    if "planned" in outcome.headlines["role"]:  # but only in periods that do not decide
+        return reason, {}
     return sentence(outcome.findings[0].summary if outcome.findings else outcome.reason), {}
 
 

@@ -57,7 +57,7 @@ class NightStep(Analysis):
         if table.is_empty():
             return AnalysisResult(
                 self.label,
-                f"No series steps up by {self.least:g} points on cold nights. Finding one takes "
+                f"No series steps up by {self.least:g}% of its capacity on cold nights. Finding one takes "
                 f"temperatures, and {_FEWEST_NIGHTS} cold nights with readings.",
             )
         totals = table.group_by("arm", maintain_order=True).agg(pl.sum("forecast") / pl.sum("step"))

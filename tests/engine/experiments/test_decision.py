@@ -31,3 +31,10 @@ def test_the_page_leads_with_the_reason_and_not_the_figure():
     assert outcome.verdict == "inconclusive"
     assert "C1 is undecided" in experiment_page(outcome).finding
     assert repr(outcome).startswith("<Outcome of 001-widths") and len(repr(outcome)) < 300
+
+
+def test_one_period_does_not_answer_for_a_pool_that_could_not_be_run():
+    periods = plan()["periods"] | {"replicate": {"earlier": "1000d"}}
+    outcome = run_experiment(plan(periods=periods, pool=["scored", "replicate"], decide_on="pooled"), fleet())
+    assert outcome.verdict == "inconclusive" and outcome.headlines["verdict"].to_list() == ["supported"]
+    assert experiment_page(outcome).finding == "The periods that were to be pooled could not all be run."
