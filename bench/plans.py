@@ -30,10 +30,12 @@ def describe(plan: Plan, study: Path | Study | None, out: Path | None, jobs: int
     page = experiment_page(outcome)
     wall = time.perf_counter() - began
     head = f"{plan.name}: {outcome.verdict}, in {wall:.0f} s"
+    planned = outcome.headlines.filter(role="planned").drop_nulls("percent")
     lines = [
         head + f", over the target of {TARGET} s" * (wall > TARGET),
         page.finding,
         *(f"{heading}: {words}" for heading, words in page.grounds.items() if heading != "Hypothesis"),
+        *(f"{row['contrast']}, {row['period']}: {row['percent']:+.1f}%" for row in planned.to_dicts()),
         *(rule.detail for rule in outcome.tuning),
         *(f"{found.name}: {found.summary}" for found in outcome.findings if found.summary != page.finding),
         *(f"This data lacks {lack}." for lack in outcome.lacks),
