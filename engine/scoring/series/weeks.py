@@ -46,13 +46,11 @@ class WeekCache:
 
     def save(self, source: ForecastSource, name: str, sums: np.ndarray, stale: np.ndarray) -> None:
         """Store the weeks that `load` returned as stale."""
-        if not source.stores_weeks:
-            return
-        filled = np.asarray(sums.any(axis=-1))  # most slices miss most cells
-        for week, key, cells in self._weeks:
+        for week, key, cells in self._weeks if source.stores_weeks else ():
             if stale[cells[0]]:
-                cell, *rest = (own := filled[cells]).nonzero()
-                source.save(f"{name} {week}", week, key, {"filled": own, "sums": sums[cells[cell], *rest]})
+                own = sums[cells]
+                filled = np.asarray(own.any(axis=-1))  # most slices miss most cells
+                source.save(f"{name} {week}", week, key, {"filled": filled, "sums": own[filled]})
 
     @cached_property
     def _weeks(self) -> list[tuple[int, str, np.ndarray]]:
